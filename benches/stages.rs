@@ -135,10 +135,19 @@ fn json_and_coerce(bencher: Bencher<'_, '_>, (input, file): (Input, &str)) {
     });
 }
 
-/// Coerces `arguments` for a tool whose `items` are strings, and whose `inner` is like the whole.
+/// A schema whose `items` are strings, and which holds itself in three ways.
+const RECURSIVE: &str = r##"{"properties": {
+    "items": {"items": {"type": "string"}},
+    "inner": {"$ref": "#"},
+    "children": {"type": "array", "minItems": 1, "items": {"$ref": "#"}},
+    "either": {"oneOf": [
+        {"$ref": "#", "properties": {"tag": {"const": "a"}}},
+        {"$ref": "#", "properties": {"tag": {"const": "b"}}}
+    ]}
+}}"##;
+
 fn coerce(bencher: Bencher<'_, '_>, arguments: &str) {
-    let source = r##"{"properties": {"items": {"items": {"type": "string"}}, "inner": {"$ref": "#"}}}"##;
-    let (schema, settings) = (Schema::compile(source).unwrap(), Settings::default());
+    let (schema, settings) = (Schema::compile(RECURSIVE).unwrap(), Settings::default());
     bencher.counter(BytesCount::of_str(arguments)).bench_local(|| {
         let verdict =
             mend(arguments, Some(&schema), Completion::Proven, &settings, &Site::default(), &mut Log::default());
@@ -151,9 +160,32 @@ fn coerce_items(bencher: Bencher<'_, '_>, count: usize) {
     coerce(bencher, &format!(r#"{{"items": [{}1]}}"#, "1,".repeat(count - 1)));
 }
 
-#[divan::bench(args = [6, 60], max_time = 1)]
-fn coerce_at_depth(bencher: Bencher<'_, '_>, depth: usize) {
-    coerce(bencher, &[&r#"{"inner": "#.repeat(depth - 2), r#"{"items": [1]}"#, &"}".repeat(depth - 2)].concat());
+/// How each level of a deep value holds the next.
+#[derive(Clone, Copy, Debug)]
+enum Level {
+    Bare,
+    BesideValidItems,
+    BesideMistypedItems,
+    InList,
+    InMissingList,
+    InTaggedUnion,
+}
+
+#[divan::bench(consts = [6, 60], max_time = 0.5, args = [
+    Level::Bare, Level::BesideValidItems, Level::BesideMistypedItems, Level::InList, Level::InMissingList,
+    Level::InTaggedUnion,
+])]
+fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
+    let valid = format!(r#"{{"items": [{}"a"], "inner": "#, r#""a word", "#.repeat(50));
+    let (open, close, levels) = match level {
+        Level::Bare => (r#"{"inner": "#, "}", DEPTH),
+        Level::BesideValidItems => (&*valid, "}", DEPTH),
+        Level::BesideMistypedItems => (r#"{"items": [1, 2], "inner": "#, "}", DEPTH),
+        Level::InList => (r#"{"children": ["#, "]}", DEPTH / 2),
+        Level::InMissingList => (r#"{"children": "#, "}", DEPTH / 2),
+        Level::InTaggedUnion => (r#"{"either": "#, r#", "tag": "b"}"#, DEPTH),
+    };
+    coerce(bencher, &[&open.repeat(levels), r#"{"items": [1], "tag": "b"}"#, &close.repeat(levels)].concat());
 }
 
 /// Counts the bytes of the provider's stream.

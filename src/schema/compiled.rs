@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use jsonschema::{Validator, ValidatorMap};
+use jsonschema::Validator;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::each::Validators;
 use super::graph::{self, Id, Part, ROOT};
 use super::instance::Text;
 use super::node::{Branch, Node};
@@ -26,8 +27,8 @@ pub struct Schema {
     patterns: usize,
     compiler: Compiler,
     whole: Validator<Text>,
-    /// A validator for each part. Only a failing call needs them.
-    each: OnceLock<Option<ValidatorMap<Text>>>,
+    /// Only a failing call needs them.
+    each: OnceLock<Arc<Validators>>,
 }
 
 impl Schema {
@@ -68,13 +69,9 @@ impl Schema {
 
     /// Whether `value` is valid in each of the parts `ids`.
     pub(super) fn fits(&self, value: Value<'_>, ids: &[Id]) -> bool {
-        ids.iter().all(|&id| {
-            if !value.is(self.parts[id].types) {
-                return false;
-            }
-            let validator = if id == ROOT { Some(&self.whole) } else { self.validator(id) };
-            validator.is_some_and(|validator| validator.is_valid(value))
-        })
+        let each = || self.each.get_or_init(|| Validators::compile(&self.source, &self.compiler));
+        let fits = |id| if id == ROOT { self.is_valid(value) } else { each().fits(value, id) };
+        ids.iter().all(|&id| value.is(self.parts[id].types) && fits(id))
     }
 
     /// The branches of `node` that `object` may be meant for: a `const` tag that fits one rules out those it fails.
@@ -108,14 +105,6 @@ impl Schema {
         let whole = compiler.options().build(&reading.document).ok()?;
         let (parts, patterns) = (reading.parts, reading.patterns);
         Some(Self { source: source.into(), parts, patterns, compiler, whole, each: OnceLock::new() })
-    }
-
-    fn validator(&self, id: Id) -> Option<&Validator<Text>> {
-        let each = self.each.get_or_init(|| {
-            let reading = read::read(Tree::index(&self.source)?.root(), Layout::Flat, &self.compiler)?;
-            self.compiler.options().build_map(&reading.document).ok()
-        });
-        each.as_ref()?.get(&read::pointer(id))
     }
 }
 

@@ -6,6 +6,7 @@
 mod coerce;
 mod compiled;
 mod describe;
+mod each;
 mod faults;
 mod graph;
 mod instance;

@@ -1,7 +1,8 @@
 //! An index over JSON text, so that a value can be walked many times while its strings are read once.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -26,13 +27,20 @@ struct Token {
     range: Range<usize>,
     /// The tokens of this value, its own included.
     size: usize,
+    notes: OnceCell<Box<Notes>>,
+}
+
+/// What has been worked out about a list or an object.
+#[derive(Debug, Default)]
+struct Notes {
     /// The positions of a large object's keys among its tokens, by their text. A schema may look up thousands.
     sorted_keys: OnceCell<Box<[usize]>>,
+    verdicts: RefCell<BTreeMap<usize, bool>>,
 }
 
 impl Token {
     fn new(range: Range<usize>, size: usize) -> Self {
-        Self { range, size, sorted_keys: OnceCell::new() }
+        Self { range, size, notes: OnceCell::new() }
     }
 }
 
@@ -152,7 +160,7 @@ impl<'a> Value<'a> {
         if self.size() <= SMALL || !self.is(Types::OBJECT) {
             return self.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value);
         }
-        let keys = self.tokens[0].sorted_keys.get_or_init(|| {
+        let keys = self.notes().sorted_keys.get_or_init(|| {
             let mut next = 1;
             let advance = |(_, value): (_, Self)| {
                 let position = next;
@@ -167,11 +175,29 @@ impl<'a> Value<'a> {
         (self.at(last).text() == key).then(|| self.at(last + 1))
     }
 
+    /// The answer to the numbered `question` about it. A list or an object works that out only once.
+    pub fn verdict(self, question: usize, work_out: impl FnOnce() -> bool) -> bool {
+        if self.size() == 1 {
+            return work_out();
+        }
+        let verdicts = &self.notes().verdicts;
+        let known = verdicts.borrow().get(&question).copied();
+        known.unwrap_or_else(|| {
+            let verdict = work_out();
+            verdicts.borrow_mut().insert(question, verdict);
+            verdict
+        })
+    }
+
     /// A text that two values share exactly if they are equal.
     pub fn canonical(self) -> String {
         let mut text = String::new();
         self.write_canonical(&mut text);
         text
+    }
+
+    fn notes(self) -> &'a Notes {
+        self.tokens[0].notes.get_or_init(Box::default)
     }
 
     fn at(self, position: usize) -> Self {

@@ -5,7 +5,7 @@ use corrigo::schema::{Schema, Verdict};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use crate::coerce_support::verdict;
+use crate::coerce_support::{holding, verdict};
 
 const KEYS: [&str; 5] = ["path", "max_age", "content", "item", "files"];
 const WORDS: [&str; 12] =
@@ -122,4 +122,31 @@ fn a_mended_call_fits_is_stable_and_keeps_its_valid_values() {
         }
     }
     assert!(mended > 300 && kept > 300, "{mended} calls were mended, and {kept} values kept");
+}
+
+/// Near the root each mended container is validated by itself. Further down, that is left to what holds it.
+#[test]
+fn a_value_has_the_same_reading_at_any_depth() {
+    let (mut mended, mut refused) = (0, 0);
+    for seed in 0..150 {
+        let rng = &mut Rng::with_seed(seed);
+        let (schema, value) = object(rng, 2, true);
+        // A bound that only the check of a whole list can see.
+        let schema: Value = schema.to_string().replace(r#""items":"#, r#""maxItems":1,"items":"#).parse().unwrap();
+        let schemas = [1, 8].map(|depth| (depth, (0..depth).fold(schema.clone(), |inner, _| holding(inner))));
+        for round in 0..10 {
+            let text = spell(&damage(rng, &value, round % 2 == 0));
+            let [shallow, deep] = schemas.each_ref().map(|(depth, schema)| {
+                match verdict(schema, &[&r#"{"v":"#.repeat(*depth), &*text, &"}".repeat(*depth)].concat()) {
+                    Verdict::Sound => Some(text.clone()),
+                    Verdict::Mended(all) => Some(all[5 * depth..all.len() - depth].to_owned()),
+                    Verdict::Refused(_) => None,
+                }
+            });
+            assert_eq!(deep, shallow, "seed {seed}: {text}");
+            mended += usize::from(shallow.as_ref().is_some_and(|result| *result != text));
+            refused += usize::from(shallow.is_none());
+        }
+    }
+    assert!(mended > 200 && refused > 200, "{mended} calls were mended, and {refused} refused");
 }

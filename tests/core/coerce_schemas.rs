@@ -195,6 +195,18 @@ fn schemas_that_double_at_each_level_of_a_value_come_to_an_end() {
 }
 
 #[test]
+fn a_deep_reading_that_breaks_a_bound_is_neither_a_repair_nor_a_rival() {
+    let deep = |schema: Value| (0..10).fold(schema, |inner, _| holding(inner));
+    let list = |items: &str, most: usize| json!({"type": "array", "items": {"type": items}, "maxItems": most});
+    let arguments = nested(10, r#"["1", "0"]"#);
+    assert_refused(&deep(list("integer", 1)), &arguments, "invalid-value");
+    assert_refused(&deep(json!({"anyOf": [list("boolean", 2), list("integer", 2)]})), &arguments, "rival-values");
+    for union in [[list("boolean", 1), list("integer", 2)], [list("integer", 2), list("boolean", 1)]] {
+        assert_mended(&deep(json!({ "anyOf": union })), &arguments, &nested(10, "[1, 0]"));
+    }
+}
+
+#[test]
 fn each_of_thousands_of_required_keys_is_found() {
     let mut arguments: Map<_, _> = (0..3000).map(|index| (format!("k{index}"), json!([index]))).collect();
     let schema = json!({"required": arguments.keys().collect::<Vec<_>>()});

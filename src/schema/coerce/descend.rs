@@ -35,7 +35,7 @@ impl Coercer<'_> {
                 rewrite.replace(item.range(), self.read(item, &place))?;
             }
         }
-        self.check(rewrite.finish()?, failing)
+        self.check_container(rewrite.finish()?, failing)
     }
 
     fn members_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Outcome {
@@ -60,7 +60,7 @@ impl Coercer<'_> {
             };
             rewrite.edit(range, "", rule, &place);
         }
-        self.check(rewrite.finish()?, failing)
+        self.check_container(rewrite.finish()?, failing)
     }
 
     /// Rewrites a member that stays, or returns the rule under which it goes.

@@ -9,6 +9,7 @@ mod key_path;
 mod keys;
 mod outcome;
 mod place;
+mod pool;
 mod shapes;
 mod split;
 mod types;
@@ -16,9 +17,9 @@ mod types;
 use std::cell::Cell;
 
 pub(super) use keys::Spellings;
-use outcome::Pool;
 pub(super) use outcome::{Outcome, Reading, Step, Stop};
 use place::{Place, Slot};
+use pool::Pool;
 
 use super::compiled::Schema;
 use super::node::{Branch, Node};
@@ -28,6 +29,9 @@ use super::types::Types;
 use crate::record::Rule;
 
 const MAX_DEPTH: usize = 64;
+/// A mended list or object is validated at once down to this depth, so that a refusal can name it. A deeper one is
+/// validated with what holds it, or when it meets a rival: a check at every level would cost the square of the depth.
+const CHECKED_DEPTH: usize = 3;
 /// Work is counted in bytes looked at. Unions within unions multiply it, so a call may use this much…
 const BASE_WORK: usize = 2 << 20;
 /// …and this much for each of its bytes.
@@ -68,7 +72,7 @@ impl Coercer<'_> {
         let node = &self.schema.node(place.ids);
         self.spend(work_of(node), value, place)?;
         let failing = Failing { value, place, node };
-        let mut pool = Pool::new(value, place);
+        let mut pool = Pool::new(self, failing);
         match value.kind() {
             Types::OBJECT => {
                 self.members(failing, &mut pool)?;
@@ -92,6 +96,12 @@ impl Coercer<'_> {
         let tree = Tree::index(&reading.text).ok_or_else(|| Stop::new(TOO_COMPLEX, value, place))?;
         let fits = self.fits(tree.root(), place).map_err(|stop| stop.moved_to(value))?;
         if fits { Ok(reading) } else { Err(Stop::new(INVALID_VALUE, value, place)) }
+    }
+
+    /// Like [`check`](Self::check), for a list or an object whose contents have been mended.
+    fn check_container(&self, reading: Reading, failing: Failing<'_>) -> Outcome {
+        let can_wait = failing.place.depth > CHECKED_DEPTH && !matches!(failing.place.slot, Slot::Root);
+        if can_wait { Ok(reading) } else { self.check(reading, failing) }
     }
 
     /// Goes on with `next` in the strict JSON `text`, which a rule has made of `origin`. Offsets in that text would

@@ -1,4 +1,4 @@
-//! What comes of reading a value, and the pool in which readings meet.
+//! What comes of reading a value.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::schema::tree::{Tree, Value};
 
 pub(in crate::schema) type Outcome = Result<Reading, Stop>;
 
-/// A text that is valid in a value's place, and how it came from that value.
+/// A text for a value's place, and how it came from that value.
 #[derive(Debug)]
 pub(in crate::schema) struct Reading {
     pub text: String,
@@ -33,7 +33,7 @@ impl Reading {
         self
     }
 
-    fn canonical(&self) -> Option<String> {
+    pub(super) fn canonical(&self) -> Option<String> {
         Tree::index(&self.text).map(|tree| tree.root().canonical())
     }
 }
@@ -80,40 +80,5 @@ impl Stop {
     /// Whether a reading may exist here, so that one found another way would not be the only one.
     pub(super) fn is_doubt(&self) -> bool {
         [RIVAL_VALUES, RIVAL_KEYS, TOO_COMPLEX].iter().any(|reason| reason.name == self.reason.name)
-    }
-}
-
-/// The readings of one value.
-pub(super) struct Pool<'a> {
-    value: Value<'a>,
-    place: &'a Place<'a>,
-    reading: Option<Reading>,
-    /// The first dead end, which is reported if nothing else comes.
-    dead_end: Option<Stop>,
-}
-
-impl<'a> Pool<'a> {
-    pub fn new(value: Value<'a>, place: &'a Place<'a>) -> Self {
-        Self { value, place, reading: None, dead_end: None }
-    }
-
-    /// Fails as soon as it is plain that there will be no single reading.
-    pub fn offer(&mut self, outcome: Outcome) -> Result<(), Stop> {
-        match (outcome, &self.reading) {
-            (Ok(reading), None) => self.reading = Some(reading),
-            (Ok(reading), Some(first)) if reading.canonical() == first.canonical() => {}
-            (Ok(reading), Some(first)) => {
-                let rivals = vec![first.text.clone(), reading.text];
-                return Err(Stop { rivals, ..Stop::new(RIVAL_VALUES, self.value, self.place) });
-            }
-            (Err(stop), _) if stop.is_doubt() => return Err(stop),
-            (Err(stop), _) => self.dead_end = self.dead_end.take().or(Some(stop)),
-        }
-        Ok(())
-    }
-
-    pub fn finish(self) -> Outcome {
-        let Self { value, place, reading, dead_end } = self;
-        reading.ok_or_else(|| dead_end.unwrap_or_else(|| Stop::new(INVALID_VALUE, value, place)))
     }
 }

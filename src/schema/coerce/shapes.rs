@@ -75,8 +75,9 @@ impl Coercer<'_> {
         if self.fits(value, place)? {
             return Ok(Reading::unchanged(value));
         }
-        let mut pool = Pool::new(value, place);
-        self.items(Failing { value, place, node }, &mut pool)?;
+        let failing = Failing { value, place, node };
+        let mut pool = Pool::new(self, failing);
+        self.items(failing, &mut pool)?;
         pool.finish()
     }
 }

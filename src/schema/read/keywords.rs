@@ -23,16 +23,12 @@ impl<'a> Reader<'a> {
                 draft.part.limits.push(("pattern", value.source().into()));
                 draft.set(name, value.text());
             }
-            "properties" => {
-                let properties = self.children_by_key(value)?;
-                draft.part.properties = properties.iter().map(|(key, id, _)| (key.clone(), *id)).collect();
-                draft.set(name, Map::from_iter(properties.into_iter().map(|(key, _, schema)| (key, schema))));
-            }
+            "properties" => self.properties(value, draft)?,
             "patternProperties" => self.pattern_properties(value, draft)?,
             "additionalProperties" => {
                 let subschema = self.subschema(value)?;
                 let is_open = subschema.keywords.is_empty();
-                let (id, schema) = self.add(subschema)?;
+                let (id, schema) = self.add(subschema).map(|child| self.inward(child))?;
                 draft.part.others = (!is_open).then_some(id);
                 draft.set(name, schema);
             }
@@ -44,12 +40,12 @@ impl<'a> Reader<'a> {
                 draft.set("$ref", self.address(id));
             }
             "allOf" => {
-                let (ids, schemas) = self.children(value)?;
+                let (ids, schemas) = self.children(value, Self::child)?;
                 draft.part.all.extend(ids);
                 draft.set(name, schemas);
             }
             "anyOf" | "oneOf" => {
-                let (ids, schemas) = self.children(value)?;
+                let (ids, schemas) = self.children(value, Self::child)?;
                 draft.part.unions.push(ids);
                 draft.set(if self.lenient { "anyOf" } else { name }, schemas);
             }
@@ -68,12 +64,24 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
+    fn properties(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
+        let mut schemas = Map::new();
+        draft.part.properties.clear();
+        for (key, subschema) in value.entries() {
+            let (id, schema) = self.inner(subschema)?;
+            draft.part.properties.insert(key.text().into(), id);
+            schemas.insert(key.text().into(), schema);
+        }
+        draft.set("properties", schemas);
+        Some(())
+    }
+
     fn pattern_properties(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
         let mut kept = Map::new();
         for (key, subschema) in value.entries() {
             // A lost pattern may match any key, and says nothing of its value.
             let (pattern, (id, schema)) = if self.keeps(&key.text())? {
-                (key.text(), self.child(subschema)?)
+                (key.text(), self.inner(subschema)?)
             } else {
                 ("".into(), self.add(Draft::default())?)
             };
@@ -87,11 +95,11 @@ impl<'a> Reader<'a> {
     /// A list of schemas is a tuple, and one schema is for all further items, under whichever name.
     fn items(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
         if !value.is(Types::LIST) {
-            let (id, schema) = self.child(value)?;
+            let (id, schema) = self.inner(value)?;
             draft.part.items = Some(id);
             draft.set("items", schema);
         } else if value.size() > 1 {
-            let (ids, schemas) = self.children(value)?;
+            let (ids, schemas) = self.children(value, Self::inner)?;
             draft.part.prefix = ids;
             draft.set("prefixItems", schemas);
         }

@@ -28,6 +28,9 @@ pub(super) enum Layout {
     Flat,
 }
 
+/// In the flat document, the keyword that names the part for a member or an item.
+pub(super) const INNER_PART: &str = "innerPart";
+
 /// Where the flat document has the part `id`.
 pub(super) fn pointer(id: Id) -> String {
     format!("#/$defs/{id}")
@@ -66,6 +69,8 @@ struct Reader<'a> {
     unread: Vec<(Id, Value<'a>)>,
     definitions: Map<String, Json>,
 }
+
+type ReadChild<'a> = fn(&mut Reader<'a>, Value<'a>) -> Option<(Id, Json)>;
 
 /// One subschema under construction, in both forms.
 #[derive(Default)]
@@ -178,14 +183,18 @@ impl<'a> Reader<'a> {
         self.add(draft)
     }
 
-    fn children(&mut self, list: Value<'a>) -> Option<(Vec<Id>, Json)> {
-        let (ids, schemas): (_, Vec<_>) = list.items().map(|item| self.child(item)).collect::<Option<_>>()?;
-        Some((ids, schemas.into()))
+    /// A child that applies to a member or an item.
+    fn inner(&mut self, source: Value<'a>) -> Option<(Id, Json)> {
+        self.child(source).map(|child| self.inward(child))
     }
 
-    fn children_by_key(&mut self, object: Value<'a>) -> Option<Vec<(String, Id, Json)>> {
-        let child = |(key, value): (Value<'a>, _)| self.child(value).map(|(id, json)| (key.text().into(), id, json));
-        object.entries().map(child).collect()
+    fn inward(&self, (id, schema): (Id, Json)) -> (Id, Json) {
+        (id, if self.layout == Layout::Flat { json!({ INNER_PART: id }) } else { schema })
+    }
+
+    fn children(&mut self, list: Value<'a>, read: ReadChild<'a>) -> Option<(Vec<Id>, Json)> {
+        let (ids, schemas): (_, Vec<_>) = list.items().map(|item| read(self, item)).collect::<Option<_>>()?;
+        Some((ids, schemas.into()))
     }
 
     /// Gives a subschema its id, and returns what stands for it in its parent.
