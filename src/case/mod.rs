@@ -114,10 +114,7 @@ impl Case {
             .with_some("stream_options", wants_usage.then_some(r#"{"include_usage":true}"#))
             .with_some("tools", (!self.tools.is_empty()).then_some(array(tools?)))
             .to_string();
-        let own: Vec<_> = self.request.iter().flat_map(|request| Raw::new(request.get()).members()).collect();
-        let replaced: Vec<_> = own.iter().map(|(key, _)| &**key).collect();
-        let merged = Object::from_members(Raw::new(&plain), &replaced);
-        Ok(own.iter().fold(merged, |merged, (key, value)| merged.with(key, value)).to_string())
+        Ok(Object::merged(Raw::new(&plain), self.request.as_ref().map_or("{}", |own| own.get())).finish())
     }
 
     /// Plays the case over Chat Completions in each of its forms.

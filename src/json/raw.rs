@@ -29,6 +29,11 @@ impl<'a> Raw<'a> {
         serde_json::from_str::<IgnoredAny>(text).map(|_| Self::new(text))
     }
 
+    /// `text`, if it is one JSON object.
+    pub fn parse_object(text: &'a str) -> Option<Self> {
+        Self::parse(text).ok().filter(|value| value.is_object())
+    }
+
     /// The text as it came.
     pub fn source(self) -> &'a str {
         self.0
@@ -109,14 +114,21 @@ impl<'a> Raw<'a> {
 
     /// Like [`fields`](Self::fields), and whether any other member is more than [blank](Self::is_blank).
     pub fn fields_and_more<const N: usize>(self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
-        let (mut fields, mut has_more) = ([Raw::NULL; N], false);
-        for (name, value) in self.members() {
-            match keys.iter().position(|key| *key == name) {
-                Some(position) => fields[position] = value,
-                None => has_more |= !value.is_blank(),
+        self.members().fields_and_more(keys)
+    }
+
+    /// The [`fields`](Self::fields) of each item of an array, in one pass.
+    pub fn fields_of_items<const N: usize>(self, keys: [&str; N]) -> impl Iterator<Item = [Raw<'a>; N]> {
+        let mut within = Members(Cursor::inside(self, self.is_array()));
+        std::iter::from_fn(move || {
+            if within.0.peek()? != b'{' {
+                return within.0.value().map(|_| [Raw::NULL; N]);
             }
-        }
-        (fields, has_more)
+            within.0.at += 1;
+            let (fields, _) = within.fields_and_more(keys);
+            within.0.at += 1;
+            Some(fields)
+        })
     }
 
     /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`.
@@ -142,6 +154,19 @@ impl fmt::Display for Raw<'_> {
 /// The members of an object.
 #[derive(Debug)]
 pub struct Members<'a>(Cursor<'a>);
+
+impl<'a> Members<'a> {
+    fn fields_and_more<const N: usize>(&mut self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
+        let (mut fields, mut has_more) = ([Raw::NULL; N], false);
+        for (name, value) in self {
+            match keys.iter().position(|key| *key == name) {
+                Some(position) => fields[position] = value,
+                None => has_more |= !value.is_blank(),
+            }
+        }
+        (fields, has_more)
+    }
+}
 
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Raw<'a>);
@@ -177,12 +202,12 @@ impl<'a> Cursor<'a> {
     fn key(&mut self) -> Option<Cow<'a, str>> {
         self.peek().filter(|&first| first == b'"')?;
         let (bytes, start) = (self.text.as_bytes(), self.at + 1);
-        let plain = bytes[start..].iter().position(|byte| matches!(byte, b'"' | b'\\'))?;
-        if bytes[start + plain] == b'\\' {
+        let end = skip_plain(bytes, start);
+        if bytes.get(end) != Some(&b'"') {
             return self.value()?.as_str();
         }
-        self.at = start + plain + 1;
-        self.text.get(start..start + plain).map(Cow::Borrowed)
+        self.at = end + 1;
+        self.text.get(start..end).map(Cow::Borrowed)
     }
 
     fn value(&mut self) -> Option<Raw<'a>> {
@@ -214,23 +239,30 @@ impl<'a> Cursor<'a> {
 }
 
 /// The offset after the closing quote of the string whose text starts at `start`.
-#[inline]
+#[inline(always)]
 pub(crate) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
-    // Most strings are keys and tokens, which end before a vector search has paid for its start.
-    const SHORT: usize = 32;
-    let mut at = start;
-    while at < start + SHORT
-        && let Some(word) = bytes.get(at..)?.first_chunk()
-    {
+    let at = skip_plain(bytes, start);
+    if bytes.get(at) == Some(&b'"') { Some(at + 1) } else { long_string_end(bytes, at) }
+}
+
+/// Steps over the first few words of a string, up to a quote or a backslash. Most strings are keys and tokens, which
+/// end before a vector search has paid for its start.
+#[inline(always)]
+fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
+    const WORDS: usize = 3;
+    for word in bytes.get(at..).unwrap_or_default().as_chunks().0.iter().take(WORDS) {
         let word = u64::from_le_bytes(*word);
         let marks = first_match(word, b'"') | first_match(word, b'\\');
-        at += marks.trailing_zeros() as usize / 8;
-        match marks {
-            0 => {}
-            _ if bytes[at] == b'"' => return Some(at + 1),
-            _ => at += 2,
+        if marks != 0 {
+            return at + marks.trailing_zeros() as usize / 8;
         }
+        at += 8;
     }
+    at
+}
+
+#[inline(never)]
+fn long_string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         let quote = at + memchr::memchr(b'"', bytes.get(at..)?)?;
         let backslashes = bytes[at..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();

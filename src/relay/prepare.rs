@@ -43,7 +43,7 @@ pub fn for_target(
 pub fn reask(api: Api, body: &str, mut turn: Transcript, complaints: &[Option<String>]) -> String {
     for Call { arguments, freeform, .. } in &mut turn.tool_calls {
         // Servers answer 500 to a history with arguments that do not parse.
-        if !*freeform && !super::verdict::is_object(arguments) {
+        if !*freeform && Raw::parse_object(arguments).is_none() {
             "{}".clone_into(arguments);
         }
     }

@@ -61,7 +61,9 @@ impl Verdict {
         let Ending { calls, finish, .. } = &mut self.ending;
         let is_forced = matches!(request.choice, ToolChoice::Named(_));
         let settled = match (&*finish, calls.last()) {
-            (Finish::Stop | Finish::Calls, Some(last)) if is_cut && !last.freeform && !is_object(&last.arguments) => {
+            (Finish::Stop | Finish::Calls, Some(last))
+                if is_cut && !last.freeform && Raw::parse_object(&last.arguments).is_none() =>
+            {
                 Finish::Length
             }
             // A forced call rightly ends in `stop`.
@@ -80,7 +82,7 @@ impl Verdict {
     /// Whether a refused call may not go out even as a last resort. Arguments that are not an object would poison the
     /// history, and a call made out of text is a repair, which stands only if the schema accepts it.
     pub fn has_unusable_call(&self) -> bool {
-        let is_unusable = |call: &Call| call.source.is_empty() || !is_object(&call.arguments);
+        let is_unusable = |call: &Call| call.source.is_empty() || Raw::parse_object(&call.arguments).is_none();
         let mut judged = self.ending.calls.iter().zip(&self.complaints);
         self.end == End::InvalidCall && judged.any(|(call, complaint)| complaint.is_some() && is_unusable(call))
     }
@@ -123,8 +125,4 @@ fn kimi_id(call: &Call, position: usize, request: &Request) -> Option<String> {
         let earlier = request.history.newest_first().filter(|entry| matches!(entry, Entry::Call { .. })).count();
         format!("functions.{}:{}", call.name, earlier + position)
     })
-}
-
-pub fn is_object(arguments: &str) -> bool {
-    Raw::parse(arguments).is_ok_and(Raw::is_object)
 }

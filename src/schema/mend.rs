@@ -141,9 +141,9 @@ impl Call<'_> {
         })
     }
 
-    /// A repaired text, coerced as well if the schema asks for that.
+    /// A repaired text, which has passed a strict parse, coerced as well if the schema asks for that.
     fn fitted(&self, mut candidate: Candidate) -> Result<Candidate, Rejected> {
-        let (Some(schema), Some(tree)) = (self.schema, Tree::parse(&candidate.text)) else { return Ok(candidate) };
+        let (Some(schema), Some(tree)) = (self.schema, Tree::index(&candidate.text)) else { return Ok(candidate) };
         if schema.is_valid(tree.root()) {
             return Ok(candidate);
         }
@@ -181,7 +181,7 @@ impl Call<'_> {
     fn confirm(&self, candidate: Candidate) -> Result<Candidate, Rejected> {
         let is_accepted = match self.schema {
             Some(schema) => schema.accepts(&candidate.text),
-            None => Raw::parse(&candidate.text).is_ok_and(Raw::is_object),
+            None => Raw::parse_object(&candidate.text).is_some(),
         };
         let fault = || vec!["arguments: expected one JSON object.".into()];
         if is_accepted { Ok(candidate) } else { Err(self.rejected(INVALID_VALUE, 0, fault())) }

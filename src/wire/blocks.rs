@@ -108,8 +108,3 @@ pub fn in_order<'a>(calls: &'a [Call], held: &'a [String]) -> Vec<Last<'a>> {
     row.extend(calls.map(Last::Call));
     row
 }
-
-/// The value of `arguments`, if they are one JSON object.
-pub fn as_object(arguments: &str) -> Option<Raw<'_>> {
-    Raw::parse(arguments).ok().filter(|value| value.is_object())
-}

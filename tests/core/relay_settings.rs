@@ -110,6 +110,22 @@ fn unknown_fields_survive_a_repair() {
 }
 
 #[test]
+fn unknown_fields_inside_a_function_survive_a_repair() {
+    let piece = |function: Value| json!({"delta": {"tool_calls": [{"index": 0, "function": function}]}});
+    let head = json!({"index": 0, "id": "a", "type": "function", "function": {"name": "bash", "namespace": "shell"}});
+    let answer = chunks(&[
+        json!({"delta": {"tool_calls": [head]}}),
+        piece(json!({"arguments": "{'command': "})),
+        piece(json!({"arguments": "'ls'}", "thought_signature": "c2ln"})),
+        json!({"delta": {}, "finish_reason": "tool_calls"}),
+    ]);
+    let output = String::from_utf8(run(&request(json!({})), Settings::default(), &[answer]).0.output).unwrap();
+    let function =
+        json!({"name": "bash", "arguments": r#"{"command": "ls"}"#, "namespace": "shell", "thought_signature": "c2ln"});
+    assert!(output.contains(&format!(r#""function":{function}}}"#)), "{output}");
+}
+
+#[test]
 fn made_up_calls_suit_kimi_and_gemini() {
     let answer =
         [streamed(&turn("", r#"<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>"#, &[]))];

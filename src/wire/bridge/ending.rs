@@ -8,7 +8,7 @@ use crate::json::{Object, Raw};
 use crate::record::End;
 use crate::request::Request;
 use crate::wire::Fault;
-use crate::wire::blocks::{MARK, as_object, is_mark};
+use crate::wire::blocks::{MARK, is_mark};
 
 /// The member that holds OpenRouter's signed reasoning, in a message and among what is stowed.
 pub const DETAILS: &str = "reasoning_details";
@@ -17,7 +17,7 @@ pub const DETAILS: &str = "reasoning_details";
 pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Object, Fault> {
     // Neither API can name an unknown reason, so the client would take the call for finished.
     let is_unknown = matches!(ending.finish, Finish::Other(_));
-    if is_unknown && ending.calls.iter().any(|call| as_object(&call.arguments).is_none()) {
+    if is_unknown && ending.calls.iter().any(|call| Raw::parse_object(&call.arguments).is_none()) {
         return Err(Fault::new(End::InvalidCall, "the provider ended the turn inside a call, for an unknown reason"));
     }
     ending.calls.iter_mut().for_each(|call| declared_name(request, &mut call.name));
@@ -33,6 +33,6 @@ pub fn stow(members: Object) -> Option<String> {
 /// The members that [`stow`] put into the string `seal`, each with its JSON.
 pub fn stowed(seal: Raw<'_>) -> Vec<(String, String)> {
     let text = seal.text();
-    let members = text.split_once(':').filter(|_| is_mark(seal)).and_then(|(_, json)| as_object(json));
+    let members = text.split_once(':').filter(|_| is_mark(seal)).and_then(|(_, json)| Raw::parse_object(json));
     members.into_iter().flat_map(Raw::members).map(|(key, value)| (key.into_owned(), value.to_string())).collect()
 }

@@ -8,11 +8,12 @@ use serde_json::Value;
 use crate::event::{Call, Channel, Events};
 use crate::json::{Object, Raw};
 use crate::record::{End, Log};
-use crate::wire::blocks::{as_object, check_held};
+use crate::wire::blocks::check_held;
 use crate::wire::{ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS, Fault, Pieces, Sink};
 
 /// Pieces do not each begin with the one before by chance for this many bytes.
 const SURELY_CUMULATIVE: usize = 1024;
+const READ_MEMBERS: [&str; 5] = ["index", "id", "type", "function", "custom"];
 
 #[derive(Debug, Default)]
 pub struct Calls {
@@ -43,6 +44,7 @@ struct Piece<'a> {
     name: &'a str,
     arguments: Raw<'a>,
     freeform: bool,
+    has_extras: bool,
 }
 
 impl Calls {
@@ -55,18 +57,19 @@ impl Calls {
         pieces: &mut Pieces,
         sink: &mut Sink<'_>,
     ) -> Result<Option<Raw<'a>>, Fault> {
-        let [index, id, function, custom] = source.fields(["index", "id", "function", "custom"]);
+        let ([index, id, _, function, custom], has_more) = source.fields_and_more(READ_MEMBERS);
         let freeform = custom.is_object();
-        let [name, arguments] =
-            if freeform { custom.fields(["name", "input"]) } else { function.fields(["name", "arguments"]) };
+        let ([name, arguments], has_more_inside) =
+            if freeform { custom } else { function }.fields_and_more(["name", member_names(freeform).1]);
+        let has_extras = has_more || has_more_inside;
         let (id, name) = (id.text(), name.text());
         let index = position.map(|position| position as u64).or(index.as_u64());
-        let piece = Piece { source, index, id: &id, name: &name, arguments, freeform };
+        let piece = Piece { source, index, id: &id, name: &name, arguments, freeform, has_extras };
 
         let continued = self.continued_by(&piece)?;
         self.current = match continued {
             Some(current) => current,
-            None if id.is_empty() && name.is_empty() && piece.is_blank() && extras(source).next().is_none() => {
+            None if id.is_empty() && name.is_empty() && piece.is_blank() && !has_extras => {
                 // A client would make a call with no name of it.
                 sink.log.repair_once(CALL_HEAD);
                 return Ok(None);
@@ -81,7 +84,9 @@ impl Calls {
         if index != Some(self.current as u64) {
             sink.log.repair_once(CALL_INDEX);
         }
-        let has_extras = continued.is_some() && self.slots[self.current].absorb_head(&piece, sink.log);
+        if continued.is_some() {
+            self.slots[self.current].absorb_head(&piece, sink.log);
+        }
         match arguments.escaped() {
             Some(escaped) => self.extend(pieces.text(escaped, sink.log), sink.events),
             None if arguments.is_null() => {}
@@ -162,7 +167,7 @@ impl Calls {
             name: piece.name.to_owned(),
             arguments: String::new(),
             freeform: piece.freeform,
-            source: extras(piece.source).fold(Object::new(), |all, (key, value)| all.with(&key, value)).to_string(),
+            source: piece.extras_after(Raw::NULL),
         };
         self.slots.push(Slot { call, index: piece.index, cumulative_from: Some(0), ..Slot::default() });
         Ok(self.slots.len() - 1)
@@ -179,7 +184,8 @@ impl Calls {
     pub fn finish(&mut self, log: &mut Log) -> Vec<Call> {
         for Slot { call, cumulative_from, .. } in &mut self.slots {
             // A piece can start with the one before by chance, so plain concatenation has the first word.
-            let is_cumulative = |&from: &usize| from > 0 && !call.freeform && as_object(&call.arguments).is_none();
+            let is_cumulative =
+                |&from: &usize| from > 0 && !call.freeform && Raw::parse_object(&call.arguments).is_none();
             if let Some(from) = cumulative_from.filter(is_cumulative) {
                 log.repair_once(CUMULATIVE_ARGUMENTS);
                 call.arguments.drain(..from);
@@ -198,6 +204,18 @@ impl Calls {
 impl Piece<'_> {
     fn is_blank(&self) -> bool {
         self.arguments.is_null() || self.arguments.as_str().is_some_and(|text| text.trim_ascii().is_empty())
+    }
+
+    /// The members that corrigo does not know, such as Gemini's signature, added to those of `earlier` pieces.
+    fn extras_after(&self, earlier: Raw<'_>) -> String {
+        let unknown = |object: Raw<'_>, known: &[&str]| {
+            let members = object.members().filter(|(key, value)| !known.contains(&&**key) && !value.is_null());
+            members.fold(Object::new(), |all, (key, value)| all.with(&key, value))
+        };
+        let (kind, payload) = member_names(self.freeform);
+        let inside = Object::merged(earlier.get(kind), unknown(self.source.get(kind), &["name", payload]));
+        let inside = Some(inside).filter(|inside| !inside.is_empty());
+        Object::merged(earlier, unknown(self.source, &READ_MEMBERS).with_some(kind, inside)).finish()
     }
 
     fn starts_object(&self) -> bool {
@@ -231,8 +249,8 @@ impl Slot {
         self.value.get_or_init(|| serde_json::from_str(arguments).unwrap_or_else(|_| arguments.as_str().into()))
     }
 
-    /// Takes in what a later piece adds to the head. Returns whether it had unknown fields.
-    fn absorb_head(&mut self, piece: &Piece<'_>, log: &mut Log) -> bool {
+    /// Takes in what a later piece adds to the head.
+    fn absorb_head(&mut self, piece: &Piece<'_>, log: &mut Log) {
         let call = &mut self.call;
         let repeats_name = !call.arguments.is_empty() && !piece.name.is_empty() && call.name == piece.name;
         self.is_named_again = (self.is_named_again || repeats_name) && piece.is_blank();
@@ -245,19 +263,15 @@ impl Slot {
         if call.name != piece.name && call.name.len() < 1024 {
             call.name.push_str(piece.name);
         }
-        let mut has_extras = false;
-        for (key, value) in extras(piece.source) {
-            call.source = Object::from_members(Raw::new(&call.source), &[&key]).with(&key, value).to_string();
-            has_extras = true;
+        if piece.has_extras {
+            call.source = piece.extras_after(Raw::new(&call.source));
         }
-        has_extras
     }
 }
 
-/// The members of a piece that corrigo does not know, such as Gemini's signature.
-fn extras(piece: Raw<'_>) -> impl Iterator<Item = (std::borrow::Cow<'_, str>, Raw<'_>)> {
-    let is_known = |key: &str| matches!(key, "index" | "id" | "type" | "function" | "custom");
-    piece.members().filter(move |(key, value)| !is_known(key) && !value.is_null())
+/// The member of a call that holds its name, and the member beside the name that holds its arguments.
+pub fn member_names(freeform: bool) -> (&'static str, &'static str) {
+    if freeform { ("custom", "input") } else { ("function", "arguments") }
 }
 
 /// Whether the brace that opens `arguments` closes at their end. What lies between may still need a repair.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::calls::member_names;
 use super::decode::READ_MEMBERS;
 use crate::event::{Call, Channel, Ending, Event, Finish, Transcript};
 use crate::json::{Object, Quoted, Raw, array, quote_into};
@@ -81,12 +82,8 @@ impl ChatEncoder {
 
     /// The envelope that the client knows, `choices`, and whatever else the provider's `source` holds.
     fn chunk(&self, choices: impl Display, source: Raw<'_>) -> Object {
-        let envelope = Raw::new(&self.envelope);
-        let is_extra = |key: &str| !matches!(key, "id" | "object" | "created" | "model" | "choices");
-        let extras: Vec<_> = source.members().filter(|(key, _)| is_extra(key)).collect();
-        let replaced: Vec<_> = extras.iter().map(|(key, _)| &**key).collect();
-        let chunk = Object::from_members(envelope, &replaced).with("choices", choices);
-        extras.iter().fold(chunk, |chunk, (key, value)| chunk.with(key, value))
+        let extras = Object::from_members(source, &["id", "object", "created", "model", "choices"]);
+        Object::merged(Raw::new(&self.envelope), extras).with("choices", choices)
     }
 
     fn call(&self, call: &Call, index: Option<usize>) -> Object {
@@ -109,10 +106,10 @@ impl ChatEncoder {
 
 /// A call with the unknown fields that it came with.
 pub fn call_object(call: &Call, index: Option<usize>) -> Object {
-    let (kind, payload) = if call.freeform { ("custom", "input") } else { ("function", "arguments") };
+    let ((kind, payload), source) = (member_names(call.freeform), Raw::new(&call.source));
     let head = Object::new().with_some("index", index).with_text("id", &call.id).with_text("type", kind);
-    let object = head.with(kind, Object::new().with_text("name", &call.name).with_text(payload, &call.arguments));
-    Raw::new(&call.source).members().fold(object, |object, (key, value)| object.with(&key, value))
+    let inside = Object::new().with_text("name", &call.name).with_text(payload, &call.arguments);
+    head.with(kind, inside.with_members(source.get(kind), &["name", payload])).with_members(source, &[kind])
 }
 
 impl Encoder for ChatEncoder {

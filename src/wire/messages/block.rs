@@ -1,7 +1,7 @@
 //! Content blocks: putting one together from its deltas, and writing a row of them in either form.
 
 use crate::json::{Object, Raw, array, quote_into};
-use crate::wire::blocks::{as_object, typed, write, write_number};
+use crate::wire::blocks::{typed, write, write_number};
 
 /// A member of a block that arrives in pieces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Block {
 
     /// The block as an unstreamed message holds it.
     pub fn whole(&self) -> String {
-        let (input, is_cited) = (as_object(&self.input), !self.citations.is_empty());
+        let (input, is_cited) = (Raw::parse_object(&self.input), !self.citations.is_empty());
         let replaced = self.strings.iter().map(|(key, _)| key.as_str());
         let replaced: Vec<_> = replaced.chain(input.map(|_| "input")).chain(is_cited.then_some("citations")).collect();
         let block = Object::from_members(Raw::new(&self.head), &replaced);

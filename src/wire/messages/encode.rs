@@ -8,7 +8,7 @@ use crate::event::{Call, Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw, array};
 use crate::record::End;
 use crate::request::Request;
-use crate::wire::blocks::{Last, MARK, as_object, closing, in_order, typed, write};
+use crate::wire::blocks::{Last, MARK, closing, in_order, typed, write};
 use crate::wire::{Encoder, Envelope, Fault};
 
 /// An ending's source starts with the `message_delta`, the usage and the `message_stop`.
@@ -189,7 +189,7 @@ impl MessagesEncoder {
         for (position, call) in ending.calls.iter().enumerate() {
             let can_carry = match call.arguments.trim() {
                 "" => !is_cut || position + 1 < ending.calls.len(),
-                arguments => as_object(arguments).is_some() || (is_cut && self.row.whole.is_none()),
+                arguments => Raw::parse_object(arguments).is_some() || (is_cut && self.row.whole.is_none()),
             };
             if !can_carry {
                 let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };

@@ -5,7 +5,7 @@ use bytestring::ByteString;
 use crate::event::{Api, Transcript};
 use crate::json::{Object, Raw, array, list, splice};
 use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools};
-use crate::wire::blocks::{add_result, as_object, is_mark, may_have_mark, typed};
+use crate::wire::blocks::{add_result, is_mark, may_have_mark, typed};
 use crate::wire::chat::read_format;
 
 pub fn read(body: ByteString) -> Request {
@@ -84,7 +84,7 @@ pub fn follow_up(body: Raw<'_>, turn: &Transcript, results: &[String]) -> String
     let thought = thinks.then(|| typed("thinking").with_text("thinking", &turn.reasoning).with_text("signature", ""));
     let calls = turn.tool_calls.iter().map(|call| {
         let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name);
-        head.with("input", as_object(&call.arguments).map_or("{}", Raw::source))
+        head.with("input", Raw::parse_object(&call.arguments).map_or("{}", Raw::source))
     });
     let words = (!turn.content.trim().is_empty()).then(|| text(&turn.content));
     let said: Vec<_> = thought.into_iter().chain(words).chain(calls).collect();

@@ -6,7 +6,7 @@ use crate::event::{Call, Channel, Ending};
 use crate::json::{Object, Raw};
 use crate::record::End;
 use crate::request::Request;
-use crate::wire::blocks::{as_object, typed};
+use crate::wire::blocks::typed;
 use crate::wire::{Fault, bridge};
 
 /// The member that holds the text of an item of the type `kind`, and the name of that text's events.
@@ -74,7 +74,7 @@ pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
         let is_freeform = request.tools.get(&call.name).is_some_and(|tool| tool.freeform);
         if is_freeform && tools::find(&request.body, &call.name).is_some_and(|[kind, ..]| kind == "custom") {
             // Codex runs whatever the item holds, even under the status `incomplete`.
-            let input = as_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
+            let input = Raw::parse_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
             let cut = || Fault::new(End::InvalidCall, "the model's call to a custom tool has no whole input");
             call.arguments = input.ok_or_else(cut)?.into_owned();
             (call.freeform, call.source) = (true, typed("custom_tool_call").finish());
