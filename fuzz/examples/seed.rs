@@ -30,10 +30,19 @@ fn inputs(case: &Case, option: u8) -> Vec<(&'static str, u8, Vec<u8>)> {
         let answer = Answer::new(Api::Chat, form.answer);
         let body = play_once(ROUTES[route].1, form.stream, &answer, usize::MAX).output;
         let first_option = if form.stream { 0 } else { 200 };
-        inputs.push(("decoder", first_option + route as u8, body));
+        inputs.extend([("decoder", first_option + route as u8, body), ("chunks", option, chunked(&answer.body))]);
         inputs.extend([("decoder", first_option, answer.body.clone()), ("framer", option, answer.body)]);
     }
     inputs
+}
+
+/// An HTTP body with a chunk for each line. Now and then its head comes with it.
+fn chunked(body: &[u8]) -> Vec<u8> {
+    let head = if body.len().is_multiple_of(8) { "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n" } else { "" };
+    let lines = body.split_inclusive(|&byte| byte == b'\n').take(6).chain([&[][..]]);
+    head.bytes()
+        .chain(lines.flat_map(|line| [format!("{:x}\r\n", line.len()).as_bytes(), line, b"\r\n"].concat()))
+        .collect()
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

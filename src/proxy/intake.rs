@@ -4,6 +4,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use bytestring::ByteString;
+use futures_util::future::poll_immediate;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::header::CONTENT_ENCODING;
@@ -37,7 +38,11 @@ pub async fn bytes(exchange: &Exchange, mut body: Incoming) -> Result<Vec<u8>, F
             return Ok(all);
         }
         let stalled = |_| Fault::refusal(408, "request_timeout", format!("the request's body paused for {patience:?}"));
-        let Some(frame) = timeout(patience, body.frame()).await.map_err(stalled)? else { return Ok(all) };
+        let frame = match poll_immediate(body.frame()).await {
+            Some(ready) => ready,
+            None => timeout(patience, body.frame()).await.map_err(stalled)?,
+        };
+        let Some(frame) = frame else { return Ok(all) };
         let frame = frame.map_err(|error| invalid(format_args!("broke off: {error}")))?;
         if all.len() >= MOST_RESERVED / 2 {
             all.reserve_exact(stated.saturating_sub(all.len()));

@@ -68,6 +68,7 @@ struct Rehearsal {
 }
 
 impl Attempt {
+    /// It is boxed, since it is large and changes hands several times.
     pub fn new(
         number: usize,
         api: Api,
@@ -75,7 +76,7 @@ impl Attempt {
         body: ByteString,
         gate: Gate,
         settings: &Settings,
-    ) -> Self {
+    ) -> Box<Self> {
         let pipeline_for = |settings: &Settings| {
             Pipeline::new(&Context { request: &request, settings, log: &mut Log::default() }, !request.stream)
         };
@@ -87,7 +88,7 @@ impl Attempt {
                 out: Events::default(),
             })
         });
-        Self {
+        Box::new(Self {
             pipeline: pipeline_for(settings),
             rehearsal,
             decoder: protocol(api).decoder(gate.drops_foreign),
@@ -111,7 +112,7 @@ impl Attempt {
             decoded: Events::default(),
             loops: Loops::default(),
             argument_bytes: 0,
-        }
+        })
     }
 
     /// Reads more of the answer, and hands each whole frame to `pass` once the stages have had it.

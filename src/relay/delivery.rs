@@ -19,7 +19,7 @@ pub struct Delivery {
     pub outlet: Outlet,
     /// A finished turn that was not good enough. It goes out after all if the next attempt is no better, so until
     /// then that attempt is held.
-    pub fallback: Option<Box<(Attempt, Verdict)>>,
+    pub fallback: Option<(Box<Attempt>, Verdict)>,
     /// Fallbacks that a better attempt replaced, for the record.
     pub replaced: Vec<Attempt>,
     seed: u64,
@@ -102,18 +102,18 @@ impl Delivery {
 
     /// A later attempt has done better than the fallback.
     pub fn drop_fallback(&mut self, out: &mut Vec<u8>) {
-        let Some((mut earlier, _)) = self.fallback.take().map(|fallback| *fallback) else { return };
+        let Some((mut earlier, _)) = self.fallback.take() else { return };
         if self.outlet.seen >= Seen::Reasoning {
             // The later attempt's text is dropped, so the client needs the rest of this one's.
             self.encode_ready(&mut earlier, out);
         }
         self.give_up(&earlier, out);
-        self.replaced.push(earlier);
+        self.replaced.push(*earlier);
     }
 
     pub fn keep_alive(&mut self, current: Option<&mut Attempt>, out: &mut Vec<u8>) {
         let mut fallback = self.fallback.take();
-        match fallback.as_mut().map(|fallback| &mut fallback.0).or(current) {
+        match fallback.as_mut().map(|fallback| &mut *fallback.0).or(current) {
             Some(speaker) if speaker.is_raw && self.outlet.encoder.is_none() => speaker.decoder.keep_alive(out),
             speaker => self.encoder(speaker.as_deref()).keep_alive(out),
         }

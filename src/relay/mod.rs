@@ -84,7 +84,7 @@ pub struct Relay {
     delivery: Delivery,
     ledger: Ledger,
     /// The attempt under way, or the one that the turn ends with.
-    attempt: Option<Attempt>,
+    attempt: Option<Box<Attempt>>,
     /// How the turn ends, once that is decided.
     conclusion: Option<Result<Verdict, Fault>>,
     /// The next request, if it is not simply the client's.
@@ -199,12 +199,17 @@ impl Relay {
     pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
         self.ledger.capture(&[], &self.unsent, self.settings.max_held);
         out.append(&mut self.unsent);
-        self.delivery.keep_alive(self.attempt.as_mut(), out);
+        self.delivery.keep_alive(self.attempt.as_deref_mut(), out);
     }
 
     /// Rises with each event of the current attempt that has data. Comments are not progress.
     pub fn progress(&self) -> u64 {
         self.attempt.as_ref().map_or(0, |attempt| attempt.progress)
+    }
+
+    /// Bytes of reasoning, content and arguments in the current attempt so far.
+    pub fn text_bytes(&self) -> usize {
+        self.attempt.as_ref().map_or(0, |attempt| attempt.output_bytes)
     }
 
     /// The number of the current attempt, the JSON that names its answer, and why its provider stopped.
@@ -216,6 +221,6 @@ impl Relay {
 
     /// Whether output is being held back.
     pub fn is_holding(&self) -> bool {
-        self.delivery.fallback.is_some() || self.attempt.as_ref().is_some_and(Attempt::is_holding)
+        self.delivery.fallback.is_some() || self.attempt.as_deref().is_some_and(Attempt::is_holding)
     }
 }

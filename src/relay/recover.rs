@@ -47,11 +47,11 @@ impl Relay {
         match result {
             Ok(verdict) => {
                 self.delivery.drop_fallback(&mut self.unsent);
-                self.delivery.fallback = Some(Box::new((attempt, verdict)));
+                self.delivery.fallback = Some((attempt, verdict));
             }
             Err(_) => {
                 self.delivery.give_up(&attempt, &mut self.unsent);
-                self.ledger.retire(attempt);
+                self.ledger.retire(*attempt);
             }
         }
         if decision == Decision::FailOver { Next::FailOver } else { Next::Again }
@@ -116,14 +116,14 @@ impl Relay {
     }
 
     /// Picks the attempt that the turn ends with.
-    fn conclude(&mut self, attempt: Attempt, result: Result<Verdict, Fault>) {
+    fn conclude(&mut self, attempt: Box<Attempt>, result: Result<Verdict, Fault>) {
         let prefers_fallback = match &result {
             Ok(verdict) if verdict.end == End::Complete => false,
             Ok(verdict) => verdict.end == End::Empty || verdict.has_unusable_call() || self.delivery.is_reasking(),
             Err(fault) => fault.end != End::Cancelled,
         };
         if let Some(fallback) = self.delivery.fallback.take_if(|_| prefers_fallback) {
-            self.ledger.retire(attempt);
+            self.ledger.retire(*attempt);
             (self.attempt, self.conclusion, self.rejection) = (Some(fallback.0), Some(Ok(fallback.1)), None);
         } else {
             self.delivery.drop_fallback(&mut self.unsent);

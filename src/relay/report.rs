@@ -147,7 +147,7 @@ impl Relay {
         };
         let (mut reply, fault) = match delivered {
             Ok(reply) => (reply, None),
-            Err(fault) => (self.error_reply(attempt.as_ref(), &fault), Some(fault)),
+            Err(fault) => (self.error_reply(attempt.as_deref(), &fault), Some(fault)),
         };
         let tools = attempt.as_ref().map(|attempt| &attempt.request.tools);
         let calls = self.delivery.outlet.received.tool_calls.iter();
@@ -155,9 +155,9 @@ impl Relay {
 
         let number = attempt.as_ref().map(|attempt| attempt.number);
         let is_raw = fault.is_none() && attempt.as_ref().is_some_and(|attempt| attempt.is_raw);
-        let earlier = self.delivery.replaced.drain(..).chain(self.delivery.fallback.take().map(|fallback| fallback.0));
+        let earlier = self.delivery.replaced.drain(..).chain(self.delivery.fallback.take().map(|fallback| *fallback.0));
         earlier.for_each(|earlier| drop(self.ledger.retire(earlier)));
-        if let Some(frames) = attempt.map(|attempt| self.ledger.retire(attempt)).filter(|_| is_raw) {
+        if let Some(frames) = attempt.map(|attempt| self.ledger.retire(*attempt)).filter(|_| is_raw) {
             reply = frames;
         }
         reply.prepend(self.unsent);

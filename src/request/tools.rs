@@ -1,8 +1,8 @@
 //! The tools that a request declares. An agent sends the same ones on every turn, so they are read once.
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use foldhash::HashMap;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};

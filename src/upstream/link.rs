@@ -15,6 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use super::connect::Socket;
 use super::pool::Pool;
+use super::socket::{Asking, Joining};
 use super::{Body, Error, Payload};
 
 /// hyper's read buffer never shrinks, so this is what an idle stream may keep. It caps the headers too.
@@ -55,7 +56,10 @@ impl Link {
 pub struct Http1 {
     sender: http1::SendRequest<Payload>,
     /// Dropped when it ends, which is what tells the request or the body.
-    connection: Option<http1::Connection<TokioIo<Socket>, Payload>>,
+    connection: Option<http1::Connection<TokioIo<Joining<Socket>>, Payload>>,
+    is_asking: Asking,
+    /// The connection has the task's waker, and nothing to hand over until it is polled.
+    is_waiting: bool,
     pub origin: Uri,
     host: HeaderValue,
     /// The proxy at its other end, if that is to forward plain requests.
@@ -72,10 +76,12 @@ impl Http1 {
     ) -> Result<Box<Self>, Error> {
         let host = HeaderValue::from_str(uri.authority().map_or("", |authority| authority.as_str()));
         let host = host.map_err(|error| Error::Connect(error.to_string()))?;
+        let is_asking = Asking::default();
+        let socket = TokioIo::new(Joining::new(socket, is_asking.clone()));
         let (sender, connection) =
-            http1::Builder::new().max_buf_size(READ_BUFFER).handshake(TokioIo::new(socket)).await?;
-        let (origin, pool) = (uri.clone(), Arc::downgrade(pool));
-        Ok(Box::new(Self { sender, connection: Some(connection), origin, host, proxy, pool }))
+            http1::Builder::new().read_buf_exact_size(Some(READ_BUFFER)).handshake(socket).await?;
+        let (connection, origin, pool) = (Some(connection), uri.clone(), Arc::downgrade(pool));
+        Ok(Box::new(Self { sender, connection, is_asking, is_waiting: false, origin, host, proxy, pool }))
     }
 
     async fn send(&mut self, mut request: Request<Payload>) -> Result<Response<hyper::body::Incoming>, Failure> {
@@ -85,6 +91,7 @@ impl Http1 {
         } else if let Some(credentials) = self.proxy.as_ref().and_then(Intercept::basic_auth) {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
         }
+        self.is_asking.set();
         // If the task's budget held this back, nothing would wake it: it is polled with no waker.
         let mut answer = pin!(tokio::task::unconstrained(self.sender.try_send_request(request)));
         Ok(poll_fn(|cx| self.drive(cx, |cx| answer.as_mut().poll(cx))).await?)
@@ -93,16 +100,20 @@ impl Http1 {
     /// Moves the connection and polls `output`, which only the connection can make ready.
     ///
     /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the task's waker is
-    /// handed over only once there is nothing more to do, and then only to the connection.
+    /// handed over only when there is probably nothing more to do, and then only to the connection.
     #[inline]
     pub fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
-        self.advance(quiet);
+        if std::mem::take(&mut self.is_waiting) {
+            self.advance(quiet);
+        }
         if let ready @ Poll::Ready(_) = output(quiet) {
             return ready;
         }
         self.advance(cx);
-        output(quiet)
+        let polled = output(quiet);
+        self.is_waiting = polled.is_pending();
+        polled
     }
 
     #[inline]
@@ -112,15 +123,12 @@ impl Http1 {
         }
     }
 
-    /// Whether it can take a request, as far as is known without a system call.
-    pub fn is_usable(&mut self) -> bool {
-        self.advance(&mut Context::from_waker(Waker::noop()));
-        self.connection.is_some() && self.sender.is_ready()
-    }
-
-    /// Returns it to its pool, after a whole answer.
+    /// Returns it to its pool, after a whole answer. If it closes there, the next request comes back unsent.
     pub fn release(mut self: Box<Self>) {
-        if let Some(pool) = self.pool.upgrade().filter(|_| self.is_usable()) {
+        if !self.sender.is_ready() {
+            self.advance(&mut Context::from_waker(Waker::noop()));
+        }
+        if let Some(pool) = self.pool.upgrade().filter(|_| self.connection.is_some() && self.sender.is_ready()) {
             pool.put(self);
         }
     }

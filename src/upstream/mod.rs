@@ -4,11 +4,13 @@
 //! every chunk that one read brought without a task switch, and dropping the body closes the connection.
 
 mod body;
+mod chunks;
 mod connect;
 mod error;
 mod gzip;
 mod link;
 mod pool;
+mod socket;
 mod tls;
 
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use hyper::{Request, Response};
+pub(crate) use socket::write_gathered;
 
 use self::link::Failure;
 use self::pool::Pool;

@@ -7,8 +7,8 @@ use hyper::Uri;
 
 use super::link::{Http1, Http2, Link};
 
-/// With one sweep added, this is under the 5 s after which vLLM and Node close an idle connection.
-const HTTP1_IDLE: Duration = Duration::from_secs(3);
+/// The sweeps that an idle connection outlasts. The next comes before the 5 s after which vLLM and Node close it.
+const HTTP1_IDLE_SWEEPS: u8 = 3;
 /// An HTTP/2 server announces its close, so there is no race to stay clear of.
 const HTTP2_IDLE: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(1);
@@ -18,8 +18,8 @@ pub struct Pool(Mutex<Connections>);
 
 #[derive(Default)]
 struct Connections {
-    /// The most recently used is last.
-    idle: Vec<(Box<Http1>, Instant)>,
+    /// Each with the sweeps that have found it here. The most recently used is last.
+    idle: Vec<(Box<Http1>, u8)>,
     shared: Vec<Shared>,
     is_swept: bool,
 }
@@ -38,11 +38,8 @@ impl Pool {
     /// A connection to the origin of `uri` that is not known to have closed.
     pub fn take(&self, uri: &Uri) -> Option<Link> {
         let mut all = self.lock();
-        while let Some(at) = all.idle.iter().rposition(|(link, _)| same_origin(&link.origin, uri)) {
-            let (mut link, _) = all.idle.remove(at);
-            if link.is_usable() {
-                return Some(Link::Http1(link));
-            }
+        if let Some(at) = all.idle.iter().rposition(|(link, _)| same_origin(&link.origin, uri)) {
+            return Some(Link::Http1(all.idle.remove(at).0));
         }
         all.shared.retain(|shared| !shared.link.is_closed());
         let shared = all.shared.iter_mut().find(|shared| same_origin(&shared.origin, uri) && shared.link.has_room())?;
@@ -51,7 +48,7 @@ impl Pool {
     }
 
     pub fn put(self: &Arc<Self>, link: Box<Http1>) {
-        self.swept().idle.push((link, Instant::now()));
+        self.swept().idle.push((link, 0));
     }
 
     pub fn share(self: &Arc<Self>, uri: &Uri, link: Http2) {
@@ -80,7 +77,10 @@ async fn sweep(pool: Weak<Pool>) {
         tokio::time::sleep(SWEEP).await;
         let Some(pool) = pool.upgrade() else { return };
         let (mut all, now) = (pool.lock(), Instant::now());
-        all.idle.retain(|(_, since)| now - *since < HTTP1_IDLE);
+        all.idle.retain_mut(|(_, sweeps)| {
+            *sweeps += 1;
+            *sweeps <= HTTP1_IDLE_SWEEPS
+        });
         all.shared.retain_mut(|shared| {
             if shared.link.streams() > 0 {
                 shared.last_used = now;

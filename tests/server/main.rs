@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
 mod admin;
+mod chunk_oracle;
+mod chunks;
 mod cli;
 mod config;
 mod demo;

@@ -26,6 +26,9 @@ const LINGER: Duration = Duration::from_millis(100);
 /// The room made for a burst of chunks, in place of growing to it step by step.
 const BURST: usize = 32 << 10;
 
+/// A byte of the model's text takes about this many times as long to read as one of the frame around it.
+const TEXT_WEIGHT: usize = 8;
+
 /// How an attempt ended, in the terms that the relay takes.
 pub enum Ending {
     Decided(Next),
@@ -178,8 +181,10 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                 out.reserve(BURST);
             }
             *received += chunk.len();
-            self.pace.charge(chunk.len());
-            match self.books.relay.push(&chunk, out) {
+            let text_before = self.books.relay.text_bytes();
+            let step = self.books.relay.push(&chunk, out);
+            self.pace.charge(chunk.len() + TEXT_WEIGHT * self.books.relay.text_bytes().saturating_sub(text_before));
+            match step {
                 Step::Read => {}
                 Step::Complete => self.is_complete = true,
                 Step::Over(next) => return Poll::Ready(Ending::Decided(next)),

@@ -61,7 +61,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
         (Books::open(relay, account, keys), route)
     };
-    let timer = pin!(tokio::time::sleep(exchange.proxy.config.keep_alive));
+    let timer = pin!(tokio::time::sleep_until((books.account.started() + exchange.proxy.config.keep_alive).into()));
     let mut turn = Turn {
         exchange,
         api,

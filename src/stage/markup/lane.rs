@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use super::NOT_HELD;
 use super::calls::{CALL_TAGS, Calls};
 use super::markdown::{Markdown, Within};
+use super::stops::Stops;
 use super::think::{LATE_OPENER, Thinking};
 use super::verdict::{Held, refuse};
-use crate::dialect::{CALL_STOPS, Cursor, More, NO_OPENER, Sieve};
+use crate::dialect::{Cursor, More, NO_OPENER, Sieve};
 use crate::event::{Call, Channel, Completion, Events};
 use crate::record::Stage;
 use crate::stage::Context;
@@ -36,8 +37,7 @@ pub(super) struct Lane {
     retry_at: usize,
     /// Nothing is held or undecided, so text without a stop byte passes unread.
     is_idle: bool,
-    /// The bytes at which something can start in the middle of a line.
-    pub stops: [bool; 256],
+    pub stops: Stops,
     /// The last character that was scanned.
     pub last: char,
     pub markdown: Markdown,
@@ -66,10 +66,6 @@ pub(super) enum Step {
 impl Lane {
     pub fn new(channel: Channel, context: &Context<'_>) -> Self {
         let seeks_calls = context.settings.is_on(Stage::Leak) && !context.request.tools.is_empty();
-        let mut stops = if seeks_calls { *CALL_STOPS } else { [false; 256] };
-        if seeks_calls || channel == Channel::Content {
-            b"\n`<".iter().for_each(|&byte| stops[usize::from(byte)] = true);
-        }
         Self {
             channel,
             held: String::new(),
@@ -78,7 +74,7 @@ impl Lane {
             sent: 0,
             retry_at: 0,
             is_idle: false,
-            stops,
+            stops: Stops::new(seeks_calls, channel == Channel::Content),
             last: '\n',
             markdown: Markdown::default(),
             is_fresh: true,
@@ -93,7 +89,7 @@ impl Lane {
     /// Takes `text` as read, if it can go out in its own channel without a closer look.
     #[inline]
     pub fn passes(&mut self, text: &str) -> bool {
-        let is_clean = self.is_idle && !text.bytes().any(|byte| self.stops[usize::from(byte)]);
+        let is_clean = self.is_idle && self.stops.plain_length(text) == text.len();
         if is_clean {
             self.base += text.len();
             self.last = text.chars().next_back().unwrap_or(self.last);
@@ -301,7 +297,7 @@ impl<'a> Scan<'a, '_> {
         if !lane.skims() {
             return rest.chars().next();
         }
-        let plain = rest.bytes().position(|byte| lane.stops[usize::from(byte)]).unwrap_or(rest.len());
+        let plain = lane.stops.plain_length(rest);
         let (skimmed, rest) = rest.split_at_checked(plain)?;
         lane.last = skimmed.chars().next_back().unwrap_or(lane.last);
         lane.at += plain;

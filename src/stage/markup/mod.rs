@@ -7,6 +7,7 @@ mod calls;
 mod echo;
 mod lane;
 mod markdown;
+mod stops;
 mod think;
 mod verdict;
 
@@ -69,7 +70,7 @@ pub struct Markup {
 impl Markup {
     /// `whole` says that the client waits for the whole reply, so holding text back costs nothing.
     pub fn new(context: &Context<'_>, whole: bool) -> Self {
-        let [reasoning, content] = [Channel::Reasoning, Channel::Content].map(|channel| Lane::new(channel, context));
+        let (reasoning, content) = (Lane::new(Channel::Reasoning, context), Lane::new(Channel::Content, context));
         Self { reasoning, content, whole, has_reasoned: false, has_answered: false }
     }
 

@@ -93,7 +93,7 @@ impl Lane {
     }
 
     fn stop_at(&mut self, patterns: &[&str]) {
-        first_bytes(patterns).for_each(|byte| self.stops[usize::from(byte)] = true);
+        first_bytes(patterns).for_each(|byte| self.stops.add(byte));
     }
 }
 

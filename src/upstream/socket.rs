@@ -1,0 +1,91 @@
+//! What lies between hyper and the socket of an HTTP/1.1 connection.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::chunks::Joiner;
+
+/// A socket whose reads have their chunks joined, and whose small writes are gathered.
+pub struct Joining<S> {
+    socket: S,
+    joiner: Joiner,
+    is_asking: Asking,
+}
+
+/// Tells a [`Joining`] socket, which hyper owns, that an answer starts with its next read.
+#[derive(Clone, Default)]
+pub struct Asking(Arc<AtomicBool>);
+
+impl Asking {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl<S> Joining<S> {
+    pub fn new(socket: S, is_asking: Asking) -> Self {
+        Self { socket, joiner: Joiner::default(), is_asking }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Joining<S> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let start = buf.filled().len();
+        ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
+        let length = self.joiner.join(&mut buf.filled_mut()[start..]);
+        buf.set_filled(start + length);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Joining<S> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        // Looked at here, once for a request, so that no read has to.
+        if self.is_asking.0.swap(false, Ordering::Relaxed) {
+            self.joiner = Joiner::Head;
+        }
+        write_gathered(Pin::new(&mut self.socket), cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
+}
+
+/// Writes `pieces`. A few bytes are cheaper to copy together and `send` than to take through `writev`.
+#[inline]
+pub fn write_gathered(
+    socket: Pin<&mut impl AsyncWrite>,
+    cx: &mut Context<'_>,
+    pieces: &[IoSlice<'_>],
+) -> Poll<io::Result<usize>> {
+    const FEW_BYTES: usize = 4 << 10;
+    let length = pieces.iter().map(|piece| piece.len()).sum();
+    if length > FEW_BYTES {
+        return socket.poll_write_vectored(cx, pieces);
+    }
+    let mut gathered = Vec::with_capacity(length);
+    pieces.iter().for_each(|piece| gathered.extend_from_slice(piece));
+    socket.poll_write(cx, &gathered)
+}
