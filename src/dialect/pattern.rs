@@ -205,7 +205,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn declared(&mut self) -> Result<(), Miss> {
-        let (tools, rest) = (self.tools.ok_or(Miss::Differs)?, self.rest());
+        let rest = self.rest();
+        let tools = self.tools.filter(|tools| tools.may_start(rest)).ok_or(Miss::Differs)?;
         match self.word() {
             Ok(word) => require(tools.get(word).is_some()).map(|()| self.name = word),
             Err(Miss::RanOut) if tools.iter().any(|tool| tool.name.starts_with(rest)) => Err(Miss::RanOut),

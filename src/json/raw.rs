@@ -113,8 +113,9 @@ impl<'a> Raw<'a> {
     }
 
     /// Like [`fields`](Self::fields), and whether any other member is more than [blank](Self::is_blank).
+    #[inline]
     pub fn fields_and_more<const N: usize>(self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
-        self.members().fields_and_more(keys)
+        if self.is_object() { self.members().fields_and_more(keys) } else { ([Raw::NULL; N], false) }
     }
 
     /// The [`fields`](Self::fields) of each item of an array, in one pass.
@@ -131,12 +132,18 @@ impl<'a> Raw<'a> {
         })
     }
 
-    /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`.
-    pub fn fields_and_items<const N: usize>(self, keys: [&str; N], list: &str) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
+    /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`. `known` is nothing, or
+    /// an array that this reader has yielded before: a member that repeats it is not searched for its end.
+    pub fn fields_and_items<const N: usize>(
+        self,
+        keys: [&str; N],
+        list: &str,
+        known: &str,
+    ) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
         let (mut fields, mut items) = ([Raw::NULL; N], Vec::new());
         let mut cursor = self.members().0;
         while let Some(name) = cursor.key() {
-            let value = if name == list { cursor.value_and_items(&mut items) } else { cursor.value() };
+            let value = if name == list { cursor.value_and_items(&mut items) } else { cursor.value_like(known) };
             if let (Some(position), Some(value)) = (keys.iter().position(|key| *key == name), value) {
                 fields[position] = value;
             }
@@ -223,6 +230,17 @@ impl<'a> Cursor<'a> {
             }
         };
         self.text.get(start..self.at).map(Raw)
+    }
+
+    fn value_like(&mut self, known: &str) -> Option<Raw<'a>> {
+        self.peek()?;
+        match self.text.get(self.at..self.at + known.len()) {
+            Some(same) if same == known && !known.is_empty() => {
+                self.at += same.len();
+                Some(Raw(same))
+            }
+            _ => self.value(),
+        }
     }
 
     fn value_and_items(&mut self, items: &mut Vec<Raw<'a>>) -> Option<Raw<'a>> {

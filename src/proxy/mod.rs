@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hyper::body::Incoming;
-use hyper::header::{HeaderMap, HeaderValue, RETRY_AFTER};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 pub(crate) use lifecycle::{Lifecycle, Phase};
@@ -38,6 +38,8 @@ use crate::journal::TurnId;
 use crate::record::End;
 use crate::upstream::{self, Network};
 use crate::wire::{Fault, protocol};
+
+const SET: HeaderName = HeaderName::from_static(SET_HEADER);
 
 /// What all threads of the proxy share.
 pub(crate) struct Proxy {
@@ -118,7 +120,7 @@ impl Exchange {
     }
 
     fn route(&self, model: &str) -> Result<Route, Fault> {
-        let lines = self.head.headers.get_all(SET_HEADER).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let lines = self.head.headers.get_all(SET).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
         let set = lines.reduce(|all, line| format!("{all},{line}").into());
         let route = self.proxy.config.route(model, set.as_deref());
         route.map_err(|problems| Fault::refusal(400, "invalid_setting", problems.to_string()))

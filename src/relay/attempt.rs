@@ -228,9 +228,9 @@ impl Attempt {
     #[inline]
     pub fn forward(&mut self, frame: &[u8], outlet: &mut Outlet, out: &mut Vec<u8>) {
         while let Some(batch) = (!self.held.is_empty()).then(|| self.held.next_batch()).flatten() {
-            self.decoder.forward(&batch, out);
+            out.extend_from_slice(&self.decoder.forwarded(&batch).unwrap_or(batch));
         }
-        self.decoder.forward(frame, out);
+        out.extend_from_slice(self.decoder.forwarded(frame).as_deref().unwrap_or(frame));
         self.decoder.mark_forwarded();
         outlet.witness(&self.ready, &self.trace.sent);
         self.ready.clear();

@@ -21,7 +21,8 @@ pub struct Delivery {
     /// then that attempt is held.
     pub fallback: Option<(Box<Attempt>, Verdict)>,
     /// Fallbacks that a better attempt replaced, for the record.
-    pub replaced: Vec<Attempt>,
+    #[expect(clippy::vec_box, reason = "an attempt is boxed for all its life")]
+    pub replaced: Vec<Box<Attempt>>,
     seed: u64,
 }
 
@@ -108,7 +109,7 @@ impl Delivery {
             self.encode_ready(&mut earlier, out);
         }
         self.give_up(&earlier, out);
-        self.replaced.push(*earlier);
+        self.replaced.push(earlier);
     }
 
     pub fn keep_alive(&mut self, current: Option<&mut Attempt>, out: &mut Vec<u8>) {
@@ -186,8 +187,6 @@ impl Iterator for Reply {
         }
         let (held, decoder) = self.raw.as_mut()?;
         let batch = held.next_batch()?;
-        let mut forwarded = Vec::with_capacity(batch.len());
-        decoder.forward(&batch, &mut forwarded);
-        Some(forwarded)
+        Some(decoder.forwarded(&batch).unwrap_or(batch))
     }
 }

@@ -114,5 +114,5 @@ impl Reader {
 }
 
 pub fn text_of(bytes: &[u8]) -> Result<&str, Fault> {
-    std::str::from_utf8(bytes).map_err(|_| Fault::new(End::Dead, "the provider's answer is not UTF-8"))
+    simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::new(End::Dead, "the provider's answer is not UTF-8"))
 }

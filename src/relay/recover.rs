@@ -51,7 +51,7 @@ impl Relay {
             }
             Err(_) => {
                 self.delivery.give_up(&attempt, &mut self.unsent);
-                self.ledger.retire(*attempt);
+                self.ledger.retire(attempt);
             }
         }
         if decision == Decision::FailOver { Next::FailOver } else { Next::Again }
@@ -123,7 +123,7 @@ impl Relay {
             Err(fault) => fault.end != End::Cancelled,
         };
         if let Some(fallback) = self.delivery.fallback.take_if(|_| prefers_fallback) {
-            self.ledger.retire(*attempt);
+            self.ledger.retire(attempt);
             (self.attempt, self.conclusion, self.rejection) = (Some(fallback.0), Some(Ok(fallback.1)), None);
         } else {
             self.delivery.drop_fallback(&mut self.unsent);

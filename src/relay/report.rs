@@ -109,7 +109,7 @@ impl Ledger {
     }
 
     /// Takes over what an attempt found, and returns what is left of its raw frames.
-    pub fn retire(&mut self, mut attempt: Attempt) -> Reply {
+    pub fn retire(&mut self, mut attempt: Box<Attempt>) -> Reply {
         if attempt.trace.sent.tool_calls.is_empty() {
             attempt.trace.sent.tool_calls = attempt.decoder.partial_calls();
         }
@@ -155,9 +155,9 @@ impl Relay {
 
         let number = attempt.as_ref().map(|attempt| attempt.number);
         let is_raw = fault.is_none() && attempt.as_ref().is_some_and(|attempt| attempt.is_raw);
-        let earlier = self.delivery.replaced.drain(..).chain(self.delivery.fallback.take().map(|fallback| *fallback.0));
+        let earlier = self.delivery.replaced.drain(..).chain(self.delivery.fallback.take().map(|fallback| fallback.0));
         earlier.for_each(|earlier| drop(self.ledger.retire(earlier)));
-        if let Some(frames) = attempt.map(|attempt| self.ledger.retire(*attempt)).filter(|_| is_raw) {
+        if let Some(frames) = attempt.map(|attempt| self.ledger.retire(attempt)).filter(|_| is_raw) {
             reply = frames;
         }
         reply.prepend(self.unsent);

@@ -18,6 +18,8 @@ const CACHE_BYTES: u64 = 16 << 20;
 pub struct Tools {
     list: Vec<Tool>,
     positions: HashMap<String, usize>,
+    /// A bit for the first byte of each name, less its top bit.
+    initials: u128,
     hash: u64,
 }
 
@@ -28,7 +30,8 @@ impl Tools {
         let hash = list.iter().fold(0, |hash, tool| {
             xxhash_rust::xxh3::xxh3_64_with_seed(tool.name.as_bytes(), hash ^ tool.schema_hash ^ tool.bytes as u64)
         });
-        Self { list, positions, hash }
+        let initials = list.iter().fold(0, |initials, tool| initials | initial(&tool.name));
+        Self { list, positions, initials, hash }
     }
 
     /// The tools that `read` finds in a request's `source`, or the same from a bounded cache.
@@ -48,6 +51,12 @@ impl Tools {
         self.list.get(*self.positions.get(name)?)
     }
 
+    /// Whether a name could start `text`, or go on from it, as far as the first byte shows.
+    #[inline]
+    pub fn may_start(&self, text: &str) -> bool {
+        self.initials & initial(text) != 0
+    }
+
     /// All of them, in the request's order.
     pub fn iter(&self) -> std::slice::Iter<'_, Tool> {
         self.list.iter()
@@ -62,6 +71,10 @@ impl Tools {
     pub fn hash(&self) -> u64 {
         self.hash
     }
+}
+
+fn initial(text: &str) -> u128 {
+    text.bytes().next().map_or(u128::MAX, |byte| 1 << (byte & 0x7f))
 }
 
 #[derive(Clone)]

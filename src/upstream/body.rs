@@ -58,8 +58,8 @@ impl Body {
             }
             let mut next = |cx: &mut Context<'_>| Pin::new(&mut self.incoming).poll_frame(cx);
             let frame = ready!(match &mut self.link {
-                Some(Link::Http1(link)) => link.drive(cx, next),
-                _ => next(cx),
+                Some(link) => link.drive(cx, next),
+                None => next(cx),
             });
             let Some(frame) = frame.transpose()? else {
                 if let Some(Link::Http1(link)) = self.link.take() {

@@ -7,6 +7,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use futures_util::future::Either;
+use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, Response, Uri};
@@ -43,12 +45,27 @@ impl From<TrySendError<Request<Payload>>> for Failure {
 }
 
 impl Link {
-    pub async fn send(mut self, request: Request<Payload>) -> Result<Response<Body>, Failure> {
-        let response = match &mut self {
-            Self::Http1(link) => link.send(request).await?,
-            Self::Http2(link) => link.sender.try_send_request(request).await?,
+    /// Hands `request` to hyper at once, so that the future need not hold it.
+    pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, Failure>> {
+        let answer = match &mut self {
+            // If the task's budget held this back, nothing would wake it: it is polled with no waker.
+            Self::Http1(link) => Either::Left(tokio::task::unconstrained(link.send(request))),
+            Self::Http2(link) => Either::Right(link.sender.try_send_request(request)),
         };
-        Ok(Body::wrap(response, self))
+        async move {
+            let mut answer = pin!(answer);
+            let response = poll_fn(|cx| self.drive(cx, |cx| answer.as_mut().poll(cx))).await?;
+            Ok(Body::wrap(response, self))
+        }
+    }
+
+    /// Polls `output`, which waits for this connection.
+    #[inline]
+    pub fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+        match self {
+            Self::Http1(link) => link.drive(cx, output),
+            Self::Http2(_) => output(cx),
+        }
     }
 }
 
@@ -84,7 +101,10 @@ impl Http1 {
         Ok(Box::new(Self { sender, connection, is_asking, is_waiting: false, origin, host, proxy, pool }))
     }
 
-    async fn send(&mut self, mut request: Request<Payload>) -> Result<Response<hyper::body::Incoming>, Failure> {
+    fn send(
+        &mut self,
+        mut request: Request<Payload>,
+    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Payload>>>> + use<> {
         request.headers_mut().insert(HOST, self.host.clone());
         if self.proxy.is_none() {
             *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
@@ -92,9 +112,7 @@ impl Http1 {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
         }
         self.is_asking.set();
-        // If the task's budget held this back, nothing would wake it: it is polled with no waker.
-        let mut answer = pin!(tokio::task::unconstrained(self.sender.try_send_request(request)));
-        Ok(poll_fn(|cx| self.drive(cx, |cx| answer.as_mut().poll(cx))).await?)
+        self.sender.try_send_request(request)
     }
 
     /// Moves the connection and polls `output`, which only the connection can make ready.
@@ -102,7 +120,7 @@ impl Http1 {
     /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the task's waker is
     /// handed over only when there is probably nothing more to do, and then only to the connection.
     #[inline]
-    pub fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+    fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
         if std::mem::take(&mut self.is_waiting) {
             self.advance(quiet);

@@ -140,9 +140,9 @@ pub trait Decoder: Send {
         Envelope::default()
     }
 
-    /// Sends whole raw `frames` on.
-    fn forward(&mut self, frames: &[u8], out: &mut Vec<u8>) {
-        out.extend_from_slice(frames);
+    /// What the client gets for whole raw `frames`, unless they go on as they are.
+    fn forwarded(&self, _frames: &[u8]) -> Option<Vec<u8>> {
+        None
     }
 
     /// The client has now received every frame read so far.

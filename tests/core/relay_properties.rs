@@ -5,6 +5,7 @@ use corrigo::event::Api;
 use corrigo::json::{Raw, unescape};
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
+use corrigo::request::read_members;
 use corrigo::settings::Settings;
 use corrigo::wire::protocol;
 use fastrand::Rng;
@@ -153,6 +154,37 @@ fn the_raw_reader_agrees_with_serde_json() {
         for text in [format!("{value}"), format!("{value:#}").replace('😀', "\\ud83d\\ude00")] {
             assert_eq!(rebuilt(Raw::new(&text)), value, "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn the_fields_of_items_are_those_that_each_item_has() {
+    for seed in 0..2000 {
+        let random = &mut Rng::with_seed(seed);
+        let items: Value =
+            (0..4).map(|_| json!({"a": random_value(random, 2), "z": random_value(random, 2)})).collect();
+        for text in [format!("{items:#}"), json!([random_value(random, 2), items[0], {}, items[1]]).to_string()] {
+            let (list, keys) = (Raw::new(&text), ["a", "missing"]);
+            let one_by_one: Vec<_> = list.items().map(|item| item.fields(keys)).collect();
+            assert_eq!(list.fields_of_items(keys).collect::<Vec<_>>(), one_by_one, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn the_tools_of_the_last_request_change_nothing_of_the_next() {
+    let (random, mut tools) = (&mut Rng::with_seed(1), Vec::new());
+    for round in 0..2000 {
+        match random.u8(..4) {
+            0 => tools.push(random_value(random, 2)),
+            1 => tools.truncate(random.usize(..3)),
+            _ => {}
+        }
+        let whole = json!({"stop": tools, "tools": tools, "messages": [tools], "model": "m"}).to_string();
+        let body = &whole[..whole.floor_char_boundary(random.usize(..3 * whole.len()))];
+        let keys = ["model", "tools", "stop"];
+        let searched = Raw::new(body).fields_and_items(keys, "messages", "");
+        assert_eq!(read_members(body, keys, "messages"), searched, "round {round}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! One request to a provider, from its first byte to the end of its answer.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, StatusCode};
 use tokio::time::Instant;
 
-use super::Turn;
 use super::books::Books;
 use super::watch::Alarm;
+use super::{TRACEPARENT, Turn};
 use crate::proxy::faults;
 use crate::proxy::headers::{Hop, JSON};
 use crate::proxy::outbox::Pace;
@@ -87,7 +87,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     /// Sends the request, and returns the body of a success.
     async fn ask(&mut self, body: Bytes) -> Result<Body, Ending> {
         let (exchange, upstream) = (self.turn.exchange, self.hop.upstream);
-        let sending = exchange.client.send(self.request(body)?, upstream.timeouts.connect);
+        let sending = pin!(exchange.client.send(self.request(body)?, upstream.timeouts.connect));
         let answer = self.wait(sending).await?.map_err(|error| faults::failed(upstream, &error))?;
         let (head, body) = answer.into_parts();
         faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
@@ -96,7 +96,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             self.books.relay.accept();
             return Ok(body);
         }
-        let said = self.wait(faults::read_error(body)).await.unwrap_or_default();
+        let said = self.wait(Box::pin(faults::read_error(body))).await.unwrap_or_default();
         Err(Ending::Rejected(head.status, faults::explained(upstream, self.hop.api, head.status, said)))
     }
 
@@ -111,14 +111,13 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             headers.remove("idempotency-key");
         }
         if let Some(traceparent) = self.books.account.attempt().and_then(|own| HeaderValue::try_from(own).ok()) {
-            headers.insert("traceparent", traceparent);
+            headers.insert(TRACEPARENT, traceparent);
         }
         Ok(request)
     }
 
-    async fn wait<T>(&mut self, step: impl Future<Output = T>) -> Result<T, Ending> {
-        let mut step = pin!(step);
-        poll_fn(|cx| match step.as_mut().poll(cx) {
+    async fn wait<T>(&mut self, mut step: impl Future<Output = T> + Unpin) -> Result<T, Ending> {
+        poll_fn(|cx| match Pin::new(&mut step).poll(cx) {
             Poll::Ready(result) => Poll::Ready(Ok(result)),
             Poll::Pending => self.poll_interruption(cx).map(Err),
         })

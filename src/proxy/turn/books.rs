@@ -52,7 +52,7 @@ impl Books {
         (Box::new(closed), account.commit(report, trace))
     }
 
-    fn finish(mut self) -> (Finished, audit::Turn) {
+    fn finish(mut self: Box<Self>) -> (Finished, audit::Turn) {
         if let Some((attempt, opening, finish)) = self.relay.answer() {
             self.account.answered(attempt, opening, finish);
         }

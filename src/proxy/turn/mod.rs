@@ -26,6 +26,7 @@ use crate::relay::{Next, Relay, Target};
 use crate::wire::{Fault, protocol};
 
 const REPAIRS: HeaderName = HeaderName::from_static("x-corrigo-repairs");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 /// Past this size, reading a request takes long enough for other streams to notice.
 const HEAVY_REQUEST: usize = 1 << 20;
@@ -55,7 +56,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         if request.stream {
             headers::detach(&mut exchange.head);
         }
-        let traceparent = exchange.head.headers.get("traceparent").map(HeaderValue::as_bytes);
+        let traceparent = exchange.head.headers.get(TRACEPARENT).map(HeaderValue::as_bytes);
         let account = exchange.proxy.audit.begin(api, &request.model, traceparent);
         let relay = Relay::new(api, request, Arc::clone(&route.settings), account.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));

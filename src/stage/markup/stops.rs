@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use crate::dialect::CALL_STOPS;
 
+const BLOCK: usize = 16;
+
 type Table = [bool; 256];
 
 static NONE: Table = [false; 256];
@@ -38,10 +40,14 @@ impl Stops {
     #[inline]
     pub fn plain_length(&self, text: &str) -> usize {
         let table = self.table();
-        let is_stop = |byte: &u8| table[usize::from(*byte)];
-        let is_plain = |word: &&[u8; 8]| !word.iter().fold(false, |any, byte| any | is_stop(byte));
-        let words = 8 * text.as_bytes().as_chunks().0.iter().take_while(is_plain).count();
-        words + text.as_bytes()[words..].iter().take_while(|byte| !is_stop(byte)).count()
+        let stop_in = |bytes: &[u8]| bytes.iter().position(|&byte| table[usize::from(byte)]);
+        let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
+        let is_skipped = |block: &[u8; BLOCK]| {
+            matches!(self, Self::Shared(_)) && block.iter().fold(true, |all, &byte| all & is_wordlike(byte))
+        };
+        let mut searched = blocks.iter().enumerate().filter(|(_, block)| !is_skipped(block));
+        let found = searched.find_map(|(number, block)| Some(number * BLOCK + stop_in(block)?));
+        found.unwrap_or_else(|| blocks.len() * BLOCK + stop_in(rest).unwrap_or(rest.len()))
     }
 
     #[inline]
@@ -53,7 +59,33 @@ impl Stops {
     }
 }
 
+/// No shared set has such a byte. The compiler tests a whole block of them at once.
+#[inline]
+fn is_wordlike(byte: u8) -> bool {
+    (byte | 0x20).is_ascii_lowercase() | (b' '..=b';').contains(&byte)
+}
+
 fn with_markdown(mut table: Table) -> Table {
     b"\n`<".iter().for_each(|&byte| table[usize::from(byte)] = true);
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_stop_is_found_wherever_it_stands() {
+        let mut own = Stops::new(true, true);
+        own.add(b'H');
+        for stops in [Stops::new(true, true), Stops::new(false, true), own] {
+            for character in (0..0x3000).step_by(63).chain(0..0x100).filter_map(char::from_u32) {
+                for before in [0, BLOCK - 1, BLOCK, 3 * BLOCK + 1] {
+                    let text = format!("{}{character} and so on.", "a".repeat(before));
+                    let plain = text.bytes().take_while(|&byte| !stops.table()[usize::from(byte)]).count();
+                    assert_eq!(stops.plain_length(&text), plain, "{text:?}");
+                }
+            }
+        }
+    }
 }

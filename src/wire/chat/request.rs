@@ -5,7 +5,7 @@ use bytestring::ByteString;
 use super::encode::call_object;
 use crate::event::{Api, Transcript};
 use crate::json::{Object, Quoted, Raw, array};
-use crate::request::{Entry, Format, History, Request, Tool, ToolChoice, Tools};
+use crate::request::{Entry, Format, History, Request, Tool, ToolChoice, Tools, read_members};
 
 pub fn read(body: ByteString) -> Request {
     let keys = [
@@ -20,7 +20,7 @@ pub fn read(body: ByteString) -> Request {
         "logprobs",
     ];
     let ([model, stream, tools, choice, format, max_tokens, max_completion_tokens, choices, logprobs], messages) =
-        Raw::new(&body).fields_and_items(keys, "messages");
+        read_members(&body, keys, "messages");
     Request {
         model: model.text().into_owned(),
         stream: stream.is_true(),
@@ -47,6 +47,9 @@ fn read_tool(declaration: Raw<'_>) -> Option<Tool> {
 
 /// Reads `tool_choice`, nested as here or flat as in Responses.
 pub fn read_tool_choice(choice: Raw<'_>) -> ToolChoice {
+    if choice.is_null() {
+        return ToolChoice::Auto;
+    }
     let name_of = |tool: Raw<'_>| {
         let [function, custom] = tool.fields(["function", "custom"]);
         [function, custom, tool].into_iter().find_map(|named| named.get("name").as_str()).map(String::from)

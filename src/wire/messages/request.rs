@@ -4,14 +4,14 @@ use bytestring::ByteString;
 
 use crate::event::{Api, Transcript};
 use crate::json::{Object, Raw, array, list, splice};
-use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools};
+use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools, read_members};
 use crate::wire::blocks::{add_result, is_mark, may_have_mark, typed};
 use crate::wire::chat::read_format;
 
 pub fn read(body: ByteString) -> Request {
     let keys = ["model", "stream", "system", "tools", "tool_choice", "max_tokens", "output_config", "output_format"];
     let ([model, stream, system, tools, choice, max_tokens, config, old_format], messages) =
-        Raw::new(&body).fields_and_items(keys, "messages");
+        read_members(&body, keys, "messages");
     Request {
         model: model.text().into_owned(),
         stream: stream.is_true(),

@@ -396,8 +396,8 @@ impl Decoder for ResponsesDecoder {
     }
 
     #[inline]
-    fn forward(&mut self, frames: &[u8], out: &mut Vec<u8>) {
-        self.journal.forward(frames, out);
+    fn forwarded(&self, frames: &[u8]) -> Option<Vec<u8>> {
+        self.journal.renumbered(frames)
     }
 
     #[inline]

@@ -24,12 +24,10 @@ impl Journal {
         self.next_number = number.unwrap_or(self.next_number).saturating_add(1);
     }
 
+    /// `frames` with room in their numbers for the keep-alives so far, if there were any.
     #[inline]
-    pub fn forward(&self, frames: &[u8], out: &mut Vec<u8>) {
-        match self.keep_alives {
-            0 => out.extend_from_slice(frames),
-            shift => renumber(frames, shift, out),
-        }
+    pub fn renumbered(&self, frames: &[u8]) -> Option<Vec<u8>> {
+        (self.keep_alives > 0).then(|| renumber(frames, self.keep_alives))
     }
 
     #[inline]
@@ -65,16 +63,17 @@ impl Journal {
     }
 }
 
-/// Appends `frames` with `shift` added to the number of each.
-fn renumber(mut frames: &[u8], shift: u64, out: &mut Vec<u8>) {
-    let mut framer = Framer::default();
+/// `frames` with `shift` added to the number of each.
+fn renumber(mut frames: &[u8], shift: u64) -> Vec<u8> {
+    let (mut framer, mut out) = (Framer::default(), Vec::with_capacity(frames.len() + 8));
     while !frames.is_empty() {
         let frame;
         (frame, frames) = frames.split_at(framer.end_of_event(frames).unwrap_or(frames.len()));
-        if renumber_frame(frame, shift, out).is_none() {
+        if renumber_frame(frame, shift, &mut out).is_none() {
             out.extend_from_slice(frame);
         }
     }
+    out
 }
 
 fn renumber_frame(frame: &[u8], shift: u64, out: &mut Vec<u8>) -> Option<()> {

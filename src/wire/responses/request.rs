@@ -5,7 +5,7 @@ use bytestring::ByteString;
 use super::tools::{self, Declared};
 use crate::event::{Api, Transcript};
 use crate::json::{Object, Raw, array, list, splice};
-use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools};
+use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools, read_members};
 use crate::wire::blocks::{MARK, add_result, is_mark, may_have_mark, typed};
 use crate::wire::chat::{read_format, text_parts};
 
@@ -25,7 +25,7 @@ pub fn read(body: ByteString) -> Request {
         "conversation",
     ];
     let ([model, stream, instructions, input, tools, choice, text, limit, store, include, top, conversation], items) =
-        Raw::new(&body).fields_and_items(keys, "input");
+        read_members(&body, keys, "input");
     let with_loaded =
         tools::loaded(items.iter().copied()).map(|more| array(tools.items().chain(Raw::new(&more).items())));
     let history = match input.escaped() {

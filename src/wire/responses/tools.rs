@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::json::{Raw, array};
+use crate::request::read_members;
 
 /// One tool.
 #[derive(Debug)]
@@ -58,7 +59,7 @@ pub fn loaded<'a>(input: impl IntoIterator<Item = Raw<'a>>) -> Option<String> {
 
 /// The type, namespace and own name of the tool that the request `body` declares as `full_name`.
 pub fn find(body: &str, full_name: &str) -> Option<[String; 3]> {
-    let ([tools], input) = Raw::new(body).fields_and_items(["tools"], "input");
+    let ([tools], input) = read_members(body, ["tools"], "input");
     let loaded = loaded(input).unwrap_or_default();
     let mut all = declared(tools).chain(declared(Raw::new(&loaded)));
     let tool =
