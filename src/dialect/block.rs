@@ -91,7 +91,7 @@ impl From<More> for Stop {
 
 /// The block at the start of `text`, or else the bytes that were read in vain.
 pub(crate) fn read(text: &str, setting: &Setting<'_>) -> Result<Result<Block, usize>, More> {
-    let candidates = sieve::candidates(text, setting.place);
+    let candidates = sieve::candidates(text, setting.place, &setting.request.tools);
     let start = Cursor::new(text, setting.end.is_some()).with_tools(&setting.request.tools);
     let strong = Some(candidates.and(Rows::STRONG)).filter(|rows| !rows.is_empty());
     if strong.is_some() && text.len() < sieve::DEPTH && setting.end.is_none() {

@@ -205,8 +205,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn declared(&mut self) -> Result<(), Miss> {
-        let rest = self.rest();
-        let tools = self.tools.filter(|tools| tools.may_start(rest)).ok_or(Miss::Differs)?;
+        let (tools, rest) = (self.tools.ok_or(Miss::Differs)?, self.rest());
         match self.word() {
             Ok(word) => require(tools.get(word).is_some()).map(|()| self.name = word),
             Err(Miss::RanOut) if tools.iter().any(|tool| tool.name.starts_with(rest)) => Err(Miss::RanOut),

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::calls::Patterns;
 use super::pattern::{first_bytes, is_name, prefixes};
 use super::{CALLS, CallDialect, Family, Place, Strength};
+use crate::request::Tools;
 
 pub(super) const DEPTH: usize = 4;
 
@@ -81,16 +82,26 @@ pub(crate) static CALL_STOPS: LazyLock<[bool; 256]> = LazyLock::new(|| {
     stops
 });
 
+/// The rows that start with the name of a declared tool. To the sieve, any word could be one.
+static NAME_FIRST: LazyLock<Rows> = LazyLock::new(|| {
+    let is_name_first = |row: &CallDialect| row.open.iter().chain(row.head).all(|pattern| pattern.starts_with("$D"));
+    Rows::ALL
+        .iter()
+        .filter(|(_, row)| is_name_first(row))
+        .fold(Rows::NONE, |rows, (index, _)| rows.or(Rows::one(index)))
+});
+
 /// The rows whose opener could start `text` at `place`.
 #[inline]
-pub(super) fn candidates(text: &str, place: Place) -> Rows {
-    CALL_OPENERS.sift(text).and(if place == Place::MidLine { Rows::MID_LINE } else { Rows::ALL })
+pub(super) fn candidates(text: &str, place: Place, tools: &Tools) -> Rows {
+    let rows = CALL_OPENERS.sift(text).and(if place == Place::MidLine { Rows::MID_LINE } else { Rows::ALL });
+    if rows.is_empty() || tools.may_start(text) { rows } else { rows.without(*NAME_FIRST) }
 }
 
 /// The strength of the strongest call that could start `text` at `place`, as far as its first bytes show.
 #[inline]
-pub(crate) fn may_open(text: &str, place: Place) -> Option<Strength> {
-    let rows = candidates(text, place);
+pub(crate) fn may_open(text: &str, place: Place, tools: &Tools) -> Option<Strength> {
+    let rows = candidates(text, place, tools);
     rows.and(Rows::STRONG).iter().chain(rows.iter()).next().map(|(_, row)| row.strength)
 }
 

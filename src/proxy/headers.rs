@@ -89,8 +89,12 @@ impl Hop<'_> {
             }
         }
         let scheme = if url.is_https() { Scheme::HTTPS } else { Scheme::HTTP };
-        let uri = Uri::builder().scheme(scheme).authority(url.authority().clone()).path_and_query(target).build();
-        uri.map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
+        let origin = Uri::builder().scheme(scheme).authority(url.authority().clone());
+        let uri = match given.path_and_query().filter(|parsed| **parsed == *target) {
+            Some(parsed) => origin.path_and_query(parsed.clone()),
+            None => origin.path_and_query(target),
+        };
+        uri.build().map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
     }
 
     /// The upstream's path for the client's, and the query of its base URL.

@@ -20,7 +20,6 @@ use socket2::{Domain, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
-use super::outbox::round;
 use super::socket::Socket;
 use super::{Lifecycle, Phase};
 use crate::config::Config;
@@ -100,7 +99,7 @@ where
 async fn ends_before(phase: Phase, life: &Lifecycle, connection: &mut (impl Future + Unpin)) -> bool {
     let (mut reached, mut is_waiting) = (pin!(tokio::task::unconstrained(life.reached(phase))), false);
     poll_fn(|cx| {
-        if round(|| Pin::new(&mut *connection).poll(cx)).is_ready() {
+        if Pin::new(&mut *connection).poll(cx).is_ready() {
             return Poll::Ready(true);
         }
         if std::mem::replace(&mut is_waiting, true) && !life.has_reached(Phase::Draining) {

@@ -77,13 +77,14 @@ impl Proxy {
         let endpoint = Endpoint::of(&head);
         let api = endpoint.api(&head.headers);
         let is_over_cap = self.open_requests.fetch_add(1, Ordering::Relaxed) >= self.config.max_open_requests;
+        let lifecycle = Arc::clone(&self.lifecycle);
         let mut exchange = Exchange { proxy: self, client, head, outbox: outbox.clone() };
         let answering = Box::pin(async move {
             if let Err(fault) = exchange.answer(endpoint, body, is_over_cap).await {
                 exchange.outbox.whole(own_error(api, &fault));
             }
         });
-        let mut response = outbox.respond(answering, api).await;
+        let mut response = outbox.respond(answering, api, lifecycle).await;
         headers::identify(response.headers_mut(), || TurnId::new(jiff::Timestamp::now()));
         if let Some(origin) = origin {
             access::expose_to(origin, response.headers_mut());

@@ -3,18 +3,18 @@
 //! The body polls the future, and whatever that has put in the outbox when it has to wait goes out in one write. hyper
 //! polls the body only while the client keeps up, so a slow reader slows the provider and fills no memory.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
 use bytes::Bytes;
 use hyper::Response;
 use hyper::body::{Body, Frame, SizeHint};
 
-use super::own_error;
+use super::{Lifecycle, Phase, own_error};
 use crate::event::Api;
 use crate::record::End;
 use crate::wire::Fault;
@@ -22,7 +22,17 @@ use crate::wire::Fault;
 type Answering = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 #[derive(Clone, Default)]
-pub struct Outbox(Arc<Mutex<Contents>>);
+pub struct Outbox(Arc<Shared>);
+
+/// It is also the future's waker. hyper polls the body again after each frame, and whenever anything else stirs its
+/// connection; the future is polled only if it was woken itself, or a shutdown ends it.
+#[derive(Default)]
+struct Shared {
+    contents: Mutex<Contents>,
+    is_woken: AtomicBool,
+    /// The task of the client's connection, which a response never leaves.
+    task: OnceLock<Waker>,
+}
 
 #[derive(Default)]
 pub struct Contents {
@@ -44,28 +54,24 @@ enum State {
 pub struct Outgoing {
     outbox: Outbox,
     answering: Option<Answering>,
-    /// The [`round`] in which `answering` last had to wait.
-    waits_since: Option<u64>,
+    waker: Waker,
+    lifecycle: Arc<Lifecycle>,
 }
 
-thread_local! {
-    /// How many rounds this thread has begun, and whether it is in one.
-    static ROUNDS: Cell<(u64, bool)> = const { Cell::new((0, false)) };
-}
+impl Wake for Shared {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
 
-/// Runs one poll of a connection. After each frame hyper asks the body for another, and a future that has had to wait
-/// in this round need not be asked again: whatever wakes it starts a new one.
-pub fn round<T>(poll: impl FnOnce() -> T) -> T {
-    let number = ROUNDS.get().0 + 1;
-    ROUNDS.set((number, true));
-    let result = poll();
-    ROUNDS.set((number, false));
-    result
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.is_woken.store(true, Ordering::Release);
+        self.task.get().into_iter().for_each(Waker::wake_by_ref);
+    }
 }
 
 impl Outbox {
     pub fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Sends the headers of a response whose body follows.
@@ -93,10 +99,13 @@ impl Outbox {
     }
 
     /// Polls `answering`, which writes to this outbox, until there is a response.
-    pub async fn respond(self, answering: Answering, api: Api) -> Response<Outgoing> {
-        let mut body = Outgoing { outbox: self, answering: Some(answering), waits_since: None };
+    pub async fn respond(self, answering: Answering, api: Api, lifecycle: Arc<Lifecycle>) -> Response<Outgoing> {
+        self.0.is_woken.store(true, Ordering::Relaxed);
+        let mut body =
+            Outgoing { waker: Arc::clone(&self.0).into(), outbox: self, answering: Some(answering), lifecycle };
         let head = poll_fn(|cx| {
-            body.advance(cx);
+            body.outbox.0.task.get_or_init(|| cx.waker().clone());
+            body.advance();
             if body.answering.is_none() && body.outbox.lock().head.is_none() {
                 let fault = Fault::new(End::Dead, "corrigo failed on this request, which is a bug: see its log");
                 body.outbox.whole(own_error(api, &Fault { status: 500, ..fault }));
@@ -108,13 +117,12 @@ impl Outbox {
 }
 
 impl Outgoing {
-    fn advance(&mut self, cx: &mut Context<'_>) {
-        let Some(answering) = &mut self.answering else { return };
-        let (number, is_in_round) = ROUNDS.get();
-        if is_in_round && self.waits_since.replace(number) == Some(number) {
-            return;
-        }
-        match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(cx))) {
+    fn advance(&mut self) {
+        let is_woken = &self.outbox.0.is_woken;
+        let is_due = (is_woken.load(Ordering::Relaxed) && is_woken.swap(false, Ordering::Acquire))
+            || self.lifecycle.has_reached(Phase::Overdue);
+        let Some(answering) = self.answering.as_mut().filter(|_| is_due) else { return };
+        match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(&mut Context::from_waker(&self.waker)))) {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}
             Err(_panic) => self.outbox.break_off(),
@@ -127,8 +135,8 @@ impl Body for Outgoing {
     type Data = Bytes;
     type Error = std::io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
-        self.advance(cx);
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
+        self.advance();
         let mut contents = self.outbox.lock();
         if !contents.bytes.is_empty() {
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut contents.bytes).into()))));
@@ -183,7 +191,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_before_the_headers_is_a_500() {
-        let response = Outbox::default().respond(Box::pin(async { panic!("a bug") }), Api::Chat).await;
+        let response = Outbox::default().respond(Box::pin(async { panic!("a bug") }), Api::Chat, Arc::default()).await;
         assert_eq!(response.status(), 500);
         assert!(response.collect().await.unwrap().to_bytes().starts_with(b"{\"error\""));
     }
@@ -197,7 +205,7 @@ mod tests {
             inner.write(b"so far".to_vec());
             panic!("a bug");
         };
-        let mut body = outbox.respond(Box::pin(answering), Api::Chat).await.into_body();
+        let mut body = outbox.respond(Box::pin(answering), Api::Chat, Arc::default()).await.into_body();
         assert_eq!(body.size_hint().exact(), None);
         assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), "so far");
         assert!(body.frame().await.unwrap().is_err());

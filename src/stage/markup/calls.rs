@@ -98,7 +98,7 @@ impl Scan<'_, '_> {
             None => Place::LineStart,
             Some(_) => Place::MidLine,
         };
-        let Some(strength) = dialect::may_open(rest, place) else { return Ok(false) };
+        let Some(strength) = dialect::may_open(rest, place, &self.context.request.tools) else { return Ok(false) };
         let is_certain = !lane.is_thought() && !lane.thinking.holds_all() && !lane.calls.in_tool_response;
         let setting = Setting {
             request: self.context.request,
