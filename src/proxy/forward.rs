@@ -84,7 +84,7 @@ async fn relay(
     loop {
         match within(exchange, upstream, patience, body.chunk()).await {
             Ok(Some(chunk)) => {
-                exchange.outbox.lock().bytes.extend_from_slice(&chunk);
+                exchange.outbox.write(&chunk);
                 pace.pay(chunk.len()).await;
                 patience = upstream.timeouts.idle;
             }

@@ -86,11 +86,8 @@ impl Outbox {
     }
 
     /// Sends more of the body.
-    pub fn write(&self, bytes: Vec<u8>) {
-        match &mut self.lock().bytes {
-            waiting if waiting.is_empty() => *waiting = bytes,
-            waiting => waiting.extend_from_slice(&bytes),
-        }
+    pub fn write(&self, bytes: &[u8]) {
+        self.lock().bytes.extend_from_slice(bytes);
     }
 
     /// Ends the body so that the client knows it to be incomplete.
@@ -202,7 +199,7 @@ mod tests {
         let inner = outbox.clone();
         let answering = async move {
             inner.open(Response::new(()));
-            inner.write(b"so far".to_vec());
+            inner.write(b"so far");
             panic!("a bug");
         };
         let mut body = outbox.respond(Box::pin(answering), Api::Chat, Arc::default()).await.into_body();

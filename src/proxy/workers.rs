@@ -16,6 +16,9 @@ use crate::upstream::Client;
 /// At 50 tokens a second each, this many streams take under half of a core.
 const CONNECTIONS_TO_FILL: usize = 512;
 
+/// Tasks that keep waking each other, as those of a busy HTTP/2 stream do, leave the sockets unheard for this long.
+const POLLS_BETWEEN_EVENTS: u32 = 16;
+
 /// A thread that runs tasks until this is dropped.
 pub struct Thread {
     pub handle: Handle,
@@ -24,7 +27,8 @@ pub struct Thread {
 
 impl Thread {
     pub fn start(name: &str) -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().on_thread_start(give_way).build()?;
+        let mut builder = Builder::new_current_thread();
+        let runtime = builder.enable_all().event_interval(POLLS_BETWEEN_EVENTS).on_thread_start(give_way).build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         std::thread::Builder::new().name(name.to_owned()).spawn(move || {
             let _dropped = runtime.block_on(stopped);

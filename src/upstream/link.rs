@@ -75,13 +75,21 @@ pub struct Http1 {
     /// Dropped when it ends, which is what tells the request or the body.
     connection: Option<http1::Connection<TokioIo<Joining<Socket>>, Payload>>,
     is_asking: Asking,
-    /// The connection has the task's waker, and nothing to hand over until it is polled.
-    is_waiting: bool,
+    flow: Flow,
     pub origin: Uri,
     host: HeaderValue,
     /// The proxy at its other end, if that is to forward plain requests.
     proxy: Option<Intercept>,
     pool: Weak<Pool>,
+}
+
+/// What the connection has handed over since it last had to wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    Nothing,
+    /// One piece, which is usually all that there is.
+    Single,
+    Several,
 }
 
 impl Http1 {
@@ -98,7 +106,7 @@ impl Http1 {
         let (sender, connection) =
             http1::Builder::new().read_buf_exact_size(Some(READ_BUFFER)).handshake(socket).await?;
         let (connection, origin, pool) = (Some(connection), uri.clone(), Arc::downgrade(pool));
-        Ok(Box::new(Self { sender, connection, is_asking, is_waiting: false, origin, host, proxy, pool }))
+        Ok(Box::new(Self { sender, connection, is_asking, flow: Flow::Single, origin, host, proxy, pool }))
     }
 
     fn send(
@@ -112,6 +120,7 @@ impl Http1 {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
         }
         self.is_asking.set();
+        self.flow = Flow::Single;
         self.sender.try_send_request(request)
     }
 
@@ -122,15 +131,20 @@ impl Http1 {
     #[inline]
     fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
-        if std::mem::take(&mut self.is_waiting) {
+        let mut polled = if self.flow == Flow::Nothing { Poll::Pending } else { output(quiet) };
+        if polled.is_pending() && self.flow != Flow::Single {
             self.advance(quiet);
+            polled = output(quiet);
         }
-        if let ready @ Poll::Ready(_) = output(quiet) {
-            return ready;
+        if polled.is_pending() {
+            self.advance(cx);
+            polled = output(quiet);
         }
-        self.advance(cx);
-        let polled = output(quiet);
-        self.is_waiting = polled.is_pending();
+        self.flow = match self.flow {
+            _ if polled.is_pending() => Flow::Nothing,
+            Flow::Nothing => Flow::Single,
+            _ => Flow::Several,
+        };
         polled
     }
 

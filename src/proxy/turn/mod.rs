@@ -16,7 +16,6 @@ use self::books::{Books, Closed, Open};
 use self::watch::Watch;
 use super::headers::{self, Hop};
 use super::keys::Keys;
-use super::outbox::Pace;
 use super::workers::aside;
 use super::{Exchange, intake, response};
 use crate::config::Route;
@@ -32,6 +31,8 @@ const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 const HEAVY_REQUEST: usize = 1 << 20;
 /// The same for repairing what was held.
 const HEAVY_HOLD: usize = 256 << 10;
+/// Other streams get their turn after this much of a long ending.
+const LONGEST_WRITE: usize = 64 << 10;
 
 /// What a turn keeps between its attempts, beside its [`Books`].
 struct Turn<'a> {
@@ -149,11 +150,16 @@ impl Turn<'_> {
         if !self.watch.is_streaming() {
             return self.deliver_whole(*closed);
         }
-        let mut pace = Pace::default();
+        let mut unpaused = 0;
         for batch in closed.reply {
-            let length = batch.len();
-            self.exchange.outbox.write(batch);
-            pace.pay(length).await;
+            for piece in batch.chunks(LONGEST_WRITE) {
+                if unpaused >= LONGEST_WRITE {
+                    unpaused = 0;
+                    tokio::task::yield_now().await;
+                }
+                self.exchange.outbox.write(piece);
+                unpaused += piece.len();
+            }
         }
     }
 
