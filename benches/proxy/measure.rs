@@ -49,8 +49,14 @@ pub async fn run(row: Row, options: &Options) -> Result<Outcome> {
     let heavy = if let Measure::Latency(Some(heavy)) = row.measure { Some(Script::variants(heavy)) } else { None };
     let bench = Bench { row: &row, options, scripts: &scripts, heavy };
     let mut entrants: Vec<_> = options.contenders(&row).into_iter().map(Entrant::new).collect();
-    // Memory that was freed is used again, so only a new process shows what streams need.
-    for _ in 0..if row.measure == Measure::Memory { 1 } else { options.runs } {
+    let runs = match row.measure {
+        // Memory that was freed is used again, so only a new process shows what streams need.
+        Measure::Memory => 1,
+        // The 99th percentile of a run's first tokens is its fifth worst, which any hiccup of the machine decides.
+        Measure::Latency(_) => options.runs.saturating_mul(3),
+        _ => options.runs,
+    };
+    for _ in 0..runs {
         for entrant in &mut entrants {
             if let Ok(runs) = &mut entrant.runs {
                 let run = tokio::time::timeout(DEADLINE, bench.run(entrant.contender, &mut entrant.proxy)).await;
@@ -137,6 +143,9 @@ impl Bench<'_> {
                 Some(vec![(open - before) / workload.at_once as f64])
             }
             Measure::Latency(_) => {
+                // Proxies keep idle connections for different times, so each gets a full pool just before its run.
+                let filling = Workload { at_once: workload.at_once, requests: workload.at_once, ..Workload::IDLE };
+                load::held(target, &Script::variants(filling), filling, || ()).await?;
                 let delays = load::paced(target, scripts, workload, self.heavy.as_ref().map(|heavy| &heavy[0])).await?;
                 let of = |skip: usize, take: usize, quantile: f64| {
                     let tokens = delays.iter().flat_map(|stream| stream.iter().skip(skip).take(take));

@@ -118,18 +118,26 @@ impl<'a> Raw<'a> {
         if self.is_object() { self.members().fields_and_more(keys) } else { ([Raw::NULL; N], false) }
     }
 
-    /// The [`fields`](Self::fields) of each item of an array, in one pass.
-    pub fn fields_of_items<const N: usize>(self, keys: [&str; N]) -> impl Iterator<Item = [Raw<'a>; N]> {
+    /// Each item of an array with its [`fields`](Self::fields), in one pass.
+    pub fn items_with_fields<const N: usize>(self, keys: [&str; N]) -> impl Iterator<Item = (Raw<'a>, [Raw<'a>; N])> {
         let mut within = Members(Cursor::inside(self, self.is_array()));
         std::iter::from_fn(move || {
             if within.0.peek()? != b'{' {
-                return within.0.value().map(|_| [Raw::NULL; N]);
+                return within.0.value().map(|item| (item, [Raw::NULL; N]));
             }
+            let start = within.0.at;
             within.0.at += 1;
             let (fields, _) = within.fields_and_more(keys);
             within.0.at += 1;
-            Some(fields)
+            Some((Raw(self.0.get(start..within.0.at)?), fields))
         })
+    }
+
+    /// The members of an object, and in the same pass the items of the array under `list`.
+    pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
+        let (mut members, mut items) = (Vec::new(), Vec::new());
+        self.visit(list, &mut items, "", |name, value| members.push((name, value)));
+        (members, items)
     }
 
     /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`. `known` is nothing, or
@@ -141,14 +149,21 @@ impl<'a> Raw<'a> {
         known: &str,
     ) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
         let (mut fields, mut items) = ([Raw::NULL; N], Vec::new());
-        let mut cursor = self.members().0;
-        while let Some(name) = cursor.key() {
-            let value = if name == list { cursor.value_and_items(&mut items) } else { cursor.value_like(known) };
-            if let (Some(position), Some(value)) = (keys.iter().position(|key| *key == name), value) {
+        self.visit(list, &mut items, known, |name, value| {
+            if let Some(position) = keys.iter().position(|key| *key == name) {
                 fields[position] = value;
             }
-        }
+        });
         (fields, items)
+    }
+
+    fn visit(self, list: &str, items: &mut Vec<Self>, known: &str, mut member: impl FnMut(Cow<'a, str>, Self)) {
+        let mut cursor = self.members().0;
+        while let Some(name) = cursor.key() {
+            if let Some(value) = if name == list { cursor.value_and_items(items) } else { cursor.value_like(known) } {
+                member(name, value);
+            }
+        }
     }
 }
 

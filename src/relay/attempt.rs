@@ -156,7 +156,9 @@ impl Attempt {
             return Ok(());
         }
         let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
-        self.progress += u64::from(self.reader.decode(frame, &mut *self.decoder, sink)?);
+        // A frame that lay in two reads has not been compared with the last one yet.
+        let is_alike = self.reader.read_alike(frame, &mut *self.decoder, sink).is_some();
+        self.progress += u64::from(is_alike || self.reader.decode(frame, &mut *self.decoder, sink)?);
         self.run_stages(settings, true)
     }
 

@@ -165,8 +165,8 @@ fn the_fields_of_items_are_those_that_each_item_has() {
             (0..4).map(|_| json!({"a": random_value(random, 2), "z": random_value(random, 2)})).collect();
         for text in [format!("{items:#}"), json!([random_value(random, 2), items[0], {}, items[1]]).to_string()] {
             let (list, keys) = (Raw::new(&text), ["a", "missing"]);
-            let one_by_one: Vec<_> = list.items().map(|item| item.fields(keys)).collect();
-            assert_eq!(list.fields_of_items(keys).collect::<Vec<_>>(), one_by_one, "seed {seed}");
+            let one_by_one: Vec<_> = list.items().map(|item| (item, item.fields(keys))).collect();
+            assert_eq!(list.items_with_fields(keys).collect::<Vec<_>>(), one_by_one, "seed {seed}");
         }
     }
 }

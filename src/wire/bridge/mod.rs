@@ -32,14 +32,19 @@ const COPIED: [&str; 11] = [
 /// A request's top level, split once: its history is long, and is not to be crossed again for each field.
 pub struct Fields<'a> {
     members: Vec<(std::borrow::Cow<'a, str>, Raw<'a>)>,
+    /// The items of its history.
+    pub history: Vec<Raw<'a>>,
     bytes: usize,
 }
 
 impl<'a> Fields<'a> {
     /// Fails unless `body` is a JSON object. A lenient reading of a damaged one would lose history in silence.
-    pub fn of(body: Raw<'a>) -> Result<Self, Fault> {
+    pub fn of(body: Raw<'a>, history_key: &str) -> Result<Self, Fault> {
         match Raw::parse(body.source()) {
-            Ok(body) if body.is_object() => Ok(Self { members: body.members().collect(), bytes: body.source().len() }),
+            Ok(body) if body.is_object() => {
+                let (members, history) = body.members_and_items(history_key);
+                Ok(Self { members, history, bytes: body.source().len() })
+            }
             Ok(_) => Err(invalid("the request is not a JSON object")),
             Err(error) => Err(invalid(format!("the request is not JSON: {error}"))),
         }

@@ -73,7 +73,8 @@ impl ChatDecoder {
         let usage = read_usage(usage).or_else(|| read_usage(groq.get("usage")));
         self.usage = usage.or(self.usage);
 
-        let mut choices = choices.fields_of_items(["index", part, "finish_reason", "logprobs"]);
+        let mut choices =
+            choices.items_with_fields(["index", part, "finish_reason", "logprobs"]).map(|(_, fields)| fields);
         let Some([_, delta, finish, logprobs]) = choices.find(|[index, ..]| index.as_u64().unwrap_or(0) == 0) else {
             if usage.is_some() || self.finish.is_some() {
                 self.keep_trailing(value, usage);

@@ -19,7 +19,7 @@ const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"
 const DEEPEST_BLOCK: usize = 3;
 
 pub fn translate(body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
-    let fields = Fields::of(body)?;
+    let fields = Fields::of(body, "messages")?;
     if let Some(key) = ["mcp_servers", "container"].into_iter().find(|key| !fields.get(key).is_blank()) {
         return Err(uncarried(key));
     } else if !fields.get("messages").is_array() {
@@ -27,7 +27,7 @@ pub fn translate(body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
     }
     let mut conversation = Conversation::default();
     conversation.system(parts(fields.get("system"))?.into_iter().map(without_billing_line).collect());
-    for message in fields.get("messages").items() {
+    for message in &fields.history {
         let [role, content] = message.fields(["role", "content"]);
         match &*role.text() {
             "user" => add_user(content, &mut conversation)?,
@@ -67,9 +67,8 @@ pub fn translate(body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
 
 fn functions<'a>(tools: Raw<'a>, choice: &ToolChoice, log: &mut Log) -> Result<Functions<'a>, Fault> {
     let mut functions = Functions::default();
-    for tool in tools.items() {
-        let [kind, name, description, schema, strict] =
-            tool.fields(["type", "name", "description", "input_schema", "strict"]);
+    let keys = ["type", "name", "description", "input_schema", "strict"];
+    for (_, [kind, name, description, schema, strict]) in tools.items_with_fields(keys) {
         match &*name.text() {
             PLACEHOLDER => {}
             name if is_function(kind) => functions.add(name, inside(description).into(), schema, strict)?,
@@ -87,9 +86,10 @@ fn functions<'a>(tools: Raw<'a>, choice: &ToolChoice, log: &mut Log) -> Result<F
 
 fn add_user<'a>(content: Raw<'a>, conversation: &mut Conversation<'a>) -> Result<(), Fault> {
     let mut own = Vec::from_iter(content.escaped().map(Part::Text));
-    for block in content.items() {
-        if block.get("type").text() == "tool_result" {
-            let [call, result, is_error] = block.fields(["tool_use_id", "content", "is_error"]);
+    for (block, [kind, call, result, is_error]) in
+        content.items_with_fields(["type", "tool_use_id", "content", "is_error"])
+    {
+        if kind.text() == "tool_result" {
             conversation.result(id::decode(call).0, parts(result)?, is_error.is_true());
         } else {
             add_block(block, 0, &mut own)?;
@@ -105,9 +105,8 @@ fn add_assistant<'a>(content: Raw<'a>, conversation: &mut Conversation<'a>, log:
     if let Some(text) = content.escaped() {
         conversation.said(text);
     }
-    for block in content.items() {
-        let [kind, text, thinking, call, name, input] =
-            block.fields(["type", "text", "thinking", "id", "name", "input"]);
+    let keys = ["type", "text", "thinking", "id", "name", "input"];
+    for (block, [kind, text, thinking, call, name, input]) in content.items_with_fields(keys) {
         match &*kind.text() {
             "text" => conversation.said(inside(text)),
             "thinking" => conversation.thought(inside(thinking)),

@@ -15,17 +15,17 @@ use crate::wire::{DROPPED_HISTORY, DROPPED_TOOL, Fault};
 const ONE_STRING: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The tool's whole input, as raw text."}},"required":["input"],"additionalProperties":false}"#;
 
 pub fn translate(body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
-    let fields = Fields::of(body)?;
+    let fields = Fields::of(body, "input")?;
     check_stateless(&fields)?;
     let input = fields.get("input");
     if !input.is_array() && input.escaped().is_none() {
         return Err(invalid("the request has no input"));
     }
-    let items: Vec<_> = input.items().collect();
+    let items = fields.history.iter().copied();
     let mut conversation = Conversation::default();
     conversation.system(parts(fields.get("instructions"))?);
     conversation.user(Vec::from_iter(input.escaped().map(Part::Text)));
-    items.iter().try_for_each(|item| add_item(*item, &mut conversation, log))?;
+    items.clone().try_for_each(|item| add_item(item, &mut conversation, log))?;
 
     let chat = fields
         .start_chat()
