@@ -135,11 +135,12 @@ fn json_and_coerce(bencher: Bencher<'_, '_>, (input, file): (Input, &str)) {
     });
 }
 
-/// A schema whose `items` are strings, and which holds itself in three ways.
+/// A schema whose `items` are strings, and which holds itself in four ways.
 const RECURSIVE: &str = r##"{"properties": {
     "items": {"items": {"type": "string"}},
     "inner": {"$ref": "#"},
     "children": {"type": "array", "minItems": 1, "items": {"$ref": "#"}},
+    "any": {"anyOf": [{"$ref": "#", "required": ["any"]}, {"$ref": "#", "required": ["items"]}]},
     "either": {"oneOf": [
         {"$ref": "#", "properties": {"tag": {"const": "a"}}},
         {"$ref": "#", "properties": {"tag": {"const": "b"}}}
@@ -169,11 +170,12 @@ enum Level {
     InList,
     InMissingList,
     InTaggedUnion,
+    InUnion,
 }
 
 #[divan::bench(consts = [6, 60], max_time = 0.5, args = [
     Level::Bare, Level::BesideValidItems, Level::BesideMistypedItems, Level::InList, Level::InMissingList,
-    Level::InTaggedUnion,
+    Level::InTaggedUnion, Level::InUnion,
 ])]
 fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
     let valid = format!(r#"{{"items": [{}"a"], "inner": "#, r#""a word", "#.repeat(50));
@@ -183,6 +185,7 @@ fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
         Level::BesideMistypedItems => (r#"{"items": [1, 2], "inner": "#, "}", DEPTH),
         Level::InList => (r#"{"children": ["#, "]}", DEPTH / 2),
         Level::InMissingList => (r#"{"children": "#, "}", DEPTH / 2),
+        Level::InUnion => (r#"{"any": "#, "}", DEPTH),
         Level::InTaggedUnion => (r#"{"either": "#, r#", "tag": "b"}"#, DEPTH),
     };
     coerce(bencher, &[&open.repeat(levels), r#"{"items": [1], "tag": "b"}"#, &close.repeat(levels)].concat());

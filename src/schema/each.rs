@@ -1,8 +1,9 @@
 //! A validator for each part of a schema.
 //!
 //! Coercion asks about a failing value and then about what is inside it, level by level. So a list or an object
-//! remembers each verdict, and the validator of a part asks the same memory about the values inside its own.
+//! remembers its verdicts, and the validator of a part asks the same memory about the values inside its own.
 
+use std::cell::Cell;
 use std::sync::{Arc, Weak};
 
 use jsonschema::{Keyword, ValidationError, Validator};
@@ -12,6 +13,9 @@ use super::instance::Text;
 use super::pattern::Compiler;
 use super::read::{self, Layout, Reading};
 use super::tree::{Tree, Value};
+
+/// A verdict that took no more questions than this is not worth its memory: a wide union gives many to each item.
+const FEW_QUESTIONS: usize = 8;
 
 /// The validators, by the id of their part. One that does not compile admits nothing.
 #[derive(Debug)]
@@ -24,7 +28,15 @@ impl Validators {
 
     /// Whether `value` is valid in the part `id`.
     pub fn fits(&self, value: Value<'_>, id: Id) -> bool {
-        value.verdict(id, || self.0.get(id).and_then(Option::as_ref).is_some_and(|part| part.is_valid(value)))
+        thread_local!(static QUESTIONS: Cell<usize> = const { Cell::new(0) });
+        let before = QUESTIONS.replace(QUESTIONS.get().wrapping_add(1));
+        value.verdict(id).unwrap_or_else(|| {
+            let fits = self.0.get(id).and_then(Option::as_ref).is_some_and(|part| part.is_valid(value));
+            if QUESTIONS.get().wrapping_sub(before) > FEW_QUESTIONS {
+                value.remember(id, fits);
+            }
+            fits
+        })
     }
 }
 

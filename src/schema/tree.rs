@@ -175,18 +175,13 @@ impl<'a> Value<'a> {
         (self.at(last).text() == key).then(|| self.at(last + 1))
     }
 
-    /// The answer to the numbered `question` about it. A list or an object works that out only once.
-    pub fn verdict(self, question: usize, work_out: impl FnOnce() -> bool) -> bool {
-        if self.size() == 1 {
-            return work_out();
-        }
-        let verdicts = &self.notes().verdicts;
-        let known = verdicts.borrow().get(&question).copied();
-        known.unwrap_or_else(|| {
-            let verdict = work_out();
-            verdicts.borrow_mut().insert(question, verdict);
-            verdict
-        })
+    /// The answer to the numbered `question` about it, if that was remembered.
+    pub fn verdict(self, question: usize) -> Option<bool> {
+        self.tokens[0].notes.get()?.verdicts.borrow().get(&question).copied()
+    }
+
+    pub fn remember(self, question: usize, verdict: bool) {
+        self.notes().verdicts.borrow_mut().insert(question, verdict);
     }
 
     /// A text that two values share exactly if they are equal.

@@ -207,6 +207,21 @@ fn a_deep_reading_that_breaks_a_bound_is_neither_a_repair_nor_a_rival() {
 }
 
 #[test]
+fn edits_for_one_branch_of_a_union_do_not_stand_because_another_admits_them() {
+    let object = |properties: Value| json!({"type": "object", "properties": properties});
+    let (integer, list) = (json!({"type": "integer"}), json!({"type": "array"}));
+    let pair = json!({"type": "array", "items": integer, "minItems": 2});
+    let crowded = json!({"properties": {"ids": pair}, "minProperties": 2});
+    for depth in [1, 3, 10] {
+        let deep = |union: [Value; 2]| (0..depth).fold(json!({"anyOf": union.map(object)}), |inner, _| holding(inner));
+        let split = deep([json!({"p": crowded}), json!({"p": object(json!({"ids": list}))})]);
+        assert_refused(&split, &nested(depth, r#"{"p": {"ids": "1, 2, 3"}}"#), "invalid-value");
+        let lax = deep([json!({"p": pair, "k": {"type": ["integer", "boolean"]}}), json!({"p": list, "k": integer})]);
+        assert_mended(&lax, &nested(depth, r#"{"p": ["5"], "k": "1"}"#), &nested(depth, r#"{"p": ["5"], "k": 1}"#));
+    }
+}
+
+#[test]
 fn each_of_thousands_of_required_keys_is_found() {
     let mut arguments: Map<_, _> = (0..3000).map(|index| (format!("k{index}"), json!([index]))).collect();
     let schema = json!({"required": arguments.keys().collect::<Vec<_>>()});

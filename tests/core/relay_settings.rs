@@ -116,7 +116,8 @@ fn unknown_fields_inside_a_function_survive_a_repair() {
     let answer = chunks(&[
         json!({"delta": {"tool_calls": [head]}}),
         piece(json!({"arguments": "{'command': "})),
-        piece(json!({"arguments": "'ls'}", "thought_signature": "c2ln"})),
+        piece(json!({"arguments": "'ls'}", "thought_signature": "c2ln", "namespace": ""})),
+        json!({"delta": {"tool_calls": [{"index": 1, "function": {"arguments": "", "strict": false}}]}}),
         json!({"delta": {}, "finish_reason": "tool_calls"}),
     ]);
     let output = String::from_utf8(run(&request(json!({})), Settings::default(), &[answer]).0.output).unwrap();

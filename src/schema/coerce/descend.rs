@@ -12,6 +12,9 @@ use crate::schema::tree::Value;
 use crate::schema::types::Types;
 use crate::schema::words::is_null_word;
 
+/// The required keys of a branch that are looked for, to tell that an object is not meant for it.
+const MOST_TELLING: usize = 8;
+
 impl Coercer<'_> {
     /// Offers the reading of a list under each branch.
     pub(super) fn items(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
@@ -23,14 +26,15 @@ impl Coercer<'_> {
         let Failing { value, place, node } = failing;
         self.spend(node.branches.len() * value.entries().count(), value, place)?;
         let branches = self.schema.branches_for(value, node);
-        branches.into_iter().try_for_each(|branch| pool.offer(self.members_under(branch, failing)))
+        branches.iter().try_for_each(|branch| pool.offer(self.members_under(branch, &branches, failing)))
     }
 
     fn items_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Outcome {
+        let is_implied = failing.node.admitting(Types::LIST).nth(1).is_none();
         let mut rewrite = Rewrite::new(failing.value);
         for (index, item) in failing.value.items().enumerate() {
             let ids = branch.item(index);
-            let place = failing.place.child(Slot::Item, &ids);
+            let place = Place { is_implied, ..failing.place.child(Slot::Item, &ids) };
             if !self.fits(item, &place)? {
                 rewrite.replace(item.range(), self.read(item, &place))?;
             }
@@ -38,16 +42,20 @@ impl Coercer<'_> {
         self.check_container(rewrite.finish()?, failing)
     }
 
-    fn members_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Outcome {
+    fn members_under(&self, branch: &Branch<'_>, union: &[&Branch<'_>], failing: Failing<'_>) -> Outcome {
         let object = failing.value;
-        self.spend(object.entries().count() * WORK_PER_LOOK, object, failing.place)?;
+        self.spend(object.entries().count() * (WORK_PER_LOOK + union.len()), object, failing.place)?;
         let members = plan(object, branch, failing.place)?;
+        let has_its_keys = |other: &&&Branch<'_>| {
+            other.required().take(MOST_TELLING).all(|key| members.iter().any(|member| member.name == key))
+        };
+        let is_implied = union.len() == 1 || union.iter().filter(has_its_keys).nth(1).is_none();
         let mut rewrite = Rewrite::new(failing.value);
         let mut is_any_kept = false;
         for (index, member) in members.iter().enumerate() {
             let (name, ids) = (&*member.name, branch.member(&member.name));
             let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
-            let place = failing.place.child(slot, &ids);
+            let place = Place { is_implied, ..failing.place.child(slot, &ids) };
             let Some(rule) = self.member(member, !branch.requires(name), &place, &mut rewrite)? else {
                 is_any_kept = true;
                 continue;

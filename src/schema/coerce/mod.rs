@@ -29,8 +29,8 @@ use super::types::Types;
 use crate::record::Rule;
 
 const MAX_DEPTH: usize = 64;
-/// A mended list or object is validated at once down to this depth, so that a refusal can name it. A deeper one is
-/// validated with what holds it, or when it meets a rival: a check at every level would cost the square of the depth.
+/// A mended list or object is validated at once down to this depth, so that a refusal can name it. A deeper one
+/// waits, where that is the same, for the check of what holds it: one at every level would cost the square of the depth.
 const CHECKED_DEPTH: usize = 3;
 /// Work is counted in bytes looked at. Unions within unions multiply it, so a call may use this much…
 const BASE_WORK: usize = 2 << 20;
@@ -100,7 +100,7 @@ impl Coercer<'_> {
 
     /// Like [`check`](Self::check), for a list or an object whose contents have been mended.
     fn check_container(&self, reading: Reading, failing: Failing<'_>) -> Outcome {
-        let can_wait = failing.place.depth > CHECKED_DEPTH && !matches!(failing.place.slot, Slot::Root);
+        let can_wait = failing.place.depth > CHECKED_DEPTH && failing.place.is_implied;
         if can_wait { Ok(reading) } else { self.check(reading, failing) }
     }
 

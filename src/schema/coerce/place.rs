@@ -12,6 +12,8 @@ pub(super) struct Place<'a> {
     /// The containers around it, and the shape rules that led to it.
     pub depth: usize,
     pub parameter: Parameter<'a>,
+    /// What holds it can be valid only if it is valid here. In a union, another branch might admit it as well.
+    pub is_implied: bool,
 }
 
 /// How a value is held.
@@ -29,7 +31,8 @@ pub(super) enum Slot<'a> {
 }
 
 impl Place<'_> {
-    pub const ROOT: Place<'static> = Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root };
+    pub const ROOT: Place<'static> =
+        Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root, is_implied: false };
 
     pub fn child<'a>(&'a self, slot: Slot<'a>, ids: &'a [Id]) -> Place<'a> {
         let parameter = match slot {
@@ -38,7 +41,7 @@ impl Place<'_> {
             Slot::MapValue => Parameter::Undeclared(&self.parameter),
             Slot::Item => Parameter::Item(&self.parameter),
         };
-        Place { ids, slot, depth: self.depth + 1, parameter }
+        Place { ids, slot, depth: self.depth + 1, parameter, is_implied: false }
     }
 
     /// The same place, for what a shape rule has yielded.

@@ -69,7 +69,7 @@ impl Calls {
         let continued = self.continued_by(&piece)?;
         self.current = match continued {
             Some(current) => current,
-            None if id.is_empty() && name.is_empty() && piece.is_blank() && !has_extras => {
+            None if id.is_empty() && name.is_empty() && piece.is_blank() && !has_more => {
                 // A client would make a call with no name of it.
                 sink.log.repair_once(CALL_HEAD);
                 return Ok(None);
@@ -209,7 +209,9 @@ impl Piece<'_> {
     /// The members that corrigo does not know, such as Gemini's signature, added to those of `earlier` pieces.
     fn extras_after(&self, earlier: Raw<'_>) -> String {
         let unknown = |object: Raw<'_>, known: &[&str]| {
-            let members = object.members().filter(|(key, value)| !known.contains(&&**key) && !value.is_null());
+            // Some servers repeat each member on every piece, with nothing in it.
+            let says_nothing = if earlier.is_null() { Raw::is_null } else { Raw::is_blank };
+            let members = object.members().filter(|(key, value)| !known.contains(&&**key) && !says_nothing(*value));
             members.fold(Object::new(), |all, (key, value)| all.with(&key, value))
         };
         let (kind, payload) = member_names(self.freeform);
