@@ -1,12 +1,13 @@
 //! JSON as text: reading it without rebuilding it, and repairing it where it does not parse.
 
+mod ends;
 mod raw;
 mod repair;
 mod shape;
 mod text;
 mod write;
 
-pub(crate) use raw::string_end;
+pub(crate) use ends::string_end;
 pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
