@@ -10,13 +10,14 @@ pub fn unescape(escaped: &str) -> Cow<'_, str> {
     if !escaped.as_bytes().contains(&b'\\') {
         return Cow::Borrowed(escaped);
     }
-    let mut text = String::with_capacity(escaped.len());
+    let mut text = String::new();
     unescape_into(escaped, &mut text);
     Cow::Owned(text)
 }
 
 /// Appends what [`unescape`] would return.
 pub fn unescape_into(mut escaped: &str, text: &mut String) {
+    text.reserve(escaped.len());
     while let Some(at) = memchr::memchr(b'\\', escaped.as_bytes()) {
         text.push_str(&escaped[..at]);
         let (character, length) = escape_at(&escaped[at..]);

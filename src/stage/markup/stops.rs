@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::dialect::CALL_STOPS;
 
-const BLOCK: usize = 16;
+const BLOCK: usize = 32;
 
 type Table = [bool; 256];
 
