@@ -6,6 +6,8 @@ use std::{io, thread};
 
 const CAPACITY: usize = 8192;
 const LARGEST_BATCH: usize = 512;
+/// A commit costs as much as a dozen records. So while they come in small groups, the next group gets this long to grow.
+const GATHERING: Duration = Duration::from_micros(300);
 
 /// What a queue's thread does.
 pub trait Sink: Send + 'static {
@@ -65,7 +67,11 @@ fn drain<S: Sink>(receiver: &Receiver<Message<S::Item>>, mut sink: S) {
                 Message::Flush(done) => flushes.push(done),
             }
         }
+        let is_busy = (2..LARGEST_BATCH / 8).contains(&batch.len());
         pause = sink.take(batch, !flushes.is_empty());
+        if is_busy && flushes.is_empty() {
+            thread::sleep(GATHERING);
+        }
     }
 }
 

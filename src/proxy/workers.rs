@@ -55,7 +55,12 @@ pub async fn aside<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T +
     if !is_heavy {
         return work();
     }
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    let politely = || {
+        // A thread that wakes may take the core of one that has tokens to pass on, and keep it for milliseconds.
+        std::thread::yield_now();
+        work()
+    };
+    match tokio::task::spawn_blocking(politely).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         Err(Err(_runtime_is_stopping)) => std::future::pending().await,
