@@ -6,7 +6,7 @@ use std::{io, thread};
 
 const CAPACITY: usize = 8192;
 const LARGEST_BATCH: usize = 512;
-/// A commit costs as much as a dozen records. So while they come in small groups, the next group gets this long to grow.
+/// A commit costs far more than a record. So while records come in small groups, the next gets this long to grow.
 const GATHERING: Duration = Duration::from_micros(300);
 
 /// What a queue's thread does.

@@ -30,7 +30,7 @@ use crate::record::Rule;
 
 const MAX_DEPTH: usize = 64;
 /// A mended list or object is validated at once down to this depth, so that a refusal can name it. A deeper one
-/// waits, where that is the same, for the check of what holds it: one at every level would cost the square of the depth.
+/// is left to the check of what holds it, if that implies its own: one at every level would be quadratic in the depth.
 const CHECKED_DEPTH: usize = 3;
 /// Work is counted in bytes looked at. Unions within unions multiply it, so a call may use this much…
 const BASE_WORK: usize = 2 << 20;
