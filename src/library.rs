@@ -178,6 +178,6 @@ impl Turn {
     pub fn finish(mut self) -> (Vec<u8>, Report) {
         let _: Next = self.relay.close(None);
         let finished = self.relay.finish();
-        (finished.reply.collect::<Vec<_>>().concat(), finished.report)
+        (finished.reply.into_bytes(), finished.report)
     }
 }

@@ -134,21 +134,30 @@ impl Attempt {
             self.reader.pending.extend_from_slice(std::mem::take(&mut bytes));
         }
         while !bytes.is_empty() {
-            let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
-            if let Some(length) = self.reader.read_alike(bytes, &mut *self.decoder, sink) {
+            if let Some(length) = self.read_alike(bytes, settings)? {
                 let frame;
                 (frame, bytes) = bytes.split_at(length);
-                self.progress += 1;
-                self.run_stages(settings, true)?;
                 pass(self, frame);
             } else if let Some(event) = self.reader.take_event(&mut bytes) {
                 let joined = std::mem::take(&mut self.reader.pending);
                 let frame = if event.is_empty() { &joined } else { event };
-                self.decode(frame, settings)?;
+                // Only a frame that lay in two reads has not been compared with the last one yet.
+                if !event.is_empty() || self.read_alike(frame, settings)?.is_none() {
+                    self.decode(frame, settings)?;
+                }
                 pass(self, frame);
             }
         }
         self.reader.check_size(settings.max_event)
+    }
+
+    /// Takes the frame at the start of `bytes` through the stages if it is like the last one, and returns its length.
+    #[inline]
+    fn read_alike(&mut self, bytes: &[u8], settings: &Settings) -> Result<Option<usize>, Fault> {
+        let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
+        let Some(length) = self.reader.read_alike(bytes, &mut *self.decoder, sink) else { return Ok(None) };
+        self.progress += 1;
+        self.run_stages(settings, true).map(|()| Some(length))
     }
 
     fn decode(&mut self, frame: &[u8], settings: &Settings) -> Result<(), Fault> {
@@ -156,9 +165,7 @@ impl Attempt {
             return Ok(());
         }
         let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
-        // A frame that lay in two reads has not been compared with the last one yet.
-        let is_alike = self.reader.read_alike(frame, &mut *self.decoder, sink).is_some();
-        self.progress += u64::from(is_alike || self.reader.decode(frame, &mut *self.decoder, sink)?);
+        self.progress += u64::from(self.reader.decode(frame, &mut *self.decoder, sink)?);
         self.run_stages(settings, true)
     }
 

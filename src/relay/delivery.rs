@@ -164,6 +164,13 @@ impl Reply {
         Self { encoded: Vec::new(), raw: Some((held, decoder)) }
     }
 
+    /// All of its batches in one.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        let mut all = self.next().unwrap_or_default();
+        self.for_each(|batch| all.extend_from_slice(&batch));
+        all
+    }
+
     pub(super) fn prepend(&mut self, mut earlier: Vec<u8>) {
         if !earlier.is_empty() {
             earlier.append(&mut self.encoded);

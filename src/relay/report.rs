@@ -162,7 +162,7 @@ impl Relay {
         }
         reply.prepend(self.unsent);
         if self.ledger.capture.is_some() {
-            let whole = reply.collect::<Vec<_>>().concat();
+            let whole = reply.into_bytes();
             self.ledger.capture(&[], &whole, self.settings.max_held);
             reply = whole.into();
         }

@@ -5,7 +5,7 @@ use corrigo::schema::{Schema, Verdict};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use crate::coerce_support::{holding, verdict};
+use crate::coerce_support::{holding, nested, verdict};
 
 const KEYS: [&str; 5] = ["path", "max_age", "content", "item", "files"];
 const WORDS: [&str; 12] =
@@ -136,13 +136,12 @@ fn a_value_has_the_same_reading_at_any_depth() {
         let schemas = [1, 8].map(|depth| (depth, (0..depth).fold(schema.clone(), |inner, _| holding(inner))));
         for round in 0..10 {
             let text = spell(&damage(rng, &value, round % 2 == 0));
-            let [shallow, deep] = schemas.each_ref().map(|(depth, schema)| {
-                match verdict(schema, &[&r#"{"v":"#.repeat(*depth), &*text, &"}".repeat(*depth)].concat()) {
+            let [shallow, deep] =
+                schemas.each_ref().map(|(depth, schema)| match verdict(schema, &nested(*depth, &text)) {
                     Verdict::Sound => Some(text.clone()),
                     Verdict::Mended(all) => Some(all[5 * depth..all.len() - depth].to_owned()),
                     Verdict::Refused(_) => None,
-                }
-            });
+                });
             assert_eq!(deep, shallow, "seed {seed}: {text}");
             mended += usize::from(shallow.as_ref().is_some_and(|result| *result != text));
             refused += usize::from(shallow.is_none());

@@ -7,7 +7,7 @@ use corrigo::json::Shape;
 use corrigo::schema::Schema;
 use serde_json::{Map, Value, json};
 
-use crate::coerce_support::{assert_mended, assert_refused, assert_sound, holding};
+use crate::coerce_support::{assert_mended, assert_refused, assert_sound, holding, nested};
 
 fn compiles(schema: &Value) -> bool {
     Schema::compile(&schema.to_string()).is_some()
@@ -165,10 +165,6 @@ fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
     let mut definitions: Map<_, _> = (0..length).map(|index| (index.to_string(), link(next(index)))).collect();
     definitions.insert(length.to_string(), json!({"type": "integer"}));
     json!({"$defs": definitions, "type": "object", "properties": {"v": {"$ref": "#/$defs/0"}}})
-}
-
-fn nested(depth: usize, leaf: &str) -> String {
-    format!("{}{leaf}{}", r#"{"v":"#.repeat(depth), "}".repeat(depth))
 }
 
 #[test]

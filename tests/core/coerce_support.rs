@@ -21,6 +21,11 @@ pub fn holding(schema: Value) -> Value {
     json!({"type": "object", "properties": {"v": schema}, "required": ["v"]})
 }
 
+/// `leaf` under the key `v`, `depth` times over.
+pub fn nested(depth: usize, leaf: &str) -> String {
+    format!("{}{leaf}{}", r#"{"v":"#.repeat(depth), "}".repeat(depth))
+}
+
 #[track_caller]
 pub fn assert_sound(schema: &Value, arguments: &str) {
     assert_eq!(verdict(schema, arguments), Verdict::Sound, "{arguments}");

@@ -77,7 +77,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
     let books = turn.make_attempts(books, &route).await;
     let (mut closed, committed) = aside(turn.is_heavy(), move || Books::close(books)).await;
     if closed.has_failed {
-        let mut error = closed.reply.by_ref().collect::<Vec<_>>().concat();
+        let mut error = std::mem::take(&mut closed.reply).into_bytes();
         Keys::of(&*route.upstreams).hide(&mut error);
         closed.reply = error.into();
     }
@@ -164,12 +164,8 @@ impl Turn<'_> {
     }
 
     fn deliver_whole(&mut self, Closed { reply, error_status, attempt, repairs, .. }: Closed) {
-        let body = reply.reduce(|mut all, batch| {
-            all.extend_from_slice(&batch);
-            all
-        });
         let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take()).unwrap_or_default();
-        let mut response = head.map(|()| body.unwrap_or_default());
+        let mut response = head.map(|()| reply.into_bytes());
         if let Some(status) = error_status {
             *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
         }
