@@ -135,12 +135,13 @@ fn json_and_coerce(bencher: Bencher<'_, '_>, (input, file): (Input, &str)) {
     });
 }
 
-/// A schema whose `items` are strings, and which holds itself in four ways.
+/// A schema whose `items` are strings, and which holds itself in five ways.
 const RECURSIVE: &str = r##"{"properties": {
     "items": {"items": {"type": "string"}},
     "inner": {"$ref": "#"},
     "children": {"type": "array", "minItems": 1, "items": {"$ref": "#"}},
     "any": {"anyOf": [{"$ref": "#", "required": ["any"]}, {"$ref": "#", "required": ["items"]}]},
+    "closed": {"anyOf": [{"$ref": "#"}, {"properties": {"leaf": {}}, "additionalProperties": false}]},
     "either": {"oneOf": [
         {"$ref": "#", "properties": {"tag": {"const": "a"}}},
         {"$ref": "#", "properties": {"tag": {"const": "b"}}}
@@ -171,11 +172,12 @@ enum Level {
     InMissingList,
     InTaggedUnion,
     InUnion,
+    BesideClosedBranch,
 }
 
 #[divan::bench(consts = [6, 60], max_time = 0.5, args = [
     Level::Bare, Level::BesideValidItems, Level::BesideMistypedItems, Level::InList, Level::InMissingList,
-    Level::InTaggedUnion, Level::InUnion,
+    Level::InTaggedUnion, Level::InUnion, Level::BesideClosedBranch,
 ])]
 fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
     let valid = format!(r#"{{"items": [{}"a"], "inner": "#, r#""a word", "#.repeat(50));
@@ -186,6 +188,7 @@ fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
         Level::InList => (r#"{"children": ["#, "]}", DEPTH / 2),
         Level::InMissingList => (r#"{"children": "#, "}", DEPTH / 2),
         Level::InUnion => (r#"{"any": "#, "}", DEPTH),
+        Level::BesideClosedBranch => (r#"{"closed": "#, "}", DEPTH),
         Level::InTaggedUnion => (r#"{"either": "#, r#", "tag": "b"}"#, DEPTH),
     };
     coerce(bencher, &[&open.repeat(levels), r#"{"items": [1], "tag": "b"}"#, &close.repeat(levels)].concat());
