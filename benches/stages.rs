@@ -20,6 +20,7 @@ use corrigo::stage::{Context, arguments};
 use corrigo::wire::protocol;
 use divan::Bencher;
 use divan::counter::BytesCount;
+use strum::VariantArray;
 
 /// Characters in a token, roughly.
 const TOKEN: usize = 4;
@@ -135,13 +136,17 @@ fn json_and_coerce(bencher: Bencher<'_, '_>, (input, file): (Input, &str)) {
     });
 }
 
-/// A schema whose `items` are strings, and which holds itself in five ways.
+/// A schema whose `items` are strings, and which holds itself in several ways.
 const RECURSIVE: &str = r##"{"properties": {
     "items": {"items": {"type": "string"}},
     "inner": {"$ref": "#"},
+    "0": false,
+    "sealed": {"properties": {"a": {"$ref": "#"}}, "additionalProperties": false},
     "children": {"type": "array", "minItems": 1, "items": {"$ref": "#"}},
     "any": {"anyOf": [{"$ref": "#", "required": ["any"]}, {"$ref": "#", "required": ["items"]}]},
     "closed": {"anyOf": [{"$ref": "#"}, {"properties": {"leaf": {}}, "additionalProperties": false}]},
+    "both": {"anyOf": [{"$ref": "#", "minProperties": 1}, {"properties": {"both": {"$ref": "#/properties/both"}}, "$ref": "#"}]},
+    "set": {"type": "array", "uniqueItems": true, "items": {"$ref": "#"}},
     "either": {"oneOf": [
         {"$ref": "#", "properties": {"tag": {"const": "a"}}},
         {"$ref": "#", "properties": {"tag": {"const": "b"}}}
@@ -163,35 +168,53 @@ fn coerce_items(bencher: Bencher<'_, '_>, count: usize) {
 }
 
 /// How each level of a deep value holds the next.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, VariantArray)]
 enum Level {
-    Bare,
-    BesideValidItems,
-    BesideMistypedItems,
-    InList,
-    InMissingList,
-    InTaggedUnion,
-    InUnion,
-    BesideClosedBranch,
+    Object,
+    List,
+    Set,
+    MissingList,
+    IndexedList,
+    KeyPath,
+    TaggedUnion,
+    UnionByKeys,
+    UnionWithClosedBranch,
+    UnionOfLikeBranches,
 }
 
-#[divan::bench(consts = [6, 60], max_time = 0.5, args = [
-    Level::Bare, Level::BesideValidItems, Level::BesideMistypedItems, Level::InList, Level::InMissingList,
-    Level::InTaggedUnion, Level::InUnion, Level::BesideClosedBranch,
-])]
-fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, level: Level) {
-    let valid = format!(r#"{{"items": [{}"a"], "inner": "#, r#""a word", "#.repeat(50));
-    let (open, close, levels) = match level {
-        Level::Bare => (r#"{"inner": "#, "}", DEPTH),
-        Level::BesideValidItems => (&*valid, "}", DEPTH),
-        Level::BesideMistypedItems => (r#"{"items": [1, 2], "inner": "#, "}", DEPTH),
-        Level::InList => (r#"{"children": ["#, "]}", DEPTH / 2),
-        Level::InMissingList => (r#"{"children": "#, "}", DEPTH / 2),
-        Level::InUnion => (r#"{"any": "#, "}", DEPTH),
-        Level::BesideClosedBranch => (r#"{"closed": "#, "}", DEPTH),
-        Level::InTaggedUnion => (r#"{"either": "#, r#", "tag": "b"}"#, DEPTH),
+/// What else each level holds.
+#[derive(Clone, Copy, Debug, VariantArray)]
+enum Beside {
+    Nothing,
+    ValidItems,
+    MistypedItems,
+}
+
+fn nestings() -> impl Iterator<Item = (Level, Beside)> {
+    Level::VARIANTS.iter().flat_map(|&level| Beside::VARIANTS.iter().map(move |&beside| (level, beside)))
+}
+
+#[divan::bench(consts = [6, 60], max_time = 0.2, args = nestings())]
+fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, (level, beside): (Level, Beside)) {
+    let items = match beside {
+        Beside::Nothing => String::new(),
+        Beside::ValidItems => format!(r#""items": [{}"a"], "#, r#""a word", "#.repeat(50)),
+        Beside::MistypedItems => r#""items": [1, 2], "#.into(),
     };
-    coerce(bencher, &[&open.repeat(levels), r#"{"items": [1], "tag": "b"}"#, &close.repeat(levels)].concat());
+    let (open, close, levels) = match level {
+        Level::Object => (r#""inner": "#, "", DEPTH),
+        Level::List => (r#""children": ["#, "]", DEPTH / 2),
+        Level::Set => (r#""set": [{}, "#, "]", DEPTH / 2),
+        Level::MissingList => (r#""children": "#, "", DEPTH / 2),
+        Level::IndexedList => (r#""children": {"0": "#, "}", DEPTH / 2),
+        Level::KeyPath => (r#""sealed": {"a.inner": "#, "}", DEPTH / 3),
+        Level::TaggedUnion => (r#""either": "#, r#", "tag": "b""#, DEPTH),
+        Level::UnionByKeys => (r#""any": "#, "", DEPTH),
+        Level::UnionWithClosedBranch => (r#""closed": "#, "", DEPTH),
+        Level::UnionOfLikeBranches => (r#""both": "#, "", DEPTH),
+    };
+    let (open, close) = (format!("{{{items}{open}").repeat(levels), format!("{close}}}").repeat(levels));
+    coerce(bencher, &[&open, r#"{"items": [1], "tag": "b"}"#, &close].concat());
 }
 
 /// Counts the bytes of the provider's stream.

@@ -75,7 +75,7 @@ impl Schema {
     }
 
     /// The branches of `node` that `object` may be meant for: a `const` tag that fits one rules out those it fails.
-    pub(super) fn branches_for<'a>(&self, object: Value<'_>, node: &'a Node<'a>) -> Vec<&'a Branch<'a>> {
+    pub(super) fn branches_for<'n, 'a>(&self, object: Value<'_>, node: &'n Node<'a>) -> Vec<&'n Branch<'a>> {
         let mut branches: Vec<_> = node.admitting(Types::OBJECT).collect();
         for (key, value) in object.entries() {
             if branches.len() < 2 {

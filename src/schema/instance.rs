@@ -92,7 +92,7 @@ impl<'a> Node<'a, Text> for Value<'a> {
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Some(NodeIdentity::new(self.source().as_ptr().addr()))
+        Some(NodeIdentity::new(self.target().address()))
     }
 }
 
@@ -141,7 +141,7 @@ impl<'a> Array<'a, Text> for Value<'a> {
 
     fn is_unique(&self) -> bool {
         let mut seen = HashSet::new();
-        self.items().all(|item| seen.insert(item.canonical()))
+        self.items().all(|item| seen.insert(item.digest()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::coerce::{Reading, Step, Stop, coerce};
+use super::coerce::{Step, Stop, coerce};
 use super::compiled::Schema;
 use super::describe::{self, shown};
 use super::faults::{MAX_FAULTS, faults};
@@ -154,14 +154,14 @@ impl Call<'_> {
 
     /// The one reading of `text`, which fails `schema`.
     fn coerced(&self, text: &str, tree: &Tree<'_>, schema: &Schema) -> Result<Candidate, Rejected> {
-        let outcome = coerce(tree.root(), schema, self.site.tool.as_deref()).and_then(|reading| {
-            match reading.steps.iter().find(|step| !self.settings.allows(step.rule)) {
+        let outcome = coerce(tree.root(), schema, self.site.tool.as_deref()).and_then(|(mended, steps)| {
+            match steps.iter().find(|step| !self.settings.allows(step.rule)) {
                 Some(step) => Err(Stop::at(step)),
-                None => Ok(reading),
+                None => Ok((mended, steps)),
             }
         });
         match outcome {
-            Ok(Reading { text: mended, steps }) => {
+            Ok((mended, steps)) => {
                 let cause = steps.first().map(|step| faults(tree.root(), schema, &Stop::at(step)).join(" "));
                 let cause = cause.unwrap_or_default();
                 let evidence = Evidence { cause, before: text.into(), after: vec![mended.as_str().into()] };
@@ -171,7 +171,7 @@ impl Call<'_> {
                 let mut rejected = self.rejected(stop.reason, stop.at, faults(tree.root(), schema, &stop));
                 rejected.refusal.site.parameter = stop.parameter;
                 rejected.refusal.evidence.before = text.into();
-                rejected.refusal.evidence.after = stop.rivals.into_iter().map(Arc::from).collect();
+                rejected.refusal.evidence.after = stop.rivals;
                 Err(rejected)
             }
         }

@@ -14,6 +14,7 @@ mod mend;
 mod node;
 mod number;
 mod parameter;
+mod patchwork;
 mod pattern;
 mod read;
 mod rules;

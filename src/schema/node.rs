@@ -1,5 +1,7 @@
 //! What a schema says of one place in a value, through references, `allOf` and unions.
 
+use std::ptr;
+
 use super::graph::{Id, Part};
 use super::types::Types;
 use crate::json::Shape;
@@ -105,6 +107,10 @@ impl Shape for Node<'_> {
 
 /// What is left of `branches` once `part` applies too. `None` if its unions make too many.
 fn narrow<'a>(mut branches: Vec<Branch<'a>>, part: &'a Part) -> Option<Vec<Branch<'a>>> {
+    // A union that is reached twice has had its choice, and a second would square the branches.
+    if !part.unions.is_empty() && branches.iter().all(|branch| branch.parts.iter().any(|own| ptr::eq(*own, part))) {
+        return Some(branches);
+    }
     branches.retain_mut(|branch| {
         branch.parts.push(part);
         branch.types = branch.types & part.types;

@@ -6,6 +6,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Parameter<'a> {
     Root,
+    /// A name that has been written out, so that those below it need not write it again.
+    Named(&'a str),
     Declared(&'a Parameter<'a>, &'a str),
     /// A key that the schema does not name, and which is therefore the model's own word.
     Undeclared(&'a Parameter<'a>),
@@ -23,7 +25,7 @@ impl fmt::Display for Parameter<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Root => Ok(()),
-            Self::Declared(Self::Root, name) => formatter.write_str(name),
+            Self::Named(name) | Self::Declared(Self::Root, name) => formatter.write_str(name),
             Self::Declared(parent, name) => write!(formatter, "{parent}.{name}"),
             Self::Undeclared(parent) => Self::Declared(parent, "*").fmt(formatter),
             Self::Item(parent) => write!(formatter, "{parent}[]"),

@@ -44,11 +44,10 @@ pub(super) fn suspicions(arguments: Value<'_>, node: &Node<'_>) -> Vec<Step> {
 }
 
 fn keys(value: Value<'_>, node: &Node<'_>, path: &Parameter<'_>, found: &mut Vec<Step>) {
-    let is_filled = |value: &Value<'_>| value.size() > 1;
     if node.branches.is_empty() {
         return;
     }
-    for (index, item) in value.items().take(ITEMS_SEEN).enumerate().filter(|(_, item)| is_filled(item)) {
+    for (index, item) in value.items().take(ITEMS_SEEN).enumerate().filter(|(_, item)| item.is_filled()) {
         keys(item, &node.item(index), &Parameter::Item(path), found);
     }
     let spellings = LazyCell::new(|| Spellings::new(node.declared()));
@@ -61,7 +60,7 @@ fn keys(value: Value<'_>, node: &Node<'_>, path: &Parameter<'_>, found: &mut Vec
                 Some(declared) => add(MISCASED_KEY, at, &Parameter::Declared(path, declared), found),
                 None => add(FOREIGN_KEY, at, &Parameter::Undeclared(path), found),
             }
-        } else if is_filled(&value) {
+        } else if value.is_filled() {
             keys(value, &node.member(&name), &member(path, &name, node), found);
         }
     }

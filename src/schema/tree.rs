@@ -3,22 +3,26 @@
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::ops::Range;
 
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::number::{self, Decimal};
+use super::patchwork::{HOLE, Patchwork};
 use super::types::Types;
-use crate::json::{Quoted, Raw, string_end};
+use crate::json::{Raw, string_end};
 
 /// Whatever walks a tree recurses, so deeper text gets none.
 pub(super) const MAX_DEPTH: usize = 128;
 /// Up to this many tokens, a pass over an object finds a key sooner than sorting its keys would.
 const SMALL: usize = 64;
+/// Up to this many bytes, a list or an object costs less to index again than to keep.
+const SHORT: usize = 64;
 
 /// Strict JSON text, and where each of its keys and values lies.
 #[derive(Debug)]
 pub(super) struct Tree<'a> {
-    text: &'a str,
+    patchwork: Patchwork<'a>,
     tokens: Vec<Token>,
 }
 
@@ -26,7 +30,8 @@ pub(super) struct Tree<'a> {
 struct Token {
     range: Range<usize>,
     /// The tokens of this value, its own included.
-    size: usize,
+    size: u32,
+    first_byte: u8,
     notes: OnceCell<Box<Notes>>,
 }
 
@@ -36,11 +41,16 @@ struct Notes {
     /// The positions of a large object's keys among its tokens, by their text. A schema may look up thousands.
     sorted_keys: OnceCell<Box<[usize]>>,
     verdicts: RefCell<BTreeMap<usize, bool>>,
+    digest: OnceCell<u128>,
 }
 
 impl Token {
-    fn new(range: Range<usize>, size: usize) -> Self {
-        Self { range, size, notes: OnceCell::new() }
+    fn new(range: Range<usize>, first_byte: u8) -> Self {
+        Self { range, size: 1, first_byte, notes: OnceCell::new() }
+    }
+
+    fn size(&self) -> usize {
+        self.size as usize
     }
 }
 
@@ -52,51 +62,69 @@ impl<'a> Tree<'a> {
 
     /// Indexes text that has passed a strict parse. `None` if it is nested too deeply.
     pub fn index(text: &'a str) -> Option<Self> {
-        let mut tree = Self { text, tokens: Vec::with_capacity(16) };
-        tree.read(text.len() - text.trim_ascii_start().len(), 0)?;
-        Some(tree)
+        Self::of(Patchwork::plain(text))
+    }
+
+    /// Indexes a patchwork, but for its grafts. `None` if it is nested too deeply.
+    pub fn of(patchwork: Patchwork<'a>) -> Option<Self> {
+        let (bytes, mut tokens) =
+            (patchwork.text().as_bytes(), Vec::with_capacity(patchwork.text().len().div_ceil(4).min(16)));
+        read(bytes, bytes.len() - bytes.trim_ascii_start().len(), 0, &mut tokens)?;
+        Some(Self { patchwork, tokens })
     }
 
     /// Indexes exactly one string, number or literal.
     pub fn scalar(text: &'a str) -> Self {
-        Self { text, tokens: vec![Token::new(0..text.len(), 1)] }
+        Self {
+            patchwork: Patchwork::plain(text),
+            tokens: vec![Token::new(0..text.len(), text.bytes().next().unwrap_or_default())],
+        }
     }
 
     /// The whole value.
     pub fn root(&self) -> Value<'_> {
-        Value { text: self.text, tokens: &self.tokens }
+        Value { patchwork: &self.patchwork, tokens: &self.tokens }
     }
 
-    /// Adds the value that starts at `start`, and returns its end.
-    fn read(&mut self, start: usize, depth: usize) -> Option<usize> {
-        let (bytes, position) = (self.text.as_bytes(), self.tokens.len());
-        let is_gap = |byte: u8| matches!(byte, b',' | b':') || byte.is_ascii_whitespace();
-        let is_closer = |byte: u8| matches!(byte, b'}' | b']');
-        self.tokens.push(Token::new(start..start, 1));
-        let end = match *bytes.get(start)? {
-            b'"' => string_end(bytes, start + 1)?,
-            b'{' | b'[' if depth == MAX_DEPTH => return None,
-            b'{' | b'[' => {
-                let mut at = start + 1;
-                loop {
-                    match *bytes.get(at)? {
-                        byte if is_closer(byte) => break at + 1,
-                        byte if is_gap(byte) => at += 1,
-                        _ => at = self.read(at, depth + 1)?,
-                    }
-                }
-            }
-            _ => start + bytes[start..].iter().take_while(|&&byte| !is_gap(byte) && !is_closer(byte)).count(),
-        };
-        self.tokens[position] = Token::new(start..end, self.tokens.len() - position);
-        Some(end)
+    /// The memory that it takes beside its text.
+    pub fn index_bytes(&self) -> usize {
+        size_of_val(&self.tokens[..])
+    }
+
+    pub fn into_patchwork(self) -> Patchwork<'a> {
+        self.patchwork
     }
 }
 
-/// A key or a value in a [`Tree`].
+/// Adds the tokens of the value that starts at `start`, and returns its end.
+fn read(bytes: &[u8], start: usize, depth: usize, tokens: &mut Vec<Token>) -> Option<usize> {
+    let (position, first_byte) = (tokens.len(), *bytes.get(start)?);
+    let is_gap = |byte: u8| matches!(byte, b',' | b':') || byte.is_ascii_whitespace();
+    let is_closer = |byte: u8| matches!(byte, b'}' | b']');
+    tokens.push(Token::new(start..start, first_byte));
+    let end = match first_byte {
+        b'"' => string_end(bytes, start + 1)?,
+        b'{' | b'[' if depth == MAX_DEPTH => return None,
+        b'{' | b'[' => {
+            let mut at = start + 1;
+            loop {
+                match *bytes.get(at)? {
+                    byte if is_closer(byte) => break at + 1,
+                    byte if is_gap(byte) => at += 1,
+                    _ => at = read(bytes, at, depth + 1, tokens)?,
+                }
+            }
+        }
+        _ => start + bytes[start..].iter().take_while(|&&byte| !is_gap(byte) && !is_closer(byte)).count(),
+    };
+    (tokens[position].range.end, tokens[position].size) = (end, (tokens.len() - position).try_into().ok()?);
+    Some(end)
+}
+
+/// A key or a value in a [`Tree`]. A hole has its own range and source, and is its graft in all else.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value<'a> {
-    text: &'a str,
+    patchwork: &'a Patchwork<'a>,
     /// Its own token, then those of its contents.
     tokens: &'a [Token],
 }
@@ -109,17 +137,36 @@ impl<'a> Value<'a> {
 
     /// Its text as it came.
     pub fn source(self) -> &'a str {
-        &self.text[self.range()]
+        &self.patchwork.text()[self.range()]
     }
 
-    /// The keys and values in it, itself included.
-    pub fn size(self) -> usize {
-        self.tokens.len()
+    /// The text that it lies in.
+    pub fn patchwork(self) -> &'a Patchwork<'a> {
+        self.patchwork
+    }
+
+    /// The graft of a hole, or else itself.
+    pub fn target(self) -> Self {
+        if self.first_byte() == HOLE { self.patchwork.grafted_at(self.range().start).unwrap_or(self) } else { self }
+    }
+
+    pub fn is_worth_grafting(self) -> bool {
+        self.is(Types::LIST | Types::OBJECT) && self.patchwork.len_of(self.range()) > SHORT
+    }
+
+    /// A number that no other value has while its tree lives.
+    pub fn address(self) -> usize {
+        self.tokens.as_ptr().addr()
+    }
+
+    /// Whether it is a list or an object with something in it.
+    pub fn is_filled(self) -> bool {
+        self.target().tokens.len() > 1
     }
 
     /// Its one type.
     pub fn kind(self) -> Types {
-        match self.text.as_bytes()[self.tokens[0].range.start] {
+        match self.target().first_byte() {
             b'"' => Types::STRING,
             b'{' => Types::OBJECT,
             b'[' => Types::LIST,
@@ -157,80 +204,75 @@ impl<'a> Value<'a> {
 
     /// The value under `key`. Of two, the last counts, as in most parsers.
     pub fn get(self, key: &str) -> Option<Self> {
-        if self.size() <= SMALL || !self.is(Types::OBJECT) {
-            return self.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value);
+        let object = self.target();
+        if object.tokens.len() <= SMALL || !object.is(Types::OBJECT) {
+            return object.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value);
         }
         let keys = self.notes().sorted_keys.get_or_init(|| {
             let mut next = 1;
             let advance = |(_, value): (_, Self)| {
                 let position = next;
-                next += 1 + value.size();
+                next += 1 + value.tokens.len();
                 position
             };
             let mut keys: Box<[usize]> = self.entries().map(advance).collect();
-            keys.sort_by_cached_key(|&position| self.at(position).text());
+            keys.sort_by_cached_key(|&position| object.at(position).text());
             keys
         });
-        let last = *keys[..keys.partition_point(|&position| *self.at(position).text() <= *key)].last()?;
-        (self.at(last).text() == key).then(|| self.at(last + 1))
+        let last = *keys[..keys.partition_point(|&position| *object.at(position).text() <= *key)].last()?;
+        (object.at(last).text() == key).then(|| object.at(last + 1))
     }
 
     /// The answer to the numbered `question` about it, if that was remembered.
     pub fn verdict(self, question: usize) -> Option<bool> {
-        self.tokens[0].notes.get()?.verdicts.borrow().get(&question).copied()
+        self.target().tokens[0].notes.get()?.verdicts.borrow().get(&question).copied()
     }
 
     pub fn remember(self, question: usize, verdict: bool) {
         self.notes().verdicts.borrow_mut().insert(question, verdict);
     }
 
-    /// A text that two values share exactly if they are equal.
-    pub fn canonical(self) -> String {
-        let mut text = String::new();
-        self.write_canonical(&mut text);
-        text
+    /// A hash that two values share if they are equal. At 128 bits, no others do.
+    pub fn digest(self) -> u128 {
+        let hash = |kind: u8, bytes: &[u8]| xxh3_128(bytes).wrapping_add(kind.into());
+        let of_contents = || {
+            let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
+            members.sort_by_key(|[key, _]| *key);
+            let digests = members.into_iter().flatten().chain(self.items().map(Self::digest));
+            hash(self.target().first_byte(), &digests.flat_map(u128::to_le_bytes).collect::<Vec<_>>())
+        };
+        match self.kind() {
+            Types::OBJECT | Types::LIST => *self.notes().digest.get_or_init(of_contents),
+            Types::STRING => hash(b'"', self.text().as_bytes()),
+            _ => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
+                Some(number) => hash(0, number.to_string().as_bytes()),
+                None => hash(0, self.source().as_bytes()),
+            },
+        }
+    }
+
+    fn first_byte(self) -> u8 {
+        self.tokens[0].first_byte
     }
 
     fn notes(self) -> &'a Notes {
-        self.tokens[0].notes.get_or_init(Box::default)
+        self.target().tokens[0].notes.get_or_init(Box::default)
     }
 
     fn at(self, position: usize) -> Self {
-        Self { text: self.text, tokens: &self.tokens[position..position + self.tokens[position].size] }
+        Self { patchwork: self.patchwork, tokens: &self.tokens[position..position + self.tokens[position].size()] }
     }
 
     fn children(self, container: Types) -> Children<'a> {
-        Children { text: self.text, tokens: if self.is(container) { &self.tokens[1..] } else { &[] } }
-    }
-
-    fn write_canonical(self, out: &mut String) {
-        // A write to a string cannot fail.
-        let _ = match self.kind() {
-            Types::OBJECT => {
-                let mut entries: Vec<_> = self.entries().collect();
-                entries.sort_by_cached_key(|(key, _)| key.text());
-                out.push('{');
-                entries.into_iter().flat_map(<[_; 2]>::from).for_each(|value| value.write_canonical(out));
-                write!(out, "}}")
-            }
-            Types::LIST => {
-                out.push('[');
-                self.items().for_each(|item| item.write_canonical(out));
-                write!(out, "]")
-            }
-            Types::STRING => write!(out, "{}", Quoted(&self.text())),
-            _ => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
-                Some(number) => write!(out, "{number},"),
-                None => write!(out, "{},", self.source()),
-            },
-        };
+        let Self { patchwork, tokens } = self.target();
+        Children { patchwork, tokens: if self.is(container) { &tokens[1..] } else { &[] } }
     }
 }
 
 /// The values directly inside another.
 #[derive(Clone, Debug)]
 pub(super) struct Children<'a> {
-    text: &'a str,
+    patchwork: &'a Patchwork<'a>,
     tokens: &'a [Token],
 }
 
@@ -238,8 +280,8 @@ impl<'a> Iterator for Children<'a> {
     type Item = Value<'a>;
 
     fn next(&mut self) -> Option<Value<'a>> {
-        let tokens = self.tokens.split_off(..self.tokens.first()?.size)?;
-        Some(Value { text: self.text, tokens })
+        let tokens = self.tokens.split_off(..self.tokens.first()?.size())?;
+        Some(Value { patchwork: self.patchwork, tokens })
     }
 }
 

@@ -124,7 +124,6 @@ fn a_mended_call_fits_is_stable_and_keeps_its_valid_values() {
     assert!(mended > 300 && kept > 300, "{mended} calls were mended, and {kept} values kept");
 }
 
-/// Near the root each mended container is validated by itself. Further down, that is left to what holds it.
 #[test]
 fn a_value_has_the_same_reading_at_any_depth() {
     let (mut mended, mut refused) = (0, 0);

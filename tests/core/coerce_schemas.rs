@@ -5,9 +5,10 @@ use std::net::TcpListener;
 
 use corrigo::json::Shape;
 use corrigo::schema::Schema;
+use corrigo::settings::Settings;
 use serde_json::{Map, Value, json};
 
-use crate::coerce_support::{assert_mended, assert_refused, assert_sound, holding, nested};
+use crate::coerce_support::{assert_mended, assert_refused, assert_sound, holding, mend_under, nested};
 
 fn compiles(schema: &Value) -> bool {
     Schema::compile(&schema.to_string()).is_some()
@@ -181,13 +182,14 @@ fn schemas_that_double_at_each_level_of_a_value_come_to_an_end() {
     let level = |next: &Value| json!({"type": "object", "properties": {"v": next}});
     let unions = chain(50, |next| json!({"anyOf": [level(&next), level(&next)]}));
     assert_sound(&unions, &nested(51, "1"));
-    assert_refused(&unions, &nested(51, r#""x""#), "too-complex");
+    assert_refused(&unions, &nested(51, r#""x""#), "invalid-value");
+    assert_mended(&unions, &nested(51, r#""1""#), &nested(51, "1"));
     let conjunctions = chain(50, |next| json!({"allOf": [level(&next), level(&next)]}));
     assert_sound(&conjunctions, &nested(51, "1"));
     assert_mended(&conjunctions, &nested(51, r#""1""#), &nested(51, "1"));
     let sealed = chain(50, |next| json!({"anyOf": [level(&next), level(&next)], "unevaluatedProperties": false}));
     assert_sound(&sealed, &nested(51, "1"));
-    assert_refused(&sealed, &nested(51, r#""x""#), "too-complex");
+    assert_refused(&sealed, &nested(51, r#""x""#), "invalid-value");
 }
 
 #[test]
@@ -215,6 +217,41 @@ fn edits_for_one_branch_of_a_union_do_not_stand_because_another_admits_them() {
         let lax = deep([json!({"p": pair, "k": {"type": ["integer", "boolean"]}}), json!({"p": list, "k": integer})]);
         assert_mended(&lax, &nested(depth, r#"{"p": ["5"], "k": "1"}"#), &nested(depth, r#"{"p": ["5"], "k": 1}"#));
     }
+}
+
+#[test]
+fn a_deep_refusal_names_the_value_at_fault() {
+    let pair = json!({"type": "array", "items": {"type": "integer"}, "minItems": 2});
+    let schema = (0..10).fold(pair, |inner, _| holding(inner));
+    let (_, log) = mend_under(&Settings::default(), &schema, &nested(10, r#"["5"]"#));
+    assert_eq!(log.refusals[0].site.parameter, Some(["v"; 10].join(".")));
+}
+
+#[test]
+fn long_values_keep_their_bytes_through_the_rules_that_move_them() {
+    let item = json!({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]});
+    let list = json!({"type": "array", "items": item, "uniqueItems": true});
+    let schema = holding(json!({"properties": {"list": list}, "additionalProperties": false}));
+    let long = |n: &str| format!(r#"{{"kept": [ "{}" , 1e400 ],  "n": {n}}}"#, r"@\u0040".repeat(20));
+    let (broken, mended) = (long(r#""1""#), long("1"));
+    for (members, expected) in [
+        (format!(r#""list": {broken}"#), format!(r#""list": [{mended}]"#)),
+        (format!(r#""list": {{"item": {broken}}}"#), format!(r#""list": [{mended}]"#)),
+        (format!(r#""list": {{"1": {}, "0": {broken}}}"#, long("2")), format!(r#""list": [{mended},{}]"#, long("2"))),
+        (format!(r#""list[0]": {broken}, "list[1]": {}"#, long("2")), format!(r#""list": [{mended},{}]"#, long("2"))),
+    ] {
+        assert_mended(&schema, &nested(1, &format!("{{{members}}}")), &nested(1, &format!("{{{expected}}}")));
+    }
+    assert_refused(&schema, &nested(1, &format!(r#"{{"list": [{broken}, {mended}]}}"#)), "invalid-value");
+}
+
+#[test]
+fn work_beyond_a_multiple_of_the_calls_size_is_refused() {
+    let branch = |least: usize| json!({"type": "array", "items": {"type": "integer"}, "minItems": least});
+    let schema = holding(json!({"anyOf": (0..200).map(branch).collect::<Vec<_>>()}));
+    let list = |item: &str, count: usize| nested(1, &format!("[{}]", vec![item; count].join(",")));
+    assert_mended(&schema, &list(r#""1""#, 10), &list("1", 10));
+    assert_refused(&schema, &list(r#""1""#, 1000), "too-complex");
 }
 
 #[test]

@@ -3,59 +3,54 @@
 use std::ops::Range;
 
 use super::keys::{Fate, Member, plan};
-use super::{Coercer, Failing, Outcome, Place, Pool, Reading, Slot, Step, Stop, WORK_PER_LOOK};
+use super::{Coercer, Failing, Outcome, Place, Pool, Reading, Slot, Stop, WORK_PER_LOOK};
 use crate::json::quote;
-use crate::record::Rule;
+use crate::record::{Rule, Span};
 use crate::schema::node::Branch;
+use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{ABSENT, KEY_NULL, KEY_PATH};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
 use crate::schema::words::is_null_word;
 
-/// The required keys of a branch that are looked for, to tell that an object is not meant for it.
-const MOST_TELLING: usize = 8;
-
-impl Coercer<'_> {
+impl<'a> Coercer<'a> {
     /// Offers the reading of a list under each branch.
-    pub(super) fn items(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+    pub(super) fn items(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         failing.node.admitting(Types::LIST).try_for_each(|branch| pool.offer(self.items_under(branch, failing)))
     }
 
     /// Offers the reading of an object under each branch that its tags leave.
-    pub(super) fn members(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+    pub(super) fn members(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
         self.spend(node.branches.len() * value.entries().count(), value, place)?;
         let branches = self.schema.branches_for(value, node);
-        branches.iter().try_for_each(|branch| pool.offer(self.members_under(branch, &branches, failing)))
+        branches.iter().try_for_each(|branch| pool.offer(self.members_under(branch, failing)))
     }
 
-    fn items_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Outcome {
-        let is_implied = failing.node.admitting(Types::LIST).nth(1).is_none();
+    fn items_under(&self, branch: &Branch<'_>, failing: Failing<'a, '_>) -> Outcome<'a> {
         let mut rewrite = Rewrite::new(failing.value);
         for (index, item) in failing.value.items().enumerate() {
             let ids = branch.item(index);
-            let place = Place { is_implied, ..failing.place.child(Slot::Item, &ids) };
-            if !self.fits(item, &place)? {
+            let place = failing.place.child(Slot::Item, &ids);
+            if self.fits(item, &place)? {
+                rewrite.keep(item);
+            } else {
                 rewrite.replace(item.range(), self.read(item, &place))?;
             }
         }
-        self.check_container(rewrite.finish()?, failing)
+        self.check(rewrite.finish()?, failing)
     }
 
-    fn members_under(&self, branch: &Branch<'_>, union: &[&Branch<'_>], failing: Failing<'_>) -> Outcome {
+    fn members_under(&self, branch: &Branch<'a>, failing: Failing<'a, '_>) -> Outcome<'a> {
         let object = failing.value;
-        self.spend(object.entries().count() * (WORK_PER_LOOK + union.len()), object, failing.place)?;
+        self.spend(object.entries().count() * WORK_PER_LOOK, object, failing.place)?;
         let members = plan(object, branch, failing.place)?;
-        let has_its_keys = |other: &&&Branch<'_>| {
-            other.required().take(MOST_TELLING).all(|key| members.iter().any(|member| member.name == key))
-        };
-        let is_implied = union.len() == 1 || union.iter().filter(has_its_keys).nth(1).is_none();
         let mut rewrite = Rewrite::new(failing.value);
         let mut is_any_kept = false;
         for (index, member) in members.iter().enumerate() {
             let (name, ids) = (&*member.name, branch.member(&member.name));
             let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
-            let place = Place { is_implied, ..failing.place.child(slot, &ids) };
+            let place = failing.place.child(slot, &ids);
             let Some(rule) = self.member(member, !branch.requires(name), &place, &mut rewrite)? else {
                 is_any_kept = true;
                 continue;
@@ -66,26 +61,28 @@ impl Coercer<'_> {
                 (false, Some(next)) => member.key.range().start..next.key.range().start,
                 (false, None) => member.key.range().start..member.value.range().end,
             };
-            rewrite.edit(range, "", rule, &place);
+            rewrite.edit(range, String::new(), rule, &place);
         }
-        self.check_container(rewrite.finish()?, failing)
+        self.check(rewrite.finish()?, failing)
     }
 
     /// Rewrites a member that stays, or returns the rule under which it goes.
     fn member(
         &self,
-        Member { key, value, name, fate }: &Member<'_>,
+        Member { key, value, name, fate }: &Member<'a>,
         is_optional: bool,
         place: &Place<'_>,
-        rewrite: &mut Rewrite<'_>,
+        rewrite: &mut Rewrite<'a>,
     ) -> Result<Option<Rule>, Stop> {
         let fits = match fate {
             Fate::Dropped => return Ok(Some(KEY_NULL)),
             Fate::Merged => return Ok(Some(KEY_PATH)),
             Fate::Nested(text) => {
-                rewrite.edit(key.range(), &quote(name), KEY_PATH, place);
-                rewrite
-                    .replace(value.range(), self.derived(text, *value, place, |nested| self.value(nested, place)))?;
+                rewrite.edit(key.range(), quote(name), KEY_PATH, place);
+                rewrite.replace(
+                    value.range(),
+                    self.derived(text.clone(), *value, place, |nested| self.value(nested, place)),
+                )?;
                 return Ok(None);
             }
             Fate::Kept | Fate::Renamed(_) => self.fits(*value, place)?,
@@ -94,9 +91,11 @@ impl Coercer<'_> {
             return Ok(Some(ABSENT));
         }
         if let Fate::Renamed(rule) = fate {
-            rewrite.edit(key.range(), &quote(name), *rule, place);
+            rewrite.edit(key.range(), quote(name), *rule, place);
         }
-        if !fits {
+        if fits {
+            rewrite.keep(*value);
+        } else {
             rewrite.replace(value.range(), self.read(*value, place))?;
         }
         Ok(None)
@@ -111,29 +110,36 @@ impl Coercer<'_> {
 
 /// One container, written out with its changes as they come.
 struct Rewrite<'a> {
-    container: Value<'a>,
-    reading: Reading,
-    /// How much of the container's source has been dealt with.
-    done: usize,
+    source: &'a Patchwork<'a>,
+    /// The part of the source that has not been dealt with.
+    rest: Range<usize>,
+    reading: Reading<'a>,
     /// A value inside has two readings. That counts only if all the others have one.
     doubt: Option<Stop>,
 }
 
 impl<'a> Rewrite<'a> {
     fn new(container: Value<'a>) -> Self {
-        Self { container, reading: Reading { text: String::new(), steps: Vec::new() }, done: 0, doubt: None }
+        let container = container.target();
+        Self { source: container.patchwork(), rest: container.range(), reading: Reading::default(), doubt: None }
     }
 
-    fn edit(&mut self, range: Range<usize>, with: &str, rule: Rule, place: &Place<'_>) {
-        self.reading.steps.push(Step::new(rule, range.clone(), with.len(), place));
-        self.write(range, with);
+    fn edit(&mut self, range: Range<usize>, with: String, rule: Rule, place: &Place<'_>) {
+        self.reading.steps.push(rule, Span { at: range.start, removed: range.len(), inserted: with.len() }, place);
+        self.write(range, &Patchwork::plain(with));
     }
 
-    fn replace(&mut self, range: Range<usize>, outcome: Outcome) -> Result<(), Stop> {
+    fn keep(&mut self, value: Value<'a>) {
+        if value.is_worth_grafting() {
+            self.write(value.range(), &Patchwork::of(value));
+        }
+    }
+
+    fn replace(&mut self, range: Range<usize>, outcome: Outcome<'a>) -> Result<(), Stop> {
         match outcome {
             Ok(reading) => {
                 self.write(range, &reading.text);
-                self.reading.steps.extend(reading.steps);
+                self.reading.steps.append(reading.steps);
             }
             Err(stop) if stop.is_doubt() => self.doubt = self.doubt.take().or(Some(stop)),
             Err(stop) => return Err(stop),
@@ -141,14 +147,14 @@ impl<'a> Rewrite<'a> {
         Ok(())
     }
 
-    fn write(&mut self, range: Range<usize>, with: &str) {
-        let start = self.container.range().start;
-        self.reading.text.extend([&self.container.source()[self.done..range.start - start], with]);
-        self.done = range.end - start;
+    fn write(&mut self, range: Range<usize>, with: &Patchwork<'a>) {
+        self.reading.text.append_part(self.source, self.rest.start..range.start);
+        self.reading.text.append(with);
+        self.rest.start = range.end;
     }
 
-    fn finish(mut self) -> Outcome {
-        self.reading.text.push_str(&self.container.source()[self.done..]);
+    fn finish(mut self) -> Outcome<'a> {
+        self.reading.text.append_part(self.source, self.rest);
         self.doubt.map_or(Ok(self.reading), Err)
     }
 }

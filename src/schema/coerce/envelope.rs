@@ -9,8 +9,8 @@ use crate::schema::types::Types;
 
 const WRAPPERS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
 
-impl Coercer<'_> {
-    pub(super) fn envelope(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+impl<'a> Coercer<'a> {
+    pub(super) fn envelope(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
         let Some(inner) = matches!(place.slot, Slot::Root).then(|| self.wrapped(value, node)).flatten() else {
             return Ok(());
@@ -22,7 +22,7 @@ impl Coercer<'_> {
     }
 
     /// The value under the wrapper, if `object` has nothing else but perhaps the tool's own name.
-    fn wrapped<'a>(&self, object: Value<'a>, node: &Node<'_>) -> Option<Value<'a>> {
+    fn wrapped(&self, object: Value<'a>, node: &Node<'_>) -> Option<Value<'a>> {
         let is_own_name = |key: Value<'_>, value: Value<'_>| {
             key.text() == "name" && self.tool.is_some() && value.as_str().as_deref() == self.tool
         };

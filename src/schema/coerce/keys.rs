@@ -10,6 +10,7 @@ use super::key_path::{self, Segment};
 use super::{Place, Slot, Stop};
 use crate::record::Rule;
 use crate::schema::node::Branch;
+use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{KEY_ALIAS, KEY_SPELLING, MISSING_KEY, RIVAL_KEYS, UNKNOWN_KEY};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -30,16 +31,16 @@ pub(super) struct Member<'a> {
     pub value: Value<'a>,
     /// The key that it will have.
     pub name: Cow<'a, str>,
-    pub fate: Fate,
+    pub fate: Fate<'a>,
 }
 
-pub(super) enum Fate {
+pub(super) enum Fate<'a> {
     Kept,
     Renamed(Rule),
     /// It is forbidden, and null.
     Dropped,
     /// It is the first of the paths into one key, and its value gives way to this one, which they spell together.
-    Nested(String),
+    Nested(Patchwork<'a>),
     /// It is a later one of those paths.
     Merged,
 }

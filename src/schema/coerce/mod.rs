@@ -12,27 +12,32 @@ mod place;
 mod pool;
 mod shapes;
 mod split;
+mod steps;
 mod types;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+
+use foldhash::HashMap;
 
 pub(super) use keys::Spellings;
-pub(super) use outcome::{Outcome, Reading, Step, Stop};
-use place::{Place, Slot};
+pub(super) use outcome::Stop;
+use outcome::{Outcome, Reading};
+use place::{Place, Question, Slot};
 use pool::Pool;
+pub(super) use steps::Step;
+use typed_arena::Arena;
 
 use super::compiled::Schema;
 use super::node::{Branch, Node};
+use super::parameter::Parameter;
+use super::patchwork::Patchwork;
 use super::rules::{INVALID_VALUE, TOO_COMPLEX};
 use super::tree::{Tree, Value};
 use super::types::Types;
 use crate::record::Rule;
 
 const MAX_DEPTH: usize = 64;
-/// A mended list or object is validated at once down to this depth, so that a refusal can name it. A deeper one
-/// is left to the check of what holds it, if that implies its own: one at every level would be quadratic in the depth.
-const CHECKED_DEPTH: usize = 3;
-/// Work is counted in bytes looked at. Unions within unions multiply it, so a call may use this much…
+/// Work is counted in bytes looked at or kept. Unions within unions multiply it, so a call may use this much…
 const BASE_WORK: usize = 2 << 20;
 /// …and this much for each of its bytes.
 const WORK_PER_BYTE: usize = 96;
@@ -41,38 +46,66 @@ const WORK_PER_LOOK: usize = 16;
 /// What comparing a string with one member of an enum costs.
 const WORK_PER_MEMBER: usize = 4;
 
-/// The one reading of the failing `arguments` of a call to `tool`.
-pub(super) fn coerce(arguments: Value<'_>, schema: &Schema, tool: Option<&str>) -> Outcome {
-    let work = BASE_WORK.saturating_add(arguments.source().len().saturating_mul(WORK_PER_BYTE));
-    Coercer { schema, tool, work: Cell::new(work) }.read(arguments, &Place::ROOT)
+/// The one reading of the failing `arguments` of a call to `tool`, and the steps to it.
+pub(super) fn coerce(arguments: Value<'_>, schema: &Schema, tool: Option<&str>) -> Result<(String, Vec<Step>), Stop> {
+    let work = Cell::new(BASE_WORK.saturating_add(arguments.source().len().saturating_mul(WORK_PER_BYTE)));
+    let trees = &Arena::new();
+    let reading =
+        Coercer { schema, tool, work, trees, outcomes: RefCell::default() }.try_rules(arguments, &Place::ROOT)?;
+    Ok((reading.text.to_string(), reading.steps.into_vec()))
 }
 
 struct Coercer<'a> {
     schema: &'a Schema,
     tool: Option<&'a str>,
     work: Cell<usize>,
+    trees: &'a Arena<Tree<'a>>,
+    /// Each branch of a union asks about the same contents, which would multiply the work at every level.
+    outcomes: RefCell<HashMap<Question, Outcome<'a>>>,
 }
 
 /// A value that fails, where it stands, and what is wanted there.
 #[derive(Clone, Copy)]
-struct Failing<'a> {
+struct Failing<'a, 'p> {
     value: Value<'a>,
-    place: &'a Place<'a>,
-    node: &'a Node<'a>,
+    place: &'p Place<'p>,
+    node: &'p Node<'a>,
 }
 
-impl Coercer<'_> {
+impl<'a> Coercer<'a> {
     /// `value` as it is if it is valid, or else its one reading.
-    fn value(&self, value: Value<'_>, place: &Place<'_>) -> Outcome {
+    fn value(&self, value: Value<'a>, place: &Place<'_>) -> Outcome<'a> {
         if self.fits(value, place)? { Ok(Reading::unchanged(value)) } else { self.read(value, place) }
     }
 
     /// The one reading of a value that fails.
-    fn read(&self, value: Value<'_>, place: &Place<'_>) -> Outcome {
+    fn read(&self, value: Value<'a>, place: &Place<'_>) -> Outcome<'a> {
+        if !(place.is_shared && value.is_filled()) {
+            return self.try_rules(value, place);
+        }
+        let question = Question::new(value, place);
+        if let Some(outcome) = self.outcomes.borrow().get(&question) {
+            return outcome.clone();
+        }
+        self.spend(size_of::<(Question, Outcome<'_>)>(), value, place)?;
+        let outcome = self.try_rules(value, place).map(Reading::shared);
+        self.outcomes.borrow_mut().insert(question, outcome.clone());
+        outcome
+    }
+
+    fn try_rules(&self, value: Value<'a>, place: &Place<'_>) -> Outcome<'a> {
         let node = &self.schema.node(place.ids);
         self.spend(work_of(node), value, place)?;
+        let name = value.is_filled().then(|| place.parameter.name()).flatten();
+        let is_read_several_ways = node.admitting(Types::LIST | Types::OBJECT).nth(1).is_some()
+            || (value.is(Types::OBJECT) && node.wants_list());
+        let place = &Place {
+            parameter: name.as_deref().map_or(place.parameter, Parameter::Named),
+            is_shared: place.is_shared || is_read_several_ways,
+            ..*place
+        };
         let failing = Failing { value, place, node };
-        let mut pool = Pool::new(self, failing);
+        let mut pool = Pool::new(failing);
         match value.kind() {
             Types::OBJECT => {
                 self.members(failing, &mut pool)?;
@@ -86,39 +119,54 @@ impl Coercer<'_> {
     }
 
     /// Offers `text` as what `rule` makes of the value, if it is valid as it stands.
-    fn offer(&self, rule: Rule, text: String, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
-        let reading = self.check(Reading { text, steps: Vec::new() }, failing);
+    fn offer(&self, rule: Rule, text: String, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
+        let reading = self.check(Reading { text: Patchwork::plain(text), ..Reading::default() }, failing);
         pool.offer(reading.map(|reading| reading.after(rule, failing)))
     }
 
-    /// Lets `reading` stand if it is valid in the failing value's place.
-    fn check(&self, reading: Reading, Failing { value, place, .. }: Failing<'_>) -> Outcome {
-        let tree = Tree::index(&reading.text).ok_or_else(|| Stop::new(TOO_COMPLEX, value, place))?;
-        let fits = self.fits(tree.root(), place).map_err(|stop| stop.moved_to(value))?;
-        if fits { Ok(reading) } else { Err(Stop::new(INVALID_VALUE, value, place)) }
+    /// Lets a reading stand if it is valid in the failing value's place.
+    fn check(
+        &self,
+        Reading { text, steps }: Reading<'a>,
+        Failing { value, place, .. }: Failing<'a, '_>,
+    ) -> Outcome<'a> {
+        let tree = Tree::of(text).ok_or_else(|| Stop::new(TOO_COMPLEX, value, place))?;
+        if !self.fits(tree.root(), place).map_err(|stop| stop.moved_to(value))? {
+            return Err(Stop::new(INVALID_VALUE, value, place));
+        }
+        let text = if tree.root().is_worth_grafting() {
+            Patchwork::of(self.keep(tree, value, place)?)
+        } else {
+            tree.into_patchwork()
+        };
+        Ok(Reading { text, steps })
     }
 
-    /// Like [`check`](Self::check), for a list or an object whose contents have been mended.
-    fn check_container(&self, reading: Reading, failing: Failing<'_>) -> Outcome {
-        let can_wait = failing.place.depth > CHECKED_DEPTH && failing.place.is_implied;
-        if can_wait { Ok(reading) } else { self.check(reading, failing) }
-    }
-
-    /// Goes on with `next` in the strict JSON `text`, which a rule has made of `origin`. Offsets in that text would
-    /// mean nothing to a reader of the record, so whatever is found there is put down to `origin` as a whole.
+    /// Goes on with `next` in `text`, which a rule has made of `origin`. Offsets in that text would mean nothing to
+    /// a reader of the record, so whatever is found there is put down to `origin` as a whole.
     fn derived(
         &self,
-        text: &str,
+        text: Patchwork<'a>,
         origin: Value<'_>,
         place: &Place<'_>,
-        next: impl FnOnce(Value<'_>) -> Outcome,
-    ) -> Outcome {
-        let tree = Tree::index(text).ok_or_else(|| Stop::new(TOO_COMPLEX, origin, place))?;
-        next(tree.root()).map(|reading| reading.moved_to(origin)).map_err(|stop| stop.moved_to(origin))
+        next: impl FnOnce(Value<'a>) -> Outcome<'a>,
+    ) -> Outcome<'a> {
+        let tree = Tree::of(text).ok_or_else(|| Stop::new(TOO_COMPLEX, origin, place))?;
+        next(self.keep(tree, origin, place)?)
+            .map(|reading| reading.moved_to(origin))
+            .map_err(|stop| stop.moved_to(origin))
+    }
+
+    /// Keeps what has been made of `origin` to the end, so that readings may graft it.
+    fn keep(&self, tree: Tree<'a>, origin: Value<'_>, place: &Place<'_>) -> Result<Value<'a>, Stop> {
+        self.spend(tree.index_bytes(), origin, place)?;
+        Ok(self.trees.alloc(tree).root())
     }
 
     fn fits(&self, value: Value<'_>, place: &Place<'_>) -> Result<bool, Stop> {
-        self.spend(value.source().len(), value, place)?;
+        let deciding = place.ids.iter().map(|&id| value.verdict(id)).find(|verdict| *verdict != Some(true));
+        let is_remembered = deciding != Some(None);
+        self.spend(if is_remembered { 0 } else { value.target().source().len() }, value, place)?;
         Ok(self.schema.fits(value, place.ids))
     }
 

@@ -1,66 +1,66 @@
 //! What comes of reading a value.
 
-use std::ops::Range;
+use std::sync::Arc;
 
+use super::steps::{Step, Steps};
 use super::{Failing, Place};
 use crate::record::{Rule, Span};
+use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{INVALID_VALUE, RIVAL_KEYS, RIVAL_VALUES, TOO_COMPLEX};
 use crate::schema::tree::{Tree, Value};
 
-pub(in crate::schema) type Outcome = Result<Reading, Stop>;
+pub(super) type Outcome<'a> = Result<Reading<'a>, Stop>;
 
 /// A text for a value's place, and how it came from that value.
-#[derive(Debug)]
-pub(in crate::schema) struct Reading {
-    pub text: String,
-    pub steps: Vec<Step>,
+#[derive(Clone, Debug, Default)]
+pub(super) struct Reading<'a> {
+    pub text: Patchwork<'a>,
+    pub steps: Steps,
 }
 
-impl Reading {
-    pub(super) fn unchanged(value: Value<'_>) -> Self {
-        Self { text: value.source().into(), steps: Vec::new() }
+impl<'a> Reading<'a> {
+    pub fn unchanged(value: Value<'a>) -> Self {
+        Self { text: Patchwork::of(value), steps: Steps::default() }
     }
 
     /// This reading, which began with `rule` applied to the whole failing value.
-    pub(super) fn after(mut self, rule: Rule, failing: Failing<'_>) -> Self {
-        self.steps.insert(0, Step::new(rule, failing.value.range(), self.text.len(), failing.place));
-        self
+    pub fn after(self, rule: Rule, failing: Failing<'_, '_>) -> Self {
+        let mut steps = Steps::default();
+        steps.push(rule, self.replacing(failing.value), failing.place);
+        steps.append(self.steps);
+        Self { steps, ..self }
     }
 
-    pub(super) fn moved_to(mut self, origin: Value<'_>) -> Self {
-        let span = Span { at: origin.range().start, removed: origin.range().len(), inserted: self.text.len() };
-        self.steps.iter_mut().for_each(|step| step.span = span);
-        self
+    pub fn moved_to(self, origin: Value<'_>) -> Self {
+        let span = self.replacing(origin);
+        Self { steps: self.steps.grouped(Some(span)), ..self }
     }
 
-    pub(super) fn canonical(&self) -> Option<String> {
-        Tree::index(&self.text).map(|tree| tree.root().canonical())
+    /// The same reading, cheap to clone.
+    pub fn shared(self) -> Self {
+        Self { steps: self.steps.grouped(None), ..self }
     }
-}
 
-/// One use of a rule.
-#[derive(Debug)]
-pub(in crate::schema) struct Step {
-    pub rule: Rule,
-    pub span: Span,
-    pub parameter: Option<String>,
-}
+    /// Whether the two are one value, however each is written.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let digest = |reading: &Self| Tree::of(reading.text.clone()).map(|tree| tree.root().digest());
+        digest(self) == digest(other)
+    }
 
-impl Step {
-    pub(super) fn new(rule: Rule, range: Range<usize>, inserted: usize, place: &Place<'_>) -> Self {
-        Self { rule, span: Span { at: range.start, removed: range.len(), inserted }, parameter: place.parameter.name() }
+    fn replacing(&self, value: Value<'_>) -> Span {
+        Span { at: value.range().start, removed: value.range().len(), inserted: self.text.len() }
     }
 }
 
 /// Why a value has no reading that can stand.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::schema) struct Stop {
     pub reason: Rule,
     /// The offset of the value or key at fault.
     pub at: usize,
     pub parameter: Option<String>,
     /// The two readings, if there are two.
-    pub rivals: Vec<String>,
+    pub rivals: Vec<Arc<str>>,
 }
 
 impl Stop {

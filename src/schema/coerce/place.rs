@@ -12,8 +12,8 @@ pub(super) struct Place<'a> {
     /// The containers around it, and the shape rules that led to it.
     pub depth: usize,
     pub parameter: Parameter<'a>,
-    /// What holds it can be valid only if it is valid here. In a union, another branch might admit it as well.
-    pub is_implied: bool,
+    /// What holds it is read in several ways, so it may be asked about again.
+    pub is_shared: bool,
 }
 
 /// How a value is held.
@@ -30,9 +30,29 @@ pub(super) enum Slot<'a> {
     Item,
 }
 
+/// All that the reading of a value depends on.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Question {
+    value: usize,
+    ids: Vec<Id>,
+    slot: String,
+}
+
+impl Question {
+    pub fn new(value: Value<'_>, place: &Place<'_>) -> Self {
+        let slot = match place.slot {
+            Slot::Root => String::new(),
+            Slot::Property { name, .. } => [".", name].concat(),
+            Slot::MapValue => "*".into(),
+            Slot::Item => "[]".into(),
+        };
+        Self { value: value.address(), ids: place.ids.into(), slot }
+    }
+}
+
 impl Place<'_> {
     pub const ROOT: Place<'static> =
-        Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root, is_implied: false };
+        Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root, is_shared: false };
 
     pub fn child<'a>(&'a self, slot: Slot<'a>, ids: &'a [Id]) -> Place<'a> {
         let parameter = match slot {
@@ -41,7 +61,7 @@ impl Place<'_> {
             Slot::MapValue => Parameter::Undeclared(&self.parameter),
             Slot::Item => Parameter::Item(&self.parameter),
         };
-        Place { ids, slot, depth: self.depth + 1, parameter, is_implied: false }
+        Place { ids, slot, depth: self.depth + 1, parameter, is_shared: self.is_shared }
     }
 
     /// The same place, for what a shape rule has yielded.

@@ -10,6 +10,7 @@ use crate::event::Completion;
 use crate::json::{self, Quoted, Raw, Shape, array, quote};
 use crate::record::Rule;
 use crate::schema::node::Node;
+use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{DECODE, INDEXED, ITEM, JSON_TEXT, SPLIT, UNWRAP, WRAP};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -18,20 +19,21 @@ use crate::schema::words::{is_null_word, without_closing_tags};
 /// The strings that may be a whole document.
 const DOCUMENT_KEYS: [&str; 5] = ["content", "contents", "text", "body", "data"];
 
-impl Coercer<'_> {
-    pub(super) fn shapes(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+impl<'a> Coercer<'a> {
+    pub(super) fn shapes(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
         if let Some(decoded) = value.as_str().and_then(|text| decode(&text, node)) {
-            let outcome = self.derived(&decoded.text, value, place, |value| self.value(value, &place.again()));
+            let outcome =
+                self.derived(Patchwork::plain(decoded.text), value, place, |value| self.value(value, &place.again()));
             let rules = decoded.repairs.into_iter().rev().chain([DECODE]);
             pool.offer(outcome.map(|reading| rules.fold(reading, |reading, rule| reading.after(rule, failing))))?;
         }
         if node.wants(Types::STRING) && value.is(Types::LIST | Types::OBJECT) && is_json_document(value, place.slot) {
             // Strings may be the document's lines, or a list that is the document.
-            if value.size() > 1 && value.is(Types::LIST) && value.items().all(|item| item.is(Types::STRING)) {
+            if value.is_filled() && value.is(Types::LIST) && value.items().all(|item| item.is(Types::STRING)) {
                 return Ok(());
             }
-            self.offer(JSON_TEXT, quote(value.source()), failing, pool)?;
+            self.offer(JSON_TEXT, quote(&Patchwork::of(value).to_string()), failing, pool)?;
         }
         if let Some(item) = sole_item(value, node) {
             pool.offer(self.value(item, &place.again()).map(|reading| reading.after(UNWRAP, failing)))?;
@@ -43,17 +45,17 @@ impl Coercer<'_> {
     }
 
     /// The rules that make a list.
-    fn lists(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+    fn lists(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
-        let mut offer = |rule: Rule, list: &str| {
+        let mut offer = |rule: Rule, list: Patchwork<'a>| {
             let outcome = self.derived(list, value, place, |list| self.list(list, failing));
             pool.offer(outcome.map(|reading| reading.after(rule, failing)))
         };
         if let Some(list) = indexed(value).filter(|_| !node.wants_object()) {
-            offer(INDEXED, &list)?;
+            offer(INDEXED, list)?;
         }
         if let Some(list) = under_item(value) {
-            offer(ITEM, &list)?;
+            offer(ITEM, list)?;
         }
         // In a list of lists, `[1, 2]` could be one row or two.
         if matches!(place.slot, Slot::Item) {
@@ -62,21 +64,21 @@ impl Coercer<'_> {
         let text = value.text();
         self.spend(text.matches(',').count() * work_of(&node.item(0)), value, place)?;
         if let Some(pieces) = split(&text, node, place.slot) {
-            offer(SPLIT, &array(pieces.into_iter().map(Quoted)))?;
+            offer(SPLIT, Patchwork::plain(array(pieces.into_iter().map(Quoted))))?;
         }
         if is_one_item(value) {
-            offer(WRAP, &array([value.source()]))?;
+            offer(WRAP, Patchwork::list([Patchwork::of(value)]))?;
         }
         Ok(())
     }
 
     /// A list that a rule has made, with its items coerced.
-    fn list(&self, value: Value<'_>, Failing { place, node, .. }: Failing<'_>) -> Outcome {
+    fn list(&self, value: Value<'a>, Failing { place, node, .. }: Failing<'a, '_>) -> Outcome<'a> {
         if self.fits(value, place)? {
             return Ok(Reading::unchanged(value));
         }
         let failing = Failing { value, place, node };
-        let mut pool = Pool::new(self, failing);
+        let mut pool = Pool::new(failing);
         self.items(failing, &mut pool)?;
         pool.finish()
     }
@@ -163,24 +165,24 @@ fn is_one_item(value: Value<'_>) -> bool {
 }
 
 /// The values of an object whose keys are exactly `0` to n−1, as a list.
-fn indexed(object: Value<'_>) -> Option<String> {
+fn indexed(object: Value<'_>) -> Option<Patchwork<'_>> {
     let mut items = vec![None; object.entries().count()];
     for (key, value) in object.entries() {
         let key = key.text();
         let index = key.parse::<usize>().ok().filter(|index| index.to_string() == key)?;
-        *items.get_mut(index)? = Some(value.source());
+        *items.get_mut(index)? = Some(Patchwork::of(value));
     }
-    items.into_iter().collect::<Option<Vec<_>>>().filter(|items| !items.is_empty()).map(array)
+    items.into_iter().collect::<Option<Vec<_>>>().filter(|items| !items.is_empty()).map(Patchwork::list)
 }
 
 /// The list that an object with the one key `item` stands for.
-fn under_item(object: Value<'_>) -> Option<String> {
+fn under_item(object: Value<'_>) -> Option<Patchwork<'_>> {
     let mut entries = object.entries();
     let (_, value) = entries.next().filter(|(key, _)| key.text() == "item" && entries.next().is_none())?;
     match value.kind() {
-        Types::LIST => Some(value.source().into()),
+        Types::LIST => Some(Patchwork::of(value)),
         // This may be the list in a string, or one odd item.
         Types::STRING if value.text().trim_start().starts_with('[') => None,
-        _ => Some(array([value.source()])),
+        _ => Some(Patchwork::list([Patchwork::of(value)])),
     }
 }

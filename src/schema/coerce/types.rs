@@ -11,8 +11,8 @@ use crate::schema::words::{folds_like, is_null_word};
 /// In a shorter word, case tends to carry meaning: `m` and `M`.
 const MIN_FOLDED: usize = 3;
 
-impl Coercer<'_> {
-    pub(super) fn types(&self, failing: Failing<'_>, pool: &mut Pool<'_>) -> Result<(), Stop> {
+impl<'a> Coercer<'a> {
+    pub(super) fn types(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
         let text = value.as_str().unwrap_or(value.source().into());
         let text = text.trim();

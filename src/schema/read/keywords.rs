@@ -14,7 +14,7 @@ impl<'a> Reader<'a> {
     /// Adds the keyword `name` of the subschema `source` to its draft.
     pub(super) fn keyword(&mut self, name: &str, value: Value<'a>, source: Value<'a>, draft: &mut Draft) -> Option<()> {
         match name {
-            "not" if value.source() == "true" || (value.is(Types::OBJECT) && value.size() == 1) => {
+            "not" if value.source() == "true" || (value.is(Types::OBJECT) && !value.is_filled()) => {
                 draft.part.types = Types::NONE;
                 draft.set(name, true);
             }
@@ -98,7 +98,7 @@ impl<'a> Reader<'a> {
             let (id, schema) = self.inner(value)?;
             draft.part.items = Some(id);
             draft.set("items", schema);
-        } else if value.size() > 1 {
+        } else if value.is_filled() {
             let (ids, schemas) = self.children(value, Self::inner)?;
             draft.part.prefix = ids;
             draft.set("prefixItems", schemas);
