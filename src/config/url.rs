@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
@@ -28,6 +29,8 @@ pub struct BaseUrl {
     pub(super) login: Option<Secret>,
     /// The URL was that of `/chat/completions` itself.
     pub(super) names_chat: bool,
+    /// Each of [`ENDPOINTS`] under it.
+    endpoints: Arc<[Option<Uri>; ENDPOINTS.len()]>,
 }
 
 impl BaseUrl {
@@ -48,8 +51,17 @@ impl BaseUrl {
 
     /// The scheme and authority alone.
     pub fn origin(&self) -> Uri {
-        let origin = Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone());
-        origin.path_and_query("/").build().unwrap_or_default()
+        self.uri("/".into()).unwrap_or_default()
+    }
+
+    /// Its origin with `target`, a path and perhaps a query.
+    pub fn uri(&self, target: String) -> hyper::http::Result<Uri> {
+        Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone()).path_and_query(target).build()
+    }
+
+    /// The [`uri`](Self::uri) of what [`join`](Self::join) makes of `path`, if that is a usual one and so is ready.
+    pub fn endpoint(&self, path: &str) -> Option<&Uri> {
+        self.endpoints[ENDPOINTS.iter().position(|endpoint| *endpoint == path)?].as_ref()
     }
 
     /// The upstream's path and query for the client's. A path outside the API, such as `/health`, is taken to stand
@@ -76,7 +88,7 @@ impl BaseUrl {
     /// The credentials that the URL itself carries.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         let is_secret = |name: &str| ["key", "token", "secret", "sig", "auth", "code"].iter().any(|w| name.contains(w));
-        let pairs = self.query.split('&').filter_map(|pair| pair.split_once('='));
+        let pairs = self.query.split_terminator('&').filter_map(|pair| pair.split_once('='));
         let values = pairs.filter(move |(name, _)| is_secret(&name.to_ascii_lowercase())).map(|(_, value)| value);
         values.chain(self.login.as_ref().map(Secret::expose))
     }
@@ -116,15 +128,17 @@ impl FromStr for BaseUrl {
         let path =
             endpoint.and_then(|end| given.strip_suffix(end)).map_or_else(|| api_path(host, given), str::to_owned);
         let is_plain = is_private(host) && authority.port_u16() != Some(443);
-        Ok(Self {
+        let url = Self {
             scheme: scheme.unwrap_or(if is_plain { Scheme::HTTP } else { Scheme::HTTPS }),
             lacks_version: endpoint != Some("/messages") && !has_version(&path),
             path,
             query: uri.query().unwrap_or_default().to_owned(),
             login: login.filter(|login| !login.is_empty()).map(basic).transpose()?,
             names_chat: endpoint == Some("/chat/completions"),
+            endpoints: Arc::default(),
             authority,
-        })
+        };
+        Ok(Self { endpoints: Arc::new(ENDPOINTS.map(|path| url.uri(url.join(path)).ok())), ..url })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Finds where a string, a list or an object ends, without reading what is in it.
 
+const ONES: u64 = u64::MAX / 255;
+
 /// The offset after the closing quote of the string whose text starts at `start`.
 #[inline(always)]
 pub(crate) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
@@ -37,10 +39,14 @@ fn long_string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 
 /// A word whose lowest set bit lies in the first byte of `word` that is `byte`.
 #[inline]
-fn first_match(word: u64, byte: u8) -> u64 {
-    const ONES: u64 = u64::MAX / 255;
-    let difference = word ^ (ONES * u64::from(byte));
-    difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+pub(super) fn first_match(word: u64, byte: u8) -> u64 {
+    first_below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+/// The same for the first byte that is less than `byte`, which is ASCII.
+#[inline]
+pub(super) fn first_below(word: u64, byte: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(byte)) & !word & (ONES << 7)
 }
 
 /// The offset after the list or object that starts at `at`.

@@ -10,6 +10,7 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 
 use super::ends::{container_end, skip_plain, string_end};
+use super::strict::is_strict;
 use super::text::unescape;
 
 /// The source text of one JSON value.
@@ -27,7 +28,10 @@ impl<'a> Raw<'a> {
 
     /// Checks that `text` is one JSON value. Half a surrogate pair is accepted.
     pub fn parse(text: &'a str) -> Result<Self, serde_json::Error> {
-        serde_json::from_str::<IgnoredAny>(text).map(|_| Self::new(text))
+        if !is_strict(text.as_bytes()) {
+            serde_json::from_str::<IgnoredAny>(text)?;
+        }
+        Ok(Self::new(text))
     }
 
     /// `text`, if it is one JSON object.
@@ -195,7 +199,7 @@ impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Raw<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.0.key()?, self.0.value()?))
+        Some((self.0.key()?, self.0.value_inline()?))
     }
 }
 
@@ -221,7 +225,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self) -> Option<Cow<'a, str>> {
         self.peek().filter(|&first| first == b'"')?;
         let (bytes, start) = (self.text.as_bytes(), self.at + 1);
@@ -234,6 +238,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn value(&mut self) -> Option<Raw<'a>> {
+        self.value_inline()
+    }
+
+    #[inline(always)]
+    fn value_inline(&mut self) -> Option<Raw<'a>> {
         let first = self.peek()?;
         let (bytes, start) = (self.text.as_bytes(), self.at);
         self.at = match first {

@@ -7,12 +7,19 @@ use std::fmt;
 
 /// The text that the inside of a JSON string stands for. Half a surrogate pair becomes U+FFFD.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
-    if !escaped.as_bytes().contains(&b'\\') {
+    if !has_escape(escaped) {
         return Cow::Borrowed(escaped);
     }
     let mut text = String::new();
     unescape_into(escaped, &mut text);
     Cow::Owned(text)
+}
+
+/// Whether the inside of a JSON string differs from its text. A token ends before a vector search has paid for its start.
+#[inline]
+pub(crate) fn has_escape(escaped: &str) -> bool {
+    let bytes = escaped.as_bytes();
+    if bytes.len() < 16 { bytes.contains(&b'\\') } else { memchr::memchr(b'\\', bytes).is_some() }
 }
 
 /// Appends what [`unescape`] would return.

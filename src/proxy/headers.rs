@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::http::uri::Scheme;
 use hyper::{Request, Uri};
 
 use super::Exchange;
@@ -18,6 +17,7 @@ pub const X_API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 pub const API_KEY: HeaderName = HeaderName::from_static("api-key");
 const ID: HeaderName = HeaderName::from_static("x-corrigo-id");
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const AZURE: &str = "/openai/";
 
 /// One request to an upstream, on behalf of the client's.
 pub struct Hop<'a> {
@@ -78,6 +78,10 @@ impl Hop<'_> {
 
     fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
+        let is_plain = given.query().is_none() && !given.path().starts_with(AZURE);
+        if let Some(ready) = self.endpoint.filter(|_| is_plain).and_then(|path| url.endpoint(path)) {
+            return Ok(ready.clone());
+        }
         let mut target = self.target(given.path());
         if let Some(query) = given.query().filter(|_| !self.is_bridged) {
             let own = target.split_once('?').map_or(String::new(), |(_, own)| own.to_owned());
@@ -88,24 +92,18 @@ impl Hop<'_> {
                 }
             }
         }
-        let scheme = if url.is_https() { Scheme::HTTPS } else { Scheme::HTTP };
-        let origin = Uri::builder().scheme(scheme).authority(url.authority().clone());
-        let uri = match given.path_and_query().filter(|parsed| **parsed == *target) {
-            Some(parsed) => origin.path_and_query(parsed.clone()),
-            None => origin.path_and_query(target),
-        };
-        uri.build().map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
+        url.uri(target).map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
     }
 
     /// The upstream's path for the client's, and the query of its base URL.
     fn target(&self, path: &str) -> String {
         let url = &self.upstream.url;
-        if !path.starts_with("/openai/") || self.is_bridged {
+        if !path.starts_with(AZURE) || self.is_bridged {
             return url.join(self.endpoint.unwrap_or(path));
         }
         let mut target = url.join(&format!("/v1{}", below_base(path)));
         // Azure's older API names the deployment in the path. The client's stands unless the base URL names one.
-        if target.starts_with("/openai/") && !target.starts_with("/openai/deployments/") {
+        if target.starts_with(AZURE) && !target.starts_with("/openai/deployments/") {
             target.replace_range(..target.find('?').unwrap_or(target.len()), path);
         }
         target
@@ -165,7 +163,7 @@ pub fn detach(head: &mut Parts) {
 /// Gives a response its id, unless it has one.
 pub fn identify(headers: &mut HeaderMap, id: impl FnOnce() -> TurnId) {
     if !headers.contains_key(ID)
-        && let Ok(id) = HeaderValue::from_maybe_shared(Bytes::copy_from_slice(&id().to_ascii()))
+        && let Ok(id) = HeaderValue::from_maybe_shared(Bytes::from_owner(id().to_ascii()))
     {
         headers.entry(REQUEST_ID).or_insert_with(|| id.clone());
         headers.insert(ID, id);

@@ -1,5 +1,6 @@
 //! The tools that a request declares. An agent sends the same ones on every turn, so they are read once.
 
+use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
@@ -12,6 +13,16 @@ use crate::record::Site;
 use crate::schema::Schema;
 
 const CACHE_BYTES: u64 = 16 << 20;
+const MOST_REMEMBERED: usize = 1 << 20;
+
+thread_local!(static LAST: RefCell<Option<Last>> = const { RefCell::new(None) });
+
+/// The tools of a thread's last request. Comparing a source with theirs is cheaper than hashing it.
+struct Last {
+    source: String,
+    reader: u64,
+    tools: Arc<Tools>,
+}
 
 /// The declared tools.
 #[derive(Debug, Default)]
@@ -38,12 +49,25 @@ impl Tools {
     pub fn cached(source: Raw<'_>, reader: u64, read: impl FnOnce(Raw<'_>) -> Vec<Tool>) -> Arc<Self> {
         static CACHE: LazyLock<Cache<u128, Arc<Tools>, Weight>> =
             LazyLock::new(|| Cache::with_weighter(256, CACHE_BYTES, Weight));
+        let is_same = |last: &&Last| last.reader == reader && last.source == source.source();
+        if let Some(tools) = LAST.with_borrow(|last| Some(Arc::clone(&last.as_ref().filter(is_same)?.tools))) {
+            return tools;
+        }
         let key = xxh3_128_with_seed(source.source().as_bytes(), reader);
-        CACHE.get(&key).unwrap_or_else(|| {
+        let tools = CACHE.get(&key).unwrap_or_else(|| {
             let tools = Arc::new(Self::new(read(source)));
             CACHE.insert(key, Arc::clone(&tools));
             tools
-        })
+        });
+        if source.is_array() && source.source().len() <= MOST_REMEMBERED {
+            LAST.set(Some(Last { source: source.source().into(), reader, tools: Arc::clone(&tools) }));
+        }
+        tools
+    }
+
+    /// Gives `read` the array that this thread last took tools from, or nothing.
+    pub(super) fn with_last_source<T>(read: impl FnOnce(&str) -> T) -> T {
+        LAST.with_borrow(|last| read(last.as_ref().map_or("", |last| &last.source)))
     }
 
     /// The tool with exactly this name.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use hyper::Uri;
+use hyper::http::uri::Authority;
 
 use super::link::{Http1, Http2, Link};
 
@@ -95,5 +96,5 @@ async fn sweep(pool: Weak<Pool>) {
 }
 
 fn same_origin(a: &Uri, b: &Uri) -> bool {
-    a.authority() == b.authority() && a.scheme() == b.scheme()
+    a.authority().map(Authority::as_str) == b.authority().map(Authority::as_str) && a.scheme() == b.scheme()
 }

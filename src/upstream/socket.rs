@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
+use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::chunks::Joiner;
@@ -81,11 +82,11 @@ pub fn write_gathered(
     pieces: &[IoSlice<'_>],
 ) -> Poll<io::Result<usize>> {
     const FEW_BYTES: usize = 4 << 10;
-    let length = pieces.iter().map(|piece| piece.len()).sum();
+    let length: usize = pieces.iter().map(|piece| piece.len()).sum();
     if length > FEW_BYTES {
         return socket.poll_write_vectored(cx, pieces);
     }
-    let mut gathered = Vec::with_capacity(length);
+    let mut gathered = SmallVec::<[u8; FEW_BYTES]>::new();
     pieces.iter().for_each(|piece| gathered.extend_from_slice(piece));
     socket.poll_write(cx, &gathered)
 }

@@ -1,7 +1,7 @@
 //! The text of a stream's JSON strings, one piece after another.
 
 use super::SPLIT_SURROGATE;
-use crate::json::{split_high_surrogate, unescape_into};
+use crate::json::{has_escape, split_high_surrogate, unescape_into};
 use crate::record::Log;
 
 /// Unescapes pieces without allocating, and joins a surrogate pair that lies in two of them.
@@ -15,7 +15,7 @@ impl Pieces {
     /// The text of the piece whose JSON string holds `escaped`.
     #[inline]
     pub fn text<'a>(&'a mut self, escaped: &'a str, log: &mut Log) -> &'a str {
-        if self.high_half.is_empty() && !escaped.as_bytes().contains(&b'\\') {
+        if self.high_half.is_empty() && !has_escape(escaped) {
             return escaped;
         }
         self.unescape(escaped, log)

@@ -56,7 +56,10 @@ pub struct Attempt<'a, 'turn> {
 
 impl<'a, 'turn> Attempt<'a, 'turn> {
     pub fn new(turn: &'a mut Turn<'turn>, books: &'a mut Books, hop: &'a Hop<'a>) -> Self {
-        turn.watch.read_clock();
+        // The first attempt of a small request starts as the turn does.
+        if turn.has_large_request || !books.timings.is_empty() {
+            turn.watch.read_clock();
+        }
         turn.watch.allow(hop.upstream.timeouts.first_byte);
         let start_ms = books.account.millis_at(turn.watch.now.into_std());
         books.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
@@ -68,9 +71,11 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         // Boxed, so that a stream does not carry the state of its request while it flows.
         let ending = match Box::pin(self.ask(body)).await {
             Ok(mut answer) => poll_fn(|cx| self.poll_answer(cx, &mut answer)).await,
-            Err(ending) => ending,
+            Err(ending) => {
+                self.turn.watch.read_clock();
+                ending
+            }
         };
-        self.turn.watch.read_clock();
         self.time_hold(false);
         let end_ms = self.books.account.millis_at(self.turn.watch.now.into_std());
         if let Some(timing) = self.books.timings.last_mut() {
@@ -157,7 +162,11 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if received > 0 {
             self.note(received, has_written, was_complete);
         }
-        if ending.is_ready() { ending } else { self.poll_interruption(cx) }
+        let ending = if ending.is_ready() { ending } else { self.poll_interruption(cx) };
+        if ending.is_ready() && received == 0 {
+            self.turn.watch.read_clock();
+        }
+        ending
     }
 
     #[inline]

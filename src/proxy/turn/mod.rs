@@ -172,7 +172,8 @@ impl Turn<'_> {
         if response.body().trim_ascii_start().starts_with(b"{") {
             declare(response.headers_mut(), "application/json");
         }
-        response.headers_mut().insert(REPAIRS, HeaderValue::from(repairs));
+        let repairs = if repairs == 0 { HeaderValue::from_static("0") } else { repairs.into() };
+        response.headers_mut().insert(REPAIRS, repairs);
         headers::identify(response.headers_mut(), || self.id);
         self.exchange.outbox.whole(response);
     }

@@ -47,6 +47,9 @@ impl Details {
         let whole = |Detail { head, key, text }: &Detail| {
             key.iter().fold(Object::from_members(Raw::new(head), &[]), |detail, key| detail.with_text(key, text))
         };
-        Some(array(self.0.iter().map(whole))).filter(|all| are_signed(Raw::new(all))).unwrap_or_default()
+        (!self.0.is_empty())
+            .then(|| array(self.0.iter().map(whole)))
+            .filter(|all| are_signed(Raw::new(all)))
+            .unwrap_or_default()
     }
 }
