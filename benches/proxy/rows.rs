@@ -132,7 +132,8 @@ fn large() -> Vec<Row> {
             ("history", "agent", Workload { history: tenths * 200_000, ..base }, 1_500),
             ("tools", "agent", Workload { tools: tenths * 20, ..base }, 3_000),
             ("fresh-schemas", "agent", Workload { tools: tenths * 20, fresh_schemas: true, ..base }, 3_000),
-            ("image", "agent", Workload { image: tenths * 2_000_000, ..base }, 200),
+            // As many at both sizes, since the first few of a run pay for fresh memory.
+            ("image", "agent", Workload { image: tenths * 2_000_000, ..base }, 60 * tenths),
             ("argument", "burst", argument, 80),
             ("broken-argument", "burst", Workload { defect: Some(Defect::Json), ..argument }, 80),
         ] {

@@ -91,7 +91,8 @@ fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
 /// Steps to a quote, a backslash or a control character: by words, and by whole blocks once a string has proved long.
 #[inline(always)]
 fn after_plain(mut rest: &[u8]) -> &[u8] {
-    let is_plain = |byte: u8| (byte != b'"') & (byte != b'\\') & (byte >= b' ');
+    // The flipped bit makes a space of a quote, and keeps control characters below it.
+    let is_stop = |byte: u8| (byte == b'\\') | (byte ^ 2 <= b' ');
     while let Some((block, next)) = rest.split_first_chunk::<BLOCK>() {
         for (number, word) in block.as_chunks().0.iter().enumerate() {
             let word = u64::from_le_bytes(*word);
@@ -100,10 +101,10 @@ fn after_plain(mut rest: &[u8]) -> &[u8] {
                 return &rest[8 * number + marks.trailing_zeros() as usize / 8..];
             }
         }
-        let is_skipped = |block: &&[u8; BLOCK]| block.iter().fold(true, |all, &byte| all & is_plain(byte));
+        let is_skipped = |block: &&[u8; BLOCK]| block.iter().fold(0, |any, &byte| any | u8::from(is_stop(byte))) == 0;
         rest = &next[BLOCK * next.as_chunks().0.iter().take_while(is_skipped).count()..];
     }
-    &rest[rest.iter().take_while(|&&byte| is_plain(byte)).count()..]
+    &rest[rest.iter().take_while(|&&byte| !is_stop(byte)).count()..]
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ pub async fn pass(exchange: &Exchange, body: Incoming) -> Result<(), Fault> {
 
 /// Has the model's upstream count, or estimates if that has no Messages API.
 pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
-    let mut body = intake::text(exchange, body).await?;
+    let mut body = intake::text(intake::decoded(exchange, body).await?)?;
     let route = exchange.route(&Raw::new(&body).get("model").text())?;
     let Some(upstream) = route.upstreams.first().filter(|first| first.api.is_none_or(|api| api == Api::Messages))
     else {

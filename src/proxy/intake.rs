@@ -18,14 +18,18 @@ use crate::wire::Fault;
 const MOST_RESERVED: usize = 512 << 10;
 const DISCARD_FOR: Duration = Duration::from_secs(30);
 
-/// The body as text. A compressed one is decoded, and the exchange's headers then say so.
-pub async fn text(exchange: &mut Exchange, body: Incoming) -> Result<ByteString, Fault> {
+/// The body. A compressed one is decoded, and the exchange's headers then say so.
+pub async fn decoded(exchange: &mut Exchange, body: Incoming) -> Result<Vec<u8>, Fault> {
     let mut bytes = bytes(exchange, body).await?;
     if let Some(coding) = exchange.head.headers.remove(CONTENT_ENCODING) {
         let limit = exchange.proxy.config.max_request;
         bytes = aside(true, move || decode(&coding.as_bytes().to_ascii_lowercase(), bytes, limit)).await?;
     }
-    ByteString::try_from(bytes).map_err(|error| invalid(format_args!("is not UTF-8: {error}")))
+    Ok(bytes)
+}
+
+pub fn text(body: Vec<u8>) -> Result<ByteString, Fault> {
+    ByteString::try_from(body).map_err(|error| invalid(format_args!("is not UTF-8: {error}")))
 }
 
 /// The body as it came.

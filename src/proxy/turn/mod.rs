@@ -49,10 +49,10 @@ struct Turn<'a> {
 }
 
 pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(), Fault> {
-    let body = intake::text(exchange, body).await?;
+    let body = intake::decoded(exchange, body).await?;
     let has_large_request = body.len() > HEAVY_REQUEST;
     let (books, route) = {
-        let request = aside(has_large_request, move || protocol(api).read(body)).await;
+        let request = aside(has_large_request, move || intake::text(body).map(|text| protocol(api).read(text))).await?;
         let route = exchange.route(&request.model)?;
         if request.stream {
             headers::detach(&mut exchange.head);

@@ -43,7 +43,8 @@ impl Stops {
         let stop_in = |bytes: &[u8]| bytes.iter().position(|&byte| table[usize::from(byte)]);
         let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
         let is_skipped = |block: &[u8; BLOCK]| {
-            matches!(self, Self::Shared(_)) && block.iter().fold(true, |all, &byte| all & is_wordlike(byte))
+            matches!(self, Self::Shared(_))
+                && block.iter().fold(0, |any, &byte| any | u8::from(!is_wordlike(byte))) == 0
         };
         let mut searched = blocks.iter().enumerate().filter(|(_, block)| !is_skipped(block));
         let found = searched.find_map(|(number, block)| Some(number * BLOCK + stop_in(block)?));
