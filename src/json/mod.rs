@@ -1,5 +1,6 @@
 //! JSON as text: reading it without rebuilding it, and repairing it where it does not parse.
 
+mod cursor;
 mod ends;
 mod raw;
 mod repair;

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use super::ends::{container_end, skip_plain, string_end};
+use super::cursor::Cursor;
 use super::strict::is_strict;
 use super::text::unescape;
 
@@ -24,6 +24,11 @@ impl<'a> Raw<'a> {
     /// Takes `text` for JSON without checking it.
     pub fn new(text: &'a str) -> Self {
         Self(text.trim_ascii())
+    }
+
+    /// Takes `text` as it is, for it has no white space around it.
+    pub(super) fn exactly(text: &'a str) -> Self {
+        Self(text)
     }
 
     /// Checks that `text` is one JSON value. Half a surrogate pair is accepted.
@@ -120,41 +125,52 @@ impl<'a> Raw<'a> {
     /// Like [`fields`](Self::fields), and whether any other member is more than [blank](Self::is_blank).
     #[inline]
     pub fn fields_and_more<const N: usize>(self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
-        if self.is_object() { self.members().fields_and_more(keys) } else { ([Raw::NULL; N], false) }
+        if self.is_object() { self.members().0.fields_and_more(keys) } else { ([Raw::NULL; N], false) }
     }
 
     /// Each item of an array with its [`fields`](Self::fields), in one pass.
     pub fn items_with_fields<const N: usize>(self, keys: [&str; N]) -> impl Iterator<Item = (Raw<'a>, [Raw<'a>; N])> {
-        let mut within = Members(Cursor::inside(self, self.is_array()));
-        std::iter::from_fn(move || {
-            if within.0.peek()? != b'{' {
-                return within.0.value().map(|item| (item, [Raw::NULL; N]));
-            }
-            let start = within.0.at;
-            within.0.at += 1;
-            let (fields, _) = within.fields_and_more(keys);
-            within.0.at += 1;
-            Some((Raw(self.0.get(start..within.0.at)?), fields))
-        })
+        let mut cursor = Cursor::inside(self, self.is_array());
+        std::iter::from_fn(move || cursor.value_with_fields(keys))
     }
 
     /// The members of an object, and in the same pass the items of the array under `list`.
     pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
-        let (mut members, mut items) = (Vec::new(), Vec::new());
-        self.visit(list, &mut items, "", |name, value| members.push((name, value)));
+        let mut members = Vec::new();
+        let items = self.visit(list, Cursor::value, "", |name, value| members.push((name, value)));
         (members, items)
     }
 
     /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`. `known` is nothing, or
-    /// an array that this reader has yielded before: a member that repeats it is not searched for its end.
+    /// a whole array: a member that repeats it is not searched for its end.
     pub fn fields_and_items<const N: usize>(
         self,
         keys: [&str; N],
         list: &str,
         known: &str,
     ) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
-        let (mut fields, mut items) = ([Raw::NULL; N], Vec::new());
-        self.visit(list, &mut items, known, |name, value| {
+        self.fields_and(keys, list, Cursor::value, known)
+    }
+
+    /// Like [`fields`](Self::fields), and in the same pass each item under `list` with its fields `part_keys`.
+    pub fn fields_and_parts<const N: usize, const M: usize>(
+        self,
+        keys: [&str; N],
+        list: &str,
+        part_keys: [&str; M],
+    ) -> ([Raw<'a>; N], Vec<(Raw<'a>, [Raw<'a>; M])>) {
+        self.fields_and(keys, list, |cursor| cursor.value_with_fields(part_keys), "")
+    }
+
+    fn fields_and<const N: usize, T>(
+        self,
+        keys: [&str; N],
+        list: &str,
+        item: impl Fn(&mut Cursor<'a>) -> Option<T>,
+        known: &str,
+    ) -> ([Raw<'a>; N], Vec<T>) {
+        let mut fields = [Raw::NULL; N];
+        let items = self.visit(list, item, known, |name, value| {
             if let Some(position) = keys.iter().position(|key| *key == name) {
                 fields[position] = value;
             }
@@ -162,13 +178,26 @@ impl<'a> Raw<'a> {
         (fields, items)
     }
 
-    fn visit(self, list: &str, items: &mut Vec<Self>, known: &str, mut member: impl FnMut(Cow<'a, str>, Self)) {
-        let mut cursor = self.members().0;
+    fn visit<T>(
+        self,
+        list: &str,
+        item: impl Fn(&mut Cursor<'a>) -> Option<T>,
+        known: &str,
+        mut member: impl FnMut(Cow<'a, str>, Self),
+    ) -> Vec<T> {
+        let (mut cursor, mut items) = (self.members().0, Vec::new());
         while let Some(name) = cursor.key() {
-            if let Some(value) = if name == list { cursor.value_and_items(items) } else { cursor.value_like(known) } {
+            let value = if name == list {
+                items.clear();
+                cursor.value_through(b'[', |inside| items.extend(std::iter::from_fn(|| item(inside))))
+            } else {
+                cursor.value_like(known)
+            };
+            if let Some(value) = value {
                 member(name, value);
             }
         }
+        items
     }
 }
 
@@ -182,101 +211,10 @@ impl fmt::Display for Raw<'_> {
 #[derive(Debug)]
 pub struct Members<'a>(Cursor<'a>);
 
-impl<'a> Members<'a> {
-    fn fields_and_more<const N: usize>(&mut self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
-        let (mut fields, mut has_more) = ([Raw::NULL; N], false);
-        for (name, value) in self {
-            match keys.iter().position(|key| *key == name) {
-                Some(position) => fields[position] = value,
-                None => has_more |= !value.is_blank(),
-            }
-        }
-        (fields, has_more)
-    }
-}
-
 impl<'a> Iterator for Members<'a> {
     type Item = (Cow<'a, str>, Raw<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.0.key()?, self.0.value_inline()?))
-    }
-}
-
-#[derive(Debug)]
-struct Cursor<'a> {
-    text: &'a str,
-    at: usize,
-}
-
-impl<'a> Cursor<'a> {
-    fn inside(container: Raw<'a>, is_container: bool) -> Self {
-        Self { text: if is_container { container.0 } else { "" }, at: 1 }
-    }
-
-    /// Steps over separators to the next value or closer.
-    #[inline]
-    fn peek(&mut self) -> Option<u8> {
-        loop {
-            match *self.text.as_bytes().get(self.at)? {
-                b' ' | b'\t' | b'\r' | b'\n' | b',' | b':' => self.at += 1,
-                byte => return Some(byte),
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn key(&mut self) -> Option<Cow<'a, str>> {
-        self.peek().filter(|&first| first == b'"')?;
-        let (bytes, start) = (self.text.as_bytes(), self.at + 1);
-        let end = skip_plain(bytes, start);
-        if bytes.get(end) != Some(&b'"') {
-            return self.value()?.as_str();
-        }
-        self.at = end + 1;
-        self.text.get(start..end).map(Cow::Borrowed)
-    }
-
-    fn value(&mut self) -> Option<Raw<'a>> {
-        self.value_inline()
-    }
-
-    #[inline(always)]
-    fn value_inline(&mut self) -> Option<Raw<'a>> {
-        let first = self.peek()?;
-        let (bytes, start) = (self.text.as_bytes(), self.at);
-        self.at = match first {
-            b'}' | b']' => return None,
-            b'"' => string_end(bytes, start + 1)?,
-            b'{' | b'[' => container_end(bytes, start)?,
-            _ => {
-                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']') || byte.is_ascii_whitespace();
-                start + 1 + bytes[start + 1..].iter().take_while(|byte| !is_end(byte)).count()
-            }
-        };
-        self.text.get(start..self.at).map(Raw)
-    }
-
-    fn value_like(&mut self, known: &str) -> Option<Raw<'a>> {
-        self.peek()?;
-        match self.text.get(self.at..self.at + known.len()) {
-            Some(same) if same == known && !known.is_empty() => {
-                self.at += same.len();
-                Some(Raw(same))
-            }
-            _ => self.value(),
-        }
-    }
-
-    fn value_and_items(&mut self, items: &mut Vec<Raw<'a>>) -> Option<Raw<'a>> {
-        items.clear();
-        if self.peek()? != b'[' {
-            return self.value();
-        }
-        let start = self.at;
-        self.at += 1;
-        items.extend(std::iter::from_fn(|| self.value()));
-        self.at += 1;
-        self.text.get(start..self.at).map(Raw)
+        self.0.member()
     }
 }

@@ -76,11 +76,20 @@ pub fn read_format(format: Raw<'_>) -> Option<Format> {
 
 /// The strings of a `content` that is a string, or a list of parts of which some have a `text`.
 pub fn text_parts(content: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
-    std::iter::once(content).chain(content.items().map(|part| part.get("text"))).filter(|text| text.escaped().is_some())
+    texts_among(content, content.items_with_fields(["text"]))
+}
+
+/// The same, where the `parts` have been read with their message. An image among them is then passed over only once.
+pub fn texts_among<'a>(
+    content: Raw<'a>,
+    parts: impl IntoIterator<Item = (Raw<'a>, [Raw<'a>; 1])>,
+) -> impl Iterator<Item = Raw<'a>> {
+    std::iter::once(content).chain(parts.into_iter().map(|(_, [text])| text)).filter(|text| text.escaped().is_some())
 }
 
 fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
-    let [role, content, calls, details] = message.fields(["role", "content", "tool_calls", "reasoning_details"]);
+    let ([role, content, calls, details], parts) =
+        message.fields_and_parts(["role", "content", "tool_calls", "reasoning_details"], "content", ["text"]);
     let entry = match &*role.text() {
         "system" | "developer" => Entry::System,
         "assistant" => Entry::Assistant,
@@ -90,7 +99,7 @@ fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
     if super::details::are_signed(details) {
         entries.push(Entry::Signed);
     }
-    entries.extend(text_parts(content).map(entry));
+    entries.extend(texts_among(content, parts).map(entry));
     for call in calls.items() {
         let [function, extra] = call.fields(["function", "extra_content"]);
         let [name, arguments] = function.fields(["name", "arguments"]);

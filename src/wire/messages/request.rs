@@ -50,16 +50,19 @@ pub fn read_tool_choice(choice: Raw<'_>) -> ToolChoice {
 
 /// Reads a message, or the value of `system`.
 fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
-    let [role, content] = if message.is_object() { message.fields(["role", "content"]) } else { [Raw::NULL, message] };
+    let keys = ["type", "text", "name", "input", "content", "signature"];
+    let ([role, content], blocks) = if message.is_object() {
+        message.fields_and_parts(["role", "content"], "content", keys)
+    } else {
+        ([Raw::NULL, message], message.items_with_fields(keys).collect())
+    };
     let entry = match &*role.text() {
         "user" => Entry::User,
         "assistant" => Entry::Assistant,
         _ => Entry::System,
     };
     entries.extend(content.escaped().map(|_| entry(content)));
-    for block in content.items() {
-        let [kind, text, name, input, content, signature] =
-            block.fields(["type", "text", "name", "input", "content", "signature"]);
+    for (block, [kind, text, name, input, content, signature]) in blocks {
         match &*kind.text() {
             "text" => entries.push(entry(text)),
             "tool_use" => entries.push(Entry::Call { name, arguments: input }),

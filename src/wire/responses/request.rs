@@ -7,7 +7,7 @@ use crate::event::{Api, Transcript};
 use crate::json::{Object, Raw, array, list, splice};
 use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools, read_members};
 use crate::wire::blocks::{MARK, add_result, is_mark, may_have_mark, typed};
-use crate::wire::chat::{read_format, text_parts};
+use crate::wire::chat::{read_format, text_parts, texts_among};
 
 pub fn read(body: ByteString) -> Request {
     let keys = [
@@ -89,13 +89,15 @@ fn read_bare_prompt<'a>(body: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
 
 /// Reads an item of `input`, or the value of `instructions`.
 fn read_item<'a>(item: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
-    let [kind, role, content, name, arguments, input, output, encrypted] =
-        item.fields(["type", "role", "content", "name", "arguments", "input", "output", "encrypted_content"]);
+    let keys = ["type", "role", "content", "name", "arguments", "input", "output", "encrypted_content"];
+    let ([kind, role, content, name, arguments, input, output, encrypted], parts) =
+        item.fields_and_parts(keys, "content", ["text"]);
+    let texts = texts_among(content, parts);
     match (&*kind.text(), &*role.text()) {
         _ if !item.is_object() => entries.extend(item.escaped().map(|_| Entry::System(item))),
-        ("" | "message", "user") => entries.extend(text_parts(content).map(Entry::User)),
-        ("" | "message", "assistant") => entries.extend(text_parts(content).map(Entry::Assistant)),
-        ("" | "message", _) => entries.extend(text_parts(content).map(Entry::System)),
+        ("" | "message", "user") => entries.extend(texts.map(Entry::User)),
+        ("" | "message", "assistant") => entries.extend(texts.map(Entry::Assistant)),
+        ("" | "message", _) => entries.extend(texts.map(Entry::System)),
         ("function_call", _) => entries.push(Entry::Call { name, arguments }),
         ("custom_tool_call", _) => entries.push(Entry::Call { name, arguments: input }),
         (kind, _) if kind.ends_with("_output") => add_result(output, entries),

@@ -1,0 +1,105 @@
+//! Steps through what is in a list or an object, for [`Raw`].
+
+use std::borrow::Cow;
+
+use super::Raw;
+use super::ends::{container_end, skip_plain, string_end};
+
+#[derive(Debug)]
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn inside(container: Raw<'a>, is_container: bool) -> Self {
+        Self { text: if is_container { container.source() } else { "" }, at: 1 }
+    }
+
+    /// Steps over separators to the next value or closer.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\t' | b'\r' | b'\n' | b',' | b':' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn key(&mut self) -> Option<Cow<'a, str>> {
+        self.peek().filter(|&first| first == b'"')?;
+        let (bytes, start) = (self.text.as_bytes(), self.at + 1);
+        let end = skip_plain(bytes, start);
+        if bytes.get(end) != Some(&b'"') {
+            return self.value()?.as_str();
+        }
+        self.at = end + 1;
+        self.text.get(start..end).map(Cow::Borrowed)
+    }
+
+    pub fn value(&mut self) -> Option<Raw<'a>> {
+        self.value_inline()
+    }
+
+    #[inline(always)]
+    fn value_inline(&mut self) -> Option<Raw<'a>> {
+        let first = self.peek()?;
+        let (bytes, start) = (self.text.as_bytes(), self.at);
+        self.at = match first {
+            b'}' | b']' => return None,
+            b'"' => string_end(bytes, start + 1)?,
+            b'{' | b'[' => container_end(bytes, start)?,
+            _ => {
+                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']') || byte.is_ascii_whitespace();
+                start + 1 + bytes[start + 1..].iter().take_while(|byte| !is_end(byte)).count()
+            }
+        };
+        self.text.get(start..self.at).map(Raw::exactly)
+    }
+
+    pub fn value_like(&mut self, known: &str) -> Option<Raw<'a>> {
+        self.peek()?;
+        match self.text.get(self.at..self.at + known.len()) {
+            Some(same) if same == known && !known.is_empty() => {
+                self.at += same.len();
+                Some(Raw::exactly(same))
+            }
+            _ => self.value(),
+        }
+    }
+
+    pub fn member(&mut self) -> Option<(Cow<'a, str>, Raw<'a>)> {
+        Some((self.key()?, self.value_inline()?))
+    }
+
+    pub fn fields_and_more<const N: usize>(&mut self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
+        let (mut fields, mut has_more) = ([Raw::NULL; N], false);
+        while let Some((name, value)) = self.member() {
+            match keys.iter().position(|key| *key == name) {
+                Some(position) => fields[position] = value,
+                None => has_more |= !value.is_blank(),
+            }
+        }
+        (fields, has_more)
+    }
+
+    pub fn value_with_fields<const N: usize>(&mut self, keys: [&str; N]) -> Option<(Raw<'a>, [Raw<'a>; N])> {
+        let mut fields = [Raw::NULL; N];
+        let value = self.value_through(b'{', |inside| fields = inside.fields_and_more(keys).0)?;
+        Some((value, fields))
+    }
+
+    /// The next value. If it starts with `opener`, `read` steps through all that is in it.
+    pub fn value_through(&mut self, opener: u8, read: impl FnOnce(&mut Self)) -> Option<Raw<'a>> {
+        if self.peek()? != opener {
+            return self.value();
+        }
+        let start = self.at;
+        self.at += 1;
+        read(self);
+        self.at += 1;
+        self.text.get(start..self.at).map(Raw::exactly)
+    }
+}
