@@ -34,11 +34,6 @@ pub struct BaseUrl {
 }
 
 impl BaseUrl {
-    /// Whether the scheme is `https`.
-    pub fn is_https(&self) -> bool {
-        self.scheme == Scheme::HTTPS
-    }
-
     /// The name or address to connect to, with no brackets around an IPv6 address.
     pub fn host(&self) -> &str {
         self.authority.host().trim_matches(['[', ']'])
@@ -88,7 +83,7 @@ impl BaseUrl {
     /// The credentials that the URL itself carries.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         let is_secret = |name: &str| ["key", "token", "secret", "sig", "auth", "code"].iter().any(|w| name.contains(w));
-        let pairs = self.query.split_terminator('&').filter_map(|pair| pair.split_once('='));
+        let pairs = self.query.split('&').filter_map(|pair| pair.split_once('='));
         let values = pairs.filter(move |(name, _)| is_secret(&name.to_ascii_lowercase())).map(|(_, value)| value);
         values.chain(self.login.as_ref().map(Secret::expose))
     }

@@ -43,6 +43,7 @@ impl<'a> Cursor<'a> {
         self.value_inline()
     }
 
+    /// For the loop over members, where a call for each would cost as much as the value.
     #[inline(always)]
     fn value_inline(&mut self) -> Option<Raw<'a>> {
         let first = self.peek()?;
@@ -85,21 +86,25 @@ impl<'a> Cursor<'a> {
         (fields, has_more)
     }
 
-    pub fn value_with_fields<const N: usize>(&mut self, keys: [&str; N]) -> Option<(Raw<'a>, [Raw<'a>; N])> {
-        let mut fields = [Raw::NULL; N];
-        let value = self.value_through(b'{', |inside| fields = inside.fields_and_more(keys).0)?;
-        Some((value, fields))
+    pub fn values(&mut self) -> Vec<Raw<'a>> {
+        std::iter::from_fn(|| self.value()).collect()
     }
 
-    /// The next value. If it starts with `opener`, `read` steps through all that is in it.
-    pub fn value_through(&mut self, opener: u8, read: impl FnOnce(&mut Self)) -> Option<Raw<'a>> {
-        if self.peek()? != opener {
-            return self.value();
+    pub fn value_with_fields<const N: usize>(&mut self, keys: [&str; N]) -> Option<(Raw<'a>, [Raw<'a>; N])> {
+        let (value, fields) = self.value_through(b'{', |inside| inside.fields_and_more(keys).0);
+        Some((value?, fields.unwrap_or([Raw::NULL; N])))
+    }
+
+    /// The next value, and if that starts with `opener`, what `read` makes of its contents on the way.
+    pub fn value_through<T>(&mut self, opener: u8, read: impl FnOnce(&mut Self) -> T) -> (Option<Raw<'a>>, Option<T>) {
+        if self.peek() != Some(opener) {
+            return (self.value(), None);
         }
         let start = self.at;
         self.at += 1;
-        read(self);
+        let contents = read(self);
+        while self.value().is_some() {}
         self.at += 1;
-        self.text.get(start..self.at).map(Raw::exactly)
+        (self.text.get(start..self.at).map(Raw::exactly), Some(contents))
     }
 }

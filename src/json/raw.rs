@@ -137,7 +137,7 @@ impl<'a> Raw<'a> {
     /// The members of an object, and in the same pass the items of the array under `list`.
     pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
         let mut members = Vec::new();
-        let items = self.visit(list, Cursor::value, "", |name, value| members.push((name, value)));
+        let items = self.visit(list, Cursor::values, "", |name, value| members.push((name, value)));
         (members, items)
     }
 
@@ -149,28 +149,30 @@ impl<'a> Raw<'a> {
         list: &str,
         known: &str,
     ) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
-        self.fields_and(keys, list, Cursor::value, known)
+        self.fields_and(keys, list, Cursor::values, known)
     }
 
-    /// Like [`fields`](Self::fields), and in the same pass each item under `list` with its fields `part_keys`.
-    pub fn fields_and_parts<const N: usize, const M: usize>(
+    /// Like [`fields`](Self::fields), and what `read` makes in the same pass of the items under `list`, each with its
+    /// fields `part_keys`.
+    pub fn fields_and_parts<const N: usize, const M: usize, T: Default>(
         self,
         keys: [&str; N],
         list: &str,
         part_keys: [&str; M],
-    ) -> ([Raw<'a>; N], Vec<(Raw<'a>, [Raw<'a>; M])>) {
-        self.fields_and(keys, list, |cursor| cursor.value_with_fields(part_keys), "")
+        read: impl Fn(&mut dyn Iterator<Item = (Raw<'a>, [Raw<'a>; M])>) -> T,
+    ) -> ([Raw<'a>; N], T) {
+        self.fields_and(keys, list, |inside| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys))), "")
     }
 
-    fn fields_and<const N: usize, T>(
+    fn fields_and<const N: usize, T: Default>(
         self,
         keys: [&str; N],
         list: &str,
-        item: impl Fn(&mut Cursor<'a>) -> Option<T>,
+        read: impl Fn(&mut Cursor<'a>) -> T,
         known: &str,
-    ) -> ([Raw<'a>; N], Vec<T>) {
+    ) -> ([Raw<'a>; N], T) {
         let mut fields = [Raw::NULL; N];
-        let items = self.visit(list, item, known, |name, value| {
+        let items = self.visit(list, read, known, |name, value| {
             if let Some(position) = keys.iter().position(|key| *key == name) {
                 fields[position] = value;
             }
@@ -178,26 +180,26 @@ impl<'a> Raw<'a> {
         (fields, items)
     }
 
-    fn visit<T>(
+    fn visit<T: Default>(
         self,
         list: &str,
-        item: impl Fn(&mut Cursor<'a>) -> Option<T>,
+        read: impl Fn(&mut Cursor<'a>) -> T,
         known: &str,
         mut member: impl FnMut(Cow<'a, str>, Self),
-    ) -> Vec<T> {
-        let (mut cursor, mut items) = (self.members().0, Vec::new());
+    ) -> T {
+        let (mut cursor, mut items) = (self.members().0, None);
         while let Some(name) = cursor.key() {
-            let value = if name == list {
-                items.clear();
-                cursor.value_through(b'[', |inside| items.extend(std::iter::from_fn(|| item(inside))))
+            let value;
+            if name == list {
+                (value, items) = cursor.value_through(b'[', &read);
             } else {
-                cursor.value_like(known)
-            };
+                value = cursor.value_like(known);
+            }
             if let Some(value) = value {
                 member(name, value);
             }
         }
-        items
+        items.unwrap_or_default()
     }
 }
 

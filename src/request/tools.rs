@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use foldhash::HashMap;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::json::Raw;
 use crate::record::Site;
@@ -15,10 +15,13 @@ use crate::schema::Schema;
 const CACHE_BYTES: u64 = 16 << 20;
 const MOST_REMEMBERED: usize = 1 << 20;
 
-thread_local!(static LAST: RefCell<Option<Last>> = const { RefCell::new(None) });
+thread_local! {
+    /// The tools of this thread's last request, which need no hashing to be found.
+    static LAST: RefCell<Option<Arc<Known>>> = const { RefCell::new(None) };
+}
 
-/// The tools of a thread's last request. Comparing a source with theirs is cheaper than hashing it.
-struct Last {
+/// Tools with what they were read from. A hash alone could give one client the tools that another has made to match it.
+struct Known {
     source: String,
     reader: u64,
     tools: Arc<Tools>,
@@ -38,31 +41,34 @@ impl Tools {
     /// A set of tools. Of two with one name, the first counts.
     pub fn new(list: Vec<Tool>) -> Self {
         let positions = list.iter().enumerate().rev().map(|(position, tool)| (tool.name.clone(), position)).collect();
-        let hash = list.iter().fold(0, |hash, tool| {
-            xxhash_rust::xxh3::xxh3_64_with_seed(tool.name.as_bytes(), hash ^ tool.schema_hash ^ tool.bytes as u64)
-        });
+        let hash = list
+            .iter()
+            .fold(0, |hash, tool| xxh3_64_with_seed(tool.name.as_bytes(), hash ^ tool.schema_hash ^ tool.bytes as u64));
         let initials = list.iter().fold(0, |initials, tool| initials | initial(&tool.name));
         Self { list, positions, initials, hash }
     }
 
     /// The tools that `read` finds in a request's `source`, or the same from a bounded cache.
     pub fn cached(source: Raw<'_>, reader: u64, read: impl FnOnce(Raw<'_>) -> Vec<Tool>) -> Arc<Self> {
-        static CACHE: LazyLock<Cache<u128, Arc<Tools>, Weight>> =
+        static CACHE: LazyLock<Cache<u64, Arc<Known>, Weight>> =
             LazyLock::new(|| Cache::with_weighter(256, CACHE_BYTES, Weight));
-        let is_same = |last: &&Last| last.reader == reader && last.source == source.source();
-        if let Some(tools) = LAST.with_borrow(|last| Some(Arc::clone(&last.as_ref().filter(is_same)?.tools))) {
+        let text = source.source();
+        let is_same = |known: &Known| known.reader == reader && known.source == text;
+        if let Some(tools) =
+            LAST.with_borrow(|last| Some(Arc::clone(&last.as_deref().filter(|last| is_same(last))?.tools)))
+        {
             return tools;
         }
-        let key = xxh3_128_with_seed(source.source().as_bytes(), reader);
-        let tools = CACHE.get(&key).unwrap_or_else(|| {
-            let tools = Arc::new(Self::new(read(source)));
-            CACHE.insert(key, Arc::clone(&tools));
-            tools
+        let key = xxh3_64_with_seed(text.as_bytes(), reader);
+        let known = CACHE.get(&key).filter(|known| is_same(known)).unwrap_or_else(|| {
+            let known = Arc::new(Known { source: text.into(), reader, tools: Arc::new(Self::new(read(source))) });
+            CACHE.insert(key, Arc::clone(&known));
+            known
         });
-        if source.is_array() && source.source().len() <= MOST_REMEMBERED {
-            LAST.set(Some(Last { source: source.source().into(), reader, tools: Arc::clone(&tools) }));
+        if source.is_array() && text.len() <= MOST_REMEMBERED {
+            LAST.set(Some(Arc::clone(&known)));
         }
-        tools
+        Arc::clone(&known.tools)
     }
 
     /// Gives `read` the array that this thread last took tools from, or nothing.
@@ -104,9 +110,9 @@ fn initial(text: &str) -> u128 {
 #[derive(Clone)]
 struct Weight;
 
-impl Weighter<u128, Arc<Tools>> for Weight {
-    fn weight(&self, _: &u128, tools: &Arc<Tools>) -> u64 {
-        1024 + tools.iter().map(|tool| tool.bytes as u64 + 256).sum::<u64>()
+impl Weighter<u64, Arc<Known>> for Weight {
+    fn weight(&self, _: &u64, known: &Arc<Known>) -> u64 {
+        1024 + known.source.len() as u64 + known.tools.iter().map(|tool| tool.bytes as u64 + 256).sum::<u64>()
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use jsonschema::Validator;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::each::Validators;
 use super::graph::{self, Id, Part, ROOT};
@@ -34,15 +33,14 @@ pub struct Schema {
 impl Schema {
     /// Compiles `source`, or finds it in a bounded cache. `None` if it does not compile or is too large to be safe.
     pub fn compile(source: &str) -> Option<Arc<Self>> {
-        static CACHE: LazyLock<Cache<u128, Option<Arc<Schema>>, Weight>> =
+        static CACHE: LazyLock<Cache<String, Option<Arc<Schema>>, Weight>> =
             LazyLock::new(|| Cache::with_weighter(1024, CACHE_BYTES, Weight));
         if source.len() > MAX_SOURCE_BYTES {
             return None;
         }
-        let key = xxh3_128(source.as_bytes());
-        CACHE.get(&key).unwrap_or_else(|| {
+        CACHE.get(source).unwrap_or_else(|| {
             let schema = Self::new(source).map(Arc::new);
-            CACHE.insert(key, schema.clone());
+            CACHE.insert(source.into(), schema.clone());
             schema
         })
     }
@@ -112,11 +110,11 @@ impl Schema {
 #[derive(Clone)]
 struct Weight;
 
-impl Weighter<u128, Option<Arc<Schema>>> for Weight {
-    fn weight(&self, _: &u128, schema: &Option<Arc<Schema>>) -> u64 {
+impl Weighter<String, Option<Arc<Schema>>> for Weight {
+    fn weight(&self, source: &String, schema: &Option<Arc<Schema>>) -> u64 {
         let bytes = |schema: &Schema| {
             4 * schema.source.len() + 2048 * schema.parts.len() + schema.patterns * pattern::MAX_BYTES
         };
-        1024 + schema.as_deref().map_or(0, bytes) as u64
+        (1024 + source.len() + schema.as_deref().map_or(0, bytes)) as u64
     }
 }

@@ -32,3 +32,23 @@ impl fmt::Display for Parameter<'_> {
         }
     }
 }
+
+/// Moves names from under one place to under another.
+#[derive(Clone, Debug)]
+pub(super) struct Renaming {
+    /// The length of the first place's name.
+    from: usize,
+    to: String,
+}
+
+impl Renaming {
+    pub fn new(from: usize, to: &Parameter<'_>) -> Self {
+        Self { from, to: to.to_string() }
+    }
+
+    pub fn apply(&self, name: &mut Option<String>) {
+        if let Some(name) = name.as_mut().filter(|name| name.is_char_boundary(self.from)) {
+            name.replace_range(..self.from, &self.to);
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! JSON text in the making, which refers to the lists and objects in it that are indexed already.
+//! JSON text in the making, which refers to the long values in it that are indexed already.
 //!
 //! Coercion rewrites a call from the inside out. A level that copied the one below would index and validate it again,
 //! at a cost of the square of the depth. So the level below is grafted on, with all that is known about it.
@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use super::tree::Value;
+use super::tree::{SHORT, Value};
 use crate::json::quote;
 
 /// What stands in the text for a graft. No JSON value begins with it.
@@ -37,7 +37,7 @@ impl<'a> Patchwork<'a> {
     /// A value that is copied if it is short, and grafted if not.
     pub fn of(value: Value<'a>) -> Self {
         let value = value.target();
-        if !value.is_worth_grafting() {
+        if !value.is_long() {
             return Self::plain(value.source());
         }
         let graft = Graft { at: 0, value, len: value.patchwork().len_of(value.range()) };
@@ -53,6 +53,11 @@ impl<'a> Patchwork<'a> {
             ["{", "}"],
             members.into_iter().map(|(key, value)| Self::joined([&(quote(key) + ":"), ""], [value])),
         )
+    }
+
+    /// Whether it is long, and more than a graft.
+    pub fn needs_index(&self) -> bool {
+        self.len() > SHORT && self.text.len() > 1
     }
 
     /// The text, with its holes.

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::ops::Range;
-
-use xxhash_rust::xxh3::xxh3_128;
+use std::sync::LazyLock;
 
 use super::number::{self, Decimal};
 use super::patchwork::{HOLE, Patchwork};
@@ -16,8 +16,10 @@ use crate::json::{Raw, string_end};
 pub(super) const MAX_DEPTH: usize = 128;
 /// Up to this many tokens, a pass over an object finds a key sooner than sorting its keys would.
 const SMALL: usize = 64;
-/// Up to this many bytes, a list or an object costs less to index again than to keep.
-const SHORT: usize = 64;
+/// Up to this many bytes, a value costs less to read again than to keep.
+pub(super) const SHORT: usize = 64;
+
+type Digest = [u64; 2];
 
 /// Strict JSON text, and where each of its keys and values lies.
 #[derive(Debug)]
@@ -41,7 +43,7 @@ struct Notes {
     /// The positions of a large object's keys among its tokens, by their text. A schema may look up thousands.
     sorted_keys: OnceCell<Box<[usize]>>,
     verdicts: RefCell<BTreeMap<usize, bool>>,
-    digest: OnceCell<u128>,
+    digest: OnceCell<Digest>,
 }
 
 impl Token {
@@ -150,8 +152,9 @@ impl<'a> Value<'a> {
         if self.first_byte() == HOLE { self.patchwork.grafted_at(self.range().start).unwrap_or(self) } else { self }
     }
 
-    pub fn is_worth_grafting(self) -> bool {
-        self.is(Types::LIST | Types::OBJECT) && self.patchwork.len_of(self.range()) > SHORT
+    /// Whether it is a string, a list or an object that is not [`SHORT`].
+    pub fn is_long(self) -> bool {
+        self.is(Types::STRING | Types::LIST | Types::OBJECT) && self.patchwork.len_of(self.range()) > SHORT
     }
 
     /// A number that no other value has while its tree lives.
@@ -184,7 +187,7 @@ impl<'a> Value<'a> {
 
     /// The text of a string.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        Raw::new(self.source()).as_str()
+        Raw::new(self.target().source()).as_str()
     }
 
     /// The text of a string, or nothing.
@@ -232,21 +235,24 @@ impl<'a> Value<'a> {
         self.notes().verdicts.borrow_mut().insert(question, verdict);
     }
 
-    /// A hash that two values share if they are equal. At 128 bits, no others do.
-    pub fn digest(self) -> u128 {
-        let hash = |kind: u8, bytes: &[u8]| xxh3_128(bytes).wrapping_add(kind.into());
+    /// A hash that two values share if they are equal. Its keys are secret, so at 128 bits no others can be made to.
+    pub fn digest(self) -> Digest {
+        fn hash(kind: Types, contents: impl Hash) -> Digest {
+            static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+            KEYS.each_ref().map(|key| key.hash_one((kind, &contents)))
+        }
         let of_contents = || {
             let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
             members.sort_by_key(|[key, _]| *key);
-            let digests = members.into_iter().flatten().chain(self.items().map(Self::digest));
-            hash(self.target().first_byte(), &digests.flat_map(u128::to_le_bytes).collect::<Vec<_>>())
+            hash(self.kind(), (members, self.items().map(Self::digest).collect::<Vec<_>>()))
         };
         match self.kind() {
-            Types::OBJECT | Types::LIST => *self.notes().digest.get_or_init(of_contents),
-            Types::STRING => hash(b'"', self.text().as_bytes()),
-            _ => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
-                Some(number) => hash(0, number.to_string().as_bytes()),
-                None => hash(0, self.source().as_bytes()),
+            Types::OBJECT | Types::LIST if self.is_long() => *self.notes().digest.get_or_init(of_contents),
+            Types::OBJECT | Types::LIST => of_contents(),
+            Types::STRING => hash(Types::STRING, self.text()),
+            kind => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
+                Some(number) => hash(Types::NUMBER, number.to_string()),
+                None => hash(kind, self.source()),
             },
         }
     }

@@ -246,6 +246,36 @@ fn long_values_keep_their_bytes_through_the_rules_that_move_them() {
 }
 
 #[test]
+fn what_one_branch_made_of_a_value_keeps_neither_its_siblings_nor_its_name_in_another() {
+    let file =
+        json!({"properties": {"content": {"type": ["string", "object"], "maxProperties": 0, "pattern": "^\\{"}}});
+    let (x, long) = (json!({"$ref": "#/$defs/file"}), "y".repeat(70));
+    let branches = [json!({"x": x, "q": {"type": "null"}}), json!({"x": x, "x.path": {}, "q": {"type": "integer"}})];
+    let closed = |properties| json!({"properties": properties, "additionalProperties": false});
+    let schema = json!({"$defs": {"file": file}, "anyOf": branches.map(closed)});
+    let arguments = format!(r#"{{"x.content": [{{"k": "{long}"}}], "x.path": "a.json", "q": "1"}}"#);
+    assert_refused(&schema, &arguments, "invalid-value");
+
+    let item = json!({"$ref": "#/properties/item"});
+    let schema = json!({"properties": {
+        "item": {"type": "object", "properties": {"w": {"properties": {"n": {"type": "integer"}}}}},
+        "v": {"anyOf": [{"allOf": [item], "maxProperties": 1}, {"type": "array", "items": item}]},
+    }});
+    let (_, log) =
+        mend_under(&Settings::default(), &schema, &nested(1, &format!(r#"{{"w": {{"n": "1"}}, "z": "{long}"}}"#)));
+    let parameters: Vec<_> = log.repairs.iter().filter_map(|repair| repair.site.parameter.as_deref()).collect();
+    assert_eq!(parameters, ["v", "v[].w.n"]);
+}
+
+#[test]
+fn a_long_list_is_mended_under_a_few_branches() {
+    let rows = json!({"type": "array", "items": {"type": "array", "items": {"type": "string"}}});
+    let schema = json!({"anyOf": [holding(rows.clone()), holding(rows)]});
+    let list = |item: &str| nested(1, &format!("[{}]", vec![item; 16_000].join(",")));
+    assert_mended(&schema, &list("[0,1]"), &list(r#"["0","1"]"#));
+}
+
+#[test]
 fn work_beyond_a_multiple_of_the_calls_size_is_refused() {
     let branch = |least: usize| json!({"type": "array", "items": {"type": "integer"}, "minItems": least});
     let schema = holding(json!({"anyOf": (0..200).map(branch).collect::<Vec<_>>()}));

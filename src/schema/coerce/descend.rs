@@ -33,7 +33,7 @@ impl<'a> Coercer<'a> {
             let ids = branch.item(index);
             let place = failing.place.child(Slot::Item, &ids);
             if self.fits(item, &place)? {
-                rewrite.keep(item);
+                rewrite.retain(item);
             } else {
                 rewrite.replace(item.range(), self.read(item, &place))?;
             }
@@ -94,7 +94,7 @@ impl<'a> Coercer<'a> {
             rewrite.edit(key.range(), quote(name), *rule, place);
         }
         if fits {
-            rewrite.keep(*value);
+            rewrite.retain(*value);
         } else {
             rewrite.replace(value.range(), self.read(*value, place))?;
         }
@@ -129,8 +129,8 @@ impl<'a> Rewrite<'a> {
         self.write(range, &Patchwork::plain(with));
     }
 
-    fn keep(&mut self, value: Value<'a>) {
-        if value.is_worth_grafting() {
+    fn retain(&mut self, value: Value<'a>) {
+        if value.is_long() {
             self.write(value.range(), &Patchwork::of(value));
         }
     }

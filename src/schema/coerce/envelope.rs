@@ -3,6 +3,7 @@
 use super::{Coercer, Failing, Pool, Slot, Stop};
 use crate::json::{Object, Shape};
 use crate::schema::node::Node;
+use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{BARE_VALUE, ENVELOPE};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -16,7 +17,7 @@ impl<'a> Coercer<'a> {
             return Ok(());
         };
         if let Some(key) = inner.as_str().and_then(|text| bare_key(text.trim(), node)) {
-            return self.offer(BARE_VALUE, Object::new().with(key, inner.source()).to_string(), failing, pool);
+            return self.offer(BARE_VALUE, Object::new().with(key, Patchwork::of(inner)).to_string(), failing, pool);
         }
         pool.offer(self.value(inner, &place.again()).map(|reading| reading.after(ENVELOPE, failing)))
     }

@@ -7,6 +7,7 @@ mod descend;
 mod envelope;
 mod key_path;
 mod keys;
+mod memory;
 mod outcome;
 mod place;
 mod pool;
@@ -15,14 +16,13 @@ mod split;
 mod steps;
 mod types;
 
-use std::cell::{Cell, RefCell};
-
-use foldhash::HashMap;
+use std::cell::Cell;
 
 pub(super) use keys::Spellings;
+use memory::Memory;
 pub(super) use outcome::Stop;
 use outcome::{Outcome, Reading};
-use place::{Place, Question, Slot};
+use place::{Place, Slot};
 use pool::Pool;
 pub(super) use steps::Step;
 use typed_arena::Arena;
@@ -40,7 +40,7 @@ const MAX_DEPTH: usize = 64;
 /// Work is counted in bytes looked at or kept. Unions within unions multiply it, so a call may use this much…
 const BASE_WORK: usize = 2 << 20;
 /// …and this much for each of its bytes.
-const WORK_PER_BYTE: usize = 96;
+const WORK_PER_BYTE: usize = 128;
 /// What looking at a value, or at a subschema, costs at the least.
 const WORK_PER_LOOK: usize = 16;
 /// What comparing a string with one member of an enum costs.
@@ -51,7 +51,7 @@ pub(super) fn coerce(arguments: Value<'_>, schema: &Schema, tool: Option<&str>) 
     let work = Cell::new(BASE_WORK.saturating_add(arguments.source().len().saturating_mul(WORK_PER_BYTE)));
     let trees = &Arena::new();
     let reading =
-        Coercer { schema, tool, work, trees, outcomes: RefCell::default() }.try_rules(arguments, &Place::ROOT)?;
+        Coercer { schema, tool, work, trees, memory: Memory::default() }.try_rules(arguments, &Place::ROOT)?;
     Ok((reading.text.to_string(), reading.steps.into_vec()))
 }
 
@@ -60,8 +60,7 @@ struct Coercer<'a> {
     tool: Option<&'a str>,
     work: Cell<usize>,
     trees: &'a Arena<Tree<'a>>,
-    /// Each branch of a union asks about the same contents, which would multiply the work at every level.
-    outcomes: RefCell<HashMap<Question, Outcome<'a>>>,
+    memory: Memory<'a>,
 }
 
 /// A value that fails, where it stands, and what is wanted there.
@@ -83,14 +82,11 @@ impl<'a> Coercer<'a> {
         if !(place.is_shared && value.is_filled()) {
             return self.try_rules(value, place);
         }
-        let question = Question::new(value, place);
-        if let Some(outcome) = self.outcomes.borrow().get(&question) {
-            return outcome.clone();
-        }
-        self.spend(size_of::<(Question, Outcome<'_>)>(), value, place)?;
-        let outcome = self.try_rules(value, place).map(Reading::shared);
-        self.outcomes.borrow_mut().insert(question, outcome.clone());
-        outcome
+        self.memory.recall(value, place).unwrap_or_else(|| {
+            let before = self.work.get();
+            let outcome = self.try_rules(value, place);
+            self.memory.note(value, place, outcome, before - self.work.get())
+        })
     }
 
     fn try_rules(&self, value: Value<'a>, place: &Place<'_>) -> Outcome<'a> {
@@ -115,7 +111,7 @@ impl<'a> Coercer<'a> {
             _ => self.types(failing, &mut pool)?,
         }
         self.shapes(failing, &mut pool)?;
-        pool.finish()
+        self.conclude(pool, failing)
     }
 
     /// Offers `text` as what `rule` makes of the value, if it is valid as it stands.
@@ -134,12 +130,16 @@ impl<'a> Coercer<'a> {
         if !self.fits(tree.root(), place).map_err(|stop| stop.moved_to(value))? {
             return Err(Stop::new(INVALID_VALUE, value, place));
         }
-        let text = if tree.root().is_worth_grafting() {
-            Patchwork::of(self.keep(tree, value, place)?)
-        } else {
-            tree.into_patchwork()
-        };
-        Ok(Reading { text, steps })
+        Ok(Reading { text: tree.into_patchwork(), steps })
+    }
+
+    /// The one reading in `pool`, ready to be grafted into what holds it.
+    fn conclude(&self, pool: Pool<'a, '_>, Failing { value, place, .. }: Failing<'a, '_>) -> Outcome<'a> {
+        let reading = pool.finish()?;
+        if !reading.text.needs_index() || place.depth == 0 {
+            return Ok(reading);
+        }
+        Ok(Reading { text: Patchwork::of(self.keep(reading.text, value, place)?), ..reading })
     }
 
     /// Goes on with `next` in `text`, which a rule has made of `origin`. Offsets in that text would mean nothing to
@@ -151,21 +151,20 @@ impl<'a> Coercer<'a> {
         place: &Place<'_>,
         next: impl FnOnce(Value<'a>) -> Outcome<'a>,
     ) -> Outcome<'a> {
-        let tree = Tree::of(text).ok_or_else(|| Stop::new(TOO_COMPLEX, origin, place))?;
-        next(self.keep(tree, origin, place)?)
-            .map(|reading| reading.moved_to(origin))
-            .map_err(|stop| stop.moved_to(origin))
+        let outcome = next(self.keep(text, origin, place)?);
+        outcome.map(|reading| reading.moved_to(origin)).map_err(|stop| stop.moved_to(origin))
     }
 
-    /// Keeps what has been made of `origin` to the end, so that readings may graft it.
-    fn keep(&self, tree: Tree<'a>, origin: Value<'_>, place: &Place<'_>) -> Result<Value<'a>, Stop> {
+    /// Indexes what has been made of `origin`, and keeps it to the end so that readings may graft it.
+    fn keep(&self, text: Patchwork<'a>, origin: Value<'_>, place: &Place<'_>) -> Result<Value<'a>, Stop> {
+        let tree = Tree::of(text).ok_or_else(|| Stop::new(TOO_COMPLEX, origin, place))?;
         self.spend(tree.index_bytes(), origin, place)?;
         Ok(self.trees.alloc(tree).root())
     }
 
     fn fits(&self, value: Value<'_>, place: &Place<'_>) -> Result<bool, Stop> {
-        let deciding = place.ids.iter().map(|&id| value.verdict(id)).find(|verdict| *verdict != Some(true));
-        let is_remembered = deciding != Some(None);
+        let is_remembered = place.ids.iter().all(|&id| value.verdict(id) == Some(true))
+            || place.ids.first().is_some_and(|&id| value.verdict(id) == Some(false));
         self.spend(if is_remembered { 0 } else { value.target().source().len() }, value, place)?;
         Ok(self.schema.fits(value, place.ids))
     }

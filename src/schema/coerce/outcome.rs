@@ -33,12 +33,7 @@ impl<'a> Reading<'a> {
 
     pub fn moved_to(self, origin: Value<'_>) -> Self {
         let span = self.replacing(origin);
-        Self { steps: self.steps.grouped(Some(span)), ..self }
-    }
-
-    /// The same reading, cheap to clone.
-    pub fn shared(self) -> Self {
-        Self { steps: self.steps.grouped(None), ..self }
+        Self { steps: self.steps.moved_to(span), ..self }
     }
 
     /// Whether the two are one value, however each is written.

@@ -30,26 +30,6 @@ pub(super) enum Slot<'a> {
     Item,
 }
 
-/// All that the reading of a value depends on.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct Question {
-    value: usize,
-    ids: Vec<Id>,
-    slot: String,
-}
-
-impl Question {
-    pub fn new(value: Value<'_>, place: &Place<'_>) -> Self {
-        let slot = match place.slot {
-            Slot::Root => String::new(),
-            Slot::Property { name, .. } => [".", name].concat(),
-            Slot::MapValue => "*".into(),
-            Slot::Item => "[]".into(),
-        };
-        Self { value: value.address(), ids: place.ids.into(), slot }
-    }
-}
-
 impl Place<'_> {
     pub const ROOT: Place<'static> =
         Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root, is_shared: false };

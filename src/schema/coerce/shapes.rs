@@ -80,7 +80,7 @@ impl<'a> Coercer<'a> {
         let failing = Failing { value, place, node };
         let mut pool = Pool::new(failing);
         self.items(failing, &mut pool)?;
-        pool.finish()
+        self.conclude(pool, failing)
     }
 }
 

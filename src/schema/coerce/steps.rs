@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Place;
 use crate::record::{Rule, Span};
+use crate::schema::parameter::Renaming;
 
 /// One use of a rule.
 #[derive(Clone, Debug)]
@@ -20,8 +21,10 @@ pub(super) struct Steps(Vec<Entry>);
 #[derive(Clone, Debug)]
 enum Entry {
     One(Step),
-    /// With the span that stands for theirs, if there is one.
-    Group(Rc<Steps>, Option<Span>),
+    Group(Rc<Steps>),
+    /// All are put down to this span.
+    Moved(Steps, Span),
+    Renamed(Steps, Renaming),
 }
 
 impl Steps {
@@ -30,12 +33,20 @@ impl Steps {
     }
 
     pub fn append(&mut self, other: Self) {
-        self.0.extend(if other.0.len() > 1 { other.grouped(None) } else { other }.0);
+        self.0.extend(if other.0.len() > 1 { other.shared() } else { other }.0);
     }
 
-    /// The same steps, cheap to clone, and all put down to `span` if that is given.
-    pub fn grouped(self, span: Option<Span>) -> Self {
-        Self(vec![Entry::Group(Rc::new(self), span)])
+    /// The same steps, cheap to clone.
+    pub fn shared(self) -> Self {
+        Self(vec![Entry::Group(Rc::new(self))])
+    }
+
+    pub fn moved_to(self, span: Span) -> Self {
+        Self(vec![Entry::Moved(self, span)])
+    }
+
+    pub fn renamed(self, renaming: Renaming) -> Self {
+        Self(vec![Entry::Renamed(self, renaming)])
     }
 
     pub fn into_vec(self) -> Vec<Step> {
@@ -48,7 +59,13 @@ impl Steps {
         for entry in self.0 {
             match entry {
                 Entry::One(step) => all.push(Step { span: span.unwrap_or(step.span), ..step }),
-                Entry::Group(steps, own) => Rc::unwrap_or_clone(steps).drain_into(all, span.or(own)),
+                Entry::Group(steps) => Rc::unwrap_or_clone(steps).drain_into(all, span),
+                Entry::Moved(steps, own) => steps.drain_into(all, span.or(Some(own))),
+                Entry::Renamed(steps, renaming) => {
+                    let start = all.len();
+                    steps.drain_into(all, span);
+                    all[start..].iter_mut().for_each(|step| renaming.apply(&mut step.parameter));
+                }
             }
         }
     }

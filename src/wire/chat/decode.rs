@@ -65,8 +65,10 @@ impl ChatDecoder {
     /// Reads a chunk or a whole completion. `part` names the member of a choice that holds the turn.
     fn read<'a>(&mut self, value: Raw<'a>, part: &str, sink: &mut Sink<'_>) -> Result<Option<Pattern<'a>>, Fault> {
         let keys = ["usage", "error", "object", "obfuscation", "x_groq"];
-        let ([usage, error, object, padding, groq], choices) =
-            value.fields_and_parts(keys, "choices", ["index", part, "finish_reason", "logprobs"]);
+        let ([usage, error, object, padding, groq], choice) =
+            value.fields_and_parts(keys, "choices", ["index", part, "finish_reason", "logprobs"], |choices| {
+                choices.map(|(_, fields)| fields).find(|[index, ..]| index.as_u64().unwrap_or(0) == 0)
+            });
         let is_wrapped_error = value.items().next().is_some_and(|first| !first.get("error").is_blank());
         if !error.is_blank() || object.text() == "error" || is_wrapped_error {
             return Err(Fault::from_provider(Api::Chat, None, value.source()));
@@ -74,8 +76,7 @@ impl ChatDecoder {
         let usage = read_usage(usage).or_else(|| read_usage(groq.get("usage")));
         self.usage = usage.or(self.usage);
 
-        let mut choices = choices.into_iter().map(|(_, fields)| fields);
-        let Some([_, delta, finish, logprobs]) = choices.find(|[index, ..]| index.as_u64().unwrap_or(0) == 0) else {
+        let Some([_, delta, finish, logprobs]) = choice else {
             if usage.is_some() || self.finish.is_some() {
                 self.keep_trailing(value, usage);
             } else {

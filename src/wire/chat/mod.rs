@@ -9,7 +9,7 @@ mod request;
 use bytestring::ByteString;
 pub(crate) use decode::read_usage_under;
 pub(crate) use encode::{UNSIGNED_FOR_GEMINI, is_gemini};
-pub use request::{read_format, read_tool_choice, text_parts, texts_among};
+pub use request::{fields_and_texts, read_format, read_tool_choice, text_parts};
 
 use super::{Decoder, Fault, Protocol};
 use crate::event::{Api, Transcript};

@@ -76,20 +76,26 @@ pub fn read_format(format: Raw<'_>) -> Option<Format> {
 
 /// The strings of a `content` that is a string, or a list of parts of which some have a `text`.
 pub fn text_parts(content: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
-    texts_among(content, content.items_with_fields(["text"]))
+    std::iter::once(content).chain(content.items_with_fields(["text"]).map(|(_, [text])| text)).filter(is_string)
 }
 
-/// The same, where the `parts` have been read with their message. An image among them is then passed over only once.
-pub fn texts_among<'a>(
-    content: Raw<'a>,
-    parts: impl IntoIterator<Item = (Raw<'a>, [Raw<'a>; 1])>,
-) -> impl Iterator<Item = Raw<'a>> {
-    std::iter::once(content).chain(parts.into_iter().map(|(_, [text])| text)).filter(|text| text.escaped().is_some())
+/// The members `keys` of a message, and the [`text_parts`] of the one that is `content`. It passes over an image once.
+pub fn fields_and_texts<'a, const N: usize>(message: Raw<'a>, keys: [&str; N]) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
+    let (fields, mut texts): (_, Vec<_>) = message
+        .fields_and_parts(keys, "content", ["text"], |parts| parts.map(|(_, [text])| text).filter(is_string).collect());
+    texts.extend(
+        keys.into_iter().zip(fields).find(|(key, _)| *key == "content").map(|(_, text)| text).filter(is_string),
+    );
+    (fields, texts)
+}
+
+fn is_string(value: &Raw<'_>) -> bool {
+    value.escaped().is_some()
 }
 
 fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
-    let ([role, content, calls, details], parts) =
-        message.fields_and_parts(["role", "content", "tool_calls", "reasoning_details"], "content", ["text"]);
+    let ([role, _, calls, details], texts) =
+        fields_and_texts(message, ["role", "content", "tool_calls", "reasoning_details"]);
     let entry = match &*role.text() {
         "system" | "developer" => Entry::System,
         "assistant" => Entry::Assistant,
@@ -99,7 +105,7 @@ fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
     if super::details::are_signed(details) {
         entries.push(Entry::Signed);
     }
-    entries.extend(texts_among(content, parts).map(entry));
+    entries.extend(texts.into_iter().map(entry));
     for call in calls.items() {
         let [function, extra] = call.fields(["function", "extra_content"]);
         let [name, arguments] = function.fields(["name", "arguments"]);

@@ -48,13 +48,14 @@ pub fn read_tool_choice(choice: Raw<'_>) -> ToolChoice {
     }
 }
 
+const BLOCK_KEYS: [&str; 6] = ["type", "text", "name", "input", "content", "signature"];
+
 /// Reads a message, or the value of `system`.
 fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
-    let keys = ["type", "text", "name", "input", "content", "signature"];
     let ([role, content], blocks) = if message.is_object() {
-        message.fields_and_parts(["role", "content"], "content", keys)
+        message.fields_and_parts(["role", "content"], "content", BLOCK_KEYS, read_blocks)
     } else {
-        ([Raw::NULL, message], message.items_with_fields(keys).collect())
+        ([Raw::NULL, message], read_blocks(&mut message.items_with_fields(BLOCK_KEYS)))
     };
     let entry = match &*role.text() {
         "user" => Entry::User,
@@ -62,16 +63,23 @@ fn read_message<'a>(message: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
         _ => Entry::System,
     };
     entries.extend(content.escaped().map(|_| entry(content)));
+    entries.extend(blocks.into_iter().map(|block| if let Entry::System(text) = block { entry(text) } else { block }));
+}
+
+/// Text counts as the system's, since the role may come after the blocks.
+fn read_blocks<'a>(blocks: &mut dyn Iterator<Item = (Raw<'a>, [Raw<'a>; 6])>) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
     for (block, [kind, text, name, input, content, signature]) in blocks {
         match &*kind.text() {
-            "text" => entries.push(entry(text)),
+            "text" => entries.push(Entry::System(text)),
             "tool_use" => entries.push(Entry::Call { name, arguments: input }),
-            "tool_result" => add_result(content, entries),
+            "tool_result" => add_result(content, &mut entries),
             "thinking" if signature.is_blank() => {}
             "thinking" | "redacted_thinking" if !is_marked(&block) => entries.push(Entry::Signed),
             _ => {}
         }
     }
+    entries
 }
 
 /// Whether `block` is reasoning that corrigo made or cut.

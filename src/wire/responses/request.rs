@@ -7,7 +7,7 @@ use crate::event::{Api, Transcript};
 use crate::json::{Object, Raw, array, list, splice};
 use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools, read_members};
 use crate::wire::blocks::{MARK, add_result, is_mark, may_have_mark, typed};
-use crate::wire::chat::{read_format, text_parts, texts_among};
+use crate::wire::chat::{fields_and_texts, read_format, text_parts};
 
 pub fn read(body: ByteString) -> Request {
     let keys = [
@@ -90,9 +90,8 @@ fn read_bare_prompt<'a>(body: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
 /// Reads an item of `input`, or the value of `instructions`.
 fn read_item<'a>(item: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
     let keys = ["type", "role", "content", "name", "arguments", "input", "output", "encrypted_content"];
-    let ([kind, role, content, name, arguments, input, output, encrypted], parts) =
-        item.fields_and_parts(keys, "content", ["text"]);
-    let texts = texts_among(content, parts);
+    let ([kind, role, _, name, arguments, input, output, encrypted], texts) = fields_and_texts(item, keys);
+    let texts = texts.into_iter();
     match (&*kind.text(), &*role.text()) {
         _ if !item.is_object() => entries.extend(item.escaped().map(|_| Entry::System(item))),
         ("" | "message", "user") => entries.extend(texts.map(Entry::User)),
