@@ -5,7 +5,7 @@ use corrigo::event::Api;
 use corrigo::json::{Raw, unescape};
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
-use corrigo::request::read_members;
+use corrigo::request::{Tool, Tools, read_members};
 use corrigo::settings::Settings;
 use corrigo::wire::protocol;
 use fastrand::Rng;
@@ -185,6 +185,22 @@ fn the_tools_of_the_last_request_change_nothing_of_the_next() {
         let keys = ["model", "tools", "stop"];
         let searched = Raw::new(body).fields_and_items(keys, "messages", "");
         assert_eq!(read_members(body, keys, "messages"), searched, "round {round}");
+
+        let ([_, declared, _], reader) = (searched.0, random.u64(100..102));
+        let name = format!("{reader}{declared}");
+        let cached = Tools::cached(declared, reader, |_| vec![Tool::freeform(name.clone(), declared)]);
+        assert!(cached.get(&name).is_some(), "round {round}");
+    }
+}
+
+#[test]
+fn a_message_is_read_the_same_whether_its_role_or_its_parts_come_first() {
+    let parts = r#""content": [0, {"text": "a", "type": "text"}, {"type": "image", "source": {"text": "b"}}, {"type": "text", "text": "c"}]"#;
+    for (api, list) in [(Api::Chat, "messages"), (Api::Messages, "messages"), (Api::Responses, "input")] {
+        for message in [format!(r#"{{"role": "user", {parts}}}"#), format!(r#"{{{parts} , "role": "user"}}"#)] {
+            let request = protocol(api).read(format!(r#"{{"{list}": [{message}]}}"#).into());
+            assert_eq!(request.history.last_user_text(), "a\nc", "{api}: {message}");
+        }
     }
 }
 

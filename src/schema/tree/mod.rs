@@ -1,13 +1,14 @@
 //! An index over JSON text, so that a value can be walked many times while its strings are read once.
 
+mod digest;
+
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, Hash, RandomState};
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use super::number::{self, Decimal};
+use self::digest::Digest;
+use super::number;
 use super::patchwork::{HOLE, Patchwork};
 use super::types::Types;
 use crate::json::{Raw, string_end};
@@ -18,8 +19,6 @@ pub(super) const MAX_DEPTH: usize = 128;
 const SMALL: usize = 64;
 /// Up to this many bytes, a value costs less to read again than to keep.
 pub(super) const SHORT: usize = 64;
-
-type Digest = [u64; 2];
 
 /// Strict JSON text, and where each of its keys and values lies.
 #[derive(Debug)]
@@ -233,28 +232,6 @@ impl<'a> Value<'a> {
 
     pub fn remember(self, question: usize, verdict: bool) {
         self.notes().verdicts.borrow_mut().insert(question, verdict);
-    }
-
-    /// A hash that two values share if they are equal. Its keys are secret, so at 128 bits no others can be made to.
-    pub fn digest(self) -> Digest {
-        fn hash(kind: Types, contents: impl Hash) -> Digest {
-            static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
-            KEYS.each_ref().map(|key| key.hash_one((kind, &contents)))
-        }
-        let of_contents = || {
-            let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
-            members.sort_by_key(|[key, _]| *key);
-            hash(self.kind(), (members, self.items().map(Self::digest).collect::<Vec<_>>()))
-        };
-        match self.kind() {
-            Types::OBJECT | Types::LIST if self.is_long() => *self.notes().digest.get_or_init(of_contents),
-            Types::OBJECT | Types::LIST => of_contents(),
-            Types::STRING => hash(Types::STRING, self.text()),
-            kind => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
-                Some(number) => hash(Types::NUMBER, number.to_string()),
-                None => hash(kind, self.source()),
-            },
-        }
     }
 
     fn first_byte(self) -> u8 {
