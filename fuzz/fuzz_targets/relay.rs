@@ -4,6 +4,7 @@
 
 use corrigo::case::{Received, Upstream};
 use corrigo::event::{Api, Call};
+use corrigo::json::Raw;
 use corrigo::record::Outcome;
 use corrigo::relay::Answer;
 use corrigo_fuzz::play_once;
@@ -19,7 +20,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         finish_reason: (option >= 224).then(|| "length".into()),
         ..Upstream::default()
     };
-    let [(played, got, answer), (other, also_got, _)] = [usize::MAX, 1 + option % 7].map(|piece_size| {
+    let piece_size = 1 + option % 7;
+    // A whole object in each piece is how a provider resends a call, so there the pieces have a meaning.
+    let (first, rest) = arguments.split_at(arguments.char_indices().nth(piece_size).map_or(0, |(at, _)| at));
+    if Raw::parse_object(first).is_some() && rest.starts_with(first) {
+        return;
+    }
+    let [(played, got, answer), (other, also_got, _)] = [usize::MAX, piece_size].map(|piece_size| {
         let answer = Answer::new(Api::Chat, turn.stream(|| piece_size));
         let played = play_once(client, true, &answer, 100);
         let got = Received::read(client, &played.output);

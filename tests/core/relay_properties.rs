@@ -194,6 +194,19 @@ fn the_tools_of_the_last_request_change_nothing_of_the_next() {
 }
 
 #[test]
+fn a_token_that_comes_twice_is_no_cumulative_piece() {
+    let cut = Upstream { finish_reason: Some("length".into()), ..turn("", "", &["{{{{"]) };
+    for size in [1, 2, 4] {
+        let (played, received) =
+            run(&request(json!({})), Settings::default(), &[Answer::new(Api::Chat, cut.stream(|| size))]);
+        assert_eq!(
+            (&*received.turn.tool_calls[0].arguments, &played.finished.report.log.repairs[..]),
+            ("{{{{", &[][..])
+        );
+    }
+}
+
+#[test]
 fn a_message_is_read_the_same_whether_its_role_or_its_parts_come_first() {
     let parts = r#""content": [0, {"text": "a", "type": "text"}, {"type": "image", "source": {"text": "b"}}, {"type": "text", "text": "c"}]"#;
     for (api, list) in [(Api::Chat, "messages"), (Api::Messages, "messages"), (Api::Responses, "input")] {

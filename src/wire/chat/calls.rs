@@ -13,6 +13,7 @@ use crate::wire::{ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS,
 
 /// Pieces do not each begin with the one before by chance for this many bytes.
 const SURELY_CUMULATIVE: usize = 1024;
+const LONGEST_TOKEN: usize = 32;
 const READ_MEMBERS: [&str; 5] = ["index", "id", "type", "function", "custom"];
 
 #[derive(Debug, Default)]
@@ -183,10 +184,7 @@ impl Calls {
 
     pub fn finish(&mut self, log: &mut Log) -> Vec<Call> {
         for Slot { call, cumulative_from, .. } in &mut self.slots {
-            // A piece can start with the one before by chance, so plain concatenation has the first word.
-            let is_cumulative =
-                |&from: &usize| from > 0 && !call.freeform && Raw::parse_object(&call.arguments).is_none();
-            if let Some(from) = cumulative_from.filter(is_cumulative) {
+            if let Some(from) = cumulative_from.filter(|&from| !call.freeform && is_cumulative(&call.arguments, from)) {
                 log.repair_once(CUMULATIVE_ARGUMENTS);
                 call.arguments.drain(..from);
             }
@@ -199,6 +197,14 @@ impl Calls {
         }
         kept.into_iter().map(|slot| slot.call).collect()
     }
+}
+
+/// Whether pieces that each began with the one before, and of which the last starts at `from`, were meant to. That can
+/// be chance, so plain concatenation has the first word, and one token that comes again and again shows nothing.
+fn is_cumulative(arguments: &str, from: usize) -> bool {
+    let last = &arguments[from..];
+    let is_stutter = || last.len() <= LONGEST_TOKEN && arguments.starts_with(last) && Raw::parse_object(last).is_none();
+    from > 0 && Raw::parse_object(arguments).is_none() && !is_stutter()
 }
 
 impl Piece<'_> {
