@@ -150,7 +150,7 @@ impl Body for Outgoing {
     }
 }
 
-/// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after some 128 KB, which
+/// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after some 64 KB, which
 /// also bounds what it puts in the outbox at a time.
 #[derive(Default)]
 pub struct Pace {
@@ -158,7 +158,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    const BYTES_A_UNIT: usize = 1024;
+    const BYTES_A_UNIT: usize = 512;
 
     #[inline]
     pub fn charge(&mut self, bytes: usize) {
