@@ -101,7 +101,7 @@ impl Admin {
         };
         if let Some(Payload { capture, intents }) = payload {
             for (attempt, answer) in view.attempts.iter_mut().zip(&capture.answers) {
-                attempt.frames = String::from_utf8_lossy(&answer.body[..answer.body.len().min(MOST_FRAMES)]).into();
+                attempt.frames = answer.body[..answer.body.len().min(MOST_FRAMES)].to_vec();
             }
             view.intents = intents;
         }

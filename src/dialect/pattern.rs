@@ -116,13 +116,14 @@ impl<'a> Cursor<'a> {
     fn rules_out(&self, pattern: &[u8]) -> bool {
         let text = self.bytes();
         let mut same = 0;
-        while let (Some(&wanted), Some(&found)) = (pattern.get(same), text.get(same))
+        while let Some(&wanted) = pattern.get(same)
             && !is_special(wanted)
         {
-            if wanted != found {
-                return true;
+            match text.get(same) {
+                Some(&found) if found == wanted => same += 1,
+                Some(_) => return true,
+                None => return self.ended,
             }
-            same += 1;
         }
         false
     }

@@ -47,6 +47,7 @@ impl Journal {
             }
         }
         add_counts(&transaction, tally)?;
+        add_toolsets(&transaction, tally)?;
         Ok(transaction.commit()?)
     }
 
@@ -73,43 +74,73 @@ fn shape_id(connection: &Connection, record: &Record) -> Result<i64> {
 }
 
 fn add_counts(connection: &Connection, tally: &Tally) -> Result<()> {
+    let mut room = Room::new("SELECT count(*) FROM series", MOST_SERIES);
+    let mut add = connection.prepare_cached(
+        "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+    )?;
     for count in tally.counts.values() {
-        let series = match series_id(connection, &count.series, MOST_SERIES)? {
-            Some(id) => Some(id),
-            None => series_id(connection, &count.series.folded(), i64::MAX)?,
+        let series = match find_series(connection, &count.series)? {
+            Some(id) => id,
+            None if room.take(connection)? => add_series(connection, &count.series)?,
+            None => {
+                let folded = count.series.folded();
+                find_series(connection, &folded)?.map_or_else(|| add_series(connection, &folded), Ok)?
+            }
         };
-        connection
-            .prepare_cached(
-                "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
-            )?
-            .execute(params![series, count.start, count.count as i64])?;
-    }
-    for (hash, tools) in &tally.toolsets {
-        let hash = String::from_utf8_lossy(&toolset_name(*hash)).into_owned();
-        if connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])? {
-            continue;
-        }
-        let declared =
-            tools.iter().map(|tool| Declared { tool: clip(&tool.name).to_owned(), bytes: tool.bytes as u64 });
-        let declared = serde_json::to_string(&declared.take(MOST_TOOLS_IN_A_SET).collect::<Vec<_>>())?;
-        connection
-            .prepare_cached("INSERT INTO toolsets SELECT ?, ? WHERE (SELECT count(*) FROM toolsets) < ?")?
-            .execute(params![hash, declared, MOST_TOOLSETS])?;
+        add.execute(params![series, count.start, count.count as i64])?;
     }
     Ok(())
 }
 
-/// Finds a series, or adds it while there are fewer than `limit`.
-fn series_id(connection: &Connection, series: &Series, limit: i64) -> Result<Option<i64>> {
+fn add_toolsets(connection: &Connection, tally: &Tally) -> Result<()> {
+    let mut room = Room::new("SELECT count(*) FROM toolsets", MOST_TOOLSETS);
+    for (hash, tools) in &tally.toolsets {
+        let hash = String::from_utf8_lossy(&toolset_name(*hash)).into_owned();
+        let is_known = connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])?;
+        if !is_known && room.take(connection)? {
+            let declared =
+                tools.iter().map(|tool| Declared { tool: clip(&tool.name).to_owned(), bytes: tool.bytes as u64 });
+            let declared = serde_json::to_string(&declared.take(MOST_TOOLS_IN_A_SET).collect::<Vec<_>>())?;
+            connection.prepare_cached("INSERT INTO toolsets VALUES (?, ?)")?.execute([hash, declared])?;
+        }
+    }
+    Ok(())
+}
+
+/// The rows that a table may still gain in this transaction. SQLite reads a table to count it, so that is done once.
+struct Room {
+    count: &'static str,
+    limit: i64,
+    rows: Option<i64>,
+}
+
+impl Room {
+    fn new(count: &'static str, limit: i64) -> Self {
+        Self { count, limit, rows: None }
+    }
+
+    /// Claims a row, if one is free.
+    fn take(&mut self, connection: &Connection) -> Result<bool> {
+        let rows = match self.rows {
+            Some(rows) => rows,
+            None => connection.prepare_cached(self.count)?.query_row([], |row| row.get(0))?,
+        };
+        self.rows = Some(rows + 1);
+        Ok(rows < self.limit)
+    }
+}
+
+fn key_of(series: &Series) -> [&str; 7] {
     let Series { measure, model, stage, name, tool, schema, parameter } = series;
-    let key = [measure.into(), model.as_str(), stage, name, tool, schema, parameter];
+    [measure.into(), model, stage, name, tool, schema, parameter]
+}
+
+fn find_series(connection: &Connection, series: &Series) -> Result<Option<i64>> {
     let find =
         "SELECT id FROM series WHERE (measure, model, stage, name, tool, schema, parameter) = (?, ?, ?, ?, ?, ?, ?)";
-    if let Some(id) = connection.prepare_cached(find)?.query_row(key, |row| row.get(0)).optional()? {
-        return Ok(Some(id));
-    }
-    if connection.prepare_cached("SELECT count(*) FROM series")?.query_row([], |row| row.get::<_, i64>(0))? >= limit {
-        return Ok(None);
-    }
-    Ok(Some(connection.prepare_cached("INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(key)?))
+    Ok(connection.prepare_cached(find)?.query_row(key_of(series), |row| row.get(0)).optional()?)
+}
+
+fn add_series(connection: &Connection, series: &Series) -> Result<i64> {
+    Ok(connection.prepare_cached("INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(key_of(series))?)
 }

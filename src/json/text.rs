@@ -80,11 +80,19 @@ pub fn quote(text: &str) -> String {
 #[derive(Clone, Copy, Debug)]
 pub struct Quoted<'a>(pub &'a str);
 
+impl Quoted<'_> {
+    pub(super) fn write_to(self, out: &mut impl fmt::Write) -> fmt::Result {
+        if self.0.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+            return out.write_str(&quote(self.0));
+        }
+        out.write_char('"')?;
+        out.write_str(self.0)?;
+        out.write_char('"')
+    }
+}
+
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
-            return formatter.write_str(&quote(self.0));
-        }
-        ["\"", self.0, "\""].into_iter().try_for_each(|piece| formatter.write_str(piece))
+        self.write_to(formatter)
     }
 }

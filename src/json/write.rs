@@ -31,15 +31,24 @@ impl Object {
 
     /// Adds a member whose value formats as JSON: a number, a [`Raw`], a [`Quoted`] or another object.
     pub fn with(mut self, key: &str, value: impl Display) -> Self {
-        self.0.push(if self.0.is_empty() { '{' } else { ',' });
         // A write to a string cannot fail.
-        let _ = write!(self.0, "{}:{value}", Quoted(key));
+        let _ = write!(self.start_member(key, 0), "{value}");
         self
     }
 
     /// Adds a string member.
-    pub fn with_text(self, key: &str, text: &str) -> Self {
-        self.with(key, Quoted(text))
+    pub fn with_text(mut self, key: &str, text: &str) -> Self {
+        let _ = Quoted(text).write_to(self.start_member(key, text.len()));
+        self
+    }
+
+    /// Writes `key` and its colon, and makes room for a value of `bytes` and a few short members more.
+    fn start_member(&mut self, key: &str, bytes: usize) -> &mut String {
+        self.0.reserve(key.len() + bytes + if self.0.capacity() == 0 { 192 } else { 8 });
+        self.0.push(if self.0.is_empty() { '{' } else { ',' });
+        let _ = Quoted(key).write_to(&mut self.0);
+        self.0.push(':');
+        &mut self.0
     }
 
     /// Adds a member if there is a value.
@@ -56,9 +65,10 @@ impl Object {
     }
 
     /// Adds the members of `source`, less those named in `dropped`.
-    pub fn with_members(self, source: Raw<'_>, dropped: &[&str]) -> Self {
+    pub fn with_members(mut self, source: Raw<'_>, dropped: &[&str]) -> Self {
         let kept = source.members().filter(|(key, _)| !dropped.contains(&&**key));
-        kept.fold(self, |object, (key, value)| object.with(&key, value))
+        kept.for_each(|(key, value)| self.start_member(&key, value.source().len()).push_str(value.source()));
+        self
     }
 
     /// The members of `source`, with those of `changes` in place of any of the same name.

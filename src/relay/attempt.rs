@@ -228,8 +228,8 @@ impl Attempt {
         if self.is_raw && (!self.log.repairs.is_empty() || outlet.encoder.is_some() || overflows) {
             self.is_raw = false;
             let replaced = std::mem::take(&mut self.held).next_batch().unwrap_or_default();
-            let excerpt: Vec<_> = replaced.iter().chain(frame).take(TRACED_FRAME_BYTES).copied().collect();
-            self.trace.frames = String::from_utf8_lossy(&excerpt).into_owned();
+            let first = &replaced[..replaced.len().min(TRACED_FRAME_BYTES)];
+            self.trace.frames = [first, &frame[..frame.len().min(TRACED_FRAME_BYTES - first.len())]].concat();
         }
     }
 

@@ -109,7 +109,7 @@ fn feed(relay: &mut Relay, answer: &Answer, read_size: &mut impl FnMut() -> usiz
 }
 
 /// Bodies are text, but for one that was cut inside a character.
-mod as_text {
+pub(super) mod as_text {
     use serde::{Deserialize, Deserializer, Serializer};
 
     pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {

@@ -30,7 +30,8 @@ pub struct AttemptTrace {
     /// The token limit or a filter ended it.
     pub was_cut: bool,
     /// The first of the raw frames that a repair replaced.
-    pub frames: String,
+    #[serde(with = "super::capture::as_text")]
+    pub frames: Vec<u8>,
 }
 
 /// Adds `event` to `transcript`, unless that is full.

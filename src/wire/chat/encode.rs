@@ -54,7 +54,7 @@ pub struct ChatEncoder {
 
 impl ChatEncoder {
     pub fn new(head: &Head<'_>, request: &Request, fallback: &Envelope) -> Self {
-        let envelope = head.envelope(fallback, request.stream).to_string();
+        let envelope = head.envelope(fallback, request.stream).finish();
         let open_envelope = envelope.strip_suffix('}').unwrap_or_default().replace(['\n', '\r'], " ");
         Self {
             chunk_start: format!(r#"data: {open_envelope},"choices":[{{"index":0,"delta":{{"#),
@@ -160,7 +160,7 @@ impl Encoder for ChatEncoder {
         if let Some(text) = &self.whole {
             let choices = array([choice.with("message", self.message(text, &ending.calls, source.get("message")))]);
             let completion = self.chunk(choices, if trailing.is_object() { trailing } else { finishing });
-            out.extend_from_slice(completion.to_string().as_bytes());
+            out.extend_from_slice(completion.finish().as_bytes());
             return Ok(());
         }
         self.send_role(out);
