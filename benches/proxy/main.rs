@@ -68,6 +68,10 @@ impl Options {
         Contender::value_variants().iter().copied().filter(is_entered).collect()
     }
 
+    fn sized(&self, row: Row) -> Row {
+        Row { workload: row.workload.thinned(if self.quick { 10 } else { 1 }), ..row }
+    }
+
     fn contenders(&self, row: &Row) -> Vec<Contender> {
         let takes_part = |contender: &Contender| match contender {
             Contender::Corrigo => true,
@@ -92,13 +96,12 @@ fn main() -> Result<()> {
     // A stream takes two descriptors, here as in the proxy.
     let most_streams = rlimit::increase_nofile_limit(1 << 16)?.saturating_sub(200) as usize / 2;
     if options.rows == ["soak"] {
-        return in_new_runtime(soak::run(Duration::try_from_secs_f64(options.minutes * 60.0)?, &options.programs));
+        return in_new_runtime(soak::run(Duration::try_from_secs_f64(options.minutes * 60.0)?, &options.programs))?;
     }
 
     let rows = rows::select(&options.rows)?;
     let mut table = Table::begin(options.entered());
-    for mut row in rows {
-        row.workload = row.workload.thinned(if options.quick { 10 } else { 1 });
+    for mut row in rows.into_iter().map(|row| options.sized(row)) {
         if row.workload.at_once > most_streams && !row.is_multiplexed() {
             eprintln!("{}: the limit on open files allows only {most_streams} streams", row.name);
             (row.workload.at_once, row.workload.requests) = (most_streams, most_streams);
@@ -111,6 +114,6 @@ fn main() -> Result<()> {
 }
 
 /// Runs `job`, and closes every socket that it leaves open.
-fn in_new_runtime<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job)
+fn in_new_runtime<T>(job: impl Future<Output = T>) -> Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job))
 }

@@ -13,7 +13,7 @@ use crate::contender::{Contender, Running};
 use crate::load::{self, Scripts};
 use crate::process::Process;
 use crate::provider::Provider;
-use crate::rows::{Measure, Row};
+use crate::rows::{self, Measure, Row};
 use crate::script::Script;
 use crate::workload::{Pace, Workload};
 
@@ -44,11 +44,15 @@ pub fn units(measure: Measure) -> &'static [&'static str] {
     }
 }
 
-pub async fn run(row: Row, options: &Options) -> Result<Outcome> {
-    let scripts = Script::variants(row.workload);
-    let heavy = if let Measure::Latency(Some(heavy)) = row.measure { Some(Script::variants(heavy)) } else { None };
-    let bench = Bench { row: &row, options, scripts: &scripts, heavy };
-    let mut entrants: Vec<_> = options.contenders(&row).into_iter().map(Entrant::new).collect();
+/// The outcomes of a row and of those that it is compared with.
+pub struct Comparison {
+    pub own: Outcome,
+    pub clean: Option<Outcome>,
+    pub tenth: Option<Outcome>,
+}
+
+/// A machine's speed drifts within a minute, so all that is compared takes turns: the proxies, and the rows too.
+pub async fn run(row: Row, options: &Options) -> Comparison {
     let runs = match row.measure {
         // Memory that was freed is used again, so only a new process shows what streams need.
         Measure::Memory => 1,
@@ -56,10 +60,41 @@ pub async fn run(row: Row, options: &Options) -> Result<Outcome> {
         Measure::Latency(_) => options.runs.saturating_mul(3),
         _ => options.runs,
     };
+    let contenders = options.contenders(&row);
+    let yardstick = |name: &str| {
+        let other = rows::named(name).filter(|_| contenders.contains(&Contender::Corrigo))?;
+        Some(Heat::new(options.sized(other), &[Contender::Corrigo], options))
+    };
+    let (mut clean, mut tenth) = (row.like.and_then(yardstick), yardstick(&row.tenth()));
+    let mut own = Heat::new(row, &contenders, options);
     for _ in 0..runs {
-        for entrant in &mut entrants {
+        for heat in [clean.as_mut(), tenth.as_mut(), Some(&mut own)].into_iter().flatten() {
+            heat.run_each().await;
+        }
+    }
+    Comparison { own: own.outcome(), clean: clean.map(Heat::outcome), tenth: tenth.map(Heat::outcome) }
+}
+
+/// One row, and the proxies that run it.
+struct Heat<'a> {
+    bench: Bench<'a>,
+    entrants: Vec<Entrant>,
+}
+
+impl<'a> Heat<'a> {
+    fn new(row: Row, contenders: &[Contender], options: &'a Options) -> Self {
+        let scripts = Script::variants(row.workload);
+        let heavy = if let Measure::Latency(Some(heavy)) = row.measure { Some(Script::variants(heavy)) } else { None };
+        Self {
+            bench: Bench { row, options, scripts, heavy },
+            entrants: contenders.iter().copied().map(Entrant::new).collect(),
+        }
+    }
+
+    async fn run_each(&mut self) {
+        for entrant in &mut self.entrants {
             if let Ok(runs) = &mut entrant.runs {
-                let run = tokio::time::timeout(DEADLINE, bench.run(entrant.contender, &mut entrant.proxy)).await;
+                let run = tokio::time::timeout(DEADLINE, self.bench.run(entrant.contender, &mut entrant.proxy)).await;
                 match run.context("no end in sight").flatten() {
                     Ok(figures) => runs.extend(figures),
                     Err(error) => {
@@ -70,9 +105,13 @@ pub async fn run(row: Row, options: &Options) -> Result<Outcome> {
             }
         }
     }
-    let figures = entrants.into_iter().map(|entrant| (entrant.contender, entrant.runs.map(|runs| sum_up(&row, &runs))));
-    let (figures, script) = (figures.collect(), &scripts[0]);
-    Ok(Outcome { request: script.prompt.len(), answer: script.answer.len(), chunks: script.frames.len(), figures, row })
+
+    fn outcome(self) -> Outcome {
+        let Bench { row, scripts, .. } = self.bench;
+        let sum = |entrant: Entrant| (entrant.contender, entrant.runs.map(|runs| sum_up(&row, &runs)));
+        let (figures, script) = (self.entrants.into_iter().map(sum).collect(), &scripts[0]);
+        Outcome { request: script.prompt.len(), answer: script.answer.len(), chunks: script.frames.len(), figures, row }
+    }
 }
 
 /// The least of the runs, since noise only adds; but the median for paced streams, where falling behind subtracts.
@@ -101,9 +140,9 @@ impl Entrant {
 }
 
 struct Bench<'a> {
-    row: &'a Row,
+    row: Row,
     options: &'a Options,
-    scripts: &'a Scripts,
+    scripts: Scripts,
     heavy: Option<Scripts>,
 }
 
@@ -124,7 +163,7 @@ impl Bench<'_> {
                 running
             }
         };
-        let (target, process, scripts) = (&proxy.target, &proxy.process, self.scripts);
+        let (target, process, scripts) = (&proxy.target, &proxy.process, &self.scripts);
         let chunks = workload.requests * scripts[0].frames.len();
         Ok(match measure {
             Measure::StartUp | Measure::Filter => Some(vec![millis(proxy.began.elapsed())]),
@@ -162,7 +201,7 @@ impl Bench<'_> {
             Pace::Held => Workload { at_once: 4, requests: 8, ..workload },
             _ => workload.thinned(10),
         };
-        load::back_to_back(&proxy.target, self.scripts, few).await
+        load::back_to_back(&proxy.target, &self.scripts, few).await
     }
 
     /// The CPU time of `corrigo repair`, from its start to its exit.

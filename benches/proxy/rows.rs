@@ -47,7 +47,7 @@ impl Row {
     }
 }
 
-/// The rows that `names` ask for, with those that they are compared with, in the order of [`all`].
+/// The rows that `names` ask for, in the order of [`all`].
 pub fn select(names: &[String]) -> Result<Vec<Row>> {
     let is_named = |row: &Row, name: &str| match name {
         "all" => true,
@@ -58,11 +58,12 @@ pub fn select(names: &[String]) -> Result<Vec<Row>> {
     for name in names {
         ensure!(rows.iter().any(|row| is_named(row, name)), "no row is called {name}; --list shows them all");
     }
-    let named = rows.iter().filter(|row| names.iter().any(|name| is_named(row, name)));
-    let wanted: Vec<_> =
-        named.flat_map(|row| [row.name.clone(), row.tenth(), row.like.unwrap_or_default().to_owned()]).collect();
-    rows.retain(|row| wanted.contains(&row.name));
+    rows.retain(|row| names.iter().any(|name| is_named(row, name)));
     Ok(rows)
+}
+
+pub fn named(name: &str) -> Option<Row> {
+    all().into_iter().find(|row| row.name == name)
 }
 
 pub fn all() -> Vec<Row> {

@@ -1,7 +1,7 @@
 //! The figures and their ratios, as a Markdown table.
 
 use crate::contender::Contender;
-use crate::measure::{Outcome, units};
+use crate::measure::{Comparison, Outcome, units};
 use crate::rows::Measure;
 
 /// Prints a line for each figure, as soon as its row is done.
@@ -21,7 +21,7 @@ impl Table {
         Self { contenders, done: Vec::new() }
     }
 
-    pub fn add(&mut self, outcome: Outcome) {
+    pub fn add(&mut self, Comparison { own: outcome, clean, tenth }: Comparison) {
         let row = &outcome.row;
         for (at, unit) in units(row.measure).iter().enumerate() {
             let mut cells = vec![format!("{:24}", row.name), format!("{:34}", size(&outcome)), format!("{unit:22}")];
@@ -36,15 +36,14 @@ impl Table {
                     (ours, theirs, _) => ratio(ours, theirs),
                 }
             }));
-            let clean = row.like.and_then(|like| self.find(like));
-            let per_byte = ratio(per_byte(&outcome), clean.and_then(per_byte));
+            let per_byte = ratio(per_byte(&outcome), clean.as_ref().and_then(per_byte));
             let like = row.like.filter(|_| !per_byte.is_empty()).unwrap_or_default();
             cells.push(format!("{:24}", format!("{per_byte} {like}")));
-            let tenth = self.find(&row.tenth()).and_then(|tenth| figure(tenth, Contender::Corrigo, at));
+            let tenth = tenth.as_ref().and_then(|tenth| figure(tenth, Contender::Corrigo, at));
             cells.push(ratio(figure(&outcome, Contender::Corrigo, at), tenth));
             print_line(&cells);
         }
-        self.done.push(outcome);
+        self.done.extend([Some(outcome), clean, tenth].into_iter().flatten());
     }
 
     /// Every failure, with its row and its proxy.
@@ -52,10 +51,6 @@ impl Table {
         let all =
             self.done.iter().flat_map(|outcome| outcome.figures.iter().map(|figures| (&outcome.row.name, figures)));
         all.filter_map(|(row, (proxy, figures))| Some(format!("{row}, {proxy}: {}", figures.as_ref().err()?))).collect()
-    }
-
-    fn find(&self, name: &str) -> Option<&Outcome> {
-        self.done.iter().find(|outcome| outcome.row.name == name)
     }
 }
 
