@@ -220,6 +220,25 @@ fn counts_level_off_however_many_names_clients_make_up() {
     }
 }
 
+#[test]
+fn a_thousand_sets_of_tools_are_described_and_every_turn_is_counted() {
+    let (_directory, _, mut journal) = scratch();
+    let mut request = request("m", "");
+    // Each batch repeats half of the one before.
+    for batch in 0..40 {
+        let mut tally = Tally::default();
+        for number in batch * 30..batch * 30 + 60 {
+            request["tools"][0]["function"]["name"] = format!("tool-{number}").into();
+            let turn = played(&request, &[chat::call_turn(SOUND)]);
+            tally.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
+        }
+        journal.append([], &tally).unwrap();
+        assert_eq!(journal.toolsets().unwrap().len(), (batch * 30 + 60).min(1000));
+    }
+    let histories = journal.histories(Measure::Toolsets, None).unwrap();
+    assert_eq!(histories.iter().map(|history| history.total()).sum::<u64>(), 40 * 60);
+}
+
 /// The fixture is never rewritten: every later release must read it.
 #[test]
 fn a_journal_of_format_1_opens_whole() {
