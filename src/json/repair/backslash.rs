@@ -83,7 +83,12 @@ impl<'a> Value<'a> {
         let (text, escapes) = (&text[..string.inside.end], &escapes[string.escapes.clone()]);
         let (bytes, content) = (text.as_bytes(), &text[string.inside.clone()]);
         let is_python = has_single_quoted_key || string.delimiter == Delimiter::Single;
-        let of_kind = |kind| escapes.iter().filter(move |escape| escape.kind == kind).map(|escape| escape.at);
+        // Most strings have one or two kinds, so the others cost no pass.
+        let kinds = escapes.iter().fold(0_u16, |kinds, escape| kinds | 1 << escape.kind as u8);
+        let of_kind = |kind: Kind| {
+            let among = if kinds & 1 << kind as u8 == 0 { &[] } else { escapes };
+            among.iter().filter(move |escape| escape.kind == kind).map(|escape| escape.at)
+        };
         let mut witnesses = of_kind(Kind::Invalid).filter(|&at| !is_python || !is_python_escape(bytes, at));
         let witness_count = witnesses.clone().count();
         let has_witness = witness_count > 0;
@@ -121,7 +126,9 @@ impl<'a> Value<'a> {
         let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline;
         let mut doubt = None;
         for escape in self.escapes {
-            edits.extend(self.edit(escape));
+            if let Some(edit) = self.edit(escape) {
+                edits.push(edit);
+            }
             if doubt.is_some() {
                 continue;
             }

@@ -1,6 +1,7 @@
 //! The small tokens of tolerant JSON, each read from the start of a text.
 
 use super::rules::{COMMENT, CURLY_QUOTE, SINGLE_QUOTE, STRAY_SPACE};
+use crate::json::ends::{first_below, first_match};
 use crate::record::Rule;
 
 /// How far a look ahead may go. It keeps the work for each byte constant.
@@ -140,12 +141,10 @@ pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
 /// Vector searches take three needles at most, and these come too close together to pay for starting one.
 #[inline]
 pub(super) fn next_special(bytes: &[u8], mut at: usize, extra: u8) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 0xFF;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
     while let Some(chunk) = bytes.get(at..)?.first_chunk::<8>() {
         let word = u64::from_le_bytes(*chunk);
-        let found = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\') | equal(word, extra)) & (ONES << 7);
+        let found =
+            first_below(word, b' ') | first_match(word, b'"') | first_match(word, b'\\') | first_match(word, extra);
         if found != 0 {
             return Some(at + found.trailing_zeros() as usize / 8);
         }

@@ -93,6 +93,10 @@ impl<S: Shape> Pass<'_, S> {
     fn escape(&mut self, at: usize, open: &mut Open) -> usize {
         let bytes = self.text.as_bytes();
         let (kind, length) = escape::at(bytes, at);
+        if self.reading.escapes.is_empty() {
+            // Room for a newline on each line of a short file spares the first, small steps of growth.
+            self.reading.escapes.reserve((bytes.len() / 16).min(64));
+        }
         self.reading.escapes.push(Escape { at, kind, is_in_quotes: open.tally.is_inside });
         match kind {
             Kind::Space if bytes[at + 1] == b'n' => open.tally.new_line(at + 2),

@@ -2,6 +2,8 @@
 
 use super::lex::{Delimiter, is_word};
 
+const BLOCK: usize = 64;
+
 /// The quotes of a string so far, raw or escaped, that open or close a literal of its content.
 pub(super) struct Tally {
     delimiter: Delimiter,
@@ -85,8 +87,9 @@ fn ends_in_number(line: &[u8]) -> bool {
 #[derive(Default)]
 pub(super) struct Brackets {
     read: usize,
-    /// The closers that are due.
+    /// From index 1 to `depth`, the closers that are due.
     due: Vec<u8>,
+    depth: usize,
     braces: usize,
     is_tangled: bool,
 }
@@ -94,37 +97,36 @@ pub(super) struct Brackets {
 impl Brackets {
     /// Catches up with `content`, which is the string so far.
     pub fn of(&mut self, content: &[u8]) -> &Self {
-        // Finding the brackets of a chunk takes no branch, so the bytes between them cost little.
-        for chunk in content.get(self.read..).unwrap_or_default().chunks(64) {
-            let is_bracket = |byte: u8| (byte | 1 == b')') | (byte | 0x20 == b'{') | (byte | 0x20 == b'}');
-            let mut found =
-                chunk.iter().enumerate().fold(0, |found, (at, &byte)| found | u64::from(is_bracket(byte)) << at);
-            while found != 0 {
-                self.bracket(chunk[found.trailing_zeros() as usize]);
-                found &= found - 1;
-            }
-        }
+        let (blocks, rest) = content.get(self.read..).unwrap_or_default().as_chunks::<BLOCK>();
+        let mut last = [0; BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+        blocks.iter().chain([&last]).for_each(|block| self.read_block(block));
         self.read = self.read.max(content.len());
         self
     }
 
-    fn bracket(&mut self, bracket: u8) {
-        match bracket {
-            b'(' => self.due.push(b')'),
-            b'[' => self.due.push(b']'),
-            b'{' => {
-                self.due.push(b'}');
-                self.braces += 1;
-            }
-            closer => {
-                self.is_tangled |= self.due.pop_if(|due| *due == closer).is_none();
-                self.braces = self.braces.saturating_sub(usize::from(closer == b'}'));
-            }
+    /// No predictor can tell the brackets of code in advance, so their kinds cause no branch.
+    #[inline]
+    fn read_block(&mut self, block: &[u8; BLOCK]) {
+        let mut found = brackets_in(block);
+        if found != 0 && self.due.len() <= self.depth + BLOCK {
+            self.due.resize(self.depth + 2 * BLOCK, 0);
+        }
+        while found != 0 {
+            let bracket = block[found.trailing_zeros() as usize % BLOCK];
+            found &= found - 1;
+            let opens = (bracket == b'(') | (bracket | 0x20 == b'{');
+            let closes = self.due[self.depth] == bracket;
+            // After a closer, what is written here lies above the top.
+            self.due[self.depth + 1] = bracket + 2 - u8::from(bracket == b'(');
+            self.depth = self.depth + usize::from(opens) - usize::from(closes);
+            self.is_tangled |= !(opens | closes);
+            self.braces = (self.braces + usize::from(bracket == b'{')).saturating_sub(usize::from(bracket == b'}'));
         }
     }
 
     pub fn has_open(&self) -> bool {
-        !self.due.is_empty()
+        self.depth > 0
     }
 
     pub fn has_open_brace(&self) -> bool {
@@ -132,8 +134,17 @@ impl Brackets {
     }
 
     pub fn are_balanced(&self) -> bool {
-        !self.is_tangled && self.due.is_empty()
+        !self.is_tangled && self.depth == 0
     }
+}
+
+/// A bit for each bracket of `block`, written so that the compiler compares many bytes at once.
+#[inline]
+fn brackets_in(block: &[u8; BLOCK]) -> u64 {
+    const LOW_BITS_TO_TOP_BYTE: u64 = 0x0102_0408_1020_4080;
+    let flags = block.map(|byte| u8::from((byte | 1 == b')') | (byte | 0x20 == b'{') | (byte | 0x20 == b'}')));
+    let pack = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(LOW_BITS_TO_TOP_BYTE) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |found, eight| found << 8 | pack(eight))
 }
 
 /// Whether a quote after `content` would stand where a literal starts: after a space, an operator or a prefix.
@@ -157,4 +168,37 @@ pub(super) fn is_settled(content: &[u8]) -> bool {
         && memchr::memchr_iter(b'"', content).count().is_multiple_of(2)
         && !is_opening(content)
         && !matches!(content.last(), Some(b',' | b':'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Brackets;
+
+    #[test]
+    fn brackets_agree_with_a_plain_stack_wherever_they_are_asked_for() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (mut text, mut brackets) = (Vec::new(), Brackets::default());
+            let (mut due, mut braces, mut is_tangled) = (Vec::new(), 0_usize, false);
+            let openers_in_100 = random.u8(..100);
+            for _ in 0..random.usize(..600) {
+                let byte = match random.u8(..100) {
+                    0 => random.u8(..),
+                    draw if draw < openers_in_100 => b"([{"[random.usize(..3)],
+                    _ => due.last().copied().filter(|_| random.bool()).unwrap_or(b'x'),
+                };
+                text.push(byte);
+                if let Some(kind) = b"([{".iter().position(|&opener| opener == byte) {
+                    due.push(b")]}"[kind]);
+                } else if b")]}".contains(&byte) {
+                    is_tangled |= due.pop_if(|due| *due == byte).is_none();
+                }
+                braces = (braces + usize::from(byte == b'{')).saturating_sub(usize::from(byte == b'}'));
+                if random.u8(..80) == 0 {
+                    let read = brackets.of(&text);
+                    assert_eq!((read.depth, read.braces, read.is_tangled), (due.len(), braces, is_tangled));
+                }
+            }
+        }
+    }
 }
