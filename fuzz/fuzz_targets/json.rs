@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let completion = [Completion::Proven, Completion::Unproven, Completion::Cut][option % 3];
     let tools = corrigo_fuzz::request(Api::Chat, true).tools;
     let shape = tools.get(tool).and_then(|tool| tool.schema()).map_or(Node::ANY, Schema::root);
-    assert_eq!(Raw::parse(text).is_ok(), serde_json::from_str::<&RawValue>(text).is_ok());
+    assert_eq!([Raw::parse(text).is_ok(), Raw::is_valid(text)], [serde_json::from_str::<&RawValue>(text).is_ok(); 2]);
     let is_sound = Raw::parse(text).is_ok_and(|value| value.is_object() || value.is_array());
 
     let repaired = match repair(text, shape.clone(), completion) {

@@ -116,7 +116,7 @@ impl<'a> Literals<'a> {
             word if word.starts_with(|first: char| first.is_ascii_digit()) => word.replace('_', ""),
             word => word.into(),
         };
-        if Raw::parse(&json).is_ok() { Ok(json) } else { Err(Stop::Fault(BROKEN)) }
+        if Raw::is_valid(&json) { Ok(json) } else { Err(Stop::Fault(BROKEN)) }
     }
 
     fn string(&mut self) -> Result<Option<String>, Stop> {

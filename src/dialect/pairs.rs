@@ -316,7 +316,7 @@ impl Pair {
 /// stays text, for coercion to judge.
 pub(super) fn typed(text: &str, is_string: Option<bool>, node: &Node<'_>) -> String {
     match is_string.unwrap_or_else(|| node.admits_string()) {
-        false if Raw::parse(text).is_ok() => Raw::new(text).source().into(),
+        false if Raw::is_valid(text) => Raw::new(text).source().into(),
         _ => json::quote(text),
     }
 }

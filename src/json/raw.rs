@@ -33,10 +33,15 @@ impl<'a> Raw<'a> {
 
     /// Checks that `text` is one JSON value. Half a surrogate pair is accepted.
     pub fn parse(text: &'a str) -> Result<Self, serde_json::Error> {
-        if !is_strict(text.as_bytes()) {
+        if is_strict(text.as_bytes()) != Some(true) {
             serde_json::from_str::<IgnoredAny>(text)?;
         }
         Ok(Self::new(text))
+    }
+
+    /// Whether [`parse`](Self::parse) accepts `text`, without the cost of saying why not.
+    pub fn is_valid(text: &str) -> bool {
+        is_strict(text.as_bytes()).unwrap_or_else(|| serde_json::from_str::<IgnoredAny>(text).is_ok())
     }
 
     /// `text`, if it is one JSON object.

@@ -6,22 +6,24 @@ use super::ends::{first_below, first_match};
 const OUTSIDE: u64 = 1;
 const BLOCK: usize = 32;
 
-/// Whether `text` is one JSON value, 63 levels deep at most. It cannot say what is wrong with any other.
-pub(super) fn is_strict(text: &[u8]) -> bool {
-    after_value(text).is_some_and(<[u8]>::is_empty)
+/// Whether `text` is one JSON value, or `None` if it is given up at 63 levels. It cannot say what is wrong.
+pub(super) fn is_strict(text: &[u8]) -> Option<bool> {
+    let mut open = OUTSIDE;
+    let is_value = after_value(text, &mut open).is_some_and(<[u8]>::is_empty);
+    (open.leading_zeros() > 0).then_some(is_value)
 }
 
-fn after_value(mut rest: &[u8]) -> Option<&[u8]> {
-    let mut open = OUTSIDE;
+#[inline(always)]
+fn after_value<'a>(mut rest: &'a [u8], open: &mut u64) -> Option<&'a [u8]> {
     let closer = |open: u64| if open & 1 == 1 { b'}' } else { b']' };
     loop {
         let (&first, after) = rest.split_first()?;
         rest = match first {
             b'"' => after_string(after)?,
             b'{' | b'[' => {
-                open = open.checked_mul(2)? + u64::from(first == b'{');
+                *open = open.checked_mul(2)? + u64::from(first == b'{');
                 rest = after_blanks(after);
-                if rest.first() != Some(&closer(open)) {
+                if rest.first() != Some(&closer(*open)) {
                     rest = if first == b'{' { after_key(rest)? } else { rest };
                     continue;
                 }
@@ -39,10 +41,10 @@ fn after_value(mut rest: &[u8]) -> Option<&[u8]> {
         };
         rest = loop {
             match after_blanks(rest) {
-                end if open == OUTSIDE => return Some(end),
-                [b',', next @ ..] if closer(open) == b'}' => break after_key(after_blanks(next))?,
+                end if *open == OUTSIDE => return Some(end),
+                [b',', next @ ..] if closer(*open) == b'}' => break after_key(after_blanks(next))?,
                 [b',', next @ ..] => break next,
-                [byte, next @ ..] if *byte == closer(open) => (open, rest) = (open / 2, next),
+                [byte, next @ ..] if *byte == closer(*open) => (*open, rest) = (*open / 2, next),
                 _ => return None,
             }
         };
@@ -113,6 +115,7 @@ mod tests {
     use serde::de::IgnoredAny;
 
     use super::*;
+    use crate::json::Raw;
 
     fn value(rng: &mut Rng, depth: usize) -> String {
         const SCALARS: [&str; 10] = ["0", "-0", "12", "-3.50", "1e9", "2E-07", "0.1e+2", "true", "false", "null"];
@@ -153,7 +156,7 @@ mod tests {
             }
             let text = String::from_utf8_lossy(&text);
             let is_valid = serde_json::from_str::<IgnoredAny>(&text).is_ok();
-            assert_eq!(is_strict(text.as_bytes()), is_valid, "{text:?}");
+            assert_eq!(is_strict(text.as_bytes()), Some(is_valid), "{text:?}");
             verdicts[usize::from(is_valid)] += 1;
         }
         assert!(verdicts.iter().all(|&count| count > 5_000), "{verdicts:?}");
@@ -162,7 +165,11 @@ mod tests {
     #[test]
     fn a_deeper_value_is_left_to_serde() {
         let nested = |depth: usize| ["[".repeat(depth), "]".repeat(depth)].concat();
-        assert!(is_strict(nested(63).as_bytes()) && !is_strict(nested(64).as_bytes()));
-        assert!(crate::json::Raw::parse(&nested(64)).is_ok());
+        assert_eq!([63, 64].map(|depth| is_strict(nested(depth).as_bytes())), [Some(true), None]);
+        for depth in 60..70 {
+            let text = nested(depth);
+            assert!(Raw::parse(&text).is_ok() && Raw::is_valid(&text) && !Raw::is_valid(&text[1..]));
+            assert!(!Raw::is_valid(&text.replace("[]", "[,]")));
+        }
     }
 }

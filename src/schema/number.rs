@@ -9,7 +9,7 @@ const MAX_WRITTEN_OUT: usize = 20;
 
 /// Whether `text` is exactly one JSON number.
 pub(super) fn is_number(text: &str) -> bool {
-    text.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && Raw::parse(text).is_ok()
+    text.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && Raw::is_valid(text)
 }
 
 /// Whether the JSON number `text` has no fraction and no exponent.

@@ -92,7 +92,7 @@ pub fn repair(text: &str, shape: impl Shape, completion: Completion) -> Result<R
 }
 
 fn is_sound(text: &str) -> bool {
-    text.trim_ascii_start().starts_with(['{', '[']) && Raw::parse(text).is_ok()
+    text.trim_ascii_start().starts_with(['{', '[']) && Raw::is_valid(text)
 }
 
 fn edits_for(text: &str, shape: &impl Shape, completion: Completion, encodings: usize) -> Result<Vec<Edit>, Refused> {

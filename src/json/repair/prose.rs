@@ -26,7 +26,7 @@ pub fn repair_content(
         Ok(repaired) if fits(&repaired.text) => return Ok(repaired),
         Ok(_) => return Err(Refused::new(FORMAT_MISMATCH, 0)),
         // A whole string is no prose, whatever it holds.
-        Err(refused) if completion == Completion::Cut || Raw::parse(text).is_ok() => return Err(refused),
+        Err(refused) if completion == Completion::Cut || Raw::is_valid(text) => return Err(refused),
         Err(refused) => refused,
     };
     // Where the text opens as JSON, the first refusal names its defect best.

@@ -90,7 +90,7 @@ fn rename(call: &mut Call, completion: Completion, context: &mut Context<'_>) ->
     let arguments = found.arguments.as_deref().unwrap_or(&call.arguments);
     let arguments = match mend_for(Some(found.tool), arguments, completion, context.settings, &mut log) {
         Verdict::Mended(arguments) => arguments,
-        Verdict::Sound if Raw::parse(arguments).is_ok() => arguments.into(),
+        Verdict::Sound if Raw::is_valid(arguments) => arguments.into(),
         Verdict::Sound | Verdict::Refused(_) => return Err(unfit()),
     };
     let name = &found.tool.name;

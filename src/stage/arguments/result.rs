@@ -8,7 +8,7 @@ use crate::schema::shown;
 /// For a call whose arguments have `faults`.
 pub(super) fn bad_arguments(call: &Call, faults: &[String]) -> String {
     let name = shown(&call.name);
-    let is_broken = !call.arguments.trim().is_empty() && Raw::parse(&call.arguments).is_err();
+    let is_broken = !call.arguments.trim().is_empty() && !Raw::is_valid(&call.arguments);
     let why = if is_broken { "are not valid JSON" } else { "do not fit the tool's schema" };
     let faults: String = faults.iter().flat_map(|fault| ["- ", fault, "\n"]).collect();
     format!(

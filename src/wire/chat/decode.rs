@@ -293,7 +293,7 @@ impl Decoder for ChatDecoder {
         let calls = self.calls.finish(log);
         // Where every chunk has a finish reason, only `[DONE]` shows that the last one was meant.
         let finish_given = self.finish.is_some() && (self.done || !self.text_follows_finish);
-        if !finish_given && calls.iter().any(|call| !call.freeform && Raw::parse(&call.arguments).is_err()) {
+        if !finish_given && calls.iter().any(|call| !call.freeform && !Raw::is_valid(&call.arguments)) {
             return Err(Fault::unfinished());
         }
         if self.finish.is_none() {

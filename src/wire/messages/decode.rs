@@ -249,7 +249,7 @@ impl Decoder for MessagesDecoder {
         let calls: Vec<_> = self.calls().collect();
         let finish_given = self.finish.is_some();
         if !finish_given {
-            if calls.iter().any(|call| Raw::parse(&call.arguments).is_err()) {
+            if calls.iter().any(|call| !Raw::is_valid(&call.arguments)) {
                 return Err(Fault::unfinished());
             }
             log.repair_once(FINISH_REASON);

@@ -31,7 +31,7 @@ pub fn decode(id: Raw<'_>) -> (Cow<'_, str>, Option<String>) {
     let unescape = |text: &str| percent_decode_str(&text.replace('_', "%")).decode_utf8_lossy().into_owned();
     let mut pieces = id.strip_prefix(PREFIX).into_iter().flat_map(|rest| rest.split('-')).skip(1).map(unescape);
     match (pieces.next(), pieces.next()) {
-        (Some(original), extra) => (original.into(), extra.filter(|extra| Raw::parse(extra).is_ok())),
+        (Some(original), extra) => (original.into(), extra.filter(|extra| Raw::is_valid(extra))),
         (None, _) => (id.clone(), None),
     }
 }
