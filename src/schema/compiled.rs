@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use super::each::Validators;
 use super::graph::{self, Id, Part, ROOT};
 use super::instance::Text;
-use super::node::{Branch, Node};
+use super::node::{Branch, Node, distinct};
 use super::pattern::{self, Compiler};
 use super::read::{self, Layout};
 use super::tree::{Tree, Value};
@@ -58,6 +58,12 @@ impl Schema {
     /// What it says of a place to which the parts `ids` apply.
     pub(super) fn node(&self, ids: &[Id]) -> Node<'_> {
         Node::new(&self.parts, ids)
+    }
+
+    /// The parts that `ids` stand for. Each branch of a union has its own reference to a definition that they share.
+    pub(super) fn resolved(&self, ids: &[Id]) -> Vec<Id> {
+        let target = |&id: &Id| self.parts[id].all.first().copied().filter(|_| self.parts[id].is_alias);
+        distinct(ids.iter().filter_map(|&id| std::iter::successors(Some(id), target).last()).collect())
     }
 
     /// Whether `value` is valid as a whole.

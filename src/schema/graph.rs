@@ -34,6 +34,8 @@ pub(super) struct Part {
     pub items: Option<Id>,
     /// Its reference and its `allOf`.
     pub all: Vec<Id>,
+    /// It says nothing but its reference.
+    pub is_alias: bool,
     /// Its `anyOf` and its `oneOf`.
     pub unions: Vec<Vec<Id>>,
     /// `not`, `if` and the like, which only check a result.

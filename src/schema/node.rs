@@ -211,7 +211,7 @@ impl<'a> Branch<'a> {
 }
 
 /// A part that is reached twice would otherwise double at each level of a recursive schema.
-fn distinct(mut ids: Vec<Id>) -> Vec<Id> {
+pub(super) fn distinct(mut ids: Vec<Id>) -> Vec<Id> {
     ids.sort_unstable();
     ids.dedup();
     ids

@@ -268,6 +268,24 @@ fn what_one_branch_made_of_a_value_keeps_neither_its_siblings_nor_its_name_in_an
 }
 
 #[test]
+fn branches_that_refer_to_one_definition_share_its_reading_unless_they_add_to_it() {
+    let leaf = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
+    let branch = |least: usize, mut reference: Value| {
+        reference["$ref"] = "#/$defs/leaf".into();
+        json!({"properties": {"v": reference}, "minProperties": least})
+    };
+    let narrower = branch(1, json!({"properties": {"m": {"type": "boolean"}}}));
+    let schema = json!({"$defs": {"leaf": leaf}, "anyOf": [branch(0, json!({})), narrower]});
+    assert_mended(&schema, r#"{"v": {"n": "1", "m": true}}"#, r#"{"v": {"n": 1, "m": true}}"#);
+    assert_refused(&schema, r#"{"v": {"n": "1", "m": "true"}}"#, "rival-values");
+
+    let branch =
+        |most: usize| json!({"properties": {"v": {"$ref": "#"}, "n": {"type": "integer"}}, "maxProperties": most});
+    let schema = json!({"anyOf": (2..42).map(branch).collect::<Vec<_>>()});
+    assert_mended(&schema, &nested(30, r#"{"n": "1"}"#), &nested(30, r#"{"n": 1}"#));
+}
+
+#[test]
 fn a_long_list_is_mended_under_a_few_branches() {
     let rows = json!({"type": "array", "items": {"type": "array", "items": {"type": "string"}}});
     let schema = json!({"anyOf": [holding(rows.clone()), holding(rows)]});

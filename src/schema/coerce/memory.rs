@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use super::{Outcome, Place, Reading, Slot, Stop};
+use crate::schema::compiled::Schema;
 use crate::schema::graph::Id;
 use crate::schema::parameter::Renaming;
 use crate::schema::tree::Value;
@@ -19,9 +20,9 @@ const MUCH_WORK: usize = 2048;
 pub(super) struct Memory<'a>(RefCell<HashMap<Question, (Outcome<'a>, usize)>>);
 
 impl<'a> Memory<'a> {
-    /// The outcome for `value` in a place like this one, under the name that it has here.
-    pub fn recall(&self, value: Value<'_>, place: &Place<'_>) -> Option<Outcome<'a>> {
-        let (outcome, named) = self.0.borrow().get(&Question::new(value, place))?.clone();
+    /// The outcome that `question` had, under the name that `place` has.
+    pub fn recall(&self, question: &Question, place: &Place<'_>) -> Option<Outcome<'a>> {
+        let (outcome, named) = self.0.borrow().get(question)?.clone();
         let renaming = Renaming::new(named, &place.parameter);
         Some(match outcome {
             Ok(Reading { text, steps }) => Ok(Reading { text, steps: steps.renamed(renaming) }),
@@ -33,20 +34,20 @@ impl<'a> Memory<'a> {
     }
 
     /// Keeps `outcome`, which took `work`, if that is worth it. A doubt is not: it ends the search, and may be large.
-    pub fn note(&self, value: Value<'_>, place: &Place<'_>, outcome: Outcome<'a>, work: usize) -> Outcome<'a> {
+    pub fn note(&self, question: Question, place: &Place<'_>, outcome: Outcome<'a>, work: usize) -> Outcome<'a> {
         let mut all = self.0.borrow_mut();
         if outcome.as_ref().is_err_and(Stop::is_doubt) || (all.len() >= FEW && work < MUCH_WORK) {
             return outcome;
         }
         let outcome = outcome.map(|Reading { text, steps }| Reading { text, steps: steps.shared() });
-        all.insert(Question::new(value, place), (outcome.clone(), place.parameter.to_string().len()));
+        all.insert(question, (outcome.clone(), place.parameter.to_string().len()));
         outcome
     }
 }
 
 /// What the rules can tell of a value and its place.
 #[derive(PartialEq, Eq, Hash)]
-struct Question {
+pub(super) struct Question {
     value: usize,
     ids: Vec<Id>,
     slot: Holder,
@@ -62,13 +63,13 @@ enum Holder {
 }
 
 impl Question {
-    fn new(value: Value<'_>, place: &Place<'_>) -> Self {
+    pub fn new(value: Value<'_>, place: &Place<'_>, schema: &Schema) -> Self {
         let slot = match place.slot {
             Slot::Root => Holder::Root,
             Slot::Property { name, object } => Holder::Property { name: name.into(), object: object.address() },
             Slot::MapValue => Holder::Map,
             Slot::Item => Holder::List,
         };
-        Self { value: value.address(), ids: place.ids.into(), slot }
+        Self { value: value.address(), ids: schema.resolved(place.ids), slot }
     }
 }

@@ -19,7 +19,7 @@ mod types;
 use std::cell::Cell;
 
 pub(super) use keys::Spellings;
-use memory::Memory;
+use memory::{Memory, Question};
 pub(super) use outcome::Stop;
 use outcome::{Outcome, Reading};
 use place::{Place, Slot};
@@ -82,10 +82,11 @@ impl<'a> Coercer<'a> {
         if !(place.is_shared && value.is_filled()) {
             return self.try_rules(value, place);
         }
-        self.memory.recall(value, place).unwrap_or_else(|| {
+        let question = Question::new(value, place, self.schema);
+        self.memory.recall(&question, place).unwrap_or_else(|| {
             let before = self.work.get();
             let outcome = self.try_rules(value, place);
-            self.memory.note(value, place, outcome, before - self.work.get())
+            self.memory.note(question, place, outcome, before - self.work.get())
         })
     }
 

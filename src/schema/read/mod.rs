@@ -142,6 +142,7 @@ impl<'a> Reader<'a> {
                 name => self.keyword(name, value, source, &mut draft)?,
             }
         }
+        draft.part.is_alias = draft.part.all.len() == 1 && draft.keywords.keys().eq(["$ref"]);
         if nullable { self.or_null(draft) } else { Some(draft) }
     }
 
