@@ -12,11 +12,11 @@ use hyper::body::{Body as _, Incoming};
 use hyper::header::{CONTENT_LENGTH, HeaderValue};
 use tokio::time::timeout;
 
+use super::aside::aside;
 use super::endpoint::Endpoint;
 use super::headers::{self, Hop};
 use super::keys::Keys;
 use super::outbox::Pace;
-use super::workers::aside;
 use super::{Exchange, Phase, faults, intake, json_response};
 use crate::config::Upstream;
 use crate::event::Api;

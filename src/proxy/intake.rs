@@ -11,7 +11,7 @@ use hyper::header::CONTENT_ENCODING;
 use tokio::time::timeout;
 
 use super::Exchange;
-use super::workers::aside;
+use super::aside::aside;
 use crate::wire::Fault;
 
 /// A stated length reserves no more than this before half as much has come.

@@ -4,6 +4,7 @@
 //! the body, and with it the connection to the provider.
 
 mod access;
+mod aside;
 mod endpoint;
 mod faults;
 mod forward;

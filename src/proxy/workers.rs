@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
+use super::aside::give_way;
 use super::{Phase, Proxy, accept, serve};
 use crate::upstream::Client;
 
@@ -41,29 +42,6 @@ impl Thread {
     pub fn adopt(&self, listener: std::net::TcpListener) -> io::Result<TcpListener> {
         let _context = self.handle.enter();
         TcpListener::from_std(listener)
-    }
-}
-
-/// Lets streams go before the work that is put [`aside`]. Only on Linux has each thread a priority of its own.
-fn give_way() {
-    #[cfg(target_os = "linux")]
-    let _keeps_its_priority = rustix::process::nice(10);
-}
-
-/// Runs `work` here, or, if it `is_heavy`, where it holds up no other stream.
-pub async fn aside<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if !is_heavy {
-        return work();
-    }
-    let politely = || {
-        // A thread that wakes may take the core of one that has tokens to pass on, and keep it for milliseconds.
-        std::thread::yield_now();
-        work()
-    };
-    match tokio::task::spawn_blocking(politely).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_runtime_is_stopping)) => std::future::pending().await,
     }
 }
 
