@@ -46,7 +46,7 @@ impl<'a> Raw<'a> {
 
     /// `text`, if it is one JSON object.
     pub fn parse_object(text: &'a str) -> Option<Self> {
-        Self::parse(text).ok().filter(|value| value.is_object())
+        Some(Self::new(text)).filter(|value| value.is_object() && Self::is_valid(text))
     }
 
     /// The text as it came.
