@@ -108,8 +108,7 @@ fn main() -> Result<()> {
         }
         table.add(in_new_runtime(measure::run(row, &options))?);
     }
-    let failures = table.failures();
-    ensure!(failures.is_empty(), "some runs failed\n\n{}", failures.join("\n"));
+    ensure!(table.failures.is_empty(), "some runs failed\n\n{}", table.failures.join("\n"));
     Ok(())
 }
 

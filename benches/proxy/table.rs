@@ -1,5 +1,7 @@
 //! The figures and their ratios, as a Markdown table.
 
+use anyhow::Result;
+
 use crate::contender::Contender;
 use crate::measure::{Comparison, Outcome, units};
 use crate::rows::Measure;
@@ -7,7 +9,8 @@ use crate::rows::Measure;
 /// Prints a line for each figure, as soon as its row is done.
 pub struct Table {
     contenders: Vec<Contender>,
-    done: Vec<Outcome>,
+    /// Every failure, with its row and its proxy.
+    pub failures: Vec<String>,
 }
 
 impl Table {
@@ -18,7 +21,7 @@ impl Table {
         heads.extend(["a byte, to the clean row".to_owned(), "to a tenth".to_owned()]);
         print_line(&heads);
         print_line(&heads.iter().map(|head| "-".repeat(head.len().max(WIDTH))).collect::<Vec<_>>());
-        Self { contenders, done: Vec::new() }
+        Self { contenders, failures: Vec::new() }
     }
 
     pub fn add(&mut self, Comparison { own: outcome, clean, tenth }: Comparison) {
@@ -43,14 +46,10 @@ impl Table {
             cells.push(ratio(figure(&outcome, Contender::Corrigo, at), tenth));
             print_line(&cells);
         }
-        self.done.extend([Some(outcome), clean, tenth].into_iter().flatten());
-    }
-
-    /// Every failure, with its row and its proxy.
-    pub fn failures(&self) -> Vec<String> {
-        let all =
-            self.done.iter().flat_map(|outcome| outcome.figures.iter().map(|figures| (&outcome.row.name, figures)));
-        all.filter_map(|(row, (proxy, figures))| Some(format!("{row}, {proxy}: {}", figures.as_ref().err()?))).collect()
+        for Outcome { row, figures, .. } in [Some(outcome), clean, tenth].into_iter().flatten() {
+            let failure = |(proxy, figures): (_, Result<_>)| Some(format!("{}, {proxy}: {}", row.name, figures.err()?));
+            self.failures.extend(figures.into_iter().filter_map(failure));
+        }
     }
 }
 
