@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use crate::prefetch;
+
 /// A wire API.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, EnumString, IntoStaticStr,
@@ -93,6 +95,12 @@ impl Events {
     #[inline]
     pub fn text(&mut self, channel: Channel, text: &str) {
         self.push(Event::Text(channel, text));
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch::end(self.text.as_bytes());
+        prefetch::end(&self.slots);
     }
 
     /// The events in order.

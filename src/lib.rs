@@ -11,6 +11,7 @@
 
 #[doc(hidden)]
 pub mod event;
+mod prefetch;
 pub mod record;
 #[doc(hidden)]
 pub mod settings;

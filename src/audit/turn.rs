@@ -14,6 +14,7 @@ use super::writer::Job;
 use super::{Audit, Cancelled, Flight, Kept};
 use crate::event::{Api, Finish};
 use crate::journal::{Payload, Record, TurnId};
+use crate::prefetch;
 use crate::record::Report;
 use crate::relay::Trace;
 
@@ -64,6 +65,11 @@ impl Turn {
     #[inline]
     pub fn received(&self, bytes: usize) {
         self.flight.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch::whole(&*self.flight);
     }
 
     /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer) says.

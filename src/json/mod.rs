@@ -13,6 +13,7 @@ pub(crate) use ends::string_end;
 pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
+pub(crate) use strict::after_string;
 pub(crate) use text::has_escape;
 pub use text::{Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into};
 pub use write::{Object, array, list, splice};

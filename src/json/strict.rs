@@ -77,9 +77,9 @@ fn after_number(rest: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// `rest` starts after the opening quote.
+/// What follows a valid string. `rest` starts after its opening quote.
 #[inline(always)]
-fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
+pub(crate) fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
     loop {
         rest = match after_plain(rest) {
             [b'"', next @ ..] => return Some(next),

@@ -11,6 +11,7 @@ use super::trace::{AttemptTrace, transcribe};
 use super::verdict::{Verdict, settle_ids};
 use crate::event::{Api, Channel, Completion, Ending, Event, Events, Finish};
 use crate::json::Raw;
+use crate::prefetch;
 use crate::record::{End, Log, Loop};
 use crate::request::Request;
 use crate::retry::Seen;
@@ -113,6 +114,19 @@ impl Attempt {
             loops: Loops::default(),
             argument_bytes: 0,
         })
+    }
+
+    /// Asks for what a chunk of plain text touches.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch::whole(self);
+        prefetch::whole(&*self.decoder);
+        self.reader.shortcut.prefetch();
+        self.decoded.prefetch();
+        self.ready.prefetch();
+        self.loops.prefetch();
+        let sent = &self.trace.sent;
+        prefetch::end(if sent.content.is_empty() { &sent.reasoning } else { &sent.content }.as_bytes());
     }
 
     /// Reads more of the answer, and hands each whole frame to `pass` once the stages have had it.

@@ -154,6 +154,12 @@ impl Relay {
         self.recover(Err(fault))
     }
 
+    /// Asks the processor for the memory that [`Relay::push`] needs, so that it arrives while the driver reads.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.attempt.iter().for_each(|attempt| attempt.prefetch());
+    }
+
     /// Reads more of the answer, and appends what the client gets now to `out`. Nothing is appended for a client
     /// that did not ask for a stream.
     pub fn push(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Step {

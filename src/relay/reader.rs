@@ -21,7 +21,7 @@ pub enum Form {
 pub struct Reader {
     pub form: Form,
     framer: Framer,
-    shortcut: Shortcut,
+    pub shortcut: Shortcut,
     /// The start of an event, or all of an unstreamed reply.
     pub pending: Vec<u8>,
 }

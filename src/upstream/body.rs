@@ -11,6 +11,7 @@ use hyper::body::{Body as _, Incoming};
 use super::Error;
 use super::gzip::Gzip;
 use super::link::Link;
+use crate::prefetch;
 
 /// An answer's body. Read to its end, it frees its connection for another request; dropped, it cancels the request.
 pub struct Body {
@@ -44,6 +45,13 @@ impl Body {
             all.extend_from_slice(&chunk[..chunk.len().min(limit - all.len())]);
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        if let Some(Link::Http1(link)) = &self.link {
+            prefetch::whole(&**link);
+        }
     }
 
     /// Polls for the next piece, or `None` at the end.

@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use crate::json::Raw;
+use crate::json::{Raw, after_string};
+use crate::prefetch;
 
 /// The values of a frame that may change while its meaning stays "more text in the same place".
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +75,12 @@ impl Shortcut {
         self.literal.extend_from_slice(&raw.as_bytes()[copied..]);
     }
 
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch::whole(&*self.literal);
+        prefetch::whole(&*self.holes);
+    }
+
     /// The frame at the start of `bytes`, if it is whole and matches.
     #[inline]
     pub fn find<'a>(&self, bytes: &'a [u8]) -> Option<Match<'a>> {
@@ -108,19 +115,7 @@ fn last_spaces(raw: &str) -> Option<Range<usize>> {
 /// What precedes the next closing quote, if it is the inside of a valid JSON string.
 #[inline]
 fn string_at(bytes: &[u8]) -> Option<&str> {
-    let mut at = 0;
-    loop {
-        at += match *bytes.get(at)? {
-            b'"' => return std::str::from_utf8(&bytes[..at]).ok(),
-            b'\\' => match *bytes.get(at + 1)? {
-                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 2,
-                b'u' if bytes.get(at + 2..at + 6)?.iter().all(u8::is_ascii_hexdigit) => 6,
-                _ => return None,
-            },
-            ..b' ' => return None,
-            _ => 1,
-        };
-    }
+    std::str::from_utf8(&bytes[..bytes.len() - after_string(bytes)?.len() - 1]).ok()
 }
 
 /// The value and length of the JSON integer at the start of `bytes`.

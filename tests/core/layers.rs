@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those of its own row and of the rows above it.
 const CORE: &[&[&str]] = &[
+    &["prefetch"],
     &["event", "record", "rules", "settings"],
     &["json"],
     &["schema"],

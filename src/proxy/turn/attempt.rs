@@ -153,6 +153,8 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
 
     /// Gives the relay every chunk that is ready. The clock is read once for all of them.
     fn poll_answer(&mut self, cx: &mut Context<'_>, answer: &mut Body) -> Poll<Ending> {
+        answer.prefetch();
+        self.books.prefetch();
         let (was_complete, mut received) = (self.is_complete, 0);
         let mut outbox = self.turn.exchange.outbox.lock();
         let waiting = outbox.bytes.len();

@@ -5,6 +5,7 @@ use std::time::Instant;
 use scopeguard::{OnSuccess, ScopeGuard};
 
 use crate::audit;
+use crate::prefetch;
 use crate::proxy::keys::Keys;
 use crate::record::{End, Timing};
 use crate::relay::{Finished, Relay, Reply};
@@ -41,6 +42,14 @@ impl Books {
             let (Finished { report, trace, .. }, account) = books.finish();
             account.record(report, trace);
         })
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch::whole(self);
+        prefetch::whole(&*self.timings);
+        self.account.prefetch();
+        self.relay.prefetch();
     }
 
     /// Queues the record. The future says when the rest of the turn may go out.

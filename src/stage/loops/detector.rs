@@ -9,6 +9,7 @@ use super::fence::Fences;
 use super::limits::{Limit, Limits};
 use super::stale::Stale;
 use crate::event::Channel;
+use crate::prefetch;
 use crate::record::Loop;
 use crate::request::Request;
 
@@ -76,6 +77,13 @@ impl Detector {
             }
         }
         None
+    }
+
+    /// Most chunks only add to the block.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch::whole(&self.block);
+        prefetch::whole(&self.filled);
     }
 
     /// Appends `piece` with escaped white space turned into the bytes it names, and other escapes' backslashes dropped.

@@ -17,6 +17,7 @@ use self::asked::Asked;
 use self::detector::Detector;
 use self::limits::Limits;
 use crate::event::Channel;
+use crate::prefetch;
 use crate::record::Loop;
 use crate::request::Request;
 use crate::settings::Settings;
@@ -55,6 +56,17 @@ impl Loops {
         let found = watch.push(text.as_bytes(), &limits)?;
         *watch = Watch::Reported;
         Some(found)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        for watch in &self.channels {
+            match watch {
+                Watch::Short(kept) if !kept.is_empty() => prefetch::end(kept),
+                Watch::Long(detector) => detector.prefetch(),
+                _ => {}
+            }
+        }
     }
 }
 
