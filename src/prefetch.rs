@@ -4,11 +4,13 @@
 //! for at once arrives together, and not in some thirty misses one after another.
 
 const LINE: usize = 64;
+/// A provider sets the size of some values, and the processor follows a long one by itself.
+const MOST_BYTES: usize = 4 << 10;
 
-/// Asks for all of `value`, but for nothing that it points to.
+/// Asks for `value`, but for nothing that it points to.
 #[inline]
 pub fn whole<T: ?Sized>(value: &T) {
-    let (start, size) = (std::ptr::from_ref(value).cast::<u8>(), size_of_val(value));
+    let (start, size) = (std::ptr::from_ref(value).cast::<u8>(), size_of_val(value).min(MOST_BYTES));
     (0..size).step_by(LINE).for_each(|offset| line(start.wrapping_add(offset)));
     line(start.wrapping_add(size.saturating_sub(1)));
 }

@@ -105,7 +105,7 @@ impl Reader<'_> {
         let tool = self.tool(name)?;
         let text = match arguments.as_str() {
             _ if arguments.is_blank() => "{}".into(),
-            Some(text) if Raw::parse(&text).is_ok_and(Raw::is_object) => text.into_owned(),
+            Some(text) if Raw::parse_object(&text).is_some() => text.into_owned(),
             Some(text) => self.repair(&text, node_of(tool), Completion::Unproven)?,
             None => arguments.source().into(),
         };

@@ -58,7 +58,7 @@ impl Token {
 impl<'a> Tree<'a> {
     /// `None` if `text` is not one JSON value, or is nested too deeply.
     pub fn parse(text: &'a str) -> Option<Self> {
-        Raw::parse(text).ok().and_then(|_| Self::index(text))
+        Raw::is_valid(text).then(|| Self::index(text)).flatten()
     }
 
     /// Indexes text that has passed a strict parse. `None` if it is nested too deeply.

@@ -68,8 +68,7 @@ pub(super) fn resolve<'a>(
 
 /// Reads a name that whole argument pairs follow, in a call with no other arguments.
 fn with_pairs<'a>(call: &Call, request: &'a Request) -> Option<Found<'a>> {
-    let arguments = Raw::parse(&call.arguments).ok();
-    if !call.arguments.trim().is_empty() && !arguments.is_some_and(|value| value.is_object() && value.is_blank()) {
+    if !call.arguments.trim().is_empty() && !Raw::parse_object(&call.arguments).is_some_and(Raw::is_blank) {
         return None;
     }
     let (name, pairs) = call.name.split_at(call.name.find('<')?);
