@@ -96,7 +96,11 @@ impl<'a> Heat<'a> {
             if let Ok(runs) = &mut entrant.runs {
                 let run = tokio::time::timeout(DEADLINE, self.bench.run(entrant.contender, &mut entrant.proxy)).await;
                 match run.context("no end in sight").flatten() {
-                    Ok(figures) => runs.extend(figures),
+                    Ok(figures) => {
+                        runs.extend(figures);
+                        // A proxy that waits for its turn closes its idle connections, which delays another's tokens.
+                        entrant.proxy.take_if(|_| matches!(self.bench.row.measure, Measure::Latency(_)));
+                    }
                     Err(error) => {
                         let log = entrant.proxy.take().map(|proxy| proxy.log()).unwrap_or_default();
                         entrant.runs = Err(anyhow::anyhow!("{error:#}\n{log}"));
@@ -182,7 +186,7 @@ impl Bench<'_> {
                 Some(vec![(open - before) / workload.at_once as f64])
             }
             Measure::Latency(_) => {
-                // Proxies keep idle connections for different times, so each gets a full pool just before its run.
+                // A proxy in service has its connections to the provider open.
                 let filling = Workload { at_once: workload.at_once, requests: workload.at_once, ..Workload::IDLE };
                 load::held(target, &Script::variants(filling), filling, || ()).await?;
                 let delays = load::paced(target, scripts, workload, self.heavy.as_ref().map(|heavy| &heavy[0])).await?;
