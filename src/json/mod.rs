@@ -16,4 +16,5 @@ pub use shape::{AnyShape, Shape};
 pub(crate) use strict::after_string;
 pub(crate) use text::has_escape;
 pub use text::{Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into};
+pub(crate) use write::with_room;
 pub use write::{Object, array, list, splice};

@@ -5,6 +5,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use super::with_room;
+
 /// The text that the inside of a JSON string stands for. Half a surrogate pair becomes U+FFFD.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
     if !has_escape(escaped) {
@@ -73,7 +75,9 @@ pub fn quote_into(text: &str, out: &mut Vec<u8>) {
 
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
-    serde_json::to_string(text).unwrap_or_default()
+    let mut quoted = Vec::with_capacity(with_room(text.len()));
+    quote_into(text, &mut quoted);
+    String::from_utf8(quoted).unwrap_or_default()
 }
 
 /// Formats as a JSON string.

@@ -32,13 +32,13 @@ impl Object {
     /// Adds a member whose value formats as JSON: a number, a [`Raw`], a [`Quoted`] or another object.
     pub fn with(mut self, key: &str, value: impl Display) -> Self {
         // A write to a string cannot fail.
-        let _ = write!(self.start_member(key, 0), "{value}");
+        let _ = write!(Roomy(self.start_member(key, 0)), "{value}");
         self
     }
 
     /// Adds a string member.
     pub fn with_text(mut self, key: &str, text: &str) -> Self {
-        let _ = Quoted(text).write_to(self.start_member(key, text.len()));
+        let _ = Quoted(text).write_to(&mut Roomy(self.start_member(key, 0)));
         self
     }
 
@@ -97,12 +97,30 @@ impl Display for Object {
     }
 }
 
+/// Leaves room after a long value, or the next brace would move all of it to twice the memory.
+struct Roomy<'a>(&'a mut String);
+
+impl Write for Roomy<'_> {
+    #[inline]
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        if self.0.capacity() - self.0.len() < text.len() {
+            self.0.reserve(with_room(text.len()));
+        }
+        self.0.write_str(text)
+    }
+}
+
+/// The capacity for a text of `length` that may yet grow a little.
+pub(crate) fn with_room(length: usize) -> usize {
+    length + length / 8 + 8
+}
+
 /// A JSON array of values that format as JSON.
 pub fn array(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut text = String::from("[");
     for item in items {
         let separator = if text.len() > 1 { "," } else { "" };
-        let _ = write!(text, "{separator}{item}");
+        let _ = write!(Roomy(&mut text), "{separator}{item}");
     }
     text + "]"
 }
@@ -120,7 +138,7 @@ pub fn list<T: Display>(items: &[T]) -> impl Display {
 
 /// `text` with each range, in order, replaced.
 pub fn splice(text: &str, replacements: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>) -> String {
-    let mut spliced = String::with_capacity(text.len());
+    let mut spliced = String::with_capacity(with_room(text.len()));
     let mut copied = 0;
     for (range, with) in replacements {
         spliced.push_str(text.get(copied..range.start).unwrap_or_default());

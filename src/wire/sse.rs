@@ -98,8 +98,13 @@ pub fn write(name: Option<&str>, data: impl Display, out: &mut Vec<u8>) {
     let start = out.len();
     // A write to memory cannot fail.
     let _ = write!(out, "data: {data}");
-    if memchr::memchr2(b'\n', b'\r', &out[start..]).is_some() {
-        out[start..].iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
-    }
+    onto_one_line(&mut out[start..]);
     out.extend_from_slice(b"\n\n");
+}
+
+/// Makes spaces of the line ends in `json`, which would end an event's data.
+pub fn onto_one_line(json: &mut [u8]) {
+    if memchr::memchr2(b'\n', b'\r', json).is_some() {
+        json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+    }
 }

@@ -1,11 +1,12 @@
 //! Events to chunks, or to one whole completion.
 
 use std::fmt::Display;
+use std::io::Write;
 
 use super::calls::member_names;
 use super::decode::READ_MEMBERS;
 use crate::event::{Call, Channel, Ending, Event, Finish, Transcript};
-use crate::json::{Object, Quoted, Raw, array, quote_into};
+use crate::json::{Object, Quoted, Raw, array, list, quote_into, with_room};
 use crate::request::Request;
 use crate::wire::blocks::closing;
 use crate::wire::{Encoder, Envelope, Fault, Protocol, sse};
@@ -78,6 +79,20 @@ impl ChatEncoder {
         if !std::mem::replace(&mut self.role_sent, true) {
             self.delta(out, |out| out.extend_from_slice(br#""role":"assistant","content":"""#));
         }
+    }
+
+    /// A call may be megabytes long, so it is copied once and not into each object around it.
+    fn send_call(&self, call: &str, details: &[Raw<'_>], out: &mut Vec<u8>) {
+        out.reserve(with_room(call.len() + 4 * self.chunk_start.len()));
+        self.delta(out, |out| {
+            let start = out.len();
+            // A write to memory cannot fail.
+            if !details.is_empty() {
+                let _ = write!(out, r#""reasoning_details":{},"#, list(details));
+            }
+            let _ = write!(out, r#""tool_calls":[{call}]"#);
+            sse::onto_one_line(&mut out[start..]);
+        });
     }
 
     /// The envelope that the client knows, `choices`, and whatever else the provider's `source` holds.
@@ -167,11 +182,7 @@ impl Encoder for ChatEncoder {
         let owed: Vec<_> =
             details.items().filter(|detail| self.owes_details && !detail.get("data").is_blank()).collect();
         for (index, call) in ending.calls.iter().enumerate() {
-            let delta =
-                Object::new().with_some("reasoning_details", (index == 0 && !owed.is_empty()).then(|| array(&owed)));
-            let delta = delta.with("tool_calls", array([self.call(call, Some(index))]));
-            let choice = Object::new().with("index", 0).with("delta", delta).with("finish_reason", Raw::NULL);
-            sse::write(None, self.chunk(array([choice]), Raw::NULL), out);
+            self.send_call(&self.call(call, Some(index)).finish(), if index == 0 { &owed } else { &[] }, out);
         }
         sse::write(None, self.chunk(array([choice.with("delta", Object::new())]), finishing), out);
         if trailing.is_object() {
