@@ -5,6 +5,8 @@
 mod assemble;
 mod client;
 mod contender;
+#[cfg(target_os = "linux")]
+mod cores;
 mod frames;
 mod load;
 mod measure;

@@ -57,7 +57,7 @@ pub async fn run(row: Row, options: &Options) -> Comparison {
         // Memory that was freed is used again, so only a new process shows what streams need.
         Measure::Memory => 1,
         // The 99th percentile of a run's first tokens is its fifth worst, which any hiccup of the machine decides.
-        Measure::Latency(_) => options.runs.saturating_mul(3),
+        Measure::Latency(_) => options.runs.saturating_mul(5),
         _ => options.runs,
     };
     let contenders = options.contenders(&row);
@@ -157,6 +157,9 @@ impl Bench<'_> {
         if measure == Measure::Filter {
             return Ok(Some(vec![millis(self.filter().await?)]));
         }
+        ensure!(cfg!(target_os = "linux") || !self.row.has_own_cores, "only Linux can keep cores apart");
+        #[cfg(target_os = "linux")]
+        let cores = self.row.has_own_cores.then(crate::cores::Cores::for_proxy).transpose()?;
         let proxy = match proxy {
             Some(running) if measure != Measure::StartUp => running,
             _ => {
@@ -167,6 +170,8 @@ impl Bench<'_> {
                 running
             }
         };
+        #[cfg(target_os = "linux")]
+        cores.iter().try_for_each(|cores| cores.for_load())?;
         let (target, process, scripts) = (&proxy.target, &proxy.process, &self.scripts);
         let chunks = workload.requests * scripts[0].frames.len();
         Ok(match measure {

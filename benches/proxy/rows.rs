@@ -29,11 +29,13 @@ pub struct Row {
     pub like: Option<&'static str>,
     /// The peers run it too.
     pub is_basic: bool,
+    /// The load has one core, and the proxy the others.
+    pub has_own_cores: bool,
 }
 
 impl Row {
     fn new(name: impl Into<String>, workload: Workload, measure: Measure) -> Self {
-        Self { name: name.into(), workload, measure, like: None, is_basic: false }
+        Self { name: name.into(), workload, measure, like: None, is_basic: false, has_own_cores: false }
     }
 
     /// Whether its open streams share connections to the provider, which nginx cannot do.
@@ -153,9 +155,12 @@ fn others() -> Vec<Row> {
         ..Workload::AGENT
     };
     let open = Workload { at_once: 10_000, requests: 10_000, ..Workload::IDLE };
+    let (alone, beside_repair) = (Measure::Latency(None), Measure::Latency(Some(broken(1_000_000))));
     vec![
-        Row::new("latency", Workload::PACED, Measure::Latency(None)),
-        Row::new("latency-beside-repair", Workload::PACED, Measure::Latency(Some(broken(1_000_000)))),
+        Row { has_own_cores: true, ..Row::new("latency", Workload::PACED, alone) },
+        Row { has_own_cores: true, ..Row::new("latency-beside-repair", Workload::PACED, beside_repair) },
+        Row::new("shared-latency", Workload::PACED, alone),
+        Row::new("shared-latency-beside-repair", Workload::PACED, beside_repair),
         Row::new("open-streams", open, Measure::Memory),
         Row::new("open-streams-http2", Workload { link: Link::Http2, ..open }, Measure::Memory),
         Row::new("start-up", Workload::SMALL.thinned(usize::MAX), Measure::StartUp),
