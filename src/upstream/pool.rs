@@ -74,24 +74,38 @@ impl Pool {
 }
 
 async fn sweep(pool: Weak<Pool>) {
-    loop {
+    let mut is_swept = true;
+    while is_swept {
         tokio::time::sleep(SWEEP).await;
         let Some(pool) = pool.upgrade() else { return };
-        let (mut all, now) = (pool.lock(), Instant::now());
-        all.idle.retain_mut(|(_, sweeps)| {
-            *sweeps += 1;
-            *sweeps <= HTTP1_IDLE_SWEEPS
-        });
-        all.shared.retain_mut(|shared| {
+        let expired;
+        (expired, is_swept) = pool.lock().sweep();
+        tokio::spawn(close_in_turn(expired));
+    }
+}
+
+/// Closed all at once, the hundreds that a burst leaves behind would hold up every stream for milliseconds.
+async fn close_in_turn(links: Vec<(Box<Http1>, u8)>) {
+    for link in links {
+        drop(link);
+        tokio::task::yield_now().await;
+    }
+}
+
+impl Connections {
+    /// Takes out those that have been idle too long, and says whether any are left.
+    fn sweep(&mut self) -> (Vec<(Box<Http1>, u8)>, bool) {
+        let now = Instant::now();
+        self.idle.iter_mut().for_each(|(_, sweeps)| *sweeps += 1);
+        let expired = self.idle.extract_if(.., |(_, sweeps)| *sweeps > HTTP1_IDLE_SWEEPS).collect();
+        self.shared.retain_mut(|shared| {
             if shared.link.streams() > 0 {
                 shared.last_used = now;
             }
             !shared.link.is_closed() && now - shared.last_used < HTTP2_IDLE
         });
-        all.is_swept = !all.idle.is_empty() || !all.shared.is_empty();
-        if !all.is_swept {
-            return;
-        }
+        self.is_swept = !self.idle.is_empty() || !self.shared.is_empty();
+        (expired, self.is_swept)
     }
 }
 
