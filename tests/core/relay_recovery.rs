@@ -108,6 +108,18 @@ fn a_turn_with_signed_details_is_asked_again_unchanged_and_the_new_call_keeps_it
 }
 
 #[test]
+fn a_call_from_an_indented_reply_is_streamed_on_one_line() {
+    let function = json!({"name": "bash", "arguments": r#"{"command": "ls",}"#});
+    let message = json!({"tool_calls": [{"id": "a", "function": function, "unknown": {"kept": 1}}]});
+    let reply = format!("{:#}", json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}));
+    let (played, got) = run(&request(json!({})), Settings::default(), &[Answer::new(Api::Chat, reply.into_bytes())]);
+    assert_eq!(arguments_of(&got), [r#"{"command": "ls"}"#]);
+    let output = String::from_utf8(played.output).unwrap();
+    assert!(output.contains(r#""kept": 1"#), "{output}");
+    assert!(output.lines().all(|line| line.is_empty() || line.starts_with("data: ")), "{output}");
+}
+
+#[test]
 fn a_long_cumulative_call_counts_by_its_own_size() {
     let command: String = (0..3000_u64).map(|number| format!("{:x} ", number * number * 7919)).collect();
     let arguments = json!({"command": command}).to_string();
