@@ -32,23 +32,23 @@ impl Object {
     /// Adds a member whose value formats as JSON: a number, a [`Raw`], a [`Quoted`] or another object.
     pub fn with(mut self, key: &str, value: impl Display) -> Self {
         // A write to a string cannot fail.
-        let _ = write!(Roomy(self.start_member(key, 0)), "{value}");
+        let _ = write!(self.start_member(key), "{value}");
         self
     }
 
     /// Adds a string member.
     pub fn with_text(mut self, key: &str, text: &str) -> Self {
-        let _ = Quoted(text).write_to(&mut Roomy(self.start_member(key, 0)));
+        let _ = Quoted(text).write_to(&mut self.start_member(key));
         self
     }
 
-    /// Writes `key` and its colon, and makes room for a value of `bytes` and a few short members more.
-    fn start_member(&mut self, key: &str, bytes: usize) -> &mut String {
-        self.0.reserve(key.len() + bytes + if self.0.capacity() == 0 { 192 } else { 8 });
+    /// Writes `key` and its colon, and returns the writer of its value. The first makes room for a few short members.
+    fn start_member(&mut self, key: &str) -> Roomy<'_> {
+        self.0.reserve(key.len() + if self.0.capacity() == 0 { 192 } else { 8 });
         self.0.push(if self.0.is_empty() { '{' } else { ',' });
         let _ = Quoted(key).write_to(&mut self.0);
         self.0.push(':');
-        &mut self.0
+        Roomy(&mut self.0)
     }
 
     /// Adds a member if there is a value.
@@ -66,8 +66,9 @@ impl Object {
 
     /// Adds the members of `source`, less those named in `dropped`.
     pub fn with_members(mut self, source: Raw<'_>, dropped: &[&str]) -> Self {
-        let kept = source.members().filter(|(key, _)| !dropped.contains(&&**key));
-        kept.for_each(|(key, value)| self.start_member(&key, value.source().len()).push_str(value.source()));
+        for (key, value) in source.members().filter(|(key, _)| !dropped.contains(&&**key)) {
+            let _ = self.start_member(&key).write_str(value.source());
+        }
         self
     }
 
