@@ -30,6 +30,8 @@ pub struct Request {
     pub format: Option<Format>,
     /// The most tokens that the model may write.
     pub token_limit: Option<u64>,
+    /// The request names a stop sequence, which can end the turn anywhere.
+    pub has_stop_sequence: bool,
     /// It asks for several choices, which pass as they come.
     pub several_choices: bool,
     /// It asks for log probabilities, which an edit of the text would make false.
@@ -41,6 +43,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether the history ends in the model's own text, which the turn continues.
+    pub fn is_prefilled(&self) -> bool {
+        matches!(self.history.newest_first().next(), Some(Entry::Assistant(_)))
+    }
+
     /// The function named exactly `name`, if it is declared and the request lets the model call it.
     pub fn callable(&self, name: &str) -> Option<&Tool> {
         self.tools.get(name).filter(|tool| !tool.freeform && self.choice.allows(name))

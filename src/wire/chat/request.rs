@@ -18,8 +18,9 @@ pub fn read(body: ByteString) -> Request {
         "max_completion_tokens",
         "n",
         "logprobs",
+        "stop",
     ];
-    let ([model, stream, tools, choice, format, max_tokens, max_completion_tokens, choices, logprobs], messages) =
+    let ([model, stream, tools, choice, format, max_tokens, max_completion_tokens, choices, logprobs, stop], messages) =
         read_members(&body, keys, "messages");
     Request {
         model: model.text().into_owned(),
@@ -28,6 +29,7 @@ pub fn read(body: ByteString) -> Request {
         choice: read_tool_choice(choice),
         format: read_format(format),
         token_limit: [max_tokens, max_completion_tokens].into_iter().filter_map(Raw::as_u64).filter(|&n| n > 0).min(),
+        has_stop_sequence: !stop.is_blank(),
         several_choices: choices.as_u64().is_some_and(|count| count > 1),
         logprobs: logprobs.is_true(),
         stored: false,

@@ -9,8 +9,18 @@ use crate::wire::blocks::{add_result, is_mark, may_have_mark, typed};
 use crate::wire::chat::read_format;
 
 pub fn read(body: ByteString) -> Request {
-    let keys = ["model", "stream", "system", "tools", "tool_choice", "max_tokens", "output_config", "output_format"];
-    let ([model, stream, system, tools, choice, max_tokens, config, old_format], messages) =
+    let keys = [
+        "model",
+        "stream",
+        "system",
+        "tools",
+        "tool_choice",
+        "max_tokens",
+        "output_config",
+        "output_format",
+        "stop_sequences",
+    ];
+    let ([model, stream, system, tools, choice, max_tokens, config, old_format, stop], messages) =
         read_members(&body, keys, "messages");
     Request {
         model: model.text().into_owned(),
@@ -19,6 +29,7 @@ pub fn read(body: ByteString) -> Request {
         choice: read_tool_choice(choice),
         format: read_format(config.get("format")).or_else(|| read_format(old_format)),
         token_limit: max_tokens.as_u64().filter(|&limit| limit > 0),
+        has_stop_sequence: !stop.is_blank(),
         several_choices: false,
         logprobs: false,
         stored: false,

@@ -39,6 +39,7 @@ pub fn read(body: ByteString) -> Request {
         choice: read_tool_choice(choice),
         format: read_format(text.get("format")),
         token_limit: limit.as_u64().filter(|&limit| limit > 0),
+        has_stop_sequence: false,
         several_choices: false,
         logprobs: asks_for_logprobs(top, include),
         stored: store.source() != "false" || !conversation.is_blank(),
