@@ -16,7 +16,7 @@ use crate::record::{End, Log, Loop};
 use crate::request::Request;
 use crate::retry::Seen;
 use crate::settings::{Mode, Settings};
-use crate::stage::loops::Loops;
+use crate::stage::loops::{AfterCut, Loops};
 use crate::stage::{Context, Pipeline};
 use crate::wire::{Decoder, Fault, REPLY_FORM, Sink, protocol};
 
@@ -56,7 +56,7 @@ pub struct Attempt {
     decoded: Events,
     pipeline: Pipeline,
     rehearsal: Option<Box<Rehearsal>>,
-    loops: Loops,
+    pub loops: Loops,
     argument_bytes: usize,
 }
 
@@ -124,7 +124,6 @@ impl Attempt {
         self.reader.shortcut.prefetch();
         self.decoded.prefetch();
         self.ready.prefetch();
-        self.loops.prefetch();
         let sent = &self.trace.sent;
         prefetch::end(if sent.content.is_empty() { &sent.reasoning } else { &sent.content }.as_bytes());
     }
@@ -208,6 +207,10 @@ impl Attempt {
         {
             return Err(too_much_held(settings));
         }
+        self.check_loop(settings)
+    }
+
+    fn check_loop(&self, settings: &Settings) -> Result<(), Fault> {
         match &self.found_loop {
             Some(Loop { channel, .. }) if settings.loops == Mode::On => Err(Fault::new(
                 End::Loop,
@@ -264,6 +267,10 @@ impl Attempt {
         let mut ending = self.read_ending(settings)?;
         self.trace.sent.tool_calls.clone_from(&ending.calls);
         self.trace.was_cut = ending.completion(self.request.token_limit) == Completion::Cut;
+        if ending.finish == Finish::Length && self.found_loop.is_none() {
+            self.found_loop = self.loops.at_token_limit(&self.trace.sent, &self.request, settings);
+            self.check_loop(settings)?;
+        }
         if (self.reader.form == Form::Stream) != self.request.stream {
             self.log.repair_once(REPLY_FORM);
         }
@@ -300,6 +307,7 @@ impl Attempt {
         self.held = Held::whole(body);
         let ending = self.decoder.end(&mut self.log)?;
         // A turn that the model ended itself is no loop.
+        self.loops.after_cut = AfterCut::NothingSaved;
         self.run_stages(settings, ending.finish == Finish::Length).inspect_err(|_| {
             self.trace.sent.tool_calls.clone_from(&ending.calls);
         })?;

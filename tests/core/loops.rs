@@ -3,14 +3,17 @@
 use std::path::Path;
 
 use bytestring::ByteString;
+use corrigo::case::Upstream;
 use corrigo::event::Channel::{self, Arguments, Content, Reasoning};
 use corrigo::json::Raw;
-use corrigo::record::Loop;
+use corrigo::record::{End, Loop};
 use corrigo::request::{Entry, Format, History, Request};
 use corrigo::settings::Settings;
-use corrigo::stage::loops::{self, Loops};
+use corrigo::stage::loops::{self, AfterCut, Loops};
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::turns::{arguments_of, request, run, streamed, turn, whole};
 
 const LINE: &str = "I will not push to the main branch on a Friday.\n";
 
@@ -65,6 +68,7 @@ fn the_corpus_is_judged_right_however_it_is_cut() {
     let files = [
         include_str!("../../corpus/loops.jsonl"),
         include_str!("../../corpus/loop-rules.jsonl"),
+        include_str!("../../corpus/loop-limits.jsonl"),
         include_str!("../../corpus/reports.jsonl"),
     ];
     let (mut rng, mut fired) = (Rng::with_seed(1), Vec::new());
@@ -73,8 +77,8 @@ fn the_corpus_is_judged_right_however_it_is_cut() {
         let (id, turn) = (&case["id"], &case["upstream"]);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let asked = list(&case["request"]["messages"]).into_iter().rfind(|message| message["role"] == "user");
-        let mut request = asking(&text(&asked.unwrap_or_default()["content"]));
+        let prompts = list(&case["request"]["messages"]).into_iter().filter(|message| message["role"] != "tool");
+        let mut request = asking(&prompts.map(|message| text(&message["content"]) + "\n").collect::<String>());
         request.format = case["request"].get("response_format").map(|_| Format::default());
         let arguments = list(&turn["tool_calls"]).iter().map(|call| text(&call["arguments"])).collect();
 
@@ -115,7 +119,7 @@ fn any_cycle_up_to_8_kb_is_caught() {
         let unit = &text[from..text.ceil_char_boundary(from + len)];
         let lead = &text[text.floor_char_boundary(from - rng.usize(..3_000))..from];
         let channel = [Reasoning, Content, Arguments][round % 3];
-        let written = lead.to_owned() + &unit.repeat(40_000 / unit.len());
+        let written = lead.to_owned() + &unit.repeat(70_000 / unit.len());
         let found = judge(channel, &written, &Request::default());
         assert!(found.is_some(), "round {round}: {} bytes in {channel}", unit.len());
         assert_eq!(judge_in_pieces(channel, &written, &Request::default(), 9, &mut rng), found, "round {round}");
@@ -126,19 +130,28 @@ fn any_cycle_up_to_8_kb_is_caught() {
 fn each_kind_of_text_has_its_limit() {
     for (channel, lead, unit, rule, limit) in [
         (Reasoning, "", LINE, loops::PROSE, 1_024),
-        (Content, "", LINE, loops::PROSE, 1_536),
-        (Content, "", "!", loops::UNBROKEN, 2_048),
+        (Content, "<think>", LINE, loops::PROSE, 1_024),
+        (Content, "\n[THINK]", LINE, loops::PROSE, 1_024),
+        (Content, "<think>Plan, at some length, what to say.</think>", LINE, loops::PROSE, 128 * LINE.len()),
+        (Content, "", LINE, loops::PROSE, 128 * LINE.len()),
+        (Content, "", "No way. ", loops::PROSE, 4_096),
+        (Reasoning, "", "!", loops::UNBROKEN, 2_048),
+        (Content, "", "!", loops::UNBROKEN, 6_144),
+        (Content, "", "R U R' U' ", loops::FIGURES, 6_144),
+        (Content, "", "91*2+58\n", loops::FIGURES, 6_144),
+        (Content, "", "0,", loops::FIGURES, 16_384),
         (Content, "```\n", LINE, loops::CODE, 8_192),
         (Content, "1. Run:\n   ```sh\n", LINE, loops::CODE, 8_192),
-        (Content, "```\nls\n```\n", LINE, loops::PROSE, 1_536),
+        (Content, "```\nls\n```\n", LINE, loops::PROSE, 128 * LINE.len()),
         (Content, "\n[\"", LINE, loops::CODE, 8_192),
+        (Arguments, "", LINE, loops::CODE, 16_384),
         (Arguments, "", "0, ", loops::FIGURES, 16_384),
         (Content, "", " \n", loops::BLANKS, 2_048),
         (Arguments, "", "\\n\\t", loops::BLANKS, 4_096),
     ] {
         let found = judge(channel, &unrolled(lead, unit), &Request::default()).unwrap();
         assert_eq!(found.rule, rule.name, "{lead}{unit}");
-        assert!((limit..limit + 192).contains(&found.end), "{lead}{unit}: {found:?}");
+        assert!((limit..limit + 256).contains(&found.end), "{lead}{unit}: {found:?}");
     }
 }
 
@@ -153,6 +166,68 @@ fn a_loop_is_placed_in_the_text_as_it_was_written() {
 #[test]
 fn bare_numbers_may_count_for_ever() {
     assert_eq!(rule(Content, &unrolled("", "{n}, ")), None);
+}
+
+#[test]
+fn numbers_are_counters_only_if_their_step_is_constant() {
+    let rows = |value: fn(u64) -> u64| -> String {
+        (0..4_000).map(|n| format!("INSERT INTO stock VALUES ({n}, {});\n", value(n))).collect()
+    };
+    for channel in [Reasoning, Content, Arguments] {
+        for counter in [|_| 7, |n| 25 * n, |n| 90_000 - 3 * n] {
+            assert!(rule(channel, &rows(counter)).unwrap().ends_with("-counter"), "{channel}");
+        }
+        for data in [|n| n * n, |n| n * 7_919 % 101, |n| n / 30] {
+            assert_eq!(rule(channel, &rows(data)), None, "{channel}");
+        }
+    }
+}
+
+#[test]
+fn reasoning_in_the_last_of_several_attempts_has_the_limits_of_content() {
+    let mut loops = Loops::default();
+    (loops.after_cut, loops.follows_cut) = (AfterCut::Error, true);
+    let found = loops.push(Reasoning, &unrolled("", LINE), &Request::default(), &Settings::default()).unwrap();
+    assert_eq!(found.end, judge(Content, &unrolled("", LINE), &Request::default()).unwrap().end);
+}
+
+#[test]
+fn the_last_attempt_runs_on_and_its_end_decides() {
+    let card = "<div class='card'><h2>A title goes here</h2><p>A line of text goes here.</p></div>";
+    for file in [unrolled("", "<li id='item-{n}'>An item</li>"), unrolled("", card), unrolled("", "0, ")] {
+        let arguments = json!({"command": file}).to_string();
+        for (content, attempts) in [("", 3), ("I will write the file.", 1)] {
+            let ended = turn("", content, &[&arguments]);
+            let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&ended)]);
+            assert_eq!((played.requests.len(), arguments_of(&got)), (attempts, vec![&*arguments]));
+
+            let endless =
+                Upstream { finish_reason: Some("length".into()), ..turn("", content, &[&arguments[..60_000]]) };
+            let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&endless)]);
+            assert!(got.error.is_some());
+            assert_eq!(played.finished.report.attempts[attempts - 1].end, End::Loop);
+        }
+    }
+}
+
+#[test]
+fn only_repetition_that_reaches_the_token_limit_makes_an_unstreamed_reply_a_loop() {
+    let source = include_str!("../../src/event.rs");
+    let asked = json!({"stream": false, "messages": [{"role": "system", "content": "Write each line 500 times."}]});
+    for (fields, content, is_loop) in [
+        (json!({"stream": false}), LINE.repeat(60), true),
+        (json!({"stream": false}), LINE.repeat(20), false),
+        (json!({"stream": false}), LINE.repeat(400) + source, false),
+        (json!({"stream": false}), source.repeat(2), false),
+        (asked, LINE.repeat(60), false),
+    ] {
+        let cut = Upstream { finish_reason: Some("length".into()), ..turn("", &content, &[]) };
+        let (played, _) = run(&request(fields), Settings::default(), &[whole(&cut)]);
+        assert_eq!(!played.finished.report.loops.is_empty(), is_loop, "{} bytes", content.len());
+    }
+    let cut = Upstream { finish_reason: Some("length".into()), ..turn(&LINE.repeat(60), "", &[]) };
+    let (played, _) = run(&request(json!({"stream": false})), Settings::default(), &[whole(&cut)]);
+    assert_eq!(played.finished.report.loops[0].channel, Reasoning);
 }
 
 #[test]
@@ -181,10 +256,11 @@ fn the_copies_that_were_asked_for_pass_and_endless_ones_do_not() {
 }
 
 #[test]
-fn a_few_copies_of_a_long_paragraph_may_be_asked_for() {
+fn copies_of_a_long_paragraph_may_be_asked_for() {
     let paragraph: String = ('a'..='z').map(|letter| format!("The word for {letter} comes next. ")).collect();
-    assert!(rule(Content, &paragraph.repeat(5)).is_some());
-    assert_eq!(judge(Content, &paragraph.repeat(5), &asking("Paste it five times.")), None);
+    assert_eq!(rule(Content, &paragraph.repeat(20)), None);
+    assert!(rule(Content, &paragraph.repeat(30)).is_some());
+    assert_eq!(judge(Content, &paragraph.repeat(30), &asking("Give me 30 paragraphs of filler.")), None);
 }
 
 #[test]
@@ -195,7 +271,7 @@ fn a_number_that_counts_nothing_allows_16_kb_at_most() {
 
 #[test]
 fn tolerance_multiplies_the_limits() {
-    for (loop_tolerance, limit) in [(0.25, 384), (4.0, 6_144)] {
+    for (loop_tolerance, limit) in [(0.25, 1_536), (4.0, 24_576)] {
         let settings = Settings { loop_tolerance, ..Settings::default() };
         let (mut loops, request) = (Loops::default(), Request::default());
         let lines = (1..1_000).find(|_| loops.push(Content, LINE, &request, &settings).is_some()).unwrap();

@@ -1,11 +1,14 @@
-//! How many copies the user asked for.
+//! How many copies the prompt asked for.
 //!
-//! A count raises the limits and never lifts them: a model that is asked for 30 copies can still fail to stop.
+//! A count raises the limits and never removes them: a model that is asked for 30 copies can still
+//! fail to stop.
 
-/// Bytes read at each end of the message. What lies between is mostly pasted material.
+use crate::request::{Entry, History};
+
+/// Bytes read at each end of a message. What lies between is mostly pasted material.
 const EDGE: usize = 512;
-/// The most that a count allows if nothing says that it counts copies.
-const DOUBTFUL: usize = 16_384;
+/// The most bytes that a number allows if nothing says that it counts copies.
+const MOST_IF_DOUBTFUL: usize = 16_384;
 
 /// Numbers in words, each rounded up so that the words around it need no reading.
 const NUMBERS: &[(usize, &str)] = &[
@@ -18,50 +21,70 @@ const NUMBERS: &[(usize, &str)] = &[
 
 /// Words that make the number before them a count of copies.
 const UNITS: &str = "times x × copies lines rows repetitions repeats items entries \
+                     paragraphs sentences labels cards records pages \
                      veces vezes fois volte mal keer раз раза строк 次 遍 行 份 回 번";
 
-/// A count in the user's message. Of several, the greatest in this order holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The greatest numbers in the prompt, or 0 where it has none.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Asked {
-    counts_copies: bool,
-    count: usize,
+    /// A number with a unit, as in `300 times`.
+    copies: usize,
+    /// A number that may count anything, as in `300 of these` and `port 300`.
+    doubtful: usize,
 }
 
 impl Asked {
-    /// The count in `message` that allows the most.
-    pub fn find(message: &str) -> Option<Self> {
-        if message.len() <= 2 * EDGE {
-            return Self::find_in(message);
+    /// Reads the last user message and the system messages.
+    pub fn in_history(history: &History) -> Self {
+        let mut asked = Self::default();
+        asked.read_message(&history.last_user_text());
+        for entry in history.newest_first() {
+            if let Entry::System(text) = entry {
+                asked.read_message(&text.as_str().unwrap_or_default());
+            }
         }
-        let head = &message[..message.floor_char_boundary(EDGE)];
-        let tail = &message[message.ceil_char_boundary(message.len() - EDGE)..];
-        Self::find_in(head).max(Self::find_in(tail))
+        asked
     }
 
-    fn find_in(text: &str) -> Option<Self> {
+    /// The bytes that a cycle of `period` may run for by a count of copies. It is twice the count,
+    /// since models count badly.
+    pub fn surely(self, period: usize) -> usize {
+        2 * self.copies * period
+    }
+
+    /// As [`Self::surely`], by a number that may be such a count.
+    pub fn possibly(self, period: usize) -> usize {
+        (2 * self.doubtful * period).min(MOST_IF_DOUBTFUL)
+    }
+
+    fn read_message(&mut self, message: &str) {
+        if message.len() <= 2 * EDGE {
+            return self.read(message);
+        }
+        self.read(&message[..message.floor_char_boundary(EDGE)]);
+        self.read(&message[message.ceil_char_boundary(message.len() - EDGE)..]);
+    }
+
+    fn read(&mut self, text: &str) {
         let text = text.to_lowercase();
         let words = words(&text);
-        let counts = words.iter().enumerate().filter_map(|(at, word)| {
+        for (at, word) in words.iter().enumerate() {
+            let Some(count) = number(word) else { continue };
             // One word may come between, as in "twenty-five times" and "40 identical rows".
             let has_unit = words[at + 1..].iter().take(2).any(|word| is_among(word, UNITS));
-            match number(word)? {
-                // Small numbers are everywhere, so one needs its unit, and gives way to any larger number.
-                count @ 3..10 if has_unit => Some(Self { counts_copies: false, count }),
-                count @ 10..=10_000 => Some(Self { counts_copies: has_unit, count }),
-                _ => None,
+            // "At most 1000 times" sets a bound, and asks for nothing.
+            let is_bound = words[..at].last().is_some_and(|word| is_among(word, "most max maximum"));
+            match count {
+                3..=10_000 if has_unit && !is_bound => self.copies = self.copies.max(count),
+                // Without a unit, a small number is in any prompt.
+                10..=10_000 => self.doubtful = self.doubtful.max(count),
+                _ => {}
             }
-        });
-        counts.max()
-    }
-
-    /// The bytes that a cycle of `period` may run for.
-    pub fn allowance(self, period: usize) -> usize {
-        let bytes = 2 * self.count * period;
-        if self.counts_copies { bytes } else { bytes.min(DOUBTFUL) }
+        }
     }
 }
 
-/// Cuts `text` into numbers, words, and single characters of the scripts that have no spaces.
+/// Splits `text` into numbers, words, and single characters of the scripts that have no spaces.
 fn words(mut text: &str) -> Vec<&str> {
     let is_spelt = |c: char| c.is_alphabetic() && c < '\u{2E80}';
     let mut words = Vec::new();
@@ -80,7 +103,7 @@ fn words(mut text: &str) -> Vec<&str> {
     words
 }
 
-/// The length of the digits that begin `text`, with any groups of thousands.
+/// The length of the digits that begin `text`, with any groups of thousands: `1,000`.
 fn number_len(text: &[u8]) -> usize {
     let digits = |from: usize| text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
     let mut len = digits(0);

@@ -1,16 +1,18 @@
-//! Finds a cycle of any period with a rolling hash, and keeps no text.
+//! Finds an exact cycle of any period, and keeps no text.
 //!
-//! The key at the end of each block is kept as a mark. With no period in hand, the keys of a block's bytes are looked
-//! up among the marks, and the distance to an equal one is the period. From then on one key a block is compared
-//! with the mark that lies one period before it.
+//! A *key* is a hash of the last 64 bytes, which is updated with each byte. A *mark* is the key at
+//! the end of a block, and the latest marks are kept. If a byte's key equals a mark, the text
+//! before that byte has come before, and the distance between them is the period. That starts a
+//! *run*. From then on one key in each block is compared with the mark that lies one period before
+//! it, and the run ends when the two differ.
 
 use super::BLOCK;
 use super::classes::Classes;
 
 /// The bytes that a key depends on.
 const WINDOW: usize = 64;
-/// One block in this many is searched. Any block of a cycle has a byte that lies one period after a mark, so
-/// searching them all would only find the cycle a few bytes sooner.
+/// One block in this many is searched. Any block of a cycle has a byte that lies one period after
+/// a mark, so searching them all would only find the cycle a few bytes sooner.
 const STRIDE: usize = 4;
 
 /// A fixed random word for each byte, from SplitMix64.
@@ -31,20 +33,26 @@ pub(super) static GEAR: [u64; 256] = {
 #[derive(Debug)]
 pub(super) struct Finder<const MARKS: usize, const INDEX: usize> {
     hash: u64,
+    /// How many blocks have been read.
     blocks: usize,
+    /// The mark of block `n` is at `n % MARKS`.
     marks: [u32; MARKS],
     /// The low half of each mark's offset in the channel's text.
     offsets: [u32; MARKS],
-    /// The latest mark with a given key.
+    /// Where in `marks` the latest mark with a given `key % INDEX` is.
     index: [u8; INDEX],
     run: Option<Run>,
 }
 
-/// A stretch of text that repeats. Its sizes count the bytes that the finder read, without escapes or folded digits.
+/// A stretch of text that repeats. Its sizes count the bytes that the finder read, in which an
+/// escape or a folded number is one byte.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
     pub period: usize,
     pub classes: Classes,
+    /// The classes of the latest block. They count only once the run has outlasted that block, or
+    /// the `</answer>` after a board of zeros would turn the board into code.
+    latest_classes: Classes,
     /// Bytes since the first mark that came again.
     since_mark: usize,
     /// That mark's offset in the channel's text.
@@ -56,12 +64,12 @@ impl Run {
         self.since_mark + WINDOW.min(self.mark_offset)
     }
 
-    /// Where it began in the channel's text.
+    /// Where the run began in the channel's text.
     pub fn start(&self) -> usize {
         self.mark_offset.saturating_sub(WINDOW)
     }
 
-    /// Its period in bytes of the channel's text, of which `end` have been read.
+    /// The period in bytes of the channel's text, of which `end` have been read.
     pub fn period_as_written(&self, end: usize) -> usize {
         (self.period.saturating_mul(end - self.mark_offset) + self.since_mark / 2) / self.since_mark
     }
@@ -72,25 +80,31 @@ impl<const MARKS: usize, const INDEX: usize> Finder<MARKS, INDEX> {
         Self { hash: 0, blocks: 0, marks: [0; MARKS], offsets: [0; MARKS], index: [0; INDEX], run: None }
     }
 
-    pub fn has_period(&self) -> bool {
-        self.run.is_some()
+    /// The run that the text so far ends in.
+    pub fn run(&self) -> Option<&Run> {
+        self.run.as_ref()
     }
 
-    /// Reads the block that ends at `end` in the channel's text, and returns the run if the block made it longer.
-    pub fn read(&mut self, block: &[u8; BLOCK], end: usize, classes: impl FnOnce() -> Classes) -> Option<Run> {
-        let mut grown = None;
-        match self.run {
+    pub fn end_run(&mut self) {
+        self.run = None;
+    }
+
+    /// Reads the block that ends at `end` in the channel's text. Its `classes` are needed only
+    /// within a run.
+    pub fn read(&mut self, block: &[u8; BLOCK], end: usize, classes: impl FnOnce() -> Classes) {
+        match &mut self.run {
             None if self.blocks.is_multiple_of(STRIDE) => self.search(block, end),
             None => self.hash = block.iter().fold(self.hash, roll),
             Some(run) => {
+                // `head` ends one period after a mark.
                 let (head, tail) = block.split_at((run.period - 1) % BLOCK + 1);
                 self.hash = head.iter().fold(self.hash, roll);
                 if key(self.hash) == self.marks[(self.blocks - run.period.div_ceil(BLOCK)) % MARKS] {
                     self.hash = tail.iter().fold(self.hash, roll);
-                    grown = Some(Run { classes: run.classes | classes(), since_mark: run.since_mark + BLOCK, ..run });
-                }
-                self.run = grown;
-                if grown.is_none() {
+                    run.classes = run.classes | std::mem::replace(&mut run.latest_classes, classes());
+                    run.since_mark += BLOCK;
+                } else {
+                    self.run = None;
                     self.search(tail, end);
                 }
             }
@@ -100,94 +114,48 @@ impl<const MARKS: usize, const INDEX: usize> Finder<MARKS, INDEX> {
         self.offsets[slot] = end as u32;
         self.index[key as usize % INDEX] = slot as u8;
         self.blocks += 1;
-        grown
     }
 
     /// Looks for a period in `rest`, the last bytes of the current block.
-    #[inline(always)]
     fn search(&mut self, rest: &[u8], end: usize) {
         let mut hash = self.hash;
         for (at, byte) in rest.iter().enumerate() {
             hash = roll(hash, byte);
             let slot = usize::from(self.index[key(hash) as usize % INDEX]) % MARKS;
             if self.marks[slot] == key(hash) && slot < self.blocks {
-                self.offer(slot, rest.len() - at - 1, end);
+                self.start_run(slot, rest.len() - at - 1, end);
             }
         }
         self.hash = hash;
     }
 
-    /// Takes the period from the mark `slot` to the byte that has `left` of its block after it, unless that block has
-    /// shown a shorter one: the longer are its multiples.
+    /// Starts a run from the mark at `slot` to the byte that has `left` bytes of its block after
+    /// it. Of several in one block the shortest period is kept, since the others are its multiples.
     #[cold]
-    fn offer(&mut self, slot: usize, left: usize, end: usize) {
+    fn start_run(&mut self, slot: usize, left: usize, end: usize) {
         let since_mark = ((self.blocks - 1 - slot) % MARKS + 1) * BLOCK;
         let period = since_mark - left;
         if self.run.is_none_or(|run| period < run.period) {
             let mark_offset = end - (end as u32).wrapping_sub(self.offsets[slot]) as usize;
-            self.run = Some(Run { period, classes: Classes::default(), since_mark, mark_offset });
+            let classes = Classes::default();
+            self.run = Some(Run { period, classes, latest_classes: classes, since_mark, mark_offset });
         }
     }
 }
 
+/// The key at each byte of `text`.
+pub(super) fn keys(text: &[u8]) -> impl Iterator<Item = u32> {
+    text.iter().scan(0, |hash, byte| {
+        *hash = roll(*hash, byte);
+        Some(key(*hash))
+    })
+}
+
+/// Each shift moves older bytes towards the top, so a byte has left the hash after 64 more.
 fn roll(hash: u64, byte: &u8) -> u64 {
     (hash << 1).wrapping_add(GEAR[usize::from(*byte)])
 }
 
 fn key(hash: u64) -> u32 {
     (hash >> 32) as u32
-}
-
-/// Finds cycles with a counter in them, by reading each run of digits as `0`.
-#[derive(Debug)]
-pub(super) struct Counters {
-    finder: Finder<{ Self::MARKS }, 256>,
-    folded: [u8; 2 * BLOCK],
-    filled: usize,
-    in_number: bool,
-    /// Blocks for which a counter may still come round. Text without digits is not read at all.
-    awake: usize,
-}
-
-impl Counters {
-    const MARKS: usize = 64;
-
-    pub fn new() -> Self {
-        Self { finder: Finder::new(), folded: [0; 2 * BLOCK], filled: 0, in_number: false, awake: 0 }
-    }
-
-    pub fn has_period(&self) -> bool {
-        self.finder.has_period()
-    }
-
-    /// As [`Finder::read`]. `setting` is the classes that the block has by its place.
-    pub fn read(&mut self, block: &[u8; BLOCK], end: usize, setting: Classes) -> Option<Run> {
-        if block.iter().fold(false, |any, byte| any | byte.is_ascii_digit()) {
-            self.awake = Self::MARKS;
-            self.fold(block);
-        } else if self.awake > 0 {
-            self.awake -= 1;
-            self.folded[self.filled..][..BLOCK].copy_from_slice(block);
-            self.filled += BLOCK;
-            self.in_number = false;
-        } else {
-            self.finder.run = None;
-        }
-        self.filled = self.filled.checked_sub(BLOCK)?;
-        let block = self.folded.first_chunk()?;
-        let run = self.finder.read(block, end, || Classes::of_text(0, block) | setting);
-        self.folded.copy_within(BLOCK.., 0);
-        run
-    }
-
-    fn fold(&mut self, block: &[u8; BLOCK]) {
-        let (mut filled, mut in_number) = (self.filled, self.in_number);
-        for &byte in block {
-            let digit = byte.is_ascii_digit();
-            self.folded[filled % (2 * BLOCK)] = if digit { b'0' } else { byte };
-            filled += usize::from(!(digit & in_number));
-            in_number = digit;
-        }
-        (self.filled, self.in_number) = (filled, in_number);
-    }
 }

@@ -4,94 +4,231 @@ use std::sync::OnceLock;
 
 use super::asked::Asked;
 use super::classes::Classes;
-use super::cycle::Run;
 use super::{BLANKS, CODE, CODE_COUNTER, FIGURES, PROSE, PROSE_COUNTER, STALE, UNBROKEN};
 use crate::event::Channel;
 use crate::record::Rule;
 use crate::request::Request;
 use crate::settings::Settings;
 
-/// A rule and its limit in bytes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Limit {
-    pub rule: Rule,
-    reasoning: usize,
-    elsewhere: usize,
+const KB: usize = 1024;
+/// The length of one copy, for a count in the prompt, where repetition has no period.
+const LINE: usize = 64;
+
+/// What would follow if an attempt were cut.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AfterCut {
+    /// Another attempt.
+    #[default]
+    Retry,
+    /// An error, since this attempt is the last. The rules that can be wrong let it run on.
+    Error,
+    /// Nothing would be saved, since the whole reply has come. Only its end is judged.
+    NothingSaved,
 }
 
-impl Limit {
-    const PROSE: Self = Self { rule: PROSE, reasoning: 1_024, elsewhere: 1_536 };
-    const UNBROKEN: Self = Self::everywhere(UNBROKEN, 2_048);
-    const CODE: Self = Self::everywhere(CODE, 8_192);
-    const FIGURES: Self = Self::everywhere(FIGURES, 16_384);
-    const PROSE_COUNTER: Self = Self::everywhere(PROSE_COUNTER, 16_384);
-    const CODE_COUNTER: Self = Self::everywhere(CODE_COUNTER, 32_768);
-    pub const STALE: Self = Self { rule: STALE, reasoning: 3_072, elsewhere: 8_192 };
-    pub const BLANKS: Self = Self::everywhere(BLANKS, 2_048);
+/// Where in the turn some repetition stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// The reasoning channel, or a think block in the content.
+    Reasoning,
+    /// Content or arguments.
+    Answer,
+    /// The end of any channel, where the token limit stopped the model.
+    TokenLimit,
+}
 
-    const fn everywhere(rule: Rule, bytes: usize) -> Self {
-        Self { rule, reasoning: bytes, elsewhere: bytes }
-    }
+/// The kinds of repetition. Each has an example of its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// `Let me check again. Let me check again. `
+    Prose,
+    /// `!!!!!!` or `0000000`
+    Unbroken,
+    /// `<li>Item</li><li>Item</li>`, or any words in arguments or a code fence.
+    Code,
+    /// `R U R' U' R U R' U' `, or the line `91*2+58` again and again, outside code.
+    Symbols,
+    /// `0,0,0,0,` or a drawing.
+    Figures,
+    /// `Step 41: check it. Step 42: check it. `
+    ProseCounter,
+    /// `{"id": 41}, {"id": 42}, `
+    CodeCounter,
+    /// `Wait. No, that fails. Let me see. No, that fails. Wait. `
+    StaleProse,
+    /// The lines `81 + 17 - 40` and `81 - 17 + 33`, in any order.
+    StaleLines,
+    Blanks,
+}
 
-    /// The limit of an exact cycle of `classes`.
-    pub fn exact(classes: Classes) -> Self {
+impl Kind {
+    /// The kind of an exact cycle that has `classes`.
+    pub fn of_cycle(classes: Classes) -> Self {
+        let is_list_of_numbers = classes.has(Classes::DIGIT) && classes.has(Classes::STOP);
+        let is_sum = classes.has(Classes::DIGIT) && classes.has(Classes::OPERATOR);
         if classes.is_prose() {
-            Self::PROSE
-        } else if !classes.has(Classes::BLANK | Classes::CODE) {
-            Self::UNBROKEN
+            Self::Prose
+        } else if !classes.has(Classes::BLANK | Classes::CODE) && !is_list_of_numbers {
+            Self::Unbroken
         } else if classes.has(Classes::WORD) {
-            Self::CODE
+            Self::Code
+        } else if (classes.has(Classes::LETTER) || is_sum) && !classes.has(Classes::CODE) {
+            Self::Symbols
         } else {
-            Self::FIGURES
+            Self::Figures
         }
     }
 
-    /// The limit of a cycle of `classes` in which numbers change. Bare numbers have none: they are data.
-    pub fn counter(classes: Classes) -> Option<Self> {
-        let limit = if classes.is_prose() { Self::PROSE_COUNTER } else { Self::CODE_COUNTER };
-        (classes.has(Classes::DIGIT) && classes.has(Classes::WORD)).then_some(limit)
+    /// The kind of a cycle whose numbers count up. Bare numbers, as in `1, 2, 3`, are data.
+    pub fn of_counter(classes: Classes) -> Option<Self> {
+        let kind = if classes.is_prose() { Self::ProseCounter } else { Self::CodeCounter };
+        (classes.has(Classes::DIGIT) && classes.has(Classes::WORD)).then_some(kind)
+    }
+
+    pub fn rule(self) -> Rule {
+        match self {
+            Self::Prose => PROSE,
+            Self::Unbroken => UNBROKEN,
+            Self::Code => CODE,
+            Self::Symbols | Self::Figures => FIGURES,
+            Self::ProseCounter => PROSE_COUNTER,
+            Self::CodeCounter => CODE_COUNTER,
+            Self::StaleProse | Self::StaleLines => STALE,
+            Self::Blanks => BLANKS,
+        }
+    }
+
+    /// The limit in reasoning, where a wrong cut costs only time.
+    fn in_reasoning(self) -> usize {
+        match self {
+            Self::Prose | Self::StaleProse => KB,
+            Self::Unbroken | Self::Blanks => 2 * KB,
+            Self::Symbols => 4 * KB,
+            Self::Code | Self::Figures => 8 * KB,
+            Self::ProseCounter | Self::StaleLines => 16 * KB,
+            Self::CodeCounter => 32 * KB,
+        }
+    }
+
+    /// The limit in the answer. A cycle may have a number of copies, within bounds in bytes: a sheet
+    /// of labels or a page of cards has a few dozen, however long each is.
+    fn in_answer(self, period: usize, channel: Channel) -> usize {
+        let copies = |count: usize, least: usize, most: usize| (count * period).clamp(least, most);
+        match self {
+            Self::Blanks => 2 * KB,
+            Self::Prose => copies(128, 4 * KB, 16 * KB),
+            Self::Symbols | Self::Unbroken => copies(64, 6 * KB, 48 * KB),
+            Self::Code if channel == Channel::Arguments => copies(128, 16 * KB, 48 * KB),
+            Self::Code => copies(64, 8 * KB, 48 * KB),
+            Self::Figures => copies(128, 16 * KB, 48 * KB),
+            Self::StaleProse => 12 * KB,
+            Self::ProseCounter => 16 * KB,
+            Self::StaleLines => 24 * KB,
+            Self::CodeCounter => 32 * KB,
+        }
+    }
+
+    /// The limit where a cut ends the turn in an error. With none, the attempt runs on: either the
+    /// model ends the repetition, which shows that it was meant, or the token limit does.
+    fn in_last_attempt(self, period: usize, channel: Channel) -> Option<usize> {
+        match (self, channel) {
+            (Self::CodeCounter, _) | (Self::Figures, Channel::Arguments) => None,
+            (Self::ProseCounter, _) => Some(32 * KB),
+            // A file may have hundreds of equal cards, but not thousands of one import line.
+            (Self::Code, Channel::Arguments) => Some((1_024 * period).max(48 * KB)),
+            _ => Some(self.in_answer(period, channel)),
+        }
+    }
+
+    /// The limit for repetition that the token limit ended. A small `max_tokens` also ends sound
+    /// text, such as numbered rows, so a little repetition still proves nothing.
+    fn at_token_limit(self) -> usize {
+        match self {
+            Self::ProseCounter | Self::CodeCounter => 8 * KB,
+            _ => 2 * KB,
+        }
     }
 }
 
-/// The limits as they hold for one channel of one turn.
+/// A stretch of text that says nothing new.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Repetition {
+    pub kind: Kind,
+    /// The bytes that count towards its limit.
+    pub len: usize,
+    /// The bytes of one copy, if it is a cycle.
+    pub period: Option<usize>,
+}
+
+/// The limits as they hold for one channel of one attempt.
 pub(super) struct Limits<'a> {
     pub channel: Channel,
+    pub after_cut: AfterCut,
+    pub follows_cut: bool,
     pub request: &'a Request,
     pub settings: &'a Settings,
-    pub asked: &'a OnceLock<Option<Asked>>,
+    pub asked: &'a OnceLock<Asked>,
 }
 
 impl Limits<'_> {
-    /// A length that text must reach before it can pass any limit. It is kept in memory, so tolerance never raises it.
-    pub fn always_sound(&self) -> usize {
-        (self.bytes(Limit::PROSE) as f64 * self.settings.loop_tolerance.min(1.0)) as usize
+    /// The length below which a channel's text is only kept. A higher tolerance does not raise it,
+    /// since that would take memory.
+    pub fn too_short_to_judge(&self) -> usize {
+        let bytes = if self.channel == Channel::Reasoning { 1_024.0 } else { 1_536.0 };
+        (bytes * self.settings.loop_tolerance.min(1.0)) as usize
     }
 
-    /// Whether `len` bytes pass `limit`, and its rule may cut.
-    pub fn is_passed(&self, limit: Limit, len: usize) -> bool {
-        self.reaches(len, self.bytes(limit)) && !self.settings.rules_off.contains(&limit.rule)
+    /// No repetition that is shorter than this is a loop.
+    pub fn lowest(&self) -> usize {
+        (Kind::Prose.in_reasoning() as f64 * self.settings.loop_tolerance) as usize
     }
 
-    /// Whether `run` has had three periods, and passes both `limit` and what the user asked for.
-    pub fn is_loop(&self, limit: Limit, run: &Run) -> bool {
-        run.len() >= 3 * run.period
-            && self.is_passed(limit, run.len())
-            && self.asked().is_none_or(|asked| self.reaches(run.len(), asked.allowance(run.period)))
+    /// How many bytes before the token limit must repeat earlier text for that to be a loop.
+    pub fn tail_to_search(&self) -> Option<usize> {
+        let kind = Kind::StaleLines;
+        let allowance = self.allowance(Repetition { kind, len: 0, period: None }, Place::TokenLimit);
+        let bytes = kind.at_token_limit().max(allowance) as f64 * self.settings.loop_tolerance;
+        (!self.settings.rules_off.contains(&kind.rule())).then_some(bytes as usize)
     }
 
-    /// The repetition that the user asked for. Nobody asks for it in reasoning.
-    pub fn asked(&self) -> Option<Asked> {
-        if self.channel == Channel::Reasoning {
-            return None;
+    /// Whether the low limits of reasoning hold at `place`. They give way in the last of several
+    /// attempts, so that a model whose sound reasoning repeats itself still gets to answer.
+    pub fn are_low(&self, place: Place) -> bool {
+        place == Place::Reasoning && !(self.follows_cut && self.after_cut == AfterCut::Error)
+    }
+
+    /// Whether `repetition` has gone on for too long, and its rule may cut.
+    pub fn is_loop(&self, repetition: Repetition, place: Place) -> bool {
+        let Repetition { kind, len, period } = repetition;
+        let reaches = |bytes: usize| len as f64 >= bytes as f64 * self.settings.loop_tolerance;
+        period.is_none_or(|period| len >= 3 * period)
+            && self.limit(repetition, place).is_some_and(reaches)
+            && !self.settings.rules_off.contains(&kind.rule())
+            && reaches(self.allowance(repetition, place))
+    }
+
+    fn limit(&self, Repetition { kind, period, .. }: Repetition, place: Place) -> Option<usize> {
+        let period = period.unwrap_or_default();
+        match (place, self.after_cut) {
+            (Place::TokenLimit, _) => Some(kind.at_token_limit()),
+            (_, AfterCut::NothingSaved) => None,
+            _ if self.are_low(place) => Some(kind.in_reasoning()),
+            (_, AfterCut::Error) => kind.in_last_attempt(period, self.channel),
+            (_, AfterCut::Retry) => Some(kind.in_answer(period, self.channel)),
         }
-        *self.asked.get_or_init(|| Asked::find(&self.request.history.last_user_text()))
     }
 
-    fn bytes(&self, limit: Limit) -> usize {
-        if self.channel == Channel::Reasoning { limit.reasoning } else { limit.elsewhere }
-    }
-
-    fn reaches(&self, len: usize, bytes: usize) -> bool {
-        len as f64 >= bytes as f64 * self.settings.loop_tolerance
+    /// The bytes of repetition that the prompt asked for.
+    fn allowance(&self, Repetition { kind, period, .. }: Repetition, place: Place) -> usize {
+        let asked = || self.asked.get_or_init(|| Asked::in_history(&self.request.history));
+        let period = period.unwrap_or(LINE);
+        match place {
+            _ if kind == Kind::Blanks || self.channel == Channel::Reasoning => 0,
+            Place::Reasoning => 0,
+            // The numbers in a prompt about sums or puzzles are their data, and count no copies.
+            Place::Answer if kind != Kind::Symbols => asked().surely(period).max(asked().possibly(period)),
+            // "Write it 1,000 times" may well need more tokens than the request allows.
+            Place::Answer | Place::TokenLimit => asked().surely(period),
+        }
     }
 }

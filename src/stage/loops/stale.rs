@@ -1,28 +1,62 @@
-//! Repetition with no period: a score that old phrases raise and new ones lower.
+//! Measures repetition with no period, by a score that old phrases raise and new ones lower.
+//!
+//! A phrase ends at a line break or at punctuation. In `Wait, that fails. Let me see. Wait, that
+//! fails.` the sentences come in no fixed order, but soon every phrase has been seen before.
 
 use super::BLOCK;
 use super::classes::Classes;
 use super::cycle::GEAR;
 
-/// What a new phrase takes from the score. One new file name in each paragraph keeps it at 0.
-const NEWS: usize = 512;
-/// Shorter phrases recur in any text.
+/// A phrase is old once it has been seen this often. A sound answer may give a text three times.
+const OLD: u16 = 3;
+/// What a new phrase takes from a score. A review that says the same of file after file has one new
+/// name in each paragraph, which keeps its score at 0.
+const CREDIT: usize = 512;
+/// The same two values for reasoning, where a real loop rewords a sentence now and then.
+const EAGER_OLD: u16 = 2;
+const EAGER_CREDIT: usize = 128;
+/// Shorter phrases, such as `Wait,`, recur in any text.
 const SHORTEST: usize = 8;
-/// The low bits of an entry, which count sightings up to three.
-const COUNT: u16 = 0b11;
+/// The low bits of a table entry count sightings. The other bits are a part of the phrase's hash.
+const COUNT_BITS: u16 = 0b11;
 
-/// The stale score of one channel.
+/// The stale scores of one channel.
 #[derive(Debug)]
 pub(super) struct Stale {
-    /// Recent phrases as a tag and a count, the latest of each set first. With sets of one, two phrases that collide
+    /// Recent phrases in sets of four, the latest first. With sets of one, two phrases that collide
     /// would look new for ever.
     seen: [[u16; 4]; 256],
     phrase: Phrase,
-    pub score: usize,
-    /// The offset at which the score left 0.
+    /// The score of old prose that rises soonest, for use in reasoning.
+    pub eager: Score,
+    /// The score of old prose, which is words with no digit.
+    pub prose: Score,
+    /// The score of all old phrases, lines of figures among them.
+    pub any: Score,
+}
+
+/// An amount of text that says nothing new.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Score {
+    pub len: usize,
+    /// The offset at which `len` left 0.
     pub start: usize,
 }
 
+impl Score {
+    fn rise(&mut self, start: usize, len: usize) {
+        if self.len == 0 {
+            self.start = start;
+        }
+        self.len += len;
+    }
+
+    fn fall(&mut self, len: usize) {
+        self.len = self.len.saturating_sub(len);
+    }
+}
+
+/// The phrase that is being read.
 #[derive(Clone, Copy, Debug, Default)]
 struct Phrase {
     hash: u64,
@@ -32,7 +66,16 @@ struct Phrase {
 
 impl Stale {
     pub fn new() -> Self {
-        Self { seen: [[0; 4]; 256], phrase: Phrase::default(), score: 0, start: 0 }
+        let zero = Score::default();
+        Self { seen: [[0; 4]; 256], phrase: Phrase::default(), eager: zero, prose: zero, any: zero }
+    }
+
+    pub fn highest(&self) -> usize {
+        self.eager.len.max(self.any.len)
+    }
+
+    pub fn clear_scores(&mut self) {
+        [self.eager, self.prose, self.any] = [Score::default(); 3];
     }
 
     /// Passes over a block of code, and the phrases that reach into it.
@@ -47,9 +90,10 @@ impl Stale {
             let classes = Classes::of(previous, byte);
             phrase.hash = phrase.hash.rotate_left(1).wrapping_add(GEAR[usize::from(byte)]);
             phrase.classes = phrase.classes | classes;
+            // `。` begins with E3 80, and `，` with EF BC.
             if classes.has(Classes::STOP) && matches!((previous, byte), (_, ..0x80) | (0xE3, 0x80) | (0xEF, 0xBC)) {
                 let start = end - BLOCK + at + 1;
-                self.weigh(phrase, start - phrase.start);
+                self.score(phrase, start - phrase.start);
                 phrase = Phrase { start, ..Phrase::default() };
             }
             previous = byte;
@@ -57,30 +101,37 @@ impl Stale {
         self.phrase = phrase;
     }
 
-    #[inline(never)]
-    fn weigh(&mut self, Phrase { hash, start, classes }: Phrase, len: usize) {
+    fn score(&mut self, Phrase { hash, start, classes }: Phrase, len: usize) {
         if classes.has(Classes::CODE) || !classes.has(Classes::WORD | Classes::DIGIT) {
             return;
         }
-        match self.sight(hash) {
-            0 => self.score = self.score.saturating_sub(NEWS),
-            COUNT if len >= SHORTEST && classes.is_prose() && !classes.has(Classes::DIGIT) => {
-                if self.score == 0 {
-                    self.start = start;
-                }
-                self.score += len;
+        let sightings = self.count_sighting(hash);
+        if sightings == 0 {
+            self.eager.fall(EAGER_CREDIT);
+            self.prose.fall(CREDIT);
+            self.any.fall(CREDIT);
+        } else if len >= SHORTEST {
+            let is_prose = classes.is_prose() && !classes.has(Classes::DIGIT);
+            if sightings >= EAGER_OLD && is_prose {
+                self.eager.rise(start, len);
             }
-            _ => {}
+            if sightings >= OLD && is_prose {
+                self.prose.rise(start, len);
+            }
+            if sightings >= OLD {
+                self.any.rise(start, len);
+            }
         }
     }
 
-    /// Counts a sighting of the phrase `hash`, and returns how many came before.
-    fn sight(&mut self, hash: u64) -> u16 {
-        let (set, tag) = (&mut self.seen[(hash >> 56) as usize], (hash >> 32) as u16 & !COUNT);
-        let way = set.iter().position(|entry| entry & !COUNT == tag);
-        let before = way.map_or(0, |way| set[way] & COUNT);
-        let mut moved = tag | COUNT.min(before + 1);
-        for entry in set.iter_mut().take(way.map_or(usize::MAX, |way| way + 1)) {
+    /// Counts a sighting of the phrase `hash`, and returns how many came before, up to three.
+    fn count_sighting(&mut self, hash: u64) -> u16 {
+        let (set, tag) = (&mut self.seen[(hash >> 56) as usize], (hash >> 32) as u16 & !COUNT_BITS);
+        let position = set.iter().position(|entry| entry & !COUNT_BITS == tag);
+        let before = position.map_or(0, |position| set[position] & COUNT_BITS);
+        // The phrase moves to the front of its set. A new one pushes the oldest out.
+        let mut moved = tag | COUNT_BITS.min(before + 1);
+        for entry in set.iter_mut().take(position.map_or(usize::MAX, |position| position + 1)) {
             moved = std::mem::replace(entry, moved);
         }
         before

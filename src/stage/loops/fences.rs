@@ -1,6 +1,8 @@
 //! Whether a block of text is code, which may repeat itself for longer than prose.
 
-use super::BLOCK;
+use super::{BLOCK, any_byte};
+use crate::event::Channel;
+use crate::request::Request;
 
 /// Follows the code fences of a channel.
 #[derive(Debug)]
@@ -10,14 +12,23 @@ pub(super) enum Fences {
     /// All of the channel is code.
     Json,
     Markdown {
+        /// The text is inside a fence.
         open: bool,
-        /// The backticks that begin this line, until anything else follows them.
+        /// How many backticks begin this line, or `None` once anything else has followed them.
         ticks: Option<u8>,
     },
 }
 
 impl Fences {
-    pub const PROSE: Self = Self::Markdown { open: false, ticks: Some(0) };
+    const PROSE: Self = Self::Markdown { open: false, ticks: Some(0) };
+
+    pub fn at_start_of(channel: Channel, request: &Request) -> Self {
+        match channel {
+            Channel::Reasoning => Self::PROSE,
+            Channel::Content if request.format.is_none() => Self::Undecided,
+            Channel::Content | Channel::Arguments => Self::Json,
+        }
+    }
 
     /// Reads a block, and says whether any of it is code.
     pub fn read(&mut self, block: &[u8; BLOCK]) -> bool {
@@ -30,7 +41,7 @@ impl Fences {
         }
         let Self::Markdown { open, ticks } = self else { return true };
         // Without a backtick, only the last byte that is not indentation and those after it matter.
-        let has_tick = block.iter().fold(false, |any, &byte| any | (byte == b'`'));
+        let has_tick = any_byte(block, |byte| byte == b'`');
         let from = if has_tick { 0 } else { block.iter().rposition(|byte| !b" \t".contains(byte)).unwrap_or(0) };
         let mut code = *open;
         for &byte in &block[from..] {
