@@ -11,6 +11,7 @@ use crate::record::End;
 use crate::request::Request;
 use crate::retry::Seen;
 use crate::settings::Settings;
+use crate::stage::loops::AfterCut;
 use crate::wire::{Decoder, Encoder, Fault, protocol};
 
 pub struct Delivery {
@@ -68,6 +69,9 @@ impl Delivery {
             }
         } else if may_send && !attempt.ready.is_empty() {
             self.encode_ready(attempt, out);
+        }
+        if self.outlet.seen == Seen::Content {
+            attempt.loops.after_cut = AfterCut::Error;
         }
     }
 

@@ -135,6 +135,8 @@ impl Relay {
         let gate = self.delivery.gate(target.api);
         let mut attempt = Attempt::new(number, target.api, request, ByteString::clone(&body), gate, &self.settings);
         attempt.is_raw &= self.delivery.outlet.seen == Seen::Nothing;
+        attempt.loops.after_cut = self.after_cut(&attempt.request);
+        attempt.loops.follows_cut = self.ledger.loop_count() > 0;
         (self.attempt, self.has_next_upstream, self.rejection) = (Some(attempt), target.has_next, None);
         Some(body.into_bytes())
     }

@@ -10,7 +10,8 @@ use super::{Next, Relay, prepare};
 use crate::json::Raw;
 use crate::record::{End, Refusal};
 use crate::request::{Entry, Request};
-use crate::retry::{Decision, Situation, decide};
+use crate::retry::{Decision, Seen, Situation, decide};
+use crate::stage::loops::AfterCut;
 use crate::wire::{self, Fault};
 
 /// The request of an attempt.
@@ -92,6 +93,23 @@ impl Relay {
             indivisible: request.stored || request.several_choices,
             silent_after_result,
         })
+    }
+
+    /// What the policies would do if the attempt that is about to send `request` were cut as a loop.
+    pub(super) fn after_cut(&self, request: &Request) -> AfterCut {
+        let (decision, _) = decide(&Situation {
+            end: End::Loop,
+            transient: false,
+            earlier: &self.ledger.earlier_ends(),
+            budget: self.settings.attempts,
+            // A stream has opened by the time that a loop shows.
+            seen: self.delivery.outlet.seen.max(if request.stream { Seen::Opening } else { Seen::Nothing }),
+            streamed: request.stream,
+            can_fail_over: false,
+            indivisible: request.stored || request.several_choices,
+            silent_after_result: false,
+        });
+        if decision == Decision::Stop { AfterCut::Error } else { AfterCut::Retry }
     }
 
     fn plan_for(&self, decision: Decision, attempt: &Attempt, verdict: Option<&Verdict>) -> Option<Plan> {
