@@ -229,6 +229,13 @@ impl Attempt {
         Ok(())
     }
 
+    /// About how many bytes of the answer it has in memory.
+    #[inline]
+    pub fn kept_bytes(&self) -> usize {
+        let text = self.trace.sent.reasoning.len() + self.trace.sent.content.len();
+        self.reader.pending.len() + self.held.size() + self.ready.bytes() + self.argument_bytes + text
+    }
+
     /// Whether the frames so far may not go out yet.
     #[inline]
     pub fn is_holding(&self) -> bool {

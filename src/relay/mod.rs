@@ -220,6 +220,12 @@ impl Relay {
         self.attempt.as_ref().map_or(0, |attempt| attempt.output_bytes)
     }
 
+    /// About how many bytes of its answer the current attempt has in memory.
+    #[inline]
+    pub fn kept_bytes(&self) -> usize {
+        self.attempt.as_deref().map_or(0, Attempt::kept_bytes)
+    }
+
     /// The number of the current attempt, the JSON that names its answer, and why its provider stopped.
     pub fn answer(&self) -> Option<(usize, &str, Option<&Finish>)> {
         let verdict = self.conclusion.as_ref().and_then(|conclusion| conclusion.as_ref().ok());
