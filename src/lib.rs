@@ -48,6 +48,8 @@ mod library;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod config;
+#[cfg(feature = "server")]
+mod printable;
 
 #[cfg(feature = "server")]
 #[doc(hidden)]

@@ -16,6 +16,7 @@ use strum::IntoEnumIterator;
 use crate::catalog;
 use crate::event::{Api, Channel};
 use crate::journal::{OTHER, clip};
+use crate::printable::safe;
 use crate::record::{End, Outcome, Report};
 
 /// Distinct values of the label `model`, beside `other`.
@@ -133,9 +134,12 @@ impl Metrics {
         }
         drop(routes);
         let mut routes = self.routes.write().unwrap_or_else(PoisonError::into_inner);
-        let route = self.route(label(&routes), report.api, upstream);
+        let model = label(&routes);
+        // The encoder escapes a line feed itself.
+        let printable = model.split('\n').map(safe).collect::<Vec<_>>().join("\n");
+        let route = self.route(&printable, report.api, upstream);
         self.add(&route, report, duration);
-        routes.entry(route.model.clone()).or_default().push(route);
+        routes.entry(model.to_owned()).or_default().push(route);
     }
 
     /// The text that Prometheus scrapes.

@@ -7,6 +7,7 @@ use prometheus::IntCounter;
 use tokio::sync::oneshot;
 
 use crate::journal::Record;
+use crate::printable::safe_json;
 
 /// A record, shared by the sinks and the turn that waits for them.
 #[derive(Debug)]
@@ -26,7 +27,7 @@ impl Entry {
         if !self.is_diverted.swap(true, Ordering::Relaxed) {
             self.dropped.inc();
             let record = serde_json::to_string(&self.record).unwrap_or_default();
-            tracing::error!(%record, "a record could not be stored in time");
+            tracing::error!(record = %safe_json(&record), "a record could not be stored in time");
         }
     }
 }

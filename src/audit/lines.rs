@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::entry::Duty;
 use super::queue::{Health, Sink};
 use crate::journal::private_file;
+use crate::printable::safe_json;
 
 pub struct Lines {
     /// `None` is stdout.
@@ -27,7 +28,7 @@ impl Lines {
     fn write(&self, batch: &[Duty]) -> io::Result<()> {
         let mut text = Vec::new();
         for duty in batch {
-            serde_json::to_writer(&mut text, duty.record())?;
+            text.extend_from_slice(safe_json(&serde_json::to_string(duty.record())?).as_bytes());
             text.push(b'\n');
         }
         match &self.path {

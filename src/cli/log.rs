@@ -76,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     loop {
         let rows = journal.list(&filter, Cursor::After(last), page.min(left))?;
         if json {
-            rows.iter().try_for_each(|row| writeln!(out, "{}", row.json))?;
+            rows.iter().try_for_each(|row| writeln!(out, "{}", terminal::safe_json(&row.json)))?;
         } else {
             let records = rows.iter().map(|row| row.record()).collect::<Result<Vec<_>, _>>()?;
             let widths = records.iter().map(|record| safe(&record.report.model).chars().count());

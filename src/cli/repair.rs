@@ -106,7 +106,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let mut out = std::io::stdout().lock();
     if args.json {
         let fields = serde_json::to_string(&filtered)?;
-        writeln!(out, "{}", Object::from_members(Raw::new(&fields), &[]).with_text("outcome", outcome.into()))?;
+        terminal::print_json(Object::from_members(Raw::new(&fields), &[]).with_text("outcome", outcome.into()))?;
     } else {
         out.write_all(output.as_deref().unwrap_or_default().as_bytes())?;
         out.flush()?;

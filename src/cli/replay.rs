@@ -103,9 +103,7 @@ impl Tally {
         self.played += 1;
         self.different += usize::from(difference.is_some());
         match difference {
-            _ if self.json => {
-                writeln!(std::io::stdout(), "{}", serde_json::json!({"id": id, "difference": difference}))
-            }
+            _ if self.json => terminal::print_json(serde_json::json!({"id": id, "difference": difference})),
             Some(difference) => writeln!(terminal::stdout(), "{BAD}{}{BAD:#} {}\n", safe(id), safe_lines(&difference)),
             None => Ok(()),
         }

@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let record = journal.find(&args.id)?.record()?;
     let payload = journal.payload(record.id)?;
     if args.json {
-        writeln!(io::stdout(), "{}", serde_json::to_string(&Whole { record: &record, payload: payload.as_ref() })?)?;
+        terminal::print_json(serde_json::to_string(&Whole { record: &record, payload: payload.as_ref() })?)?;
         return Ok(Status::Done);
     }
     let played = payload.as_ref().map(|payload| payload.capture.replay(&values.settings()));
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             "a case needs the model's words, and this turn was not captured: start corrigo with --capture, or copy the \
              case from the inspector while the turn is recent",
         )?;
-        writeln!(io::stdout(), "{}", serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report))?)?;
+        terminal::print_json(serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report))?)?;
         return Ok(Status::Done);
     }
 

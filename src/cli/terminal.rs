@@ -1,11 +1,12 @@
 //! Colours, and text that is safe to print.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 
 use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
+
+pub use crate::printable::{safe, safe_json, safe_lines};
 
 /// Headings and names.
 pub const STRONG: Style = Style::new().bold();
@@ -29,14 +30,9 @@ pub fn stdout() -> AutoStream<std::io::StdoutLock<'static>> {
     anstream::stdout().lock()
 }
 
-/// `text` as one line that cannot drive a terminal: control characters, and those that reorder text, are escaped.
-pub fn safe(text: &str) -> Cow<'_, str> {
-    escape(text, is_unsafe)
-}
-
-/// As [`safe`], but line feeds and tabs stay.
-pub fn safe_lines(text: &str) -> Cow<'_, str> {
-    escape(text, |c| is_unsafe(c) && !matches!(c, '\n' | '\t'))
+/// Writes one JSON value and a line feed to standard output, in a form that is safe to print.
+pub fn print_json(json: impl Display) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", safe_json(&json.to_string()))
 }
 
 /// `text` after `lead`. In a terminal it is broken at spaces, and its further lines start under its first.
@@ -72,20 +68,4 @@ pub fn warning(message: impl Display) {
 fn labelled(label: &str, style: Style, message: impl Display) {
     let style = style.bold();
     say(format_args!("{style}{label}:{style:#} {}", safe_lines(&message.to_string())));
-}
-
-fn is_unsafe(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(text: &str, must_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&must_escape) {
-        return Cow::Borrowed(text);
-    }
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if must_escape(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    Cow::Owned(escaped)
 }

@@ -17,7 +17,7 @@ const CORE: &[&[&str]] = &[
     &["case", "catalog", "library"],
 ];
 const SERVER: &[&[&str]] = &[
-    &["config"],
+    &["config", "printable"],
     &["journal", "metrics", "upstream"],
     &["audit"],
     &["admin", "proxy"],

@@ -5,7 +5,6 @@ mod battery;
 mod manifest;
 mod patient;
 
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -42,7 +41,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
 
     let manifest = manifest?;
     if args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&manifest)?)?;
+        terminal::print_json(serde_json::to_string_pretty(&manifest)?)?;
     } else if let Some(problem) = &manifest.problem {
         terminal::error(&problem.message);
     } else {

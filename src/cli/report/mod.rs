@@ -5,8 +5,6 @@ mod figures;
 mod print;
 mod rate;
 
-use std::io::Write;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use wildmatch::WildMatch;
@@ -48,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let figures = Figures::read(&journal, args.since, &model)?;
     let report = Report { advice: advice::advise(&figures), figures };
     if args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?;
+        terminal::print_json(serde_json::to_string(&report)?)?;
     } else if report.figures.turns == 0 {
         terminal::say("The journal has counted no such turn yet.");
     } else {
