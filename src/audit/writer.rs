@@ -35,18 +35,30 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(mut journal: Journal, retention: Retention, shards: Arc<Shards>) -> Result<Self, journal::Error> {
-        journal.limit_log(&retention)?;
-        journal.give_up_after(LOCK_PATIENCE)?;
+    pub fn new(journal: Journal, retention: Retention, shards: Arc<Shards>) -> Result<Self, journal::Error> {
+        let journal = prepared(journal, &retention)?;
         let (now, health) = (Instant::now(), Health::of("the journal"));
         Ok(Self { journal, retention, shards, unwritten: Tally::default(), next_count: now, next_prune: now, health })
     }
 
     fn write(&mut self, batch: Vec<Job>) {
-        let records = batch.iter().map(|job| (job.duty.record(), job.payload.as_ref().map(|(payload, _)| payload)));
-        if self.health.note(self.journal.append(records, &self.unwritten)) {
+        let appended = self.append(&batch);
+        if self.health.note(appended) {
             self.unwritten = Tally::default();
             batch.into_iter().for_each(|job| job.duty.done());
+        }
+    }
+
+    /// Begins a new journal if this one is gone or damaged.
+    fn append(&mut self, batch: &[Job]) -> Result<(), journal::Error> {
+        let records = || batch.iter().map(|job| (job.duty.record(), job.payload.as_ref().map(|(payload, _)| payload)));
+        match self.journal.append(records(), &self.unwritten) {
+            Err(error) if error.needs_new_file() => {
+                self.journal = prepared(self.journal.successor()?, &self.retention)?;
+                tracing::warn!(%error, "records now go to a new journal");
+                self.journal.append(records(), &self.unwritten)
+            }
+            appended => appended,
         }
     }
 
@@ -61,6 +73,12 @@ impl Writer {
         self.next_prune = if has_more { now } else { now + interval };
         has_more
     }
+}
+
+fn prepared(mut journal: Journal, retention: &Retention) -> Result<Journal, journal::Error> {
+    journal.limit_log(retention)?;
+    journal.give_up_after(LOCK_PATIENCE)?;
+    Ok(journal)
 }
 
 impl Sink for Writer {

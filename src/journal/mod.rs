@@ -7,6 +7,7 @@ mod counts;
 mod id;
 mod read;
 mod record;
+mod renew;
 mod retention;
 mod tally;
 mod write;
@@ -44,8 +45,8 @@ pub enum Error {
     /// The file is something else.
     #[error("{0} is not a corrigo journal, and was left as it is: name another file with --journal")]
     Foreign(PathBuf),
-    /// The file that was opened is no longer at its path.
-    #[error("the journal's file was deleted or moved: restart corrigo to begin a new one")]
+    /// The file that was opened is no longer at its path, or was emptied.
+    #[error("the journal's file was deleted, moved or emptied")]
     Removed,
     /// A later release wrote the file.
     #[error(
@@ -120,9 +121,7 @@ impl Location {
     /// The bytes on disk, with the write-ahead log.
     pub fn size(&self) -> u64 {
         let Self::File(path) = self else { return 0 };
-        let mut log = path.clone().into_os_string();
-        log.push("-wal");
-        [path.as_path(), log.as_ref()]
+        [path, &with_suffix(path, "-wal")]
             .into_iter()
             .filter_map(|file| fs::metadata(file).ok())
             .map(|file| file.len())
@@ -144,16 +143,28 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Opens a journal for writing, and makes it if there is none.
+    /// Opens a journal for writing. It makes one if there is none, or if that one is damaged.
     pub fn create(path: &Path) -> Result<Self> {
         let unwritable = |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
-        create_file(path).map_err(|error| unwritable(&error))?;
-        let deadline = Instant::now() + PATIENCE;
+        create_folder(path).map_err(|error| unwritable(&error))?;
+        let lock = renew::lock_folder(path);
+        let (deadline, mut may_set_aside) = (Instant::now() + PATIENCE, true);
         loop {
+            if lock.is_some() && !path.exists() {
+                renew::remove_side_files(path);
+            }
+            create_file(path).map_err(|error| unwritable(&error))?;
+            let is_damaged = |error: &Error| {
+                (error.needs_new_file() || matches!(error, Error::Foreign(_))) && renew::was_journal(path)
+            };
             match Self::set_up(path) {
                 // SQLite does not wait for the lock that a change of journal mode needs.
                 Err(Error::Sqlite(error)) if is_busy(&error) && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(fastrand::u64(1..5)));
+                }
+                Err(error) if may_set_aside && is_damaged(&error) => {
+                    may_set_aside = false;
+                    renew::set_aside(path).map_err(|error| unwritable(&error))?;
                 }
                 Err(Error::Sqlite(error)) => return Err(unwritable(&error)),
                 other => return other,
@@ -181,6 +192,8 @@ impl Journal {
             Location::Memory(name) => Connection::open(format!("file:/{name}?vfs=memdb"))?,
         };
         connection.busy_timeout(PATIENCE)?;
+        // A container may have no temporary folder, and a large delete or sort would need one.
+        connection.pragma_update(None, "temp_store", "MEMORY")?;
         Ok(Self { connection, identity: location.identity(), location })
     }
 
@@ -225,6 +238,12 @@ fn has_tables(connection: &Connection, path: &Path) -> Result<bool> {
     }
 }
 
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 fn is_busy(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
 }
@@ -237,13 +256,16 @@ pub(crate) fn private_file() -> OpenOptions {
     options
 }
 
-/// SQLite gives its side files the mode of the main one. A file that exists is not opened: closing it would release
-/// the locks that this process's other connections hold.
-fn create_file(path: &Path) -> io::Result<()> {
+fn create_folder(journal: &Path) -> io::Result<()> {
     let mut directories = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut directories, 0o700);
-    directories.recursive(true).create(path.parent().unwrap_or(path))?;
+    directories.recursive(true).create(journal.parent().unwrap_or(journal))
+}
+
+/// SQLite gives its side files the mode of the main one. A file that exists is not opened: closing it would release
+/// the locks that this process's other connections hold.
+fn create_file(path: &Path) -> io::Result<()> {
     match private_file().write(true).create_new(true).open(path) {
         Err(_) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
@@ -255,8 +277,21 @@ fn create_file(path: &Path) -> io::Result<()> {
 fn keep_private(path: &Path) {
     #[cfg(unix)]
     for suffix in ["", "-wal", "-shm"] {
-        let mut file = path.as_os_str().to_owned();
-        file.push(suffix);
-        let _ = fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+        let _ = fs::set_permissions(with_suffix(path, suffix), std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sqlite_is_told_to_use_no_temporary_folder() {
+        const IN_MEMORY: u8 = 2;
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal.db");
+        for journal in [Journal::create(&path).unwrap(), Journal::open(&path).unwrap()] {
+            assert_eq!(journal.connection.pragma_query_value(None, "temp_store", |row| row.get(0)), Ok(IN_MEMORY));
+        }
     }
 }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{Journal, Measure, Result, TurnId};
 
-const PAGE_BYTES: u64 = 4096;
+pub(super) const PAGE_BYTES: u64 = 4096;
 const LARGEST_LOG: u64 = 4 << 20;
 const MINUTES_KEPT: Duration = Duration::from_hours(25);
 /// What one step deletes, so that records never wait long behind it.

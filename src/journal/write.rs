@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::tally::toolset_name;
-use super::{Declared, Error, Journal, Payload, Record, Result, Series, Tally, clip};
+use super::{Declared, Journal, Payload, Record, Result, Series, Tally, clip};
 
 /// Past these, new counts are kept without the names that clients chose, until old ones expire.
 const MOST_SERIES: i64 = 20_000;
@@ -30,10 +30,7 @@ impl Journal {
         records: impl IntoIterator<Item = (&'a Record, Option<&'a Payload>)>,
         tally: &Tally,
     ) -> Result<()> {
-        // With a write-ahead log, SQLite goes on writing to a file that has been deleted.
-        if self.location.identity() != self.identity {
-            return Err(Error::Removed);
-        }
+        self.check_file()?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (record, payload) in records {
             let id = record.id.to_string();
