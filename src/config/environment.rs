@@ -7,7 +7,12 @@ use etcetera::BaseStrategy;
 use hyper_util::client::proxy::matcher::Matcher;
 
 use super::problem::{Problem, Problems};
-use super::{Origin, SETTINGS};
+use super::{BaseUrl, Origin, SETTINGS, Upstream};
+
+/// Where OpenSSL, Node, Python's `requests` and curl look for a user's own certificates.
+const CERTIFICATE_FILES: [&str; 4] = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+/// Local servers take a word for a key, such as `lm-studio`, which `PATH` may hold by chance.
+const SHORTEST_REAL_KEY: usize = 12;
 
 /// Variables and standard directories. The default is empty. It holds keys, so it has no `Debug`.
 #[derive(Clone, Default)]
@@ -53,6 +58,28 @@ impl Environment {
     /// The value of a variable that may also be spelt in small letters, as those of proxies are.
     pub fn get_either_case(&self, name: &str) -> Option<&str> {
         self.get(name).or(self.get(&name.to_lowercase()))
+    }
+
+    /// Removes each variable that holds a key of `upstreams` or the inspector's token, and returns
+    /// their names.
+    pub fn remove_secrets(&mut self, upstreams: &[Upstream]) -> Vec<String> {
+        let keys: Vec<_> =
+            upstreams.iter().flat_map(Upstream::secrets).filter(|key| key.len() >= SHORTEST_REAL_KEY).collect();
+        let is_secret = |name: &String, value: &mut String| match name.as_str() {
+            "CORRIGO_ADMIN_TOKEN" => true,
+            "CORRIGO_UPSTREAM" => value.parse().is_ok_and(|url: BaseUrl| url.secrets().next().is_some()),
+            _ => {
+                upstreams.iter().any(|upstream| upstream.key_variable.as_deref() == Some(name))
+                    || keys.iter().any(|key| value.contains(key))
+            }
+        };
+        self.variables.extract_if(.., is_secret).map(|(name, _)| name).collect()
+    }
+
+    /// The certificates that a client with this environment would trust if it had no proxy.
+    pub(super) fn extra_roots(&self) -> Vec<PathBuf> {
+        let files = CERTIFICATE_FILES.into_iter().filter_map(|name| self.get(name)).map(PathBuf::from);
+        files.chain(self.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths)).collect()
     }
 
     /// Variables that are one slip away from a setting's. Others with the prefix are no mistake: Kubernetes makes

@@ -93,6 +93,8 @@ pub(super) const DURATION: Kind<Duration> =
     Kind::new("DURATION", duration, |duration| in_units(duration.as_millis() as u64, TIME_UNITS));
 pub(super) const SIZE: Kind<usize> = Kind::new("SIZE", memory_size, |size| in_units(*size as u64, SIZE_UNITS));
 pub(super) const DISK_SIZE: Kind<u64> = Kind::new("SIZE", size, |size| in_units(*size, SIZE_UNITS));
+pub(super) const AUTO_SIZE: Kind<Option<u64>> =
+    Kind::new("SIZE", |text| unless_auto(text, size), |size| or(&size.as_ref().map(DISK_SIZE.show), "auto"));
 pub(super) const BUDGET: Kind<Option<usize>> =
     Kind::new("SIZE", |text| unless_off(text, memory_size), |size| or(&size.as_ref().map(SIZE.show), "off"));
 pub(super) const SWITCH: Kind<bool> = Kind::new(

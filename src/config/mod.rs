@@ -8,6 +8,7 @@ mod file;
 mod hosts;
 mod kind;
 mod layers;
+mod machine;
 mod otlp;
 mod problem;
 mod reference;
@@ -52,8 +53,8 @@ pub struct Config {
     pub models: Vec<Arc<str>>,
     /// Where spans go, if the environment asks for them.
     pub otlp: Option<Otlp>,
-    /// `SSL_CERT_FILE`: authorities to trust beside the system's.
-    pub extra_roots: Option<PathBuf>,
+    /// Files and folders of certificates to trust beside the system's.
+    pub extra_roots: Vec<PathBuf>,
     /// What looks like a mistake but does not stop a start.
     pub warnings: Vec<Problem>,
 }
@@ -77,7 +78,7 @@ impl Config {
         }
         let models = layers.models.iter().map(|model| &*model.name).filter(|name| !name.contains(['*', '?']));
         let models = models.map(Arc::from).collect();
-        let extra_roots = environment.get("SSL_CERT_FILE").map(PathBuf::from);
+        let extra_roots = environment.extra_roots();
         problems.or(Self { extra_roots, values, routes, proxies, file: layers.file, upstreams, models, otlp, warnings })
     }
 
@@ -90,6 +91,11 @@ impl Config {
     /// allocates nothing.
     pub fn route(&self, model: &str, set: Option<&str>) -> Result<Route, Problems> {
         self.routes.find(model, set)
+    }
+
+    /// Whether a model's name can change where a request goes, or what it asks for.
+    pub fn routes_by_model(&self) -> bool {
+        self.routes.depend_on_model()
     }
 
     /// The HTTP proxy that the environment names for `destination`. One elsewhere could not reach our loopback.

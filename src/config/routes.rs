@@ -49,6 +49,12 @@ impl Routes {
         Self { by_model: by_model.collect(), fallback: Resolved::new(layers, upstreams, None) }
     }
 
+    pub fn depend_on_model(&self) -> bool {
+        let first = |route: &Route| route.upstreams.first().map(|upstream| Arc::clone(&upstream.name));
+        let mut routes = self.by_model.iter().map(|(_, resolved)| &resolved.route);
+        routes.any(|route| route.model.is_some() || first(route) != first(&self.fallback.route))
+    }
+
     pub fn find(&self, model: &str, set: Option<&str>) -> Result<Route, Problems> {
         let matching = self.by_model.iter().find(|(pattern, _)| pattern.matches(model));
         let Resolved { route, values } = matching.map_or(&self.fallback, |(_, resolved)| resolved);

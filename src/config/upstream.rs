@@ -20,6 +20,8 @@ pub struct Upstream {
     pub api: Option<Api>,
     /// Its own key.
     pub key: Option<Secret>,
+    /// The variable that the key came from.
+    pub key_variable: Option<Arc<str>>,
     /// How long to wait for it. In a [`Route`](super::Route), the model's section has had its say.
     pub timeouts: Timeouts,
 }
@@ -71,10 +73,11 @@ pub(super) fn resolve(layers: &Layers, environment: &Environment, problems: &mut
     let resolve_one = |section: &Section| {
         let values = layers.values(Some(section), None);
         let (timeouts, url) = (values.timeouts(), values.upstream.filter(|_| section.origin_of("upstream").is_some())?);
-        let key_variable = section.origin_of("upstream_key_env").zip(values.upstream_key_env);
-        let key = key_variable.and_then(|(origin, name)| problems.take(key(&name, origin, &url, environment)));
+        let named = section.origin_of("upstream_key_env").zip(values.upstream_key_env.as_deref());
+        let key = named.and_then(|(origin, name)| problems.take(key(name, origin, &url, environment)));
+        let key_variable = named.map(|(_, name)| name.into());
         let api = values.upstream_api.or(url.names_chat.then_some(Api::Chat));
-        Some(Upstream { name: section.name.as_str().into(), url, api, key, timeouts })
+        Some(Upstream { name: section.name.as_str().into(), url, api, key, key_variable, timeouts })
     };
     layers.upstreams.iter().filter_map(resolve_one).collect()
 }

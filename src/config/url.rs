@@ -60,7 +60,7 @@ impl BaseUrl {
     }
 
     /// The upstream's path and query for the client's. A path outside the API, such as `/health`, is taken to stand
-    /// beside `/v1`.
+    /// beside `/v1`, unless it starts with the base URL's own path.
     pub fn join(&self, client: &str) -> String {
         let (path, query) = client.split_once('?').unwrap_or((client, ""));
         let in_api = below(path, "/v1").or(ENDPOINTS.iter().any(|end| below(path, end).is_some()).then_some(path));
@@ -68,6 +68,7 @@ impl BaseUrl {
         joined.extend(match in_api {
             Some(rest) if self.lacks_version && below(rest, "/messages").is_some() => [&self.path, "/v1", rest],
             Some(rest) => [&self.path, "", rest],
+            None if below(path, &self.path).is_some() => ["", "", path],
             None => [self.path.strip_suffix("/v1").unwrap_or(&self.path), "", path],
         });
         if joined.is_empty() {

@@ -167,6 +167,9 @@ settings! {
         max_event: usize = Settings::default().max_event, SIZE, Section;
         /// The most text, or arguments of one call, that is held back.
         max_held: usize = Settings::default().max_held, SIZE, Section;
+        /// What all open requests may hold together. Past it, the next gets 503. `auto` is a quarter of the least of
+        /// the machine's memory, the cgroup's limit and `RLIMIT_DATA`.
+        max_memory: Option<u64> = None, AUTO_SIZE, Process;
         /// Requests open at once. The next gets 503.
         max_open_requests: usize = 20_000, COUNT, Process;
         /// Threads that serve requests. `auto` is one for each core.
@@ -250,6 +253,13 @@ impl Values {
             max_held: self.max_held,
             capture: self.capture,
         }
+    }
+
+    /// `max_memory` in bytes. `auto` leaves most of the memory for the copies that a bridge or a
+    /// repair makes for a moment, and for what the allocator keeps.
+    pub fn memory_limit(&self) -> usize {
+        let bytes = self.max_memory.unwrap_or_else(|| super::machine::usable_memory() / 4);
+        usize::try_from(bytes).unwrap_or(usize::MAX)
     }
 
     pub(super) fn timeouts(&self) -> Timeouts {

@@ -1,11 +1,19 @@
 //! Work that is too long for the thread that streams share. Only on Linux has each thread a priority of its own.
 
+use tokio::sync::Semaphore;
+
+/// Each piece of heavy work has a thread's stack, and copies that `max_memory` does not count.
+static AT_ONCE: Semaphore = Semaphore::const_new(16);
+
 /// Runs `work` here, or, if it `is_heavy`, where it holds up no other stream.
 pub async fn aside<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
     if !is_heavy {
         return work();
     }
+    // Boxed, or every open stream would carry the state of this wait.
+    let permit = Box::pin(AT_ONCE.acquire()).await;
     let politely = move || {
+        let _until_done = permit;
         // A thread that wakes may take the core of one that has tokens to pass on, and keep it for milliseconds.
         std::thread::yield_now();
         work()

@@ -7,6 +7,8 @@ use strum::IntoEnumIterator;
 use crate::event::Api;
 use crate::wire::protocol;
 
+pub const COUNT_TOKENS: &str = "/messages/count_tokens";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
     Turn(Api),
@@ -17,12 +19,13 @@ pub enum Endpoint {
 
 impl Endpoint {
     pub fn of(head: &Parts) -> Self {
-        match (&head.method, below_base(head.uri.path())) {
-            (&Method::POST, "/messages/count_tokens") => Self::CountTokens,
-            (&Method::POST, path) => {
-                Api::iter().find(|&api| protocol(api).path() == path).map_or(Self::Other, Self::Turn)
+        let path = below_base(head.uri.path());
+        match head.method {
+            Method::POST if ends_in(path, COUNT_TOKENS) => Self::CountTokens,
+            Method::POST => {
+                Api::iter().find(|&api| ends_in(path, protocol(api).path())).map_or(Self::Other, Self::Turn)
             }
-            (&Method::GET, "/models") => Self::Models,
+            Method::GET if path == "/models" => Self::Models,
             _ => Self::Other,
         }
     }
@@ -36,6 +39,16 @@ impl Endpoint {
             _ => Api::Chat,
         }
     }
+}
+
+/// Whether `path` is `endpoint`, perhaps behind a prefix, as in `/api/v1/chat/completions`. Other
+/// APIs have messages too, as in `/threads/ID/messages`, so those must follow a version.
+fn ends_in(path: &str, endpoint: &str) -> bool {
+    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
+    path.strip_suffix(endpoint).is_some_and(|prefix| {
+        let last = prefix.trim_end_matches('/').rsplit('/').next();
+        prefix.is_empty() || endpoint != "/messages" || (last.is_some_and(is_version) && !prefix.contains("/threads/"))
+    })
 }
 
 /// `path` without Azure's prefix and `/v1`. A base URL typed with one slash or one `/v1` too many must not send turns

@@ -22,6 +22,7 @@ fn about(upstream: &Upstream, end: End, what: impl std::fmt::Display) -> Fault {
 
 pub fn failed(upstream: &Upstream, error: &Error) -> Fault {
     let end = match error {
+        Error::Descriptors => return Fault { status: 503, ..Fault::new(End::Unreachable, error) },
         Error::Stale(_) => End::StaleConnection,
         Error::Broken(_) => End::Dead,
         Error::Timeout(_) => End::Stall,
@@ -44,7 +45,8 @@ pub fn redirected(upstream: &Upstream, status: StatusCode, headers: &HeaderMap) 
     (status.is_redirection() && status != StatusCode::NOT_MODIFIED).then(|| {
         let location = headers.get(LOCATION).and_then(|to| to.to_str().ok()?.split(['?', '#']).next());
         let to = location.filter(|to| !to.contains('@')).unwrap_or("elsewhere");
-        let advice = "corrigo follows no redirect: configure the URL that answers";
+        let advice =
+            "corrigo follows only a redirect that keeps the request and the server: configure the URL that answers";
         about(upstream, End::Rejected, format_args!("it redirects to {to}, and {advice}"))
     })
 }

@@ -1,24 +1,27 @@
-//! Requests that are not turns, and pass through unread.
+//! Requests that are not turns, and pass through unchanged but for an alias.
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use bytestring::ByteString;
 use http_body_util::Either;
-use hyper::Response;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{CONTENT_LENGTH, HeaderValue};
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
+use hyper::{Method, Response};
 use tokio::time::timeout;
 
 use super::aside::aside;
-use super::endpoint::Endpoint;
+use super::endpoint::{COUNT_TOKENS, Endpoint};
 use super::headers::{self, Hop};
 use super::keys::Keys;
+use super::mention::{self, Mention};
 use super::outbox::Pace;
 use super::{Exchange, Phase, faults, intake, json_response};
-use crate::config::Upstream;
+use crate::config::{Config, Route, Upstream};
 use crate::event::Api;
 use crate::json::Raw;
 use crate::upstream::{Body, Error};
@@ -26,27 +29,81 @@ use crate::wire::{self, Fault};
 
 /// A body up to this size is kept, so that it can be sent again after a stale connection.
 const MOST_KEPT: u64 = 1 << 20;
+/// A body over this size is searched for its model on a separate thread.
+const LONG_BODY: usize = 256 << 10;
 
-/// Passes the request to the first upstream, and its answer to the client.
-pub async fn pass(exchange: &Exchange, body: Incoming) -> Result<(), Fault> {
-    let Some(upstream) = exchange.proxy.config.upstreams.first() else { return Ok(()) };
+/// Passes the request to the first upstream of the model that it names, and the answer to the
+/// client. A request that names none goes to the first upstream of all.
+pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
+    let is_routed = exchange.proxy.config.routes_by_model();
+    // Stored files belong to no model, and can be larger than any request that is read whole.
+    let is_upload = exchange.head.uri.path().split('/').any(|segment| matches!(segment, "files" | "uploads"));
+    let (route, body) = if is_routed && !is_upload {
+        let body = intake::decoded(exchange, body).await?;
+        let (route, body) = route_by_model(exchange, body).await?;
+        (route, Either::Left(body))
+    } else if body.size_hint().exact().is_some_and(|length| length <= MOST_KEPT) {
+        (None, Either::Left(intake::bytes(exchange, body).await?))
+    } else {
+        (None, Either::Right(body))
+    };
+    let upstreams = route.as_ref().map_or(&*exchange.proxy.config.upstreams, |route| &route.upstreams);
+    let Some(upstream) = upstreams.first() else { return Ok(()) };
     let hop = hop(upstream, Endpoint::Other.api(&exchange.head.headers), None);
     let (client, connect) = (&exchange.client, upstream.timeouts.connect);
-    if body.size_hint().exact().is_some_and(|length| length <= MOST_KEPT) {
-        let mut request = hop.request(exchange, Bytes::from(intake::bytes(exchange, body).await?))?;
-        if request.body().is_empty() && exchange.head.headers.contains_key(CONTENT_LENGTH) {
-            request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+    match body {
+        Either::Left(whole) => {
+            let mut request = hop.request(exchange, Bytes::from(whole))?;
+            if request.body().is_empty() && exchange.head.headers.contains_key(CONTENT_LENGTH) {
+                request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+            }
+            relay(exchange, upstream, client.send_whole(request, connect)).await
         }
-        relay(exchange, upstream, client.send_whole(request, connect)).await
-    } else {
-        relay(exchange, upstream, client.send(hop.request(exchange, Either::Right(body))?, connect)).await
+        Either::Right(arriving) => {
+            relay(exchange, upstream, client.send(hop.request(exchange, Either::Right(arriving))?, connect)).await
+        }
     }
+}
+
+/// The route of the model in the body, or else in the target. Each alias there gives way to its
+/// real name.
+async fn route_by_model(exchange: &mut Exchange, body: Vec<u8>) -> Result<(Option<Route>, Vec<u8>), Fault> {
+    let content_type = exchange.head.headers.get(CONTENT_TYPE).map(|given| String::from_utf8_lossy(given.as_bytes()));
+    let (content_type, proxy) = (content_type.unwrap_or_default().into_owned(), Arc::clone(&exchange.proxy));
+    let (of_body, body) = aside(body.len() > LONG_BODY, move || {
+        let (route, renamed) = resolve(&proxy.config, &body, &mention::in_body(&content_type, &body))?;
+        Ok::<_, Fault>((route, renamed.unwrap_or(body)))
+    })
+    .await?;
+    let target = exchange.head.uri.to_string();
+    let mentions = mention::in_target(&target, exchange.head.method == Method::POST);
+    let (of_target, renamed) = resolve(&exchange.proxy.config, target.as_bytes(), &mentions)?;
+    if let Some(renamed) = renamed.and_then(|target| target.try_into().ok()) {
+        exchange.head.uri = renamed;
+    }
+    Ok((of_body.or(of_target), body))
+}
+
+/// The route of the models that `source` mentions, and `source` with real names if it has aliases.
+fn resolve(config: &Config, source: &[u8], mentions: &[Mention]) -> Result<(Option<Route>, Option<Vec<u8>>), Fault> {
+    let routed: Vec<_> =
+        mentions.iter().filter_map(|each| Some((each, config.route(&each.model, None).ok()?))).collect();
+    let mut destinations = routed.iter().filter_map(|(_, route)| Some(&route.upstreams.first()?.name));
+    if destinations.next().is_some_and(|first| destinations.any(|other| other != first)) {
+        let message = "the request names models of different upstreams: send one request for each upstream";
+        return Err(Fault::refusal(400, "mixed_upstreams", message));
+    }
+    let names: Vec<_> = routed.iter().filter_map(|(mention, route)| Some((*mention, route.model.clone()?))).collect();
+    let renamed = (!names.is_empty()).then(|| mention::renamed(source, &names));
+    Ok((routed.into_iter().next().map(|(_, route)| route), renamed))
 }
 
 /// Has the model's upstream count, or estimates if that has no Messages API.
 pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
-    let mut body = intake::text(intake::decoded(exchange, body).await?)?;
-    let route = exchange.route(&Raw::new(&body).get("model").text())?;
+    let body = intake::decoded(exchange, body).await?;
+    let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
+    let (model, mut body) = aside(body.len() > LONG_BODY, move || intake::text(body).map(with_model)).await?;
+    let route = exchange.route(&model)?;
     let Some(upstream) = route.upstreams.first().filter(|first| first.api.is_none_or(|api| api == Api::Messages))
     else {
         let count = aside(true, move || wire::messages::count_tokens(Raw::new(&body))).await;
@@ -56,7 +113,7 @@ pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(),
     if let Some(renamed) = route.model.as_ref().and_then(|model| wire::with_model(&body, model)) {
         body = renamed.into();
     }
-    let request = hop(upstream, Api::Messages, Some("/messages/count_tokens")).request(exchange, body.into_bytes())?;
+    let request = hop(upstream, Api::Messages, Some(COUNT_TOKENS)).request(exchange, body.into_bytes())?;
     relay(exchange, upstream, exchange.client.send_whole(request, upstream.timeouts.connect)).await
 }
 

@@ -79,10 +79,13 @@ impl Hop<'_> {
     fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
         let is_plain = given.query().is_none() && !given.path().starts_with(AZURE);
-        if let Some(ready) = self.endpoint.filter(|_| is_plain).and_then(|path| url.endpoint(path)) {
+        // A prefix such as `/api` means something only to the upstream and the API that the client had in mind.
+        let keeps_prefix = |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;
+        let endpoint = self.endpoint.filter(|&endpoint| !keeps_prefix(endpoint));
+        if let Some(ready) = endpoint.filter(|_| is_plain).and_then(|path| url.endpoint(path)) {
             return Ok(ready.clone());
         }
-        let mut target = self.target(given.path());
+        let mut target = self.target(given.path(), endpoint);
         if let Some(query) = given.query().filter(|_| !self.is_bridged) {
             let own = target.split_once('?').map_or(String::new(), |(_, own)| own.to_owned());
             for pair in query.split('&') {
@@ -96,12 +99,12 @@ impl Hop<'_> {
     }
 
     /// The upstream's path for the client's, and the query of its base URL.
-    fn target(&self, path: &str) -> String {
+    fn target(&self, path: &str, endpoint: Option<&str>) -> String {
         let url = &self.upstream.url;
         if !path.starts_with(AZURE) || self.is_bridged {
-            return url.join(self.endpoint.unwrap_or(path));
+            return url.join(endpoint.unwrap_or(path));
         }
-        let mut target = url.join(&format!("/v1{}", below_base(path)));
+        let mut target = url.join(&format!("/v1{}", endpoint.unwrap_or(below_base(path))));
         // Azure's older API names the deployment in the path. The client's stands unless the base URL names one.
         if target.starts_with(AZURE) && !target.starts_with("/openai/deployments/") {
             target.replace_range(..target.find('?').unwrap_or(target.len()), path);

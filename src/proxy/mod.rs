@@ -13,8 +13,11 @@ mod intake;
 mod keys;
 mod lifecycle;
 mod listener;
+mod memory;
+mod mention;
 mod models;
 mod outbox;
+mod purge;
 mod socket;
 mod turn;
 mod workers;
@@ -23,7 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hyper::body::Incoming;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::header::{CONNECTION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 pub(crate) use lifecycle::{Lifecycle, Phase};
@@ -31,6 +34,7 @@ pub(crate) use listener::{accept, bind, serve};
 pub(crate) use workers::{Thread, Workers};
 
 use self::endpoint::Endpoint;
+use self::memory::{Memory, Share};
 use self::outbox::{Outbox, Outgoing};
 use crate::audit::Audit;
 use crate::config::{Config, Route, SET_HEADER};
@@ -51,6 +55,7 @@ pub(crate) struct Proxy {
     /// Its entry in `Via`, which no other process has.
     via: HeaderValue,
     open_requests: AtomicUsize,
+    memory: Arc<Memory>,
 }
 
 /// One request, and all that it takes to answer it. It counts as open until it is dropped.
@@ -59,13 +64,15 @@ struct Exchange {
     client: upstream::Client,
     head: Parts,
     outbox: Outbox,
+    share: Share,
 }
 
 impl Proxy {
     pub fn new(config: Config, audit: Arc<Audit>, network: Arc<Network>) -> anyhow::Result<Arc<Self>> {
         let via = HeaderValue::try_from(format!("1.1 corrigo-{:016x}", getrandom::u64()?))?;
         let (lifecycle, open_requests) = Default::default();
-        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests }))
+        let memory = Memory::new(config.memory_limit());
+        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, memory }))
     }
 
     pub fn lifecycle(&self) -> &Arc<Lifecycle> {
@@ -79,7 +86,7 @@ impl Proxy {
         let api = endpoint.api(&head.headers);
         let is_over_cap = self.open_requests.fetch_add(1, Ordering::Relaxed) >= self.config.max_open_requests;
         let lifecycle = Arc::clone(&self.lifecycle);
-        let mut exchange = Exchange { proxy: self, client, head, outbox: outbox.clone() };
+        let mut exchange = Exchange { share: self.memory.share(), proxy: self, client, head, outbox: outbox.clone() };
         let answering = Box::pin(async move {
             if let Err(fault) = exchange.answer(endpoint, body, is_over_cap).await {
                 exchange.outbox.whole(own_error(api, &fault));
@@ -98,7 +105,7 @@ impl Exchange {
     /// Answers through the outbox, or fails before any header has gone there.
     async fn answer(&mut self, endpoint: Endpoint, body: Incoming, is_over_cap: bool) -> Result<(), Fault> {
         let admitted = if is_over_cap { Err(self.overloaded()) } else { access::admit(&self.proxy, &mut self.head) };
-        if let Err(fault) = admitted {
+        if let Err(fault) = admitted.and_then(|()| self.share.open()) {
             intake::discard(body);
             return Err(fault);
         }
@@ -138,12 +145,21 @@ impl Drop for Exchange {
 /// An error that corrigo found itself, as a client of `api` expects it.
 fn own_error(api: Api, fault: &Fault) -> Response<Vec<u8>> {
     let mut response = json_response(fault.status, protocol(api).error_body(fault));
-    match response.status() {
-        StatusCode::SERVICE_UNAVAILABLE => response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1")),
-        StatusCode::LOOP_DETECTED => response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false")),
-        _ => None,
-    };
+    advise(&mut response);
     response
+}
+
+/// Tells a client what to do about an error that no provider gave.
+fn advise<B>(response: &mut Response<B>) {
+    let advice: &[_] = match response.status() {
+        // Closing frees a descriptor, and lets a load balancer choose another replica.
+        StatusCode::SERVICE_UNAVAILABLE => &[(RETRY_AFTER, "1"), (CONNECTION, "close")],
+        StatusCode::LOOP_DETECTED => &[(HeaderName::from_static("x-should-retry"), "false")],
+        _ => return,
+    };
+    for (name, value) in advice {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
 }
 
 fn json_response(status: u16, body: String) -> Response<Vec<u8>> {

@@ -15,11 +15,11 @@ const LONGEST_LIST: usize = 16 << 20;
 /// The configured names are worth having by themselves, so a slow upstream is left out.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn list(exchange: &Exchange, body: Incoming) -> Result<(), Fault> {
-    let config = &exchange.proxy.config;
-    if config.models.is_empty() {
+pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
+    if exchange.proxy.config.models.is_empty() {
         return forward::pass(exchange, body).await;
     }
+    let config = &exchange.proxy.config;
     let theirs = upstream_list(exchange).await.unwrap_or_default();
     let theirs = Raw::parse(&theirs).unwrap_or(Raw::NULL);
     let listed: Vec<_> = theirs.get("data").items().collect();

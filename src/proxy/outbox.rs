@@ -14,6 +14,7 @@ use bytes::Bytes;
 use hyper::Response;
 use hyper::body::{Body, Frame, SizeHint};
 
+use super::memory::Share;
 use super::{Lifecycle, Phase, own_error};
 use crate::event::Api;
 use crate::prefetch;
@@ -40,6 +41,20 @@ pub struct Contents {
     pub bytes: Vec<u8>,
     head: Option<Response<()>>,
     state: State,
+    /// What the bytes of a large, whole body count as, until the client has read them.
+    pub share: Option<Share>,
+}
+
+/// Bytes that hyper is writing, which still count towards `max_memory`.
+struct Counted {
+    bytes: Vec<u8>,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 #[derive(Default, PartialEq)]
@@ -83,7 +98,7 @@ impl Outbox {
     /// Sends all of a response. The future must end at once.
     pub fn whole(&self, response: Response<Vec<u8>>) {
         let (head, bytes) = response.into_parts();
-        *self.lock() = Contents { bytes, head: Some(Response::from_parts(head, ())), state: State::Whole };
+        *self.lock() = Contents { bytes, head: Some(Response::from_parts(head, ())), state: State::Whole, share: None };
     }
 
     /// Sends more of the body.
@@ -138,7 +153,12 @@ impl Body for Outgoing {
         self.advance();
         let mut contents = self.outbox.lock();
         if !contents.bytes.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut contents.bytes).into()))));
+            let bytes = std::mem::take(&mut contents.bytes);
+            let data = match contents.share.take() {
+                Some(share) => Bytes::from_owner(Counted { bytes, _share: share }),
+                None => bytes.into(),
+            };
+            return Poll::Ready(Some(Ok(Frame::data(data))));
         }
         if self.answering.is_some() {
             return Poll::Pending;

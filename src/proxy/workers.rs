@@ -11,6 +11,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
 use super::aside::give_way;
+use super::purge::{self, Purger};
 use super::{Phase, Proxy, accept, serve};
 use crate::upstream::Client;
 
@@ -79,8 +80,10 @@ impl Workers {
 
     async fn listen(&mut self, listener: TcpListener) {
         let lifecycle = Arc::clone(&self.proxy.lifecycle);
+        let (mut purger, mut ticks) = (Purger::default(), tokio::time::interval(purge::INTERVAL));
         loop {
             tokio::select! {
+                _ = ticks.tick() => purger.tick(self.proxy.memory.take_peak(), self.workers.iter().map(|each| &each.handle)),
                 stream = accept(&listener) => self.assign(stream.into_std()),
                 () = lifecycle.reached(Phase::Draining) => break,
             }

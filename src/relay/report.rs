@@ -100,6 +100,12 @@ impl Ledger {
         self.attempts.iter().take(self.attempts.len().saturating_sub(1)).map(|attempt| attempt.end).collect()
     }
 
+    /// Whether the attempt `number` took the place of one that failed. A stale connection does not
+    /// count: it comes from corrigo's own pool, and the model did nothing wrong.
+    fn has_retried_before(&self, number: usize) -> bool {
+        self.attempts.iter().take(number).any(|attempt| attempt.end != End::StaleConnection)
+    }
+
     pub fn last_change(&self) -> Option<String> {
         self.attempts.last()?.change.clone()
     }
@@ -138,7 +144,11 @@ impl Relay {
         };
         let outcome = match (&delivered, &attempt) {
             (Ok(_), Some(attempt)) if is_flawed || !attempt.log.refusals.is_empty() => Outcome::Refused,
-            (Ok(_), Some(attempt)) if attempt.number > 0 || !attempt.log.repairs.is_empty() => Outcome::Repaired,
+            (Ok(_), Some(attempt))
+                if self.ledger.has_retried_before(attempt.number) || !attempt.log.repairs.is_empty() =>
+            {
+                Outcome::Repaired
+            }
             (Ok(_), _) => Outcome::Clean,
             (Err(Fault { end: End::Loop, .. }), _) => Outcome::Cut,
             (Err(Fault { end: End::InvalidCall, .. }), _) => Outcome::Refused,

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tower_service::Service;
 
 use super::Error;
-use super::error::root_cause;
+use super::error::{lacks_descriptors, root_cause};
 use super::link::{Http1, Http2, Link};
 use super::pool::Pool;
 use super::tls::Tls;
@@ -44,7 +44,7 @@ impl Default for Network {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        Self { proxy_for: Box::new(|_| None), tls: Tls::new(None), tcp }
+        Self { proxy_for: Box::new(|_| None), tls: Tls::new(Vec::new()), tcp }
     }
 }
 
@@ -58,8 +58,12 @@ impl Network {
     pub(super) async fn connect(&self, uri: &Uri, pool: &Arc<Pool>) -> Result<Link, Error> {
         let proxy = (self.proxy_for)(uri);
         let socket = match &proxy {
-            Some(proxy) => self.through(proxy, uri).await.map_err(Error::Proxy)?,
-            None => self.dial(uri).await.map_err(Error::Connect)?,
+            Some(proxy) => self.through(proxy, uri).await.map_err(|error| match error {
+                Error::Connect(cause) => Error::Proxy(cause),
+                Error::Descriptors | Error::Proxy(_) => error,
+                other => Error::Proxy(other.to_string()),
+            })?,
+            None => self.dial(uri).await?,
         };
         if !is_secure(uri) {
             return Ok(Link::Http1(Http1::open(socket, uri, proxy, pool).await?));
@@ -73,20 +77,28 @@ impl Network {
         Ok(Link::Http2(shared))
     }
 
-    async fn dial(&self, uri: &Uri) -> Result<Socket, String> {
-        let stream = self.tcp.clone().call(uri.clone()).await.map_err(|error| root_cause(&error))?;
+    async fn dial(&self, uri: &Uri) -> Result<Socket, Error> {
+        let stream = self.tcp.clone().call(uri.clone()).await.map_err(|error| {
+            // A resolver that cannot open its files says only that the name is unknown.
+            let another_socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None);
+            if lacks_descriptors(&error) || another_socket.is_err_and(|error| lacks_descriptors(&error)) {
+                Error::Descriptors
+            } else {
+                Error::Connect(root_cause(&error))
+            }
+        })?;
         Ok(Box::new(stream.into_inner()))
     }
 
     /// A socket to `proxy`; for TLS, one that it has joined to the host of `uri`.
-    async fn through(&self, proxy: &Intercept, uri: &Uri) -> Result<Socket, String> {
+    async fn through(&self, proxy: &Intercept, uri: &Uri) -> Result<Socket, Error> {
         let socket = match proxy.uri().scheme_str() {
             Some("http") => self.dial(proxy.uri()).await?,
             Some("https") => {
                 let securing = self.tls.secure(self.dial(proxy.uri()).await?, proxy.uri(), &[]);
-                Box::new(securing.await.map_err(|error| error.to_string())?)
+                Box::new(securing.await?)
             }
-            _ => return Err("only http:// and https:// proxies are supported".to_owned()),
+            _ => return Err(Error::Proxy("only http:// and https:// proxies are supported".to_owned())),
         };
         if !is_secure(uri) {
             return Ok(socket);
@@ -95,7 +107,7 @@ impl Network {
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
-        Ok(tunnel.call(uri.clone()).await.map_err(|error| root_cause(&error))?.into_inner())
+        Ok(tunnel.call(uri.clone()).await.map_err(|error| Error::Proxy(root_cause(&error)))?.into_inner())
     }
 }
 

@@ -11,6 +11,9 @@ pub enum Error {
     /// No connection was made in time.
     #[error("no connection within {0:?}. Check the URL and the network, or raise connect_timeout")]
     ConnectTimeout(Duration),
+    /// This process could open no socket, which is no fault of the server's.
+    #[error("corrigo has no file descriptor left for a connection: raise its limit on open files")]
+    Descriptors,
     /// The proxy of the environment did not help.
     #[error("cannot connect through the proxy: {0}. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY")]
     Proxy(String),
@@ -43,4 +46,12 @@ impl From<hyper::Error> for Error {
 /// The innermost error, which is the one that names the cause.
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// Whether `error` comes from the process's or the system's limit on open files.
+pub(super) fn lacks_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
+    // WSAEMFILE on Windows; ENFILE and EMFILE elsewhere.
+    let codes: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error()).any(|code| codes.contains(&code))
 }

@@ -1,4 +1,4 @@
-//! Requests out: an HTTP client that follows no redirect and is cheap for each chunk of a stream.
+//! Requests out: an HTTP client that never leaves the server it was given, and is cheap for each chunk of a stream.
 //!
 //! An HTTP/1.1 connection has no task of its own. It is polled inside the [`Body`] that it carries, so a reader gets
 //! every chunk that one read brought without a task switch, and dropping the body closes the connection.
@@ -10,8 +10,10 @@ mod error;
 mod gzip;
 mod link;
 mod pool;
+pub mod redirect;
 mod socket;
 mod tls;
+mod trust;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +25,14 @@ pub use error::Error;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
-use hyper::{Request, Response};
+use hyper::{Request, Response, Uri};
 pub(crate) use socket::write_gathered;
 
-use self::link::Failure;
+use self::link::{Failure, Link};
 use self::pool::Pool;
+
+const WAIT_FOR_DESCRIPTOR: Duration = Duration::from_millis(50);
+const MOST_WAITS_FOR_DESCRIPTOR: u32 = 60;
 
 /// The body of a request: in memory, or a client's that is still arriving.
 pub type Payload = Either<Full<Bytes>, Incoming>;
@@ -68,16 +73,36 @@ impl Client {
             *request.uri_mut() = uri.clone();
         }
         // Boxed, or every open stream would carry the state of a handshake.
-        let connecting = Box::pin(tokio::time::timeout(connect, self.network.connect(&uri, &self.pool)));
-        let link = connecting.await.map_err(|_| Error::ConnectTimeout(connect))??;
+        let link = Box::pin(self.connect(&uri, connect)).await?;
         link.send(request).await.map_err(|failure| failure.error.into())
     }
 
-    /// Like [`send`](Self::send), but sends `request` once more if it met a pooled connection that had closed.
-    pub async fn send_whole(&self, request: Request<Bytes>, connect: Duration) -> Result<Response<Body>, Error> {
-        match self.send(request.clone().map(payload), connect).await {
-            Err(Error::Stale(_)) => self.send(request.map(payload), connect).await,
-            result => result,
+    /// A new connection. If clients have taken every descriptor, each request waits a different
+    /// time for one, so that those which give up first free theirs for the rest.
+    async fn connect(&self, uri: &Uri, patience: Duration) -> Result<Link, Error> {
+        let mut waits = fastrand::u32(1..=MOST_WAITS_FOR_DESCRIPTOR);
+        loop {
+            match tokio::time::timeout(patience, self.network.connect(uri, &self.pool)).await {
+                Ok(Err(Error::Descriptors)) if waits > 0 => waits -= 1,
+                connected => return connected.unwrap_or(Err(Error::ConnectTimeout(patience))),
+            }
+            tokio::time::sleep(WAIT_FOR_DESCRIPTOR).await;
+        }
+    }
+
+    /// Like [`send`](Self::send), but sends `request` once more if it met a pooled connection that had
+    /// closed, and follows a [`redirect`] within the server.
+    pub async fn send_whole(&self, mut request: Request<Bytes>, connect: Duration) -> Result<Response<Body>, Error> {
+        let mut followed = 0;
+        loop {
+            let answer = match self.send(request.clone().map(payload), connect).await {
+                Err(Error::Stale(_)) => self.send(request.clone().map(payload), connect).await,
+                result => result,
+            }?;
+            match redirect::target(request.method(), request.uri(), &answer) {
+                Some(target) if followed < redirect::MOST => (*request.uri_mut(), followed) = (target, followed + 1),
+                _ => return Ok(answer),
+            }
         }
     }
 

@@ -1,28 +1,27 @@
 //! TLS with the system's roots.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hyper::Uri;
 use rustls::ClientConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls_platform_verifier::Verifier;
+use rustls::pki_types::ServerName;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Error;
 use super::connect::{Socket, bare_host};
+use super::trust::Trust;
 
 pub struct Tls {
-    extra_roots: Option<PathBuf>,
+    extra_roots: Vec<PathBuf>,
     /// Reading the roots takes longer than the rest of start-up, so it waits for the first handshake.
     config: OnceCell<ClientConfig>,
 }
 
 impl Tls {
-    pub fn new(extra_roots: Option<PathBuf>) -> Self {
+    pub fn new(extra_roots: Vec<PathBuf>) -> Self {
         Self { extra_roots, config: OnceCell::new() }
     }
 
@@ -41,27 +40,17 @@ impl Tls {
     }
 
     async fn load(&self) -> Result<ClientConfig, Error> {
-        let path = self.extra_roots.clone();
-        let loading = tokio::task::spawn_blocking(move || configure(path.as_deref()));
-        loading
-            .await
-            .unwrap_or_else(|panic| Err(panic.into()))
-            .map_err(|error| Error::Certificate(format!("{error:#}")))
+        let paths = self.extra_roots.clone();
+        let loading = tokio::task::spawn_blocking(move || configure(&paths));
+        loading.await.unwrap_or_else(|panic| Err(Error::Certificate(panic.to_string())))
     }
 }
 
-fn configure(extra_roots: Option<&Path>) -> anyhow::Result<ClientConfig> {
-    let read = |path| CertificateDer::pem_file_iter(path)?.collect::<Result<Vec<_>, _>>();
-    let roots = anyhow::Context::context(extra_roots.map(read).transpose(), "SSL_CERT_FILE cannot be read")?;
+fn configure(extra_roots: &[PathBuf]) -> Result<ClientConfig, Error> {
     #[expect(deprecated, reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier =
-        Verifier::new_with_extra_roots(roots.into_iter().flatten().filter(is_anchor), Arc::clone(&provider))?;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
-}
-
-/// System bundles hold a few certificates that rustls cannot use, and one would fail them all.
-fn is_anchor(certificate: &CertificateDer<'_>) -> bool {
-    rustls::RootCertStore::empty().add(certificate.clone()).is_ok()
+    let trust = Arc::new(Trust::load(extra_roots, Arc::clone(&provider))?);
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| Error::Handshake(error.to_string()))?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(trust).with_no_client_auth())
 }

@@ -210,6 +210,18 @@ fn it_recovers_from_running_out_of_descriptors() {
     assert_eq!(get(proxy.admin, "/ready", &[]).status(), 200);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lack_of_descriptors_is_a_503_that_names_it() {
+    let mock = Mock::streaming([chat::text_turn("Hello.")]);
+    let proxy = Launch::before(&mock).descriptors(64).start();
+    let mut crowd: Vec<_> = (0..100).map(|_| Client::connect(proxy.address)).collect();
+    eventually("accepting fails", || proxy.log().contains("cannot accept"));
+    let reply = crowd.remove(0).send("POST", chat::PATH, &[], chat::request(true).to_string()).reply().finish();
+    assert_eq!((reply.status(), reply.header("retry-after")), (503, Some("1")));
+    assert!(reply.text().contains("file descriptor") && !reply.text().contains("upstream"), "{}", reply.text());
+}
+
 #[test]
 fn connections_beyond_one_threads_share_are_served() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();

@@ -82,12 +82,65 @@ fn after_a_shutdown_the_main_file_alone_has_every_record() {
 }
 
 #[test]
-fn records_go_to_the_log_once_the_journal_is_deleted() {
+fn a_journal_that_is_deleted_or_emptied_is_made_again() {
+    let (mock, directory) = (echo(), TempDir::new().unwrap());
+    let path = directory.path().join("state/journal.db");
+    let proxies = [(); 2].map(|()| Launch::before(&mock).args(["--journal", path.to_str().unwrap()]).start());
+    let harms: [&dyn Fn() -> io::Result<()>; 3] =
+        [&|| fs::remove_file(&path), &|| fs::remove_dir_all(path.parent().unwrap()), &|| fs::write(&path, "")];
+    for harm in harms {
+        harm().unwrap();
+        let received = proxies.each_ref().map(|proxy| id_of(&ask(proxy, "m", TRAILING_COMMA)));
+        let stored = || String::from_utf8(corrigo(&path).args(["log", "--json"]).output().unwrap().stdout).unwrap();
+        eventually("the new journal has both records", || received.iter().all(|id| stored().contains(id)));
+    }
+}
+
+#[test]
+fn a_truncated_journal_is_set_aside_at_the_start() {
+    let (mock, directory) = (echo(), TempDir::new().unwrap());
+    for length in [10, 5000, 20_480] {
+        let path = directory.path().join(format!("{length}.db"));
+        drop(Journal::create(&path).unwrap());
+        fs::File::options().write(true).open(&path).unwrap().set_len(length).unwrap();
+        let proxy = Launch::before(&mock).args(["--journal", path.to_str().unwrap()]).start();
+        let id = id_of(&ask(&proxy, "m", TRAILING_COMMA));
+        eventually("the record is stored", || ids(&lines(&run(&path, &["log", "--json"]))).contains(&id));
+        assert_eq!(fs::metadata(path.with_extension("db.damaged")).unwrap().len(), length);
+    }
+}
+
+#[test]
+fn control_and_bidi_characters_are_escaped_in_metrics_and_json() {
+    const MODEL: &str = "m\u{1b}[31m\u{7f}\u{9b}\u{202e}";
+    let mock = echo();
+    let proxy = Launch::before(&mock).args(["--capture", "--records", "stdout"]).start();
+    let id = id_of(&ask(&proxy, MODEL, TRAILING_COMMA));
+    let printed = |args: &[&str]| String::from_utf8(proxy.command().args(args).output().unwrap().stdout).unwrap();
+    eventually("the turn is counted", || printed(&["report", "--json"]).contains("[31m"));
+    let commands = [&["log", "--json"][..], &["report", "--json"], &["show", &id, "--json"]].map(printed);
+    for output in commands.into_iter().chain([get(proxy.admin, "/metrics", &[]).text(), proxy.log()]) {
+        assert!(output.contains("[31m") && !output.contains(['\u{1b}', '\u{7f}', '\u{9b}', '\u{202e}']), "{output}");
+    }
+    assert_eq!(proxy.records()[0]["model"], MODEL);
+}
+
+#[test]
+fn times_are_printed_in_a_named_zone() {
     let mock = echo();
     let proxy = Launch::before(&mock).start();
-    fs::remove_file(proxy.journal()).unwrap();
     let id = id_of(&ask(&proxy, "m", TRAILING_COMMA));
-    eventually("the log has it", || proxy.log().contains(&id) && proxy.log().contains("deleted or moved"));
+    eventually("the record is stored", || !proxy.records().is_empty());
+    // A zone of the test's own, nine hours ahead, since a machine may have no database of zones.
+    let zones = TempDir::new().unwrap();
+    let counts = [0_u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    let zone = [&b"TZif"[..], &[0; 16], &counts, &32_400_u32.to_be_bytes(), &[0, 0], b"JST\0"].concat();
+    fs::create_dir(zones.path().join("Asia")).unwrap();
+    fs::write(zones.path().join("Asia/Tokyo"), zone).unwrap();
+    let shown =
+        |name| proxy.command().args(["show", &id]).env("TZDIR", zones.path()).env("TZ", name).output().unwrap().stdout;
+    assert_eq!(String::from_utf8(shown("Asia/Tokyo")), String::from_utf8(shown("JST-9")));
+    assert_ne!(shown("Asia/Tokyo"), shown("UTC0"));
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod journal_commands;
 mod journal_faults;
 mod journal_support;
 mod manual;
+mod memory;
 mod metrics;
 mod proxy_headers;
 mod proxy_paths;

@@ -99,3 +99,17 @@ fn two_corrigos_can_be_chained() {
     assert_eq!(outer.turn(true).text(), chat::text_turn("Hello."));
     assert_eq!(mock.requests()[0].headers.iter().filter(|(name, _)| name == "via").count(), 2);
 }
+
+#[test]
+fn the_resend_after_a_stale_connection_keeps_its_idempotency_key_and_is_no_repair() {
+    let mock =
+        Mock::start(|peer| if peer.number == 1 { peer.close() } else { peer.stream(&chat::text_turn("Hello.")) });
+    let proxy = Launch::before(&mock).start();
+    for key in ["one", "two"] {
+        post(proxy.address, chat::PATH, &[("idempotency-key", key)], chat::request(true).to_string());
+    }
+    let requests = mock.requests();
+    let keys: Vec<_> = requests.iter().map(|request| request.header("idempotency-key")).collect();
+    assert_eq!(keys, ["one", "two", "two"].map(Some));
+    assert_eq!(proxy.metric("corrigo_turns_total", "clean"), 2.0);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Client, Launch, Mock, chat, get, post};
+use crate::support::{Client, Launch, Mock, Proxy, chat, get, post};
 
 fn targets(mock: &Mock) -> Vec<String> {
     mock.requests().iter().map(|request| request.target().to_owned()).collect()
@@ -21,6 +21,91 @@ fn a_turn_is_repaired_under_every_spelling_of_its_path() {
         assert_eq!(reply.header("x-corrigo-repairs"), Some("1"), "{base}");
     }
     assert_eq!(targets(&mock), ["/v1/chat/completions?a=1"; 7]);
+}
+
+#[test]
+fn a_turn_behind_a_prefix_is_repaired_and_keeps_its_prefix() {
+    let mock = Mock::answering(200, chat::whole_call(r#"{"command": "ls",}"#));
+    for base in ["/v1", "/api/v1"] {
+        let proxy = Launch::default().args(["--upstream", &format!("http://{}{base}", mock.address)]).start();
+        let reply = post(proxy.address, "/api/v1/chat/completions", &[], chat::request(false).to_string());
+        assert_eq!(reply.header("x-corrigo-repairs"), Some("1"), "{base}");
+    }
+    let bridge = Launch::before(&mock).args(["--upstream-api", "chat"]).start();
+    assert_eq!(post(bridge.address, "/anthropic/v1/messages", &[], messages_request("m")).json()["type"], "message");
+    assert_eq!(targets(&mock)[..3], ["/api/v1/chat/completions", "/api/v1/chat/completions", "/v1/chat/completions"]);
+}
+
+/// A proxy that sends the alias `fast` to `own` as `org/real`, and any other model to `first`.
+fn routing(first: &Mock, own: &Mock) -> Proxy {
+    let upstreams = format!("[upstreams.first]\nurl = '{}'\n[upstreams.own]\nurl = '{}'", first.url(), own.url());
+    Launch::default().config(&upstreams).config("[models.fast]\nupstreams = ['own']\nmodel = 'org/real'").start()
+}
+
+#[test]
+fn any_request_that_names_a_model_goes_to_its_upstream_under_its_real_name() {
+    let (first, own) = (Mock::answering(200, "{}"), Mock::answering(200, "{}"));
+    let proxy = routing(&first, &own);
+    let part = |name: &str, value: &str| format!("--b\r\nContent-Disposition: form-data; {name}\r\n\r\n{value}\r\n");
+    let sound = part(r#"name="file"; filename="model""#, &"model=other ".repeat(200_000));
+    let (json, form) = ("application/json", "application/x-www-form-urlencoded");
+    let requests = [
+        ("/v1/embeddings", json, r#"{"input": "Hello.", "model": "MODEL"}"#.to_owned()),
+        ("/v1/responses/compact", form, format!(r#"{{"input": "{}", "model": "MODEL"}}"#, "x".repeat(2 << 20))),
+        (
+            "/v1/messages/batches",
+            json,
+            r#"{"requests": [{"params": {"model": "MODEL"}}, {"params": {"model": "MODEL"}}]}"#.into(),
+        ),
+        ("/v1/realtime/client_secrets", json, r#"{"session": {"model": "MODEL"}}"#.into()),
+        (
+            "/v1/audio/transcriptions",
+            "multipart/form-data; boundary=b",
+            sound + &part(r#"name="model""#, "MODEL") + "--b--",
+        ),
+        ("/v1/audio/speech", form, "input=Hello&model=MODEL".into()),
+        ("/v1/realtime/calls?model=MODEL", "application/sdp", "v=0".into()),
+        ("/v1beta/models/MODEL:embedContent", json, "{}".into()),
+    ];
+    for (target, content_type, body) in &requests {
+        let headers = [("content-type", *content_type), ("authorization", "Bearer for-own")];
+        post(proxy.address, &target.replace("MODEL", "fast"), &headers, body.replace("MODEL", "fast"));
+        let got = own.requests().pop().unwrap();
+        assert_eq!(got.target(), target.replace("MODEL", "org/real"));
+        assert!(got.text() == body.replace("MODEL", "org/real"), "{target}");
+        assert_eq!(got.header("authorization"), Some("Bearer for-own"));
+    }
+    get(proxy.address, "/v1/models/fast", &[]);
+    post(
+        proxy.address,
+        "/v1/embeddings",
+        &[("transfer-encoding", "chunked")],
+        "10\r\n{\"model\":\"fast\"}\r\n0\r\n\r\n",
+    );
+    post(proxy.address, "/v1/messages/count_tokens", &[], "\u{feff}{\"model\":\"fast\"}");
+    assert_eq!(targets(&own)[requests.len()..], ["/v1/models/org/real", "/v1/embeddings", "/v1/messages/count_tokens"]);
+
+    let mixed = r#"{"requests": [{"params": {"model": "other"}}, {"params": {"model": "fast"}}]}"#;
+    assert_eq!(post(proxy.address, "/v1/messages/batches", &[], mixed).status(), 400);
+    assert_eq!(first.connections(), 0);
+    post(proxy.address, "/v1/embeddings", &[], r#"{"model": "other"}"#);
+    assert_eq!(targets(&first), ["/v1/embeddings"]);
+}
+
+#[test]
+fn a_redirect_within_the_server_is_followed_but_not_for_ever() {
+    let mock = Mock::start(|peer| match peer.request.target() {
+        "/moved" => peer.whole(200, &[], chat::whole_call(r#"{"command": "ls"}"#)),
+        "/circle" => peer.whole(307, &[("location", "/circle")], ""),
+        "/away" => peer.whole(307, &[("location", "//elsewhere.test/moved")], ""),
+        _ => peer.whole(308, &[("location", &format!("http://{}/moved", peer.request.header("host").unwrap()))], ""),
+    });
+    let proxy = Launch::before(&mock).start();
+    let body = chat::request(false).to_string();
+    let statuses =
+        [chat::PATH, "/v1/embeddings", "/circle", "/away"].map(|path| post(proxy.address, path, &[], &body).status());
+    assert_eq!(statuses, [200, 200, 502, 502]);
+    assert!(mock.requests().iter().all(|request| request.text() == body));
 }
 
 #[test]

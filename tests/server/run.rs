@@ -51,6 +51,31 @@ fn a_command_gets_the_proxy_and_its_status_and_repairs_are_reported() {
 }
 
 #[test]
+fn the_command_never_gets_a_key_that_the_proxy_holds() {
+    const KEY: &str = "made-up-provider-key";
+    let (home, mock) = (Home::new(), unused_mock());
+    for name in ["agent", "codex", "opencode"] {
+        let mut command = harness(&home, &mock, name, "env", &["--upstream-key-env", "OPENAI_API_KEY", "--model", "m"]);
+        command
+            .env("OPENAI_API_KEY", KEY)
+            .env("COPY", format!("Bearer {KEY}"))
+            .env("CORRIGO_ADMIN_TOKEN", "admin-word");
+        let variables = finish(command.env("OTHER", "kept")).stdout;
+        assert!(variables.contains("OTHER=kept"), "{variables}");
+        assert!(!variables.contains(KEY) && !variables.contains("admin-word"), "{variables}");
+    }
+}
+
+#[test]
+fn the_command_keeps_the_limit_on_open_files() {
+    let (home, mock) = (Home::new(), unused_mock());
+    let run = r#"ulimit -Sn 200; exec "$0" run --upstream "$1" --journal off -- sh -c 'ulimit -Sn'"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", run, env!("CARGO_BIN_EXE_corrigo"), &mock.url()]).current_dir(&home.0);
+    assert_eq!(finish(shell.env_clear().env("PATH", "/usr/bin:/bin")).stdout, "200\n");
+}
+
+#[test]
 fn signals_reach_the_command() {
     for (signal, status) in [("TERM", 143), ("INT", 130), ("HUP", 129)] {
         let (home, mock) = (Home::new(), unused_mock());

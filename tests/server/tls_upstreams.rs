@@ -13,6 +13,7 @@ use hyper::body::{Frame, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa};
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -39,7 +40,12 @@ struct Counts {
 
 impl Secure {
     fn start(protocol: &'static str) -> Self {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "provider.test".into()]).unwrap();
+        Self::with(protocol, CertificateParams::new(["127.0.0.1".into(), "provider.test".into()]).unwrap())
+    }
+
+    fn with(protocol: &'static str, params: CertificateParams) -> Self {
+        let signing_key = rcgen::KeyPair::generate().unwrap();
+        let made = rcgen::CertifiedKey { cert: params.self_signed(&signing_key).unwrap(), signing_key };
         let certificate = NamedTempFile::new().unwrap();
         std::fs::write(&certificate, made.cert.pem()).unwrap();
         let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
@@ -126,6 +132,45 @@ fn http2_streams_share_a_connection_up_to_its_limit_and_are_cancelled_one_by_one
     eventually("one answer is dropped", || Arc::strong_count(&provider.counts.answers) == 1 + 3);
     assert_eq!(chat::assemble(&proxy.turn(true)).finish, "stop");
     assert_eq!(provider.connections(), 2);
+}
+
+/// A certificate as `openssl req -x509` makes it, which says that it is an authority's.
+fn as_from_openssl(common_name: &str, names: &[&str]) -> CertificateParams {
+    let mut params = CertificateParams::new(names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>()).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+}
+
+#[test]
+fn a_plain_self_signed_certificate_is_trusted_if_it_is_listed_current_and_for_that_host() {
+    let sound = || as_from_openssl("own", &["127.0.0.1"]);
+    let mut expired = sound();
+    expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let cases = [
+        (sound(), 200),
+        (as_from_openssl("127.0.0.1", &[]), 200),
+        (as_from_openssl("other.test", &[]), 502),
+        (as_from_openssl("127.0.0.1", &["other.test"]), 502),
+        (expired, 502),
+    ];
+    for (number, (params, status)) in cases.into_iter().enumerate() {
+        assert_eq!(Secure::with("h2", params).proxy().turn(true).status(), status, "case {number}");
+    }
+    let (listed, stranger) = (Secure::with("h2", sound()), Secure::with("h2", sound()));
+    assert_eq!(listed.trusted_at(&format!("https://{}", stranger.address)).start().turn(true).status(), 502);
+}
+
+#[test]
+fn each_variable_adds_its_certificates_to_the_others() {
+    let (provider, other) = (Secure::start("h2"), Secure::start("h2"));
+    let (url, own) = (format!("https://{}", provider.address), provider.certificate.path().to_str().unwrap());
+    for variable in ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"] {
+        assert_eq!(other.trusted_at(&url).env(variable, own).start().turn(true).status(), 200, "{variable}");
+    }
+    let proxy = provider.trusted_at(&url).env("CURL_CA_BUNDLE", "missing.pem").start();
+    assert_eq!(proxy.turn(true).status(), 200);
+    eventually("the missing file is named", || proxy.log().contains("missing.pem"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::config::Environment;
+use crate::config::{Environment, Upstream};
 
 pub struct Launch {
     pub program: OsString,
@@ -15,15 +15,17 @@ pub struct Launch {
     pub options: Vec<OsString>,
     /// That `--`, and all that follows it.
     operands: Vec<OsString>,
-    /// What the user's shell has set.
+    /// What the user's shell has set, less the secrets.
     pub inherited: Environment,
+    /// The variables that hold the proxy's secrets. A model can run `env`, and read what it prints.
+    withheld: Vec<String>,
     variables: Vec<(&'static str, OsString)>,
     /// Private to the user, and removed when the command has ended.
     directory: TempDir,
 }
 
 impl Launch {
-    pub fn new(mut options: Vec<OsString>, inherited: Environment) -> anyhow::Result<Self> {
+    pub fn new(mut options: Vec<OsString>, mut inherited: Environment, upstreams: &[Upstream]) -> anyhow::Result<Self> {
         let program = options.remove(0);
         // A search of our own, since the system's does not find npm's `.cmd` shims on Windows.
         let absent = |_| {
@@ -35,7 +37,14 @@ impl Launch {
         #[cfg(unix)]
         directory.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let directory = directory.prefix("corrigo-run-").tempdir().context("cannot make a temporary directory")?;
-        Ok(Self { program, options, operands, inherited, variables: Vec::new(), directory })
+        let withheld = inherited.remove_secrets(upstreams);
+        // This keeps the command from reading them in `/proc/PID/environ` of this process.
+        #[cfg(target_os = "linux")]
+        if !withheld.is_empty() {
+            use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+            let _a_sandbox_may_refuse = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        }
+        Ok(Self { program, options, operands, inherited, withheld, variables: Vec::new(), directory })
     }
 
     /// Removes each use of the option with one of `names`, and returns its last value.
@@ -70,6 +79,9 @@ impl Launch {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
         command.args(&self.options).args(&self.operands).envs(self.variables.iter().cloned());
         command
     }

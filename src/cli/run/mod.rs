@@ -52,9 +52,10 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
         config => config?,
     };
     let is_usual_journal = config.journal == args.flags.sources.environment.default_journal();
-    let mut launch = Launch::new(args.command, args.flags.sources.environment)?;
+    let mut launch = Launch::new(args.command, args.flags.sources.environment, &config.upstreams)?;
     let log = tempfile::Builder::new().prefix("corrigo-run-").suffix(".log").tempfile().context("cannot make a log")?;
     logging::init_to(&config, Arc::new(log.as_file().try_clone()?), false);
+    let file_limit = child::FileLimit::current();
     let server = Server::start(config.clone())?;
     let runtime = super::runtime()?;
 
@@ -70,7 +71,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
 
     let inspector = super::serve::inspector_link(&server, &config);
     summary::opening(upstream, &inspector);
-    let status = runtime.block_on(child::run(launch.command()));
+    let status = runtime.block_on(child::run(launch.command(), file_limit));
     let audit = Arc::clone(server.audit());
     runtime.block_on(server.drain());
     let (status, totals) = (status?, audit.summary());

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::{Request, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 
 use super::books::Books;
@@ -18,7 +18,7 @@ use crate::proxy::headers::{Hop, JSON};
 use crate::proxy::outbox::Pace;
 use crate::record::{End, Timing};
 use crate::relay::{Next, Step};
-use crate::upstream::{self, Body, Payload};
+use crate::upstream::{self, Body, Payload, redirect};
 use crate::wire::Fault;
 
 /// How long the end of the body may lag behind the stream's last event. Waiting for it saves the connection.
@@ -28,6 +28,14 @@ const BURST: usize = 32 << 10;
 
 /// A byte of the model's text takes about this many times as long to read as one of the frame around it.
 const TEXT_WEIGHT: usize = 8;
+
+/// An answer is charged to `max_memory` in steps of this size. The first is part of what any open
+/// request is charged.
+const MEMORY_STEP: usize = 16 << 10;
+/// An answer of up to this size never waits for memory, so that ordinary turns go on.
+const SMALL_ANSWER: usize = 256 << 10;
+/// How often an answer that waits for memory looks again.
+const MEMORY_PAUSE: Duration = Duration::from_millis(20);
 
 /// How an attempt ended, in the terms that the relay takes.
 pub enum Ending {
@@ -52,6 +60,12 @@ pub struct Attempt<'a, 'turn> {
     is_complete: bool,
     held_since: Option<Instant>,
     held: Duration,
+    /// The bytes of the answer that have been charged to `max_memory`.
+    charged: usize,
+    /// A large answer was charged more, and must ask for room before it reads on.
+    has_grown: bool,
+    /// Nothing is read until the deadline, for lack of memory.
+    is_paused: bool,
 }
 
 impl<'a, 'turn> Attempt<'a, 'turn> {
@@ -64,7 +78,19 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         let start_ms = books.account.millis_at(turn.watch.now.into_std());
         books.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
         let (pace, held_since, held) = Default::default();
-        Self { turn, books, hop, pace, progress: 0, is_complete: false, held_since, held }
+        Self {
+            turn,
+            books,
+            hop,
+            pace,
+            progress: 0,
+            is_complete: false,
+            held_since,
+            held,
+            charged: MEMORY_STEP,
+            has_grown: false,
+            is_paused: false,
+        }
     }
 
     pub async fn run(&mut self, body: Bytes) -> Ending {
@@ -91,10 +117,8 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
 
     /// Sends the request, and returns the body of a success.
     async fn ask(&mut self, body: Bytes) -> Result<Body, Ending> {
-        let (exchange, upstream) = (self.turn.exchange, self.hop.upstream);
-        let sending = pin!(exchange.client.send(self.request(body)?, upstream.timeouts.connect));
-        let answer = self.wait(sending).await?.map_err(|error| faults::failed(upstream, &error))?;
-        let (head, body) = answer.into_parts();
+        let upstream = self.hop.upstream;
+        let (head, body) = self.send(body).await?.into_parts();
         faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
         self.turn.answered(self.books.timings.len() - 1, head.status, head.headers);
         if head.status.is_success() {
@@ -105,17 +129,33 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         Err(Ending::Rejected(head.status, faults::explained(upstream, self.hop.api, head.status, said)))
     }
 
-    fn request(&self, body: Bytes) -> Result<Request<Payload>, Fault> {
+    /// Waits for the head of the answer, and follows a redirect within the server on the way.
+    async fn send(&mut self, body: Bytes) -> Result<Response<Body>, Ending> {
+        let (exchange, upstream) = (self.turn.exchange, self.hop.upstream);
+        let traceparent = self.books.account.attempt().and_then(|own| HeaderValue::try_from(own).ok());
+        let (mut request, mut followed) = (self.request(body.clone(), traceparent.clone())?, 0);
+        loop {
+            let asked = request.uri().clone();
+            let sending = pin!(exchange.client.send(request, upstream.timeouts.connect));
+            let answer = self.wait(sending).await?.map_err(|error| faults::failed(upstream, &error))?;
+            let target = redirect::target(&Method::POST, &asked, &answer).filter(|_| followed < redirect::MOST);
+            let Some(target) = target else { return Ok(answer) };
+            request = self.request(body.clone(), traceparent.clone())?;
+            (*request.uri_mut(), followed) = (target, followed + 1);
+        }
+    }
+
+    fn request(&self, body: Bytes, traceparent: Option<HeaderValue>) -> Result<Request<Payload>, Fault> {
         let mut request = self.hop.request(self.turn.exchange, upstream::payload(body))?;
         let headers = request.headers_mut();
         if !headers.get(CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(b"application/json")) {
             headers.insert(CONTENT_TYPE, JSON);
         }
-        if self.books.timings.len() > 1 {
+        if !self.turn.is_unanswered {
             // With the same key, a provider would repeat the answer that failed.
             headers.remove("idempotency-key");
         }
-        if let Some(traceparent) = self.books.account.attempt().and_then(|own| HeaderValue::try_from(own).ok()) {
+        if let Some(traceparent) = traceparent {
             headers.insert(TRACEPARENT, traceparent);
         }
         Ok(request)
@@ -139,6 +179,12 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                     self.turn.watch.wrote();
                     continue;
                 }
+                Alarm::Deadline if self.is_paused => {
+                    self.is_paused = false;
+                    self.turn.watch.allow(upstream.timeouts.idle);
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
                 Alarm::Deadline if self.is_complete => return Poll::Ready(Ending::Closed(None)),
                 Alarm::Deadline if self.progress > 0 => {
                     faults::stalled(upstream, upstream.timeouts.idle, "idle_timeout")
@@ -153,6 +199,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
 
     /// Gives the relay every chunk that is ready. The clock is read once for all of them.
     fn poll_answer(&mut self, cx: &mut Context<'_>, answer: &mut Body) -> Poll<Ending> {
+        if self.has_grown && self.must_wait_for_memory() {
+            return self.poll_interruption(cx);
+        }
         answer.prefetch();
         self.books.prefetch();
         let (was_complete, mut received) = (self.is_complete, 0);
@@ -169,6 +218,28 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             self.turn.watch.read_clock();
         }
         ending
+    }
+
+    fn must_wait_for_memory(&mut self) -> bool {
+        if !self.is_paused && !self.is_complete && !self.turn.exchange.share.may_grow() {
+            self.is_paused = true;
+            self.turn.watch.read_clock();
+            self.turn.watch.allow(MEMORY_PAUSE);
+        }
+        self.has_grown = self.is_paused;
+        self.is_paused
+    }
+
+    /// Charges what the relay keeps twice: its buffers grow by doubling, and are copied at the end.
+    #[inline]
+    fn charge_memory(&mut self) {
+        let kept = 2 * self.books.relay.kept_bytes();
+        if kept > self.charged {
+            let more = (kept - self.charged).next_multiple_of(MEMORY_STEP);
+            self.turn.exchange.share.charge(more);
+            self.charged += more;
+            self.has_grown = self.charged > SMALL_ANSWER;
+        }
     }
 
     #[inline]
@@ -217,6 +288,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             timing.first_byte_ms.get_or_insert_with(|| account.millis_at(watch.now.into_std()));
         }
         self.books.account.received(received);
+        self.charge_memory();
         let is_holding = self.books.relay.is_holding();
         if is_holding || !self.turn.wants_stream {
             self.turn.held_bytes += received;

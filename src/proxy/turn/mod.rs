@@ -2,6 +2,7 @@
 
 mod attempt;
 mod books;
+mod effort;
 mod watch;
 
 use std::pin::pin;
@@ -17,10 +18,11 @@ use self::watch::Watch;
 use super::aside::aside;
 use super::headers::{self, Hop};
 use super::keys::Keys;
-use super::{Exchange, intake, response};
+use super::{Exchange, advise, intake, response};
 use crate::config::Route;
 use crate::event::Api;
 use crate::journal::TurnId;
+use crate::record::End;
 use crate::relay::{Next, Relay, Target};
 use crate::wire::{Fault, protocol};
 
@@ -46,6 +48,8 @@ struct Turn<'a> {
     /// Bytes that arrived while output was held back.
     held_bytes: usize,
     has_large_request: bool,
+    /// Every request so far met a stale connection, so the provider has given no answer yet.
+    is_unanswered: bool,
 }
 
 pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(), Fault> {
@@ -73,6 +77,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         heads: Vec::new(),
         held_bytes: 0,
         has_large_request,
+        is_unanswered: true,
     };
     let books = turn.make_attempts(books, &route).await;
     let (mut closed, committed) = aside(turn.is_heavy(), move || Books::close(books)).await;
@@ -91,6 +96,17 @@ impl Turn<'_> {
         self.has_large_request || self.held_bytes > HEAVY_HOLD
     }
 
+    /// Whether the end of an attempt is heavy work. An answer that has flowed to the client has
+    /// nothing left to check.
+    fn is_heavy_to_close(&self, relay: &Relay) -> bool {
+        // An answer that came as one piece of JSON has not been decoded yet.
+        let (text_bytes, is_pending) = match relay.text_bytes() {
+            0 => (relay.kept_bytes(), relay.kept_bytes() > 0),
+            decoded => (decoded, self.held_bytes > 0),
+        };
+        self.is_heavy() || (is_pending && effort::is_heavy(relay.request(), text_bytes))
+    }
+
     async fn make_attempts(&mut self, mut books: Open, route: &Route) -> Open {
         let mut position = 0;
         while let Some(upstream) = route.upstreams.get(position) {
@@ -103,12 +119,16 @@ impl Turn<'_> {
             })
             .await;
             let Some(body) = body else { break };
+            if body.as_ptr() != books.relay.request().body.as_ptr() {
+                self.exchange.share.charge(body.len());
+            }
 
             let endpoint = Some(protocol(api).path());
             let hop = Hop { upstream, is_first: position == 0, api, is_bridged: api != self.api, endpoint };
             let ending = Attempt::new(self, &mut books, &hop).run(body).await;
+            self.is_unanswered &= matches!(&ending, Ending::Closed(Some(fault)) if fault.end == End::StaleConnection);
             let next;
-            (next, books) = aside(self.is_heavy(), move || {
+            (next, books) = aside(self.is_heavy_to_close(&books.relay), move || {
                 let next = match ending {
                     Ending::Decided(next) => next,
                     Ending::Rejected(status, body) => books.relay.reject(status.as_u16(), &body),
@@ -164,10 +184,14 @@ impl Turn<'_> {
     }
 
     fn deliver_whole(&mut self, Closed { reply, error_status, attempt, repairs, .. }: Closed) {
-        let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take()).unwrap_or_default();
-        let mut response = head.map(|()| reply.into_bytes());
+        let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take());
+        let is_own_error = head.is_none();
+        let mut response = head.unwrap_or_default().map(|()| reply.into_bytes());
         if let Some(status) = error_status {
             *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+        }
+        if is_own_error {
+            advise(&mut response);
         }
         if response.body().trim_ascii_start().starts_with(b"{") {
             declare(response.headers_mut(), "application/json");
@@ -175,7 +199,13 @@ impl Turn<'_> {
         let repairs = if repairs == 0 { HeaderValue::from_static("0") } else { repairs.into() };
         response.headers_mut().insert(REPAIRS, repairs);
         headers::identify(response.headers_mut(), || self.id);
+        let length = response.body().len();
         self.exchange.outbox.whole(response);
+        if length > LONGEST_WRITE {
+            let share = self.exchange.proxy.memory.share();
+            share.charge(length);
+            self.exchange.outbox.lock().share = Some(share);
+        }
     }
 }
 

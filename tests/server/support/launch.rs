@@ -59,6 +59,11 @@ impl Launch {
         Self { limits: Some(format!("ulimit -n {most}")), ..self }
     }
 
+    /// Sets its `RLIMIT_DATA`.
+    pub fn data_size(self, most: usize) -> Self {
+        Self { limits: Some(format!("ulimit -d {}", most / 1024)), ..self }
+    }
+
     /// Makes a write fail, as on a full disk, once its file has this many bytes.
     pub fn file_size(self, most: usize) -> Self {
         Self { limits: Some(format!("trap '' XFSZ; ulimit -f {}", most / 512)), ..self }
