@@ -45,8 +45,8 @@ pub enum Error {
     /// The file is something else.
     #[error("{0} is not a corrigo journal, and was left as it is: name another file with --journal")]
     Foreign(PathBuf),
-    /// The file that was opened is no longer at its path, or was emptied.
-    #[error("the journal's file was deleted, moved or emptied")]
+    /// The file that was opened is no longer at its path, or was truncated.
+    #[error("the journal's file was deleted, moved or truncated")]
     Removed,
     /// A later release wrote the file.
     #[error(
@@ -89,6 +89,8 @@ pub struct Journal {
     connection: Connection,
     location: Location,
     identity: Option<u64>,
+    /// The size of the main file at the last write.
+    length: u64,
 }
 
 /// Where a journal is.
@@ -194,7 +196,7 @@ impl Journal {
         connection.busy_timeout(PATIENCE)?;
         // A container may have no temporary folder, and a large delete or sort would need one.
         connection.pragma_update(None, "temp_store", "MEMORY")?;
-        Ok(Self { connection, identity: location.identity(), location })
+        Ok(Self { connection, identity: location.identity(), location, length: 0 })
     }
 
     fn set_up(path: &Path) -> Result<Self> {

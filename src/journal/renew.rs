@@ -41,11 +41,23 @@ impl Journal {
         Self::create(path)
     }
 
-    /// With a write-ahead log, SQLite goes on writing to a file that was deleted or emptied.
-    pub(super) fn check_file(&self) -> Result<()> {
+    /// With a write-ahead log and its cache, SQLite goes on writing to a file that was deleted or
+    /// truncated. Pruning shrinks the file too, but seldom by a tenth between two writes, so the
+    /// slow check is rare.
+    pub(super) fn check_file(&mut self) -> Result<()> {
         let Location::File(path) = &self.location else { return Ok(()) };
-        let is_emptied = fs::metadata(path).is_ok_and(|file| file.len() < PAGE_BYTES);
-        if is_emptied || self.location.identity() != self.identity { Err(Error::Removed) } else { Ok(()) }
+        let length = fs::metadata(path).map_or(0, |file| file.len());
+        let has_shrunk = length < self.length - self.length / 10;
+        if length < PAGE_BYTES || self.location.identity() != self.identity || (has_shrunk && !self.is_whole()?) {
+            return Err(Error::Removed);
+        }
+        self.length = length;
+        Ok(())
+    }
+
+    fn is_whole(&self) -> Result<bool> {
+        self.connection.execute_batch("PRAGMA shrink_memory")?;
+        Ok(self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? == "ok")
     }
 }
 

@@ -97,6 +97,20 @@ fn a_journal_that_is_deleted_or_emptied_is_made_again() {
 }
 
 #[test]
+fn a_journal_that_is_truncated_under_a_running_proxy_is_set_aside() {
+    let mock = echo();
+    let proxy = Launch::before(&mock).start();
+    let fill = "CREATE TABLE filler AS SELECT zeroblob(400000); PRAGMA wal_checkpoint(TRUNCATE)";
+    eventually("the file is large", || Connection::open(proxy.journal()).unwrap().execute_batch(fill).is_ok());
+    ask(&proxy, "m", TRAILING_COMMA);
+    eventually("a record is stored", || !proxy.records().is_empty());
+    fs::File::options().write(true).open(proxy.journal()).unwrap().set_len(200_000).unwrap();
+    let id = id_of(&ask(&proxy, "m", TRAILING_COMMA));
+    eventually("a new journal begins", || proxy.log().contains("a new journal"));
+    eventually("the record is stored", || ids(&proxy.records()).contains(&id));
+}
+
+#[test]
 fn a_truncated_journal_is_set_aside_at_the_start() {
     let (mock, directory) = (echo(), TempDir::new().unwrap());
     for length in [10, 5000, 20_480] {

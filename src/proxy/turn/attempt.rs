@@ -230,10 +230,12 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         self.is_paused
     }
 
-    /// Charges what the relay keeps twice: its buffers grow by doubling, and are copied at the end.
+    /// Charges what the relay keeps, with the copies that the end of the turn makes. An 8 MB call
+    /// took 22 MiB as a stream, which keeps both its frames and its text, and 59 MiB as one reply.
     #[inline]
     fn charge_memory(&mut self) {
-        let kept = 2 * self.books.relay.kept_bytes();
+        let copies = if self.turn.wants_stream { 2 } else { 8 };
+        let kept = copies * self.books.relay.kept_bytes();
         if kept > self.charged {
             let more = (kept - self.charged).next_multiple_of(MEMORY_STEP);
             self.turn.exchange.share.charge(more);
