@@ -167,8 +167,8 @@ settings! {
         max_event: usize = Settings::default().max_event, SIZE, Section;
         /// The most text, or arguments of one call, that is held back.
         max_held: usize = Settings::default().max_held, SIZE, Section;
-        /// What all open requests may hold together. Past it, the next gets 503. `auto` is a quarter of the least of
-        /// the machine's memory, the cgroup's limit and `RLIMIT_DATA`.
+        /// What all open requests may hold together. Past it, the next gets 503. `auto` is a
+        /// quarter of the least of the machine's memory, the cgroup's limit and `RLIMIT_DATA`.
         max_memory: Option<u64> = None, AUTO_SIZE, Process;
         /// Requests open at once. The next gets 503.
         max_open_requests: usize = 20_000, COUNT, Process;

@@ -29,7 +29,7 @@ impl Purger {
         self.purges_left = left;
         for thread in threads {
             thread.spawn(async {
-                // Only a thread itself can free its pages. Unmapping them is slow, and any thread can.
+                // Only a thread itself can free its pages. Any thread can do the slow unmapping.
                 mimalloc::collect(false);
                 super::aside::aside(true, || mimalloc::collect(true)).await;
             });

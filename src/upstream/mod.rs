@@ -1,4 +1,5 @@
-//! Requests out: an HTTP client that never leaves the server it was given, and is cheap for each chunk of a stream.
+//! Requests out: an HTTP client that never leaves the server it was given, and is cheap for each
+//! chunk of a stream.
 //!
 //! An HTTP/1.1 connection has no task of its own. It is polled inside the [`Body`] that it carries, so a reader gets
 //! every chunk that one read brought without a task switch, and dropping the body closes the connection.
@@ -90,8 +91,8 @@ impl Client {
         }
     }
 
-    /// Like [`send`](Self::send), but sends `request` once more if it met a pooled connection that had
-    /// closed, and follows a [`redirect`] within the server.
+    /// Like [`send`](Self::send), but sends `request` once more if it met a pooled connection that
+    /// had closed, and follows a [`redirect`] within the server.
     pub async fn send_whole(&self, mut request: Request<Bytes>, connect: Duration) -> Result<Response<Body>, Error> {
         let mut followed = 0;
         loop {
