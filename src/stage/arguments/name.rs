@@ -35,9 +35,13 @@ const HEADER_WORDS: [&str; 8] =
 /// Whether a declared name matches what is left of a call's.
 type Matches = fn(&str, &str) -> bool;
 
-const STEPS: [(Rule, Matches); 3] = [
+const STEPS: [(Rule, Matches); 4] = [
     (NAME_MARKUP, |declared, bare| declared == bare),
     (NAME_SPELLING, folds_like),
+    // Ollama joins a namespace and its member with a dot: `notes.find` for `notes__find`.
+    (NAME_SPELLING, |declared, bare| {
+        bare.rsplit_once('.').is_some_and(|joined| declared.rsplit_once("__") == Some(joined))
+    }),
     (NAME_SERVER, |declared, bare| short_name(declared) == Some(bare)),
 ];
 
