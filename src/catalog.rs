@@ -12,7 +12,7 @@ pub fn repairs() -> impl Iterator<Item = Rule> {
 
 /// The reasons to leave a defect as it is.
 pub fn refusals() -> impl Iterator<Item = Rule> {
-    [json::REFUSALS, schema::REFUSALS, arguments::REFUSALS, markup::REFUSALS, relay::REFUSALS]
+    [json::REFUSALS, schema::REFUSALS, arguments::REFUSALS, markup::REFUSALS, wire::REFUSALS, relay::REFUSALS]
         .into_iter()
         .flatten()
         .copied()

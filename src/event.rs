@@ -188,9 +188,22 @@ pub struct Usage {
     /// The part of `input` that came from a cache.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub cached: u64,
+    /// The part of `input` that was written to a cache.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cache_written: u64,
     /// The part of `output` that was reasoning.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub reasoning: u64,
+    /// The provider counted reasoning apart from its output, so its token limit may not cover reasoning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_reasoning_apart: bool,
+}
+
+impl Usage {
+    /// The output tokens that surely count against the token limit.
+    fn limited_output(self) -> u64 {
+        if self.has_reasoning_apart { self.output.saturating_sub(self.reasoning) } else { self.output }
+    }
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -206,6 +219,8 @@ pub struct Ending {
     pub finish: Finish,
     /// Whether the provider gave that reason, or only closed the stream in good order.
     pub finish_given: bool,
+    /// The provider ran a tool of its own, such as a web search. That meets a `tool_choice` which demands a call.
+    pub ran_hosted_tool: bool,
     /// The provider's token counts.
     pub usage: Option<Usage>,
     /// The provider's closing JSON (its terminal events, or its whole reply), for the encoder of the same API.
@@ -219,7 +234,7 @@ impl Ending {
             return Completion::Cut;
         }
         match (token_limit, self.usage) {
-            (Some(limit), Some(usage)) if usage.output >= limit => Completion::Cut,
+            (Some(limit), Some(usage)) if usage.limited_output() >= limit => Completion::Cut,
             (Some(_), None) => Completion::Unproven,
             _ if self.finish_given => Completion::Proven,
             _ => Completion::Unproven,

@@ -209,8 +209,14 @@ fn filter_text(input: &str, request: &Request, settings: &Settings, is_complete:
     let context = &mut Context { request, settings, log: &mut log };
     let mut pipeline = Pipeline::new(context, true);
     pipeline.push(Event::Text(Channel::Content, input), context, &mut events);
-    let mut ending =
-        Ending { calls: Vec::new(), finish: Finish::Stop, finish_given: is_complete, usage: None, source: Vec::new() };
+    let mut ending = Ending {
+        calls: Vec::new(),
+        finish: Finish::Stop,
+        finish_given: is_complete,
+        ran_hosted_tool: false,
+        usage: None,
+        source: Vec::new(),
+    };
     pipeline.finish(&mut ending, context, &mut events);
     events.iter().for_each(|event| turn.push(event));
     turn.tool_calls = ending.calls;

@@ -44,6 +44,13 @@ impl<'a> Raw<'a> {
         is_strict(text.as_bytes()).unwrap_or_else(|| serde_json::from_str::<IgnoredAny>(text).is_ok())
     }
 
+    /// `text`, if it is one JSON value as Python writes and reads it: `NaN`, `Infinity` and `-Infinity` are numbers.
+    pub fn parse_with_non_finite(text: &'a str) -> Option<Self> {
+        // An empty list is valid wherever a value may stand, and inside a string. It is valid nowhere else.
+        let finite = || text.replace("-Infinity", "[]").replace("Infinity", "[]").replace("NaN", "[]");
+        (Self::is_valid(text) || Self::is_valid(&finite())).then(|| Self::new(text))
+    }
+
     /// `text`, if it is one JSON object.
     pub fn parse_object(text: &'a str) -> Option<Self> {
         Some(Self::new(text)).filter(|value| value.is_object() && Self::is_valid(text))
@@ -86,6 +93,13 @@ impl<'a> Raw<'a> {
         self.is_null() || self.0 == "\"\"" || ((self.is_object() || self.is_array()) && is_hollow())
     }
 
+    /// Whether this is [blank](Self::is_blank), or an object with only blank, `0` and `false` members. Some servers write
+    /// an absent field as such a structure: `{"name": "", "input": ""}`.
+    pub fn is_unset(self) -> bool {
+        let is_zero = |(_, value): (_, Self)| value.is_blank() || matches!(value.0, "0" | "false");
+        self.is_blank() || (self.is_object() && self.members().all(is_zero))
+    }
+
     /// What stands between the quotes of a string, escapes and all.
     pub fn escaped(self) -> Option<&'a str> {
         self.0.strip_prefix('"')?.strip_suffix('"')
@@ -117,9 +131,9 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || cursor.value())
     }
 
-    /// The first member named `key`, or `null`.
+    /// The member named `key`, or `null`. Of a repeated key every reader here takes the last, as providers and clients do.
     pub fn get(self, key: &str) -> Raw<'a> {
-        self.members().find(|(name, _)| name == key).map_or(Raw::NULL, |(_, value)| value)
+        self.members().filter(|(name, _)| name == key).last().map_or(Raw::NULL, |(_, value)| value)
     }
 
     /// Several members in one pass, each `null` if it is missing.

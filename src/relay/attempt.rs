@@ -6,7 +6,7 @@ use bytestring::ByteString;
 
 use super::held::Held;
 use super::outlet::{Gate, Outlet};
-use super::reader::{Form, Reader, text_of};
+use super::reader::{Form, Reader, check_reply_size, text_of};
 use super::trace::{AttemptTrace, transcribe};
 use super::verdict::{Verdict, settle_ids};
 use crate::event::{Api, Channel, Completion, Ending, Event, Events, Finish};
@@ -142,7 +142,8 @@ impl Attempt {
             sniffed = self.reader.sniff(bytes, &mut self.log).unwrap_or_default();
             bytes = &sniffed;
         }
-        if self.reader.form == Form::Whole {
+        if self.reader.form != Form::Stream {
+            // White space before the answer counts too: providers send it to show that they are at work.
             self.progress += 1;
             self.reader.pending.extend_from_slice(std::mem::take(&mut bytes));
         }
@@ -161,7 +162,7 @@ impl Attempt {
                 pass(self, frame);
             }
         }
-        self.reader.check_size(settings.max_event)
+        self.reader.check(settings.max_event)
     }
 
     /// Takes the frame at the start of `bytes` through the stages if it is like the last one, and returns its length.
@@ -223,10 +224,13 @@ impl Attempt {
     /// The closing events of Responses repeat the whole turn, so for such a `client` all of it is kept.
     #[inline]
     pub fn check_kept(&self, client: Api, settings: &Settings) -> Result<(), Fault> {
-        if client == Api::Responses && self.output_bytes > settings.max_held.saturating_mul(HELD_FACTOR) {
+        if client != Api::Responses {
+            return Ok(());
+        }
+        if self.output_bytes > settings.max_held.saturating_mul(HELD_FACTOR) {
             return Err(too_much_held(settings));
         }
-        Ok(())
+        check_reply_size(self.decoder.kept_bytes(), settings.max_event)
     }
 
     /// About how many bytes of the answer it has in memory.
@@ -272,6 +276,7 @@ impl Attempt {
     /// No more of the answer will come. Fails unless the provider finished the turn.
     pub fn conclude(&mut self, seen: Seen, settings: &Settings, random: &mut fastrand::Rng) -> Result<Verdict, Fault> {
         let mut ending = self.read_ending(settings)?;
+        protocol(self.api).resolve_names(&self.request, &mut ending.calls);
         self.trace.sent.tool_calls.clone_from(&ending.calls);
         self.trace.was_cut = ending.completion(self.request.token_limit) == Completion::Cut;
         if ending.finish == Finish::Length && self.found_loop.is_none() {
@@ -308,8 +313,8 @@ impl Attempt {
             return self.decoder.end(&mut self.log);
         }
         let body = std::mem::take(&mut self.reader.pending);
-        let reply = Raw::parse(text_of(&body)?)
-            .map_err(|_| Fault::new(End::Dead, "the provider's answer is not whole JSON"))?;
+        let reply = Raw::parse_with_non_finite(text_of(&body)?)
+            .ok_or_else(|| Fault::new(End::Dead, "the provider's answer is not whole JSON"))?;
         self.decoder.whole(reply, &mut Sink { events: &mut self.decoded, log: &mut self.log })?;
         self.held = Held::whole(body);
         let ending = self.decoder.end(&mut self.log)?;

@@ -15,6 +15,8 @@ pub enum Form {
     Unknown,
     Stream,
     Whole,
+    /// A web page, such as a gateway's login form.
+    Page,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +50,7 @@ impl Reader {
     pub fn form_of(bytes: &[u8]) -> Option<Form> {
         match bytes.trim_ascii_start().first()? {
             b'{' | b'[' => Some(Form::Whole),
+            b'<' => Some(Form::Page),
             _ => Some(Form::Stream),
         }
     }
@@ -100,17 +103,34 @@ impl Reader {
         self.framer.lacks_only_lf() || text_of(&self.pending).is_ok_and(|rest| Frame::parse(rest).is_done())
     }
 
-    pub fn check_size(&self, max_event: usize) -> Result<(), Fault> {
-        let (what, limit) = match self.form {
-            Form::Whole => ("a reply", max_event.saturating_mul(EVENTS_IN_A_REPLY)),
-            _ => ("an event", max_event),
-        };
-        if self.pending.len() > limit {
-            let cause = format_args!("the provider sent {what} of more than {limit} bytes (see the setting max_event)");
-            return Err(Fault::new(End::TooLarge, cause));
+    /// Fails if the answer is a web page, or if too much of it is pending.
+    #[inline]
+    pub fn check(&self, max_event: usize) -> Result<(), Fault> {
+        match self.form {
+            // The same request would get the same page, so this counts as the upstream's refusal.
+            Form::Page => Err(Fault::new(
+                End::Rejected,
+                "the upstream answered with an HTML page, not with its API: check its URL, and whether it needs a login",
+            )),
+            Form::Whole => check_reply_size(self.pending.len(), max_event),
+            Form::Unknown | Form::Stream => check_size("an event", self.pending.len(), max_event),
         }
-        Ok(())
     }
+}
+
+/// Fails if `bytes` are too many to keep of one reply.
+#[inline]
+pub fn check_reply_size(bytes: usize, max_event: usize) -> Result<(), Fault> {
+    check_size("a reply", bytes, max_event.saturating_mul(EVENTS_IN_A_REPLY))
+}
+
+#[inline]
+fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Fault> {
+    if bytes > limit {
+        let cause = format_args!("the provider sent {what} of more than {limit} bytes (see the setting max_event)");
+        return Err(Fault::new(End::TooLarge, cause));
+    }
+    Ok(())
 }
 
 pub fn text_of(bytes: &[u8]) -> Result<&str, Fault> {

@@ -42,7 +42,7 @@ impl Verdict {
         }
         verdict.end = match verdict.ending.calls.as_slice() {
             _ if has_refusal => End::InvalidCall,
-            [] if request.choice.requires_call() && !request.tools.is_empty() => {
+            [] if request.choice.requires_call() && !request.tools.is_empty() && !verdict.ending.ran_hosted_tool => {
                 context.log.refusals.push(Refusal::new(NO_CALL));
                 verdict.complaints = vec![Some(CALL_REQUIRED.to_owned())];
                 End::InvalidCall

@@ -77,6 +77,10 @@ impl Pipeline {
     /// for each call what to tell the model, if it was refused.
     pub fn finish(&mut self, ending: &mut Ending, context: &mut Context<'_>, out: &mut Events) -> Vec<Option<String>> {
         let completion = ending.completion(context.request.token_limit);
+        if completion == Completion::Cut && !ending.finish_given && ending.finish == Finish::Stop {
+            // The provider gave no reason, and its usage shows that the token limit ended the turn.
+            ending.finish = Finish::Length;
+        }
         let is_understood = !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
         if let Some(markup) = &mut self.markup {
             let next = if self.format.is_some() { &mut self.between } else { &mut *out };

@@ -48,13 +48,16 @@ pub fn read_frame<'f>(api: Api, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Re
         }
         return Ok(None);
     };
-    let event = Fault::check_event(data)?;
-    let kind = event.get("type").text();
+    Fault::check_event(data).map(Some)
+}
+
+/// Fails if `event`, whose `type` is `kind`, reports a failure of the turn.
+pub fn check_error(api: Api, kind: Raw<'_>, event: Raw<'_>) -> Result<(), Fault> {
     // The event of a server tool may hold that tool's error.
-    if kind == "error" || (kind.is_empty() && !event.get("error").is_blank()) {
-        return Err(Fault::from_provider(api, None, data));
+    if kind.text() == "error" || (kind.is_blank() && !event.get("error").is_blank()) {
+        return Err(Fault::from_provider(api, None, event.source()));
     }
-    Ok(Some(event))
+    Ok(())
 }
 
 /// Fails if no more blocks may be held after `count`.

@@ -1,8 +1,23 @@
 //! Why a turn cannot be delivered, in words that each API's encoder can pass on.
 
+use std::borrow::Cow;
+
 use crate::event::Api;
 use crate::json::Raw;
 use crate::record::End;
+
+/// The status that an error's code or type stands for. An error inside a stream has no status of its own.
+const STATUSES: [(&str, u16); 9] = [
+    ("rate_limit_exceeded", 429),
+    ("rate_limit_error", 429),
+    ("rate_limited", 429),
+    ("too_many_requests", 429),
+    ("too_many_requests_error", 429),
+    ("resource_exhausted", 429),
+    ("context_length_exceeded", 400),
+    ("invalid_prompt", 400),
+    ("invalid_request_error", 400),
+];
 
 /// An error for the client.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +33,8 @@ pub struct Fault {
     pub code: Option<String>,
     /// The provider's error object, and the API that it is written in.
     pub original: Option<(Api, String)>,
+    /// The provider's `usage` object beside its error: what the failed turn is billed.
+    pub usage: Option<String>,
 }
 
 impl Fault {
@@ -28,12 +45,13 @@ impl Fault {
             End::Shutdown | End::Cancelled => 503,
             _ => 502,
         };
-        Self { end, status, message: format!("server error: {cause}"), code: None, original: None }
+        Self { end, status, message: format!("server error: {cause}"), code: None, original: None, usage: None }
     }
 
     /// A request that corrigo itself turns down.
     pub fn refusal(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { end: End::Rejected, status, message: message.into(), code: Some(code.to_owned()), original: None }
+        let (message, code) = (message.into(), Some(code.to_owned()));
+        Self { end: End::Rejected, status, message, code, original: None, usage: None }
     }
 
     /// The stream ended before the turn did.
@@ -43,28 +61,40 @@ impl Fault {
 
     /// Checks that an event's `data` is JSON. Skipping a damaged event could leave a valid but different command.
     pub fn check_event(data: &str) -> Result<Raw<'_>, Self> {
-        Raw::parse(data).map_err(|_| Self::new(End::Dead, "the provider sent an event that is not JSON"))
+        Raw::parse_with_non_finite(data)
+            .ok_or_else(|| Self::new(End::Dead, "the provider sent an event that is not JSON"))
     }
 
     /// A provider's error, from a body or an event in any of the shapes in use. `status` is the response's, if that
     /// was no success.
     pub fn from_provider(api: Api, status: Option<u16>, body: &str) -> Self {
-        let value = Raw::parse(body).unwrap_or(Raw::NULL);
-        let value = value.items().next().unwrap_or(value);
-        let error = Some(value.get("error")).filter(|error| !error.is_blank()).unwrap_or(value);
-        let [message, detail, code, kind] = error.fields(["message", "detail", "code", "type"]);
-        let words = [message, detail, error].into_iter().find_map(Raw::as_str).unwrap_or(body.trim().into());
-        let own_status =
-            code.as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code));
-        let is_requests_fault = kind.text() == "invalid_request_error";
-        let status = status.or(own_status).unwrap_or(if is_requests_fault { 400 } else { 502 });
+        let (error, usage) = error_and_usage(body);
+        let [message, code, kind, metadata] = error.fields(["message", "code", "type", "metadata"]);
+        let status = status.or_else(|| implied_status(error)).unwrap_or(502);
+        let mut words = words_of(error, body).into_owned();
+        // OpenRouter says only "Provider returned error", and keeps that provider's body in `metadata.raw`.
+        let raw = metadata.get("raw");
+        let inner_body = raw.as_str().unwrap_or(raw.source().into());
+        let (inner, _) = error_and_usage(&inner_body);
+        if !raw.is_blank() {
+            words = format!("{words}: {}", words_of(inner, &inner_body));
+        }
+        let [inner_code, inner_kind] = inner.fields(["code", "type"]);
         Self {
             end: End::Rejected,
             status,
-            message: if words.is_empty() { format!("the provider answered {status}") } else { words.into_owned() },
-            code: code.as_str().or(kind.as_str()).map(Into::into),
+            message: if words.is_empty() { format!("the provider answered {status}") } else { words },
+            code: [code, kind, inner_code, inner_kind].into_iter().find_map(Raw::as_str).map(Into::into),
             original: (!message.is_blank()).then(|| (api, error.source().to_owned())),
+            usage: None,
         }
+        .with_usage(usage)
+    }
+
+    /// This fault with the provider's `usage`, if that is an object.
+    #[must_use]
+    pub fn with_usage(self, usage: Raw<'_>) -> Self {
+        Self { usage: usage.is_object().then(|| usage.to_string()), ..self }
     }
 
     /// The provider's own error object, if it is written in `api`.
@@ -76,4 +106,27 @@ impl Fault {
     pub fn is_transient(&self) -> bool {
         self.status == 429 || self.status >= 500
     }
+}
+
+/// The error in `body`, which may be nested, flat or wrapped in a list, and the usage beside it.
+fn error_and_usage(body: &str) -> (Raw<'_>, Raw<'_>) {
+    let value = Raw::parse_with_non_finite(body).unwrap_or(Raw::NULL);
+    let value = value.items().next().unwrap_or(value);
+    let [error, usage] = value.fields(["error", "usage"]);
+    (if error.is_blank() { value } else { error }, usage)
+}
+
+/// What `error` says, or else the whole `body` that it came in.
+fn words_of<'a>(error: Raw<'a>, body: &'a str) -> Cow<'a, str> {
+    let [message, detail] = error.fields(["message", "detail"]);
+    [message, detail, error].into_iter().find_map(Raw::as_str).unwrap_or(body.trim().into())
+}
+
+/// The status that `error` names, as in `"code": 429` or `"code": "429"`, or that its code or type stands for.
+fn implied_status(error: Raw<'_>) -> Option<u16> {
+    let members = error.fields(["code", "status_code", "status", "type"]);
+    let members = members.map(|member| member.escaped().unwrap_or(member.source()));
+    let named = members.iter().filter_map(|member| member.parse().ok()).find(|status| (400..600).contains(status));
+    let row = |member: &&str| STATUSES.iter().find(|(name, _)| name.eq_ignore_ascii_case(member));
+    named.or_else(|| members.iter().find_map(row).map(|(_, status)| *status))
 }

@@ -5,15 +5,18 @@ mod bridge;
 pub mod chat;
 mod edit;
 mod fault;
+mod finish;
 pub mod messages;
 mod pieces;
 pub mod responses;
 mod shortcut;
 pub mod sse;
+mod usage;
 
 use bytestring::ByteString;
 pub(crate) use edit::{append_items, shorten_results, vary, with_model};
 pub use fault::Fault;
+pub use finish::REFUSALS;
 pub(crate) use pieces::Pieces;
 pub use shortcut::{Pattern, Shortcut};
 
@@ -28,7 +31,7 @@ crate::rules! {
         BYTE_ORDER_MARK = "byte-order-mark", "A byte order mark before the first event is dropped.";
         REPLY_FORM = "reply-form", "A whole reply to a request for a stream, or the reverse, is converted.";
         SPLIT_SURROGATE = "split-surrogate", "The halves of a character that lay in two chunks are joined.";
-        CONTENT_PARTS = "content-parts", "Content sent as a list of parts becomes text and reasoning.";
+        CONTENT_PARTS = "content-parts", "Text that came as a list of parts, as a JSON value or in a block of the wrong type goes where clients read it.";
         CALL_INDEX = "call-index", "Calls with missing, shared or skipped indexes are numbered from 0.";
         CALL_ID = "call-id", "A call with no id, or with the id of another, gets its own.";
         CALL_HEAD = "call-head", "An id or name that came late, twice or in pieces is sent once.";
@@ -89,6 +92,9 @@ pub trait Protocol: Sync {
         Ok(body.source().to_owned())
     }
 
+    /// Gives `calls` the names under which `request` declares their tools, where this API has two ways to say one.
+    fn resolve_names(&self, _request: &Request, _calls: &mut [Call]) {}
+
     /// Turns the `ending` of a Chat Completions answer into one of this API, with the calls that `request` declared.
     fn adopt(&self, _request: &Request, _ending: &mut Ending) -> Result<(), Fault> {
         Ok(())
@@ -131,6 +137,11 @@ pub trait Decoder: Send {
 
     /// The token counts so far.
     fn usage(&self) -> Option<Usage>;
+
+    /// Bytes other than text and arguments that are kept until the turn ends.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
 
     /// The JSON object that has the answer's `id` and `model`, or nothing if it has not come.
     fn opening(&self) -> &str;

@@ -170,7 +170,7 @@ fn signed_reasoning_details_return_whole_with_their_calls() {
     for (api, is_stream) in NATIVE.into_iter().flat_map(|api| [(api, true), (api, false)]) {
         let mut blocks = bridged(api, &ask(api, is_stream), answer.body.clone()).blocks;
         let history = if api == Api::Messages {
-            blocks[2]["input"] = json!({"path": "a"});
+            blocks.iter_mut().find(|block| block["type"] == "tool_use").unwrap()["input"] = json!({"path": "a"});
             json!({"messages": [{"role": "assistant", "content": blocks}]})
         } else {
             json!({"input": blocks})
@@ -188,7 +188,8 @@ fn signed_reasoning_details_return_whole_with_their_calls() {
 #[test]
 fn a_call_that_an_unknown_reason_cut_is_not_shown_as_finished() {
     for (api, arguments) in NATIVE.into_iter().flat_map(|api| [(api, ""), (api, r#"{"path":"ha"#)]) {
-        let cut = turn(json!({"tool_calls": [{"name": "read", "arguments": arguments}], "finish_reason": "abort"}));
+        let cut =
+            turn(json!({"tool_calls": [{"name": "read", "arguments": arguments}], "finish_reason": "lunch_break"}));
         let reply = bridged(api, &ask(api, true), cut.stream(|| 4));
         assert!(reply.error.is_some() && reply.blocks.is_empty());
     }
@@ -252,7 +253,7 @@ fn ids_long_names_and_signatures_survive_the_round_trip() {
     let name = format!("mcp__{}__read", "server".repeat(12));
     let signature = json!({"google": {"thought_signature": "Cu4+/_-=="}});
     for api in NATIVE {
-        let mut request = with(&ask(api, true), json!({"model": "gemini-3"}));
+        let mut request = with(&ask(api, true), json!({"model": "gemini-3", "thinking": {"type": "adaptive"}}));
         request["tools"][0]["name"] = json!(name);
         let alias = translated(api, &request).0["tools"][0]["function"]["name"].as_str().unwrap().to_owned();
         let signed =
@@ -267,12 +268,12 @@ fn ids_long_names_and_signatures_survive_the_round_trip() {
                 json!([reply.last["stop_reason"], reply.last["usage"]["input_tokens"]]),
                 json!(["tool_use", 10])
             );
-            for block in &mut reply.blocks {
+            for block in &mut reply.blocks[1..] {
                 block["input"] = serde_json::from_str(block["input"].as_str().unwrap()).unwrap();
             }
             request["messages"] = json!([{"role": "assistant", "content": reply.blocks}]);
-            assert_ne!(bridged(api, &request, completion(&calls)).blocks[1]["id"], "call_2", "an id may not recur");
-            json!({"messages": [{"role": "assistant", "content": reply.blocks[1..]}]})
+            assert_ne!(bridged(api, &request, completion(&calls)).blocks[2]["id"], "call_2", "an id may not recur");
+            json!({"messages": [{"role": "assistant", "content": reply.blocks[2..]}]})
         } else {
             request["input"] = json!(reply.blocks);
             json!({"input": reply.blocks[2..]})
@@ -283,6 +284,27 @@ fn ids_long_names_and_signatures_survive_the_round_trip() {
         );
         let stand_in = &translated(api, &with(&request, unsigned)).0["messages"][0]["tool_calls"][0]["extra_content"];
         assert_eq!(stand_in["google"]["thought_signature"], "skip_thought_signature_validator");
+    }
+}
+
+#[test]
+fn an_id_fits_a_file_name_and_returns_whole() {
+    let (api, signature) = (Api::Messages, "c2ln+/".repeat(100));
+    let extra = json!({"extra_content": {"google": {"thought_signature": signature}}});
+    let calls = ["call_1".to_owned(), format!("call_2__thought__{signature}")];
+    let calls = calls.map(|id| with(&function(&id, "read", r#"{"path":"a"}"#), extra.clone()));
+    let request = with(&ask(api, false), json!({"thinking": {"type": "disabled"}}));
+    for call in calls {
+        let reply = bridged(api, &request, completion(std::slice::from_ref(&call)));
+        assert_eq!(reply.kinds(), ["tool_use", "redacted_thinking"]);
+        let mut blocks = reply.blocks;
+        assert!(blocks[0]["id"].as_str().unwrap().len() < 64);
+        blocks[0]["input"] = json!({"path": "a"});
+        let result = json!([{"type": "tool_result", "tool_use_id": blocks[0]["id"], "content": "A."}]);
+        let history = json!([{"role": "assistant", "content": blocks}, {"role": "user", "content": result}]);
+        let sent = translated(api, &with(&request, json!({"messages": history}))).0;
+        let [said, answered] = [0, 1].map(|position| &sent["messages"][position]);
+        assert_eq!((&said["tool_calls"][0], &answered["tool_call_id"]), (&call, &call["id"]));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use corrigo::event::{Api, Finish};
 use corrigo::json::Raw;
 use corrigo::record::Outcome;
-use corrigo::relay::{Answer, Next, Relay, Target, play};
+use corrigo::relay::{Answer, Relay, play};
 use corrigo::request::Entry;
 use corrigo::settings::Settings;
 use corrigo::wire::protocol;
@@ -325,30 +325,6 @@ fn a_turn_of_reasoning_alone_is_followed_by_the_next_answer() {
         let reply =
             sound(api, &run(api, api, &ask(api, true), &answers.map(|blocks| streamed(api, blocks, "stop"))).output);
         assert_eq!((&reply.blocks[0], reply.blocks.len(), &*reply.gist().turn.content), (&answers[0][0], 2, "Done."));
-    }
-}
-
-#[test]
-fn keep_alives_fit_in_after_any_frame() {
-    for (api, arguments) in NATIVE.into_iter().flat_map(|api| [(api, GOOD), (api, BROKEN)]) {
-        let blocks = |arguments| [thought(api, "Hm, so."), words(api, "Reading."), call(api, 0, "read", arguments)];
-        let answer = String::from_utf8(streamed(api, &blocks(arguments), "tool_calls")).unwrap();
-        let frames: Vec<_> = answer.split_inclusive("\n\n").collect();
-        for pause in 0..frames.len() {
-            let (mut relay, mut out) = (relay(api, &ask(api, true)), Vec::new());
-            relay.begin(&Target { name: "up".into(), api, model: None, has_next: false }).unwrap();
-            relay.accept();
-            for (position, frame) in frames.iter().enumerate() {
-                (0..2).filter(|_| position == pause).for_each(|_| relay.keep_alive(&mut out));
-                let _ = relay.push(frame.as_bytes(), &mut out);
-            }
-            assert_eq!(relay.close(None), Next::Finish);
-            out.extend(relay.finish().reply.flatten());
-            assert_eq!(sound(api, &out).blocks, blocks(GOOD));
-            let all = events(std::str::from_utf8(&out).unwrap()).unwrap();
-            let alive = all.iter().filter(|event| event["type"] == "ping" || event["type"] == "response.in_progress");
-            assert_eq!(alive.count(), if api == Api::Responses && pause == 0 { 0 } else { 2 });
-        }
     }
 }
 

@@ -4,7 +4,9 @@
 mod api_bridge;
 mod api_client;
 mod api_corpus;
+mod api_keep_alive;
 mod api_native;
+mod api_providers;
 mod api_script;
 mod corpus;
 mod loops;

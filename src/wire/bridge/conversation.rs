@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::{DETAILS, stowed};
+use super::{DETAILS, long_id_key, stowed};
 use crate::json::{Quoted, Raw, list, quote};
 use crate::wire::chat::{UNSIGNED_FOR_GEMINI, is_gemini};
 
@@ -100,6 +100,7 @@ impl<'a> Conversation<'a> {
     /// Adds to the model's calls.
     pub fn called(&mut self, mut call: ToolCall<'a>) {
         let details = self.stowed.remove(DETAILS);
+        call.id = self.providers_id(call.id);
         call.extra_content = call.extra_content.or_else(|| self.stowed.remove(&*call.id));
         let message = self.assistant();
         message.details = message.details.take().or(details);
@@ -108,6 +109,7 @@ impl<'a> Conversation<'a> {
 
     /// Adds the result of the call `id`.
     pub fn result(&mut self, id: Cow<'a, str>, parts: Vec<Part<'a>>, is_error: bool) {
+        let id = self.providers_id(id);
         let (mut parts, mut media): (Vec<_>, Vec<_>) = parts.into_iter().partition(Part::is_text);
         if parts.is_empty() && !media.is_empty() {
             parts.push(Part::Text("The result is attached to the next message."));
@@ -127,6 +129,12 @@ impl<'a> Conversation<'a> {
             }
         }
         list(&self.messages)
+    }
+
+    /// The provider's id of the call that the client knows as `id`.
+    fn providers_id(&self, id: Cow<'a, str>) -> Cow<'a, str> {
+        let long = (!self.stowed.is_empty()).then(|| self.stowed.get(&long_id_key(&id))).flatten();
+        long.map_or(id, |long| Raw::new(long).text().into_owned().into())
     }
 
     fn assistant(&mut self) -> &mut Message<'a> {

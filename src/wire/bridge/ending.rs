@@ -13,16 +13,38 @@ use crate::wire::blocks::{MARK, is_mark};
 /// The member that holds OpenRouter's signed reasoning, in a message and among what is stowed.
 pub const DETAILS: &str = "reasoning_details";
 
-/// Gives the calls the names that `request` declared, and takes out what must return with them.
-pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Object, Fault> {
+/// What a Chat Completions answer holds beside its text and calls.
+#[derive(Debug)]
+pub struct Adopted {
+    /// What must return with the calls: OpenRouter's signed reasoning, and Gemini's signatures by their calls' ids.
+    pub returning: Object,
+    /// The chunk with the finish reason, or the whole reply.
+    pub finishing: String,
+    /// The list of the message's annotations, or nothing.
+    pub annotations: String,
+}
+
+/// The key under which a provider's id is stowed, when the client was given `short_id` in its place.
+pub fn long_id_key(short_id: &str) -> String {
+    format!("id:{short_id}")
+}
+
+/// Gives the calls the names that `request` declared, and takes out of `ending` all that is in the provider's JSON.
+pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Adopted, Fault> {
     // Neither API can name an unknown reason, so the client would take the call for finished.
     let is_unknown = matches!(ending.finish, Finish::Other(_));
     if is_unknown && ending.calls.iter().any(|call| Raw::parse_object(&call.arguments).is_none()) {
         return Err(Fault::new(End::InvalidCall, "the provider ended the turn inside a call, for an unknown reason"));
     }
-    ending.calls.iter_mut().for_each(|call| declared_name(request, &mut call.name));
-    let details = std::mem::take(&mut ending.source).into_iter().nth(2);
-    Ok(Object::new().with_some(DETAILS, details.filter(|details| !details.is_empty() && !ending.calls.is_empty())))
+    let mut source = std::mem::take(&mut ending.source).into_iter();
+    let [finishing, _, details, annotations] = std::array::from_fn(|_| source.next().unwrap_or_default());
+    let mut returning =
+        Object::new().with_some(DETAILS, (!details.is_empty() && !ending.calls.is_empty()).then_some(details));
+    for call in &mut ending.calls {
+        declared_name(request, &mut call.name);
+        returning = returning.with_given(&call.id, Raw::new(&std::mem::take(&mut call.source)).get("extra_content"));
+    }
+    Ok(Adopted { returning, finishing, annotations })
 }
 
 /// The opaque text that carries `members`, if there are any.

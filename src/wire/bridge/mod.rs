@@ -6,7 +6,7 @@ mod overflow;
 mod tools;
 
 pub use conversation::{Conversation, Part, ToolCall};
-pub use ending::{DETAILS, adopt, stow, stowed};
+pub use ending::{Adopted, DETAILS, adopt, long_id_key, stow, stowed};
 pub use overflow::Overflow;
 pub use tools::{Functions, alias, named_choice};
 

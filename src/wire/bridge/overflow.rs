@@ -4,25 +4,41 @@ use crate::event::Api;
 use crate::wire::Fault;
 
 /// Words after which providers name the limit.
-const LIMITS: [&str; 8] = [
+const LIMITS: &[&str] = &[
     "maximum context length",
     "maximum model length",
     "maximum prompt length",
+    "maximum allowed input length",
     "available context size",
     "maximum number of tokens allowed",
     "model's context length",
     "context length of only",
     "exceeded model token limit",
+    "`max_new_tokens` must be <=",
 ];
-const OTHER_SIGNS: [&str; 9] = [
+/// Other words of a message, a code or a type. "Too many tokens" is none: it is also said of rate limits.
+const OTHER_SIGNS: &[&str] = &[
     "context_length_exceeded",
+    "context_window_exceeded",
     "exceed_context_size",
+    "max_prompt_tokens_exceeded",
+    "too_many_prompt_tokens",
     "context length exceeded",
+    "context size has been exceeded",
     "exceeds the context",
+    "exceed context limit",
+    "greater than the context length",
+    "max context length",
     "context window",
     "prompt is too long",
     "prompt too long",
+    "prompt exceeds max length",
+    "prompt token count of",
     "input is too long",
+    "input token count exceeds",
+    "input tokens exceed",
+    "range of input length should be",
+    "more than max tokens allowed",
     "reduce the length of the messages",
 ];
 
@@ -39,7 +55,9 @@ impl Overflow {
         if fault.status == 429 || fault.original_in(api).is_some() {
             return None;
         }
-        let words = format!("{} {}", fault.message, fault.code.as_deref().unwrap_or_default()).to_ascii_lowercase();
+        let kind = fault.original_in(Api::Chat).map(|error| error.get("type").text()).unwrap_or_default();
+        let code = fault.code.as_deref().unwrap_or_default();
+        let words = format!("{} {code} {kind}", fault.message).to_ascii_lowercase();
         let after_limit = LIMITS.iter().find_map(|phrase| Some(words.split_once(phrase)?.1));
         if after_limit.is_none() && !OTHER_SIGNS.iter().any(|sign| words.contains(sign)) {
             return None;

@@ -58,8 +58,9 @@ impl Calls {
         pieces: &mut Pieces,
         sink: &mut Sink<'_>,
     ) -> Result<Option<Raw<'a>>, Fault> {
-        let ([index, id, _, function, custom], has_more) = source.fields_and_more(READ_MEMBERS);
-        let freeform = custom.is_object();
+        let ([index, id, kind, function, custom], has_more) = source.fields_and_more(READ_MEMBERS);
+        // Snowflake writes both members, and leaves the unused one blank.
+        let freeform = custom.is_object() && (kind.text() == "custom" || (function.is_unset() && !custom.is_unset()));
         let ([name, arguments], has_more_inside) =
             if freeform { custom } else { function }.fields_and_more(["name", member_names(freeform).1]);
         let has_extras = has_more || has_more_inside;

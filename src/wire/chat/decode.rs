@@ -4,14 +4,20 @@ use super::calls::Calls;
 use super::details::{Details, are_signed};
 use super::encode::{ChatEncoder, Head};
 use crate::event::{Api, Call, Channel, Ending, Event, Finish, Usage};
-use crate::json::{Object, Raw, array};
+use crate::json::{Object, Raw, array, quote};
 use crate::record::{End, Log};
 use crate::request::Request;
 use crate::wire::sse::{self, Frame};
-use crate::wire::{CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink};
+use crate::wire::{
+    CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish, usage,
+};
 
 /// The members of a delta or message that become text and calls.
 pub const READ_MEMBERS: [&str; 5] = ["role", "content", "reasoning_content", "reasoning", "tool_calls"];
+/// The members of a chunk's choice that are read, that repeat the unrepaired text, or that are padding.
+const CHOICE_MEMBERS: [&str; 6] = ["index", "delta", "finish_reason", "logprobs", "text", "obfuscation"];
+/// Citations are collected for a bridge up to this size: some thousands of them.
+const MOST_CITATION_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct ChatDecoder {
@@ -25,6 +31,13 @@ pub struct ChatDecoder {
     calls: Calls,
     /// A client of this API gets them as they come, so only a bridge keeps the unsigned fragments too.
     details: Details,
+    /// The `annotations` so far with commas between them, if the client speaks another API.
+    annotations: String,
+    /// The unknown members of the last choice that had any. Azure repeats the same ones in every chunk.
+    choice_extras: String,
+    /// The turn has a `function_call`, the older form of a call, which passes as it came.
+    has_legacy_call: bool,
+    ran_hosted_tool: bool,
     finish: Option<Finish>,
     /// Some relays put a finish reason on every chunk, and then it does not mean that the end is near.
     text_follows_finish: bool,
@@ -37,6 +50,8 @@ pub struct ChatDecoder {
     usage: Option<Usage>,
     role_read: bool,
     role_forwarded: bool,
+    /// The client has a chunk with this answer's id.
+    id_forwarded: bool,
     done: bool,
 }
 
@@ -50,6 +65,10 @@ impl ChatDecoder {
             pieces: Pieces::default(),
             calls: Calls::default(),
             details: Details::default(),
+            annotations: String::new(),
+            choice_extras: String::new(),
+            has_legacy_call: false,
+            ran_hosted_tool: false,
             finish: None,
             text_follows_finish: false,
             is_finish_last: false,
@@ -58,6 +77,7 @@ impl ChatDecoder {
             usage: None,
             role_read: false,
             role_forwarded: false,
+            id_forwarded: false,
             done: false,
         }
     }
@@ -65,25 +85,28 @@ impl ChatDecoder {
     /// Reads a chunk or a whole completion. `part` names the member of a choice that holds the turn.
     fn read<'a>(&mut self, value: Raw<'a>, part: &str, sink: &mut Sink<'_>) -> Result<Option<Pattern<'a>>, Fault> {
         let keys = ["usage", "error", "object", "obfuscation", "x_groq"];
+        let choice_keys = ["index", part, "finish_reason", "logprobs", "error"];
         let ([usage, error, object, padding, groq], choice) =
-            value.fields_and_parts(keys, "choices", ["index", part, "finish_reason", "logprobs"], |choices| {
-                choices.map(|(_, fields)| fields).find(|[index, ..]| index.as_u64().unwrap_or(0) == 0)
+            value.fields_and_parts(keys, "choices", choice_keys, |mut choices| {
+                Iterator::find(&mut choices, |(_, [index, ..])| index.as_u64().unwrap_or(0) == 0)
             });
+        let counts = usage::read(usage).or_else(|| usage::read(groq.get("usage")));
+        self.usage = counts.or(self.usage);
         let is_wrapped_error = value.items().next().is_some_and(|first| !first.get("error").is_blank());
         if !error.is_blank() || object.text() == "error" || is_wrapped_error {
             return Err(Fault::from_provider(Api::Chat, None, value.source()));
         }
-        let usage = read_usage(usage).or_else(|| read_usage(groq.get("usage")));
-        self.usage = usage.or(self.usage);
 
-        let Some([_, delta, finish, logprobs]) = choice else {
-            if usage.is_some() || self.finish.is_some() {
-                self.keep_trailing(value, usage);
-            } else {
-                sink.events.push(Event::Foreign(value.source()));
+        let Some((choice, [_, delta, reason, logprobs, error])) = choice else {
+            // SDKs read usage from the last chunk alone, so after a repair that one goes last.
+            match counts {
+                Some(_) => value.source().clone_into(&mut self.trailing),
+                None => sink.events.push(Event::Foreign(value.source())),
             }
             return Ok(None);
         };
+        let reason = reason.text();
+        let finish = read_finish(&reason, error).map_err(|fault| fault.with_usage(usage))?;
         if self.first.is_empty() && delta.is_object() {
             value.source().clone_into(&mut self.first);
         }
@@ -93,30 +116,33 @@ impl ChatDecoder {
         if is_foreign {
             self.pass_unknown(delta, logprobs, sink);
         }
-        match finish.as_str().filter(|reason| !reason.is_empty()) {
-            Some(reason) => {
-                // Nothing that follows can show that a cut turn was whole.
-                let finish = read_finish(&reason)?;
-                match &self.finish {
-                    None | Some(Finish::Stop | Finish::Calls) => self.finish = Some(finish),
-                    Some(cut) if *cut != finish => sink.log.repair_once(FINISH_REASON),
-                    Some(_) => {}
-                }
-                self.is_finish_last = true;
-                value.source().clone_into(&mut self.finishing);
-                self.trailing.clear();
-            }
-            None if usage.is_some() => self.keep_trailing(value, usage),
-            None if !is_foreign => return Ok(text.map(|text| Pattern { text, padding, number: Raw::NULL })),
-            None => {}
+        if let Some(finish) = finish {
+            self.note_finish(finish, &reason, value, sink.log);
+            return Ok(None);
         }
-        Ok(None)
+        if part == "delta" && !self.bridged {
+            self.pass_choice_extras(choice, sink);
+        }
+        if counts.is_some() {
+            value.source().clone_into(&mut self.trailing);
+        }
+        Ok(text.filter(|_| !is_foreign && counts.is_none()).map(|text| Pattern { text, padding, number: Raw::NULL }))
     }
 
-    fn keep_trailing(&mut self, chunk: Raw<'_>, usage: Option<Usage>) {
-        if usage.is_some() || self.usage.is_none() {
-            chunk.source().clone_into(&mut self.trailing);
+    /// Takes in the `chunk` whose finish reason is `reason`, which stands for `finish`.
+    fn note_finish(&mut self, finish: Finish, reason: &str, chunk: Raw<'_>, log: &mut Log) {
+        finish::record(reason, log);
+        let is_legacy = finish == Finish::Calls && self.has_legacy_call && self.calls.is_empty();
+        let finish = if is_legacy { Finish::Other(reason.to_owned()) } else { finish };
+        // Nothing that follows can show that a cut turn was whole.
+        match &self.finish {
+            None | Some(Finish::Stop | Finish::Calls) => self.finish = Some(finish),
+            Some(cut) if *cut != finish => log.repair_once(FINISH_REASON),
+            Some(_) => {}
         }
+        self.is_finish_last = true;
+        chunk.source().clone_into(&mut self.finishing);
+        self.trailing.clear();
     }
 
     /// If the delta holds one piece of text and no more, returns that string.
@@ -137,12 +163,16 @@ impl ChatDecoder {
             self.text(Channel::Reasoning, text, sink);
             (count, only) = (1 + thoughts.count(), Some(text));
         }
-        if content.is_array() && !content.is_blank() {
-            self.read_parts(content, sink);
-            count += 2;
-        } else if !content.is_blank() {
-            self.text(Channel::Content, content, sink);
-            (count, only) = (count + 1, Some(content));
+        match content.escaped() {
+            _ if content.is_blank() => {}
+            Some(_) => {
+                self.text(Channel::Content, content, sink);
+                (count, only) = (count + 1, Some(content));
+            }
+            None => {
+                self.read_structured(content, sink);
+                count += 2;
+            }
         }
         for (position, piece) in calls.items().enumerate() {
             self.channel = Channel::Arguments;
@@ -153,11 +183,20 @@ impl ChatDecoder {
         Ok(only.filter(|_| count == 1))
     }
 
+    /// Reads content that is no string. Cloudflare sends text that happens to be JSON as that value: `{"a": 1}`, `42`.
+    fn read_structured(&mut self, content: Raw<'_>, sink: &mut Sink<'_>) {
+        if content.is_array() && content.items().all(|part| part.get("type").escaped().is_some()) {
+            return self.read_parts(content, sink);
+        }
+        sink.log.repair_once(CONTENT_PARTS);
+        self.text(Channel::Content, Raw::new(&quote(content.source())), sink);
+    }
+
     /// Mistral's list of `text` and `thinking` parts. A list with any other part is none of corrigo's business.
     fn read_parts(&mut self, parts: Raw<'_>, sink: &mut Sink<'_>) {
         if !parts.items().all(|part| matches!(&*part.get("type").text(), "text" | "thinking")) && !self.bridged {
             sink.events.push(Event::Barrier);
-            return foreign_choice(Object::new().with("content", parts), Raw::NULL, sink);
+            return foreign_choice(Object::new().with("content", parts), Raw::NULL, Raw::NULL, sink);
         }
         sink.log.repair_once(CONTENT_PARTS);
         for part in parts.items() {
@@ -178,8 +217,18 @@ impl ChatDecoder {
         for (key, value) in delta.members().filter(|(key, value)| !READ_MEMBERS.contains(&&**key) && !value.is_blank())
         {
             match &*key {
+                _ if value.is_unset() => {}
                 "refusal" if self.bridged => self.text(Channel::Content, value, sink),
-                "refusal" | "function_call" | "audio" | "images" | "annotations" => sink.events.push(Event::Barrier),
+                "refusal" | "audio" | "images" => sink.events.push(Event::Barrier),
+                "function_call" => {
+                    self.has_legacy_call = true;
+                    sink.events.push(Event::Barrier);
+                }
+                "annotations" => {
+                    self.keep_annotations(value);
+                    sink.events.push(Event::Barrier);
+                }
+                "executed_tools" => self.ran_hosted_tool = true,
                 "reasoning_details" if are_signed(value) => {
                     self.details.extend(value);
                     sink.events.push(Event::Signed);
@@ -189,7 +238,25 @@ impl ChatDecoder {
             }
             unknown = unknown.with(&key, value);
         }
-        foreign_choice(unknown, logprobs, sink);
+        foreign_choice(unknown, logprobs, Raw::NULL, sink);
+    }
+
+    /// Passes on what else a chunk's `choice` holds, unless the chunk before said the same.
+    fn pass_choice_extras(&mut self, choice: Raw<'_>, sink: &mut Sink<'_>) {
+        let extras = choice.members().filter(|(key, value)| !CHOICE_MEMBERS.contains(&&**key) && !value.is_blank());
+        let extras = extras.fold(Object::new(), |all, (key, value)| all.with(&key, value));
+        if let Some(extras) = (!extras.is_empty()).then(|| extras.finish()).filter(|new| *new != self.choice_extras) {
+            foreign_choice(Object::new(), Raw::NULL, Raw::new(&extras), sink);
+            self.choice_extras = extras;
+        }
+    }
+
+    fn keep_annotations(&mut self, annotations: Raw<'_>) {
+        for annotation in annotations.items() {
+            if self.bridged && self.annotations.len() < MOST_CITATION_BYTES {
+                self.annotations.extend([if self.annotations.is_empty() { "" } else { "," }, annotation.source()]);
+            }
+        }
     }
 
     fn head(&self) -> Head<'_> {
@@ -198,44 +265,22 @@ impl ChatDecoder {
 }
 
 /// A foreign event is a chunk, of which the encoder replaces the envelope; or a comment.
-fn foreign_choice(delta: Object, logprobs: Raw<'_>, sink: &mut Sink<'_>) {
+fn foreign_choice(delta: Object, logprobs: Raw<'_>, extras: Raw<'_>, sink: &mut Sink<'_>) {
     let choice =
         Object::new().with("index", 0).with("delta", delta).with("logprobs", logprobs).with("finish_reason", Raw::NULL);
+    let choice = choice.with_members(extras, &[]);
     sink.events.push(Event::Foreign(&Object::new().with("choices", array([choice])).to_string()));
 }
 
-fn read_finish(reason: &str) -> Result<Finish, Fault> {
-    Ok(match reason {
-        "stop" => Finish::Stop,
-        "tool_calls" => Finish::Calls,
-        "length" | "model_length" => Finish::Length,
-        "content_filter" => Finish::Filtered,
-        "error" | "insufficient_system_resource" => {
-            return Err(Fault::new(
-                End::Dead,
-                format_args!("the provider ended the turn with the reason \"{reason}\""),
-            ));
-        }
-        other => Finish::Other(other.to_owned()),
-    })
-}
-
-fn read_usage(usage: Raw<'_>) -> Option<Usage> {
-    read_usage_under(
-        usage,
-        ["prompt_tokens", "completion_tokens", "prompt_tokens_details", "completion_tokens_details"],
-    )
-}
-
-/// Reads `usage`, whose input, output and the details of each have these `keys`.
-pub fn read_usage_under(usage: Raw<'_>, keys: [&str; 4]) -> Option<Usage> {
-    let [input, output, input_details, output_details] = usage.fields(keys);
-    Some(Usage {
-        output: output.as_u64()?,
-        input: input.as_u64().unwrap_or(0),
-        cached: input_details.get("cached_tokens").as_u64().unwrap_or(0),
-        reasoning: output_details.get("reasoning_tokens").as_u64().unwrap_or(0),
-    })
+/// The finish of a choice, if it has a `reason`. Fails if that reason or the choice's `error` says that the provider
+/// gave up: OpenRouter reports a failure of the host behind it with an error and no reason.
+fn read_finish(reason: &str, error: Raw<'_>) -> Result<Option<Finish>, Fault> {
+    let finish = (!reason.is_empty()).then(|| finish::read(reason)).transpose();
+    if error.is_unset() || matches!(finish, Ok(Some(Finish::Length | Finish::Filtered))) {
+        return finish;
+    }
+    let fault = Fault::from_provider(Api::Chat, None, error.source());
+    Err(Fault { end: if fault.status >= 500 { End::Dead } else { End::Rejected }, ..fault })
 }
 
 impl Decoder for ChatDecoder {
@@ -269,9 +314,13 @@ impl Decoder for ChatDecoder {
         if self.finish.is_none() {
             body.source().clone_into(&mut self.finishing);
         }
-        // Some providers report a failure as a success, in a shape of their own.
         if self.first.is_empty() {
-            return Err(Fault::from_provider(Api::Chat, None, body.source()));
+            // Some providers report a failure as a success, in a shape of their own.
+            if self.finish.is_none() {
+                return Err(Fault::from_provider(Api::Chat, None, body.source()));
+            }
+            // A choice that a filter stopped may have no message at all.
+            body.source().clone_into(&mut self.first);
         }
         Ok(())
     }
@@ -300,9 +349,10 @@ impl Decoder for ChatDecoder {
             log.repair_once(FINISH_REASON);
         }
         let finish = self.finish.clone().unwrap_or(if calls.is_empty() { Finish::Stop } else { Finish::Calls });
-        let source =
-            vec![std::mem::take(&mut self.finishing), std::mem::take(&mut self.trailing), self.details.signed()];
-        Ok(Ending { calls, finish, finish_given, usage: self.usage, source })
+        let annotations = if self.annotations.is_empty() { String::new() } else { format!("[{}]", self.annotations) };
+        let (finishing, trailing) = (std::mem::take(&mut self.finishing), std::mem::take(&mut self.trailing));
+        let source = vec![finishing, trailing, self.details.signed(), annotations];
+        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage, source })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -320,12 +370,14 @@ impl Decoder for ChatDecoder {
 
     #[inline]
     fn mark_forwarded(&mut self) {
-        self.role_forwarded = self.role_read;
+        (self.role_forwarded, self.id_forwarded) = (self.role_read, !self.first.is_empty());
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
         let choice = r#"[{"index":0,"delta":{},"finish_reason":null}]"#;
-        sse::write(None, self.head().envelope(&Envelope::default(), true).with("choices", choice), out);
+        // Until some of this answer has gone out, another attempt with another id may yet replace it.
+        let head = if self.id_forwarded { self.head() } else { Head { first: Raw::NULL, ..self.head() } };
+        sse::write(None, head.envelope(&Envelope::default(), true).with("choices", choice), out);
     }
 
     fn opening(&self) -> &str {

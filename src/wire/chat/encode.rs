@@ -32,7 +32,8 @@ impl Head<'_> {
         let envelope = if self.first.is_object() {
             Object::from_members(self.first, &["object", "choices", "usage", "obfuscation"])
         } else {
-            let id = format!("chatcmpl-{}", fallback.id);
+            // SDKs keep the first id that they see, so until the answer has one, a keep-alive has none.
+            let id = if fallback.id.is_empty() { String::new() } else { format!("chatcmpl-{}", fallback.id) };
             Object::new().with_text("id", &id).with("created", fallback.created).with_text("model", &fallback.model)
         };
         envelope.with_text("object", if stream { "chat.completion.chunk" } else { "chat.completion" })

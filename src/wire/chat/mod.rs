@@ -7,7 +7,6 @@ mod encode;
 mod request;
 
 use bytestring::ByteString;
-pub(crate) use decode::read_usage_under;
 pub(crate) use encode::{UNSIGNED_FOR_GEMINI, is_gemini};
 pub use request::{fields_and_texts, read_format, read_tool_choice, text_parts};
 
@@ -34,7 +33,7 @@ impl Protocol for Chat {
     }
 
     fn error_body(&self, fault: &Fault) -> String {
-        Object::new().with("error", error_object(fault)).to_string()
+        Object::new().with("error", error_object(fault)).with_some("usage", fault.usage.as_ref()).finish()
     }
 
     fn follow_up(&self, body: Raw<'_>, turn: &Transcript, results: &[String]) -> String {

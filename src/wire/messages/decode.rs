@@ -3,14 +3,15 @@
 //! Whatever is neither text nor a call goes on as a foreign event, in the provider's own JSON.
 
 use super::block::{Block, Field};
-use super::encode::{MessagesEncoder, Open, Position, ping};
+use super::encode::{MessagesEncoder, Open, Position};
+use super::keep_alive::KeepAlive;
 use crate::event::{Api, Call, Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw};
 use crate::record::Log;
 use crate::request::Request;
-use crate::wire::blocks::{check_held, is_mark, read_frame, typed};
+use crate::wire::blocks::{check_error, check_held, is_mark, read_frame, typed};
 use crate::wire::sse::Frame;
-use crate::wire::{Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink};
+use crate::wire::{CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish};
 
 #[derive(Debug, Default)]
 pub struct MessagesDecoder {
@@ -21,6 +22,10 @@ pub struct MessagesDecoder {
     /// The open block has shown nothing but white space.
     is_blank: bool,
     is_cited: bool,
+    /// The last event stopped a block of text. It waits for the next: if that is a call, keep-alives need the block.
+    is_stop_last: bool,
+    keep_alive: KeepAlive,
+    ran_hosted_tool: bool,
     /// Some block has shown more of the answer than white space.
     has_answered: bool,
     /// The first call and all blocks after it but plain text.
@@ -50,9 +55,23 @@ impl MessagesDecoder {
         self.read.is_started = true;
         self.add_usage(message.get("usage"));
         sink.events.push(Event::Foreign(&typed("message_start").with("message", &self.message).finish()));
-        for block in message.get("content").items() {
+        let [content, reason] = message.fields(["content", "stop_reason"]);
+        for block in content.items() {
             self.start_block(self.read.blocks, block, sink)?;
             self.stop_block(self.read.blocks - 1, sink);
+        }
+        // A call by the provider's code runner comes whole in `message_start`, and no `message_delta` follows.
+        if !content.is_blank() {
+            self.read_finish(reason, sink.log)?;
+        }
+        Ok(())
+    }
+
+    /// Takes in the stop `reason`, if there is one.
+    fn read_finish(&mut self, reason: Raw<'_>, log: &mut Log) -> Result<(), Fault> {
+        if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
+            finish::record(&reason, log);
+            self.finish = Some(finish::read(&reason)?);
         }
         Ok(())
     }
@@ -62,7 +81,8 @@ impl MessagesDecoder {
             block.fields(["type", "text", "thinking", "signature", "citations"]);
         let kind = kind.text();
         let is_text = kind == "text" && citations.is_blank();
-        self.read.blocks = index.saturating_add(1);
+        (self.read.blocks, self.is_stop_last) = (index.saturating_add(1), false);
+        self.ran_hosted_tool |= kind.ends_with("_tool_use") || kind.ends_with("_tool_result");
         if kind == "tool_use" || !(is_text || self.held.is_empty()) {
             check_held(self.held.len())?;
             self.held.push(Held { index, is_call: kind == "tool_use", block: Block::new(block.to_string()) });
@@ -105,6 +125,11 @@ impl MessagesDecoder {
         match (field, held, self.read.open) {
             (Some(field @ (Field::Text | Field::Thinking | Field::Input)), Some(_), _)
             | (Some(field @ (Field::Text | Field::Thinking)), None, None | Some(Open::Text | Open::Thinking { .. })) => {
+                // Some gateways send thinking into a text block, or the reverse. SDKs drop it there.
+                let is_in_last = held.is_none() && index.saturating_add(1) == self.read.blocks && !string.is_blank();
+                if is_in_last && self.read.open.is_some_and(|open| (open == Open::Text) != (field == Field::Text)) {
+                    sink.log.repair_once(CONTENT_PARTS);
+                }
                 self.target = (held, field);
                 self.more(string.escaped()?, None, sink);
                 return Some(string);
@@ -137,7 +162,9 @@ impl MessagesDecoder {
     }
 
     fn stop_block(&mut self, index: u64, sink: &mut Sink<'_>) {
-        if self.held.iter().rev().all(|held| held.index != index) && self.read.open.take().is_some() {
+        let is_held = self.held.iter().rev().any(|held| held.index == index);
+        if let Some(open) = self.read.open.take_if(|_| !is_held) {
+            self.is_stop_last = matches!(open, Open::Text | Open::Thinking { is_signed: false });
             if self.is_cited {
                 sink.events.push(Event::Barrier);
             }
@@ -177,6 +204,7 @@ impl Decoder for MessagesDecoder {
     fn frame<'f>(&mut self, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault> {
         let Some(event) = read_frame(Api::Messages, frame, sink)? else { return Ok(None) };
         let [kind, index, delta, payload] = event.fields(["type", "index", "delta", "content_block"]);
+        check_error(Api::Messages, kind, event)?;
         let latest = index.as_u64().unwrap_or(self.read.blocks.saturating_sub(1));
         match kind.as_str().as_deref().or(frame.event).unwrap_or_default() {
             "content_block_delta" => {
@@ -189,9 +217,9 @@ impl Decoder for MessagesDecoder {
             "message_start" => self.start_message(event.get("message"), sink)?,
             "message_delta" => {
                 self.add_usage(event.get("usage"));
-                let reason = delta.get("stop_reason").as_str();
-                if reason.is_some() || self.finish.is_none() {
-                    self.finish = reason.as_deref().map(super::read_stop_reason);
+                let reason = delta.get("stop_reason");
+                self.read_finish(reason, sink.log)?;
+                if !reason.is_blank() || self.finish.is_none() {
                     event.source().clone_into(&mut self.finishing);
                 }
             }
@@ -204,6 +232,7 @@ impl Decoder for MessagesDecoder {
     #[inline]
     fn more(&mut self, escaped: &str, _: Option<u64>, sink: &mut Sink<'_>) {
         let text = self.pieces.text(escaped, sink.log);
+        self.is_stop_last = false;
         let channel = match self.target {
             (Some(held), field) => {
                 self.held[held].block.extend(field.key(), text);
@@ -224,7 +253,7 @@ impl Decoder for MessagesDecoder {
             return Err(Fault::from_provider(Api::Messages, None, body.source()));
         }
         self.start_message(body, sink)?;
-        self.finish = reason.as_str().as_deref().map(super::read_stop_reason);
+        self.read_finish(reason, sink.log)?;
         let stop = body.members().filter(|(key, _)| key.starts_with("stop_"));
         let delta = stop.fold(Object::new(), |delta, (key, value)| delta.with(&key, value));
         (self.finishing, self.stop) = (Object::new().with("delta", delta).finish(), Some(String::new()));
@@ -234,6 +263,7 @@ impl Decoder for MessagesDecoder {
     #[inline]
     fn is_holding(&self) -> bool {
         self.is_blank
+            || self.is_stop_last
             || !self.held.is_empty()
             || !self.finishing.is_empty()
             || self.is_done()
@@ -261,6 +291,7 @@ impl Decoder for MessagesDecoder {
             calls,
             finish,
             finish_given,
+            ran_hosted_tool: self.ran_hosted_tool,
             usage: self.usage(),
             source: closing.into_iter().chain(held).collect(),
         })
@@ -274,7 +305,8 @@ impl Decoder for MessagesDecoder {
         let keys = ["output_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
         let [output, input @ ..] = Raw::new(&self.usage).fields(keys).map(Raw::as_u64);
         let total = input.iter().flatten().fold(0, |total, count| count.saturating_add(total));
-        Some(Usage { input: total, output: output?, cached: input[1].unwrap_or(0), reasoning: 0 })
+        let [_, cached, cache_written] = input.map(|count| count.unwrap_or(0));
+        Some(Usage { input: total, output: output?, cached, cache_written, ..Usage::default() })
     }
 
     #[inline]
@@ -283,7 +315,7 @@ impl Decoder for MessagesDecoder {
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        ping(out);
+        self.keep_alive.write(self.forwarded, out);
     }
 
     fn opening(&self) -> &str {

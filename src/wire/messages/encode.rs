@@ -4,12 +4,13 @@
 //! lands in the block that it came from.
 
 use super::block::{Block, Field, Row, take_apart};
+use super::keep_alive::KeepAlive;
 use crate::event::{Call, Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw, array};
 use crate::record::End;
 use crate::request::Request;
 use crate::wire::blocks::{Last, MARK, closing, in_order, typed, write};
-use crate::wire::{Encoder, Envelope, Fault};
+use crate::wire::{Encoder, Envelope, Fault, finish};
 
 /// An ending's source starts with the `message_delta`, the usage and the `message_stop`.
 pub const CLOSING: usize = 3;
@@ -46,6 +47,7 @@ pub struct MessagesEncoder {
     next_thinking: Option<String>,
     /// White space that cannot make a block by itself, and its channel.
     blank: (Channel, String),
+    keep_alive: KeepAlive,
 }
 
 impl MessagesEncoder {
@@ -64,6 +66,7 @@ impl MessagesEncoder {
             next_text: None,
             next_thinking: None,
             blank: (Channel::Content, String::new()),
+            keep_alive: KeepAlive::default(),
         }
     }
 
@@ -154,7 +157,9 @@ impl MessagesEncoder {
             "content_block_delta" => {
                 let is_signature = delta.get("type").text() == "signature_delta";
                 let is_in_place = match self.providers {
-                    None if is_signature => return,
+                    // The reasoning that it signs came in a text block too, and has been given its own.
+                    Some(Open::Text) if is_signature && self.continues(Channel::Reasoning) => true,
+                    None | Some(Open::Text) if is_signature => return,
                     // The start of a later attempt's first text block is dropped along with its reasoning.
                     None | Some(Open::Text) => self.continues(Channel::Content),
                     Some(Open::Thinking { .. }) => {
@@ -213,7 +218,7 @@ impl MessagesEncoder {
 
 /// The stop reason and its companions, which are the provider's `delta` as long as that is still true.
 fn stop_members(ending: &Ending, delta: Raw<'_>) -> Object {
-    if delta.get("stop_reason").as_str().is_some_and(|reason| super::read_stop_reason(&reason) == ending.finish) {
+    if delta.get("stop_reason").as_str().is_some_and(|reason| finish::read(&reason).as_ref() == Ok(&ending.finish)) {
         return Object::from_members(delta, &[]);
     }
     let reason = match ending.finish {
@@ -228,15 +233,11 @@ fn stop_members(ending: &Ending, delta: Raw<'_>) -> Object {
 
 fn usage_object(usage: Usage) -> String {
     Object::new()
-        .with("input_tokens", usage.input.saturating_sub(usage.cached))
-        .with("cache_creation_input_tokens", 0)
+        .with("input_tokens", usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written))
+        .with("cache_creation_input_tokens", usage.cache_written)
         .with("cache_read_input_tokens", usage.cached)
         .with("output_tokens", usage.output)
         .finish()
-}
-
-pub fn ping(out: &mut Vec<u8>) {
-    write("ping", typed("ping"), out);
 }
 
 impl Encoder for MessagesEncoder {
@@ -271,7 +272,10 @@ impl Encoder for MessagesEncoder {
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        ping(out);
+        if self.keep_alive.is_event_due() {
+            self.start_message(out);
+        }
+        self.keep_alive.write(Position { is_started: self.is_started, blocks: self.row.count, open: self.open }, out);
     }
 
     fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {

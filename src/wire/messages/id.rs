@@ -1,37 +1,40 @@
 //! A Chat Completions call's id as one that Messages allows, and back.
-//!
-//! Clients return nothing of a call but its id, name and input, so Gemini's signature travels in the id too.
 
 use std::borrow::Cow;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::event::Call;
 use crate::json::{Raw, quote};
 
 const PREFIX: &str = "corrigo-";
+/// Claude Code names a file after an id, and a file name holds 255 bytes. LiteLLM puts whole signatures into ids.
+const LONGEST: usize = 200;
 
-/// The provider's id if that will do. `request` is the client's body, in which no id may occur twice.
-pub fn encode(call: &Call, request: &str) -> String {
-    let extra = Raw::new(&call.source).get("extra_content");
-    let is_allowed = call.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
-    let recurs = || memchr::memmem::find(request.as_bytes(), quote(&call.id).as_bytes()).is_some();
-    if is_allowed && extra.is_blank() && !call.id.starts_with(PREFIX) && !recurs() {
-        return call.id.clone();
-    }
-    let escape = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string().replace('%', "_");
-    // A conversation grows with each turn, so its length tells apart the calls of a model that reuses ids.
-    let id = format!("{PREFIX}{:x}-{}", request.len(), escape(&call.id));
-    if extra.is_blank() { id } else { format!("{id}-{}", escape(extra.source())) }
+/// The provider's `id` if that will do, or a form from which [`decode`] restores it; `None` if that is too long.
+/// `request` is the client's body, in which no id may occur twice.
+pub fn encode(id: &str, request: &str) -> Option<String> {
+    let is_allowed = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+    let recurs = || memchr::memmem::find(request.as_bytes(), quote(id).as_bytes()).is_some();
+    let encoded = if is_allowed && !id.starts_with(PREFIX) && !recurs() {
+        id.to_owned()
+    } else {
+        // A conversation grows with each turn, so its length tells apart the calls of a model that reuses ids.
+        let escaped = utf8_percent_encode(id, NON_ALPHANUMERIC).to_string().replace('%', "_");
+        format!("{PREFIX}{:x}-{escaped}", request.len())
+    };
+    (encoded.len() <= LONGEST).then_some(encoded)
 }
 
-/// The provider's id, and the `extra_content` that came with it.
-pub fn decode(id: Raw<'_>) -> (Cow<'_, str>, Option<String>) {
+/// A stand-in for an `id` that is too long.
+pub fn shorten(id: &str, request: &str) -> String {
+    format!("corrigo_{:x}_{:016x}", request.len(), xxh3_64(id.as_bytes()))
+}
+
+/// The id from which [`encode`] made the string `id`.
+pub fn decode(id: Raw<'_>) -> Cow<'_, str> {
     let id = id.text();
-    let unescape = |text: &str| percent_decode_str(&text.replace('_', "%")).decode_utf8_lossy().into_owned();
-    let mut pieces = id.strip_prefix(PREFIX).into_iter().flat_map(|rest| rest.split('-')).skip(1).map(unescape);
-    match (pieces.next(), pieces.next()) {
-        (Some(original), extra) => (original.into(), extra.filter(|extra| Raw::is_valid(extra))),
-        (None, _) => (id.clone(), None),
-    }
+    let escaped = id.strip_prefix(PREFIX).and_then(|rest| rest.split('-').nth(1));
+    let original = escaped.map(|text| percent_decode_str(&text.replace('_', "%")).decode_utf8_lossy().into_owned());
+    original.map_or(id, Cow::Owned)
 }

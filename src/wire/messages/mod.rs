@@ -1,10 +1,12 @@
 //! Anthropic's Messages.
 
+mod adopt;
 mod block;
 mod count;
 mod decode;
 mod encode;
 mod id;
+mod keep_alive;
 mod request;
 mod to_chat;
 
@@ -12,9 +14,9 @@ use bytestring::ByteString;
 pub use count::count_tokens;
 
 use super::blocks::typed;
-use super::bridge::{self, Overflow};
+use super::bridge::Overflow;
 use super::{Decoder, Fault, Protocol};
-use crate::event::{Api, Ending, Finish, Transcript};
+use crate::event::{Api, Ending, Transcript};
 use crate::json::Raw;
 use crate::record::Log;
 use crate::request::Request;
@@ -53,19 +55,12 @@ impl Protocol for Messages {
     }
 
     fn adopt(&self, request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-        if let Some(data) = bridge::stow(bridge::adopt(request, ending)?) {
-            ending.source = vec![String::new(); encode::CLOSING];
-            ending.source.push(typed("redacted_thinking").with_text("data", &data).finish());
-        }
-        for call in &mut ending.calls {
-            call.id = id::encode(call, &request.body);
-            call.source.clear();
-        }
-        Ok(())
+        adopt::adopt(request, ending)
     }
 }
 
-/// An error's body or event. In a stream, `overloaded_error` is the one type that every harness retries.
+/// An error's body or event. In a stream, `overloaded_error` is the one type that every harness retries, and
+/// only a rate limit keeps its own, since a client should wait longer after it.
 fn error(fault: &Fault, in_stream: bool) -> String {
     let body = typed("error");
     if let Some(original) = fault.original_in(Api::Messages) {
@@ -80,7 +75,7 @@ fn error(fault: &Fault, in_stream: bool) -> String {
         return body.with("error", typed("invalid_request_error").with_text("message", &message)).finish();
     }
     let kind = match fault.status {
-        _ if in_stream && fault.is_transient() => "overloaded_error",
+        500.. if in_stream => "overloaded_error",
         401 => "authentication_error",
         402 => "billing_error",
         403 => "permission_error",
@@ -93,14 +88,4 @@ fn error(fault: &Fault, in_stream: bool) -> String {
         _ => "invalid_request_error",
     };
     body.with("error", typed(kind).with_text("message", words)).finish()
-}
-
-fn read_stop_reason(reason: &str) -> Finish {
-    match reason {
-        "end_turn" | "stop_sequence" => Finish::Stop,
-        "tool_use" => Finish::Calls,
-        "max_tokens" | "model_context_window_exceeded" => Finish::Length,
-        "refusal" => Finish::Filtered,
-        other => Finish::Other(other.to_owned()),
-    }
 }

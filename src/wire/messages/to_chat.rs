@@ -90,7 +90,7 @@ fn add_user<'a>(content: Raw<'a>, conversation: &mut Conversation<'a>) -> Result
         content.items_with_fields(["type", "tool_use_id", "content", "is_error"])
     {
         if kind.text() == "tool_result" {
-            conversation.result(id::decode(call).0, parts(result)?, is_error.is_true());
+            conversation.result(id::decode(call), parts(result)?, is_error.is_true());
         } else {
             add_block(block, 0, &mut own)?;
         }
@@ -105,17 +105,24 @@ fn add_assistant<'a>(content: Raw<'a>, conversation: &mut Conversation<'a>, log:
     if let Some(text) = content.escaped() {
         conversation.said(text);
     }
-    let keys = ["type", "text", "thinking", "id", "name", "input"];
-    for (block, [kind, text, thinking, call, name, input]) in content.items_with_fields(keys) {
+    let blocks: Vec<_> =
+        content.items_with_fields(["type", "text", "thinking", "id", "name", "input", "data"]).collect();
+    // What was stowed for the calls may stand after them.
+    blocks.iter().for_each(|(_, [.., data])| conversation.unstow(*data));
+    for (_, [kind, text, thinking, call, name, input, data]) in blocks {
         match &*kind.text() {
             "text" => conversation.said(inside(text)),
             "thinking" => conversation.thought(inside(thinking)),
             "tool_use" => {
-                let (id, extra_content) = id::decode(call);
                 let arguments = quote(if input.is_null() { "{}" } else { input.source() }).into();
-                conversation.called(ToolCall { id, name: name.text(), arguments, extra_content });
+                conversation.called(ToolCall {
+                    id: id::decode(call),
+                    name: name.text(),
+                    arguments,
+                    extra_content: None,
+                });
             }
-            _ if is_mark(block.get("data")) => conversation.unstow(block.get("data")),
+            _ if is_mark(data) => {}
             _ => note(DROPPED_HISTORY, None, log),
         }
     }

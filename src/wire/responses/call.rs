@@ -1,13 +1,25 @@
 //! The items that a client executes, to calls and back.
 
+use std::borrow::Cow;
+
 use super::encode::{CLOSING, made_item};
-use super::tools;
+use super::{citations, tools};
 use crate::event::{Call, Channel, Ending};
 use crate::json::{Object, Raw};
 use crate::record::End;
 use crate::request::Request;
 use crate::wire::blocks::typed;
 use crate::wire::{Fault, bridge};
+
+/// Items that only a provider runs. xAI gives them a `call_id` all the same.
+const HOSTED: [&str; 6] = [
+    "web_search_call",
+    "x_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+];
 
 /// The member that holds the text of an item of the type `kind`, and the name of that text's events.
 pub fn payload(kind: &str) -> Option<(&'static str, &'static str)> {
@@ -23,7 +35,7 @@ pub fn is_call(item: Raw<'_>) -> bool {
     let [kind, id, execution, environment] = item.fields(["type", "call_id", "execution", "environment"]);
     let is_hosted = execution.text() == "server" || environment.get("type").text().starts_with("container");
     let kind = kind.text();
-    payload(&kind).is_some() || (kind.ends_with("_call") && !id.is_null() && !is_hosted)
+    payload(&kind).is_some() || (kind.ends_with("_call") && !id.is_blank() && !is_hosted && !HOSTED.contains(&&*kind))
 }
 
 /// The call in `item`, whose deltas have added up to `streamed`. Clients go by the finished item.
@@ -42,6 +54,22 @@ pub fn read(item: Raw<'_>, streamed: &str, is_done: bool) -> Call {
     Call { name: tools::named_by(item), arguments, source: Object::from_members(item, &[key]).finish(), ..call }
 }
 
+/// Takes the namespace out of the name of `call` if it is only the tool's name again, and `request` has no such
+/// namespace. OpenAI calls a deferred tool in that way: `{"namespace": "find", "name": "find"}`.
+pub fn resolve_name(request: &Request, call: &mut Call) {
+    if request.tools.get(&call.name).is_none()
+        && let Some(name) = own_namespace(Raw::new(&call.source))
+    {
+        call.name = name.into_owned();
+    }
+}
+
+/// The namespace of `item`, if it is the same as its name.
+fn own_namespace(item: Raw<'_>) -> Option<Cow<'_, str>> {
+    let [namespace, name] = item.fields(["namespace", "name"]);
+    namespace.as_str().filter(|namespace| *namespace == name.text())
+}
+
 /// The item for `call`, with all else that the provider's had. `request` is the client's body.
 pub fn item(call: &Call, request: &str) -> String {
     let source = Raw::new(&call.source);
@@ -51,7 +79,7 @@ pub fn item(call: &Call, request: &str) -> String {
         return Object::merged(source, Object::new().with_text("call_id", &call.id)).finish();
     };
     let head = typed(&kind).with_text("call_id", &call.id);
-    let named = if tools::named_by(source) == call.name {
+    let named = if tools::named_by(source) == call.name || own_namespace(source).is_some_and(|name| name == call.name) {
         head.with_members(source, &["type", "call_id"])
     } else {
         let found = call.name.contains("__").then(|| tools::find(request, &call.name)).flatten();
@@ -68,9 +96,8 @@ pub fn item(call: &Call, request: &str) -> String {
 
 /// Turns the calls of a Chat Completions provider into those that `request` declared.
 pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-    let mut returning = bridge::adopt(request, ending)?;
+    let bridge::Adopted { returning, finishing, annotations } = bridge::adopt(request, ending)?;
     for call in &mut ending.calls {
-        returning = returning.with_given(&call.id, Raw::new(&std::mem::take(&mut call.source)).get("extra_content"));
         let is_freeform = request.tools.get(&call.name).is_some_and(|tool| tool.freeform);
         if is_freeform && tools::find(&request.body, &call.name).is_some_and(|[kind, ..]| kind == "custom") {
             // Codex runs whatever the item holds, even under the status `incomplete`.
@@ -80,8 +107,10 @@ pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
             (call.freeform, call.source) = (true, typed("custom_tool_call").finish());
         }
     }
+    let citations = citations::from_chat(Raw::new(&annotations), Raw::new(&finishing));
+    let closing: [String; CLOSING] = [String::new(), String::new(), citations];
+    ending.source = closing.into();
     if let Some(stowed) = bridge::stow(returning) {
-        ending.source = vec![String::new(); CLOSING];
         ending.source.push(made_item(Channel::Reasoning).with_text("encrypted_content", &stowed).finish());
     }
     Ok(())

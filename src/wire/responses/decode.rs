@@ -6,17 +6,17 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use super::call;
 use super::encode::ResponsesEncoder;
 use super::journal::Journal;
 use super::part::{Kind, channel_of, is_annotated, is_signed, parts_of};
-use super::{call, classify, read_usage};
 use crate::event::{Api, Call, Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw};
 use crate::record::{End, Log};
 use crate::request::Request;
-use crate::wire::blocks::{check_held, read_frame, typed};
+use crate::wire::blocks::{check_error, check_held, read_frame, typed};
 use crate::wire::sse::Frame;
-use crate::wire::{Decoder, Encoder, Envelope, Fault, Pattern, Pieces, Sink};
+use crate::wire::{Decoder, Encoder, Envelope, Fault, Pattern, Pieces, Sink, usage};
 
 #[derive(Debug, Default)]
 pub struct ResponsesDecoder {
@@ -37,6 +37,8 @@ pub struct ResponsesDecoder {
     /// The `phase` of the last item, if that is a message.
     phase: Option<String>,
     journal: Journal,
+    /// Bytes of the foreign events in the journal, and of the held items.
+    kept_bytes: usize,
     /// Why it ended, the last response, and the other members of its event.
     closing: Option<(Finish, String, String)>,
     usage: Option<Usage>,
@@ -78,10 +80,21 @@ impl Default for Target {
     }
 }
 
+fn foreign(at: Option<usize>, event: impl Display, is_staged: bool) -> String {
+    let at = at.map_or("null".to_owned(), |at| at.to_string());
+    format!("[{at},{event},{is_staged}]")
+}
+
+/// Passes on an event that no closing event repeats, such as a partial image, and so keeps nothing of it.
+fn pass(at: Option<usize>, event: Raw<'_>, sink: &mut Sink<'_>) {
+    sink.events.push(Event::Foreign(&foreign(at, event, false)));
+}
+
 impl ResponsesDecoder {
+    /// Passes on an event, and keeps it for an encoder that takes over later.
     fn emit(&mut self, at: Option<usize>, event: impl Display, is_staged: bool, sink: &mut Sink<'_>) {
-        let at = at.map_or("null".to_owned(), |at| at.to_string());
-        let foreign = format!("[{at},{event},{is_staged}]");
+        let foreign = foreign(at, event, is_staged);
+        self.kept_bytes += foreign.len();
         self.journal.events.push(Event::Foreign(&foreign));
         sink.events.push(Event::Foreign(&foreign));
     }
@@ -103,6 +116,7 @@ impl ResponsesDecoder {
         let is_held = is_call || (!self.held.is_empty() && channel != Some(Channel::Content));
         self.slots.push(Slot { channel, held: is_held.then_some(self.held.len()), ..Slot::default() });
         if is_held {
+            self.kept_bytes += item.source().len();
             self.held.push(Held {
                 has_changed_type: false,
                 slot: at,
@@ -134,6 +148,7 @@ impl ResponsesDecoder {
             }
             held.has_changed_type |= held.is_call && Raw::new(&held.item).get("type").text() != item.get("type").text();
             item.source().clone_into(&mut held.item);
+            self.kept_bytes += item.source().len();
         } else if is_unread {
             parts_of(item).enumerate().for_each(|(index, part)| self.whole_part(at, index as u64, part, sink));
         } else if parts_of(item).any(is_annotated) {
@@ -193,7 +208,7 @@ impl ResponsesDecoder {
             return is_text;
         }
         match (Kind::of_events(stem), step) {
-            _ if slot.channel.is_none() => self.emit(Some(at), event, false, sink),
+            _ if slot.channel.is_none() => pass(Some(at), event, sink),
             (Some(kind), "delta") => return self.delta(at, kind, index, delta, sink),
             (Some(_), "done") => self.is_between = true,
             (None, "added") if part.is_object() => {
@@ -236,13 +251,10 @@ impl ResponsesDecoder {
         let own_status =
             own_status.as_str().filter(|own| status.is_none_or(|status| status == "completed" && own != "in_progress"));
         let status = own_status.unwrap_or(status.unwrap_or("completed").into());
-        self.usage = read_usage(usage);
+        self.usage = usage::read(usage);
         if status == "failed" {
-            return Err(classify(Fault::from_provider(
-                Api::Responses,
-                None,
-                &Object::new().with("error", error).finish(),
-            )));
+            let body = Object::new().with("error", error).finish();
+            return Err(Fault::from_provider(Api::Responses, None, &body).with_usage(usage));
         }
         for (position, item) in output.items().enumerate() {
             let known =
@@ -252,7 +264,7 @@ impl ResponsesDecoder {
                 self.finish_item(at, item, sink);
             }
         }
-        let finish = super::read_finish(&status, response);
+        let finish = super::read_finish(&status, response, sink.log);
         self.closing = Some((finish, Object::from_members(response, &["output"]).finish(), extras));
         Ok(())
     }
@@ -265,6 +277,7 @@ impl ResponsesDecoder {
     ) -> Result<Option<Pattern<'a>>, Fault> {
         let keys = ["type", "sequence_number", "output_index", "item_id", "item", "response", "delta", "obfuscation"];
         let [kind, number, index, id, item, response, text, padding] = event.fields(keys);
+        check_error(Api::Responses, kind, event)?;
         self.journal.count(number.as_u64());
         let place = |key: Raw<'_>| self.places.get(key.source()).copied();
         let at = if index.is_null() { place(id).or(place(item.get("id"))) } else { place(index) };
@@ -288,7 +301,7 @@ impl ResponsesDecoder {
                 Some(at) => {
                     return Ok(self.item_event(at, &kind, event, sink).then_some(Pattern { text, padding, number }));
                 }
-                None => self.emit(None, event, false, sink),
+                None => pass(None, event, sink),
             },
         }
         Ok(None)
@@ -324,7 +337,7 @@ impl ResponsesDecoder {
 
 impl Decoder for ResponsesDecoder {
     fn frame<'f>(&mut self, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault> {
-        match read_frame(Api::Responses, frame, sink).map_err(classify)? {
+        match read_frame(Api::Responses, frame, sink)? {
             Some(event) => self.read(frame.event, event, sink),
             None => Ok(None),
         }
@@ -353,7 +366,7 @@ impl Decoder for ResponsesDecoder {
 
     fn whole(&mut self, body: Raw<'_>, sink: &mut Sink<'_>) -> Result<(), Fault> {
         if !body.get("output").is_array() {
-            return Err(classify(Fault::from_provider(Api::Responses, None, body.source())));
+            return Err(Fault::from_provider(Api::Responses, None, body.source()));
         }
         self.open(body, sink);
         self.close(None, body, String::new(), sink)
@@ -383,8 +396,9 @@ impl Decoder for ResponsesDecoder {
         };
         let finish_given = self.held.iter().all(|held| self.slots[held.slot].is_done);
         let held = self.held.iter().map(|held| if held.is_call { String::new() } else { held.item.clone() });
-        let source = [response, extras].into_iter().chain(held).collect();
-        Ok(Ending { calls, finish, finish_given, usage: self.usage, source })
+        let source = [response, extras, String::new()].into_iter().chain(held).collect();
+        let ran_hosted_tool = self.slots.iter().any(|slot| slot.channel.is_none() && slot.held.is_none());
+        Ok(Ending { calls, finish, finish_given, ran_hosted_tool, usage: self.usage, source })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -393,6 +407,11 @@ impl Decoder for ResponsesDecoder {
 
     fn usage(&self) -> Option<Usage> {
         self.usage
+    }
+
+    #[inline]
+    fn kept_bytes(&self) -> usize {
+        self.kept_bytes
     }
 
     #[inline]

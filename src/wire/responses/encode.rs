@@ -13,11 +13,11 @@ use crate::event::{Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw, array, quote};
 use crate::request::Request;
 use crate::wire::blocks::{Last, MARK, closing, in_order, typed};
-use crate::wire::{Encoder, Envelope, Fault};
+use crate::wire::{Encoder, Envelope, Fault, usage};
 
 const COMPLETED: &str = "completed";
-/// An ending's source starts with the last response, and the other members of its event.
-pub const CLOSING: usize = 2;
+/// An ending's source starts with the last response, the other members of its event, and a bridge's citations.
+pub const CLOSING: usize = 3;
 
 #[derive(Debug)]
 pub struct ResponsesEncoder {
@@ -281,7 +281,10 @@ impl ResponsesEncoder {
 fn usage_object(usage: Usage) -> Object {
     Object::new()
         .with("input_tokens", usage.input)
-        .with("input_tokens_details", Object::new().with("cached_tokens", usage.cached).with("cache_write_tokens", 0))
+        .with(
+            "input_tokens_details",
+            Object::new().with("cached_tokens", usage.cached).with("cache_write_tokens", usage.cache_written),
+        )
         .with("output_tokens", usage.output)
         .with("output_tokens_details", Object::new().with("reasoning_tokens", usage.reasoning))
         .with("total_tokens", usage.input.saturating_add(usage.output))
@@ -327,7 +330,7 @@ impl Encoder for ResponsesEncoder {
     }
 
     fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let ([source, extras], held) = closing::<CLOSING>(&ending.source);
+        let ([source, extras, citations], held) = closing::<CLOSING>(&ending.source);
         let reason = |reason| Object::new().with_text("reason", reason).finish();
         let (status, details) = match &ending.finish {
             Finish::Other(status) if source.is_object() => (&**status, source.get("incomplete_details").to_string()),
@@ -336,6 +339,9 @@ impl Encoder for ResponsesEncoder {
             Finish::Stop | Finish::Calls | Finish::Other(_) => (COMPLETED, Raw::NULL.to_string()),
         };
         self.start(out);
+        if citations.is_array() {
+            self.output.cite(citations);
+        }
         let (rest, written) = (in_order(&ending.calls, held), self.output.items.len());
         let cut = if status == COMPLETED { COMPLETED } else { "incomplete" };
         let status_at = |place: usize| if place + 1 == written + rest.len() { cut } else { COMPLETED };
@@ -367,8 +373,13 @@ impl Encoder for ResponsesEncoder {
         let gist = |object: Object| object.with("code", code).with("message", message);
         // The openai SDK raises only on the nested object.
         self.output.events.write("error", |event| gist(event).with("param", param).with("error", &error), out);
-        let response =
-            self.response(Raw::NULL, Object::new().with_text("status", "failed").with("error", gist(Object::new())));
+        let billed =
+            fault.usage.as_deref().map(Raw::new).and_then(|given| match given.get("output_tokens").is_null() {
+                true => usage::read(given).map(|counts| usage_object(counts).finish()),
+                false => Some(given.to_string()),
+            });
+        let changes = Object::new().with_text("status", "failed").with("error", gist(Object::new()));
+        let response = self.response(Raw::NULL, changes.with_some("usage", billed));
         self.output.events.write("response.failed", |event| event.with("response", response), out);
     }
 }

@@ -1,6 +1,7 @@
 //! OpenAI's Responses.
 
 mod call;
+mod citations;
 mod decode;
 mod encode;
 mod journal;
@@ -14,8 +15,8 @@ use bytestring::ByteString;
 
 use super::blocks::typed;
 use super::bridge::Overflow;
-use super::{Decoder, Fault, Protocol};
-use crate::event::{Api, Ending, Finish, Transcript, Usage};
+use super::{Decoder, Fault, Protocol, finish};
+use crate::event::{Api, Call, Ending, Finish, Transcript};
 use crate::json::{Object, Raw};
 use crate::record::Log;
 use crate::request::Request;
@@ -53,6 +54,10 @@ impl Protocol for Responses {
         to_chat::translate(body, log)
     }
 
+    fn resolve_names(&self, request: &Request, calls: &mut [Call]) {
+        calls.iter_mut().for_each(|call| call::resolve_name(request, call));
+    }
+
     fn adopt(&self, request: &Request, ending: &mut Ending) -> Result<(), Fault> {
         call::adopt(request, ending)
     }
@@ -67,6 +72,7 @@ fn error_object(fault: &Fault, in_stream: bool) -> String {
     let (kind, code) = match fault.code.as_deref() {
         _ if Overflow::find(fault, Api::Responses).is_some() => ("invalid_request_error", "context_length_exceeded"),
         Some(code @ "insufficient_quota") => (code, code),
+        _ if in_stream && fault.status == 429 => ("rate_limit_error", "rate_limit_exceeded"),
         _ if in_stream => (kind, if fault.is_transient() { kind } else { "invalid_prompt" }),
         code => (kind, code.unwrap_or(kind)),
     };
@@ -77,22 +83,14 @@ fn error_object(fault: &Fault, in_stream: bool) -> String {
 }
 
 /// Why `response`, whose status is `status`, ended. There is no reason for calls.
-fn read_finish(status: &str, response: Raw<'_>) -> Finish {
-    match (status, &*response.get("incomplete_details").get("reason").text()) {
-        ("completed", _) => Finish::Stop,
-        ("incomplete", "max_output_tokens" | "max_tokens") => Finish::Length,
-        ("incomplete", "content_filter") => Finish::Filtered,
-        _ => Finish::Other(status.to_owned()),
+fn read_finish(status: &str, response: Raw<'_>, log: &mut Log) -> Finish {
+    if status == "completed" {
+        return Finish::Stop;
     }
-}
-
-/// An error in a stream has no status, so its code tells whether another try could help.
-fn classify(fault: Fault) -> Fault {
-    let is_lasting = matches!(fault.code.as_deref(), Some("context_length_exceeded" | "invalid_prompt"));
-    Fault { status: if is_lasting { 400 } else { fault.status }, ..fault }
-}
-
-fn read_usage(usage: Raw<'_>) -> Option<Usage> {
-    let keys = ["input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details"];
-    crate::wire::chat::read_usage_under(usage, keys)
+    let reason = response.get("incomplete_details").get("reason").as_str().filter(|_| status == "incomplete");
+    let reason = reason.as_deref().unwrap_or(status);
+    finish::record(reason, log);
+    // The status tells the client that the turn is not whole, so no reason needs an error.
+    let cut = finish::read(reason).ok().filter(|finish| matches!(finish, Finish::Length | Finish::Filtered));
+    cut.unwrap_or_else(|| Finish::Other(status.to_owned()))
 }

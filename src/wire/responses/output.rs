@@ -226,6 +226,22 @@ impl Output {
         }
     }
 
+    /// Gives the list of `annotations` to the text of the last message that is open.
+    pub fn cite(&mut self, annotations: Raw<'_>) {
+        let has_text = |place: &usize| self.items[*place].is_open && self.has_part(*place, Kind::Answer);
+        let Some(place) = (0..self.items.len()).rfind(has_text) else { return };
+        let head =
+            Object::merged(Raw::new(&Kind::Answer.head().finish()), Object::new().with("annotations", annotations));
+        self.update_part(place, Raw::new(&head.finish()));
+        for (index, annotation) in annotations.items().enumerate() {
+            let event = typed("response.output_text.annotation.added").with("content_index", 0);
+            self.annotate(
+                place,
+                Raw::new(&event.with("annotation_index", index).with("annotation", annotation).finish()),
+            );
+        }
+    }
+
     fn close_part(&mut self, place: usize, list: usize, out: &mut Vec<u8>) {
         let Some(part) = self.items[place].lists[list].last_mut() else { return };
         let by = part.moved();

@@ -52,7 +52,12 @@ pub fn declared(tools: Raw<'_>) -> impl Iterator<Item = Declared<'_>> {
 
 /// The tools that items of `input` have loaded since, as one list, if there are any.
 pub fn loaded<'a>(input: impl IntoIterator<Item = Raw<'a>>) -> Option<String> {
-    let loads = |item: &Raw<'_>| matches!(&*item.get("type").text(), "tool_search_output" | "additional_tools");
+    // The search for the key is quicker than a pass over the members of every item.
+    let key = memchr::memmem::Finder::new("\"tools\"");
+    let loads = |item: &Raw<'_>| {
+        key.find(item.source().as_bytes()).is_some()
+            && matches!(&*item.get("type").text(), "tool_search_output" | "additional_tools")
+    };
     let tools: Vec<_> = input.into_iter().filter(loads).flat_map(|item| item.get("tools").items()).collect();
     (!tools.is_empty()).then(|| array(tools))
 }

@@ -1,0 +1,51 @@
+//! The end of a Chat Completions answer as that of a message.
+
+use super::encode::CLOSING;
+use super::id;
+use crate::event::{Ending, Finish};
+use crate::json::{Object, Raw};
+use crate::request::Request;
+use crate::wire::Fault;
+use crate::wire::blocks::typed;
+use crate::wire::bridge::{self, Adopted};
+
+/// The members of a choice in which vLLM and SGLang name the stop sequence that ended it.
+const MATCHED_SEQUENCE: [&str; 2] = ["stop_reason", "matched_stop"];
+/// The members of a choice in which others say only that it was one.
+const REASONS: [&str; 2] = ["finish_reason", "native_finish_reason"];
+
+/// Turns the `ending` of a Chat Completions answer into one that answers `request`.
+pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
+    let Adopted { mut returning, finishing, .. } = bridge::adopt(request, ending)?;
+    for call in &mut ending.calls {
+        call.id = match id::encode(&call.id, &request.body) {
+            Some(encoded) => encoded,
+            None => {
+                let short = id::shorten(&call.id, &request.body);
+                returning = returning.with_text(&bridge::long_id_key(&short), &call.id);
+                short
+            }
+        };
+    }
+    if let Some(data) = bridge::stow(returning) {
+        // A program that asked for no thinking may take the first block for the call, so then the calls go first.
+        let thinks = !matches!(&*Raw::new(&request.body).get("thinking").get("type").text(), "" | "disabled");
+        ending.source = vec![String::new(); CLOSING + usize::from(!thinks)];
+        ending.source.push(typed("redacted_thinking").with_text("data", &data).finish());
+    } else if request.has_stop_sequence && ending.finish == Finish::Stop && ending.calls.is_empty() {
+        let choice = Raw::new(&finishing).get("choices").items().next().unwrap_or(Raw::NULL);
+        let delta = stop_sequence(choice, Raw::new(&request.body).get("stop_sequences"))
+            .map(|sequence| Object::new().with_text("stop_reason", "stop_sequence").with("stop_sequence", sequence));
+        ending.source.extend(delta.map(|delta| Object::new().with("delta", delta).finish()));
+    }
+    Ok(())
+}
+
+/// The one of the client's `sequences` that ended `choice`, or `null` if the provider does not say which did.
+fn stop_sequence<'a>(choice: Raw<'_>, sequences: Raw<'a>) -> Option<Raw<'a>> {
+    let named = choice.fields(MATCHED_SEQUENCE).map(Raw::as_str);
+    let matched = sequences.items().find(|sequence| named.contains(&Some(sequence.text())));
+    let is_said = choice.fields(REASONS).iter().any(|reason| reason.text().eq_ignore_ascii_case("stop_sequence"));
+    let only = sequences.items().next().filter(|_| sequences.items().count() == 1);
+    matched.or(is_said.then(|| only.unwrap_or(Raw::NULL)))
+}
