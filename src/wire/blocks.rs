@@ -1,8 +1,8 @@
 //! What Messages and Responses share: a turn is a row of blocks, of which calls are held to its end.
 
+use super::Fault;
 use super::sse::{self, Frame};
-use super::{Fault, Sink};
-use crate::event::{Api, Call, Event};
+use crate::event::{Api, Call};
 use crate::json::{Object, Raw};
 use crate::record::End;
 use crate::request::Entry;
@@ -37,18 +37,12 @@ pub fn add_result<'a>(result: Raw<'a>, entries: &mut Vec<Entry<'a>>) {
     entries.extend(texts.map(Entry::Result));
 }
 
-/// The JSON of `frame`, unless it has none. A comment is passed on.
-pub fn read_frame<'f>(api: Api, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Raw<'f>>, Fault> {
+/// The JSON of `frame`, unless it has none.
+pub fn read_frame<'f>(api: Api, frame: &'f Frame<'_>) -> Result<Option<Raw<'f>>, Fault> {
     if let Some(error) = frame.error.or(frame.data.as_deref().filter(|_| frame.event == Some("error"))) {
         return Err(Fault::from_provider(api, None, error));
     }
-    let Some(data) = frame.data.as_deref().filter(|_| !frame.is_done()) else {
-        if frame.data.is_none() && frame.raw.starts_with(':') {
-            sink.events.push(Event::Foreign(frame.raw));
-        }
-        return Ok(None);
-    };
-    Fault::check_event(data).map(Some)
+    frame.data.as_deref().filter(|_| !frame.is_done()).map(Fault::check_event).transpose()
 }
 
 /// Fails if `event`, whose `type` is `kind`, reports a failure of the turn.

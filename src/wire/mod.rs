@@ -114,6 +114,8 @@ pub struct Sink<'a> {
 /// Reads one answer, and knows how much of it the client has received unchanged.
 pub trait Decoder: Send {
     /// Reads a frame. If it is only more text, returns the values in which the next such frame would differ.
+    ///
+    /// A comment or a `ping` yields no event. Encoded, it would put off the keep-alives that a client does count.
     fn frame<'f>(&mut self, frame: &'f sse::Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault>;
 
     /// Reads a frame that matched the last [`Pattern`]: the inside of its text string, and its number if it has one.

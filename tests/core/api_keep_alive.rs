@@ -5,7 +5,7 @@ use corrigo::relay::{Next, Target};
 use serde_json::{Value, json};
 
 use crate::api_client::{events, sound};
-use crate::api_script::{NATIVE, ask, blocks_of, call, relay, stream, thought, turn, words};
+use crate::api_script::{NATIVE, ask, blocks_of, call, relay, stream, thought, turn, with, words};
 
 const GOOD: &str = r#"{"path":"a"}"#;
 const BROKEN: &str = r#"{"path":"a",}"#;
@@ -13,7 +13,8 @@ const BROKEN: &str = r#"{"path":"a",}"#;
 /// Plays `answer` from a provider of `served` to a client of `api`, with `count` keep-alives before the frame numbered
 /// `pause`. Returns those keep-alives, and the whole reply.
 fn paused(api: Api, served: Api, answer: &str, pause: usize, count: usize) -> (String, Vec<u8>) {
-    let (mut relay, mut out, mut alive) = (relay(api, &ask(api, true)), Vec::new(), Vec::new());
+    let request = with(&ask(api, true), json!({"thinking": {"type": "adaptive"}}));
+    let (mut relay, mut out, mut alive) = (relay(api, &request), Vec::new(), Vec::new());
     relay.begin(&Target { name: "up".into(), api: served, model: None, has_next: false }).unwrap();
     relay.accept();
     for (position, frame) in answer.split_inclusive("\n\n").enumerate() {
@@ -60,6 +61,19 @@ fn a_held_call_shows_a_messages_client_more_than_pings() {
             assert_eq!(shown.count(), count, "{served}: {alive}");
             assert_eq!(sound(api, &reply).blocks, sound(api, &paused(api, served, &answer, 0, 0).1).blocks);
         }
+    }
+}
+
+#[test]
+fn a_providers_pings_do_not_stand_in_for_keep_alives_after_a_repair() {
+    for api in NATIVE {
+        let blocks = [words(api, "<think>Q.</think>Reading."), call(api, 0, "read", GOOD)];
+        let answer = String::from_utf8(stream(api, &blocks, "tool_calls", || 3)).unwrap();
+        let ping = if api == Api::Messages { "event: ping\ndata: {\"type\":\"ping\"}\n\n" } else { "" };
+        let busy = answer.replace("\n\n", &format!("\n\n: busy\n\n{ping}"));
+        let reply = String::from_utf8(paused(api, api, &busy, 0, 0).1).unwrap();
+        let (_, after_repair) = reply.split_once('Q').unwrap();
+        assert!(!after_repair.contains("busy") && !after_repair.contains("ping"), "{reply}");
     }
 }
 

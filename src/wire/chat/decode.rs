@@ -264,7 +264,7 @@ impl ChatDecoder {
     }
 }
 
-/// A foreign event is a chunk, of which the encoder replaces the envelope; or a comment.
+/// A foreign event is a chunk, of which the encoder replaces the envelope.
 fn foreign_choice(delta: Object, logprobs: Raw<'_>, extras: Raw<'_>, sink: &mut Sink<'_>) {
     let choice =
         Object::new().with("index", 0).with("delta", delta).with("logprobs", logprobs).with("finish_reason", Raw::NULL);
@@ -291,7 +291,6 @@ impl Decoder for ChatDecoder {
         match &frame.data {
             _ if frame.is_done() => self.done = true,
             Some(data) => return self.read(Fault::check_event(data)?, "delta", sink),
-            None if frame.raw.starts_with(':') => sink.events.push(Event::Foreign(frame.raw)),
             None => {}
         }
         Ok(None)

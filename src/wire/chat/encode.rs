@@ -140,7 +140,6 @@ impl Encoder for ChatEncoder {
                     quote_into(text, out);
                 });
             }
-            (Event::Foreign(comment), None) if comment.starts_with(':') => out.extend_from_slice(comment.as_bytes()),
             (Event::Foreign(chunk), None) => {
                 self.send_role(out);
                 let chunk = Raw::new(chunk);

@@ -202,7 +202,7 @@ fn is_signature(signature: Raw<'_>) -> bool {
 
 impl Decoder for MessagesDecoder {
     fn frame<'f>(&mut self, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault> {
-        let Some(event) = read_frame(Api::Messages, frame, sink)? else { return Ok(None) };
+        let Some(event) = read_frame(Api::Messages, frame)? else { return Ok(None) };
         let [kind, index, delta, payload] = event.fields(["type", "index", "delta", "content_block"]);
         check_error(Api::Messages, kind, event)?;
         let latest = index.as_u64().unwrap_or(self.read.blocks.saturating_sub(1));
@@ -224,6 +224,7 @@ impl Decoder for MessagesDecoder {
                 }
             }
             "message_stop" => self.stop = Some(event.to_string()),
+            "ping" => {}
             _ => sink.events.push(Event::Foreign(event.source())),
         }
         Ok(None)

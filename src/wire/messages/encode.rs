@@ -247,9 +247,6 @@ impl Encoder for MessagesEncoder {
                 self.start_message(out);
                 self.text(channel, text, out);
             }
-            Event::Foreign(comment) if comment.starts_with(':') => {
-                out.extend_from_slice(if self.row.whole.is_none() { comment.as_bytes() } else { &[] });
-            }
             Event::Foreign(event) => {
                 let event = Raw::new(event);
                 if !self.is_started && event.get("type").text() == "message_start" {

@@ -337,7 +337,7 @@ impl ResponsesDecoder {
 
 impl Decoder for ResponsesDecoder {
     fn frame<'f>(&mut self, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault> {
-        match read_frame(Api::Responses, frame, sink)? {
+        match read_frame(Api::Responses, frame)? {
             Some(event) => self.read(frame.event, event, sink),
             None => Ok(None),
         }

@@ -297,9 +297,6 @@ impl Encoder for ResponsesEncoder {
                 self.start(out);
                 self.text(channel, text, out);
             }
-            Event::Foreign(comment) if comment.starts_with(':') => {
-                out.extend_from_slice(if self.output.events.is_streaming { comment.as_bytes() } else { &[] });
-            }
             Event::Foreign(foreign) => self.foreign(Raw::new(foreign), out),
             Event::Signed | Event::Barrier | Event::Boundary => {}
         }
