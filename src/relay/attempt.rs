@@ -237,7 +237,18 @@ impl Attempt {
     #[inline]
     pub fn kept_bytes(&self) -> usize {
         let text = self.trace.sent.reasoning.len() + self.trace.sent.content.len();
-        self.reader.pending.len() + self.held.size() + self.ready.bytes() + self.argument_bytes + text
+        self.reader.pending.len()
+            + self.held.size()
+            + self.ready.bytes()
+            + self.argument_bytes
+            + text
+            + self.decoder.kept_bytes()
+    }
+
+    /// Whether the provider has sent more than white space.
+    #[inline]
+    pub fn has_begun(&self) -> bool {
+        self.reader.form != Form::Unknown
     }
 
     /// Whether the frames so far may not go out yet.

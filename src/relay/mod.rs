@@ -215,6 +215,11 @@ impl Relay {
         self.attempt.as_ref().map_or(0, |attempt| attempt.progress)
     }
 
+    /// Whether the current attempt's answer has more than white space, which providers send while they work.
+    pub fn has_begun(&self) -> bool {
+        self.attempt.as_deref().is_some_and(Attempt::has_begun)
+    }
+
     /// Bytes of reasoning, content and arguments in the current attempt so far.
     pub fn text_bytes(&self) -> usize {
         self.attempt.as_ref().map_or(0, |attempt| attempt.output_bytes)

@@ -130,6 +130,8 @@ fn white_space_before_an_answer_is_progress() {
     for count in 1..=3 {
         assert_eq!((relay.push(b"  \n\n", &mut Vec::new()), relay.progress()), (Step::Read, count));
     }
+    assert!(!relay.has_begun());
+    assert_eq!((relay.push(b"{", &mut Vec::new()), relay.has_begun()), (Step::Read, true));
 }
 
 #[test]

@@ -186,7 +186,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                     return Poll::Pending;
                 }
                 Alarm::Deadline if self.is_complete => return Poll::Ready(Ending::Closed(None)),
-                Alarm::Deadline if self.progress > 0 => {
+                Alarm::Deadline if self.progress > 0 && self.books.relay.has_begun() => {
                     faults::stalled(upstream, upstream.timeouts.idle, "idle_timeout")
                 }
                 Alarm::Deadline => faults::stalled(upstream, upstream.timeouts.first_byte, "first_byte_timeout"),
@@ -283,7 +283,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         }
         if progress > self.progress && !was_complete {
             self.progress = progress;
-            watch.allow(if self.is_complete { LINGER } else { self.hop.upstream.timeouts.idle });
+            let timeouts = &self.hop.upstream.timeouts;
+            let patience = if self.books.relay.has_begun() { timeouts.idle } else { timeouts.first_byte };
+            watch.allow(if self.is_complete { LINGER } else { patience });
         }
         let Books { timings, account, .. } = &mut *self.books;
         if let Some(timing) = timings.last_mut() {
