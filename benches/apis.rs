@@ -49,7 +49,7 @@ fn chunk(bencher: Bencher<'_, '_>, (client, provider): (Api, Api)) {
     let (request, mut out) = (script::ask(client, true), Vec::new());
     bencher.counter(ItemsCount::new(CHUNKS)).bench_local(|| {
         let mut relay = script::relay(client, &request);
-        relay.begin(&Target { name: "bench".into(), api: provider, model: None, has_next: false });
+        let _ = relay.begin(&Target { name: "bench".into(), api: provider, model: None, backups: Vec::new() });
         relay.accept();
         for frame in &frames {
             out.clear();

@@ -156,7 +156,7 @@ impl Turn {
         let settings = Arc::new(Settings { attempts: 1, ..settings });
         let seed = xxhash_rust::xxh3::xxh3_64(request.as_bytes());
         let mut relay = Relay::new(api, protocol(api).read(request.into()), settings, seed);
-        let is_over = relay.begin(&Target { name: "provider".into(), api, model: None, has_next: false }).is_none();
+        let is_over = relay.begin(&Target { name: "provider".into(), api, model: None, backups: Vec::new() }).is_err();
         relay.accept();
         Self { relay, is_over }
     }

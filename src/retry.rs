@@ -17,12 +17,13 @@ pub struct Situation<'a> {
     pub seen: Seen,
     /// The client asked for a stream.
     pub streamed: bool,
-    /// The model has another upstream, and the request holds nothing that only this one can read.
+    /// A later upstream can carry the request, which holds nothing that only this one can read.
     pub can_fail_over: bool,
     /// The provider stores the turn, or it has several choices: two attempts cannot be joined into one reply.
     pub indivisible: bool,
-    /// The turn is wholly empty, and answers a tool result.
-    pub silent_after_result: bool,
+    /// The turn is empty for a reason that another attempt would meet too: a stop sequence, a prefill that was the
+    /// whole answer, or a tool result that needs no comment.
+    pub silence_is_meant: bool,
 }
 
 /// What a client has received of a turn.
@@ -70,6 +71,12 @@ impl Situation<'_> {
         self.earlier.contains(&end)
     }
 
+    /// The attempts so far that reached a provider, the one that has just failed included.
+    fn spent(&self) -> usize {
+        let ends = self.earlier.iter().chain([&self.end]);
+        ends.filter(|end| !matches!(end, End::Unreachable | End::StaleConnection)).count()
+    }
+
     fn wants_reask(&self) -> bool {
         matches!(self.end, End::InvalidCall | End::Repeat)
     }
@@ -84,8 +91,8 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "budget",
-        about: "The turn ends when it has made `attempts` requests.",
-        decide: |now| (now.earlier.len() + 1 >= now.budget).then_some(Decision::Stop),
+        about: "The turn ends when it has made `attempts` requests. One that found no connection does not count.",
+        decide: |now| (now.spent() >= now.budget).then_some(Decision::Stop),
     },
     Policy {
         name: "stale-connection",
@@ -114,9 +121,9 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "empty-turn",
-        about: "A turn with no answer is tried once more, unless it is silence after a tool result.",
+        about: "A turn with no answer is tried once more, unless a stop sequence, a prefill or a tool result explains it.",
         decide: |now| {
-            let is_final = now.had(End::Empty) || now.silent_after_result;
+            let is_final = now.had(End::Empty) || now.silence_is_meant;
             if is_final { Some(Decision::Stop) } else { (now.end == End::Empty).then_some(Decision::Resend) }
         },
     },
@@ -140,8 +147,8 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "broken-stream",
-        about: "A stream that stalled or died is tried again.",
-        decide: |now| matches!(now.end, End::Stall | End::Dead).then_some(Decision::Resend),
+        about: "A stream that died is tried again. One that timed out is not: its server may still be at work.",
+        decide: |now| (now.end == End::Dead).then_some(Decision::Resend),
     },
     Policy {
         name: "pass-on",

@@ -78,8 +78,9 @@ impl Capture {
 pub fn play(mut relay: Relay, answers: &[Answer], mut read_size: impl FnMut() -> usize) -> Played {
     let (mut output, mut requests) = (Vec::new(), Vec::new());
     for answer in answers.iter().chain(answers.last().into_iter().cycle()) {
-        let target = Target { name: "replay".into(), api: answer.api, model: None, has_next: answer.has_next };
-        let Some(request) = relay.begin(&target) else { break };
+        let backups = Vec::from_iter(answer.has_next.then_some(relay.delivery.api));
+        let target = Target { name: "replay".into(), api: answer.api, model: None, backups };
+        let Ok(request) = relay.begin(&target) else { break };
         requests.push(request);
         if feed(&mut relay, answer, &mut read_size, &mut output) == Next::Finish {
             break;

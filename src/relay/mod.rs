@@ -49,8 +49,8 @@ pub struct Target<'a> {
     pub api: Api,
     /// The model to ask it for, where the client named an alias.
     pub model: Option<&'a str>,
-    /// Whether the model has another upstream after this one.
-    pub has_next: bool,
+    /// The APIs in which the model's later upstreams are spoken to.
+    pub backups: Vec<Api>,
 }
 
 /// What the driver does after [`Relay::push`].
@@ -89,7 +89,7 @@ pub struct Relay {
     conclusion: Option<Result<Verdict, Fault>>,
     /// The next request, if it is not simply the client's.
     plan: Option<Plan>,
-    has_next_upstream: bool,
+    backups: Vec<Api>,
     /// The client has the headers of a stream.
     is_open: bool,
     /// The body of the last attempt's error status.
@@ -109,7 +109,7 @@ impl Relay {
             attempt: None,
             conclusion: None,
             plan: None,
-            has_next_upstream: false,
+            backups: Vec::new(),
             is_open: false,
             rejection: None,
             unsent: Vec::new(),
@@ -121,8 +121,9 @@ impl Relay {
         &self.delivery.request
     }
 
-    /// Starts an attempt and returns the body to send. `None` means that there is nothing to send: finish.
-    pub fn begin(&mut self, target: &Target<'_>) -> Option<Bytes> {
+    /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
+    pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
+        self.backups.clone_from(&target.backups);
         let plan = match self.plan.take() {
             Some(plan) => Ok(plan),
             None => {
@@ -130,15 +131,22 @@ impl Relay {
                 prepare::for_target(request, *api, target, &self.settings, &mut self.ledger.log).map(Plan::unchanged)
             }
         };
-        let Plan { request, body, change } = plan.map_err(|fault| self.conclusion = Some(Err(fault))).ok()?;
+        let Plan { request, body, change } = match plan {
+            Ok(plan) => plan,
+            Err(_) if self.has_able_backup() => return Err(Next::FailOver),
+            Err(fault) => {
+                self.conclusion = Some(Err(fault));
+                return Err(Next::Finish);
+            }
+        };
         let number = self.ledger.begin(target, change);
         let gate = self.delivery.gate(target.api);
         let mut attempt = Attempt::new(number, target.api, request, ByteString::clone(&body), gate, &self.settings);
         attempt.is_raw &= self.delivery.outlet.seen == Seen::Nothing;
         attempt.loops.after_cut = self.after_cut(&attempt.request);
         attempt.loops.follows_cut = self.ledger.loop_count() > 0;
-        (self.attempt, self.has_next_upstream, self.rejection) = (Some(attempt), target.has_next, None);
-        Some(body.into_bytes())
+        (self.attempt, self.rejection) = (Some(attempt), None);
+        Ok(body.into_bytes())
     }
 
     /// The provider answered with a success. If the client asked for a stream, its headers go out now, and any later

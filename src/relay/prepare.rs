@@ -10,8 +10,7 @@ use crate::request::Request;
 use crate::settings::Settings;
 use crate::wire::{self, Fault, protocol};
 
-const SIBLING_NOT_RUN: &str =
-    "Not run, because another call in this turn was invalid. Send it again if it is still needed.";
+const SOUND_CALL_KEPT: &str = "This call is valid, and will run with the corrected ones. Do not send it again.";
 
 /// The client's `request`, which is in `api`, as `target` should get it.
 pub fn for_target(
@@ -39,6 +38,12 @@ pub fn for_target(
     Ok(edited.map_or_else(|| Arc::clone(request), |body| Arc::new(protocol(target.api).read(body.into()))))
 }
 
+/// Whether an upstream that is spoken to in `served` can be sent `request`, which is in `api`.
+pub fn can_carry(request: &Request, api: Api, served: Api) -> bool {
+    let is_bridged = || protocol(api).to_chat(Raw::new(&request.body), &mut Log::default()).is_ok();
+    served == api || (served == Api::Chat && is_bridged())
+}
+
 /// The request `body` with the model's `turn` and what was wrong with it.
 pub fn reask(api: Api, body: &str, mut turn: Transcript, complaints: &[Option<String>]) -> String {
     for Call { arguments, freeform, .. } in &mut turn.tool_calls {
@@ -47,6 +52,6 @@ pub fn reask(api: Api, body: &str, mut turn: Transcript, complaints: &[Option<St
             "{}".clone_into(arguments);
         }
     }
-    let results: Vec<_> = complaints.iter().map(|said| said.as_deref().unwrap_or(SIBLING_NOT_RUN).to_owned()).collect();
+    let results: Vec<_> = complaints.iter().map(|said| said.as_deref().unwrap_or(SOUND_CALL_KEPT).to_owned()).collect();
     protocol(api).follow_up(Raw::new(body), &turn, &results)
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use bytestring::ByteString;
 
 use super::attempt::Attempt;
-use super::verdict::{NO_ANSWER, Verdict};
+use super::verdict::{NO_ANSWER, Verdict, settle_ids};
 use super::{Next, Relay, prepare};
 use crate::json::Raw;
-use crate::record::{End, Refusal};
+use crate::record::{End, Log, Refusal};
 use crate::request::{Entry, Request};
 use crate::retry::{Decision, Seen, Situation, decide};
 use crate::stage::loops::AfterCut;
-use crate::wire::{self, Fault};
+use crate::stage::repeats;
+use crate::wire::{self, Fault, KEPT_CALLS};
 
 /// The request of an attempt.
 pub struct Plan {
@@ -34,7 +35,7 @@ impl Relay {
         let Some(mut attempt) = self.attempt.take() else { return Next::Finish };
         self.delivery.outlet.catch_up(&attempt.trace.sent);
         if let Ok(verdict) = &mut result {
-            self.compare_with_fallback(&attempt, verdict);
+            self.compare_with_fallback(&mut attempt, verdict);
         }
         let end = result.as_ref().map_or_else(|fault| fault.end, |verdict| verdict.end);
         let decision = (end != End::Complete).then(|| self.decide(&mut attempt, end, result.as_ref().err()));
@@ -55,12 +56,20 @@ impl Relay {
                 self.ledger.retire(attempt);
             }
         }
-        if decision == Decision::FailOver { Next::FailOver } else { Next::Again }
+        if decision != Decision::FailOver {
+            return Next::Again;
+        }
+        self.ledger.failed_over();
+        Next::FailOver
     }
 
     /// A turn that would do as a first attempt may still not give what the fallback lacked.
-    fn compare_with_fallback(&self, attempt: &Attempt, verdict: &mut Verdict) {
+    fn compare_with_fallback(&mut self, attempt: &mut Attempt, verdict: &mut Verdict) {
         let Some(fallback) = self.delivery.fallback.as_ref().filter(|_| verdict.end == End::Complete) else { return };
+        // A model that was sent the same request again knows nothing of its first turn, and writes all of it anew.
+        let was_told = attempt.body != fallback.0.body;
+        let kept: Vec<_> = fallback.1.sound_calls().filter(|_| was_told).cloned().collect();
+        verdict.ending.calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
         let has_calls = !verdict.ending.calls.is_empty();
         let has_text = attempt.ready.iter().any(|event| event.is_answer()) && !attempt.gate.drops_content;
         verdict.end = match fallback.1.end {
@@ -71,27 +80,35 @@ impl Relay {
             _ if has_calls => End::Complete,
             _ => End::InvalidCall,
         };
+        if verdict.end == End::Complete && !kept.is_empty() {
+            verdict.ending.calls.splice(..0, kept);
+            settle_ids(&mut verdict.ending.calls, &attempt.request, &mut self.random, &mut Log::default());
+            attempt.log.repair_once(KEPT_CALLS);
+        }
     }
 
     fn decide(&self, attempt: &mut Attempt, end: End, fault: Option<&Fault>) -> (Decision, &'static str) {
         let (request, sent) = (&attempt.request, &attempt.trace.sent);
-        let is_silent = end == End::Empty && sent.reasoning.is_empty() && sent.content.trim().is_empty();
+        let is_silent = sent.reasoning.is_empty() && sent.content.trim().is_empty();
         let last_said = || request.history.newest_first().find(|entry| !matches!(entry, Entry::System(_)));
-        let silent_after_result = is_silent && matches!(last_said(), Some(Entry::Result(_)));
-        if end == End::Empty && !silent_after_result {
+        let answers_result = || is_silent && matches!(last_said(), Some(Entry::Result(_)));
+        let silence_is_meant =
+            end == End::Empty && (request.has_stop_sequence || request.is_prefilled() || answers_result());
+        let transient = fault.is_some_and(Fault::is_transient);
+        if end == End::Empty && !silence_is_meant {
             attempt.log.refusals.push(Refusal::new(NO_ANSWER));
         }
         decide(&Situation {
             end,
-            transient: fault.is_some_and(Fault::is_transient),
+            transient,
             earlier: &self.ledger.earlier_ends(),
             budget: self.settings.attempts,
             seen: self.delivery.outlet.seen,
             streamed: request.stream,
             // A signature holds only for the provider that made it.
-            can_fail_over: self.has_next_upstream && !is_signed(request),
+            can_fail_over: transient && self.has_able_backup() && !is_signed(request),
             indivisible: request.stored || request.several_choices,
-            silent_after_result,
+            silence_is_meant,
         })
     }
 
@@ -107,9 +124,13 @@ impl Relay {
             streamed: request.stream,
             can_fail_over: false,
             indivisible: request.stored || request.several_choices,
-            silent_after_result: false,
+            silence_is_meant: false,
         });
         if decision == Decision::Stop { AfterCut::Error } else { AfterCut::Retry }
+    }
+
+    pub(super) fn has_able_backup(&self) -> bool {
+        self.backups.iter().any(|&backup| prepare::can_carry(&self.delivery.request, self.delivery.api, backup))
     }
 
     fn plan_for(&self, decision: Decision, attempt: &Attempt, verdict: Option<&Verdict>) -> Option<Plan> {

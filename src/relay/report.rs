@@ -51,7 +51,7 @@ impl Ledger {
         });
         self.traces.push(AttemptTrace::default());
         if let Some(capture) = &mut self.capture {
-            capture.answers.push(Answer { has_next: target.has_next, ..Answer::new(target.api, Vec::new()) });
+            capture.answers.push(Answer::new(target.api, Vec::new()));
         }
         self.attempts.len() - 1
     }
@@ -79,6 +79,12 @@ impl Ledger {
         }
         if let Some(answer) = self.answer() {
             (answer.status, answer.body) = (status, body.to_vec());
+        }
+    }
+
+    pub fn failed_over(&mut self) {
+        if let Some(answer) = self.answer() {
+            answer.has_next = true;
         }
     }
 

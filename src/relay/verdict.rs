@@ -79,6 +79,16 @@ impl Verdict {
         *finish = settled;
     }
 
+    /// The calls that had no fault, in a turn that had one.
+    pub fn sound_calls(&self) -> impl Iterator<Item = &Call> {
+        self.ending
+            .calls
+            .iter()
+            .zip(&self.complaints)
+            .filter(|(_, complaint)| complaint.is_none())
+            .map(|(call, _)| call)
+    }
+
     /// Whether a refused call may not go out even as a last resort. Arguments that are not an object would poison the
     /// history, and a call made out of text is a repair, which stands only if the schema accepts it.
     pub fn has_unusable_call(&self) -> bool {

@@ -17,20 +17,15 @@ crate::rules! {
 
 /// Whether `history` ends in [`TURNS`] copies of `call` that all had one result.
 pub fn is_repeat(call: &Call, history: &History) -> bool {
-    let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
     let (mut first_result, mut result, mut copies) = (None, Vec::new(), 0);
     for entry in history.newest_first() {
         match entry {
             Entry::Result(piece) => result.push(piece),
             Entry::Call { name, arguments } => {
                 let earlier = || arguments.as_str().unwrap_or(arguments.source().into());
-                let is_same = |earlier: &str| {
-                    earlier == call.arguments
-                        || parse(earlier).is_some_and(|value| parse(&call.arguments) == Some(value))
-                };
                 let result = std::mem::take(&mut result);
                 if name.text() != call.name
-                    || !is_same(&earlier())
+                    || !are_same_arguments(&earlier(), &call.arguments)
                     || *first_result.get_or_insert(result.clone()) != result
                 {
                     return false;
@@ -45,6 +40,16 @@ pub fn is_repeat(call: &Call, history: &History) -> bool {
         }
     }
     false
+}
+
+/// Whether two calls ask the same of the same tool, however their JSON is spelled.
+pub fn is_same_call(a: &Call, b: &Call) -> bool {
+    a.name == b.name && are_same_arguments(&a.arguments, &b.arguments)
+}
+
+fn are_same_arguments(a: &str, b: &str) -> bool {
+    let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
+    a == b || parse(a).is_some_and(|value| parse(b) == Some(value))
 }
 
 /// The tool result that answers a repeat.

@@ -15,7 +15,7 @@ const BROKEN: &str = r#"{"path":"a",}"#;
 fn paused(api: Api, served: Api, answer: &str, pause: usize, count: usize) -> (String, Vec<u8>) {
     let request = with(&ask(api, true), json!({"thinking": {"type": "adaptive"}}));
     let (mut relay, mut out, mut alive) = (relay(api, &request), Vec::new(), Vec::new());
-    relay.begin(&Target { name: "up".into(), api: served, model: None, has_next: false }).unwrap();
+    relay.begin(&Target { name: "up".into(), api: served, model: None, backups: Vec::new() }).unwrap();
     relay.accept();
     for (position, frame) in answer.split_inclusive("\n\n").enumerate() {
         if position == pause {

@@ -125,7 +125,7 @@ fn of_a_repeated_key_the_last_is_read_and_rewritten() {
 #[test]
 fn white_space_before_an_answer_is_progress() {
     let mut relay = relay(Api::Chat, &ask(Api::Chat, false));
-    relay.begin(&Target { name: "up".into(), api: Api::Chat, model: None, has_next: false }).unwrap();
+    relay.begin(&Target { name: "up".into(), api: Api::Chat, model: None, backups: Vec::new() }).unwrap();
     relay.accept();
     for count in 1..=3 {
         assert_eq!((relay.push(b"  \n\n", &mut Vec::new()), relay.progress()), (Step::Read, count));

@@ -16,6 +16,7 @@ mod coerce_properties;
 mod coerce_schemas;
 mod coerce_support;
 mod layers;
+mod never_worse;
 mod relay_properties;
 mod relay_recovery;
 mod relay_settings;

@@ -150,7 +150,7 @@ fn a_finish_on_every_chunk_does_not_hide_a_lost_connection() {
     for interruption in [None, Some(Fault::unfinished())] {
         let (mut relay, is_lost) =
             (crate::turns::relay(&request(json!({})), Settings::default()), interruption.is_some());
-        relay.begin(&Target { name: "up".into(), api: Api::Chat, model: None, has_next: false }).unwrap();
+        relay.begin(&Target { name: "up".into(), api: Api::Chat, model: None, backups: Vec::new() }).unwrap();
         let _ = (relay.push(said.repeat(2).as_bytes(), &mut Vec::new()), relay.close(interruption));
         assert_eq!(relay.finish().report.outcome == Outcome::Error, is_lost);
     }

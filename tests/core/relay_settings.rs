@@ -80,7 +80,7 @@ fn an_endless_event_and_endless_arguments_are_refused() {
 fn text_flows_at_once_and_a_call_waits_behind_keep_alives() {
     let stream = String::from_utf8(turn("", "Sure.", &[r#"{"command":"ls"}"#]).stream(|| 99)).unwrap();
     let mut relay = relay(&request(json!({})), Settings::default());
-    relay.begin(&Target { name: "u".into(), api: Api::Chat, model: None, has_next: false }).unwrap();
+    relay.begin(&Target { name: "u".into(), api: Api::Chat, model: None, backups: Vec::new() }).unwrap();
     relay.accept();
     for (position, event) in stream.split_inclusive("\n\n").enumerate() {
         let mut out = Vec::new();

@@ -112,13 +112,20 @@ impl Turn<'_> {
         while let Some(upstream) = route.upstreams.get(position) {
             let api = upstream.api.unwrap_or(self.api);
             let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
-            let has_next = position + 1 < route.upstreams.len();
+            let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
             let body;
             (body, books) = aside(self.has_large_request, move || {
-                (books.relay.begin(&Target { name, api, model: model.as_deref(), has_next }), books)
+                (books.relay.begin(&Target { name, api, model: model.as_deref(), backups }), books)
             })
             .await;
-            let Some(body) = body else { break };
+            let body = match body {
+                Ok(body) => body,
+                Err(Next::FailOver) => {
+                    position += 1;
+                    continue;
+                }
+                Err(_) => break,
+            };
             if body.as_ptr() != books.relay.request().body.as_ptr() {
                 self.exchange.share.charge(body.len());
             }

@@ -129,5 +129,7 @@ pub fn follow_up(body: Raw<'_>, turn: &Transcript, results: &[String]) -> String
         }
         None => Object::new().with_text("role", "user").with_text("content", result),
     });
-    crate::wire::append_items(body, "messages", std::iter::once(said).chain(answers))
+    // The request no longer ends in a prefill, and vLLM would continue the tool's result instead.
+    let body = Object::from_members(body, &["continue_final_message", "add_generation_prompt"]).finish();
+    crate::wire::append_items(Raw::new(&body), "messages", std::iter::once(said).chain(answers))
 }
