@@ -1,6 +1,8 @@
 //! What a turn that the provider finished amounts to, once the stages have had it.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
+use std::iter::repeat_with;
 
 use crate::event::{Call, Completion, Ending, Finish};
 use crate::json::Raw;
@@ -113,26 +115,32 @@ pub fn settle_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::
     if matches!(calls, [only] if !only.id.is_empty()) {
         return;
     }
+    let mut draw = |length| (0..length).map(|_| random.alphanumeric()).collect::<String>();
+    // The request may be long, so it is searched once, for a stem that all new ids share.
+    let mut stem = None;
+    let earlier_calls = LazyCell::new(|| {
+        let is_call = |entry: &Entry<'_>| matches!(entry, Entry::Call { .. });
+        request
+            .model
+            .to_ascii_lowercase()
+            .contains("kimi-k2")
+            .then(|| request.history.newest_first().filter(is_call).count())
+    });
     let mut taken = HashSet::new();
     for (position, call) in calls.iter_mut().enumerate() {
         if call.id.is_empty() || taken.contains(&call.id) {
             if !call.source.is_empty() {
                 log.repair_once(CALL_ID);
             }
-            call.id = kimi_id(call, position, request).filter(|id| !taken.contains(id)).unwrap_or_else(|| {
+            // Kimi K2 leaks or drops calls once its history has ids of any other form.
+            let kimi_id = earlier_calls.map(|earlier| format!("functions.{}:{}", call.name, earlier + position));
+            call.id = kimi_id.filter(|id| !taken.contains(id)).unwrap_or_else(|| {
+                let is_new = |stem: &String| !request.body.contains(stem.as_str());
+                let stem = stem.get_or_insert_with(|| repeat_with(|| draw(5)).find(is_new).unwrap_or_default());
                 // Nine letters and digits is the one form that Mistral takes, and it suits the others.
-                let mut ids = std::iter::repeat_with(|| (0..9).map(|_| random.alphanumeric()).collect::<String>());
-                ids.find(|id| !taken.contains(id) && !request.body.contains(id.as_str())).unwrap_or_default()
+                repeat_with(|| format!("{stem}{}", draw(4))).find(|id| !taken.contains(id)).unwrap_or_default()
             });
         }
         taken.insert(call.id.clone());
     }
-}
-
-/// Kimi K2 leaks or drops calls once its history has ids of any other form.
-fn kimi_id(call: &Call, position: usize, request: &Request) -> Option<String> {
-    request.model.to_ascii_lowercase().contains("kimi-k2").then(|| {
-        let earlier = request.history.newest_first().filter(|entry| matches!(entry, Entry::Call { .. })).count();
-        format!("functions.{}:{}", call.name, earlier + position)
-    })
 }
