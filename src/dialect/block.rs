@@ -3,19 +3,19 @@
 //! Models mix rows, so the markers of all strong rows combine freely, and the row that owns most of them names the
 //! block. A weak row is also ordinary text, and is read only as itself.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::calls::{END_TOKENS, Patterns};
+use super::calls::{END_TOKENS, Pair, Patterns};
 use super::marker::{closer_of, longest};
 use super::pattern::{Cursor, More};
-use super::rival::Rival;
 use super::sieve::{self, Rows};
 use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT};
 use crate::event::Completion;
 use crate::json::Raw;
 use crate::record::{Log, Repair, Rule, Site};
-use crate::request::{Request, Tool};
+use crate::request::{Entry, Request, Tool};
 use crate::schema::{self, Node, Schema, Verdict};
 use crate::settings::Settings;
 
@@ -44,6 +44,9 @@ pub(crate) struct Setting<'a> {
     pub outside: Patterns,
     /// The row of the block just before, whose wrapper may still be open.
     pub previous: Option<Rule>,
+    /// Whether the prompt shows a tool's name as a tag. The history is searched once, when that
+    /// first matters.
+    pub shows_tool_tag: &'a OnceCell<bool>,
 }
 
 /// Markup that holds one call or several.
@@ -62,7 +65,6 @@ pub(crate) struct Block {
     pub site: Site,
     /// What JSON repair did to its body.
     pub repairs: Vec<Repair>,
-    pub rival: Option<Rival>,
 }
 
 /// A call that was written as text.
@@ -143,7 +145,6 @@ pub(super) struct Reader<'a> {
     pub fault: Option<Rule>,
     pub site: Site,
     pub repairs: Vec<Repair>,
-    pub rival: Option<Rival>,
     hits: [u8; CALLS.len()],
 }
 
@@ -162,7 +163,6 @@ impl<'a> Reader<'a> {
             fault: None,
             site: Site::default(),
             repairs: Vec::new(),
-            rival: None,
             hits: [0; CALLS.len()],
         }
     }
@@ -191,8 +191,6 @@ impl<'a> Reader<'a> {
         if strength != Strength::Any && self.fault.is_none() && !self.calls.iter().all(|call| self.fits(call)) {
             self.fault = Some(UNFIT);
         }
-        let outermost = row.open.iter().zip(row.close).chain(row.head.iter().zip(row.end)).next();
-        let unclosed = outermost.filter(|_| !closed).map(|(&open, &close)| Rival { open, close, element: None });
         Ok(Some(Block {
             rule: row.rule,
             strength,
@@ -202,7 +200,6 @@ impl<'a> Reader<'a> {
             fault: self.fault,
             site: std::mem::take(&mut self.site),
             repairs: std::mem::take(&mut self.repairs),
-            rival: self.rival.take().or(unclosed),
         }))
     }
 
@@ -245,6 +242,10 @@ impl<'a> Reader<'a> {
                 None => return Ok(false),
             },
         };
+        let is_plain_xml = self.weak.is_some_and(|row| row.pair.is_some_and(Pair::is_element));
+        if is_plain_xml && !self.setting.shows_tool_tag.get_or_init(|| shows_tool_tag(self.setting.request)) {
+            return Ok(false);
+        }
         let (start, seen, hits) = (self.cursor, self.seen, self.hits);
         self.credit(heads);
         (self.cursor, self.head) = (after, after.name);
@@ -391,6 +392,20 @@ pub(super) fn node_of(tool: Option<&Tool>) -> Node<'_> {
 /// The stop for a body that the text ends in.
 pub(super) fn ran_out(cursor: Cursor<'_>) -> Stop {
     if cursor.ended { Stop::Fault(CUT) } else { Stop::More }
+}
+
+/// Whether the prompt has a tag such as `<read_file>`. A user's message must also speak of tools,
+/// since a user may paste XML that has such a tag by chance.
+fn shows_tool_tag(request: &Request) -> bool {
+    let has_tag = |text: &str| {
+        let mut tags = Cursor::new(text, true).with_tools(&request.tools).marks();
+        tags.any(|tag| tag.sees("<$D>") == Ok(true))
+    };
+    request.history.newest_first().any(|entry| match entry {
+        Entry::System(text) => has_tag(&text.text()),
+        Entry::User(text) => has_tag(&text.text()) && text.source().to_ascii_lowercase().contains("tool"),
+        _ => false,
+    })
 }
 
 /// Whether one key of `arguments` has different values.

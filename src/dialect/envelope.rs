@@ -132,12 +132,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Whether `text` starts with an envelope's name, declared or not.
-pub(crate) fn starts_envelope(text: &str) -> bool {
-    let name = || Cursor::new(text, true).after("{ ").ok()??.after(NAME_KEY).ok()??.after("(\";')$N(\";')").ok()?;
-    name().is_some()
-}
-
 fn is_envelope_key(key: &str) -> bool {
     envelope_keys().any(|known| known == key)
 }

@@ -5,6 +5,7 @@
 
 mod block;
 mod calls;
+mod ending;
 mod envelope;
 mod json_body;
 mod keys;
@@ -13,18 +14,16 @@ mod marker;
 mod pairs;
 mod pattern;
 mod python;
-mod rival;
 mod sieve;
 mod thinks;
 
 pub(crate) use block::{Block, Leaked, Place, Setting, read};
 pub use calls::{CALLS, CallDialect, Family, Strength};
-pub(crate) use envelope::starts_envelope;
+pub(crate) use ending::{after_trailer, starts_result};
 pub use pairs::argument_pairs;
 pub(crate) use pattern::{Cursor, More, first_bytes};
-pub(crate) use rival::Rival;
 pub(crate) use sieve::{CALL_STOPS, Sieve, may_open};
-pub(crate) use thinks::{Counts, LEFTOVER_CLOSER, NO_OPENER};
+pub(crate) use thinks::{LEFTOVER_CLOSER, NO_OPENER};
 pub use thinks::{THINKS, ThinkDialect};
 
 crate::rules! {

@@ -9,7 +9,6 @@ use super::block::{Reader, Stop, node_of, ran_out};
 use super::calls::{END_TOKENS, MINIMAX_PREFIX, Pair, Value};
 use super::marker::{closer_of, longest};
 use super::pattern::{Cursor, More};
-use super::rival::Rival;
 use super::sieve::Rows;
 use super::{AMBIGUOUS, CALLS, CallDialect, Family, UNFIT};
 use crate::json::{self, Object, Raw, Shape};
@@ -39,8 +38,6 @@ impl<'a> Reader<'a> {
         let arguments = pairs.read();
         let (cursor, is_declared) = (pairs.cursor, pairs.all_declared());
         self.cursor = cursor;
-        let element = pair.is_element().then(|| cursor.name.to_owned());
-        self.rival = Some(Rival { open: pair.open, close: pair.close, element });
         if self.weak.is_some() && !is_declared {
             self.fault.get_or_insert(UNFIT);
         }
@@ -133,41 +130,55 @@ impl<'a, 'b> Pairs<'a, 'b> {
             return self.cdata(inside);
         }
         let up_to = |end: Cursor<'a>| &start.text[start.at..end.at];
-        let mut has_closer = false;
+        // After an opener in the value, the next closer may be that opener's, and this value may
+        // have none.
+        let (mut has_closer, mut has_opener) = (false, false);
         for mark in start.marks() {
             if self.ends_value(mark)? {
-                return Ok(Written::Closed(up_to(mark)));
+                return if has_opener { Err(Stop::Fault(AMBIGUOUS)) } else { Ok(self.closed(up_to(mark))) };
             }
-            has_closer |= mark.sees(self.pair.close)?;
+            if mark.sees(self.pair.close)? {
+                (has_closer, has_opener) = (true, false);
+            }
             if self.starts_call(mark)? {
                 self.cursor = mark;
                 return Err(Stop::Fault(AMBIGUOUS));
             }
             let Some(next) = mark.after(self.pair.open)?.filter(|_| !self.pair.is_element()) else { continue };
             if !self.node.declares(next.name) || self.keys.contains(next.name) {
+                has_opener = true;
                 continue;
             }
             let text = up_to(mark).trim_end_matches([' ', '\t']);
-            if text.ends_with('\n') && !has_closer {
-                return self.unclosed(text, mark);
-            }
-            // Key and value rows put all their tags on one line, so a lost closer looks just like this.
-            if has_closer || self.call.family == Family::KeyValue {
-                return Err(Stop::Fault(AMBIGUOUS));
-            }
+            let is_next_pair = text.ends_with('\n') && !has_closer;
+            return if is_next_pair { self.unclosed(text, mark) } else { Err(Stop::Fault(AMBIGUOUS)) };
         }
         let end = self.closers_at_the_end(start)?.filter(|_| !has_closer).ok_or(ran_out(start))?;
         self.unclosed(up_to(end), end)
     }
 
+    /// The value `text`, whose closer has been read. A call on one line may have a space for each
+    /// line break, as in `<parameter=path> a.py </parameter> </function>`, and those spaces are
+    /// padding.
+    fn closed(&self, text: &'a str) -> Written<'a> {
+        let inside = text.strip_prefix(' ').and_then(|text| text.strip_suffix(' '));
+        let is_padded = self.pair.is_padded() || self.cursor.rest().starts_with(" <");
+        Written::Closed(inside.filter(|inside| is_padded && !inside.contains('\n')).unwrap_or(text))
+    }
+
     /// A value that `end` ends in place of its closer, unless its last tag may be that closer misspelled, or it would
-    /// swallow another call.
+    /// swallow another parameter or another call.
     fn unclosed(&mut self, text: &'a str, end: Cursor<'a>) -> Result<Written<'a>, Stop> {
         let last_tag = text.trim_end().rsplit_once("</").map(|(_, tag)| tag.trim_end_matches('>'));
         let is_closer =
             |tag: &str| tag == self.cursor.name || tag.starts_with("param") || self.pair.close.contains(tag);
         let mut marks = self.cursor.marks().take_while(|mark| mark.at < end.at);
-        if last_tag.is_some_and(is_closer) || marks.any(|mark| matches!((self.call.head)(mark), Ok(Some(_)))) {
+        let is_key = |opened: Cursor<'_>| !self.pair.is_element() || self.node.declares(opened.name);
+        let opens = |mark: Cursor<'a>| {
+            matches!((self.call.head)(mark), Ok(Some(_)))
+                || mark.after(self.pair.open).ok().flatten().is_some_and(is_key)
+        };
+        if last_tag.is_some_and(is_closer) || marks.any(opens) {
             return Err(Stop::Fault(AMBIGUOUS));
         }
         self.cursor = end;
@@ -245,7 +256,7 @@ enum Written<'a> {
 }
 
 impl Pair {
-    fn is_element(self) -> bool {
+    pub fn is_element(self) -> bool {
         matches!(self.value, Value::Element | Value::PaddedElement)
     }
 

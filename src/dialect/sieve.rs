@@ -98,11 +98,10 @@ pub(super) fn candidates(text: &str, place: Place, tools: &Tools) -> Rows {
     if rows.is_empty() || tools.may_start(text) { rows } else { rows.without(*NAME_FIRST) }
 }
 
-/// The strength of the strongest call that could start `text` at `place`, as far as its first bytes show.
+/// Whether a call could start `text` at `place`, as far as its first bytes show.
 #[inline]
-pub(crate) fn may_open(text: &str, place: Place, tools: &Tools) -> Option<Strength> {
-    let rows = candidates(text, place, tools);
-    rows.and(Rows::STRONG).iter().chain(rows.iter()).next().map(|(_, row)| row.strength)
+pub(crate) fn may_open(text: &str, place: Place, tools: &Tools) -> bool {
+    !candidates(text, place, tools).is_empty()
 }
 
 impl Sieve {

@@ -17,22 +17,13 @@ pub struct ThinkDialect {
     pub parsers: Parsers,
     /// Parts of the model's name, in lower case, of which one must be there. Empty if any model may write it.
     pub only_for: &'static [&'static str],
-    pub(crate) counts: Counts,
+    /// The opener is ordinary text until its closer comes.
+    pub(crate) needs_closer: bool,
     pub(crate) open: Patterns,
     pub(crate) close: Patterns,
     /// The wrapper of the answer, which is dropped.
     pub(crate) answer_open: Patterns,
     pub(crate) answer_close: Patterns,
-}
-
-/// When an opener starts a thought.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Counts {
-    Always,
-    /// It is a plain word, which a prompt may have asked for.
-    UnlessAsked,
-    /// It is ordinary text until its closer comes.
-    OnceClosed,
 }
 
 macro_rules! row {
@@ -46,7 +37,7 @@ macro_rules! row {
             sample: $sample,
             parsers: Parsers::NONE,
             only_for: &[],
-            counts: Counts::Always,
+            needs_closer: false,
             open: &$open,
             close: &$close,
             answer_open: &[],
@@ -87,14 +78,10 @@ pub const THINKS: &[ThinkDialect] = &[
         ["<ifm|think(_faster;_fast;)>"], ["</ifm|think(_faster;_fast;)>"]).served("k2_horizon", "k2_horizon"),
     row!("think-suffixed", "Hunyuan V3 and later", "<think:6124c78e>Plan.</think:6124c78e>Done.",
         ["<think:$W>"], ["</think:$W>"]).served("hy_v3", "hunyuan"),
-    row!("think-thinking", "Claude and its imitators", "<thinking>Plan.</thinking>Done.", ["<thinking>"], ["</thinking>"])
-        .counting(Counts::UnlessAsked),
-    row!("think-thought", "EXAONE Deep and other fine-tunes", "<thought>Plan.</thought>Done.", ["<thought>"], ["</thought>"])
-        .counting(Counts::UnlessAsked),
-    row!("think-reasoning", "fine-tunes", "<reasoning>Plan.</reasoning>Done.", ["<reasoning>"], ["</reasoning>"])
-        .counting(Counts::UnlessAsked),
-    row!("think-scratchpad", "fine-tunes", "<scratchpad>Plan.</scratchpad>Done.", ["<scratchpad>"], ["</scratchpad>"])
-        .counting(Counts::UnlessAsked),
+    row!("think-thinking", "Claude and its imitators", "<thinking>Plan.</thinking>Done.", ["<thinking>"], ["</thinking>"]),
+    row!("think-thought", "EXAONE Deep and other fine-tunes", "<thought>Plan.</thought>Done.", ["<thought>"], ["</thought>"]),
+    row!("think-reasoning", "fine-tunes", "<reasoning>Plan.</reasoning>Done.", ["<reasoning>"], ["</reasoning>"]),
+    row!("think-scratchpad", "fine-tunes", "<scratchpad>Plan.</scratchpad>Done.", ["<scratchpad>"], ["</scratchpad>"]),
     row!("think-mistral", "Mistral", "[THINK]Plan.[/THINK]Done.", ["[THINK]"], ["[/THINK]"]).served("mistral", "mistral"),
     row!("think-kimi", "Kimi VL", "◁think▷Plan.◁/think▷Done.", ["◁think▷"], ["◁/think▷"]).served("", "kimi"),
     row!("think-apertus", "Apertus", "<|inner_prefix|>Plan.<|inner_suffix|>Done.", ["<|inner_prefix|>"], ["<|inner_suffix|>"])
@@ -134,7 +121,7 @@ pub const THINKS: &[ThinkDialect] = &[
     row!("think-harmony-stripped", "gpt-oss, less its special tokens", "analysisPlan.assistantfinalDone.",
         ["(assistant;)analysis$G"], ["$?assistant(final;commentary;analysis; to=functions.)"])
         .answered(&["assistant(final;commentary$G)"], &["$?assistant(final;commentary;analysis; to=functions.)"])
-        .counting(Counts::OnceClosed).served("openai_gptoss", "gpt-oss"),
+        .once_closed().served("openai_gptoss", "gpt-oss"),
     NO_OPENER,
     LEFTOVER_CLOSER,
 ];
@@ -157,7 +144,7 @@ impl ThinkDialect {
         Self { only_for, ..self }
     }
 
-    const fn counting(self, counts: Counts) -> Self {
-        Self { counts, ..self }
+    const fn once_closed(self) -> Self {
+        Self { needs_closer: true, ..self }
     }
 }

@@ -56,12 +56,12 @@ impl History {
         })
     }
 
-    /// All system and user text, the newest first.
-    pub fn prompts(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        self.newest_first().filter_map(|entry| match entry {
-            Entry::System(text) | Entry::User(text) => text.as_str(),
+    /// The model's last text, unless it made a call after that.
+    pub fn last_answer(&self) -> Option<Cow<'_, str>> {
+        match self.newest_first().find(|entry| !matches!(entry, Entry::System(_) | Entry::User(_) | Entry::Signed)) {
+            Some(Entry::Assistant(text)) => text.as_str(),
             _ => None,
-        })
+        }
     }
 
     /// The text of the last user message that has any.

@@ -38,6 +38,9 @@ pub struct Request {
     pub logprobs: bool,
     /// The provider keeps the turn and replays it later, so no call may be made up or asked for again.
     pub stored: bool,
+    /// Its API sends reasoning only when asked, and it does not ask. Its client may expect text
+    /// first.
+    pub refuses_reasoning: bool,
     /// The conversation so far.
     pub history: History,
 }

@@ -73,21 +73,34 @@ impl Pipeline {
             || self.format.as_ref().is_some_and(JsonContent::is_holding)
     }
 
+    /// Whether the turn's calls are whole, and all that the provider still sends is a result that
+    /// the model invented.
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        self.markup.as_ref().is_some_and(Markup::is_over)
+    }
+
     /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends all calls. Returns
     /// for each call what to tell the model, if it was refused.
     pub fn finish(&mut self, ending: &mut Ending, context: &mut Context<'_>, out: &mut Events) -> Vec<Option<String>> {
-        let completion = ending.completion(context.request.token_limit);
+        let mut completion = ending.completion(context.request.token_limit);
         if completion == Completion::Cut && !ending.finish_given && ending.finish == Finish::Stop {
             // The provider gave no reason, and its usage shows that the token limit ended the turn.
             ending.finish = Finish::Length;
         }
-        let is_understood = !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
+        let mut is_understood = !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
         if let Some(markup) = &mut self.markup {
             let next = if self.format.is_some() { &mut self.between } else { &mut *out };
-            if is_understood {
-                markup.finish(completion, &mut ending.calls, context, next);
-            } else {
+            let has_native_calls = !ending.calls.is_empty();
+            if !is_understood {
                 markup.release(context, next);
+            }
+            if is_understood || markup.is_over() {
+                markup.finish(completion, &mut ending.calls, context, next);
+            }
+            // The turn ended at its calls, however the invented result after them ended.
+            if markup.is_over() && !has_native_calls {
+                (ending.finish, completion, is_understood) = (Finish::Calls, Completion::Proven, true);
             }
         }
         self.pass_between(context, out);

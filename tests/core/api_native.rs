@@ -309,7 +309,7 @@ fn a_re_ask_tells_the_model_and_the_client_gets_one_turn() {
             let (made, id, complaint) = match api {
                 Api::Messages => {
                     let result = &asked["messages"][2]["content"][0];
-                    (&asked["messages"][1]["content"][1]["id"], &result["tool_use_id"], &result["content"])
+                    (&asked["messages"][1]["content"][2]["id"], &result["tool_use_id"], &result["content"])
                 }
                 _ => (&asked["input"][2]["call_id"], &asked["input"][3]["call_id"], &asked["input"][3]["output"]),
             };

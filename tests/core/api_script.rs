@@ -82,7 +82,8 @@ pub fn request_in(api: Api, chat: &Value) -> Option<Value> {
     Some(with(
         &shared,
         match is_messages {
-            true => json!({"messages": history, "max_tokens": chat["max_tokens"], "output_config": {"format": format}}),
+            true => json!({"messages": history, "max_tokens": chat["max_tokens"], "output_config": {"format": format},
+                "thinking": {"type": "adaptive"}}),
             false => {
                 json!({"input": history, "max_output_tokens": chat["max_tokens"], "text": {"format": format}, "store": false})
             }

@@ -1,12 +1,14 @@
 //! The tables' samples, the hold-back rules, and what settings and signatures change.
 
 use corrigo::dialect::{CALLS, THINKS, argument_pairs};
-use corrigo::event::Channel;
+use corrigo::event::{Api, Channel, Completion, Events};
 use corrigo::json::Raw;
 use corrigo::record::Span;
 use corrigo::request::Request;
 use corrigo::settings::{Mode, Settings};
+use corrigo::stage::Context;
 use corrigo::stage::markup::Markup;
+use corrigo::wire::protocol;
 
 use crate::dialect_support::{Run, request};
 
@@ -56,7 +58,10 @@ fn only_what_could_be_markup_is_held() {
         ("Use <tool_call> tags to", ""),
         ("The closer </thi", ""),
         (&format!("It prints {CALL} a"), ""),
-        ("Listing.\n", &format!("{CALL}\nThat is all.")),
+        ("Listing.\n", &format!("{CALL}\nThen I look further.")),
+        (&format!("Listing.\n{CALL}\nShall I?"), ""),
+        (&format!("Listing.\n{CALL}\n{}", "It lists files. ".repeat(30)), ""),
+        (&format!("For example:\n{CALL}\nIt"), ""),
     ] {
         let run = Run::streamed(&request).content(before).content(held);
         assert_eq!(run.got.content, before, "before {held:?}");
@@ -115,11 +120,63 @@ fn at_the_cap_text_goes_out_and_nothing_in_it_runs() {
 fn a_long_call_waits_for_the_end_but_a_long_example_does_not() {
     let (request, command) = (request(), "ls; ".repeat(500));
     let call = format!("<function=bash><parameter=command>{command}</parameter></function>");
-    let run = Run::streamed(&request).content(&call).content("\nDone.");
+    let run = Run::streamed(&request).content(&call).content("\n");
     assert_eq!(run.got.content, "");
     let got = run.finish().got;
-    assert_eq!((got.content.trim(), &got.tool_calls[0].arguments), ("Done.", &format!(r#"{{"command":"{command}"}}"#)));
+    assert_eq!((got.content.trim(), &got.tool_calls[0].arguments), ("", &format!(r#"{{"command":"{command}"}}"#)));
     assert_eq!(Run::streamed(&request).content(&format!("It prints {call} and {command}")).held(), 0);
+}
+
+#[test]
+fn an_invented_result_ends_the_turn_at_once() {
+    let request = request();
+    let is_over = |expected| {
+        move |markup: &mut Markup, _: &mut Context<'_>, _: &mut Events| assert_eq!(markup.is_over(), expected)
+    };
+    let result = "<tool_response>a.txt";
+    let run = Run::streamed(&request).content(CALL).act(is_over(false)).content(result).act(is_over(true));
+    let run = run.act(Markup::release).content(CALL).end(Completion::Cut);
+    assert_eq!(
+        (run.repairs(), run.got.tool_calls.len(), &*run.got.content),
+        (vec!["hermes", "invented-result"], 1, "")
+    );
+    assert_eq!(run.log.repairs[1].edits, [Span { at: CALL.len(), removed: result.len() + CALL.len(), inserted: 0 }]);
+    for shown in [format!("For example:\n{CALL}"), CALL.replace("\"ls\"", "\"<command>\""), CALL.replace("bash", "sh")]
+    {
+        let run = Run::streamed(&request).content(&shown).content(result).act(is_over(false)).finish();
+        assert_eq!(run.got.content, shown + result);
+    }
+}
+
+#[test]
+fn messages_gets_a_thought_only_if_it_enables_thinking() {
+    for (thinking, moves) in [("null", false), (r#"{"type": "disabled"}"#, false), (r#"{"type": "enabled"}"#, true)] {
+        let tools = r#"[{"name": "bash", "input_schema": {}}]"#;
+        let request = protocol(Api::Messages).read(format!(r#"{{"thinking": {thinking}, "tools": {tools}}}"#).into());
+        for thought in ["<think>Hm.</think>", "Hm.\n</think>\n"] {
+            let got = Run::new(&request, Settings::default(), true).content(thought).content(CALL).finish().got;
+            let expected = if moves { ("Hm.", "") } else { ("", thought.trim()) };
+            assert_eq!(((got.reasoning.trim(), got.content.trim()), got.tool_calls.len()), (expected, 1), "{thinking}");
+        }
+    }
+}
+
+#[test]
+fn no_dialect_runs_when_it_is_only_shown() {
+    let request = request();
+    for row in CALLS {
+        let sample = row.sample;
+        for text in [
+            format!("{sample}\n\nShall I go ahead?"),
+            format!("{sample} Done."),
+            format!("For example, you would write:\n\n{sample}"),
+            format!("<pre>\n{sample}"),
+            format!("Tell me where.\n{}", sample.replace("Oslo", "YOUR_CITY")),
+            format!("{{\"name\": \"rm\", \"arguments\": {{}}}}\n{sample}"),
+        ] {
+            assert_eq!(Run::streamed(&request).content(&text).finish().got.content, text);
+        }
+    }
 }
 
 #[test]

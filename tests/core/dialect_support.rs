@@ -11,9 +11,11 @@ use corrigo::wire::protocol;
 
 use crate::corpus::TOOLBOX;
 
-/// A request that declares every tool of the corpus.
+/// A request that declares every tool of the corpus, and allows every dialect.
 pub fn request() -> Request {
-    protocol(Api::Chat).read(format!(r#"{{"model": "m", "messages": [], "tools": {}}}"#, array(TOOLBOX.all())).into())
+    let messages = r#"[{"role": "system", "content": "A tool's name may be a tag, as in <bash>."}]"#;
+    let body = format!(r#"{{"model": "m", "messages": {messages}, "tools": {}}}"#, array(TOOLBOX.all()));
+    protocol(Api::Chat).read(body.into())
 }
 
 /// One turn on its way through the stage.

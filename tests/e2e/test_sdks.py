@@ -61,7 +61,7 @@ def ask_responses(origin: str, stream: bool, retries: int) -> Assembled:
 
 def ask_messages(origin: str, stream: bool, retries: int) -> Assembled:
     api = anthropic.Anthropic(base_url=origin, api_key="made-up", max_retries=retries).messages
-    request: Any = {"model": "m", "max_tokens": 999, "messages": USER}
+    request: Any = {"model": "m", "max_tokens": 999, "messages": USER, "thinking": {"type": "adaptive"}}
     request["tools"] = [{"name": "bash", "input_schema": SCHEMA}]
     if stream:
         with api.stream(**request) as events:

@@ -62,6 +62,8 @@ pub(super) const ENVELOPES: &[CallDialect] = &[
         .wrapped(&["functools$? ["], &[]).served("phi4_mini_json", ""),
     row!("command-r", Envelope, Line, "Command R", around!("Action:\n```json\n[", "]\n```"))
         .wrapped(&["Action:$? ```json"], &[]),
+    row!("plain-wrapper", Envelope, Line, "Qwen2.5-Coder and small fine-tunes", around!("<function>\n", "\n</function>"))
+        .wrapped(&["<(function-call;function;tool-call;tools)>"], &["</(function-call;function;tool-call;tools)>"]),
     row!("tool-uses", Envelope, Whole, "GPT",
         r#"{"tool_uses": [{"recipient_name": "functions.get_weather", "parameters": {"city": "Oslo"}}]}"#)
         .wrapped(&["$?(```json ;``` ;){ \"tool_uses\""], &[]),

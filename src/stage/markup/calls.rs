@@ -1,23 +1,29 @@
-//! Finds blocks of call markup, and drops those that the text around them shows to be examples.
+//! Finds blocks of call markup, and leaves as text those that the text before them shows to be
+//! none.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
+use super::example::introduces_example;
 use super::lane::Scan;
 use super::markdown::{Markdown, Within};
 use super::verdict::refuse;
-use super::{DRAFT, ECHO};
-use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, CUT, More, Place, Setting, Strength, UNDECLARED};
+use super::{ECHO, EXAMPLE, PARTIAL};
+use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, More, Place, Setting, Strength};
+use crate::record::Rule;
+use crate::request::Entry;
 
 /// Openers that come to nothing may cost this many times the text, and this many bytes more. Past that, no calls are
 /// sought, which keeps the scan linear.
 const WASTE_RATIO: usize = 8;
 const WASTE_BYTES: usize = 1 << 16;
 
-/// A strong block that is this long, and still without fault, is taken to be a call until the turn's end shows more.
-const LONG: usize = 512;
+/// Elements whose inside is never a call.
+const ENCLOSURES: [&str; 7] = ["tool_response", "pre", "code", "samp", "textarea", "blockquote", "example"];
+const CALL_CLOSER: &str = "</(tool_call;function;invoke)>";
 
 /// What [`Scan::call_tag`] looks for.
-pub(super) const CALL_TAGS: &[&str] = &["<tool_response>", "</tool_(response;call)>"];
+pub(super) const CALL_TAGS: &[&str] = &["<(/;)(tool;pre;code;samp;text;block;example)", CALL_CLOSER];
 
 /// The blocks of one lane that wait for the end of the turn.
 #[derive(Debug, Default)]
@@ -26,11 +32,14 @@ pub(super) struct Calls {
     /// Where the last run starts among them: the blocks that no words have followed yet.
     run: usize,
     are_sought: bool,
-    /// Nothing will go out before the turn ends, so what follows need be read only then, and once.
-    pub awaits_end: bool,
-    in_tool_response: bool,
-    /// An envelope that starts a line has passed as text.
-    has_passed_envelope: bool,
+    /// Something shaped like a call has stayed text, so later blocks do too, for this reason.
+    refusal: Option<Rule>,
+    /// The open element of [`ENCLOSURES`].
+    enclosure: Option<&'static str>,
+    /// The offset in the channel at which the text after the last block or think marker starts.
+    words_from: usize,
+    has_read_last_answer: bool,
+    shows_tool_tag: OnceCell<bool>,
     wasted: usize,
 }
 
@@ -38,11 +47,10 @@ pub(super) struct Calls {
 #[derive(Debug)]
 pub(super) struct Found {
     pub block: Block,
+    /// Its bytes, with any closers and special tokens that follow.
     pub at: Range<usize>,
-    /// It follows another block with no words between.
-    pub is_joined: bool,
     /// The last character of the words before it on its line.
-    after: Option<char>,
+    pub after: Option<char>,
 }
 
 impl Calls {
@@ -51,18 +59,37 @@ impl Calls {
     }
 
     #[inline]
+    pub fn are_sought(&self) -> bool {
+        self.are_sought
+    }
+
+    #[inline]
     pub fn is_in_run(&self) -> bool {
         self.run < self.blocks.len()
     }
 
+    pub fn last_in_run(&self) -> Option<&Found> {
+        self.blocks.last().filter(|_| self.is_in_run())
+    }
+
     pub fn take(&mut self) -> Vec<Found> {
-        (self.run, self.awaits_end) = (0, false);
+        self.run = 0;
         std::mem::take(&mut self.blocks)
+    }
+
+    pub fn take_run(&mut self) -> Vec<Found> {
+        self.blocks.split_off(self.run)
     }
 
     /// Takes the blocks that words have followed.
     pub fn take_before_run(&mut self) -> Vec<Found> {
         self.blocks.drain(..std::mem::take(&mut self.run)).collect()
+    }
+
+    /// Puts back a `run` that words have followed.
+    pub fn keep_waiting(&mut self, run: Vec<Found>) {
+        self.blocks.extend(run);
+        self.run = self.blocks.len();
     }
 
     /// Leaves all blocks as text, and seeks no more.
@@ -71,8 +98,9 @@ impl Calls {
         self.are_sought = false;
     }
 
-    fn last_in_run(&self) -> Option<&Found> {
-        self.blocks.last().filter(|_| self.is_in_run())
+    /// A thought has ended at `offset`, and nothing in it counts against a later call.
+    pub fn end_thought(&mut self, offset: usize) {
+        (self.refusal, self.enclosure, self.words_from) = (None, None, offset);
     }
 }
 
@@ -93,66 +121,102 @@ impl Scan<'_, '_> {
             Some(found) => found.after.filter(|_| newlines == Some(0)),
             None => (within == Within::Prose).then_some(lane.last),
         };
+        let follows_token = previous.is_some_and(|found| found.at.len() > found.block.length);
         let place = match after {
-            _ if !lane.has_text && !lane.is_thought() => Place::Start,
+            _ if !lane.has_text && !lane.is_thought() && !follows_token => Place::Start,
             None => Place::LineStart,
             Some(_) => Place::MidLine,
         };
-        let Some(strength) = dialect::may_open(rest, place, &self.context.request.tools) else { return Ok(false) };
-        let is_certain = !lane.is_thought() && !lane.thinking.holds_all() && !lane.calls.in_tool_response;
+        if !dialect::may_open(rest, place, &self.context.request.tools) {
+            return Ok(false);
+        }
+        let is_certain = !lane.is_thought() && !lane.thinking.holds_all() && lane.calls.enclosure.is_none();
+        let stop_at_name = is_certain && after.is_none();
         let setting = Setting {
             request: self.context.request,
             settings: self.context.settings,
             place,
             end: self.end,
-            stop_at_name: is_certain && after.is_none(),
+            stop_at_name,
             outside: lane.thinking.thought.map_or(&[], |thought| thought.row.close),
             previous: previous.map(|found| found.block.rule),
+            shows_tool_tag: &lane.calls.shows_tool_tag,
         };
-        let is_joined = previous.is_some();
-        let read = dialect::read(rest, &setting).inspect_err(|More| {
-            self.lane.calls.awaits_end |= setting.stop_at_name && strength == Strength::Any && rest.len() > LONG;
-        });
-        let block = match read? {
+        let block = match dialect::read(rest, &setting)? {
             Ok(block) if self.overruns_thought(&block, rest) => return Ok(self.waste(block.length)),
             Ok(block) => block,
             Err(wasted) => {
-                if is_joined && is_cut_opener(rest, &setting) {
-                    self.lane.calls.blocks.iter_mut().for_each(|found| found.block.fault = Some(CUT));
+                let list = self.cursor().with_tools(&self.context.request.tools).after("[ $D");
+                if wasted > 0 && list.ok().flatten().is_some_and(|name| name.rest().starts_with('(')) {
+                    self.leave_call_as_text();
                 }
-                self.lane.calls.has_passed_envelope |= after.is_none() && dialect::starts_envelope(rest);
                 return Ok(self.waste(wasted));
             }
         };
-        let is_firm = setting.stop_at_name && block.strength == Strength::Any;
-        let is_hopeless = is_firm && block.fault.is_some_and(|fault| fault != CUT);
-        self.lane.calls.awaits_end |= is_firm;
+        if self.enter_open_fence() {
+            return Ok(false);
+        }
+        let is_hopeless =
+            stop_at_name && block.strength == Strength::Any && block.fault.is_some_and(|fault| fault != CUT);
         let at = self.lane.at..self.lane.at + block.length;
-        self.keep(Found { block, at, is_joined, after });
+        self.keep(Found { block, at, after });
         if is_hopeless {
-            self.give_up();
-            self.lane.has_text = true;
+            // The block may not have been read to its end, so what follows may be its inside.
+            self.refuse_blocks(PARTIAL);
+            self.lane.calls.stop();
         }
         Ok(true)
     }
 
     fn keep(&mut self, found: Found) {
+        let is_judged = found.block.fault.is_none() && !self.lane.is_thought();
+        let refusal = is_judged.then(|| self.lane.calls.refusal.or_else(|| self.is_example().then_some(EXAMPLE)));
         let lane = &mut *self.lane;
         (lane.at, lane.markdown) = (found.at.end, Markdown::PROSE);
+        lane.calls.words_from = lane.base + lane.at;
         lane.is_fresh = lane.thinking.is_framed() && !lane.is_thought();
         lane.thinking.saw_words();
-        if !lane.calls.in_tool_response {
-            lane.calls.blocks.push(found);
-        } else if found.block.strength == Strength::Any {
-            refuse(ECHO, &found, self.text, lane.base, self.context);
+        match lane.calls.enclosure {
+            None => lane.calls.blocks.push(found),
+            Some("tool_response") if found.block.strength == Strength::Any => {
+                return refuse(ECHO, &found, self.text, lane.base, self.context);
+            }
+            Some(_) => return,
         }
+        if let Some(reason) = refusal.flatten() {
+            self.refuse_blocks(reason);
+            self.lane.calls.refusal = Some(reason);
+        }
+    }
+
+    /// Whether the words before the block that starts here, or else the prefill, announce an
+    /// example.
+    fn is_example(&self) -> bool {
+        let lane = &*self.lane;
+        let before = lane.recent.before(&self.text[..lane.at], lane.base + lane.at - lane.calls.words_from);
+        let continues_request = lane.calls.words_from == 0 && before.trim().is_empty();
+        match continues_request.then(|| self.context.request.history.newest_first().next()).flatten() {
+            Some(Entry::Assistant(prefill)) => introduces_example(&lane.recent.before(&prefill.text(), usize::MAX)),
+            _ => introduces_example(&before),
+        }
+    }
+
+    /// Enters the fence that the model's last answer left open, if there is one. The history is
+    /// read only at the content's first block or fence, since nothing before those depends on it.
+    pub fn enter_open_fence(&mut self) -> bool {
+        let lane = &mut *self.lane;
+        if !lane.calls.are_sought || lane.is_thought() || std::mem::replace(&mut lane.calls.has_read_last_answer, true)
+        {
+            return false;
+        }
+        self.context.request.history.last_answer().is_some_and(|answer| lane.markdown.continue_fence(&answer))
     }
 
     /// Whether `block` is a draft that the model abandoned, and that would swallow the end of its thought.
     fn overruns_thought(&self, block: &Block, rest: &str) -> bool {
         let is_unreadable = block.fault.is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS].contains(&fault));
         self.lane.thinking.thought.filter(|_| is_unreadable).is_some_and(|thought| {
-            let inside = dialect::Cursor::new(&rest[..block.length], true);
+            let inside = Cursor::new(&rest[..block.length], true);
             (0..block.length).any(|at| matches!(inside.moved(at).after_any(thought.row.close), Ok(Some(_))))
         })
     }
@@ -166,83 +230,69 @@ impl Scan<'_, '_> {
         false
     }
 
-    /// Words that start with `next` follow a run of blocks.
-    pub fn end_run(&mut self, next: char) {
-        let (calls, at) = (&mut self.lane.calls, self.lane.at);
-        let mut run = calls.blocks.split_off(calls.run);
-        let gap = run.last().map_or("", |last| &self.text[last.at.end..at]);
-        // One example may hold several calls, each on lines of its own.
-        let opening = if gap.contains('\n') { run.last() } else { run.first() };
-        if let Some(before) = opening.and_then(|found| found.after)
-            && continues_sentence(before, gap, next)
-        {
-            run.clear();
+    /// Leaves the waiting blocks as text, and all later ones too, since calls may depend on each
+    /// other. The record has the blocks' own faults, or else `reason`.
+    pub fn refuse_blocks(&mut self, reason: Rule) {
+        self.lane.release_draft(self.context, self.out);
+        let blocks = self.lane.calls.take();
+        let mut refusals: Vec<_> = blocks.iter().filter_map(|found| Some((found.block.fault?, found))).collect();
+        if refusals.is_empty() {
+            refusals.extend(blocks.last().map(|last| (reason, last)));
         }
-        // A weak form that words follow is text, so the calls beside it would run without it.
-        if run.iter().any(|found| found.block.strength != Strength::Any) {
-            run.retain(|found| found.block.strength == Strength::Any);
-            run.iter_mut().for_each(|found| found.block.fault = found.block.fault.or(Some(AMBIGUOUS)));
-        }
-        if self.lane.is_thought() {
-            return self.note_drafts(&run);
-        }
-        let is_spoiled = run.iter().any(|found| found.block.fault.is_some());
-        self.lane.calls.blocks.append(&mut run);
-        self.lane.calls.run = self.lane.calls.blocks.len();
-        // While a `</think>` may still come, the bad call may be a mere draft.
-        if is_spoiled && !self.lane.thinking.holds_all() {
-            self.give_up();
+        refusals.into_iter().for_each(|(reason, found)| refuse(reason, found, self.text, self.lane.base, self.context));
+        self.lane.calls.refusal.get_or_insert(PARTIAL);
+        self.lane.has_text |= !self.lane.is_thought();
+    }
+
+    /// Text that is shaped like a call stays text, so no call beside it may run.
+    fn leave_call_as_text(&mut self) {
+        if !self.lane.is_thought() && self.lane.calls.enclosure.is_none() {
+            self.refuse_blocks(PARTIAL);
         }
     }
 
-    pub fn note_drafts(&mut self, drafts: &[Found]) {
-        if let Some(draft) = drafts.iter().find(|found| found.block.fault.is_none()) {
-            refuse(DRAFT, draft, self.text, self.lane.base, self.context);
+    /// Looks back from a `{` that stays text for the start of a call: `"name": "bash", "arguments":
+    /// `. A fence that has more before that, such as a `<tool_call>`, holds an example.
+    pub fn note_arguments(&mut self, within: Within) {
+        let (recent, text) = (&self.lane.recent, &self.text[..self.lane.at]);
+        if !recent.backwards(text).filter(|&byte| byte != b' ').take(2).eq(*b":\"") {
+            return;
+        }
+        let before = recent.before(text, usize::MAX);
+        let Some((outside, object)) = before.rsplit_once('{') else { return };
+        let sees =
+            |pattern| Cursor::new(object, true).after(pattern).ok().flatten().is_some_and(|end| end.rest().is_empty());
+        let is_call = sees(" \"(name;tool_name)\" : \"$W\" , \"(arguments;parameters;args;input)\" : ")
+            || sees(" \"arguments\" : ");
+        let opens_fence = || {
+            let outside = outside.trim_end().trim_end_matches('[').trim_end();
+            outside.trim_end_matches("json").ends_with("```")
+        };
+        if is_call && (matches!(within, Within::Prose) || (matches!(within, Within::Fence(_)) && opens_fence())) {
+            self.leave_call_as_text();
         }
     }
 
-    /// One bad call leaves all as text, since later ones may depend on it.
-    fn give_up(&mut self) {
-        for found in &self.lane.calls.blocks {
-            if let Some(fault) = found.block.fault {
-                refuse(fault, found, self.text, self.lane.base, self.context);
+    /// Follows the tags of [`ENCLOSURES`], and notes the closer of a call that has stayed text.
+    pub fn call_tag(&mut self, within: Within) -> Result<(), More> {
+        let (mut cursor, calls) = (self.cursor(), &mut self.lane.calls);
+        if let Some(name) = calls.enclosure {
+            cursor.name = name;
+            calls.enclosure = (!cursor.sees("</$=>")?).then_some(name);
+        } else if calls.are_sought && within != Within::SetOff {
+            for name in ENCLOSURES {
+                cursor.name = name;
+                // In a sentence, a bare tag opens nothing unless a body follows.
+                let opener = if within == Within::LineStart { "<$=>" } else { "<$=>($L;<;{;[)" };
+                if cursor.sees(opener)? || cursor.sees("<$= (class;id;lang;style)=")? {
+                    calls.enclosure = Some(name);
+                }
+            }
+            let ends_body = within == Within::LineStart || self.lane.last == '}';
+            if ends_body && !calls.is_in_run() && cursor.sees(CALL_CLOSER)? {
+                self.leave_call_as_text();
             }
         }
-        self.lane.calls.stop();
-    }
-
-    /// Follows the tags around a tool result that the model writes out, and the closer that shows an envelope which
-    /// has passed as text to be a bad call.
-    pub fn call_tag(&mut self, within: Within) -> Result<(), More> {
-        let (cursor, is_thought, calls) = (self.cursor(), self.lane.is_thought(), &mut self.lane.calls);
-        if calls.in_tool_response {
-            calls.in_tool_response = !cursor.sees("</tool_response>")?;
-        } else if calls.has_passed_envelope && !is_thought && cursor.sees("</tool_call>")? {
-            calls.blocks.iter_mut().for_each(|found| found.block.fault = Some(UNDECLARED));
-            self.give_up();
-        } else if calls.are_sought {
-            // In a sentence, the tag opens nothing unless a body follows.
-            let is_alone = within == Within::LineStart;
-            calls.in_tool_response =
-                cursor.sees(if is_alone { "<tool_response>" } else { "<tool_response>($L;<;{;[)" })?;
-        }
         Ok(())
-    }
-}
-
-/// Whether the text ended in what would have been another call.
-fn is_cut_opener(rest: &str, setting: &Setting<'_>) -> bool {
-    let is_marker = rest.len() > 1 && (rest.len() > 8 || !rest.starts_with(char::is_alphanumeric));
-    setting.end.is_some() && is_marker && dialect::read(rest, &Setting { end: None, ..*setting }).is_err()
-}
-
-/// Whether the sentence that had come to `before` goes on, after markup and the white space `gap`, with `next`.
-fn continues_sentence(before: char, gap: &str, next: char) -> bool {
-    match gap.matches('\n').count() {
-        // A script with no letter case shows only whether the words before the block ended their sentence.
-        0 if next.is_alphabetic() && !next.is_lowercase() && !next.is_uppercase() => !"。！？.!?".contains(before),
-        0 => !(next.is_uppercase() || next.is_numeric() || next == '<'),
-        1 => next.is_lowercase(),
-        _ => false,
     }
 }

@@ -1,58 +1,60 @@
 //! Tells markup that the model only repeats from markup that it wrote.
-
-use std::collections::HashMap;
+//!
+//! Texts are compared by their essence, which leaves out what changes when a tool shows a file and
+//! a model quotes it: white space, letter case, escapes, and what stands before each line.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 
 use crate::request::{Entry, History};
 
-/// Up to this many blocks are sought one by one, which is quicker than building an automaton.
+/// Up to this many texts are sought one by one, which is quicker than building an automaton.
 const FEW: usize = 16;
 
-/// For each of `blocks`, whether a tool result, the user or the system wrote it first.
-pub(super) fn echoes<'a>(blocks: impl Iterator<Item = &'a str>, history: &History) -> Vec<bool> {
-    let written: Vec<&str> = blocks.collect();
-    let clues: Option<Vec<_>> = (written.len() <= FEW).then(|| written.iter().map(|block| Clues::of(block)).collect());
-    let blocks: Vec<Vec<u8>> = written.into_iter().map(essence).collect();
-    let mut is_echo: HashMap<&[u8], bool> = blocks.iter().map(|block| (&block[..], false)).collect();
-    let sought: Vec<&[u8]> = is_echo.keys().copied().collect();
-    let shortest = sought.iter().map(|block| block.len()).min().unwrap_or(usize::MAX);
-    let automaton = (sought.len() > FEW)
-        .then(|| AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&sought).ok())
-        .flatten();
-    for entry in history.newest_first() {
-        let (Entry::System(text) | Entry::User(text) | Entry::Result(text)) = entry else { continue };
-        let has_clues = |clues: &Vec<Clues<'_>>| clues.iter().any(|clues| clues.are_in(text.source()));
-        if text.source().len() < shortest || !clues.as_ref().is_none_or(has_clues) {
-            continue;
+/// The position of one of `blocks` that a prompt, a tool result or an earlier call's argument
+/// holds.
+pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
+    let clues = Clues::of(blocks)?;
+    let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| essences(block)).collect();
+    let shortest = sought.iter().map(Vec::len).min()?;
+    let mut automaton = None;
+    let found = history.newest_first().find_map(|entry| {
+        let text = match entry {
+            Entry::System(text) | Entry::User(text) | Entry::Result(text) | Entry::Call { arguments: text, .. } => text,
+            Entry::Assistant(_) | Entry::Signed => return None,
+        };
+        if text.source().len() < shortest || !clues.are_in(text.source()) {
+            return None;
         }
-        let source = essence(&text.text());
-        match &automaton {
-            Some(automaton) => {
-                is_echo.extend(automaton.find_overlapping_iter(&source).map(|at| (sought[at.pattern()], true)))
-            }
-            None => is_echo.iter_mut().for_each(|(block, is_echo)| *is_echo |= memmem::find(&source, block).is_some()),
-        }
-    }
-    blocks.iter().map(|block| is_echo[&block[..]]).collect()
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&sought).ok();
+        let automaton = automaton.get_or_insert_with(|| (sought.len() > FEW).then(build).flatten());
+        essences(&text.as_str().unwrap_or(text.source().into())).iter().find_map(|source| match &automaton {
+            Some(automaton) => automaton.find(source).map(|found| found.pattern().as_usize()),
+            None => sought.iter().position(|block| memmem::find(source, block).is_some()),
+        })
+    });
+    found.map(|position| position / ESSENCES)
 }
 
-/// The longest words of a block. A text that lacks one cannot hold the block, and most of a long history is passed over so.
+/// The longest words that all blocks have. A text that lacks one holds no block, and most of a long
+/// history is passed over so.
 struct Clues<'a>(Vec<[memmem::Finder<'a>; 2]>);
 
 impl<'a> Clues<'a> {
     const MOST: usize = 4;
     const SHORTEST: usize = 8;
 
-    fn of(block: &'a str) -> Self {
-        let runs = block.split(|character: char| !character.is_ascii_alphabetic() && !"_\\".contains(character));
+    fn of(blocks: &[&'a str]) -> Option<Self> {
+        let runs =
+            blocks.first()?.split(|character: char| !character.is_ascii_alphabetic() && !"_\\".contains(character));
         let mut words: Vec<_> = runs.filter(|word| word.len() >= Self::SHORTEST && !word.contains('\\')).collect();
         words.sort_unstable_by_key(|word| (std::cmp::Reverse(word.len()), *word));
         words.dedup();
+        let shared =
+            words.into_iter().take(4 * Self::MOST).filter(|word| blocks.iter().all(|block| block.contains(word)));
         // A line may have been wrapped inside a word, so either half will do.
         let halves = |word: &'a str| <[_; 2]>::from(word.split_at(word.len() / 2)).map(memmem::Finder::new);
-        Self(words.into_iter().take(Self::MOST).map(halves).collect())
+        Some(Self(shared.take(Self::MOST).map(halves).collect()))
     }
 
     fn are_in(&self, text: &str) -> bool {
@@ -60,22 +62,97 @@ impl<'a> Clues<'a> {
     }
 }
 
-/// `text` without what a tool adds when it shows a file: white space, line numbers, quotation marks and escapes.
-fn essence(text: &str) -> Vec<u8> {
-    let (mut kept, mut length) = (vec![0; text.len()], 0);
-    for line in text.lines() {
-        let line = line.trim_start_matches([' ', '\t', '>']);
-        let unnumbered = line.trim_start_matches(|character: char| character.is_ascii_digit());
-        let after_gutter = unnumbered.trim_start_matches(' ').strip_prefix(['\t', '→', '|', ':']);
-        let mut is_escaped = false;
-        for byte in after_gutter.filter(|_| unnumbered.len() < line.len()).unwrap_or(line).bytes() {
-            // A whole history can pass through here, so there is no branch to mispredict.
-            let is_space = (byte <= b' ') | (is_escaped & ((byte == b'n') | (byte == b'r') | (byte == b't')));
-            is_escaped = byte == b'\\';
-            kept[length] = byte;
-            length += usize::from(!(is_space | is_escaped));
+const ESSENCES: usize = 2;
+
+/// The essence of `text` with its lines whole, and without their prefixes. The first line of a
+/// block may stand in the middle of a line, so neither is enough alone.
+fn essences(text: &str) -> [Vec<u8>; ESSENCES] {
+    let plain = unescaped(text);
+    let lines: Vec<&[u8]> = plain.split(|&byte| byte == b'\n').collect();
+    let bare = lines.iter().enumerate().flat_map(|(number, line)| {
+        let neighbours = [number.wrapping_sub(1), number + 1].into_iter().filter_map(|other| lines.get(other));
+        let shared = neighbours.map(|other| shared_prefix(line, other)).max().unwrap_or(0);
+        line[shared..].iter().skip_while(|byte| b" \t0123456789+-#*/:|>;%.".contains(byte))
+    });
+    let is_ink = |byte: &u8| *byte > b' ';
+    [plain.iter().copied().filter(is_ink).collect(), bare.copied().filter(is_ink).collect()]
+}
+
+/// The length of what `line` starts with like `other` does, whatever their numbers, as in
+/// `a.txt:12:` or `[12:00:01] INFO`. It ends where markup could start.
+fn shared_prefix(line: &[u8], mut other: &[u8]) -> usize {
+    let is_number = |byte: &&u8| byte.is_ascii_digit() || b" :-".contains(byte);
+    let mut rest = line;
+    loop {
+        rest = &rest[rest.iter().take_while(is_number).count()..];
+        other = &other[other.iter().take_while(is_number).count()..];
+        match (rest, other) {
+            ([byte, after @ ..], [same, others @ ..]) if byte == same && !b"<{\"".contains(byte) => {
+                (rest, other) = (after, others);
+            }
+            _ => return line.len() - rest.len(),
         }
     }
-    kept.truncate(length);
-    kept
+}
+
+/// `text` in lower case, with what its escapes stand for, however often they were escaped again.
+fn unescaped(text: &str) -> Vec<u8> {
+    let (mut plain, mut rest) = (Vec::with_capacity(text.len()), text);
+    while let Some(at) = memchr::memchr3(b'\\', b'&', b'%', rest.as_bytes()) {
+        plain.extend_from_slice(&rest.as_bytes()[..at]);
+        let (mark, after) = rest[at..].split_at(1);
+        let (character, after) = match mark {
+            "\\" => backslashed(after.trim_start_matches('\\')),
+            "&" => entity(after.trim_start_matches("amp;")),
+            _ => coded(after, 2).unwrap_or((Some('%'), after)),
+        };
+        if let Some(character) = character {
+            plain.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+        rest = after;
+    }
+    plain.extend_from_slice(rest.as_bytes());
+    plain.make_ascii_lowercase();
+    plain
+}
+
+/// The character that an escape stands for, if any, and the text after the escape.
+type Escape<'a> = (Option<char>, &'a str);
+
+/// Reads `n`, `u003c` or `x3c`. Before anything else a backslash stands for nothing.
+fn backslashed(text: &str) -> Escape<'_> {
+    match text.split_at_checked(1) {
+        Some(("n", rest)) => Some((Some('\n'), rest)),
+        Some(("r" | "t", rest)) => Some((None, rest)),
+        Some(("u", rest)) => coded(rest, 4),
+        Some(("x", rest)) => coded(rest, 2),
+        _ => None,
+    }
+    .unwrap_or((None, text))
+}
+
+fn coded(text: &str, digits: usize) -> Option<Escape<'_>> {
+    let (code, rest) = text.split_at_checked(digits)?;
+    Some((char::from_u32(u32::from_str_radix(code, 16).ok()?), rest))
+}
+
+/// Reads `lt;`, `#60;` or `#x3c;`. Before anything else an ampersand stands for itself.
+fn entity(text: &str) -> Escape<'_> {
+    const LONGEST: usize = 9;
+    let known = text.bytes().take(LONGEST).position(|byte| byte == b';').and_then(|end| {
+        let character = match &text[..end] {
+            "lt" => '<',
+            "gt" => '>',
+            "quot" => '"',
+            "apos" => '\'',
+            "nbsp" => ' ',
+            name => {
+                let number = name.strip_prefix('#')?;
+                let hexadecimal = number.strip_prefix(['x', 'X']);
+                char::from_u32(hexadecimal.map_or(number.parse(), |digits| u32::from_str_radix(digits, 16)).ok()?)?
+            }
+        };
+        Some((Some(character), &text[end + 1..]))
+    });
+    known.unwrap_or((Some('&'), text))
 }

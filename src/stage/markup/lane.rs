@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use super::NOT_HELD;
 use super::calls::{CALL_TAGS, Calls};
+use super::ending::Invented;
 use super::markdown::{Markdown, Within};
+use super::recent::Recent;
 use super::stops::Stops;
 use super::think::{LATE_OPENER, Thinking};
 use super::verdict::{Held, refuse};
@@ -17,7 +19,7 @@ use crate::stage::Context;
 /// An undecided marker is read again with each piece up to this length. A longer one waits until it has grown by
 /// [`GROWTH`], so that reading it stays linear however it arrives.
 const SHORT: usize = 96;
-const GROWTH: usize = 8;
+const GROWTH: usize = 4;
 
 /// The tags that matter in prose although they open nothing.
 static TAGS: LazyLock<Sieve> = LazyLock::new(|| Sieve::new([[CALL_TAGS], [LATE_OPENER], [NO_OPENER.close]]));
@@ -51,6 +53,10 @@ pub(super) struct Lane {
     pub thinking: Thinking,
     /// Calls that ended the reasoning, and count if nothing follows.
     pub draft: Option<Held>,
+    /// The content just before `held`. It is kept only while calls are sought.
+    pub recent: Recent,
+    /// Set once the turn is over, and the rest of it is discarded.
+    pub invented: Option<Box<Invented>>,
 }
 
 /// What stands at a position.
@@ -83,6 +89,8 @@ impl Lane {
             calls: Calls::new(seeks_calls),
             thinking: Thinking::default(),
             draft: None,
+            recent: Recent::default(),
+            invented: None,
         }
     }
 
@@ -92,30 +100,42 @@ impl Lane {
         let is_clean = self.is_idle && self.stops.plain_length(text) == text.len();
         if is_clean {
             self.base += text.len();
+            self.remember(text);
             self.last = text.chars().next_back().unwrap_or(self.last);
         }
         is_clean
     }
 
     #[inline]
+    fn remember(&mut self, text: &str) {
+        if self.calls.are_sought() && self.channel == Channel::Content {
+            self.recent.push(text);
+        }
+    }
+
+    #[inline]
     pub fn is_holding(&self) -> bool {
-        self.sent < self.held.len() || self.draft.as_ref().is_some_and(|draft| !draft.is_sent)
+        self.sent < self.held.len()
+            || self.invented.as_ref().is_some_and(|invented| invented.calls.is_some())
+            || self.draft.as_ref().is_some_and(|draft| !draft.is_sent)
     }
 
     /// Whether a block waits, or more undecided text than a marker alone: a block may end only with the turn.
     pub fn holds_call(&self) -> bool {
         const LONGEST_MARKER: usize = 32;
-        !self.calls.blocks.is_empty() || self.held.len() > self.at + LONGEST_MARKER
+        !self.calls.blocks.is_empty() || self.invented.is_some() || self.held.len() > self.at + LONGEST_MARKER
     }
 
     /// Whether anything is here that reasoning must not overtake unasked.
     #[inline]
     pub fn has_anything(&self) -> bool {
-        !self.held.is_empty() || self.draft.is_some()
+        !self.held.is_empty() || self.draft.is_some() || self.invented.is_some()
     }
 
     pub fn push(&mut self, piece: &str, context: &mut Context<'_>, out: &mut Events) {
-        if self.calls.awaits_end || self.held.len() + piece.len() < self.at + self.retry_at {
+        if self.invented.is_some() {
+            self.discard(self.channel, piece, context);
+        } else if self.held.len() + piece.len() < self.at + self.retry_at {
             self.held.push_str(piece);
         } else {
             self.scan(piece, None, context, out, |_| {});
@@ -186,6 +206,7 @@ impl Lane {
                 held.judge(end, calls, scan.context, scan.out);
             }
         });
+        self.end_at_result(calls, context, out);
     }
 
     /// Whether the text at the scan is reasoning, wherever it goes.
@@ -207,7 +228,6 @@ impl Lane {
         out: &mut Events,
         then: impl FnOnce(&mut Scan<'_, '_>),
     ) {
-        self.calls.awaits_end = false;
         let mut held = std::mem::take(&mut self.held);
         let is_borrowed = held.is_empty();
         if !is_borrowed {
@@ -220,6 +240,7 @@ impl Lane {
 
         let (done, undecided) = (self.sent.min(self.at), text.len() - self.at);
         self.retry_at = if undecided > SHORT { undecided + undecided / GROWTH } else { 0 };
+        self.remember(&text[..done]);
         if is_borrowed {
             held.push_str(&piece[done..]);
         } else {
@@ -227,9 +248,7 @@ impl Lane {
         }
         self.held = held;
         self.forget(done);
-        // The block that seemed to need the turn's end may have gone out as text in the same scan.
-        self.calls.awaits_end &= self.sent < self.held.len();
-        self.is_idle = self.held.is_empty() && self.skims() && self.output() == self.channel;
+        self.is_idle = self.held.is_empty() && self.invented.is_none() && self.skims() && self.output() == self.channel;
     }
 
     fn forget(&mut self, length: usize) {
@@ -243,7 +262,7 @@ impl Lane {
 
     /// Whether only a stop byte can matter.
     fn skims(&self) -> bool {
-        self.markdown.is_steady() && !self.is_fresh && !self.calls.is_in_run()
+        self.markdown.is_steady() && !self.is_fresh && self.calls.blocks.is_empty()
     }
 }
 
@@ -265,13 +284,17 @@ impl<'a> Scan<'a, '_> {
     fn run(&mut self) {
         let mut is_unsure = false;
         while let Some(next) = self.skim() {
-            let within = self.lane.markdown.before(next);
-            if next.is_ascii_whitespace() || next == '\u{feff}' {
+            let mut within = self.lane.markdown.before(next);
+            if within == Within::LineStart && matches!(next, '`' | '~') && self.enter_open_fence() {
+                within = self.lane.markdown.before(next);
+            }
+            if next.is_ascii_whitespace() || next == '\u{feff}' || (next.is_whitespace() && self.lane.calls.is_in_run())
+            {
                 self.trim(next);
             } else {
                 match self.markup(next, within) {
                     Ok(Step::Markup) => continue,
-                    Ok(Step::Text) => self.words(next),
+                    Ok(Step::Text) => self.words(next, within),
                     undecided => {
                         is_unsure = undecided.is_ok();
                         break;
@@ -305,23 +328,26 @@ impl<'a> Scan<'a, '_> {
     }
 
     fn markup(&mut self, next: char, within: Within) -> Result<Step, More> {
-        if self.think_marker(within)? || self.call(within)? {
+        if self.think_marker(within)? || self.invented_result()? || self.call(within)? {
             return Ok(Step::Markup);
         }
-        if next != '<' || !matches!(within, Within::LineStart | Within::Prose) || !TAGS.admits(self.cursor().rest()) {
-            return Ok(Step::Text);
+        if next == '<' && !matches!(within, Within::Span | Within::Fence(_)) && TAGS.admits(self.cursor().rest()) {
+            match self.call_tag(within).and_then(|()| self.stray_closer(within)) {
+                Ok(true) => return Ok(Step::Markup),
+                Ok(false) => {}
+                Err(More) => return Ok(Step::Unsure),
+            }
         }
-        Ok(match self.call_tag(within).and_then(|()| self.stray_closer(within)) {
-            Ok(true) => Step::Markup,
-            Ok(false) => Step::Text,
-            Err(More) => Step::Unsure,
-        })
+        Ok(if self.trailer()? { Step::Markup } else { Step::Text })
     }
 
     /// Ordinary text starts with `next`.
-    fn words(&mut self, next: char) {
-        if self.lane.calls.is_in_run() {
-            self.end_run(next);
+    fn words(&mut self, next: char, within: Within) {
+        if !self.lane.calls.blocks.is_empty() {
+            self.words_after_blocks(next, within);
+        }
+        if next == '{' && self.lane.calls.are_sought() {
+            self.note_arguments(within);
         }
         let starts_answer = !self.lane.has_text && !self.lane.is_thought() && self.lane.calls.blocks.is_empty();
         if starts_answer && matches!(next, '{' | '[') && self.context.request.format.is_some() {
@@ -360,6 +386,7 @@ impl<'a> Scan<'a, '_> {
         }
         let start = std::mem::replace(&mut self.lane.sent, end);
         let shift = |range: Range<usize>| range.start.saturating_sub(start)..range.end.saturating_sub(start);
+        let ends_in_call = self.lane.calls.is_in_run();
         let mut blocks = self.lane.calls.take();
         blocks.iter_mut().for_each(|found| found.at = shift(found.at.clone()));
         Some(Held {
@@ -368,6 +395,8 @@ impl<'a> Scan<'a, '_> {
             base: self.lane.base + start,
             blocks,
             drops: self.lane.drops.drain(..).map(shift).collect(),
+            has_words: self.lane.has_text,
+            ends_in_call,
             is_sent: false,
         })
     }

@@ -65,6 +65,18 @@ impl Markdown {
     /// The state in the middle of a line of prose.
     pub const PROSE: Self = Self { fence: None, line: Line::Prose, indent: 0, bullet: 0, run: None };
 
+    /// Takes over the fence that the earlier text `answer` left open, and tells whether there is
+    /// one.
+    pub fn continue_fence(&mut self, answer: &str) -> bool {
+        let mut earlier = Self::default();
+        for character in answer.chars().chain(['\n']) {
+            earlier.before(character);
+            earlier.step(character);
+        }
+        self.fence = self.fence.or(earlier.fence);
+        earlier.fence.is_some()
+    }
+
     /// Whether only a newline or a backtick can change the state.
     #[inline]
     pub fn is_steady(&self) -> bool {

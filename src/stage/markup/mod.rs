@@ -1,12 +1,18 @@
 //! Think markup and leaked calls in reasoning and content.
 //!
-//! Each channel is a `Lane`, which passes clean text on and scans the rest. Calls that it finds wait, with all that
-//! follows them, for the end of the turn: only that shows a native twin, a bad sibling or a cut.
+//! Each channel is a `Lane`, which passes clean text on and scans the rest. Calls that it finds
+//! wait, with all that follows them, for the end of the turn: only that shows that no words follow
+//! the last one, and that the turn has no native twin, bad sibling or cut.
 
 mod calls;
 mod echo;
+mod ending;
+mod example;
 mod lane;
 mod markdown;
+mod mention;
+mod placeholder;
+mod recent;
 mod stops;
 mod think;
 mod verdict;
@@ -22,13 +28,18 @@ crate::rules! {
     /// The repairs that are no dialect's own.
     REPAIRS: Leak {
         NATIVE_TWIN = "native-twin", "Markup that spells one of the turn's real calls is removed, so that it runs once.";
+        INVENTED_RESULT = "invented-result", "The model wrote a tool's result after its own call. The turn ends at the call, and the rest is discarded.";
     }
 }
 
 crate::rules! {
     /// Why a sound block is still no call.
     OBJECTIONS: Leak {
-        ECHO = "echo", "The markup repeats a tool result or a prompt, or stands in a `<tool_response>`.";
+        WORDS_FOLLOW = "words-after-call", "Words follow the markup, so it does not end the turn.";
+        EXAMPLE = "example", "The text before the markup calls it an example, or shows it to be a line of a diff or a comment.";
+        PLACEHOLDER = "placeholder", "A value in the markup is a placeholder, such as `<your_word>`.";
+        PARTIAL = "partial-calls", "Something shaped like a call has stayed text, and this call would run without it.";
+        ECHO = "echo", "The markup repeats a tool result, a prompt or an earlier call's argument, or stands in a `<tool_response>`.";
         DRAFT = "draft", "The call stands in reasoning, and more reasoning, an answer or another call follows it.";
         BESIDE_NATIVE = "beside-native-call", "The turn has real calls, and the markup spells none of them.";
         NOT_HELD = "markup-not-held", "The markup passed `max_held`, or had to go out before the turn's end was known.";
@@ -80,6 +91,7 @@ impl Markup {
         match channel {
             Channel::Content if self.content.passes(text) => out.text(channel, text),
             Channel::Content => self.push_content(text, context, out),
+            Channel::Reasoning if self.is_over() => self.content.discard(channel, text, context),
             Channel::Reasoning if !self.content.has_anything() && self.reasoning.passes(text) => {
                 out.text(channel, text)
             }
@@ -133,6 +145,14 @@ impl Markup {
         self.content.holds_call()
     }
 
+    /// Whether the turn is over although the model writes on: its calls are whole, and the rest is
+    /// a result that it invented. The provider's connection may be dropped. Later text is
+    /// discarded, and [`finish`](Self::finish) gives the calls whatever its `completion`.
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        self.content.invented.is_some()
+    }
+
     /// The reasoning so far is signed: releases it uncut. A call that ends it may still be copied out.
     pub fn seal_reasoning(&mut self, context: &mut Context<'_>, out: &mut Events) {
         self.end_reasoning(Completion::Unproven, context, out);
@@ -141,7 +161,8 @@ impl Markup {
         }
     }
 
-    /// Gives up on whatever is held, and releases it as text.
+    /// Gives up on whatever is held, and releases it as text. The calls of a turn that is over
+    /// stay.
     pub fn release(&mut self, context: &mut Context<'_>, out: &mut Events) {
         self.reasoning.release(context, out);
         self.content.release(context, out);

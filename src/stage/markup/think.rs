@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
-use super::LATE_CLOSER;
 use super::lane::{Lane, Scan};
 use super::markdown::{Markdown, Within};
-use crate::dialect::{Counts, Cursor, LEFTOVER_CLOSER, More, NO_OPENER, Sieve, THINKS, ThinkDialect, first_bytes};
+use super::{LATE_CLOSER, mention};
+use crate::dialect::{Cursor, LEFTOVER_CLOSER, More, NO_OPENER, Sieve, THINKS, ThinkDialect, first_bytes};
 use crate::event::Channel;
 use crate::record::{Evidence, Repair, Rule, Span};
 use crate::stage::Context;
@@ -39,10 +39,16 @@ pub(super) struct Thinking {
     /// The row of a repair that was made, whose answer wrapper is dropped.
     frame: Option<&'static ThinkDialect>,
     is_wrapped: bool,
+    /// A thought has stayed in the content, so the wrapper of the answer stays too.
+    keeps_markers: bool,
     /// A closer with no opener may still come.
     expects_stray: bool,
     /// All content is held for that closer.
     awaits_stray: bool,
+    /// The model's template writes the opener, and the server has split off no reasoning.
+    starts_in_thought: bool,
+    /// The rows whose tag was sought in the conversation, and whether it is there.
+    mentions: Vec<(Rule, bool)>,
     /// Blank lines go with the marker before them.
     trims: bool,
     has_reasoned: bool,
@@ -88,8 +94,10 @@ impl Lane {
         let is_held_anyway = whole || format.is_some_and(|format| !(format.strict && first == '{'));
         self.thinking.has_reasoned = has_reasoned;
         self.thinking.expects_stray = true;
+        self.thinking.starts_in_thought = !has_reasoned && thinks_first(&context.request.model);
         self.thinking.awaits_stray = context.settings.allows(NO_OPENER.rule)
-            && (is_held_anyway || (format.is_none() && !has_reasoned && thinks_first(&context.request.model)));
+            && !context.request.refuses_reasoning
+            && (is_held_anyway || (format.is_none() && self.thinking.starts_in_thought));
     }
 
     fn stop_at(&mut self, patterns: &[&str]) {
@@ -130,6 +138,7 @@ impl<'a> Scan<'a, '_> {
             match cursor.after_any(row.open) {
                 Ok(None) => {}
                 _ if !row.fits(&self.context.request.model) => {}
+                Ok(Some(after)) if !row.needs_closer && mention::is_subject(after)? => return Ok(false),
                 after => return Ok(after?.is_some_and(|after| self.open(row, after.at))),
             }
         }
@@ -137,18 +146,19 @@ impl<'a> Scan<'a, '_> {
             return Ok(false);
         }
         let Some(after) = cursor.after_any(LEFTOVER_CLOSER.close)? else { return Ok(false) };
+        if mention::is_subject(after)? || self.is_mentioned(&LEFTOVER_CLOSER, after.at) {
+            return Ok(false);
+        }
         self.drop_marker(LEFTOVER_CLOSER.rule, after.at);
         Ok(true)
     }
 
     /// Starts a thought after the opener that ends at `end`, if that is certain.
     fn open(&mut self, row: &'static ThinkDialect, end: usize) -> bool {
-        let opener = &self.text[self.lane.at..end];
-        let is_asked = || self.context.request.history.prompts().any(|prompt| prompt.contains(opener));
         let is_new = self.lane.thinking.frame.is_none_or(|frame| frame.rule != row.rule);
-        let moves =
-            self.context.settings.allows(row.rule) && !(row.counts == Counts::UnlessAsked && is_new && is_asked());
-        if row.counts == Counts::OnceClosed && is_new {
+        let is_allowed = self.context.settings.allows(row.rule) && !self.context.request.refuses_reasoning;
+        let moves = is_allowed && (row.needs_closer || !self.is_mentioned(row, end));
+        if row.needs_closer && is_new {
             if moves && !self.lane.has_text {
                 self.lane.thinking.suspect = Some(row);
                 self.lane.stop_at(row.close);
@@ -160,6 +170,7 @@ impl<'a> Scan<'a, '_> {
             self.frame(row);
         } else {
             self.pass_marker(end);
+            self.lane.thinking.keeps_markers = true;
         }
         self.lane.release_draft(self.context, self.out);
         self.lane.stop_at(row.close);
@@ -167,6 +178,18 @@ impl<'a> Scan<'a, '_> {
         thinking.thought = Some(Thought { row, moves });
         thinking.trims = moves && !thinking.has_reasoned;
         true
+    }
+
+    /// Whether the conversation has the marker of `row` that ends at `end`.
+    fn is_mentioned(&mut self, row: &ThinkDialect, end: usize) -> bool {
+        let mentions = &mut self.lane.thinking.mentions;
+        let known = mentions.iter().find(|(rule, _)| *rule == row.rule).map(|&(_, is_mentioned)| is_mentioned);
+        known.unwrap_or_else(|| {
+            let is_mentioned =
+                mention::is_in_conversation(&self.text[self.lane.at..end], &self.context.request.history);
+            mentions.push((row.rule, is_mentioned));
+            is_mentioned
+        })
     }
 
     fn frame(&mut self, row: &'static ThinkDialect) {
@@ -197,6 +220,7 @@ impl<'a> Scan<'a, '_> {
         self.keep_draft(if moves { self.lane.at } else { end });
         self.lane.sent = self.lane.sent.max(end);
         self.lane.thinking.thought = None;
+        self.lane.calls.end_thought(self.lane.base + end);
         self.pass_marker(end);
         self.lane.thinking.trims = moves;
     }
@@ -246,11 +270,12 @@ impl<'a> Scan<'a, '_> {
 
     fn answer_opener(&mut self) -> Result<bool, More> {
         // A special token shows a wrapper even where no thought came first.
-        let is_first = !self.lane.has_text && self.lane.calls.blocks.is_empty();
-        let unframed = THINKS.iter().filter(|row| is_first && row.only_for.is_empty() && row.counts == Counts::Always);
+        let is_first = !self.lane.has_text && self.lane.calls.blocks.is_empty() && !self.lane.thinking.keeps_markers;
+        let unframed = THINKS.iter().filter(|row| is_first && row.only_for.is_empty() && !row.needs_closer);
         for row in self.lane.thinking.frame.into_iter().chain(unframed) {
             if let Some(after) = self.cursor().after_any(row.answer_open)?
                 && self.context.settings.allows(row.rule)
+                && (self.lane.thinking.frame.is_some() || !self.is_mentioned(row, after.at))
             {
                 self.drop_marker(row.rule, after.at);
                 self.frame(row);
@@ -276,7 +301,7 @@ impl<'a> Scan<'a, '_> {
     /// Deals with a closer that has no opener, if one starts or ends its line here.
     pub fn stray_closer(&mut self, within: Within) -> Result<bool, More> {
         let cursor = self.cursor();
-        if !self.lane.thinking.expects_stray {
+        if !self.lane.thinking.expects_stray || within == Within::SetOff {
             return Ok(false);
         }
         if cursor.after_any(LATE_OPENER)?.is_some() {
@@ -287,7 +312,8 @@ impl<'a> Scan<'a, '_> {
         if !(within == Within::LineStart || line_end.is_some() || after.spaced().peek()?.is_none()) {
             return Ok(false);
         }
-        if self.lane.thinking.awaits_stray {
+        let was_held = self.lane.thinking.awaits_stray;
+        if was_held && self.plainly_ends_thought(after)? && !self.is_mentioned(&NO_OPENER, after.at) {
             self.confirm(&NO_OPENER);
             // The model may be one that wraps its answer.
             let (model, settings) = (&self.context.request.model, self.context.settings);
@@ -297,8 +323,8 @@ impl<'a> Scan<'a, '_> {
             }
             self.close(after.at);
         } else {
-            // The text has gone out as content, but any call in it was a draft all the same.
-            if self.context.settings.allows(NO_OPENER.rule) {
+            // The text stays content, but any call in it was a draft all the same.
+            if !was_held && self.context.settings.allows(NO_OPENER.rule) && !self.context.request.refuses_reasoning {
                 let edits = vec![Span { at: self.lane.base + cursor.at, removed: 0, inserted: 0 }];
                 self.context.log.notes.push(Repair { edits, ..Repair::new(LATE_CLOSER) });
             }
@@ -308,6 +334,18 @@ impl<'a> Scan<'a, '_> {
             self.lane.is_fresh = false;
         }
         Ok(true)
+    }
+
+    /// Whether the held text before a lone closer is plainly reasoning: the model always starts
+    /// with some, or the closer stands between a whole sentence and an answer. "The tag is
+    /// `</think>`" is not.
+    fn plainly_ends_thought(&self, after: Cursor<'_>) -> Result<bool, More> {
+        let before = &self.text[..self.lane.at];
+        let words = before.trim_end();
+        let is_in_sentence = words.ends_with([':', '：'])
+            || (before.ends_with(' ') && !before[words.len()..].contains('\n') && !words.ends_with(['.', '!', '?']));
+        let has_answer = self.lane.calls.is_in_run() || after.spaced().peek()?.is_some();
+        Ok(!words.is_empty() && (self.lane.thinking.starts_in_thought || (has_answer && !is_in_sentence)))
     }
 
     /// Drops the white space `next` if it goes with a marker. The indent of the answer's first line stays.

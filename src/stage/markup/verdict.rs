@@ -5,18 +5,15 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::calls::Found;
-use super::echo::echoes;
-use super::{BESIDE_NATIVE, DRAFT, ECHO, NATIVE_TWIN};
-use crate::dialect::{AMBIGUOUS, CUT, Leaked, Rival, Strength};
+use super::echo::first_echo;
+use super::{BESIDE_NATIVE, DRAFT, ECHO, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
+use crate::dialect::{CUT, Leaked, Strength};
 use crate::event::{Call, Channel, Completion, Events};
 use crate::json;
 use crate::record::{Evidence, Log, Refusal, Repair, Rule, Site, Span};
-use crate::request::Tool;
+use crate::request::{History, Tool};
 use crate::schema::{self, Verdict};
 use crate::stage::Context;
-
-/// How many kinds of closer are watched for after the blocks.
-const MOST_RIVALS: usize = 8;
 
 /// Blocks with the text that was held for them.
 #[derive(Debug)]
@@ -29,6 +26,10 @@ pub(super) struct Held {
     pub blocks: Vec<Found>,
     /// Think markers in it, which go whatever becomes of the blocks.
     pub drops: Vec<Range<usize>>,
+    /// The answer has words of its own.
+    pub has_words: bool,
+    /// No words follow the last block.
+    pub ends_in_call: bool,
     /// It has gone out uncut, so its calls can only be copied.
     pub is_sent: bool,
 }
@@ -54,54 +55,52 @@ impl Held {
         self.send(out);
     }
 
-    /// Appends the blocks that are calls to the turn's native `calls`, and releases the rest of the text.
+    /// Appends the blocks to the turn's native `calls`, all or none, and releases the rest of the
+    /// text.
     pub fn judge(mut self, end: Completion, calls: &mut Vec<Call>, context: &mut Context<'_>, out: &mut Events) {
-        if let Some((reason, found)) = self.objection(end) {
-            refuse(reason, found, &self.text, self.base, context);
-        } else if self.blocks.iter().all(|found| context.settings.allows(found.block.rule)) {
-            let taken = if calls.is_empty() { self.without_echoes(context) } else { self.twins(calls, context) };
+        if self.may_go(end, !calls.is_empty(), context) {
+            let taken = if calls.is_empty() { std::mem::take(&mut self.blocks) } else { self.twins(calls, context) };
             self.remove(taken, calls, context);
         }
         self.send(out);
     }
 
-    /// The reason, if there is one, to leave every block as text.
-    fn objection(&self, end: Completion) -> Option<(Rule, &Found)> {
+    /// Itself, if its blocks would be calls in a turn that ended here. Otherwise it goes out as
+    /// text.
+    pub fn if_sound(mut self, context: &mut Context<'_>, out: &mut Events) -> Option<Self> {
+        if self.may_go(Completion::Proven, false, context) {
+            return Some(self);
+        }
+        self.send(out);
+        None
+    }
+
+    /// Whether the blocks may be taken out of the text. Logs the objection if there is one.
+    fn may_go(&self, end: Completion, has_native: bool, context: &mut Context<'_>) -> bool {
         let faulty = self.blocks.iter().find_map(|found| Some((found.block.fault?, found)));
         let cut = self.blocks.last().filter(|_| end == Completion::Cut).map(|last| (CUT, last));
-        faulty.or(cut).or_else(|| self.ended_early().map(|found| (AMBIGUOUS, found)))
-    }
-
-    /// A block after which the text closes what nothing opened, so that a value may have spelled the block's end.
-    fn ended_early(&self) -> Option<&Found> {
-        let mut rivals: Vec<&Rival> = Vec::new();
-        let next_starts = self.blocks.iter().skip(1).map(|next| next.at.start).chain([self.text.len()]);
-        self.blocks.iter().zip(next_starts).find_map(|(found, next)| {
-            if let Some(rival) = found.block.rival.as_ref().filter(|rival| !rivals.contains(rival)) {
-                rivals.insert(0, rival);
-                rivals.truncate(MOST_RIVALS);
-            }
-            rivals.iter().any(|rival| rival.is_in(&self.text[found.at.end..next])).then_some(found)
-        })
-    }
-
-    /// The blocks of each run in which none repeats the request.
-    fn without_echoes(&mut self, context: &mut Context<'_>) -> Vec<Found> {
-        let markup = self.blocks.iter().map(|found| &self.text[found.at.start..][..found.block.markup]);
-        let is_echo = echoes(markup, &context.request.history);
-        let (mut taken, mut run_start, mut in_echo) = (Vec::new(), 0, false);
-        for (found, is_echo) in std::mem::take(&mut self.blocks).into_iter().zip(is_echo) {
-            if !found.is_joined {
-                (run_start, in_echo) = (taken.len(), false);
-            }
-            if is_echo {
-                refuse(ECHO, &found, &self.text, self.base, context);
-                taken.truncate(run_start);
-                in_echo = true;
-            }
-            taken.extend(Some(found).filter(|_| !in_echo));
+        // Beside native calls no block becomes a call, so it does not matter whether one is only
+        // shown.
+        let shown = || if has_native { None } else { self.only_shown(&context.request.history) };
+        if let Some((reason, found)) = faulty.or(cut).or_else(shown) {
+            refuse(reason, found, &self.text, self.base, context);
+            return false;
         }
-        taken
+        self.blocks.iter().all(|found| context.settings.allows(found.block.rule))
+    }
+
+    /// A block that the model shows or quotes, and how that is known.
+    fn only_shown(&self, history: &History) -> Option<(Rule, &Found)> {
+        if !self.ends_in_call {
+            return self.blocks.last().map(|last| (WORDS_FOLLOW, last));
+        }
+        let calls = self.blocks.iter().flat_map(|found| found.block.calls.iter().map(move |call| (found, call)));
+        if let Some(found) = placeholder::find(calls, self.has_words, history) {
+            return Some((PLACEHOLDER, found));
+        }
+        let markup: Vec<_> =
+            self.blocks.iter().map(|found| &self.text[found.at.start..][..found.block.markup]).collect();
+        Some((ECHO, self.blocks.get(first_echo(&markup, history)?)?))
     }
 
     /// The blocks that spell nothing but `native` calls.

@@ -33,6 +33,7 @@ pub fn read(body: ByteString) -> Request {
         several_choices: choices.as_u64().is_some_and(|count| count > 1),
         logprobs: logprobs.is_true(),
         stored: false,
+        refuses_reasoning: false,
         history: History::new(&body, messages, read_message),
         body,
     }

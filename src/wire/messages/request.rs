@@ -19,8 +19,9 @@ pub fn read(body: ByteString) -> Request {
         "output_config",
         "output_format",
         "stop_sequences",
+        "thinking",
     ];
-    let ([model, stream, system, tools, choice, max_tokens, config, old_format, stop], messages) =
+    let ([model, stream, system, tools, choice, max_tokens, config, old_format, stop, thinking], messages) =
         read_members(&body, keys, "messages");
     Request {
         model: model.text().into_owned(),
@@ -33,9 +34,14 @@ pub fn read(body: ByteString) -> Request {
         several_choices: false,
         logprobs: false,
         stored: false,
+        refuses_reasoning: !enables_thinking(thinking),
         history: History::new(&body, std::iter::once(system).chain(messages), read_message),
         body,
     }
+}
+
+fn enables_thinking(thinking: Raw<'_>) -> bool {
+    !matches!(&*thinking.get("type").text(), "" | "disabled")
 }
 
 fn read_tool(declaration: Raw<'_>) -> Option<Tool> {
@@ -102,7 +108,7 @@ fn is_marked(block: &Raw<'_>) -> bool {
 pub fn follow_up(body: Raw<'_>, turn: &Transcript, results: &[String]) -> String {
     let text = |text| typed("text").with_text("text", text);
     // Only unsigned turns are followed up, and the providers of those want reasoning back if it was asked for.
-    let thinks = !turn.reasoning.is_empty() && !matches!(&*body.get("thinking").get("type").text(), "" | "disabled");
+    let thinks = !turn.reasoning.is_empty() && enables_thinking(body.get("thinking"));
     let thought = thinks.then(|| typed("thinking").with_text("thinking", &turn.reasoning).with_text("signature", ""));
     let calls = turn.tool_calls.iter().map(|call| {
         let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name);

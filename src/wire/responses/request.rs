@@ -43,6 +43,7 @@ pub fn read(body: ByteString) -> Request {
         several_choices: false,
         logprobs: asks_for_logprobs(top, include),
         stored: store.source() != "false" || !conversation.is_blank(),
+        refuses_reasoning: false,
         history,
         body,
     }

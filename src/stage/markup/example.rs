@@ -1,0 +1,106 @@
+//! Tells from the text before a block that the model only shows it.
+//!
+//! Phrases are in lower case and separated by `|`. Those of scripts with spaces match whole words.
+
+/// Phrases that announce an example or ask for leave, whatever else the sentence says.
+const SHOWS: &str = "for example|for instance|e g|example call|example tool|sample call|sample tool|is an example|\
+    s an example|as an example|you an example|give an example|show an example|show you how|to illustrate|\
+    hypothetically|you would|you d|one would|i would send|i would run|i would call|i would use|would look|\
+    do not run this|don t run this|never run|do not execute|don t execute|not run it|\
+    shall i|should i|may i|do you want|would you like|if you approve|if you confirm|if you agree|\
+    zum beispiel|z b|beispielsweise|ein beispiel|soll ich|par exemple|un exemple|por ejemplo|un ejemplo|por exemplo|\
+    um exemplo|ad esempio|per esempio|un esempio|bijvoorbeeld|na przykład|till exempel|örneğin|misalnya|ví dụ|\
+    например|к примеру|наприклад|例如|比如|举例|举个例|示例如下|格式如下|调用示例|例えば|たとえば|예를 들|예컨대|\
+    على سبيل المثال|उदाहरण के लिए";
+
+/// Words that announce an example where they lead straight to it, as in "The format is:". They do
+/// not where the model says that it acts, as in "Let me read the example:".
+const NAMES: &str = "example|examples|sample|format|syntax|template|illustration|usage|option|alternatively|such as|\
+    like this|like so|look like|looks like|would|could|i d|i can|you can|you may|you should|if you|it says|it reads|\
+    it contains|file says|file reads|file contains|i wrote|\
+    beispiel|beispielaufruf|würde|exemple|syntaxe|ejemplo|formato|exemplo|esempio|voorbeeld|przykład|exempel|örnek|\
+    contoh|пример|формат|приклад|格式|模板|例|形式|예시|예제|형식|مثال|उदाहरण";
+
+/// Phrases with which a model says that it acts now.
+const ACTS: &str = "let me|let s|let us|i ll|i will|i am|i m|i need|i must|i can see|we need|we ll|would like|d like|\
+    ich werde|je vais|voy a|vou|давайте|我来|我先|我将|我要|我需要|让我|겠습니다";
+
+/// Verbs that make the act one of showing, as in "Let me explain the format:".
+const EXPLAINS: &str = "show|explain|demonstrate|illustrate|describe|zeigen|montrer|mostrar|покажу|展示|演示|说明";
+
+/// Words with which a sentence that starts like "Reading the example:" reports no act.
+const DESCRIBES: &str = "using|following|is|would|could|like";
+
+const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '\n', '。', '！', '？'];
+
+/// Whether `before`, the text up to a block, shows the block to be an example.
+pub(super) fn introduces_example(before: &str) -> bool {
+    is_in_listing(before) || is_announced(before)
+}
+
+/// Whether the block's line is one of a diff, as in `+<tool_call>`, or a comment.
+fn is_in_listing(before: &str) -> bool {
+    let mut lines = before.rsplit('\n');
+    let (line, previous) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+    let is_change =
+        |line: &str| line.starts_with('+') || (line.starts_with('-') && !line[1..].starts_with([' ', '-', '>']));
+    let is_in_hunk = line.starts_with([' ', '-']) && (is_change(previous) || before.contains("\n@@ "));
+    is_change(line) || is_in_hunk || matches!(line.trim(), "#" | "//" | "<!--")
+}
+
+/// Whether the last sentence announces an example. One that ends in a colon may leave that to the
+/// sentence before it, as in "Here is an example. It lists the files:".
+fn is_announced(before: &str) -> bool {
+    let before = before.to_lowercase().replace("e.g.", "e g").replace("z. b.", "z b").replace("z.b.", "z b");
+    let before = before.trim_end_matches(|character: char| character.is_whitespace() || "*_".contains(character));
+    let mut sentences = sentences_backwards(before);
+    let Some(last) = sentences.next() else { return false };
+    let words = spaced_words(last);
+    if says_it_acts(&words) {
+        // "Let me find the settings (e.g. `.env`):" has an example only in its aside.
+        let outside_brackets: String = last.split(['(', ')', '（', '）']).step_by(2).collect();
+        return has_any(&spaced_words(&outside_brackets), SHOWS);
+    }
+    let has_colon = last.ends_with([':', '：']);
+    let announces = |sentence: &str| {
+        let words = spaced_words(sentence);
+        let is_heading = words.split_whitespace().count() <= 2 && !sentence.ends_with(SENTENCE_ENDS);
+        has_any(&words, SHOWS) || (is_heading && has_any(&words, NAMES))
+    };
+    announces(last)
+        || (has_colon && (words == " or " || has_any(&words, NAMES) || sentences.next().is_some_and(announces)))
+}
+
+fn says_it_acts(words: &str) -> bool {
+    let starts_with_gerund = words.split_whitespace().next().is_some_and(|first| first.ends_with("ing"));
+    (has_any(words, ACTS) || (starts_with_gerund && !has_any(words, DESCRIBES))) && !has_any(words, EXPLAINS)
+}
+
+/// The sentences of `text`, the last one first. The dot in `main.rs` ends none.
+fn sentences_backwards(text: &str) -> impl Iterator<Item = &str> {
+    let sentences = text.rsplit('\n').flat_map(|line| {
+        let mut start = 0;
+        let is_end = |end: usize| end == line.len() || !line[..end].ends_with('.') || line[end..].starts_with(' ');
+        let ends = line.match_indices(SENTENCE_ENDS).map(|(at, mark)| at + mark.len()).filter(|&end| is_end(end));
+        let sentences: Vec<_> =
+            ends.chain([line.len()]).map(|end| &line[std::mem::replace(&mut start, end)..end]).collect();
+        sentences.into_iter().rev()
+    });
+    sentences.map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+/// The words of `sentence` with a space around each. A name such as `src/example.rs` stays one
+/// word.
+fn spaced_words(sentence: &str) -> String {
+    let is_break = |character: char| character.is_whitespace() || "'’,:;*\"()<>".contains(character);
+    let words = sentence.split(is_break).map(|word| word.trim_matches(['.', '!', '?', '#', '_']));
+    words.filter(|word| !word.is_empty()).fold(" ".into(), |all, word| all + word + " ")
+}
+
+fn has_any(words: &str, phrases: &str) -> bool {
+    phrases.split('|').any(|phrase| {
+        let is_unspaced = phrase.starts_with(|first: char| first >= '\u{3000}');
+        let is_whole = |at: usize| words[..at].ends_with(' ') && words[at + phrase.len()..].starts_with(' ');
+        words.match_indices(phrase).any(|(at, _)| is_unspaced || is_whole(at))
+    })
+}

@@ -1,0 +1,65 @@
+//! Tells think tags that are spoken of from those that mark a thought.
+
+use crate::dialect::{Cursor, More};
+use crate::request::{Entry, History};
+
+/// Words that make the tag before them the subject of a sentence, and with which no thought starts.
+const PREDICATES: [&str; 23] = [
+    "is", "are", "was", "and", "or", "tag", "tags", "token", "tokens", "block", "blocks", "marks", "opens", "closes",
+    "starts", "ends", "begins", "means", "tells", "wraps", "ist", "est", "es",
+];
+
+/// Whether the sentence goes on after the tag that ends at `after`, as in "`<think>` is how…" or
+/// "`<think>...</think>` tags hold…".
+pub(super) fn is_subject(after: Cursor<'_>) -> Result<bool, More> {
+    if after.peek()? == Some(b'\n') {
+        return Ok(false);
+    }
+    let after = after.after(" (...;…;) </$W>")?.unwrap_or(after);
+    let is_spaced = after.peek()? == Some(b' ');
+    let next = after.moved(after.at + usize::from(is_spaced));
+    if next.sees("(,;标签;是一个;是一种;和<;和 <;タグ;とは;태그)")? {
+        return Ok(true);
+    }
+    let is_word = is_spaced && next.peek()?.is_some_and(|first| first.is_ascii_lowercase());
+    Ok(is_word && next.after("$N")?.is_some_and(|word| PREDICATES.contains(&word.name)))
+}
+
+/// Whether the prompt or an earlier answer holds `tag`, or names it as in "use think tags". Whoever
+/// wrote that will look for the tag in the answer.
+pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
+    let name = tag.trim_matches(['<', '/', '>', '[', ']']);
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
+    // A client may have escaped anything but the letters, so they pick the texts that are worth
+    // decoding.
+    let letters = name.split(|character: char| !character.is_ascii_alphabetic()).max_by_key(|part| part.len());
+    let letters = memchr::memmem::Finder::new(letters.unwrap_or_default());
+    history.newest_first().any(|entry| {
+        let (Entry::System(text) | Entry::User(text) | Entry::Assistant(text)) = entry else { return false };
+        if letters.find(text.source().as_bytes()).is_none() {
+            return false;
+        }
+        let text = text.text();
+        let is_tag = |at: usize| {
+            let (before, after) = (&text[..at], &text[at + name.len()..]);
+            is_bracketed(before.trim_end_matches('/'), after, tag) || (is_word && is_called_a_tag(before, after))
+        };
+        text.contains(tag) || text.match_indices(name).any(|(at, _)| is_tag(at))
+    })
+}
+
+fn is_bracketed(before: &str, after: &str, tag: &str) -> bool {
+    let brackets: &[_] = if tag.starts_with('[') { &[("[", "]")] } else { &[("<", ">"), ("&lt;", "&gt;")] };
+    brackets.iter().any(|(open, close)| before.ends_with(open) && after.starts_with(close))
+}
+
+fn is_called_a_tag(before: &str, after: &str) -> bool {
+    const QUOTES: [char; 5] = [' ', '`', '\'', '"', '-'];
+    let next = after.trim_start_matches(QUOTES);
+    let next = ["XML ", "xml "].iter().find_map(|xml| next.strip_prefix(xml)).unwrap_or(next);
+    let is_whole_word = !before.ends_with(|last: char| last.is_ascii_alphabetic());
+    let previous = before.trim_end_matches(QUOTES);
+    is_whole_word
+        && (["tag", "Tag", "标签", "タグ"].iter().any(|tag| next.starts_with(tag))
+            || ["tag named", "tags named", "tag called", "tags called"].iter().any(|tag| previous.ends_with(tag)))
+}
