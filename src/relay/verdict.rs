@@ -9,7 +9,7 @@ use crate::json::Raw;
 use crate::record::{End, Log, Refusal, Repair, Stage};
 use crate::request::{Entry, Request, ToolChoice};
 use crate::settings::Mode;
-use crate::stage::{Context, repeats};
+use crate::stage::{Context, markup, repeats};
 use crate::wire::{CALL_ID, FINISH_REASON};
 
 crate::rules! {
@@ -37,7 +37,9 @@ impl Verdict {
         let mut verdict = Self { ending, end: End::Complete, complaints };
         let request = context.request;
         let has_refusal = verdict.complaints.iter().any(Option::is_some);
-        let is_cut = verdict.ending.completion(request.token_limit) == Completion::Cut;
+        // The token limit cuts nothing of a turn that ended before an invented result.
+        let ended_early = context.log.repairs.iter().any(|repair| repair.rule == markup::INVENTED_RESULT.name);
+        let is_cut = !ended_early && verdict.ending.completion(request.token_limit) == Completion::Cut;
         verdict.settle_finish(is_cut, request, context.log);
         if is_cut {
             return verdict;
