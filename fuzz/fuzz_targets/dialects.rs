@@ -22,7 +22,8 @@ fn read(request: &Request, [reasoning, content]: [&str; 2], whole: bool, piece_s
             assert!(markup.is_holding() || !context.log.repairs.is_empty() || out.bytes() == given, "held in secret");
         }
     }
-    markup.finish(Completion::Proven, &mut turn.tool_calls, context, &mut out);
+    let leaked = markup.finish(Completion::Proven, &mut turn.tool_calls, context, &mut out);
+    leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
     out.iter().for_each(|event| turn.push(event));
     (turn, !log.repairs.is_empty())
 }

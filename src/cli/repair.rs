@@ -217,7 +217,7 @@ fn filter_text(input: &str, request: &Request, settings: &Settings, is_complete:
         usage: None,
         source: Vec::new(),
     };
-    pipeline.finish(&mut ending, context, &mut events);
+    pipeline.finish(&mut ending, &[], context, &mut events).inspect(|refused| refused.release_markup(&mut events));
     events.iter().for_each(|event| turn.push(event));
     turn.tool_calls = ending.calls;
     let hint = (request.tools.is_empty() && turn.content.contains(['<', '{']))

@@ -300,14 +300,22 @@ impl Attempt {
         let request = &*self.request;
         if let Some(mut rehearsal) = self.rehearsal.take() {
             let Rehearsal { settings: rehearsed, pipeline, log, out } = &mut *rehearsal;
-            pipeline.finish(&mut ending.clone(), &mut Context { request, settings: rehearsed, log }, out);
+            pipeline.finish(
+                &mut ending.clone(),
+                &ending.calls,
+                &mut Context { request, settings: rehearsed, log },
+                out,
+            );
             self.log.notes.extend(log.repairs.drain(..).filter(|repair| settings.mode(repair.stage) == Mode::Observe));
         }
         let context = &mut Context { request, settings, log: &mut self.log };
-        let complaints = self.pipeline.finish(&mut ending, context, &mut self.ready);
+        let mut refused = self.pipeline.finish(&mut ending, &self.trace.sent.tool_calls, context, &mut self.ready);
+        if let Some(refused) = &mut refused {
+            settle_ids(&mut refused.calls, request, random, &mut Log::default());
+        }
         settle_ids(&mut ending.calls, request, random, context.log);
         let answered = seen == Seen::Content || request.several_choices || self.ready.iter().any(Event::is_answer);
-        Ok(Verdict::new(ending, complaints, answered, context))
+        Ok(Verdict::new(ending, refused, answered, context))
     }
 
     /// Decodes what is left of the answer.

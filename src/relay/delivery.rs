@@ -107,7 +107,8 @@ impl Delivery {
 
     /// A later attempt has done better than the fallback.
     pub fn drop_fallback(&mut self, out: &mut Vec<u8>) {
-        let Some((mut earlier, _)) = self.fallback.take() else { return };
+        let Some((mut earlier, verdict)) = self.fallback.take() else { return };
+        verdict.refused.inspect(|refused| refused.release_prose(&mut earlier.ready));
         if self.outlet.seen >= Seen::Reasoning {
             // The later attempt's text is dropped, so the client needs the rest of this one's.
             self.encode_ready(&mut earlier, out);
@@ -133,9 +134,7 @@ impl Delivery {
         settings: &Settings,
         out: &mut Vec<u8>,
     ) -> Result<Reply, Fault> {
-        if verdict.has_unusable_call() {
-            return Err(Fault::new(End::InvalidCall, "the model made a tool call with arguments that cannot be used"));
-        }
+        verdict.refused.inspect(|refused| refused.release_markup(&mut attempt.ready));
         let mut ending = verdict.ending;
         attempt.check_latch(&[], &self.outlet, settings);
         if attempt.is_raw {

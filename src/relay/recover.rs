@@ -68,7 +68,8 @@ impl Relay {
         let Some(fallback) = self.delivery.fallback.as_ref().filter(|_| verdict.end == End::Complete) else { return };
         // A model that was sent the same request again knows nothing of its first turn, and writes all of it anew.
         let was_told = attempt.body != fallback.0.body;
-        let kept: Vec<_> = fallback.1.sound_calls().filter(|_| was_told).cloned().collect();
+        let kept: Vec<_> =
+            fallback.1.refused.iter().flat_map(|refused| refused.sound()).filter(|_| was_told).cloned().collect();
         verdict.ending.calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
         let has_calls = !verdict.ending.calls.is_empty();
         let has_text = attempt.ready.iter().any(|event| event.is_answer()) && !attempt.gate.drops_content;
@@ -84,6 +85,9 @@ impl Relay {
             verdict.ending.calls.splice(..0, kept);
             settle_ids(&mut verdict.ending.calls, &attempt.request, &mut self.random, &mut Log::default());
             attempt.log.repair_once(KEPT_CALLS);
+            if let Some((earlier, Verdict { refused: Some(refused), .. })) = &mut self.delivery.fallback {
+                earlier.log.repairs.append(&mut refused.repairs);
+            }
         }
     }
 
@@ -145,7 +149,8 @@ impl Relay {
             (Decision::Reask, Some(verdict)) if !attempt.is_signed && !is_signed(&request) => {
                 let mut turn = self.delivery.outlet.received.clone();
                 attempt.ready.iter().for_each(|event| turn.push(event));
-                turn.tool_calls.clone_from(&verdict.ending.calls);
+                turn.tool_calls
+                    .clone_from(verdict.refused.as_ref().map_or(&verdict.ending.calls, |refused| &refused.calls));
                 (prepare::reask(attempt.api, &attempt.body, turn, &verdict.complaints).into(), Some("re-ask".into()))
             }
             (Decision::FailOver, _) => return None,
@@ -157,8 +162,8 @@ impl Relay {
     /// Picks the attempt that the turn ends with.
     fn conclude(&mut self, attempt: Box<Attempt>, result: Result<Verdict, Fault>) {
         let prefers_fallback = match &result {
-            Ok(verdict) if verdict.end == End::Complete => false,
-            Ok(verdict) => verdict.end == End::Empty || verdict.has_unusable_call() || self.delivery.is_reasking(),
+            Ok(verdict) if verdict.end == End::Repeat => self.delivery.is_reasking(),
+            Ok(verdict) => verdict.end != End::Complete,
             Err(fault) => fault.end != End::Cancelled,
         };
         if let Some(fallback) = self.delivery.fallback.take_if(|_| prefers_fallback) {

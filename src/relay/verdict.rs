@@ -10,6 +10,7 @@ use crate::record::{End, Log, Refusal, Repair, Stage};
 use crate::request::{Entry, Request, ToolChoice};
 use crate::settings::Mode;
 use crate::stage::{Context, markup, repeats};
+use crate::stage::RefusedCalls;
 use crate::wire::{CALL_ID, FINISH_REASON};
 
 crate::rules! {
@@ -29,12 +30,14 @@ pub struct Verdict {
     pub end: End,
     /// What to tell the model: for each call, if it was refused; or one line about a turn with no call.
     pub complaints: Vec<Option<String>>,
+    pub refused: Option<RefusedCalls>,
 }
 
 impl Verdict {
     /// `answered` says that the turn has content.
-    pub fn new(ending: Ending, complaints: Vec<Option<String>>, answered: bool, context: &mut Context<'_>) -> Self {
-        let mut verdict = Self { ending, end: End::Complete, complaints };
+    pub fn new(ending: Ending, refused: Option<RefusedCalls>, answered: bool, context: &mut Context<'_>) -> Self {
+        let complaints = refused.as_ref().map(|refused| refused.complaints.clone()).unwrap_or_default();
+        let mut verdict = Self { ending, end: End::Complete, complaints, refused };
         let request = context.request;
         let has_refusal = verdict.complaints.iter().any(Option::is_some);
         // The token limit cuts nothing of a turn that ended before an invented result.
@@ -81,24 +84,6 @@ impl Verdict {
             log.repair_once(FINISH_REASON);
         }
         *finish = settled;
-    }
-
-    /// The calls that had no fault, in a turn that had one.
-    pub fn sound_calls(&self) -> impl Iterator<Item = &Call> {
-        self.ending
-            .calls
-            .iter()
-            .zip(&self.complaints)
-            .filter(|(_, complaint)| complaint.is_none())
-            .map(|(call, _)| call)
-    }
-
-    /// Whether a refused call may not go out even as a last resort. Arguments that are not an object would poison the
-    /// history, and a call made out of text is a repair, which stands only if the schema accepts it.
-    pub fn has_unusable_call(&self) -> bool {
-        let is_unusable = |call: &Call| call.source.is_empty() || Raw::parse_object(&call.arguments).is_none();
-        let mut judged = self.ending.calls.iter().zip(&self.complaints);
-        self.end == End::InvalidCall && judged.any(|(call, complaint)| complaint.is_some() && is_unusable(call))
     }
 }
 

@@ -9,7 +9,7 @@ pub mod markup;
 mod pipeline;
 pub mod repeats;
 
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, RefusedCalls};
 
 use crate::record::Log;
 use crate::request::Request;

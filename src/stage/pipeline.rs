@@ -1,10 +1,41 @@
 //! The repairing stages, in their order.
 
 use super::format::JsonContent;
-use super::markup::Markup;
+use super::markup::{INVENTED_RESULT, LeakedText, Markup};
 use super::{Context, arguments};
-use crate::event::{Channel, Completion, Ending, Event, Events, Finish};
-use crate::record::Stage;
+use crate::event::{Call, Channel, Completion, Ending, Event, Events, Finish};
+use crate::record::{Repair, Stage};
+
+/// The calls of a turn in which at least one was refused. They matter only if a re-ask succeeds:
+/// otherwise the turn goes on as it came.
+#[derive(Debug)]
+pub struct RefusedCalls {
+    /// Every call, mended where it could be.
+    pub calls: Vec<Call>,
+    /// For each, what to tell the model if it was refused.
+    pub complaints: Vec<Option<String>>,
+    /// The repairs behind `calls`.
+    pub repairs: Vec<Repair>,
+    /// The text that they were written in, which has not been released.
+    pub leaked: Option<LeakedText>,
+}
+
+impl RefusedCalls {
+    /// The calls that had no fault.
+    pub fn sound(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().zip(&self.complaints).filter(|(_, complaint)| complaint.is_none()).map(|(call, _)| call)
+    }
+
+    /// Releases the text that the calls were written in, for a turn that goes on as it came.
+    pub fn release_markup(&self, out: &mut Events) {
+        self.leaked.iter().for_each(|leaked| out.text(leaked.channel, &leaked.as_it_came));
+    }
+
+    /// Releases the rest of that text, for a turn whose calls a re-ask has replaced.
+    pub fn release_prose(&self, out: &mut Events) {
+        self.leaked.iter().for_each(|leaked| out.text(leaked.channel, &leaked.without_calls));
+    }
+}
 
 /// Takes one attempt's events through every stage that can change them.
 #[derive(Debug)]
@@ -80,9 +111,17 @@ impl Pipeline {
         self.markup.as_ref().is_some_and(Markup::is_over)
     }
 
-    /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends all calls. Returns
-    /// for each call what to tell the model, if it was refused.
-    pub fn finish(&mut self, ending: &mut Ending, context: &mut Context<'_>, out: &mut Events) -> Vec<Option<String>> {
+    /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends all calls.
+    ///
+    /// If any call is refused, none is mended: `ending` gets back the provider's own calls, of which `sent` is a copy.
+    pub fn finish(
+        &mut self,
+        ending: &mut Ending,
+        sent: &[Call],
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<RefusedCalls> {
+        let (earlier_repairs, mut leaked) = (context.log.repairs.len(), None);
         let mut completion = ending.completion(context.request.token_limit);
         if completion == Completion::Cut && !ending.finish_given && ending.finish == Finish::Stop {
             // The provider gave no reason, and its usage shows that the token limit ended the turn.
@@ -96,7 +135,7 @@ impl Pipeline {
                 markup.release(context, next);
             }
             if is_understood || markup.is_over() {
-                markup.finish(completion, &mut ending.calls, context, next);
+                leaked = markup.finish(completion, &mut ending.calls, context, next);
             }
             // The turn ended at its calls, however the invented result after them ended.
             if markup.is_over() && !has_native_calls {
@@ -111,13 +150,21 @@ impl Pipeline {
             None => {}
         }
         if !is_understood {
-            return Vec::new();
+            return None;
         }
         // The model went on to another call, so only the last can have been cut.
         let whole = if completion == Completion::Cut { ending.calls.len().saturating_sub(1) } else { 0 };
         let (earlier, rest) = ending.calls.split_at_mut(whole);
         let mut complaints = arguments::judge(earlier, Completion::Unproven, context);
         complaints.extend(arguments::judge(rest, completion, context));
-        complaints
+        if completion == Completion::Cut || complaints.iter().all(Option::is_none) {
+            leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
+            return None;
+        }
+        // What a model invented after its calls is gone whatever becomes of them.
+        let is_of_calls = |repair: &mut Repair| repair.stage != Stage::Think && repair.rule != INVENTED_RESULT.name;
+        let repairs = context.log.repairs.extract_if(earlier_repairs.., is_of_calls).collect();
+        let calls = std::mem::replace(&mut ending.calls, sent.to_vec());
+        Some(RefusedCalls { calls, complaints, repairs, leaked })
     }
 }

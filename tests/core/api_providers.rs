@@ -117,7 +117,7 @@ fn of_a_repeated_key_the_last_is_read_and_rewritten() {
     let body = r#"{"model":"x","model":"fast","messages":[]}"#;
     let request = protocol(Api::Chat).read(body.into());
     assert_eq!(request.model, "fast");
-    let target = Target { name: "up".into(), api: Api::Chat, model: Some("real"), has_next: false };
+    let target = Target { name: "up".into(), api: Api::Chat, model: Some("real"), backups: Vec::new() };
     let sent = Relay::new(Api::Chat, request, Arc::default(), 1).begin(&target).unwrap();
     assert_eq!(sent, body.replace("fast", "real"));
 }

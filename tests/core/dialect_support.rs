@@ -83,7 +83,10 @@ impl<'a> Run<'a> {
 
     pub fn end(self, completion: Completion) -> Self {
         let mut calls: Vec<Call> = Vec::new();
-        let mut run = self.act(|markup, context, out| markup.finish(completion, &mut calls, context, out));
+        let mut run = self.act(|markup, context, out| {
+            let leaked = markup.finish(completion, &mut calls, context, out);
+            leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
+        });
         run.got.tool_calls = calls;
         assert!(!run.markup.is_holding(), "text is left in {:?}", run.given);
         assert!(!run.log.repairs.is_empty() || run.got == run.given, "{:?} changed off the record", run.given);

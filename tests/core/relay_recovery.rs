@@ -3,7 +3,7 @@
 use corrigo::case::Upstream;
 use corrigo::event::{Api, Finish};
 use corrigo::record::{End, Outcome};
-use corrigo::relay::{Answer, Played, Target};
+use corrigo::relay::{Answer, Next, Played, Target};
 use corrigo::settings::{Mode, Settings};
 use corrigo::wire::Fault;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::turns::{arguments_of, chunks, request, run, streamed, turn, whole};
 
 const LS: &str = r#"{"command":"ls"}"#;
+const PWD: &str = r#"{"command":"pwd"}"#;
 const INVALID: &str = r#"{"timeout":5}"#;
 
 fn looping(channel: &str) -> Upstream {
@@ -38,9 +39,9 @@ fn sent(played: &Played, attempt: usize) -> Value {
 
 #[test]
 fn a_reask_says_what_was_wrong_and_only_its_calls_follow_text() {
-    let answers = [streamed(&turn("", "Listing.", &[LS, INVALID])), streamed(&turn("Oh.", "Sorry.", &[LS]))];
+    let answers = [streamed(&turn("", "Listing.", &[LS, INVALID])), streamed(&turn("Oh.", "Sorry.", &[PWD]))];
     let (played, got) = run(&request(json!({})), Settings::default(), &answers);
-    assert_eq!((&*got.turn.content, &*got.turn.reasoning, arguments_of(&got)), ("Listing.", "", vec![LS]));
+    assert_eq!((&*got.turn.content, &*got.turn.reasoning, arguments_of(&got)), ("Listing.", "", vec![LS, PWD]));
     assert_eq!(story(&played), [(End::InvalidCall, Some("re-ask")), (End::Complete, None)]);
     assert_eq!(played.finished.report.outcome, Outcome::Repaired);
     assert_eq!(memchr::memmem::find_iter(&played.output, "\"role\"").count(), 1);
@@ -48,7 +49,7 @@ fn a_reask_says_what_was_wrong_and_only_its_calls_follow_text() {
     let messages = &sent(&played, 1)["messages"];
     assert_eq!(messages[1]["content"], "Listing.");
     assert_eq!(messages[3]["tool_call_id"], messages[1]["tool_calls"][1]["id"]);
-    assert!(messages[2]["content"].as_str().unwrap().starts_with("Not run"));
+    assert!(messages[2]["content"].as_str().unwrap().ends_with("Do not send it again."));
     assert!(messages[3]["content"].as_str().unwrap().contains("command"));
 }
 
@@ -65,10 +66,77 @@ fn a_failed_reask_gives_the_first_turn_byte_for_byte() {
 }
 
 #[test]
-fn arguments_that_never_parse_end_in_an_error_and_are_replayed_as_an_empty_object() {
-    let (played, got) =
-        run(&request(json!({})), Settings::default(), &[streamed(&turn("", "", &[r#"{"command": "rm"#]))]);
-    assert!(got.error.unwrap().starts_with("server error"));
+fn a_kept_call_goes_out_once_and_mended_under_an_id_of_its_own() {
+    for again in [&[PWD][..], &[r#"{ "command": "ls" }"#, PWD]] {
+        let answers = [whole(&turn("", "", &["{'command':'ls'}", INVALID])), whole(&turn("", "", again))];
+        let (played, got) = run(&request(json!({"stream": false})), Settings::default(), &answers);
+        assert_eq!((arguments_of(&got), &got.defect), (vec![LS, PWD], &None));
+        let rules: Vec<_> = played.finished.report.log.repairs.iter().map(|repair| &*repair.rule).collect();
+        assert!(rules.len() == 2 && rules.contains(&"kept-calls"), "{rules:?}");
+    }
+}
+
+#[test]
+fn a_reask_that_only_repeats_the_sound_call_has_failed() {
+    let answers = [streamed(&turn("", "", &["{'command':'ls'}", INVALID])), streamed(&turn("", "", &[LS]))];
+    let (played, _) = run(&request(json!({})), Settings::default(), &answers);
+    assert!(played.output == answers[0].body && played.finished.report.log.repairs.is_empty());
+}
+
+#[test]
+fn a_reask_continues_no_prefill() {
+    let messages = json!([{"role": "user", "content": "List."}, {"role": "assistant", "content": "Here"}]);
+    let prefilled =
+        request(json!({"messages": messages, "continue_final_message": true, "add_generation_prompt": false}));
+    let (played, _) = run(&prefilled, Settings::default(), &[streamed(&turn("", "", &[INVALID]))]);
+    let again = sent(&played, 1);
+    assert_eq!((again.get("continue_final_message"), again.get("add_generation_prompt")), (None, None));
+}
+
+#[test]
+fn an_empty_turn_under_a_stop_sequence_or_a_prefill_is_clean() {
+    let prefill = json!([{"role": "user", "content": "Done?"}, {"role": "assistant", "content": "Yes."}]);
+    for fields in [json!({"stop": ["\n"]}), json!({"messages": prefill})] {
+        let (played, _) = run(&request(fields), Settings::default(), &[streamed(&turn("", "", &[]))]);
+        assert_eq!((played.requests.len(), played.finished.report.outcome), (1, Outcome::Clean));
+    }
+}
+
+#[test]
+fn a_timeout_goes_only_to_another_upstream_and_a_lost_connection_costs_no_attempt() {
+    let failure =
+        |end, has_next| Answer { interruption: Some((end, "no".into())), has_next, ..Answer::new(Api::Chat, vec![]) };
+    let sound = streamed(&turn("", "Hello.", &[]));
+    let rows = [
+        (End::Stall, false, 3, 1),
+        (End::Stall, true, 3, 2),
+        (End::StaleConnection, false, 1, 2),
+        (End::Unreachable, true, 1, 2),
+    ];
+    for (end, has_next, attempts, requests) in rows {
+        let settings = Settings { attempts, ..Settings::default() };
+        let (played, _) = run(&request(json!({})), settings, &[failure(end, has_next), sound.clone()]);
+        assert_eq!(played.requests.len(), requests, "{end}");
+    }
+}
+
+#[test]
+fn an_upstream_that_cannot_carry_the_request_is_passed_over() {
+    let stored = json!({"model": "m", "input": "Go.", "previous_response_id": "resp_0"});
+    let target = |api, backups: &[Api]| Target { name: "up".into(), api, model: None, backups: backups.to_vec() };
+    let mut relay = crate::api_script::relay(Api::Responses, &stored);
+    assert_eq!(relay.begin(&target(Api::Chat, &[Api::Responses, Api::Chat])), Err(Next::FailOver));
+    relay.begin(&target(Api::Responses, &[Api::Chat])).unwrap();
+    assert_eq!(relay.reject(429, b"Slow down."), Next::Finish);
+    let finished = relay.finish();
+    assert_eq!((finished.error_status, finished.reply.into_bytes()), (Some(429), b"Slow down.".to_vec()));
+}
+
+#[test]
+fn arguments_that_never_parse_go_on_as_they_came_and_are_replayed_as_an_empty_object() {
+    let broken = streamed(&turn("", "", &[r#"{"command": "rm"#]));
+    let (played, _) = run(&request(json!({})), Settings::default(), std::slice::from_ref(&broken));
+    assert!(played.output == broken.body);
     assert_eq!(sent(&played, 1)["messages"][1]["tool_calls"][0]["function"]["arguments"], "{}");
 }
 
@@ -259,11 +327,11 @@ fn the_same_call_turn_after_turn_is_noted_or_reasked() {
 }
 
 #[test]
-fn a_leaked_call_that_fails_its_schema_is_reasked_and_never_sent() {
+fn a_leaked_call_that_fails_its_schema_is_reasked_or_stays_text() {
     let leaked =
         streamed(&turn("", &format!(r#"<tool_call>{{"name": "bash", "arguments": {INVALID}}}</tool_call>"#), &[]));
     let (_, got) = run(&request(json!({})), Settings::default(), &[leaked.clone(), streamed(&turn("", "", &[LS]))]);
     assert_eq!(arguments_of(&got), [LS]);
-    let (played, got) = run(&request(json!({})), Settings::default(), &[leaked]);
-    assert!(got.error.is_some() && played.finished.report.outcome == Outcome::Refused);
+    let (played, _) = run(&request(json!({})), Settings::default(), std::slice::from_ref(&leaked));
+    assert!(played.output == leaked.body && played.finished.report.outcome == Outcome::Refused);
 }

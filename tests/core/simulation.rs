@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use corrigo::case::Upstream;
 use corrigo::event::Api;
 use corrigo::json::Raw;
-use corrigo::record::{End, Outcome};
+use corrigo::record::{Attempt, End, Outcome};
 use corrigo::relay::{Answer, Played, play};
 use corrigo::settings::Settings;
 use fastrand::Rng;
@@ -128,21 +128,25 @@ impl Client {
 fn simulate(seed: u64) -> (Outcome, usize) {
     let random = &mut Rng::with_seed(seed);
     let (stream, budget) = (random.u8(..5) > 0, random.usize(1..=3));
-    let scripts: Vec<_> = (0..budget).map(|attempt| script(attempt, stream, random)).collect();
-    let answers: Vec<_> = scripts.iter().map(|script| script.answer.clone()).collect();
+    let scripts: Vec<_> = (0..8).map(|attempt| script(attempt, stream, random)).collect();
+    let mut answers: Vec<_> = scripts.iter().map(|script| script.answer.clone()).collect();
+    answers[7].has_next = false;
     let relay = relay(&request(json!({"stream": stream})), Settings { attempts: budget, ..Settings::default() });
     let played = play(relay, &answers, || random.usize(1..900));
 
     let client = Client::read(&played, stream);
     assert_eq!(client.finishes + client.errors, 1, "not exactly one ending");
     assert!(client.roles <= 1, "a second role");
-    assert!(played.requests.len() <= budget, "over the budget");
+    let reached = |attempt: &&Attempt| !matches!(attempt.end, End::Unreachable | End::StaleConnection);
+    assert!(played.finished.report.attempts.iter().filter(reached).count() <= budget, "over the budget");
     client.check_text();
     if !client.arguments.is_empty() {
         assert_eq!(client.errors, 0, "an error after a call");
-        let command = Raw::parse(&client.arguments).unwrap().get("command").text();
-        let asked = &scripts[..played.requests.len()];
-        assert!(asked.iter().any(|script| script.finished_command.as_deref() == Some(&command)), "an unfinished call");
+        let mut finished =
+            scripts.iter().take(played.requests.len()).filter_map(|script| script.finished_command.as_ref());
+        // Arguments that the model itself left open go on as they came: `{"command": "run`.
+        let is_its = |command: &String| client.arguments.contains(command) || client.arguments.ends_with("run");
+        assert!(finished.any(is_its), "an unfinished call");
     }
     (played.finished.report.outcome, played.requests.len())
 }

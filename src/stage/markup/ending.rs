@@ -37,13 +37,18 @@ impl Lane {
     }
 
     /// Delivers the calls before an invented result, and logs what was discarded.
-    pub fn end_at_result(&mut self, calls: &mut Vec<Call>, context: &mut Context<'_>, out: &mut Events) {
-        let Some(invented) = &mut self.invented else { return };
-        let Some(held) = invented.calls.take() else { return };
-        held.judge(Completion::Proven, calls, context, out);
+    pub fn end_at_result(
+        &mut self,
+        calls: &mut Vec<Call>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<super::LeakedText> {
+        let invented = self.invented.as_mut()?;
+        let leaked = invented.calls.take()?.judge(Completion::Proven, calls, context, out);
         let cause = "the content has a tool's result that no tool gave".into();
         let evidence = Evidence { cause, before: std::mem::take(&mut invented.text).into(), after: Vec::new() };
         context.log.repairs.push(Repair { edits: vec![invented.span], evidence, ..Repair::new(INVENTED_RESULT) });
+        leaked
     }
 }
 

@@ -182,10 +182,17 @@ impl Lane {
         draft
     }
 
-    pub fn finish(&mut self, end: Completion, calls: &mut Vec<Call>, context: &mut Context<'_>, out: &mut Events) {
+    pub fn finish(
+        &mut self,
+        end: Completion,
+        calls: &mut Vec<Call>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<super::LeakedText> {
         if !self.has_anything() {
-            return;
+            return None;
         }
+        let mut leaked = None;
         self.scan("", Some(end), context, out, |scan| {
             scan.lane.thinking.stop_holding();
             let is_empty = !scan.lane.has_text && calls.is_empty();
@@ -196,17 +203,17 @@ impl Lane {
                 && scan.lane.calls.blocks.is_empty()
                 && let Some(draft) = scan.lane.draft.take()
             {
-                draft.judge(end, calls, scan.context, scan.out);
+                leaked = draft.judge(end, calls, scan.context, scan.out);
                 if !calls.is_empty() {
                     scan.lane.sent = scan.text.len();
                 }
             }
             scan.lane.release_draft(scan.context, scan.out);
             if let Some(held) = scan.take_held(scan.text.len()) {
-                held.judge(end, calls, scan.context, scan.out);
+                leaked = held.judge(end, calls, scan.context, scan.out).or(leaked.take());
             }
         });
-        self.end_at_result(calls, context, out);
+        self.end_at_result(calls, context, out).or(leaked)
     }
 
     /// Whether the text at the scan is reasoning, wherever it goes.

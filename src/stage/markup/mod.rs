@@ -67,6 +67,18 @@ pub const REFUSALS: &[Rule] = &{
     all
 };
 
+/// The end of a turn's text, out of which calls were taken. Which form the client gets is known only
+/// when those calls have been judged: markup whose call is refused stays text.
+#[derive(Debug)]
+pub struct LeakedText {
+    /// Where it goes.
+    pub channel: Channel,
+    /// The text with the markup.
+    pub as_it_came: String,
+    /// What is left without the markup.
+    pub without_calls: String,
+}
+
 /// Reads one attempt's text as it arrives.
 #[derive(Debug)]
 pub struct Markup {
@@ -168,15 +180,16 @@ impl Markup {
         self.content.release(context, out);
     }
 
-    /// The turn is over. Releases the rest, and appends the leaked calls, without ids, to the native `calls`.
+    /// The turn is over. Appends the leaked calls, without ids, to the native `calls`, and returns the text
+    /// that held them. Releases all other text.
     pub fn finish(
         &mut self,
         completion: Completion,
         calls: &mut Vec<Call>,
         context: &mut Context<'_>,
         out: &mut Events,
-    ) {
+    ) -> Option<LeakedText> {
         self.end_reasoning(completion, context, out);
-        self.content.finish(completion, calls, context, out);
+        self.content.finish(completion, calls, context, out)
     }
 }

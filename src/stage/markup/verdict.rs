@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::calls::Found;
 use super::echo::first_echo;
-use super::{BESIDE_NATIVE, DRAFT, ECHO, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
+use super::{BESIDE_NATIVE, DRAFT, ECHO, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
 use crate::dialect::{CUT, Leaked, Strength};
 use crate::event::{Call, Channel, Completion, Events};
 use crate::json;
@@ -36,14 +36,19 @@ pub(super) struct Held {
 
 impl Held {
     pub fn send(&mut self, out: &mut Events) {
-        if !std::mem::replace(&mut self.is_sent, true) {
-            self.drops.sort_by_key(|drop| drop.start);
-            let mut sent = 0;
-            for drop in self.drops.iter().chain([&(self.text.len()..0)]) {
-                out.text(self.channel, self.text.get(sent..drop.start).unwrap_or_default());
-                sent = sent.max(drop.end);
-            }
+        out.text(self.channel, &self.unsent_text());
+        self.is_sent = true;
+    }
+
+    /// The text less its `drops`, unless it has gone out.
+    fn unsent_text(&mut self) -> String {
+        let (mut text, mut copied) = (String::new(), 0);
+        self.drops.sort_by_key(|drop| drop.start);
+        for drop in self.drops.iter().chain([&(self.text.len()..0)]).filter(|_| !self.is_sent) {
+            text.push_str(self.text.get(copied..drop.start).unwrap_or_default());
+            copied = copied.max(drop.end);
         }
+        text
     }
 
     /// Something follows the reasoning that these calls ended.
@@ -55,14 +60,27 @@ impl Held {
         self.send(out);
     }
 
-    /// Appends the blocks to the turn's native `calls`, all or none, and releases the rest of the
-    /// text.
-    pub fn judge(mut self, end: Completion, calls: &mut Vec<Call>, context: &mut Context<'_>, out: &mut Events) {
-        if self.may_go(end, !calls.is_empty(), context) {
-            let taken = if calls.is_empty() { std::mem::take(&mut self.blocks) } else { self.twins(calls, context) };
-            self.remove(taken, calls, context);
+    /// Appends the blocks to the turn's native `calls`, all or none. If it takes none, it releases its
+    /// text; otherwise it returns that text, with and without them.
+    pub fn judge(
+        mut self,
+        end: Completion,
+        calls: &mut Vec<Call>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<LeakedText> {
+        let taken = match self.may_go(end, !calls.is_empty(), context) {
+            true if calls.is_empty() => std::mem::take(&mut self.blocks),
+            true => self.twins(calls, context),
+            false => Vec::new(),
+        };
+        if taken.is_empty() {
+            self.send(out);
+            return None;
         }
-        self.send(out);
+        let as_it_came = self.unsent_text();
+        self.remove(taken, calls, context);
+        Some(LeakedText { channel: self.channel, as_it_came, without_calls: self.unsent_text() })
     }
 
     /// Itself, if its blocks would be calls in a turn that ended here. Otherwise it goes out as

@@ -4,6 +4,7 @@ use super::encode::CLOSING;
 use super::id;
 use crate::event::{Ending, Finish};
 use crate::json::{Object, Raw};
+use crate::record::End;
 use crate::request::Request;
 use crate::wire::Fault;
 use crate::wire::blocks::typed;
@@ -16,6 +17,7 @@ const REASONS: [&str; 2] = ["finish_reason", "native_finish_reason"];
 
 /// Turns the `ending` of a Chat Completions answer into one that answers `request`.
 pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
+    check_calls(ending, request.stream)?;
     let Adopted { mut returning, finishing, .. } = bridge::adopt(request, ending)?;
     for call in &mut ending.calls {
         call.id = match id::encode(&call.id, &request.body) {
@@ -48,4 +50,21 @@ fn stop_sequence<'a>(choice: Raw<'_>, sequences: Raw<'a>) -> Option<Raw<'a>> {
     let is_said = choice.fields(REASONS).iter().any(|reason| reason.text().eq_ignore_ascii_case("stop_sequence"));
     let only = sequences.items().next().filter(|_| sequences.items().count() == 1);
     matched.or(is_said.then(|| only.unwrap_or(Raw::NULL)))
+}
+
+/// Fails if a client would take a call for whole that is not: Anthropic's SDKs complete broken JSON
+/// without a word. In a stream, the stop reason of a cut turn warns them.
+fn check_calls(ending: &Ending, is_streamed: bool) -> Result<(), Fault> {
+    let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
+    for (position, call) in ending.calls.iter().enumerate() {
+        let can_carry = match call.arguments.trim() {
+            "" => !is_cut || position + 1 < ending.calls.len(),
+            arguments => Raw::parse_object(arguments).is_some() || (is_cut && is_streamed),
+        };
+        if !can_carry {
+            let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };
+            return Err(Fault::new(End::InvalidCall, format_args!("a tool call {cause}, which Messages cannot carry")));
+        }
+    }
+    Ok(())
 }

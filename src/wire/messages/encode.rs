@@ -7,7 +7,6 @@ use super::block::{Block, Field, Row, take_apart};
 use super::keep_alive::KeepAlive;
 use crate::event::{Call, Channel, Ending, Event, Finish, Usage};
 use crate::json::{Object, Raw, array};
-use crate::record::End;
 use crate::request::Request;
 use crate::wire::blocks::{Last, MARK, closing, in_order, typed, write};
 use crate::wire::{Encoder, Envelope, Fault, finish};
@@ -188,29 +187,16 @@ impl MessagesEncoder {
         }
     }
 
-    /// Fails if a client would take a call for whole that is not: SDKs complete cut JSON without a word.
-    fn check_calls(&self, ending: &Ending) -> Result<(), Fault> {
-        let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
-        for (position, call) in ending.calls.iter().enumerate() {
-            let can_carry = match call.arguments.trim() {
-                "" => !is_cut || position + 1 < ending.calls.len(),
-                arguments => Raw::parse_object(arguments).is_some() || (is_cut && self.row.whole.is_none()),
-            };
-            if !can_carry {
-                let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };
-                return Err(Fault::new(
-                    End::InvalidCall,
-                    format_args!("a tool call {cause}, which Messages cannot carry"),
-                ));
-            }
-        }
-        Ok(())
-    }
-
     fn call(&mut self, call: &Call, out: &mut Vec<u8>) {
-        let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name).with("input", "{}");
+        let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name);
+        // An unstreamed message with `{}` in place of broken arguments would hold a call that nobody made.
+        let head = match Raw::parse(&call.arguments) {
+            _ if self.row.whole.is_none() || call.arguments.trim().is_empty() => head.with("input", "{}"),
+            Ok(value) => head.with("input", value),
+            Err(_) => head.with_text("input", &call.arguments),
+        };
         self.row.start(head.with_members(Raw::new(&call.source), &["type", "id", "name"]).finish(), out);
-        if !call.arguments.trim().is_empty() {
+        if self.row.whole.is_none() && !call.arguments.trim().is_empty() {
             self.row.extend(Field::Input, &call.arguments, out);
         }
     }
@@ -277,7 +263,6 @@ impl Encoder for MessagesEncoder {
 
     fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {
         let ([finishing, usage, stop], held) = closing::<CLOSING>(&ending.source);
-        self.check_calls(ending)?;
         self.start_message(out);
         self.close(out);
         for last in in_order(&ending.calls, held) {
