@@ -153,6 +153,7 @@ fn sets(sources: &[String], count: usize) -> Vec<(String, Vec<Text>)> {
     sets.push(("Cut".into(), draw(&|generator| generator.cut())));
     sets.push(("Mistyped".into(), draw(&|generator| generator.mistyped())));
     sets.push(("Undoubled".into(), draw(&|generator| generator.undoubled())));
+    sets.push(("Overescaped".into(), draw(&|generator| generator.overescaped())));
     sets
 }
 

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::json::Raw;
 use crate::record::Site;
-use crate::schema::Schema;
+use crate::schema::{Schema, explains_null};
 
 const CACHE_BYTES: u64 = 16 << 20;
 const MOST_REMEMBERED: usize = 1 << 20;
@@ -125,6 +125,8 @@ pub struct Tool {
     pub freeform: bool,
     /// The size of its whole declaration.
     pub bytes: usize,
+    /// Its description may give a null argument a meaning.
+    pub explains_null: bool,
     parameters: Option<String>,
     schema_hash: u64,
     schema: OnceLock<Option<Arc<Schema>>>,
@@ -137,6 +139,9 @@ impl Tool {
             name,
             freeform: false,
             bytes: declaration.source().len(),
+            explains_null: [declaration, declaration.get("function")]
+                .iter()
+                .any(|holder| explains_null(&holder.get("description").text())),
             parameters: (!parameters.is_null()).then(|| parameters.source().to_owned()),
             schema_hash: xxh3_64(parameters.source().as_bytes()),
             schema: OnceLock::new(),

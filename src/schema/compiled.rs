@@ -6,12 +6,15 @@ use jsonschema::Validator;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+use super::coerce::Step;
 use super::each::Validators;
 use super::graph::{self, Id, Part, ROOT};
 use super::instance::Text;
 use super::node::{Branch, Node, distinct};
 use super::pattern::{self, Compiler};
 use super::read::{self, Layout};
+use super::rules::MARKUP_IN_STRING;
+use super::suspect::suspicions;
 use super::tree::{Tree, Value};
 use super::types::Types;
 
@@ -48,6 +51,12 @@ impl Schema {
     /// Whether the strict JSON `text` is valid.
     pub fn accepts(&self, text: &str) -> bool {
         Tree::parse(text).is_some_and(|tree| self.is_valid(tree.root()))
+    }
+
+    /// Whether the strict JSON `text` has a key that the schema neither names nor takes for data.
+    pub fn ignores_a_key(&self, text: &str) -> bool {
+        let is_about_key = |step: &Step| step.rule != MARKUP_IN_STRING;
+        Tree::index(text).is_some_and(|tree| suspicions(tree.root(), &self.root()).iter().any(is_about_key))
     }
 
     /// What it says of the whole value.

@@ -40,6 +40,8 @@ pub(super) struct Part {
     pub unions: Vec<Vec<Id>>,
     /// `not`, `if` and the like, which only check a result.
     pub conditions: Vec<Id>,
+    /// Its `description` may give null or an empty value a meaning.
+    pub explains_null: bool,
     /// Its bounds and its `pattern`, each as the keyword and the source text of its value.
     pub limits: Vec<(&'static str, String)>,
 }

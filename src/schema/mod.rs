@@ -27,6 +27,6 @@ pub use compiled::Schema;
 pub(crate) use describe::shown;
 pub use mend::{Verdict, mend};
 pub use node::Node;
-pub(crate) use rules::NO_ARGUMENTS;
+pub(crate) use rules::{ABSENT, NO_ARGUMENTS};
 pub use rules::{NOTES, REFUSALS, RULES};
-pub(crate) use words::{folds_like, without_closing_tags};
+pub(crate) use words::{explains_null, folds_like, without_closing_tags};

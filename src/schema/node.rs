@@ -173,6 +173,12 @@ impl<'a> Branch<'a> {
         self.parts.iter().any(|part| part.required.contains(key))
     }
 
+    /// Whether the description of this object, or of its `key`, may give null or an empty value a meaning.
+    pub fn explains_null(&self, key: &str) -> bool {
+        let member = Node::new(self.graph, &self.member(key));
+        member.branches.iter().chain([self]).flat_map(|branch| &branch.parts).any(|part| part.explains_null)
+    }
+
     pub fn forbids(&self, key: &str) -> bool {
         let ids = self.member(key);
         let is_sealed =

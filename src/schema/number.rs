@@ -25,21 +25,33 @@ pub(super) fn as_integer(text: &str) -> Option<String> {
     fits.then(|| format!("{sign}{digits}{}", "0".repeat(zeros)))
 }
 
+/// Whether the dot of the JSON number `text` may mark thousands, as in German `25.000` or `1.250`. A fraction seldom
+/// ends in a zero at its third place.
+pub(super) fn may_have_thousands_dot(text: &str) -> bool {
+    let text = text.strip_prefix('-').unwrap_or(text);
+    is_grouped(text, '.') && text.ends_with('0')
+}
+
 /// Whether `text` is one number as people write it: `12,500`, or with `fractions` also `2,5` and `1.200,5`.
 pub(super) fn is_one_with_commas(text: &str, fractions: bool) -> bool {
     let text = text.strip_prefix('-').unwrap_or(text);
-    let is_digits = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    let is_grouped = |whole: &str, separator: char| {
-        whole.split_once(separator).is_some_and(|(head, groups)| {
-            let is_head = is_digits(head) && head.len() <= 3 && !head.starts_with('0');
-            is_head && groups.split(separator).all(|group| group.len() == 3 && is_digits(group))
-        })
-    };
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let has_decimal_comma = text
         .split_once(',')
         .is_some_and(|(whole, fraction)| is_digits(fraction) && (is_digits(whole) || is_grouped(whole, '.')));
     (is_grouped(whole, ',') && is_digits(fraction)) || (fractions && has_decimal_comma)
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether `whole` is digits in groups of three, with `separator` between them.
+fn is_grouped(whole: &str, separator: char) -> bool {
+    whole.split_once(separator).is_some_and(|(head, groups)| {
+        let is_head = is_digits(head) && head.len() <= 3 && !head.starts_with('0');
+        is_head && groups.split(separator).all(|group| group.len() == 3 && is_digits(group))
+    })
 }
 
 /// A number in the one form that all its spellings share.

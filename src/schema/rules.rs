@@ -8,7 +8,7 @@ crate::rules! {
         STRING = "string", "A number, or a boolean in a list or a map, becomes its own text.";
         ENUM = "enum", "A string that differs from one member only in case, separators or padding becomes that member.";
         NULL_WORD = "null-word", "A quoted `null` or `None` becomes null, where no string is allowed.";
-        ABSENT = "absent", "An optional key is dropped if its value is invalid and says that there is none.";
+        ABSENT = "absent", "An optional parameter is dropped if its value is invalid and can only say that there is none.";
         DECODE = "decode", "A string that holds a whole list, object or quoted member is parsed.";
         WRAP = "wrap", "A value that can only be one item becomes a list of one.";
         UNWRAP = "unwrap", "A list of one becomes its item, where no list is allowed.";
@@ -19,7 +19,7 @@ crate::rules! {
         KEY_SPELLING = "key-spelling", "A key that differs from a declared one only in case, separators or markup is renamed.";
         KEY_ALIAS = "key-alias", "A well-known other name of a missing required key is renamed.";
         KEY_PATH = "key-path", "Keys such as `edits[0].old` become the nested value that they spell.";
-        KEY_NULL = "key-null", "A forbidden key whose value is null is dropped.";
+        KEY_NULL = "key-null", "A forbidden parameter whose value is null is dropped.";
         ENVELOPE = "envelope", "Arguments inside a wrapper such as `arguments` are taken out of it.";
         BARE_VALUE = "bare-value", "A string inside such a wrapper becomes the tool's one required string.";
         NO_ARGUMENTS = "no-arguments", "Blank arguments, `null` or `[]` become `{}`, if the tool requires nothing.";
@@ -31,7 +31,7 @@ crate::rules! {
     REFUSALS: Coerce {
         INVALID_VALUE = "invalid-value", "A value fails the schema, and no rule that is on makes it fit.";
         MISSING_KEY = "missing-key", "A required key is missing, and a value is never made up.";
-        UNKNOWN_KEY = "unknown-key", "The schema forbids a key, and dropping it could change what the call does.";
+        UNKNOWN_KEY = "unknown-key", "The schema does not name a key, and dropping or ignoring it could change what the call does.";
         RIVAL_KEYS = "rival-keys", "Two keys of one object claim the same name.";
         RIVAL_VALUES = "rival-values", "A value fits the schema in two different ways.";
         TOO_COMPLEX = "too-complex", "The value is nested too deeply, or has too many readings to try.";

@@ -23,7 +23,8 @@ impl JsonContent {
             self.has_begun = true;
             // A provider that enforces the schema writes sound JSON, and its clients parse it as it streams.
             let is_strict = context.request.format.as_ref().is_some_and(|format| format.strict);
-            if is_strict && text.trim_ascii_start().starts_with('{') {
+            // After a prefill, the content is only the rest of a value.
+            if (is_strict && text.trim_ascii_start().starts_with('{')) || context.request.is_prefilled() {
                 self.release(out);
             }
         }
@@ -51,7 +52,7 @@ impl JsonContent {
     /// The turn is over: releases the content, repaired if need be.
     pub fn finish(&mut self, completion: Completion, context: &mut Context<'_>, out: &mut Events) {
         if self.has_begun && !self.is_released {
-            self.mend(completion, context);
+            self.mend(context.completion(completion), context);
         }
         self.release(out);
     }

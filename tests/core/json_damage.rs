@@ -14,6 +14,9 @@ use strum::EnumIter;
 
 const EXTENSIONS: [&str; 12] = ["rs", "py", "js", "ts", "c", "h", "sh", "html", "css", "md", "toml", "json"];
 
+/// What a backslash escapes in JSON, or is taken to.
+const ESCAPE_LETTERS: [char; 10] = ['"', '\\', '/', 'b', 'f', 'n', 'r', 't', 'u', '\''];
+
 /// The tools of the corpus, by name.
 pub fn tools() -> Value {
     serde_json::from_str(include_str!("../../corpus/tools.json")).unwrap()
@@ -75,6 +78,10 @@ pub enum Damage {
     RawNewlines,
     RawQuotesAndNewlines,
     RawQuotesInFence,
+    /// One quote of the content is raw, and all the others are escaped.
+    OneRawQuote,
+    /// One backslash is left single, where that makes an invalid escape.
+    OneLoneBackslash,
     /// A backslash is left single wherever that makes an invalid escape.
     LoneBackslashes,
     Python,
@@ -114,6 +121,21 @@ impl<'a> Generator<'a> {
     /// A call whose writer escapes quotes and newlines, and doubles no backslash.
     pub fn undoubled(&mut self) -> Sample {
         self.broken(|_, call| Some((call.to_string().replace("\\\\", "\\"), true)))
+    }
+
+    /// A call whose writer puts a backslash before every backtick and `${`, or before every underscore.
+    pub fn overescaped(&mut self) -> Sample {
+        const KEY_ENDS: [&str; 3] = ["_path\":", "_string\":", "_all\":"];
+        let marks: &[&str] = if self.random.bool() { &["`", "${"] } else { &["_"] };
+        self.broken(|_, call| {
+            let mut text = call.to_string();
+            for mark in marks {
+                let is_content = |at: usize| !KEY_ENDS.iter().any(|end| text[at..].starts_with(end));
+                let places = text.match_indices(mark).filter(|&(at, _)| is_content(at));
+                text = corrigo::json::splice(&text, places.map(|(at, _)| (at..at, "\\")));
+            }
+            Some((text, true))
+        })
     }
 
     /// A call with one bracket, comma, colon or delimiter lost, doubled or replaced.
@@ -238,8 +260,25 @@ pub fn write(call: &Value, damage: Damage, random: &mut Rng) -> String {
         Damage::EncodedTwice => json!(text).to_string().trim_matches('"').to_owned(),
         Damage::Repeated => format!("{}{text}", if random.bool() { "{}" } else { &text }),
         Damage::SurplusBrace => text + "}",
+        Damage::OneRawQuote => with_one_slip(text, random, |rest| rest.starts_with('"')),
+        Damage::OneLoneBackslash => with_one_slip(text, random, |rest| {
+            rest.strip_prefix('\\').is_some_and(|after| !after.starts_with(ESCAPE_LETTERS))
+        }),
         _ => text,
     }
+}
+
+/// Strict JSON less the backslash of one escape. `is_apt` picks the escapes by the text after that backslash.
+fn with_one_slip(mut text: String, random: &mut Rng, is_apt: impl Fn(&str) -> bool) -> String {
+    let mut is_escape = false;
+    let starts_apt_escape = |&at: &usize| {
+        is_escape = text.as_bytes()[at] == b'\\' && !is_escape;
+        is_escape && is_apt(&text[at + 1..])
+    };
+    if let Some(at) = random.choice((0..text.len()).filter(starts_apt_escape).collect::<Vec<_>>()) {
+        text.remove(at);
+    }
+    text
 }
 
 struct Writer<'a> {
@@ -282,7 +321,7 @@ impl Writer<'_> {
                 || self.damage == Damage::RawQuotesOnSomeLines && self.random.bool();
             for (at, character) in line.char_indices() {
                 let starts_escape =
-                    || line[at + 1..].chars().next().is_none_or(|next| next < ' ' || "\"\\/bfnrtu'".contains(next));
+                    || line[at + 1..].chars().next().is_none_or(|next| next < ' ' || ESCAPE_LETTERS.contains(&next));
                 match character {
                     '\\' if self.damage == LoneBackslashes && !starts_escape() => written.push('\\'),
                     '\\' => written.push_str("\\\\"),

@@ -9,6 +9,7 @@
 //! Any step that finds two plausible readings refuses.
 
 mod ahead;
+mod aside;
 mod backslash;
 mod encoded;
 mod escape;

@@ -8,12 +8,12 @@ use super::lex::{self, Delimiter, Name};
 use super::reading::Reading;
 use super::rules::{
     BARE_KEY, COMMENT, KEY_WITHOUT_VALUE, LEADING_ZERO, MISPLACED_NEWLINE, MISSING_BRACE, MISSING_COMMA,
-    NESTED_TOO_DEEP, NO_OBJECT, PYTHON_LITERAL, REPEATED_KEY, SURPLUS_CLOSER, SYNTAX, TRAILING_COMMA, UNFINISHED,
+    NESTED_TOO_DEEP, NO_OBJECT, PLACEHOLDER_COMMENT, PYTHON_LITERAL, REPEATED_KEY, SURPLUS_CLOSER, SYNTAX, TRAILING_COMMA, UNFINISHED,
     UNKNOWN_BARE_KEY, UNSETTLED_STRING, WRONG_KEYS,
 };
 use super::search::Choices;
 use super::signs::{self, RawQuote};
-use super::{MAX_DEPTH, Refused, edit, tally};
+use super::{MAX_DEPTH, Refused, aside, edit, tally};
 use crate::json::{Shape, quote, unescape};
 use crate::record::Rule;
 
@@ -262,6 +262,10 @@ impl<'a, S: Shape> Pass<'a, S> {
             && (self.last_string.is_some() || filler.contains("\\n") || hides_end)
         {
             return Err(self.fault(SYNTAX));
+        }
+        let closer = self.frames.last().map(|frame| frame.closer);
+        if rule == COMMENT && aside::is_placeholder(self.text, self.at..self.at + length, closer) {
+            self.note(Some(self.fault(PLACEHOLDER_COMMENT)));
         }
         if filler.starts_with('\\') && !std::mem::replace(&mut self.has_written_space, true) {
             let after = self.rest().trim_start_matches(['\\', 'n', 'r', 't', ' ']);

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::lex::Name;
 use super::pass::Pass;
 use super::roots::is_same;
-use super::rules::{DIFFERENT_OBJECTS, FORMAT_MISMATCH, NO_OBJECT, PROSE, SYNTAX, UNFINISHED};
+use super::rules::{DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH, NO_OBJECT, PROSE, SYNTAX, UNFINISHED};
 use super::wrapper::Wrapper;
-use super::{Refused, Repaired, edit, repair};
+use super::{Refused, Repaired, aside, edit, repair};
 use crate::event::Completion;
 use crate::json::{Raw, Shape};
 use crate::record::Edit;
@@ -31,7 +31,7 @@ pub fn repair_content(
     };
     // Where the text opens as JSON, the first refusal names its defect best.
     let is_apt =
-        |later: &Refused| refused.reason == NO_OBJECT || [DIFFERENT_OBJECTS, FORMAT_MISMATCH].contains(&later.reason);
+        |later: &Refused| refused.reason == NO_OBJECT || [DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH].contains(&later.reason);
     in_prose(text, &shape, fits).map_err(|later| if is_apt(&later) { later } else { refused.clone() })
 }
 
@@ -58,6 +58,9 @@ fn in_prose(text: &str, shape: &impl Shape, fits: impl Fn(&str) -> bool) -> Resu
     }
 
     let (place, Repaired { text: json, edits }) = found.ok_or(missing)?;
+    if aside::is_example(text, place.clone()) {
+        return Err(Refused::new(EXAMPLE_OBJECT, place.start));
+    }
     let prose = |range: Range<usize>| (!range.is_empty()).then(|| edit(range, "", PROSE));
     let moved =
         edits.into_iter().map(|edit| Edit { at: place.start + edit.at.start..place.start + edit.at.end, ..edit });

@@ -20,7 +20,7 @@ pub(super) struct Reading {
     pub has_single_quoted_key: bool,
     /// The text ended where the outer brace was due.
     pub lacks_brace: bool,
-    /// The first sign that the damage lies in the structure, and not in a string's raw quotes.
+    /// The first sign that this reading hides damage to the structure, or values that were left out.
     pub sign: Option<Refused>,
 }
 

@@ -11,7 +11,7 @@ crate::rules! {
         BLANK_TEXT = "blank-text", "Reads text with no JSON in it as `{}`, where nothing is required.";
         TRAILING_COMMA = "trailing-comma", "Drops a comma after the last member or item.";
         MISSING_COMMA = "missing-comma", "Adds a comma between members, or between objects in an array.";
-        COMMENT = "comment", "Drops a comment between tokens.";
+        COMMENT = "comment", "Drops a comment between tokens that stands for no value.";
         STRAY_SPACE = "stray-space", "Drops a written `\\n`, a byte order mark or a no-break space between tokens.";
         BARE_KEY = "bare-key", "Puts quotes around a key.";
         PYTHON_LITERAL = "python-literal", "Rewrites `True`, `False` and `None` outside strings.";
@@ -54,6 +54,9 @@ crate::rules! {
         NESTED_ESCAPE = "nested-escape", "An escaped quote stands between raw ones, so its backslash may be text.";
         VERBATIM_TEXT = "verbatim-text", "Quotes and newlines are all raw, so an escape among them may be text.";
         AMBIGUOUS_ESCAPE = "ambiguous-escape", "A backslash may start an escape, or be text.";
+        NEEDLESS_ESCAPE = "needless-escape", "Every backtick, underscore or like mark has a backslash, which may be no part of the text.";
+        PLACEHOLDER_COMMENT = "placeholder-comment", "A comment may stand for values that the model left out.";
+        EXAMPLE_OBJECT = "example-object", "The prose around an object asks a question, or shows it as an example.";
         FORMAT_MISMATCH = "format-mismatch", "No JSON in the content fits the schema of the requested format.";
     }
 }

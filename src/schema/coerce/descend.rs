@@ -51,7 +51,12 @@ impl<'a> Coercer<'a> {
             let (name, ids) = (&*member.name, branch.member(&member.name));
             let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
             let place = failing.place.child(slot, &ids);
-            let Some(rule) = self.member(member, !branch.requires(name), &place, &mut rewrite)? else {
+            // Deeper in a call a null may be a condition, as in `{"where": {"owner": null}}`.
+            let may_be_absent = failing.place.is_root()
+                && branch.declares(name)
+                && !branch.requires(name)
+                && !branch.explains_null(name);
+            let Some(rule) = self.member(member, may_be_absent, &place, &mut rewrite)? else {
                 is_any_kept = true;
                 continue;
             };
@@ -70,7 +75,7 @@ impl<'a> Coercer<'a> {
     fn member(
         &self,
         Member { key, value, name, fate }: &Member<'a>,
-        is_optional: bool,
+        may_be_absent: bool,
         place: &Place<'_>,
         rewrite: &mut Rewrite<'a>,
     ) -> Result<Option<Rule>, Stop> {
@@ -87,7 +92,7 @@ impl<'a> Coercer<'a> {
             }
             Fate::Kept | Fate::Renamed(_) => self.fits(*value, place)?,
         };
-        if !fits && is_optional && matches!(place.slot, Slot::Property { .. }) && self.says_nothing(*value, place) {
+        if !fits && may_be_absent && self.says_nothing(*value, place) {
             return Ok(Some(ABSENT));
         }
         if let Fate::Renamed(rule) = fate {
@@ -103,8 +108,17 @@ impl<'a> Coercer<'a> {
 
     /// Whether a failing value can only mean that there is none.
     fn says_nothing(&self, value: Value<'_>, place: &Place<'_>) -> bool {
-        matches!(value.source(), "null" | "\"\"")
-            || (is_null_word(&value.text()) && !self.schema.node(place.ids).admits(Types::NULL | Types::STRING))
+        let node = self.schema.node(place.ids);
+        match value.source() {
+            "null" => true,
+            // `"ids": ""` may be an empty list, which selects nothing where no list selects everything. For a free
+            // string it is a value: `"due": ""` may clear the date.
+            "\"\"" => {
+                !node.admits(Types::LIST | Types::OBJECT)
+                    && node.admitting(Types::STRING).all(|branch| branch.members().is_some())
+            }
+            _ => is_null_word(&value.text()) && !node.admits(Types::NULL | Types::STRING),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The rules for arguments that arrive inside a wrapper.
 
-use super::{Coercer, Failing, Pool, Slot, Stop};
+use super::{Coercer, Failing, Pool, Stop};
 use crate::json::{Object, Shape};
 use crate::schema::node::Node;
 use crate::schema::patchwork::Patchwork;
@@ -13,7 +13,7 @@ const WRAPPERS: [&str; 5] = ["arguments", "parameters", "input", "args", "params
 impl<'a> Coercer<'a> {
     pub(super) fn envelope(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
         let Failing { value, place, node } = failing;
-        let Some(inner) = matches!(place.slot, Slot::Root).then(|| self.wrapped(value, node)).flatten() else {
+        let Some(inner) = place.is_root().then(|| self.wrapped(value, node)).flatten() else {
             return Ok(());
         };
         if let Some(key) = inner.as_str().and_then(|text| bare_key(text.trim(), node)) {

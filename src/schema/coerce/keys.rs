@@ -37,7 +37,7 @@ pub(super) struct Member<'a> {
 pub(super) enum Fate<'a> {
     Kept,
     Renamed(Rule),
-    /// It is forbidden, and null.
+    /// It is a forbidden parameter, and null.
     Dropped,
     /// It is the first of the paths into one key, and its value gives way to this one, which they spell together.
     Nested(Patchwork<'a>),
@@ -61,6 +61,7 @@ pub(super) fn plan<'a>(object: Value<'a>, branch: &Branch<'a>, place: &Place<'_>
     let missing: Vec<_> = branch.required().filter(|key| !names.contains(*key)).collect();
     let spellings = LazyCell::new(|| Spellings::new(branch.declared()));
     let mut paths: IndexMap<&str, Vec<(usize, Vec<Segment>)>> = IndexMap::new();
+    let mut ignored = None;
     for (index, member) in members.iter_mut().enumerate() {
         let key = member.name.clone();
         if branch.declares(&key) || branch.maps(&key) {
@@ -75,11 +76,18 @@ pub(super) fn plan<'a>(object: Value<'a>, branch: &Branch<'a>, place: &Place<'_>
         } else if let Some((name, segments)) = key_path::parse(&key, branch) {
             (member.name, member.fate) = (name.into(), Fate::Merged);
             paths.entry(name).or_default().push((index, segments));
-        } else if branch.forbids(&key) && member.value.is(Types::NULL) {
+        } else if branch.forbids(&key) && member.value.is(Types::NULL) && place.is_root() {
             member.fate = Fate::Dropped;
         } else if branch.forbids(&key) {
             return Err(stop(UNKNOWN_KEY, member.key, &key));
+        } else if !member.value.is(Types::NULL) {
+            ignored = ignored.or(Some(member.key));
         }
+    }
+    // A model that misnames one key may count on another: renamed, `{"cmd": "git clean -fd", "cwd": "/tmp/x"}` would
+    // run in the wrong folder.
+    if let Some(key) = ignored.filter(|_| members.iter().any(|member| !matches!(member.fate, Fate::Kept))) {
+        return Err(stop(UNKNOWN_KEY, key, &key.text()));
     }
 
     for (name, paths) in paths {

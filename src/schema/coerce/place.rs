@@ -44,6 +44,11 @@ impl Place<'_> {
         Place { ids, slot, depth: self.depth + 1, parameter, is_shared: self.is_shared }
     }
 
+    /// Whether the arguments as a whole stand here.
+    pub fn is_root(&self) -> bool {
+        matches!(self.slot, Slot::Root)
+    }
+
     /// The same place, for what a shape rule has yielded.
     pub fn again(&self) -> Self {
         Self { depth: self.depth + 1, ..*self }

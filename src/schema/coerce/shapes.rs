@@ -14,10 +14,12 @@ use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{DECODE, INDEXED, ITEM, JSON_TEXT, SPLIT, UNWRAP, WRAP};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
-use crate::schema::words::{is_null_word, without_closing_tags};
+use crate::schema::words::without_closing_tags;
 
 /// The strings that may be a whole document.
 const DOCUMENT_KEYS: [&str; 5] = ["content", "contents", "text", "body", "data"];
+/// The words that may stand for an empty list.
+const NO_ITEMS: [&str; 5] = ["null", "none", "nil", "undefined", "n/a"];
 
 impl<'a> Coercer<'a> {
     pub(super) fn shapes(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
@@ -38,7 +40,7 @@ impl<'a> Coercer<'a> {
         if let Some(item) = sole_item(value, node) {
             pool.offer(self.value(item, &place.again()).map(|reading| reading.after(UNWRAP, failing)))?;
         }
-        if node.wants_list() && !matches!(place.slot, Slot::Root) {
+        if node.wants_list() && !place.is_root() {
             self.lists(failing, pool)?;
         }
         Ok(())
@@ -134,9 +136,13 @@ fn is_json_document(document: Value<'_>, slot: Slot<'_>) -> bool {
         key.text().eq_ignore_ascii_case("content-type")
             && ["/json", "+json"].iter().any(|end| media_type().ends_with(end))
     };
-    let says_json = |sibling: Value<'_>| sibling.text().ends_with(".json") || sibling.entries().any(is_json_type);
+    let says_json = |key: Value<'_>, sibling: Value<'_>| {
+        // A sentence such as "Load config.json" does not name the file that is written.
+        let is_name = || !sibling.text().contains(' ') || key.text().to_lowercase().contains("path");
+        (sibling.text().ends_with(".json") && is_name()) || sibling.entries().any(is_json_type)
+    };
     DOCUMENT_KEYS.contains(&name)
-        && object.entries().any(|(_, value)| value.range() != document.range() && says_json(value))
+        && object.entries().any(|(key, value)| value.range() != document.range() && says_json(key, value))
 }
 
 /// The one item of a list that stands where no list may.
@@ -154,11 +160,16 @@ fn sole_item<'a>(list: Value<'a>, node: &Node<'_>) -> Option<Value<'a>> {
 fn is_one_item(value: Value<'_>) -> bool {
     match value.as_str() {
         Some(text) => {
-            let is_separator = |character: char| character.is_whitespace() || matches!(character, ',' | ';' | '|');
+            // Each script has separators of its own, such as `，`, `、` and `،`.
+            let is_separator = |character: char| {
+                character.is_whitespace()
+                    || matches!(character, ',' | ';' | '|')
+                    || !(character.is_ascii() || character.is_alphanumeric())
+            };
             !text.is_empty()
                 && !text.contains(is_separator)
-                && !text.starts_with(['[', '{', '"', '\'', '“', '‘'])
-                && !is_null_word(&text)
+                && !text.starts_with(['[', '{', '<', '"', '\'', '`'])
+                && !NO_ITEMS.iter().any(|word| word.eq_ignore_ascii_case(&text))
         }
         None => value.is(Types::NUMBER) || value.entries().next().is_some(),
     }

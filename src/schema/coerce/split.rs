@@ -27,16 +27,32 @@ fn is_typed(text: &str, pieces: &[&str], list: &Node<'_>) -> bool {
     !is_one_number && members_like(text, &first).is_empty() && pieces.iter().enumerate().all(is_item)
 }
 
-/// Each piece is a path, by its own look or by the name of the key.
+/// Each piece is a whole path by its own look, or the key is named for paths and each piece is a bare word. A mix
+/// may be one path with a comma in it: `docs/Smith,J.pdf`.
 fn is_free(text: &str, pieces: &[&str], item: &Node<'_>, slot: Slot<'_>) -> bool {
     let is_plain =
         |piece: &&str| piece.chars().all(|character| character.is_alphanumeric() || "_-./*".contains(character));
-    let is_path = |piece: &&str| piece.contains(char::is_alphabetic) && piece.contains(['.', '/']);
     let is_named_for_paths = match slot {
         Slot::Property { name, .. } => ["paths", "files"].iter().any(|word| name.to_lowercase().ends_with(word)),
         _ => false,
     };
     item.wants(Types::STRING)
         && pieces.iter().all(is_plain)
-        && (pieces.iter().all(is_path) || (is_named_for_paths && !text.contains(' ')))
+        && (pieces.iter().all(|piece| is_whole_path(piece))
+            || share_a_folder(pieces)
+            || (is_named_for_paths && !text.contains([' ', '.', '/'])))
+}
+
+/// `a.rs`, `src/` or `docs/*`, but not `docs/Smith`, `J.Smith` or `v1.2`.
+fn is_whole_path(piece: &str) -> bool {
+    let is_extension = |end: &str| end.starts_with(char::is_lowercase) && !end.contains('/');
+    piece.ends_with('/') || piece.ends_with("/*") || piece.rsplit_once('.').is_some_and(|(_, end)| is_extension(end))
+}
+
+/// `src/api, src/cli`.
+fn share_a_folder(pieces: &[&str]) -> bool {
+    let folder = pieces.first().and_then(|first| first.get(..=first.find('/')?));
+    folder.is_some_and(|folder| {
+        !folder.starts_with(char::is_numeric) && pieces.iter().all(|piece| piece.starts_with(folder))
+    })
 }

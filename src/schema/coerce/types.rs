@@ -10,6 +10,7 @@ use crate::schema::words::{folds_like, is_null_word};
 
 /// In a shorter word, case tends to carry meaning: `m` and `M`.
 const MIN_FOLDED: usize = 3;
+const MAX_UNIT: usize = 4;
 
 impl<'a> Coercer<'a> {
     pub(super) fn types(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
@@ -18,7 +19,7 @@ impl<'a> Coercer<'a> {
         let text = text.trim();
         let mut offer = |rule, text: String| self.offer(rule, text, failing, pool);
 
-        if node.wants(Types::NUMBER) && number::is_number(text) {
+        if node.wants(Types::NUMBER) && number::is_number(text) && !number::may_have_thousands_dot(text) {
             // Where both forms fit they are one number, and the first keeps the model's spelling.
             if value.is(Types::STRING) {
                 offer(NUMBER, text.into())?;
@@ -58,6 +59,13 @@ pub(super) fn members_like<'a>(text: &str, node: &Node<'a>) -> Vec<&'a str> {
         node.members().filter(|member| Raw::new(member).as_str().is_some_and(|member| is_like(&member))).collect()
     };
     let equal = matching(&|member| member == text);
-    let is_long = text.chars().nth(MIN_FOLDED - 1).is_some();
-    if equal.is_empty() && is_long { matching(&|member| folds_like(member, text)) } else { equal }
+    if !equal.is_empty() || text.chars().nth(MIN_FOLDED - 1).is_none() {
+        return equal;
+    }
+    matching(&|member| folds_like(member, text) && !(may_be_unit(member) && may_be_unit(text)))
+}
+
+/// Whether `word` is short and mixes cases, as units do. `mWh` is not `MWh`, and `MBps` is not `Mbps`.
+fn may_be_unit(word: &str) -> bool {
+    word.len() <= MAX_UNIT && word.contains(char::is_uppercase) && word.contains(char::is_lowercase)
 }

@@ -1,6 +1,7 @@
 //! Reads a schema of any draft into its [`Part`]s, and into one draft 2020-12 document for the validator.
 //!
-//! Clients mix drafts and seldom name one, so each keyword is read by its own form. Annotations are left behind.
+//! Clients mix drafts and seldom name one, so each keyword is read by its own form. Annotations are left out of
+//! the document.
 
 mod assertions;
 mod keywords;
@@ -15,6 +16,7 @@ use super::graph::{Id, Part, ROOT};
 use super::pattern::{self, Compiler};
 use super::tree::Value;
 use super::types::Types;
+use super::words::explains_null;
 
 const MAX_PARTS: usize = 20_000;
 const MAX_PATTERNS: usize = 64;
@@ -136,6 +138,7 @@ impl<'a> Reader<'a> {
         for (key, value) in source.entries() {
             match &*key.text() {
                 "nullable" => nullable = value.source() == "true",
+                "description" => draft.part.explains_null = explains_null(&value.text()),
                 // Some SDKs write out every keyword that is not set.
                 name if value.is(Types::NULL) && name != "const" => {}
                 name if only_reference && name != "$ref" => {}

@@ -12,7 +12,7 @@ use crate::event::{Call, Completion};
 use crate::json::Raw;
 use crate::record::{Evidence, Log, Refusal, Repair, Site, Span, Stage};
 use crate::request::Tool;
-use crate::schema::{NO_ARGUMENTS, Verdict, mend};
+use crate::schema::{ABSENT, NO_ARGUMENTS, Verdict, mend};
 use crate::settings::Settings;
 
 crate::rules! {
@@ -25,6 +25,7 @@ crate::rules! {
 /// Mends each call that can be mended, and leaves the others whole. For each call it returns, if the call was
 /// refused, the tool result that tells the model why.
 pub fn judge(calls: &mut [Call], completion: Completion, context: &mut Context<'_>) -> Vec<Option<String>> {
+    let completion = context.completion(completion);
     let results = calls.iter_mut().map(|call| judge_call(call, completion, context).err()).collect();
     if calls.len() > 1 && context.settings.is_on(Stage::Coerce) {
         note_equal_calls(calls, context);
@@ -60,13 +61,15 @@ fn mend_for(
     log: &mut Log,
 ) -> Verdict {
     let (schema, site) = (tool.and_then(Tool::schema), tool.map(Tool::site).unwrap_or_default());
-    // Nothing is known of a tool whose schema does not compile, not even that it requires nothing.
-    if schema.is_none() && tool.is_some_and(|tool| tool.parameters().is_some()) {
-        let mut settings = settings.clone();
-        settings.rules_off.push(NO_ARGUMENTS);
-        return mend(arguments, None, completion, &settings, &site, log);
-    }
-    mend(arguments, schema, completion, settings, &site, log)
+    let unsafe_rule = match tool {
+        // Nothing is known of a tool whose schema does not compile, not even that it requires nothing.
+        Some(tool) if schema.is_none() && tool.parameters().is_some() => NO_ARGUMENTS,
+        Some(tool) if tool.explains_null => ABSENT,
+        _ => return mend(arguments, schema, completion, settings, &site, log),
+    };
+    let mut settings = settings.clone();
+    settings.rules_off.push(unsafe_rule);
+    mend(arguments, schema, completion, &settings, &site, log)
 }
 
 /// Gives a call with an undeclared name its declared one, but only along with arguments that fit that tool.
@@ -93,6 +96,11 @@ fn rename(call: &mut Call, completion: Completion, context: &mut Context<'_>) ->
         Verdict::Sound if Raw::is_valid(arguments) => arguments.into(),
         Verdict::Sound | Verdict::Refused(_) => return Err(unfit()),
     };
+    // A model that has another tool's name in mind may count on that tool's keys too, which this one would ignore.
+    let is_other_name = found.rules.iter().any(|rule| *rule != name::NAME_MARKUP);
+    if is_other_name && found.tool.schema().is_some_and(|schema| schema.ignores_a_key(&arguments)) {
+        return Err(unfit());
+    }
     let name = &found.tool.name;
     context.log.repairs.extend(found.rules.iter().map(|&rule| Repair {
         site: found.tool.site(),

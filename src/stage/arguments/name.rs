@@ -12,7 +12,7 @@ crate::rules! {
     RULES: Coerce {
         NAME_MARKUP = "name-markup", "A tool's name loses the prefix, counter or markup that stuck to it.";
         NAME_SPELLING = "name-spelling", "A name that differs from one tool's only in case or separators becomes that name.";
-        NAME_SERVER = "name-server", "The short name of exactly one MCP tool gets its server's prefix.";
+        NAME_SERVER = "name-server", "The name of exactly one server's tool gets its full prefix, unless it is that of a common built-in tool.";
     }
 }
 
@@ -32,6 +32,14 @@ const CHANNEL: &str = "<|channel|>";
 const HEADER_WORDS: [&str; 8] =
     [CHANNEL, "<|constrain|>", "<|message|>", "commentary", "analysis", "final", "json", "code"];
 
+/// The tools that harnesses have built in. A model that calls one means the local machine, and no MCP server.
+const BUILT_IN: &str = "agent apply_patch bash cat cmd computer create_file delete_file edit edit_file exec \
+    exec_command execute execute_bash execute_command fetch find glob grep list list_dir list_directory list_files \
+    local_shell ls move_file multi_edit notebook_edit patch powershell python read read_file read_many_files replace \
+    replace_in_file run run_command run_shell_command run_terminal_cmd search search_files sh shell shell_command \
+    str_replace str_replace_based_edit_tool str_replace_editor task terminal todo_write view web_fetch web_search \
+    write write_file write_to_file";
+
 /// Whether a declared name matches what is left of a call's.
 type Matches = fn(&str, &str) -> bool;
 
@@ -42,7 +50,7 @@ const STEPS: [(Rule, Matches); 4] = [
     (NAME_SPELLING, |declared, bare| {
         bare.rsplit_once('.').is_some_and(|joined| declared.rsplit_once("__") == Some(joined))
     }),
-    (NAME_SERVER, |declared, bare| short_name(declared) == Some(bare)),
+    (NAME_SERVER, is_server_tool),
 ];
 
 /// The tool that a name stands for.
@@ -131,7 +139,13 @@ fn without_header(name: &str) -> Option<&str> {
     is_header(header).then_some(recipient)
 }
 
-/// The `NAME` of `mcp__SERVER__NAME`.
-fn short_name(name: &str) -> Option<&str> {
-    Some(name.strip_prefix("mcp__")?.split_once("__")?.1)
+/// Whether `written` is the `NAME` of a `declared` `mcp__SERVER__NAME`, or names its server another way: `SERVER:NAME`.
+fn is_server_tool(declared: &str, written: &str) -> bool {
+    let unprefixed = declared.strip_prefix("mcp__");
+    let Some((server, name)) = unprefixed.unwrap_or(declared).split_once("__") else { return false };
+    if written == name {
+        return unprefixed.is_some() && !BUILT_IN.split(' ').any(|built_in| folds_like(built_in, name));
+    }
+    let separator = written.strip_prefix(server).and_then(|rest| rest.strip_suffix(name));
+    matches!(separator, Some(":" | "/" | "." | "__"))
 }
