@@ -22,6 +22,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(repaired.edits.is_empty(), is_sound);
     assert!(is_sound || completion != Completion::Cut, "cut text was mended");
     assert!(Raw::parse(&repaired.text).is_ok());
-    assert_eq!(splice(text, repaired.edits.iter().map(|edit| (edit.at.clone(), &edit.with))), repaired.text);
+    assert_eq!(splice(text, repaired.edits.iter().map(|edit| (edit.at(), edit.with()))), repaired.text);
     assert_eq!(repair(&repaired.text, shape, completion).map(|again| again.edits), Ok(Vec::new()));
 });

@@ -8,14 +8,49 @@ use serde::{Deserialize, Serialize};
 use super::{Rule, Stage};
 
 /// One change to a text. Offsets are bytes of the text as it came.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// A text can need an edit for nearly every byte, so this is kept small: the text is under 4 GiB, and what is put in
+/// is one token or one escape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edit {
-    /// The bytes that go.
-    pub at: Range<usize>,
-    /// What takes their place.
-    pub with: Cow<'static, str>,
+    start: u32,
+    end: u32,
+    with: [u8; Self::MAX_INSERTED],
+    inserted: u8,
     /// The rule that asked for it.
     pub rule: Rule,
+}
+
+impl Edit {
+    /// The longest text that edits can address.
+    pub const MAX_TEXT: usize = u32::MAX as usize;
+    const MAX_INSERTED: usize = 7;
+
+    /// Puts `with`, which has at most seven bytes, in the place of the bytes `at`.
+    #[inline]
+    pub fn new(at: Range<usize>, with: &str, rule: Rule) -> Self {
+        let mut bytes = [0; Self::MAX_INSERTED];
+        bytes[..with.len()].copy_from_slice(with.as_bytes());
+        Self { start: at.start as u32, end: at.end as u32, with: bytes, inserted: with.len() as u8, rule }
+    }
+
+    /// The bytes that go.
+    #[inline]
+    pub fn at(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    /// What takes their place.
+    #[inline]
+    pub fn with(&self) -> &str {
+        str::from_utf8(&self.with[..self.inserted.into()]).unwrap_or_default()
+    }
+
+    /// The same change to the bytes `at`.
+    #[must_use]
+    pub fn moved_to(self, at: Range<usize>) -> Self {
+        Self { start: at.start as u32, end: at.end as u32, ..self }
+    }
 }
 
 /// Where an edit was made and how large it was, without its text.
@@ -106,7 +141,7 @@ impl Repair {
     pub fn from_edits(edits: &[Edit], site: &Site, evidence: &Evidence) -> Vec<Self> {
         let mut repairs: Vec<Self> = Vec::new();
         for edit in edits {
-            let span = Span { at: edit.at.start, removed: edit.at.len(), inserted: edit.with.len() };
+            let span = Span { at: edit.at().start, removed: edit.at().len(), inserted: edit.inserted.into() };
             match repairs.iter_mut().find(|repair| repair.rule == edit.rule.name) {
                 Some(repair) => repair.add_edit(span),
                 None => repairs.push(Self {

@@ -134,7 +134,7 @@ impl Call<'_> {
                 rejected.refusal.evidence.after = refused.readings.into_iter().map(Arc::from).collect();
                 rejected
             })?;
-        self.fitted(self.edited(text, &edits, error)).map_err(|mut rejected| {
+        self.fitted(self.edited(text, edits, error)).map_err(|mut rejected| {
             rejected.faults.truncate(MAX_FAULTS - 1);
             rejected.faults.insert(0, format!("arguments: {error}."));
             rejected
@@ -192,20 +192,20 @@ impl Call<'_> {
     }
 
     fn no_arguments(&self) -> Candidate {
-        let edit = Edit { at: 0..self.arguments.len(), with: "{}".into(), rule: NO_ARGUMENTS };
-        self.edited("{}".into(), &[edit], "the call has no arguments")
+        let edit = Edit::new(0..self.arguments.len(), "{}", NO_ARGUMENTS);
+        self.edited("{}".into(), vec![edit], "the call has no arguments")
     }
 
-    fn edited(&self, text: String, edits: &[Edit], cause: &str) -> Candidate {
+    fn edited(&self, text: String, edits: Vec<Edit>, cause: &str) -> Candidate {
         let evidence =
             Evidence { cause: cause.into(), before: self.arguments.into(), after: vec![text.as_str().into()] };
-        Candidate { text, repairs: Repair::from_edits(edits, self.site, &evidence) }
+        Candidate { text, repairs: Repair::from_edits(&edits, self.site, &evidence) }
     }
 
     /// One repair for each rule and parameter among `steps`.
     fn repairs(&self, steps: Vec<Step>, evidence: &Evidence) -> Vec<Repair> {
         let mut repairs = IndexMap::new();
-        for Step { rule, span, parameter } in steps {
+        for Step { rule, span, parameter, more } in steps {
             let (repair, last) = repairs.entry((rule.0.name, parameter)).or_insert_with_key(|(_, parameter)| {
                 let site = Site { parameter: parameter.clone(), ..self.site.clone() };
                 (Repair { site, evidence: evidence.clone(), ..Repair::new(rule) }, None)
@@ -214,6 +214,7 @@ impl Call<'_> {
             if last.replace(span) != Some(span) {
                 repair.add_edit(span);
             }
+            repair.more_edits += more;
         }
         repairs.into_values().map(|(repair, _)| repair).collect()
     }

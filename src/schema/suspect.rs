@@ -72,6 +72,6 @@ fn member<'a>(parent: &'a Parameter<'a>, key: &'a str, node: &Node<'_>) -> Param
 
 fn add(rule: Rule, at: usize, path: &Parameter<'_>, found: &mut Vec<Step>) {
     if found.iter().all(|suspicion| suspicion.rule != rule) {
-        found.push(Step { rule, span: Span { at, removed: 0, inserted: 0 }, parameter: path.name() });
+        found.push(Step { rule, span: Span { at, removed: 0, inserted: 0 }, parameter: path.name(), more: 0 });
     }
 }

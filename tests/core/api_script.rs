@@ -63,7 +63,9 @@ pub fn request_in(api: Api, chat: &Value) -> Option<Value> {
     let declare = |tool: &Value| {
         let function = tool.get("function")?;
         Some(match is_messages {
-            true => json!({"name": function["name"], "input_schema": function["parameters"]}),
+            true => {
+                json!({"name": function["name"], "description": function["description"].as_str().unwrap_or_default(), "input_schema": function["parameters"]})
+            }
             false => with(function, json!({"type": "function"})),
         })
     };

@@ -50,10 +50,21 @@ fn sites(repairs: &[Repair]) -> Vec<(&str, Option<&str>)> {
 }
 
 #[test]
+fn coercions_past_the_cap_are_counted() {
+    let count = Repair::MAX_EDITS * 2 + 7;
+    let ranges = |item: &str| format!(r#"{{"ids": [{}]}}"#, vec![item; count].join(","));
+    let schema = corrigo::JsonRepair::new().schema(r#"{"properties": {"ids": {"items": {"type": "integer"}}}}"#);
+    let mended = schema.unwrap().repair(&ranges(r#""1""#)).unwrap();
+    assert_eq!(mended.text, ranges("1"));
+    let counts: Vec<_> = mended.repairs.iter().map(|repair| (repair.edits.len(), repair.more_edits)).collect();
+    assert_eq!(counts, [(Repair::MAX_EDITS, count - Repair::MAX_EDITS)]);
+}
+
+#[test]
 fn only_the_failing_bytes_change() {
     assert_mended(
         &read_file(),
-        "{\n  \"cwd\": null,\n  \"Path\" : \"\\u0061\\/b\",\n  \"mode\": null,\n  \"limit\":\t\"5\",\n  \"env\": \"\"\n}",
+        "{\n  \"cwd\": null,\n  \"Path\" : \"\\u0061\\/b\",\n  \"mode\": null,\n  \"limit\":\t\"5\",\n  \"env\": null\n}",
         "{\n  \"path\" : \"\\u0061\\/b\",\n  \"limit\":\t5\n}",
     );
 }

@@ -27,8 +27,8 @@ fn checked(text: &str, shape: impl Shape, completion: Completion) -> Result<Stri
         assert!(json::REFUSALS.contains(&refused.reason), "{refused}");
         assert_ne!((refused.reason.name, refused.at), ("syntax", text.len()), "the edits to {text:?} do not parse");
     })?;
-    assert!(edits.is_sorted_by(|edit, next| edit.at.end <= next.at.start), "{text:?}: {edits:?}");
-    assert_eq!(json::splice(text, edits.iter().map(|edit| (edit.at.clone(), &edit.with))), repaired);
+    assert!(edits.is_sorted_by(|edit, next| edit.at().end <= next.at().start), "{text:?}: {edits:?}");
+    assert_eq!(json::splice(text, edits.iter().map(|edit| (edit.at(), edit.with()))), repaired);
     serde_json::from_str::<serde::de::IgnoredAny>(&repaired).unwrap();
     let again = json::repair(&repaired, shape, completion).unwrap();
     assert_eq!((&again.text, again.edits.len()), (&repaired, 0));
@@ -68,6 +68,14 @@ fn most_raw_quotes_are_recovered() {
     let exact = samples.filter(|Sample { tool, text, truth }| arguments(tool, text) == *truth).count();
     println!("{exact} of 1000 are exact");
     assert!(exact >= 900);
+}
+
+#[test]
+fn needless_backslashes_never_reach_a_value() {
+    let mut generator = Generator::new(&SOURCES, 8);
+    for Sample { tool, text, .. } in std::iter::repeat_with(|| generator.overescaped()).take(500) {
+        assert_eq!(arguments(tool, &text), None, "{text}");
+    }
 }
 
 #[test]
@@ -140,7 +148,7 @@ fn random_tokens_keep_every_promise() {
         let _ = checked(&text, SCHEMAS["bash"].root(), Completion::Unproven);
         if let Ok(Repaired { text: found, edits }) = json::repair_content(&text, AnyShape, Completion::Proven, |_| true)
         {
-            assert_eq!(json::splice(&text, edits.iter().map(|edit| (edit.at.clone(), &edit.with))), found);
+            assert_eq!(json::splice(&text, edits.iter().map(|edit| (edit.at(), edit.with()))), found);
         }
     }
     assert!(repairs > 5000, "only {repairs} texts were repaired");

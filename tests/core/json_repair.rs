@@ -14,7 +14,7 @@ fn refused(text: &str, completion: Completion) -> Refused {
 /// Each edit as its rule, the bytes that it removes, its offset and what it inserts.
 fn edits(text: &str) -> Vec<(&'static str, &str, usize, String)> {
     let edits = json::repair(text, AnyShape, Proven).unwrap().edits;
-    edits.into_iter().map(|edit| (edit.rule.0.name, &text[edit.at.clone()], edit.at.start, edit.with.into())).collect()
+    edits.into_iter().map(|edit| (edit.rule.0.name, &text[edit.at()], edit.at().start, edit.with().into())).collect()
 }
 
 #[test]

@@ -100,8 +100,8 @@ impl<'a, S: Shape> Pass<'a, S> {
     fn may_be_miscounted(&self, open: &Open, opener: &[u8]) -> bool {
         self.raw_quotes
             .last()
-            .filter(|last| last.string == open.start && last.is_inside)
-            .is_some_and(|last| self.text.as_bytes()[open.start..last.at].trim_ascii_end().ends_with(opener))
+            .filter(|last| last.string() == open.start && last.is_inside)
+            .is_some_and(|last| self.text.as_bytes()[open.start..last.at()].trim_ascii_end().ends_with(opener))
     }
 
     fn doubt(&self, content: &[u8], open: &mut Open) -> Verdict {

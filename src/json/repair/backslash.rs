@@ -4,18 +4,24 @@
 //! the valid escapes near it may not be meant. Where both readings are plausible, the text is refused.
 
 use super::escape::{self, Escape, Kind};
+use super::habits::Habits;
 use super::lex::Delimiter;
 use super::place::Place;
 use super::reading::{Reading, Text};
 use super::rules::{
-    AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, PYTHON_ESCAPE, VERBATIM_TEXT, WINDOWS_PATH,
+    AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE, PYTHON_ESCAPE,
+    VERBATIM_TEXT, WINDOWS_PATH,
 };
 use super::{Refused, edit};
 use crate::json::quote;
 use crate::record::{Edit, Rule};
 
-/// So many invalid escapes in one string are a habit, and no slip.
-const MANY_WITNESSES: usize = 5;
+const PATH_KEYS: [&str; 6] = ["path", "file", "filename", "dir", "directory", "cwd"];
+const SHELL_KEYS: [&str; 2] = ["command", "cmd"];
+
+/// The marks that models escape without need, and how many show that habit. A command or a pattern does escape `$` or
+/// `*`, so those count only in text of several lines.
+const ESCAPED_MARKS: [(&str, usize); 7] = [("`", 1), ("${", 1), ("_", 1), ("$", 2), ("*", 2), ("#", 2), ("!", 2)];
 
 /// An escape that cannot be decided.
 pub(super) struct Doubt {
@@ -27,13 +33,13 @@ impl Doubt {
     /// The refusal, with the text read once with an escape here and once with a backslash.
     pub fn refusal(self, text: &str, mut reading: Reading) -> Refused {
         let Self { reason, at } = self;
-        if reason == LONE_SURROGATE {
+        if [LONE_SURROGATE, NEEDLESS_ESCAPE].contains(&reason) {
             return Refused::new(reason, at);
         }
         let as_escape = reading.render(text);
-        reading.edits.retain(|edit| edit.at.start != at);
+        reading.edits.retain(|edit| edit.at().start != at);
         let backslashes = if text[at + 1..].starts_with(['\\', '"']) { "\\\\" } else { "\\" };
-        let place = reading.edits.partition_point(|edit| edit.at.start < at);
+        let place = reading.edits.partition_point(|edit| edit.at().start < at);
         reading.edits.insert(place, edit(at..at, backslashes, LONE_BACKSLASH));
         let as_text = reading.render(text);
         if as_escape == as_text { Refused::new(reason, at) } else { Refused::between(reason, at, [as_escape, as_text]) }
@@ -43,88 +49,58 @@ impl Doubt {
 /// Adds the edits for all backslashes and sorts the edits of `reading`. Gives the first escape that is in doubt.
 pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<Doubt> {
     let Reading { edits, strings, escapes, has_single_quoted_key, .. } = reading;
-    let survey = |string| Value::new(text, string, escapes, *has_single_quoted_key);
-    let mut values: Vec<_> = strings.iter().map(survey).collect();
-    let call_has_witness = values.iter().any(|value| value.has_witness);
-    let call_is_lax = values.iter().any(|value| value.call_is_lax);
-    let mut doubt = None;
-    for value in &mut values {
-        (value.call_has_witness, value.call_is_lax) = (call_has_witness, call_is_lax);
-        doubt = doubt.or(value.resolve(edits));
-    }
-    if !edits.is_sorted_by_key(|edit| (edit.at.start, edit.at.end)) {
-        edits.sort_by_key(|edit| (edit.at.start, edit.at.end));
+    let values = || strings.iter().map(|string| Value::new(text, string, escapes, *has_single_quoted_key));
+    let call = values().map(|value| value.own).fold(Habits::default(), Habits::and);
+    let doubt = values().fold(None, |doubt, value| doubt.or(Value { call, ..value }.resolve(edits)));
+    if !edits.is_sorted_by_key(|edit| (edit.at().start, edit.at().end)) {
+        edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
     }
     doubt
 }
 
-/// A string, with what it shows of its writer's habits.
+/// A string, with what it and its call show of their writer's habits.
 struct Value<'a> {
     /// The text up to the end of the string.
     text: &'a str,
     string: &'a Text,
     escapes: &'a [Escape],
     is_python: bool,
-    has_witness: bool,
-    /// It has many witnesses, and fewer doubled backslashes.
-    is_mostly_single: bool,
-    call_has_witness: bool,
-    /// The call has a witness, or a weaker sign of single backslashes: `\'`, or `\\"` among escaped quotes.
-    call_is_lax: bool,
-    has_escaped_quote: bool,
+    own: Habits,
+    call: Habits,
     /// It has an apostrophe without a backslash.
     has_bare_apostrophe: bool,
     has_space: bool,
-    is_tex: bool,
 }
 
 impl<'a> Value<'a> {
     fn new(text: &'a str, string: &'a Text, escapes: &'a [Escape], has_single_quoted_key: bool) -> Self {
         let (text, escapes) = (&text[..string.inside.end], &escapes[string.escapes.clone()]);
-        let (bytes, content) = (text.as_bytes(), &text[string.inside.clone()]);
         let is_python = has_single_quoted_key || string.delimiter == Delimiter::Single;
-        // Most strings have one or two kinds, so the others cost no pass.
-        let kinds = escapes.iter().fold(0_u16, |kinds, escape| kinds | 1 << escape.kind as u8);
-        let of_kind = |kind: Kind| {
-            let among = if kinds & 1 << kind as u8 == 0 { &[] } else { escapes };
-            among.iter().filter(move |escape| escape.kind == kind).map(|escape| escape.at)
-        };
-        let mut witnesses = of_kind(Kind::Invalid).filter(|&at| !is_python || !is_python_escape(bytes, at));
-        let witness_count = witnesses.clone().count();
-        let has_witness = witness_count > 0;
-        let is_command =
-            |at: usize| bytes.get(at + 1..at + 4).is_some_and(|name| name.iter().all(u8::is_ascii_alphabetic));
-        let apostrophes = if is_python { 0 } else { of_kind(Kind::Apostrophe).count() };
-        let has_escaped_quote = of_kind(Kind::Quote).next().is_some();
-        let is_before_quote = |at: usize| string.delimiter == Delimiter::Double && bytes.get(at + 2) == Some(&b'"');
+        let own = Habits::of(text, string, escapes, is_python);
+        let content = &text[string.inside.clone()];
         Self {
             text,
             string,
             escapes,
             is_python,
-            has_witness,
-            is_mostly_single: witness_count >= MANY_WITNESSES && witness_count > of_kind(Kind::Backslash).count(),
-            call_has_witness: has_witness,
-            call_is_lax: has_witness
-                || apostrophes > 0
-                || has_escaped_quote && of_kind(Kind::Backslash).any(is_before_quote),
-            has_escaped_quote,
-            has_bare_apostrophe: apostrophes > 0 && content.matches('\'').count() > apostrophes,
+            own,
+            call: own,
+            has_bare_apostrophe: own.apostrophes > 0 && content.matches('\'').count() > own.apostrophes,
             has_space: content.contains([' ', '\n', '\t']),
-            is_tex: witnesses.any(is_command),
         }
     }
 
     fn resolve(&self, edits: &mut Vec<Edit>) -> Option<Doubt> {
         let is_drive_path = self.is_drive_path();
-        if is_drive_path && (self.has_witness || self.call_has_witness && !self.has_space) {
+        if is_drive_path && (self.own.has_witness() || self.call.has_witness() && !self.has_space) {
             let backslashes =
                 memchr::memchr_iter(b'\\', self.content().as_bytes()).map(|at| self.string.inside.start + at);
             edits.extend(backslashes.map(|at| edit(at..at, "\\", WINDOWS_PATH)));
             return None;
         }
         let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline;
-        let mut doubt = None;
+        let needless = self.own.has_witness().then(|| self.needless_escape()).flatten();
+        let mut doubt = needless.map(|at| Doubt { reason: NEEDLESS_ESCAPE, at });
         for escape in self.escapes {
             if let Some(edit) = self.edit(escape) {
                 edits.push(edit);
@@ -138,23 +114,24 @@ impl<'a> Value<'a> {
                 _ if is_drive_path || self.is_ambiguous(escape) => AMBIGUOUS_ESCAPE,
                 _ => continue,
             };
-            doubt = Some(Doubt { reason, at: escape.at });
+            doubt = Some(Doubt { reason, at: escape.at() });
         }
         doubt
     }
 
     #[inline]
-    fn edit(&self, &Escape { at, kind, .. }: &Escape) -> Option<Edit> {
+    fn edit(&self, escape: &Escape) -> Option<Edit> {
+        let (at, kind) = (escape.at(), escape.kind);
         let literal = || Some(edit(at..at, "\\", LONE_BACKSLASH));
         match kind {
             Kind::Apostrophe => {
                 Some(edit(at..at + 1, "", if self.is_python { PYTHON_ESCAPE } else { ESCAPED_APOSTROPHE }))
             }
-            Kind::Rare if self.call_has_witness && self.starts_word(at) => literal(),
+            Kind::Rare if self.call.has_witness() && self.starts_word(at) => literal(),
             Kind::Invalid => match escape::python(self.text.as_bytes(), at).filter(|_| self.is_python) {
                 Some((character, length)) => {
                     let quoted = quote(&character.to_string());
-                    Some(edit(at..at + length, quoted[1..quoted.len() - 1].to_owned(), PYTHON_ESCAPE))
+                    Some(edit(at..at + length, &quoted[1..quoted.len() - 1], PYTHON_ESCAPE))
                 }
                 None => literal(),
             },
@@ -164,25 +141,33 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn is_ambiguous(&self, escape: &Escape) -> bool {
-        let (bytes, at) = (self.text.as_bytes(), escape.at);
+        let (bytes, at, Self { own, call, .. }) = (self.text.as_bytes(), escape.at(), self);
         let is_unescaped = self.string.has_raw_newline || self.has_only_raw_quotes();
         match escape.kind {
             Kind::Space => {
-                (is_unescaped || self.call_is_lax) && self.is_in_literal(escape)
-                    || self.has_witness && self.may_be_text(at)
-                    || self.call_has_witness && !self.has_space && self.is_named_as_path()
+                (is_unescaped || call.is_lax()) && !call.doubles_before_escapes() && self.is_in_literal(escape)
+                    || own.has_witness() && self.may_be_text(at)
+                    || call.is_tex && self.may_be_tex(at)
+                    || !self.has_space && self.is_named(&PATH_KEYS)
             }
-            Kind::Backslash => self.call_is_lax && self.may_be_two(at),
-            Kind::Apostrophe => !self.is_python && (self.has_witness || self.has_bare_apostrophe),
-            Kind::Rare if self.call_has_witness => !self.starts_word(at),
-            Kind::Rare => (is_unescaped || self.call_is_lax) && self.starts_word(at),
-            Kind::Slash => self.call_has_witness || self.is_python,
+            Kind::Backslash => call.is_lax() && self.may_be_two(escape),
+            // A shell needs the backslash of `echo it\'s`, and source code may have one in `"can\'t"`.
+            Kind::Apostrophe if !self.is_python => {
+                let is_in_shell = || own.apostrophes % 2 == 1 && self.is_named(&SHELL_KEYS);
+                own.has_witness()
+                    || self.has_bare_apostrophe
+                    || if escape.is_in_quotes { own.has_line_break } else { is_in_shell() }
+            }
+            Kind::Rare => call.has_witness() != self.starts_word(at),
+            Kind::Slash => call.has_witness() || self.is_python,
             // `repr` writes `\x1b`, but never `\a` or `\1`, which are more often TeX or a back reference.
-            Kind::Invalid if self.is_python && is_python_escape(bytes, at) => {
-                self.has_witness == escape::python(bytes, at).is_some()
+            Kind::Invalid if self.is_python && escape::is_python(bytes, at) => {
+                own.has_witness() == escape::python(bytes, at).is_some()
             }
-            Kind::Unicode => self.is_mostly_single,
-            Kind::Invalid | Kind::Quote | Kind::HalfPair => false,
+            // In `\uc0c8\로` the writer began an escape, and then wrote the character itself.
+            Kind::Invalid => call.has_code_escape && bytes.get(at + 1).is_some_and(|next| !next.is_ascii()),
+            Kind::Unicode => call.has_witness() && !call.has_only_slips() && self.may_be_code(escape),
+            Kind::Apostrophe | Kind::Quote | Kind::HalfPair => false,
         }
     }
 
@@ -195,7 +180,7 @@ impl<'a> Value<'a> {
     }
 
     fn has_only_raw_quotes(&self) -> bool {
-        self.string.has_raw_quote && !self.has_escaped_quote
+        self.string.has_raw_quote && !self.own.has_escaped_quote
     }
 
     /// `C:\Users\new`, but not a path and then a second line, nor one whose backslashes are doubled.
@@ -207,18 +192,19 @@ impl<'a> Value<'a> {
             extension > 0 && matches!(content.as_bytes()[..at - extension], [.., stem, b'.'] if stem != b'\\')
         };
         // `a:\nb` is more likely a line of YAML.
-        (matches!(drive, b'C'..=b'Z') || drive.is_ascii_alphabetic() && self.has_witness)
+        (matches!(drive, b'C'..=b'Z') || drive.is_ascii_alphabetic() && self.own.has_witness())
             && !path.iter().any(|byte| matches!(byte, ..b' ' | b'<' | b'>' | b':' | b'"' | b'|' | b'?' | b'*'))
             && !content.contains("\\\\")
             && !content.match_indices("\\n").any(ends_file_name)
     }
 
-    fn is_named_as_path(&self) -> bool {
+    /// Whether its key ends in one of `names`.
+    fn is_named(&self, names: &[&str]) -> bool {
         let key = &self.text.as_bytes()[self.string.key.clone()];
         let ends_in = |name: &&str| {
             key.len() >= name.len() && key[key.len() - name.len()..].eq_ignore_ascii_case(name.as_bytes())
         };
-        ["path", "file", "filename", "dir", "directory", "cwd"].iter().any(ends_in)
+        names.iter().any(ends_in)
     }
 
     /// `\b`, or `\f` before a letter.
@@ -229,11 +215,11 @@ impl<'a> Value<'a> {
     /// Whether the escape stands in a one-line literal of the content, as in `printf("a\n")`.
     #[inline]
     fn is_in_literal(&self, escape: &Escape) -> bool {
-        let (place, own) = (self.place(escape.at), self.string.delimiter.first_byte());
+        let (place, own) = (self.place(escape.at()), self.string.delimiter.first_byte());
         if escape.is_in_quotes {
-            return place.is_closed_by(own);
+            return place.is_in_short_literal(own);
         }
-        place.is_in_quoted_word(own) || self.call_is_lax && place.is_in_quoted_phrase(own)
+        place.is_in_quoted_word(own) || self.call.is_lax() && place.is_in_quoted_phrase(own)
     }
 
     /// Whether the `\n`, `\r` or `\t` at `at`, beside a witness, may be a backslash and a letter.
@@ -244,25 +230,60 @@ impl<'a> Value<'a> {
             || place.is_in_pattern()
             || match self.text.as_bytes()[at + 1] {
                 b'r' => !place.after.starts_with(b"\\n"),
-                b't' => {
-                    !place.is_in_indent() || self.is_tex && place.after.first().is_some_and(u8::is_ascii_alphabetic)
-                }
-                _ => self.is_tex && place.spells_tex_command(),
+                b't' => !place.is_in_indent(),
+                _ => place.is_amid_line(),
             }
     }
 
-    /// Whether the `\\` at `at`, from a lax writer, may be two backslashes, or a single one and the start of an escape.
-    fn may_be_two(&self, at: usize) -> bool {
+    /// Whether the `\n`, `\r` or `\t` at `at` may start a command, such as `\neq`, `\rho` or `\times`.
+    fn may_be_tex(&self, at: usize) -> bool {
         let place = self.place(at);
-        self.has_witness && (place.starts_network_path() || self.is_tex && place.may_break_row())
-            || self.call_has_witness && place.may_be_escaped_backslash()
-            || place.may_continue_line()
-            || self.is_mostly_single && !place.needs_doubling()
+        match self.text.as_bytes()[at + 1] {
+            b'n' => place.spells_tex_command(),
+            _ => place.after.first().is_some_and(u8::is_ascii_alphabetic),
+        }
     }
-}
 
-/// Whether Python reads an escape at `at`, where JSON has none.
-fn is_python_escape(bytes: &[u8], at: usize) -> bool {
-    escape::python(bytes, at).is_some()
-        || matches!(bytes[at + 1..], [b'a' | b'v' | b'0'..=b'7' | b'\n', ..] | [b'N', b'{', ..])
+    /// Whether a `\u00e9` beside a witness may be six characters of source code.
+    fn may_be_code(&self, escape: &Escape) -> bool {
+        self.own.is_mostly_single()
+            || self.call.has_byte_witness
+            || self.call.has_raw_non_ascii
+            || self.is_in_literal(escape)
+            || self.place(escape.at()).is_in_class()
+    }
+
+    /// Whether a `\\` from a lax writer may be two backslashes, or a single one and the start of an escape.
+    fn may_be_two(&self, escape: &Escape) -> bool {
+        let (place, Self { own, call, .. }) = (self.place(escape.at()), self);
+        if own.is_tex && place.may_break_row() || own.has_witness() && place.starts_network_path() {
+            return true;
+        }
+        if call.has_single_before_quote && !place.after.starts_with(b"\"") {
+            return true;
+        }
+        if call.has_only_slips() || place.is_one_of_two_pairs() {
+            return false;
+        }
+        // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command seldom does.
+        let may_be_source = own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape);
+        call.has_witness() && (place.may_be_escaped_backslash() || may_be_source && !place.needs_doubling())
+            || !call.doubles_before_escapes() && place.may_continue_line()
+    }
+
+    /// The first backslash before a mark that has one wherever it stands. Models escape marks as if their text stood
+    /// in a template literal or in Markdown, and real text almost never escapes every one.
+    fn needless_escape(&self) -> Option<usize> {
+        let content = self.content();
+        let is_always_escaped = |&&(mark, fewest): &&(&str, usize)| {
+            let mut places = content.match_indices(mark).map(|(at, _)| at);
+            (fewest == 1 || self.own.has_line_break)
+                && places.clone().nth(fewest - 1).is_some()
+                && places.all(|at| content[..at].ends_with('\\'))
+        };
+        ESCAPED_MARKS.iter().filter(is_always_escaped).find_map(|(mark, _)| {
+            let mut lone = self.escapes.iter().filter(|escape| escape.kind == Kind::Invalid).map(Escape::at);
+            lone.find(|at| self.text[at + 1..].starts_with(mark))
+        })
+    }
 }

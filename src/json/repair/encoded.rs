@@ -27,10 +27,10 @@ pub(super) fn through(
     let repairs = repaired.map_err(|refused| Refused { at: origin.of(refused.at, drop), ..refused })?;
     let mut edits = Vec::with_capacity(origin.decoding.len() + repairs.len());
     for repair in repairs {
-        let start = origin.of(repair.at.start, |passed| edits.push(passed));
+        let start = origin.of(repair.at().start, |passed| edits.push(passed));
         // An escape within the range is replaced along with it.
-        let end = origin.of(repair.at.end, drop);
-        edits.push(Edit { at: start..end, ..repair });
+        let end = origin.of(repair.at().end, drop);
+        edits.push(repair.moved_to(start..end));
     }
     edits.extend(origin.decoding);
     Ok(edits)
@@ -58,7 +58,7 @@ fn decode(text: &str, start: usize) -> Result<Vec<Edit>, Refused> {
             Kind::Quote | Kind::Backslash => {
                 edit(backslash..at, if kind == Kind::Quote { "\"" } else { "\\" }, ENCODED_TWICE)
             }
-            _ => edit(backslash..at, unescape(&text[backslash..at]).into_owned(), ENCODED_TWICE),
+            _ => edit(backslash..at, &unescape(&text[backslash..at]), ENCODED_TWICE),
         });
     }
     edits.extend(has_quotes.then(|| edit(end..end + 1, "", ENCODED_TWICE)));
@@ -73,8 +73,9 @@ struct Origin {
 
 impl Origin {
     fn of(&mut self, offset: usize, mut passed: impl FnMut(Edit)) -> usize {
-        while let Some(edit) = self.decoding.next_if(|edit| edit.at.start + edit.with.len() <= offset + self.shift) {
-            self.shift += edit.at.len() - edit.with.len();
+        while let Some(edit) = self.decoding.next_if(|edit| edit.at().start + edit.with().len() <= offset + self.shift)
+        {
+            self.shift += edit.at().len() - edit.with().len();
             passed(edit);
         }
         offset + self.shift

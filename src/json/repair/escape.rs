@@ -3,10 +3,21 @@
 /// A backslash in a string.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Escape {
-    pub at: usize,
+    at: u32,
     pub kind: Kind,
     /// An odd number of quotes stands before it on its line of the content.
     pub is_in_quotes: bool,
+}
+
+impl Escape {
+    pub fn new(at: usize, kind: Kind, is_in_quotes: bool) -> Self {
+        Self { at: at as u32, kind, is_in_quotes }
+    }
+
+    /// The offset of the backslash.
+    pub fn at(&self) -> usize {
+        self.at as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +63,11 @@ pub(super) fn python(bytes: &[u8], at: usize) -> Option<(char, usize)> {
         _ => return None,
     };
     Some((char::from_u32(hex(bytes.get(at + 2..at + 2 + digits)?)?)?, 2 + digits))
+}
+
+/// Whether Python reads an escape at `at`, where JSON has none.
+pub(super) fn is_python(bytes: &[u8], at: usize) -> bool {
+    python(bytes, at).is_some() || matches!(bytes[at + 1..], [b'a' | b'v' | b'0'..=b'7' | b'\n', ..] | [b'N', b'{', ..])
 }
 
 fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {

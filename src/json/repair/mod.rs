@@ -13,6 +13,7 @@ mod aside;
 mod backslash;
 mod encoded;
 mod escape;
+mod habits;
 mod lex;
 mod pass;
 mod place;
@@ -26,7 +27,6 @@ mod string;
 mod tally;
 mod wrapper;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 pub use prose::repair_content;
@@ -89,6 +89,9 @@ pub fn repair(text: &str, shape: impl Shape, completion: Completion) -> Result<R
     if completion == Completion::Cut {
         return Err(Refused::new(CUT_TURN, text.len()));
     }
+    if text.len() > Edit::MAX_TEXT {
+        return Err(Refused::new(SYNTAX, 0));
+    }
     Repaired::checked(text, edits_for(text, &shape, completion, MAX_ENCODINGS)?)
 }
 
@@ -131,7 +134,7 @@ impl Repaired {
     /// This repair, unless it needs a rule that `settings` turn off.
     pub(crate) fn under(self, settings: &Settings) -> Result<Self, Refused> {
         match self.edits.iter().find(|edit| !settings.allows(edit.rule)) {
-            Some(edit) => Err(Refused::new(SYNTAX, edit.at.start)),
+            Some(edit) => Err(Refused::new(SYNTAX, edit.at().start)),
             None => Ok(self),
         }
     }
@@ -154,12 +157,12 @@ impl Refused {
 }
 
 #[inline]
-fn edit(at: Range<usize>, with: impl Into<Cow<'static, str>>, rule: Rule) -> Edit {
-    Edit { at, with: with.into(), rule }
+fn edit(at: Range<usize>, with: &str, rule: Rule) -> Edit {
+    Edit::new(at, with, rule)
 }
 
 /// The `part` of `text`, after `edits` that all lie within it.
 fn apply(text: &str, part: Range<usize>, edits: &[Edit]) -> String {
     let start = part.start;
-    splice(&text[part], edits.iter().map(|edit| (edit.at.start - start..edit.at.end - start, &edit.with)))
+    splice(&text[part], edits.iter().map(|edit| (edit.at().start - start..edit.at().end - start, edit.with())))
 }

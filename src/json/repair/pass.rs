@@ -8,14 +8,17 @@ use super::lex::{self, Delimiter, Name};
 use super::reading::Reading;
 use super::rules::{
     BARE_KEY, COMMENT, KEY_WITHOUT_VALUE, LEADING_ZERO, MISPLACED_NEWLINE, MISSING_BRACE, MISSING_COMMA,
-    NESTED_TOO_DEEP, NO_OBJECT, PLACEHOLDER_COMMENT, PYTHON_LITERAL, REPEATED_KEY, SURPLUS_CLOSER, SYNTAX, TRAILING_COMMA, UNFINISHED,
-    UNKNOWN_BARE_KEY, UNSETTLED_STRING, WRONG_KEYS,
+    NESTED_TOO_DEEP, NO_OBJECT, PLACEHOLDER_COMMENT, PYTHON_LITERAL, REPEATED_KEY, SURPLUS_CLOSER, SYNTAX,
+    TRAILING_COMMA, UNFINISHED, UNKNOWN_BARE_KEY, UNSETTLED_STRING, WRONG_KEYS,
 };
 use super::search::Choices;
 use super::signs::{self, RawQuote};
 use super::{MAX_DEPTH, Refused, aside, edit, tally};
-use crate::json::{Shape, quote, unescape};
+use crate::json::{Shape, unescape};
 use crate::record::Rule;
+
+/// From this many bytes on, the memory of a pass matters.
+const LONG: usize = 256 << 10;
 
 pub(super) struct Pass<'a, S> {
     pub text: &'a str,
@@ -41,10 +44,7 @@ pub(super) struct Frame<'a, S> {
 
 impl<'a, S: Shape> Pass<'a, S> {
     pub fn new(text: &'a str, at: usize, choices: Option<&'a mut Choices>) -> Self {
-        // A search is mostly quotes and their edits. Growing these lists would cost more than counting.
-        let quotes = if choices.is_some() { memchr::memchr_iter(b'"', text.as_bytes()).count() } else { 0 };
-        let reading = Reading { edits: Vec::with_capacity(quotes), ..Reading::default() };
-        let (frames, raw_quotes) = (Vec::new(), Vec::with_capacity(quotes));
+        let (frames, reading, raw_quotes) = (Vec::new(), Reading::default(), Vec::new());
         Self { text, at, frames, reading, choices, raw_quotes, last_string: None, has_written_space: false }
     }
 
@@ -53,6 +53,7 @@ impl<'a, S: Shape> Pass<'a, S> {
         if !matches!(self.peek()?, Some(b'{' | b'[')) {
             return Err(self.fault(NO_OBJECT));
         }
+        self.make_room();
         self.root(shape)?;
         while self.at < self.text.len() {
             let (last_string, end) = (self.last_string.clone(), self.at);
@@ -67,10 +68,25 @@ impl<'a, S: Shape> Pass<'a, S> {
                 None => {}
             }
             // What is dropped here may have been the rest of that string.
-            self.expect_settled(last_string, end)?;
+            let bytes = self.text.as_bytes();
+            if last_string.is_some_and(|inside| tally::may_go_on(&bytes[inside], &bytes[end..])) {
+                return Err(Refused::new(UNSETTLED_STRING, end));
+            }
             self.last_string = None;
         }
         Ok(self.reading)
+    }
+
+    /// Sizes the lists for a search, which is mostly quotes and their edits, or for a long text. Growing them would
+    /// cost more time than counting, and twice the memory.
+    fn make_room(&mut self) {
+        let (is_search, is_long) = (self.choices.is_some(), self.text.len() > LONG);
+        let count =
+            |byte, is_needed| if is_needed { memchr::memchr_iter(byte, self.text.as_bytes()).count() } else { 0 };
+        let (quotes, backslashes) = (count(b'"', is_search), count(b'\\', is_long));
+        self.reading.edits.reserve(quotes + backslashes + count(b'\n', is_long) + count(b'\'', is_long));
+        self.reading.escapes.reserve(backslashes);
+        self.raw_quotes.reserve(quotes);
     }
 
     /// Reads one object or array, and gives the offset at which it ends.
@@ -182,7 +198,9 @@ impl<'a, S: Shape> Pass<'a, S> {
         };
         let key = unescape(&text[range.clone()]);
         if delimiter.is_none() && !key.is_empty() {
-            self.replace(key.len(), quote(&key), BARE_KEY);
+            self.replace(0, "\"", BARE_KEY);
+            self.at += key.len();
+            self.replace(0, "\"", BARE_KEY);
         }
         self.reading.has_single_quoted_key |= delimiter == Some(Delimiter::Single);
         self.last_string = None;
@@ -221,7 +239,7 @@ impl<'a, S: Shape> Pass<'a, S> {
             _ => match lex::bare_word(self.rest()) {
                 word @ ("True" | "False" | "None") => {
                     let literal = if word == "None" { "null".into() } else { word.to_lowercase() };
-                    self.replace(word.len(), literal, PYTHON_LITERAL);
+                    self.replace(word.len(), &literal, PYTHON_LITERAL);
                     return Ok(());
                 }
                 word => (word.len(), matches!(word, "true" | "false" | "null")),
@@ -278,7 +296,7 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     /// Replaces the next `length` bytes, and steps over them.
-    pub fn replace(&mut self, length: usize, with: impl Into<Cow<'static, str>>, rule: Rule) {
+    pub fn replace(&mut self, length: usize, with: &str, rule: Rule) {
         self.reading.edits.push(edit(self.at..self.at + length, with, rule));
         self.at += length;
     }

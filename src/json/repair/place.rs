@@ -21,8 +21,21 @@ impl<'a> Place<'a> {
     }
 
     /// Whether `quote` comes before the next raw newline.
-    pub fn is_closed_by(self, quote: u8) -> bool {
+    fn is_closed_by(self, quote: u8) -> bool {
         self.after.iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == quote)
+    }
+
+    /// Whether the literal that is open here ends at the next `quote`, and may be one line long. A raw literal such as
+    /// `r#"…"#` has real line breaks, and a quote between `(` and a letter starts a literal.
+    pub fn is_in_short_literal(self, quote: u8) -> bool {
+        let Some(end) = memchr::memchr2(quote, b'\n', self.after).filter(|&end| self.after[end] == quote) else {
+            return false;
+        };
+        let inside = self.after[..end].strip_suffix(b"\\").unwrap_or(&self.after[..end]);
+        let starts_literal = matches!(inside.last(), Some(b'(' | b' ' | b'[' | b'='))
+            && self.after.get(end + 1).is_some_and(u8::is_ascii_alphabetic);
+        let opens_raw_literal = self.before.ends_with(b"r#\"") || self.before.ends_with(b"r#\\\"");
+        !starts_literal && !opens_raw_literal
     }
 
     /// `'%s\n'`: between quotes other than `own`, with no space up to the closing one. Such quotes also stand alone in
@@ -40,14 +53,15 @@ impl<'a> Place<'a> {
     }
 
     /// `say('one\n two')`: between quotes other than `own` that open where code has a literal. After a mere space
-    /// they more often hold prose or a script, whose lines are real. So are those of a template that opens with one.
+    /// they more often hold prose or a script, whose lines are real. So are those of a template that opens with one
+    /// and an indent.
     pub fn is_in_quoted_phrase(self, own: u8) -> bool {
         const LEADS: [&str; 12] = ["(", "[", "=", ",", ":", "?", "+", "$", "return", "printf", "echo -e", "sed"];
         let line = self.line();
         b"'`".iter().filter(|&&quote| quote != own).any(|&quote| {
             let Some(opener) = memchr::memrchr(quote, line) else { return false };
             let lead = line[..opener].trim_ascii_end();
-            line[opener..] != *b"`"
+            (line[opener..] != *b"`" || unindented(self.after).len() == self.after.len())
                 && memchr::memchr_iter(quote, lead).count().is_multiple_of(2)
                 && LEADS.iter().any(|known| lead.ends_with(known.as_bytes()))
                 && self.is_closed_by(quote)
@@ -60,7 +74,7 @@ impl<'a> Place<'a> {
     }
 
     /// Between square brackets, with no space. A bracket after a backslash opens no class.
-    fn is_in_class(self) -> bool {
+    pub fn is_in_class(self) -> bool {
         let (line, is_edge) = (self.line(), |byte: &u8| b"[] ".contains(byte));
         let opens = |at: usize| line[at] == b'[' && !line[..at].ends_with(b"\\");
         self.after.iter().find(|byte| is_edge(byte)) == Some(&b']') && line.iter().rposition(is_edge).is_some_and(opens)
@@ -68,6 +82,13 @@ impl<'a> Place<'a> {
 
     pub fn is_in_indent(self) -> bool {
         unindented(self.line()).is_empty()
+    }
+
+    /// `use \n here` or `\r\n (two bytes)`: a line seldom ends in one space, and the next seldom starts with one.
+    pub fn is_amid_line(self) -> bool {
+        matches!(self.before, [.., b'!'..=b'~', b' '] | [.., b'!'..=b'~', b' ', b'\\', b'r'])
+            && !self.before.ends_with(b"\\n ")
+            && matches!(self.after, [b'a'..=b'z' | b',' | b'.' | b')', ..] | [b' ', b'!'..=b'~', ..])
     }
 
     /// Whether an `n` and what follows are the name of a command.
@@ -123,10 +144,6 @@ impl<'a> Place<'a> {
 
     /// `'\\'`, `/\\/g` or `[^\\<]`, where a single backslash would escape a closer, or a mark that needs none.
     pub fn may_be_escaped_backslash(self) -> bool {
-        // Backslashes that come in fours are doubled.
-        if self.before.ends_with(b"\\") {
-            return false;
-        }
         let quote: &[u8] = match self.after {
             [b'/', b'g' | b',' | b')', ..] if self.before.ends_with(b"/") => return true,
             [b'\'' | b'`', ..] => &self.after[..1],
@@ -147,9 +164,26 @@ impl<'a> Place<'a> {
         self.after.strip_prefix(b"n").is_some_and(|next| is_after_space || unindented(next).len() < next.len())
     }
 
+    /// Whether this `\\` is half of four backslashes. Text seldom has so many of its own, so they are doubled.
+    pub fn is_one_of_two_pairs(self) -> bool {
+        self.before.ends_with(b"\\\\") || self.after.starts_with(b"\\\\")
+    }
+
+    /// Whether this `\\` spares an escape of the content: `a\\n\"` ends a literal, and ` \\\n` continues a line.
+    pub fn spares_an_escape(self) -> bool {
+        match self.after {
+            [b'n', b'"' | b'\'', ..] | [b'n', b'\\', b'"', ..] => {
+                !matches!(self.before.last(), None | Some(b'"' | b'\'' | b'\\'))
+            }
+            [b'\\', b'n', b' ' | b'\\', ..] => self.before.ends_with(b" "),
+            _ => false,
+        }
+    }
+
     /// Whether a single backslash here would have started a valid escape.
     pub fn needs_doubling(self) -> bool {
-        self.after.first().is_none_or(|next| b"bfnrtu/'\\".contains(next)) || self.before.ends_with(b"\\")
+        self.after.first().is_none_or(|next| b"bfnrtu/'".contains(next))
+            || matches!(self.after, [b'\\', b'n' | b'r' | b't' | b'"', ..])
     }
 
     /// What stands between the last raw or written newline and the escape.

@@ -26,12 +26,15 @@ pub fn repair_content(
         Ok(repaired) if fits(&repaired.text) => return Ok(repaired),
         Ok(_) => return Err(Refused::new(FORMAT_MISMATCH, 0)),
         // A whole string is no prose, whatever it holds.
-        Err(refused) if completion == Completion::Cut || Raw::is_valid(text) => return Err(refused),
+        Err(refused) if completion == Completion::Cut || text.len() > Edit::MAX_TEXT || Raw::is_valid(text) => {
+            return Err(refused);
+        }
         Err(refused) => refused,
     };
     // Where the text opens as JSON, the first refusal names its defect best.
-    let is_apt =
-        |later: &Refused| refused.reason == NO_OBJECT || [DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH].contains(&later.reason);
+    let is_apt = |later: &Refused| {
+        refused.reason == NO_OBJECT || [DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH].contains(&later.reason)
+    };
     in_prose(text, &shape, fits).map_err(|later| if is_apt(&later) { later } else { refused.clone() })
 }
 
@@ -62,8 +65,7 @@ fn in_prose(text: &str, shape: &impl Shape, fits: impl Fn(&str) -> bool) -> Resu
         return Err(Refused::new(EXAMPLE_OBJECT, place.start));
     }
     let prose = |range: Range<usize>| (!range.is_empty()).then(|| edit(range, "", PROSE));
-    let moved =
-        edits.into_iter().map(|edit| Edit { at: place.start + edit.at.start..place.start + edit.at.end, ..edit });
+    let moved = edits.into_iter().map(|edit| edit.moved_to(place.start + edit.at().start..place.start + edit.at().end));
     let edits = prose(0..place.start).into_iter().chain(moved).chain(prose(place.end..text.len())).collect();
     Ok(Repaired { text: json, edits })
 }

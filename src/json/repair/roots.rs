@@ -36,7 +36,8 @@ pub(super) fn render(text: &str, root: &Range<usize>, edits: &[Edit]) -> String 
 }
 
 fn within(edits: &[Edit], range: &Range<usize>) -> Range<usize> {
-    edits.partition_point(|edit| edit.at.start < range.start)..edits.partition_point(|edit| edit.at.end <= range.end)
+    edits.partition_point(|edit| edit.at().start < range.start)
+        ..edits.partition_point(|edit| edit.at().end <= range.end)
 }
 
 /// Whether two strict values differ only in spacing, escapes and the order of keys. Numbers keep every digit.

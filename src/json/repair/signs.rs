@@ -4,14 +4,15 @@ use super::Refused;
 use super::escape::{Escape, Kind};
 use super::lex::{Delimiter, Name, is_word};
 use super::rules::{DOUBLED_DELIMITER, JOINED_STRINGS, NESTED_ESCAPE, SWALLOWED_KEY};
+use super::string::Open;
 use super::tally::{Brackets, is_opening};
 
 /// A raw quote that was read as text.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RawQuote {
-    pub at: usize,
+    at: u32,
     /// Where the content of its string starts.
-    pub string: usize,
+    string: u32,
     pub delimiter: Delimiter,
     /// A literal of the content was open before it.
     pub is_inside: bool,
@@ -20,12 +21,24 @@ pub(super) struct RawQuote {
 }
 
 impl RawQuote {
+    pub fn new(at: usize, open: &Open, is_inside: bool, counts: bool) -> Self {
+        Self { at: at as u32, string: open.start as u32, delimiter: open.delimiter, is_inside, counts }
+    }
+
+    pub fn at(&self) -> usize {
+        self.at as usize
+    }
+
+    pub fn string(&self) -> usize {
+        self.string as usize
+    }
+
     fn end(&self) -> usize {
-        self.at + self.delimiter.width()
+        self.at() + self.delimiter.width()
     }
 
     fn before<'a>(&self, text: &'a str) -> &'a [u8] {
-        &text.as_bytes()[self.string..self.at]
+        &text.as_bytes()[self.string()..self.at()]
     }
 
     /// Whether it may be a quote of the key `key`. Those of a word in running text are not: `grep "path" a.txt`.
@@ -65,13 +78,13 @@ pub(super) fn swallowed_key<'a>(
         return None;
     }
     let quote = lacking.find_map(|key| {
-        quotes.chunk_by(|one, next| one.string == next.string).find_map(|quotes| {
+        quotes.chunk_by(|one, next| one.string() == next.string()).find_map(|quotes| {
             let mut brackets = Brackets::default();
             let mut beside = quotes.iter().filter(|quote| quote.is_beside(text, key.as_bytes()));
             beside.find(|quote| !brackets.of(quote.before(text)).has_open_brace())
         })
     })?;
-    Some(Refused::new(SWALLOWED_KEY, quote.at))
+    Some(Refused::new(SWALLOWED_KEY, quote.at()))
 }
 
 /// A quote and a brace that close nothing in the content, and then a key that the string's own object has. The string
@@ -83,7 +96,7 @@ pub(super) fn swallowed_item(text: &str, quotes: &[RawQuote], is_own_key: impl F
         next.and_then(Name::key_at).is_some_and(|key| key.delimiter.is_some() && is_own_key(key.text))
     });
     let quote = suspects.find(|quote| !brackets.of(quote.before(text)).has_open_brace())?;
-    Some(Refused::new(SWALLOWED_KEY, quote.at))
+    Some(Refused::new(SWALLOWED_KEY, quote.at()))
 }
 
 /// A first raw quote that looks like the end of its string, with an expression or broken structure after it:
@@ -101,7 +114,7 @@ fn early_end(text: &str, quotes: &[RawQuote]) -> Option<usize> {
     let is_continued = first.counts && next_line.is_some_and(starts_with_quote);
     let is_before_key = Name::key_at(after_comma).is_some_and(|key| key.delimiter.is_some() || next.starts_with(','));
     if is_sum || is_continued || is_before_key {
-        return Some(first.at);
+        return Some(first.at());
     }
 
     // `-d","` is an option with its argument.
@@ -120,7 +133,7 @@ fn early_end(text: &str, quotes: &[RawQuote]) -> Option<usize> {
         || is_before_item
         || after.starts_with([',', ':', '}', ']'])
         || is_after_word && after.starts_with([' ', '\n', '.', ';', ')']);
-    is_closing.then_some(first.at)
+    is_closing.then_some(first.at())
 }
 
 /// A first raw quote that looks like the start of the next key or item, after a lost delimiter: `"a, "key": "b"`.
@@ -129,8 +142,11 @@ fn lost_end(text: &str, quotes: &[RawQuote], is_odd: bool) -> Option<usize> {
     let before = first.before(text).trim_ascii_end();
     let follows_comma = before.strip_suffix(b"{").unwrap_or(before).trim_ascii_end().ends_with(b",");
     let is_key_on_same_line =
-        || first.at - first.string - before.len() < 2 && Name::key_at(&text[first.at..]).is_some();
-    (follows_comma && (is_odd || quotes.len() == 1 || is_key_on_same_line())).then_some(first.at)
+        || first.at() - first.string() - before.len() < 2 && Name::key_at(&text[first.at()..]).is_some();
+    // In `f(a, "b\")` the one raw quote pairs with an escaped one. The start of an item stands in no bracket of the
+    // item before it.
+    let is_unpaired = || quotes.len() == 1 && !(first.counts && Brackets::default().of(before).has_open());
+    (follows_comma && (is_odd || is_unpaired() || is_key_on_same_line())).then_some(first.at())
 }
 
 /// A quote and a brace that close nothing in the content, so they may close the object: `"a"} or {"key": "b"`.
@@ -139,39 +155,39 @@ fn early_brace(text: &str, quotes: &[RawQuote]) -> Option<usize> {
     let mut suspects = quotes.iter().filter(|quote| {
         !quote.is_inside && text[quote.end()..].trim_ascii_start().starts_with('}') && !is_opening(quote.before(text))
     });
-    suspects.find(|quote| !brackets.of(quote.before(text)).has_open_brace()).map(|quote| quote.at)
+    suspects.find(|quote| !brackets.of(quote.before(text)).has_open_brace()).map(|quote| quote.at())
 }
 
 /// `"a.py""` or `"""text"""`.
 fn doubled_delimiter(text: &str, quotes: &[RawQuote], is_odd: bool) -> Option<usize> {
     let (first, last) = (quotes.first()?, quotes.last()?);
-    let (at_start, at_end) = (first.at == first.string, last.end() == text.len());
-    let touch = |pair: Option<&[RawQuote; 2]>| pair.is_some_and(|[one, next]| one.end() == next.at);
+    let (at_start, at_end) = (first.at() == first.string(), last.end() == text.len());
+    let touch = |pair: Option<&[RawQuote; 2]>| pair.is_some_and(|[one, next]| one.end() == next.at());
     let is_unpaired = (at_start || at_end) && (quotes.len() == 1 || is_odd);
     let is_tripled = at_start && at_end && touch(quotes.first_chunk()) && touch(quotes.last_chunk());
-    (is_unpaired || is_tripled).then_some(if at_start { first.at } else { last.at })
+    (is_unpaired || is_tripled).then_some(if at_start { first.at() } else { last.at() })
 }
 
 /// A value that ends in a single backslash, which then escapes its delimiter: `"C:\dir\", "key": "b"`.
 fn escaped_end(text: &str, quotes: &[RawQuote], escapes: &[Escape]) -> Option<usize> {
     let first = quotes.first()?;
-    let escape = escapes[..escapes.partition_point(|escape| escape.at < first.at)].last()?;
+    let escape = escapes[..escapes.partition_point(|escape| escape.at() < first.at())].last()?;
     let is_end = matches!(escape.kind, Kind::Quote | Kind::Apostrophe)
         && !escape.is_in_quotes
-        && text[escape.at + 2..first.at].trim_ascii_start().starts_with([',', '}', ']'])
-        && text[escape.at + 2..first.at].bytes().all(|byte| b",{}[] \n\r\t".contains(&byte));
-    is_end.then_some(escape.at)
+        && text[escape.at() + 2..first.at()].trim_ascii_start().starts_with([',', '}', ']'])
+        && text[escape.at() + 2..first.at()].bytes().all(|byte| b",{}[] \n\r\t".contains(&byte));
+    is_end.then_some(escape.at())
 }
 
 /// An escaped quote in a literal that raw quotes open and close: `"sh -c "echo \"a\"""`.
 fn nested_escape(text: &str, quotes: &[RawQuote], escapes: &[Escape]) -> Option<usize> {
     let own = if quotes.first()?.delimiter == Delimiter::Single { Kind::Apostrophe } else { Kind::Quote };
-    let mut escaped = escapes.iter().filter(|escape| escape.kind == own).map(|escape| escape.at).peekable();
+    let mut escaped = escapes.iter().filter(|escape| escape.kind == own).map(|escape| escape.at()).peekable();
     escaped.peek()?;
     let mut literals = quotes.array_windows().filter(|[opener, _]| opener.counts && !opener.is_inside);
     literals.find_map(|[opener, closer]| {
-        while escaped.next_if(|&at| at < opener.at).is_some() {}
-        let is_one_line = || !text[opener.at..closer.at].contains('\n');
-        escaped.next_if(|&at| at < closer.at && is_one_line())
+        while escaped.next_if(|&at| at < opener.at()).is_some() {}
+        let is_one_line = || !text[opener.at()..closer.at()].contains('\n');
+        escaped.next_if(|&at| at < closer.at() && is_one_line())
     })
 }

@@ -46,7 +46,7 @@ impl<S: Shape> Pass<'_, S> {
             at += match bytes[at] {
                 b'\\' => self.escape(at, &mut open),
                 control @ ..b' ' => {
-                    self.reading.edits.push(edit(at..at + 1, escaped(control), CONTROL_CHARACTER));
+                    self.reading.edits.push(edit(at..at + 1, &escaped(control), CONTROL_CHARACTER));
                     if control == b'\n' {
                         has_raw_newline = true;
                         open.tally.new_line(at + 1);
@@ -97,7 +97,7 @@ impl<S: Shape> Pass<'_, S> {
             // Room for a newline on each line of a short file spares the first, small steps of growth.
             self.reading.escapes.reserve((bytes.len() / 16).min(64));
         }
-        self.reading.escapes.push(Escape { at, kind, is_in_quotes: open.tally.is_inside });
+        self.reading.escapes.push(Escape::new(at, kind, open.tally.is_inside));
         match kind {
             Kind::Space if bytes[at + 1] == b'n' => open.tally.new_line(at + 2),
             Kind::Backslash => open.tally.backslash(at),
@@ -114,7 +114,7 @@ impl<S: Shape> Pass<'_, S> {
     fn raw_quote(&mut self, at: usize, open: &mut Open) -> usize {
         let (is_inside, end) = (open.tally.is_inside, at + open.delimiter.width());
         let counts = open.tally.quote(self.text.as_bytes(), at, end);
-        self.raw_quotes.push(RawQuote { at, string: open.start, delimiter: open.delimiter, is_inside, counts });
+        self.raw_quotes.push(RawQuote::new(at, open, is_inside, counts));
         if open.delimiter == Delimiter::Double {
             self.reading.edits.push(edit(at..at, "\\", INNER_QUOTE));
         }

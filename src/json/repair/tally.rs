@@ -170,6 +170,19 @@ pub(super) fn is_settled(content: &[u8]) -> bool {
         && !matches!(content.last(), Some(b',' | b':'))
 }
 
+/// Whether the `surplus` after the end of the JSON may belong to its last string, which has `content`. The surplus
+/// may close the brackets that the string left open, or the string may have been broken off at a quote of its own.
+pub(super) fn may_go_on(content: &[u8], surplus: &[u8]) -> bool {
+    let mut brackets = Brackets::default();
+    let Brackets { due, depth, is_tangled, .. } = brackets.of(content);
+    let closers = surplus.iter().filter(|byte| b"}]".contains(byte));
+    let lacks_them = !is_tangled && *depth > 0 && due[1..=*depth].iter().rev().eq(closers.take(*depth));
+    let quotes = memchr::memchr_iter(b'"', content).count();
+    // A writer that has escaped its other quotes would have escaped one that opens a literal here.
+    let may_open_literal = quotes == 0 && is_opening(content);
+    lacks_them || quotes % 2 == 1 || may_open_literal
+}
+
 #[cfg(test)]
 mod tests {
     use super::Brackets;

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use self::digest::Digest;
 use super::number;
@@ -25,15 +26,18 @@ pub(super) const SHORT: usize = 64;
 pub(super) struct Tree<'a> {
     patchwork: Patchwork<'a>,
     tokens: Vec<Token>,
+    /// By the offset of their value.
+    notes: RefCell<BTreeMap<u32, Rc<Notes>>>,
 }
 
+/// A call can have a token for every two bytes, so this is kept small.
 #[derive(Debug)]
 struct Token {
-    range: Range<usize>,
+    start: u32,
+    end: u32,
     /// The tokens of this value, its own included.
     size: u32,
     first_byte: u8,
-    notes: OnceCell<Box<Notes>>,
 }
 
 /// What has been worked out about a list or an object.
@@ -46,10 +50,6 @@ struct Notes {
 }
 
 impl Token {
-    fn new(range: Range<usize>, first_byte: u8) -> Self {
-        Self { range, size: 1, first_byte, notes: OnceCell::new() }
-    }
-
     fn size(&self) -> usize {
         self.size as usize
     }
@@ -71,20 +71,19 @@ impl<'a> Tree<'a> {
         let (bytes, mut tokens) =
             (patchwork.text().as_bytes(), Vec::with_capacity(patchwork.text().len().div_ceil(4).min(16)));
         read(bytes, bytes.len() - bytes.trim_ascii_start().len(), 0, &mut tokens)?;
-        Some(Self { patchwork, tokens })
+        Some(Self { patchwork, tokens, notes: RefCell::default() })
     }
 
     /// Indexes exactly one string, number or literal.
     pub fn scalar(text: &'a str) -> Self {
-        Self {
-            patchwork: Patchwork::plain(text),
-            tokens: vec![Token::new(0..text.len(), text.bytes().next().unwrap_or_default())],
-        }
+        let token =
+            Token { start: 0, end: text.len() as u32, size: 1, first_byte: text.bytes().next().unwrap_or_default() };
+        Self { patchwork: Patchwork::plain(text), tokens: vec![token], notes: RefCell::default() }
     }
 
     /// The whole value.
     pub fn root(&self) -> Value<'_> {
-        Value { patchwork: &self.patchwork, tokens: &self.tokens }
+        Value { tree: self, tokens: &self.tokens }
     }
 
     /// The memory that it takes beside its text.
@@ -102,7 +101,7 @@ fn read(bytes: &[u8], start: usize, depth: usize, tokens: &mut Vec<Token>) -> Op
     let (position, first_byte) = (tokens.len(), *bytes.get(start)?);
     let is_gap = |byte: u8| matches!(byte, b',' | b':') || byte.is_ascii_whitespace();
     let is_closer = |byte: u8| matches!(byte, b'}' | b']');
-    tokens.push(Token::new(start..start, first_byte));
+    tokens.push(Token { start: start.try_into().ok()?, end: 0, size: 1, first_byte });
     let end = match first_byte {
         b'"' => string_end(bytes, start + 1)?,
         b'{' | b'[' if depth == MAX_DEPTH => return None,
@@ -118,14 +117,14 @@ fn read(bytes: &[u8], start: usize, depth: usize, tokens: &mut Vec<Token>) -> Op
         }
         _ => start + bytes[start..].iter().take_while(|&&byte| !is_gap(byte) && !is_closer(byte)).count(),
     };
-    (tokens[position].range.end, tokens[position].size) = (end, (tokens.len() - position).try_into().ok()?);
+    (tokens[position].end, tokens[position].size) = (end.try_into().ok()?, (tokens.len() - position).try_into().ok()?);
     Some(end)
 }
 
 /// A key or a value in a [`Tree`]. A hole has its own range and source, and is its graft in all else.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value<'a> {
-    patchwork: &'a Patchwork<'a>,
+    tree: &'a Tree<'a>,
     /// Its own token, then those of its contents.
     tokens: &'a [Token],
 }
@@ -133,27 +132,27 @@ pub(super) struct Value<'a> {
 impl<'a> Value<'a> {
     /// Where it lies in the tree's text.
     pub fn range(self) -> Range<usize> {
-        self.tokens[0].range.clone()
+        self.tokens[0].start as usize..self.tokens[0].end as usize
     }
 
     /// Its text as it came.
     pub fn source(self) -> &'a str {
-        &self.patchwork.text()[self.range()]
+        &self.patchwork().text()[self.range()]
     }
 
     /// The text that it lies in.
     pub fn patchwork(self) -> &'a Patchwork<'a> {
-        self.patchwork
+        &self.tree.patchwork
     }
 
     /// The graft of a hole, or else itself.
     pub fn target(self) -> Self {
-        if self.first_byte() == HOLE { self.patchwork.grafted_at(self.range().start).unwrap_or(self) } else { self }
+        if self.first_byte() == HOLE { self.patchwork().grafted_at(self.range().start).unwrap_or(self) } else { self }
     }
 
     /// Whether it is a string, a list or an object that is not [`SHORT`].
     pub fn is_long(self) -> bool {
-        self.is(Types::STRING | Types::LIST | Types::OBJECT) && self.patchwork.len_of(self.range()) > SHORT
+        self.is(Types::STRING | Types::LIST | Types::OBJECT) && self.patchwork().len_of(self.range()) > SHORT
     }
 
     /// A number that no other value has while its tree lives.
@@ -210,7 +209,8 @@ impl<'a> Value<'a> {
         if object.tokens.len() <= SMALL || !object.is(Types::OBJECT) {
             return object.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value);
         }
-        let keys = self.notes().sorted_keys.get_or_init(|| {
+        let notes = self.notes();
+        let keys = notes.sorted_keys.get_or_init(|| {
             let mut next = 1;
             let advance = |(_, value): (_, Self)| {
                 let position = next;
@@ -227,7 +227,8 @@ impl<'a> Value<'a> {
 
     /// The answer to the numbered `question` about it, if that was remembered.
     pub fn verdict(self, question: usize) -> Option<bool> {
-        self.target().tokens[0].notes.get()?.verdicts.borrow().get(&question).copied()
+        let Self { tree, tokens } = self.target();
+        tree.notes.borrow().get(&tokens[0].start)?.verdicts.borrow().get(&question).copied()
     }
 
     pub fn remember(self, question: usize, verdict: bool) {
@@ -238,24 +239,25 @@ impl<'a> Value<'a> {
         self.tokens[0].first_byte
     }
 
-    fn notes(self) -> &'a Notes {
-        self.target().tokens[0].notes.get_or_init(Box::default)
+    fn notes(self) -> Rc<Notes> {
+        let Self { tree, tokens } = self.target();
+        Rc::clone(tree.notes.borrow_mut().entry(tokens[0].start).or_default())
     }
 
     fn at(self, position: usize) -> Self {
-        Self { patchwork: self.patchwork, tokens: &self.tokens[position..position + self.tokens[position].size()] }
+        Self { tree: self.tree, tokens: &self.tokens[position..position + self.tokens[position].size()] }
     }
 
     fn children(self, container: Types) -> Children<'a> {
-        let Self { patchwork, tokens } = self.target();
-        Children { patchwork, tokens: if self.is(container) { &tokens[1..] } else { &[] } }
+        let Self { tree, tokens } = self.target();
+        Children { tree, tokens: if self.is(container) { &tokens[1..] } else { &[] } }
     }
 }
 
 /// The values directly inside another.
 #[derive(Clone, Debug)]
 pub(super) struct Children<'a> {
-    patchwork: &'a Patchwork<'a>,
+    tree: &'a Tree<'a>,
     tokens: &'a [Token],
 }
 
@@ -264,7 +266,7 @@ impl<'a> Iterator for Children<'a> {
 
     fn next(&mut self) -> Option<Value<'a>> {
         let tokens = self.tokens.split_off(..self.tokens.first()?.size())?;
-        Some(Value { patchwork: self.patchwork, tokens })
+        Some(Value { tree: self.tree, tokens })
     }
 }
 
