@@ -262,7 +262,7 @@ impl<'a> Value<'a> {
         if call.has_single_before_quote && !place.after.starts_with(b"\"") {
             return true;
         }
-        if call.has_only_slips() || place.is_one_of_two_pairs() {
+        if call.has_only_slips() || place.is_one_of_two_pairs() || place.is_pair_of_plain_literal() {
             return false;
         }
         // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command seldom does.

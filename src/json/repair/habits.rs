@@ -114,7 +114,7 @@ impl Habits {
     }
 
     /// Whether the writer doubles backslashes, and has forgotten a few: each witness has a doubled twin, as in
-    /// `\\x9f\x92`.
+    /// `\\x9f\x92\\x99`.
     pub fn has_only_slips(&self) -> bool {
         self.has_witness()
             && self.doubled >= self.witnesses * DOUBLED_PER_SLIP

@@ -169,6 +169,16 @@ impl<'a> Place<'a> {
         self.before.ends_with(b"\\\\") || self.after.starts_with(b"\\\\")
     }
 
+    /// Whether this `\\` and a third backslash stand for the two that a plain literal needs, as in `"C:\\\Users"`. Three
+    /// backslashes of a text's own are mostly in a raw literal or a regular expression.
+    pub fn is_pair_of_plain_literal(self) -> bool {
+        let line = self.line();
+        let is_raw = |pair: &[u8; 2]| matches!(pair, [b'r' | b'#', b'"' | b'\'' | b'\\']);
+        matches!(self.after, [b'\\', next, ..] if !b"nrt\"".contains(next))
+            && line.iter().any(|byte| b"\"'`".contains(byte))
+            && !line.array_windows().any(|pair| is_raw(pair) || pair == b"(/")
+    }
+
     /// Whether this `\\` spares an escape of the content: `a\\n\"` ends a literal, and ` \\\n` continues a line.
     pub fn spares_an_escape(self) -> bool {
         match self.after {
