@@ -178,6 +178,14 @@ pub enum Completion {
     Cut,
 }
 
+impl Completion {
+    /// The same, but with no claim that the model ended the text itself.
+    #[must_use]
+    pub fn without_proof(self) -> Self {
+        if self == Self::Proven { Self::Unproven } else { self }
+    }
+}
+
 /// Token counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {

@@ -52,7 +52,7 @@ impl JsonContent {
     /// The turn is over: releases the content, repaired if need be.
     pub fn finish(&mut self, completion: Completion, context: &mut Context<'_>, out: &mut Events) {
         if self.has_begun && !self.is_released {
-            self.mend(context.completion(completion), context);
+            self.mend(completion, context);
         }
         self.release(out);
     }

@@ -11,7 +11,6 @@ pub mod repeats;
 
 pub use pipeline::{Pipeline, RefusedCalls};
 
-use crate::event::Completion;
 use crate::record::Log;
 use crate::request::Request;
 use crate::settings::Settings;
@@ -25,14 +24,4 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     /// The findings of the attempt.
     pub log: &'a mut Log,
-}
-
-impl Context<'_> {
-    /// What the turn's `completion` shows of the JSON in it. A stop sequence can end a turn before its JSON ends.
-    fn completion(&self, completion: Completion) -> Completion {
-        match completion {
-            Completion::Proven if self.request.has_stop_sequence => Completion::Unproven,
-            other => other,
-        }
-    }
 }

@@ -145,7 +145,10 @@ impl Pipeline {
         self.pass_between(context, out);
         match &mut self.format {
             // Words beside a call are not the answer that the format asks for.
-            Some(format) if is_understood && ending.calls.is_empty() => format.finish(completion, context, out),
+            Some(format) if is_understood && ending.calls.is_empty() => {
+                // Content gets no brace: a client that stops the model at `}` adds its own.
+                format.finish(completion.without_proof(), context, out);
+            }
             Some(format) => format.release(out),
             None => {}
         }

@@ -25,7 +25,8 @@ crate::rules! {
 /// Mends each call that can be mended, and leaves the others whole. For each call it returns, if the call was
 /// refused, the tool result that tells the model why.
 pub fn judge(calls: &mut [Call], completion: Completion, context: &mut Context<'_>) -> Vec<Option<String>> {
-    let completion = context.completion(completion);
+    // A stop sequence can end a turn before its arguments end.
+    let completion = if context.request.has_stop_sequence { completion.without_proof() } else { completion };
     let results = calls.iter_mut().map(|call| judge_call(call, completion, context).err()).collect();
     if calls.len() > 1 && context.settings.is_on(Stage::Coerce) {
         note_equal_calls(calls, context);
