@@ -240,7 +240,7 @@ impl<'a> Value<'a> {
         let place = self.place(at);
         match self.text.as_bytes()[at + 1] {
             b'n' => place.spells_tex_command(),
-            _ => place.after.first().is_some_and(u8::is_ascii_alphabetic),
+            _ => place.after.first().is_some_and(u8::is_ascii_lowercase),
         }
     }
 
@@ -256,7 +256,8 @@ impl<'a> Value<'a> {
     /// Whether a `\\` from a lax writer may be two backslashes, or a single one and the start of an escape.
     fn may_be_two(&self, escape: &Escape) -> bool {
         let (place, Self { own, call, .. }) = (self.place(escape.at()), self);
-        if own.is_tex && place.may_break_row() || own.has_witness() && place.starts_network_path() {
+        let may_start_path = own.has_witness() && !own.has_byte_witness && place.starts_network_path();
+        if may_start_path || own.is_tex && place.may_break_row() {
             return true;
         }
         if call.has_single_before_quote && !place.after.starts_with(b"\"") {

@@ -116,9 +116,10 @@ impl Habits {
     /// Whether the writer doubles backslashes, and has forgotten a few: each witness has a doubled twin, as in
     /// `\\x9f\x92\\x99`.
     pub fn has_only_slips(&self) -> bool {
+        let has_twins = self.after_witness & !self.after_doubled == 0;
         self.has_witness()
+            && has_twins
             && self.doubled >= self.witnesses * DOUBLED_PER_SLIP
-            && self.after_witness & !self.after_doubled == 0
             && !self.shows_single_escape()
     }
 

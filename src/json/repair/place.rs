@@ -142,10 +142,11 @@ impl<'a> Place<'a> {
         self.after.first().is_none_or(|next| b" \n\r\\[".contains(next))
     }
 
-    /// `'\\'`, `/\\/g` or `[^\\<]`, where a single backslash would escape a closer, or a mark that needs none.
+    /// `'\\'`, `/\\/g`, `(\\'|.)` or `[^\\<]`, where a single backslash would escape a closer, or a mark that needs none.
     pub fn may_be_escaped_backslash(self) -> bool {
         let quote: &[u8] = match self.after {
             [b'/', b'g' | b',' | b')', ..] if self.before.ends_with(b"/") => return true,
+            [b'\'', b'|', ..] | [b'\\', b'"', b'|', ..] => return true,
             [b'\'' | b'`', ..] => &self.after[..1],
             [b'\\', b'"', ..] => &self.after[..2],
             [b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'-', ..] => return false,
@@ -158,10 +159,11 @@ impl<'a> Place<'a> {
         !rest.starts_with(quote) && (is_whole_literal || !is_closed_later)
     }
 
-    /// `\\n` may be a backslash that was left single, and then a newline.
+    /// `\\n` may be a backslash that was left single, and then a newline: after a space or `"""`, or before an
+    /// indent.
     pub fn may_continue_line(self) -> bool {
-        let is_after_space = self.before.ends_with(b" ") || self.before.ends_with(b"\\t");
-        self.after.strip_prefix(b"n").is_some_and(|next| is_after_space || unindented(next).len() < next.len())
+        let may_end_line = [&b" "[..], b"\\t", b"\"\\\"", b"\"\"\""].iter().any(|end| self.before.ends_with(end));
+        self.after.strip_prefix(b"n").is_some_and(|next| may_end_line || unindented(next).len() < next.len())
     }
 
     /// Whether this `\\` is half of four backslashes. Text seldom has so many of its own, so they are doubled.
@@ -192,7 +194,8 @@ impl<'a> Place<'a> {
 
     /// Whether a single backslash here would have started a valid escape.
     pub fn needs_doubling(self) -> bool {
-        self.after.first().is_none_or(|next| b"bfnrtu/'".contains(next))
+        self.after.first().is_none_or(|next| b"bfnrt/'".contains(next))
+            || matches!(self.after, [b'u', digit, ..] if digit.is_ascii_hexdigit())
             || matches!(self.after, [b'\\', b'n' | b'r' | b't' | b'"', ..])
     }
 
