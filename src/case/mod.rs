@@ -37,6 +37,9 @@ pub struct Case {
     pub request: Option<Box<RawValue>>,
     /// What the provider sent.
     pub upstream: Upstream,
+    /// What it sends to the attempts that follow. By default it repeats itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later: Vec<Upstream>,
     /// The one form in which the case holds, if it does not hold in both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub only: Option<Only>,
@@ -122,7 +125,9 @@ impl Case {
         let play_form = |form: Form| {
             let request = protocol(Api::Chat).read(self.chat_request(toolbox, form.stream)?.into());
             let relay = Relay::new(Api::Chat, request, Arc::clone(settings), 1);
-            let answers = [Answer::new(Api::Chat, form.answer)];
+            let later = self.later.iter().map(|turn| if form.stream { turn.stream(|| 7) } else { turn.whole().into() });
+            let answers: Vec<_> =
+                [form.answer].into_iter().chain(later).map(|body| Answer::new(Api::Chat, body)).collect();
             let played = play(relay, &answers, || form.read_size);
             let read = |bytes: &[u8]| Received::read(Api::Chat, bytes);
             let (got, original) = (read(&played.output), read(&answers[0].body));
@@ -193,6 +198,7 @@ impl Case {
                 frames: None,
                 cycle,
             },
+            later: Vec::new(),
             only: Some(if request.stream { Only::Stream } else { Only::Whole }),
             expect: raw(expect),
         }

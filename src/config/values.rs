@@ -148,9 +148,9 @@ settings! {
         /// To connect to a provider.
         connect_timeout: Duration = Duration::from_secs(10), DURATION, Section;
         /// For the first byte of a provider's answer.
-        first_byte_timeout: Duration = 10 * MINUTE, DURATION, Section;
-        /// Between two events of an answer.
-        idle_timeout: Duration = 5 * MINUTE, DURATION, Section;
+        first_byte_timeout: Duration = 20 * MINUTE, DURATION, Section;
+        /// Between two events of an answer. Some servers are silent while the model writes a long call.
+        idle_timeout: Duration = 20 * MINUTE, DURATION, Section;
         /// For a client to send its request's headers.
         header_timeout: Duration = Duration::from_secs(30), DURATION, Process;
         /// For a client that has stopped reading to read again.

@@ -9,8 +9,8 @@ use crate::json::Raw;
 use crate::record::{End, Log, Refusal, Repair, Stage};
 use crate::request::{Entry, Request, ToolChoice};
 use crate::settings::Mode;
-use crate::stage::{Context, markup, repeats};
 use crate::stage::RefusedCalls;
+use crate::stage::{Context, markup, repeats};
 use crate::wire::{CALL_ID, FINISH_REASON};
 
 crate::rules! {

@@ -1,7 +1,7 @@
 //! The repairing stages, in their order.
 
 use super::format::JsonContent;
-use super::markup::{INVENTED_RESULT, LeakedText, Markup};
+use super::markup::{LeakedText, Markup};
 use super::{Context, arguments};
 use crate::event::{Call, Channel, Completion, Ending, Event, Events, Finish};
 use crate::record::{Repair, Stage};
@@ -127,6 +127,7 @@ impl Pipeline {
             // The provider gave no reason, and its usage shows that the token limit ended the turn.
             ending.finish = Finish::Length;
         }
+        let given_finish = ending.finish.clone();
         let mut is_understood = !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
         if let Some(markup) = &mut self.markup {
             let next = if self.format.is_some() { &mut self.between } else { &mut *out };
@@ -164,9 +165,9 @@ impl Pipeline {
             leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
             return None;
         }
-        // What a model invented after its calls is gone whatever becomes of them.
-        let is_of_calls = |repair: &mut Repair| repair.stage != Stage::Think && repair.rule != INVENTED_RESULT.name;
+        let is_of_calls = |repair: &mut Repair| repair.stage != Stage::Think;
         let repairs = context.log.repairs.extract_if(earlier_repairs.., is_of_calls).collect();
+        ending.finish = given_finish;
         let calls = std::mem::replace(&mut ending.calls, sent.to_vec());
         Some(RefusedCalls { calls, complaints, repairs, leaked })
     }

@@ -58,7 +58,7 @@ fn play_corpus(api: Api, served: Api) {
     let wanted = std::env::var("CASE").unwrap_or_default();
     let (mut failures, mut played) = (Vec::new(), 0);
     let mut long_ones = 0;
-    for case in CASES.iter().filter(|case| case.id.contains(&wanted)) {
+    for case in CASES.iter().filter(|case| case.id.contains(&wanted) && case.later.is_empty()) {
         let is_long =
             case.upstream.cycle.is_some() || serde_json::to_string(&case.upstream).unwrap().len() > LONG_BYTES;
         long_ones += usize::from(is_long);

@@ -79,7 +79,12 @@ fn fits_the_schema(arguments: &str) -> bool {
 fn gist(received: &Received) -> (Vec<(&str, &str)>, String) {
     let turn = &received.turn;
     let text = [&*turn.reasoning, &*turn.content].concat().replace("<think>", "").replace("</think>", "");
-    (turn.tool_calls.iter().map(|call| (&*call.name, &*call.arguments)).collect(), text.split_whitespace().collect())
+    // Messages spells no arguments as `{}`.
+    let calls = turn
+        .tool_calls
+        .iter()
+        .map(|call| (&*call.name, if call.arguments.is_empty() { "{}" } else { &call.arguments }));
+    (calls.collect(), text.split_whitespace().collect())
 }
 
 fn check(seed: u64) -> (Api, Outcome) {

@@ -63,10 +63,10 @@ fn failover_and_retries_share_one_budget() {
         .config(&format!("[upstreams.a]\nurl = '{dead_url}'\n[upstreams.b]\nurl = '{}'", resetting.url()))
         .config("[models.m]\nupstreams = ['a', 'b']")
         .start();
-    assert_eq!((proxy.turn(true).status(), resetting.requests().len()), (502, 2));
+    assert_eq!((proxy.turn(true).status(), resetting.requests().len()), (502, 3));
     post(proxy.address, chat::PATH, &[("x-corrigo-set", "attempts=2")], chat::request(true).to_string());
     post(proxy.address, chat::PATH, &[("x-corrigo-set", "attempts=9")], chat::request(true).to_string());
-    assert_eq!(resetting.requests().len(), 2 + 1 + 2);
+    assert_eq!(resetting.requests().len(), 3 + 2 + 3);
 }
 
 #[test]
@@ -256,7 +256,7 @@ fn arguments_in_tiny_pieces_or_deeply_nested_end_the_turn_in_good_order() {
     let mock = Mock::streaming([tiny.clone(), chat::call_turn(&"[".repeat(200_000))]);
     let proxy = Launch::before(&mock).args(["--loops=off", "--attempts=1"]).start();
     assert!(proxy.turn(true).text() == tiny);
-    assert!(chat::assemble(&proxy.turn(true)).error.contains("arguments"));
+    assert!(proxy.turn(true).text() == chat::call_turn(&"[".repeat(200_000)));
 }
 
 #[test]

@@ -44,7 +44,8 @@ impl Lane {
         out: &mut Events,
     ) -> Option<super::LeakedText> {
         let invented = self.invented.as_mut()?;
-        let leaked = invented.calls.take()?.judge(Completion::Proven, calls, context, out);
+        let mut leaked = invented.calls.take()?.judge(Completion::Proven, calls, context, out);
+        leaked.iter_mut().for_each(|leaked| leaked.as_it_came.push_str(&invented.text));
         let cause = "the content has a tool's result that no tool gave".into();
         let evidence = Evidence { cause, before: std::mem::take(&mut invented.text).into(), after: Vec::new() };
         context.log.repairs.push(Repair { edits: vec![invented.span], evidence, ..Repair::new(INVENTED_RESULT) });
