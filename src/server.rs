@@ -39,7 +39,8 @@ impl Server {
             tracing::warn!(%error, "cannot raise the limit on open descriptors");
         }
         let (listener, admin_listener) = (bind(config.listen, "listen")?, bind(config.admin, "admin")?);
-        // Growing the table of descriptors stalls a process for milliseconds once it has threads, so it grows now.
+        // Growing the table of descriptors stalls a process for milliseconds once it has threads,
+        // so it grows now.
         #[cfg(unix)]
         drop(rustix::io::fcntl_dupfd_cloexec(&listener, 4095));
         let (address, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
@@ -72,8 +73,9 @@ impl Server {
         &self.audit
     }
 
-    /// Fails readiness, stops accepting, lets open requests finish for up to `drain_timeout`, ends the rest in an
-    /// error, and writes out the records. It begins at once, and any runtime can await its end.
+    /// Fails readiness, stops accepting, lets open requests finish for up to `drain_timeout`, ends
+    /// the rest in an error, and writes out the records. It begins at once, and any runtime can
+    /// await its end.
     pub fn drain(self) -> impl Future<Output = ()> + Send + 'static {
         let Self { admin, audit, lifecycle, drain_timeout, proxy_thread, admin_thread, .. } = self;
         admin.set_ready(false);

@@ -1,4 +1,5 @@
-//! Who may use the inspector. Loopback alone is no defence: any web page can make a browser call it.
+//! Who may use the inspector. Loopback alone is no defence: any web page can make a browser call
+//! it.
 
 use hyper::StatusCode;
 use hyper::header::{self, HeaderValue};
@@ -26,8 +27,8 @@ impl Admin {
         Ok(())
     }
 
-    /// Takes the token from the query, a bearer header or the cookie. The query earns the cookie, so that the page
-    /// can drop the token from its address.
+    /// Takes the token from the query, a bearer header or the cookie. The query earns the cookie,
+    /// so that the page can drop the token from its address.
     pub(super) fn check_token(&self, head: &Parts) -> Result<Option<HeaderValue>, Failure> {
         // Browsers share cookies among the ports of a host.
         let port = host(head).rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());

@@ -12,7 +12,8 @@
 //! | `GET /api/flights` | a list of [`Flight`](crate::audit::Flight), the oldest first |
 //! | `POST /api/flights/ID/cancel` | that flight |
 //!
-//! An error is `{"error": "…"}`. The token comes as a bearer header, as `?token=`, or in the cookie that `?token=` sets.
+//! An error is `{"error": "…"}`. The token comes as a bearer header, as `?token=`, or in the cookie
+//! that `?token=` sets.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -37,7 +38,8 @@ const LARGEST_PAGE: usize = 1000;
 /// Records that match a filter, the newest first.
 #[derive(Debug, Serialize)]
 pub struct Page {
-    /// With `before=SEQ` those just before it, with `after=SEQ` those just after it, and otherwise the newest.
+    /// With `before=SEQ` those just before it, with `after=SEQ` those just after it, and otherwise
+    /// the newest.
     pub turns: Vec<Listed>,
     /// Whether more match in that direction.
     pub has_more: bool,

@@ -30,7 +30,8 @@ pub struct Overview {
     pub from: Timestamp,
     /// Now.
     pub to: Timestamp,
-    /// The length of a period: a minute or more, so that about 60 at most lie between `from` and `to`.
+    /// The length of a period: a minute or more, so that about 60 at most lie between `from` and
+    /// `to`.
     pub step_seconds: i64,
     /// All models' turns by outcome. Here and below, an outcome with no turn is absent.
     pub outcomes: BTreeMap<Outcome, u64>,

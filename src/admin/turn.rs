@@ -1,4 +1,5 @@
-//! One turn in full: from memory, or else played again from its capture, or else as its bare record.
+//! One turn in full: from memory, or else played again from its capture, or else as its bare
+//! record.
 
 use std::sync::Arc;
 
@@ -21,11 +22,13 @@ const LOOP_SAMPLE: usize = 400;
 /// All that is known of a turn. No text needs an offset: each is cut where it must be marked.
 #[derive(Debug, Serialize)]
 pub struct TurnView {
-    /// Its record, with each attempt's end, usage and timing. After a replay it is the replay's, with no timing.
+    /// Its record, with each attempt's end, usage and timing. After a replay it is the replay's,
+    /// with no timing.
     pub record: Record,
     /// Where the words come from.
     pub source: Source,
-    /// If the turn was played again to make this view, whether the client would get what it got then.
+    /// If the turn was played again to make this view, whether the client would get what it got
+    /// then.
     pub is_same: Option<bool>,
     /// The repairs, by the text that they changed.
     pub changes: Vec<Change>,
@@ -35,8 +38,9 @@ pub struct TurnView {
     pub refusals: Vec<RefusalView>,
     /// The loops.
     pub loops: Vec<LoopView>,
-    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; and `frames`, the start of the raw
-    /// answer if the turn was captured, or else of the frames that a repair replaced. Empty where the source is `record`.
+    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; and `frames`, the
+    /// start of the raw answer if the turn was captured, or else of the frames that a repair
+    /// replaced. Empty where the source is `record`.
     pub attempts: Vec<AttemptTrace>,
     /// What the client got: `reasoning`, `content` and `tool_calls`, each absent when empty.
     pub received: Option<Transcript>,

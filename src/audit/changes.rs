@@ -21,8 +21,8 @@ pub struct Change {
     pub rules: Vec<String>,
     /// The parse or schema errors that set them off.
     pub causes: Vec<String>,
-    /// The text. What came is all but the inserted pieces, and what left is all but the removed ones. It is empty
-    /// where the words are not known.
+    /// The text. What came is all but the inserted pieces, and what left is all but the removed
+    /// ones. It is empty where the words are not known.
     pub pieces: Vec<Piece>,
 }
 

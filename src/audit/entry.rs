@@ -32,8 +32,8 @@ impl Entry {
     }
 }
 
-/// One sink's duty to store an entry. Dropped before it is [done](Self::done), it diverts the entry, so a full queue,
-/// a failed write and a dead thread all end alike.
+/// One sink's duty to store an entry. Dropped before it is [done](Self::done), it diverts the
+/// entry, so a full queue, a failed write and a dead thread all end alike.
 pub struct Duty {
     entry: Arc<Entry>,
     is_done: bool,

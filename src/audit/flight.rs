@@ -47,7 +47,8 @@ impl Flight {
     }
 }
 
-/// Completes when an operator cancels the turn. It may be polled again after that. One task at a time may wait on it.
+/// Completes when an operator cancels the turn. It may be polled again after that. One task at a
+/// time may wait on it.
 #[derive(Clone, Debug)]
 pub struct Cancelled(pub(super) Arc<Flight>);
 

@@ -23,8 +23,8 @@ impl Lines {
         Ok(lines)
     }
 
-    /// One write for a batch keeps the lines of several processes whole. The file is opened each time, so that it can
-    /// be rotated by renaming.
+    /// One write for a batch keeps the lines of several processes whole. The file is opened each
+    /// time, so that it can be rotated by renaming.
     fn write(&self, batch: &[Duty]) -> io::Result<()> {
         let mut text = Vec::new();
         for duty in batch {

@@ -1,7 +1,7 @@
 //! Where every turn is accounted for: its id, the journal, the metrics and the exports.
 //!
-//! A clean turn only adds to counters. Any other becomes a record, which goes through a bounded queue to each sink's
-//! thread. A record that a sink does not take goes to the log.
+//! A clean turn only adds to counters. Any other becomes a record, which goes through a bounded
+//! queue to each sink's thread. A record that a sink does not take goes to the log.
 
 mod changes;
 mod entry;
@@ -138,7 +138,8 @@ impl Audit {
         self.recent().get(id)
     }
 
-    /// A new connection for reading the journal. Without a file, it has this process's latest records.
+    /// A new connection for reading the journal. Without a file, it has this process's latest
+    /// records.
     pub fn journal(&self) -> Result<Journal, journal::Error> {
         self.location.read()
     }

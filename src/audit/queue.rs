@@ -6,15 +6,16 @@ use std::{io, thread};
 
 const CAPACITY: usize = 8192;
 const LARGEST_BATCH: usize = 512;
-/// A commit costs far more than a record. So while records come in small groups, the next gets this long to grow.
+/// A commit costs far more than a record. So while records come in small groups, the next gets this
+/// long to grow.
 const GATHERING: Duration = Duration::from_micros(300);
 
 /// What a queue's thread does.
 pub trait Sink: Send + 'static {
     type Item: Send;
 
-    /// Takes all that arrived during its last call, which may be nothing, and returns the time until it must be called
-    /// again. With `flush` it keeps nothing back.
+    /// Takes all that arrived during its last call, which may be nothing, and returns the time
+    /// until it must be called again. With `flush` it keeps nothing back.
     fn take(&mut self, batch: Vec<Self::Item>, flush: bool) -> Duration;
 }
 

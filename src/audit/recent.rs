@@ -15,7 +15,8 @@ const MOST_TURNS: usize = 1000;
 #[derive(Debug)]
 pub struct Kept {
     record: Record,
-    /// What the providers sent and what the client got. Its request has no body and no conversation.
+    /// What the providers sent and what the client got. Its request has no body and no
+    /// conversation.
     pub trace: Trace,
     bytes: usize,
 }

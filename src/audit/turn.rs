@@ -54,8 +54,8 @@ impl Turn {
         instant.saturating_duration_since(self.started).as_millis() as u64
     }
 
-    /// Call before each request to a provider. If spans are exported, it returns the `traceparent` that replaces the
-    /// client's.
+    /// Call before each request to a provider. If spans are exported, it returns the `traceparent`
+    /// that replaces the client's.
     pub fn attempt(&self) -> Option<String> {
         let number = self.flight.attempts.fetch_add(1, Ordering::Relaxed);
         self.span.map(|span| span.traceparent(number))
@@ -72,7 +72,8 @@ impl Turn {
         prefetch::whole(&*self.flight);
     }
 
-    /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer) says.
+    /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer)
+    /// says.
     pub fn answered(&mut self, attempt: usize, opening: &str, finish: Option<&Finish>) {
         self.answer = self.span.map(|_| Box::new(Answer::new(attempt, opening, finish)));
     }
@@ -82,8 +83,9 @@ impl Turn {
         Cancelled(Arc::clone(&self.flight))
     }
 
-    /// Records the turn, and returns once the record would survive `kill -9`, or after 250 ms with the record in the
-    /// log. A clean turn returns at once. The record is queued by the call itself, so the future may be dropped.
+    /// Records the turn, and returns once the record would survive `kill -9`, or after 250 ms with
+    /// the record in the log. A clean turn returns at once. The record is queued by the call
+    /// itself, so the future may be dropped.
     pub fn commit(self, report: Report, trace: Trace) -> impl Future<Output = ()> + Send + 'static {
         let pending = self.account(report, trace);
         async move {

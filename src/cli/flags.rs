@@ -15,7 +15,8 @@ pub struct Flags<S> {
     selection: PhantomData<S>,
 }
 
-/// The settings that a command has flags for. The others still come from the file and the environment.
+/// The settings that a command has flags for. The others still come from the file and the
+/// environment.
 pub trait Selection {
     /// Whether `setting` is one.
     fn includes(setting: &Setting) -> bool;
@@ -27,7 +28,8 @@ pub struct All;
 /// The journal's path, for a command that reads it.
 pub struct Journal;
 
-/// The stages, for a command that has a `--json` of its own. That stage is set with `--set json=off`.
+/// The stages, for a command that has a `--json` of its own. That stage is set with
+/// `--set json=off`.
 pub struct Stages;
 
 /// The upstream and its timeouts, for a command that calls it.

@@ -1,7 +1,7 @@
 //! The commands. Each is a module with its `Args` and a `run`.
 //!
-//! Data goes to stdout and messages to stderr. A command writes its data with `writeln!(terminal::stdout(), …)?`, so
-//! that a reader who has left ends it quietly.
+//! Data goes to stdout and messages to stderr. A command writes its data with
+//! `writeln!(terminal::stdout(), …)?`, so that a reader who has left ends it quietly.
 
 mod check;
 mod completions;

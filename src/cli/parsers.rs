@@ -1,9 +1,11 @@
-//! The flags with which a model server would read a dialect itself: what `doctor` and `report` advise.
+//! The flags with which a model server would read a dialect itself: what `doctor` and `report`
+//! advise.
 
 use crate::dialect::{CALLS, Parsers, THINKS};
 use crate::record::Stage;
 
-/// What to do at the server about markup that the rule `name` of `stage` converts, if that is a dialect's rule.
+/// What to do at the server about markup that the rule `name` of `stage` converts, if that is a
+/// dialect's rule.
 pub fn advice(stage: Stage, name: &str) -> Option<String> {
     let (Parsers { vllm, sglang }, vllm_first, flag) = match stage {
         Stage::Leak => {

@@ -29,7 +29,8 @@ const MOST_INPUT: u64 = 256 << 20;
 pub struct Args {
     /// The file to repair, in place of stdin
     file: Option<PathBuf>,
-    /// The declared tools: a list in the form of any API or of MCP, a request, or an object of tools by name
+    /// The declared tools: a list in the form of any API or of MCP, a request, or an object of
+    /// tools by name
     #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
     /// The JSON Schema that the JSON must fit, alone or in a `response_format` or a tool

@@ -1,4 +1,5 @@
-//! `corrigo replay`: plays cases, or captured turns, under the current rules, and prints what differs.
+//! `corrigo replay`: plays cases, or captured turns, under the current rules, and prints what
+//! differs.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -24,7 +24,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     until_stopped(server, |server| announce(server, &config))
 }
 
-/// Serves until a signal, then drains until a second one. `announce` runs once a signal is safe to send.
+/// Serves until a signal, then drains until a second one. `announce` runs once a signal is safe to
+/// send.
 pub(super) fn until_stopped(server: Server, announce: impl FnOnce(&Server)) -> anyhow::Result<Status> {
     super::runtime()?.block_on(async {
         let mut signals = Signals::listen()?;

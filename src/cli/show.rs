@@ -1,4 +1,5 @@
-//! `corrigo show`: one record. A captured turn is played again, which brings back the words behind each finding.
+//! `corrigo show`: one record. A captured turn is played again, which brings back the words behind
+//! each finding.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,5 @@
-//! Standard error for the log. A reader that stops, such as a full pipe or a paused terminal, must stop no stream.
+//! Standard error for the log. A reader that stops, such as a full pipe or a paused terminal, must
+//! stop no stream.
 
 use std::io::{self, Write};
 use std::sync::Arc;

@@ -24,8 +24,8 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub(super) const HELP: clap::builder::Styles =
     clap::builder::Styles::styled().header(STRONG).usage(STRONG).literal(ACCENT).placeholder(DIM);
 
-/// Standard output, without colours unless it is a terminal that wants them. It strips escape sequences then, so data
-/// that must keep its bytes goes to [`std::io::stdout`].
+/// Standard output, without colours unless it is a terminal that wants them. It strips escape
+/// sequences then, so data that must keep its bytes goes to [`std::io::stdout`].
 pub fn stdout() -> AutoStream<std::io::StdoutLock<'static>> {
     anstream::stdout().lock()
 }
@@ -35,7 +35,8 @@ pub fn print_json(json: impl Display) -> std::io::Result<()> {
     writeln!(std::io::stdout(), "{}", safe_json(&json.to_string()))
 }
 
-/// `text` after `lead`. In a terminal it is broken at spaces, and its further lines start under its first.
+/// `text` after `lead`. In a terminal it is broken at spaces, and its further lines start under its
+/// first.
 pub fn hanging(lead: &str, text: &str) -> String {
     if !std::io::stdout().is_terminal() {
         return format!("{lead}{text}");

@@ -82,8 +82,8 @@ impl Environment {
         files.chain(self.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths)).collect()
     }
 
-    /// Variables that are one slip away from a setting's. Others with the prefix are no mistake: Kubernetes makes
-    /// several from the name of a service.
+    /// Variables that are one slip away from a setting's. Others with the prefix are no mistake:
+    /// Kubernetes makes several from the name of a service.
     pub(super) fn near_misses(&self) -> Vec<Problem> {
         let known: Vec<_> = SETTINGS.iter().map(|setting| setting.variable()).collect();
         let unknown = self.variables.keys().filter(|name| name.starts_with("CORRIGO_") && !known.contains(name));

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-/// Whether the value of a `Host` header is safe from DNS rebinding, which needs a name that its author controls.
+/// Whether the value of a `Host` header is safe from DNS rebinding, which needs a name that its
+/// author controls.
 pub fn is_own_host(allow_hosts: &[String], host: &str) -> bool {
     let name = name_of(host);
     let is = |known: &str| known == "*" || known.eq_ignore_ascii_case(name);
@@ -11,7 +12,8 @@ pub fn is_own_host(allow_hosts: &[String], host: &str) -> bool {
         || allow_hosts.iter().any(|allowed| is(allowed))
 }
 
-/// Whether the value of a `Host` header is a name that only a private network resolves, such as a service's.
+/// Whether the value of a `Host` header is a name that only a private network resolves, such as a
+/// service's.
 pub fn is_private_host(host: &str) -> bool {
     super::url::is_private(&name_of(host).to_ascii_lowercase())
 }

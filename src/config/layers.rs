@@ -15,7 +15,8 @@ const DEFAULT_UPSTREAM: &str = "default";
 /// All that the user gave. The default is nothing at all.
 #[derive(Clone, Default)]
 pub struct Sources {
-    /// The file to read. Without it, the one in `CORRIGO_CONFIG`; without that, `corrigo.toml` in `directory`.
+    /// The file to read. Without it, the one in `CORRIGO_CONFIG`; without that, `corrigo.toml` in
+    /// `directory`.
     pub file: Option<PathBuf>,
     /// Where to look for a file that nobody named.
     pub directory: Option<PathBuf>,

@@ -1,7 +1,8 @@
 //! The settings, resolved once at start-up. Nothing else reads the environment.
 //!
-//! [`Sources`] are what the user gave. They become assignments in layers, which are applied to [`Values`] in this
-//! order: the file's top level, the environment, flags, the upstream's section, the model's, and the request's header.
+//! [`Sources`] are what the user gave. They become assignments in layers, which are applied to
+//! [`Values`] in this order: the file's top level, the environment, flags, the upstream's section,
+//! the model's, and the request's header.
 
 mod environment;
 mod file;
@@ -39,7 +40,8 @@ pub use upstream::{Timeouts, Upstream};
 pub use url::BaseUrl;
 pub use values::{Group, SETTINGS, Scope, Setting, Values};
 
-/// All that the proxy needs to run. The settings of the top level are its fields, through [`Values`].
+/// All that the proxy needs to run. The settings of the top level are its fields, through
+/// [`Values`].
 #[derive(Clone, Debug)]
 pub struct Config {
     values: Values,
@@ -87,8 +89,8 @@ impl Config {
         Self::load(&Sources { text: Some(toml.to_owned()), ..Sources::default() })
     }
 
-    /// Where a request for `model` goes, and under which settings. `set` is its [`SET_HEADER`]; without one, this
-    /// allocates nothing.
+    /// Where a request for `model` goes, and under which settings. `set` is its [`SET_HEADER`];
+    /// without one, this allocates nothing.
     pub fn route(&self, model: &str, set: Option<&str>) -> Result<Route, Problems> {
         self.routes.find(model, set)
     }
@@ -98,7 +100,8 @@ impl Config {
         self.routes.depend_on_model()
     }
 
-    /// The HTTP proxy that the environment names for `destination`. One elsewhere could not reach our loopback.
+    /// The HTTP proxy that the environment names for `destination`. One elsewhere could not reach
+    /// our loopback.
     pub fn proxy_for(&self, destination: &Uri) -> Option<Intercept> {
         self.proxies.intercept(destination).filter(|_| !destination.host().is_some_and(url::is_loopback))
     }
@@ -113,7 +116,8 @@ impl std::ops::Deref for Config {
 }
 
 impl Values {
-    /// The top level of `sources` alone, for a command that calls no provider and so needs no upstream or key.
+    /// The top level of `sources` alone, for a command that calls no provider and so needs no
+    /// upstream or key.
     pub fn load(sources: &Sources) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let layers = Layers::read(sources, &mut problems);

@@ -38,8 +38,8 @@ pub struct Timeouts {
 }
 
 impl Upstream {
-    /// The header that takes the place of the client's key in a request in `api`: for the configured key, or for the
-    /// user and password of the URL.
+    /// The header that takes the place of the client's key in a request in `api`: for the
+    /// configured key, or for the user and password of the URL.
     pub fn credential(&self, api: Api) -> Option<(HeaderName, HeaderValue)> {
         let (name, scheme, secret) = match (&self.key, api) {
             (Some(key), Api::Messages) if self.url.host() == "api.anthropic.com" || self.url.is_azure() => {

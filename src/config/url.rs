@@ -54,13 +54,14 @@ impl BaseUrl {
         Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone()).path_and_query(target).build()
     }
 
-    /// The [`uri`](Self::uri) of what [`join`](Self::join) makes of `path`, if that is a usual one and so is ready.
+    /// The [`uri`](Self::uri) of what [`join`](Self::join) makes of `path`, if that is a usual one
+    /// and so is ready.
     pub fn endpoint(&self, path: &str) -> Option<&Uri> {
         self.endpoints[ENDPOINTS.iter().position(|endpoint| *endpoint == path)?].as_ref()
     }
 
-    /// The upstream's path and query for the client's. A path outside the API, such as `/health`, is taken to stand
-    /// beside `/v1`, unless it starts with the base URL's own path.
+    /// The upstream's path and query for the client's. A path outside the API, such as `/health`,
+    /// is taken to stand beside `/v1`, unless it starts with the base URL's own path.
     pub fn join(&self, client: &str) -> String {
         let (path, query) = client.split_once('?').unwrap_or((client, ""));
         let in_api = below(path, "/v1").or(ENDPOINTS.iter().any(|end| below(path, end).is_some()).then_some(path));

@@ -1,4 +1,5 @@
-//! Each setting, declared once. Flags, variables, validation, `config explain` and the reference all derive from here.
+//! Each setting, declared once. Flags, variables, validation, `config explain` and the reference
+//! all derive from here.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -101,10 +102,11 @@ settings! {
     Upstream {
         /// The provider's base URL, such as `http://localhost:8000/v1`.
         upstream: Option<BaseUrl> = None, URL, Process;
-        /// The API that upstreams speak. `chat` bridges Responses and Messages to Chat Completions; `auto` is the
-        /// client's own.
+        /// The API that upstreams speak. `chat` bridges Responses and Messages to Chat Completions;
+        /// `auto` is the client's own.
         upstream_api: Option<Api> = None, API, Process;
-        /// The variable that holds the key of `upstream`. Without it, the client's key passes through.
+        /// The variable that holds the key of `upstream`. Without it, the client's key passes
+        /// through.
         upstream_key_env: Option<String> = None, VARIABLE, Process;
     }
     Listeners {
@@ -114,7 +116,8 @@ settings! {
         admin: SocketAddr = (Ipv4Addr::LOCALHOST, 7118).into(), ADDRESS, Process;
         /// The inspector's token. Without it, one is made at each start.
         admin_token: Option<Secret> = None, TOKEN, Private;
-        /// What clients must send as their key. It is required to hold a provider's key off loopback.
+        /// What clients must send as their key. It is required to hold a provider's key off
+        /// loopback.
         client_token: Option<Secret> = None, TOKEN, Private;
         /// Origins of the web pages that may call the proxy.
         allow_origins: Vec<String> = Vec::new(), ORIGINS, Process;
@@ -136,8 +139,8 @@ settings! {
         repeats: Mode = Settings::default().repeats, MODE, Request;
         /// Single rules to turn off.
         rules_off: Vec<Rule> = Settings::default().rules_off, RULES, Request;
-        /// Requests to providers that one turn may make: the first, retries, a re-ask and failover. A request can only
-        /// lower it.
+        /// Requests to providers that one turn may make: the first, retries, a re-ask and failover.
+        /// A request can only lower it.
         attempts: usize = Settings::default().attempts, ATTEMPTS, Request;
         /// Multiplies the repetition that it takes to be a loop.
         loop_tolerance: f64 = Settings::default().loop_tolerance, FACTOR, Request;
@@ -190,7 +193,8 @@ settings! {
         records: Option<Records> = None, RECORDS, Process;
     }
     Logging {
-        /// `error`, `warn`, `info`, `debug`, `trace`, `off`, or a filter such as `warn,corrigo=debug`.
+        /// `error`, `warn`, `info`, `debug`, `trace`, `off`, or a filter such as
+        /// `warn,corrigo=debug`.
         log: String = "info".to_owned(), FILTER, Process;
         /// `text` or `json`.
         log_format: LogFormat = LogFormat::Text, LOG_FORMAT, Process;

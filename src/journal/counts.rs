@@ -1,4 +1,5 @@
-//! Counts of all turns over time. Reports read these and never the records, so their cost does not grow with traffic.
+//! Counts of all turns over time. Reports read these and never the records, so their cost does not
+//! grow with traffic.
 
 use std::collections::HashMap;
 
@@ -16,7 +17,8 @@ pub enum Measure {
     Turns,
     /// The same by the minute, for the last day.
     RecentTurns,
-    /// Turns that call a tool, named `clean`, `repaired` or `refused` by what happened to those calls.
+    /// Turns that call a tool, named `clean`, `repaired` or `refused` by what happened to those
+    /// calls.
     ToolTurns,
     /// Uses of a rule.
     Repairs,
@@ -67,7 +69,8 @@ pub struct Series {
 }
 
 impl Series {
-    /// The series that takes this one's counts when there are too many: it has no name that a client chose.
+    /// The series that takes this one's counts when there are too many: it has no name that a
+    /// client chose.
     pub(super) fn folded(&self) -> Self {
         Self {
             model: OTHER.to_owned(),

@@ -14,7 +14,8 @@ const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const LENGTH: usize = 20;
 const RANDOM_BITS: u32 = 48;
 
-/// Twenty characters that sort by time: the microsecond at which the turn began, then 48 random bits.
+/// Twenty characters that sort by time: the microsecond at which the turn began, then 48 random
+/// bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TurnId(u128);
 

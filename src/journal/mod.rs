@@ -1,7 +1,7 @@
 //! The record of every turn that was not clean, and counts of all turns, in one SQLite file.
 //!
-//! Any number of processes may read and write the file at once. A committed record is in the write-ahead log, where
-//! it survives the process's death; only checkpoints wait for the disk.
+//! Any number of processes may read and write the file at once. A committed record is in the
+//! write-ahead log, where it survives the process's death; only checkpoints wait for the disk.
 
 mod counts;
 mod id;
@@ -265,8 +265,8 @@ fn create_folder(journal: &Path) -> io::Result<()> {
     directories.recursive(true).create(journal.parent().unwrap_or(journal))
 }
 
-/// SQLite gives its side files the mode of the main one. A file that exists is not opened: closing it would release
-/// the locks that this process's other connections hold.
+/// SQLite gives its side files the mode of the main one. A file that exists is not opened: closing
+/// it would release the locks that this process's other connections hold.
 fn create_file(path: &Path) -> io::Result<()> {
     match private_file().write(true).create_new(true).open(path) {
         Err(_) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
@@ -275,7 +275,8 @@ fn create_file(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Narrows the mode of a file that someone else made, as with `touch`. Only its owner can, so this may fail.
+/// Narrows the mode of a file that someone else made, as with `touch`. Only its owner can, so this
+/// may fail.
 fn keep_private(path: &Path) {
     #[cfg(unix)]
     for suffix in ["", "-wal", "-shm"] {

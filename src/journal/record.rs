@@ -15,7 +15,8 @@ const LONGEST_NAME: usize = 128;
 /// Arguments in which harnesses ask the model why it makes a call.
 const INTENT_KEYS: [&str; 6] = ["intent", "justification", "explanation", "reason", "rationale", "description"];
 
-/// Clients choose the names of models, tools and parameters, so only the start of a long one is kept.
+/// Clients choose the names of models, tools and parameters, so only the start of a long one is
+/// kept.
 pub(crate) fn clip(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
 }
@@ -92,7 +93,8 @@ pub struct Intent {
     /// The tool and the version of its schema.
     #[serde(flatten)]
     pub site: Site,
-    /// An argument such as `intent` or `description`; failing that, the last paragraph before the calls.
+    /// An argument such as `intent` or `description`; failing that, the last paragraph before the
+    /// calls.
     pub intent: Option<String>,
 }
 

@@ -51,7 +51,8 @@ impl Journal {
         is_too_large(&self.connection, retention)
     }
 
-    /// Deletes a little of what is too old or too much at `now`, and returns whether there may be more.
+    /// Deletes a little of what is too old or too much at `now`, and returns whether there may be
+    /// more.
     pub fn prune(&mut self, retention: &Retention, now: Timestamp) -> Result<bool> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let before = |age: Duration| now.checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH);

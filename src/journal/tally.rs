@@ -11,7 +11,8 @@ use super::{Measure, Series, clip};
 use crate::record::{End, Outcome, Report, Site, Stage};
 use crate::request::Tools;
 
-/// Past these, counts are kept without the names that clients chose. A tally is emptied several times a second.
+/// Past these, counts are kept without the names that clients chose. A tally is emptied several
+/// times a second.
 const MOST_COUNTS: usize = 8192;
 const MOST_TOOLSETS: usize = 64;
 /// No turn has more. A provider's absurd count must not overflow a sum.

@@ -104,7 +104,8 @@ fn add_toolsets(connection: &Connection, tally: &Tally) -> Result<()> {
     Ok(())
 }
 
-/// The rows that a table may still gain in this transaction. SQLite reads a table to count it, so that is done once.
+/// The rows that a table may still gain in this transaction. SQLite reads a table to count it, so
+/// that is done once.
 struct Room {
     count: &'static str,
     limit: i64,

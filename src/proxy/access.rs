@@ -51,8 +51,9 @@ fn is_plain_path(path: &str) -> bool {
         && !(memchr2(b'.', b'%', path.as_bytes()).is_some() && climbs(&percent_decode_str(path).decode_utf8_lossy()))
 }
 
-/// Off loopback the proxy cannot know what it is called, so it refuses only what a page could send after rebinding its
-/// name. Such a page has a public name and no client token, and its browser adds `Origin` to all but `GET` and `HEAD`.
+/// Off loopback the proxy cannot know what it is called, so it refuses only what a page could send
+/// after rebinding its name. Such a page has a public name and no client token, and its browser
+/// adds `Origin` to all but `GET` and `HEAD`.
 fn admits(config: &Config, method: &Method, host: &str) -> bool {
     let is_no_page =
         || !matches!(*method, Method::GET | Method::HEAD) || config.client_token.is_some() || is_private_host(host);
@@ -60,7 +61,8 @@ fn admits(config: &Config, method: &Method, host: &str) -> bool {
         || (config.allow_hosts.is_empty() && !config.listen.ip().is_loopback() && is_no_page())
 }
 
-/// Removes each header that holds `token`, so that no provider sees it. Returns whether there was one.
+/// Removes each header that holds `token`, so that no provider sees it. Returns whether there was
+/// one.
 fn take_token(token: &Secret, headers: &mut HeaderMap) -> bool {
     let is_token = |value: &HeaderValue| token.matches(value.as_bytes().rsplit(|&b| b == b' ').next().unwrap_or(&[]));
     let before = headers.len();

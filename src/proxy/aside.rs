@@ -1,4 +1,5 @@
-//! Work that is too long for the thread that streams share. Only on Linux has each thread a priority of its own.
+//! Work that is too long for the thread that streams share. Only on Linux has each thread a
+//! priority of its own.
 
 use tokio::sync::Semaphore;
 
@@ -14,7 +15,8 @@ pub async fn aside<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T +
     let permit = Box::pin(AT_ONCE.acquire()).await;
     let politely = move || {
         let _until_done = permit;
-        // A thread that wakes may take the core of one that has tokens to pass on, and keep it for milliseconds.
+        // A thread that wakes may take the core of one that has tokens to pass on, and keep it for
+        // milliseconds.
         std::thread::yield_now();
         work()
     };
@@ -25,8 +27,8 @@ pub async fn aside<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T +
     }
 }
 
-/// Lets streams go before the work of this thread. The idle class would go further, but beside busy programs such a
-/// thread crawls for seconds, and it may hold a lock that the streams need.
+/// Lets streams go before the work of this thread. The idle class would go further, but beside busy
+/// programs such a thread crawls for seconds, and it may hold a lock that the streams need.
 pub(super) fn give_way() {
     #[cfg(target_os = "linux")]
     let _keeps_its_priority = rustix::process::nice(10);

@@ -51,8 +51,8 @@ fn ends_in(path: &str, endpoint: &str) -> bool {
     })
 }
 
-/// `path` without Azure's prefix and `/v1`. A base URL typed with one slash or one `/v1` too many must not send turns
-/// past the relay.
+/// `path` without Azure's prefix and `/v1`. A base URL typed with one slash or one `/v1` too many
+/// must not send turns past the relay.
 pub fn below_base(path: &str) -> &str {
     let mut path = path.trim_end_matches('/');
     path = without_segment(path, "openai").unwrap_or(path);

@@ -40,7 +40,8 @@ pub fn shutdown() -> Fault {
     Fault::new(End::Shutdown, "corrigo shut down before the answer was complete")
 }
 
-/// The fault for a redirect. Passed on, it would have the client's SDK carry the key to wherever it points.
+/// The fault for a redirect. Passed on, it would have the client's SDK carry the key to wherever it
+/// points.
 pub fn redirected(upstream: &Upstream, status: StatusCode, headers: &HeaderMap) -> Option<Fault> {
     (status.is_redirection() && status != StatusCode::NOT_MODIFIED).then(|| {
         let location = headers.get(LOCATION).and_then(|to| to.to_str().ok()?.split(['?', '#']).next());
@@ -58,7 +59,8 @@ pub async fn read_error(mut body: Body) -> Vec<u8> {
     said
 }
 
-/// The error `body` of an upstream that was asked in `api`, with advice if the path itself seems to be unknown there.
+/// The error `body` of an upstream that was asked in `api`, with advice if the path itself seems to
+/// be unknown there.
 pub fn explained(upstream: &Upstream, api: Api, status: StatusCode, body: Vec<u8>) -> Vec<u8> {
     if !matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
         return body;

@@ -22,7 +22,8 @@ const AZURE: &str = "/openai/";
 /// One request to an upstream, on behalf of the client's.
 pub struct Hop<'a> {
     pub upstream: &'a Upstream,
-    /// It is the first of its model's upstreams, so the one that the client's credentials are meant for.
+    /// It is the first of its model's upstreams, so the one that the client's credentials are meant
+    /// for.
     pub is_first: bool,
     /// The API that it is spoken to in.
     pub api: Api,
@@ -105,7 +106,8 @@ impl Hop<'_> {
             return url.join(endpoint.unwrap_or(path));
         }
         let mut target = url.join(&format!("/v1{}", endpoint.unwrap_or(below_base(path))));
-        // Azure's older API names the deployment in the path. The client's stands unless the base URL names one.
+        // Azure's older API names the deployment in the path. The client's stands unless the base
+        // URL names one.
         if target.starts_with(AZURE) && !target.starts_with("/openai/deployments/") {
             target.replace_range(..target.find('?').unwrap_or(target.len()), path);
         }
@@ -136,8 +138,8 @@ fn is_hop_by_hop(name: &HeaderName, options: &[HeaderName]) -> bool {
         || options.contains(name)
 }
 
-/// Leaves of an upstream's `headers` those that the client gets. The rest describe a connection or an origin that is
-/// not the client's.
+/// Leaves of an upstream's `headers` those that the client gets. The rest describe a connection or
+/// an origin that is not the client's.
 pub fn keep_for_client(headers: &mut HeaderMap) {
     let options = connection_options(headers);
     let is_dropped = |name: &&HeaderName| {
@@ -151,7 +153,8 @@ pub fn keep_for_client(headers: &mut HeaderMap) {
     }
 }
 
-/// Copies what `head` borrows from hyper's read buffer, so that a long stream does not keep those 8 KB alive.
+/// Copies what `head` borrows from hyper's read buffer, so that a long stream does not keep those 8
+/// KB alive.
 pub fn detach(head: &mut Parts) {
     for value in head.headers.values_mut() {
         if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {

@@ -136,8 +136,8 @@ async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault
     Ok(all.finish())
 }
 
-/// Reads on in a refused request. Many clients look for the answer only once they have sent it all, and would see a
-/// reset in its place.
+/// Reads on in a refused request. Many clients look for the answer only once they have sent it all,
+/// and would see a reset in its place.
 pub fn discard(mut body: Incoming) {
     if !body.is_end_stream() {
         tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = body.frame().await {} }));

@@ -30,7 +30,8 @@ const BACKLOG: i32 = 16_384;
 /// Room for a large JWT, and for the cookies that a browser shares among all ports of `localhost`.
 const LONGEST_HEAD: usize = 64 << 10;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
-/// How long a shutdown waits for a request that may be on its way: on a used connection, and on a new one.
+/// How long a shutdown waits for a request that may be on its way: on a used connection, and on a
+/// new one.
 const GRACE: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
 
 pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
@@ -95,8 +96,9 @@ where
     }
 }
 
-/// Polls `connection` until it ends or `phase` comes. It is polled for every chunk, so the wait for the phase, which
-/// takes a lock that all threads share, is polled only to begin it and once a shutdown has.
+/// Polls `connection` until it ends or `phase` comes. It is polled for every chunk, so the wait for
+/// the phase, which takes a lock that all threads share, is polled only to begin it and once a
+/// shutdown has.
 async fn ends_before(phase: Phase, life: &Lifecycle, connection: &mut (impl Future + Unpin)) -> bool {
     let (mut reached, mut is_waiting) = (pin!(tokio::task::unconstrained(life.reached(phase))), false);
     poll_fn(|cx| {

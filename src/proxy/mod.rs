@@ -1,7 +1,7 @@
 //! The proxy's listener. Turns go through the relay; every other request passes through.
 //!
-//! All state of a request lives in one future, which the response's body owns. When the client hangs up, hyper drops
-//! the body, and with it the connection to the provider.
+//! All state of a request lives in one future, which the response's body owns. When the client
+//! hangs up, hyper drops the body, and with it the connection to the provider.
 
 mod access;
 mod aside;

@@ -1,7 +1,8 @@
 //! Joins the future that answers a request to the body that hyper writes.
 //!
-//! The body polls the future, and whatever that has put in the outbox when it has to wait goes out in one write. hyper
-//! polls the body only while the client keeps up, so a slow reader slows the provider and fills no memory.
+//! The body polls the future, and whatever that has put in the outbox when it has to wait goes out
+//! in one write. hyper polls the body only while the client keeps up, so a slow reader slows the
+//! provider and fills no memory.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,8 +27,9 @@ type Answering = Pin<Box<dyn Future<Output = ()> + Send>>;
 #[derive(Clone, Default)]
 pub struct Outbox(Arc<Shared>);
 
-/// It is also the future's waker. hyper polls the body again after each frame, and whenever anything else stirs its
-/// connection; the future is polled only if it was woken itself, or a shutdown ends it.
+/// It is also the future's waker. hyper polls the body again after each frame, and whenever
+/// anything else stirs its connection; the future is polled only if it was woken itself, or a
+/// shutdown ends it.
 #[derive(Default)]
 struct Shared {
     contents: Mutex<Contents>,
@@ -172,8 +174,8 @@ impl Body for Outgoing {
     }
 }
 
-/// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after some 64 KB, which
-/// also bounds what it puts in the outbox at a time.
+/// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after
+/// some 64 KB, which also bounds what it puts in the outbox at a time.
 #[derive(Default)]
 pub struct Pace {
     unpaid: usize,

@@ -11,8 +11,8 @@ use tokio::time::{Sleep, sleep};
 
 use crate::upstream::write_gathered;
 
-/// hyper doubles its buffer after a read that fills it, and an idle stream keeps that buffer. This stops it at 16 KiB,
-/// unless the headers need more.
+/// hyper doubles its buffer after a read that fills it, and an idle stream keeps that buffer. This
+/// stops it at 16 KiB, unless the headers need more.
 const LONGEST_READ: u64 = (16 << 10) - 1;
 
 pub struct Socket {

@@ -1,7 +1,8 @@
 //! The threads that serve the proxy's connections.
 //!
-//! Each has a runtime and a pool of its own, so a chunk never changes threads. A thread is filled before the next is
-//! started: one that finds several sockets ready when it wakes spends less on each.
+//! Each has a runtime and a pool of its own, so a chunk never changes threads. A thread is filled
+//! before the next is started: one that finds several sockets ready when it wakes spends less on
+//! each.
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +19,8 @@ use crate::upstream::Client;
 /// At 50 tokens a second each, this many streams take under half of a core.
 const CONNECTIONS_TO_FILL: usize = 512;
 
-/// Tasks that keep waking each other, as those of a busy HTTP/2 stream do, leave the sockets unheard for this long.
+/// Tasks that keep waking each other, as those of a busy HTTP/2 stream do, leave the sockets
+/// unheard for this long.
 const POLLS_BETWEEN_EVENTS: u32 = 16;
 
 /// A thread that runs tasks until this is dropped.
@@ -61,7 +63,8 @@ struct Worker {
 }
 
 impl Workers {
-    /// Serves `listener` until the proxy drains. Dropping the thread that this returns ends every connection.
+    /// Serves `listener` until the proxy drains. Dropping the thread that this returns ends every
+    /// connection.
     pub fn start(proxy: Arc<Proxy>, listener: std::net::TcpListener) -> io::Result<Thread> {
         let first = Thread::start("proxy")?;
         let listener = first.adopt(listener)?;

@@ -13,7 +13,8 @@ use super::gzip::Gzip;
 use super::link::Link;
 use crate::prefetch;
 
-/// An answer's body. Read to its end, it frees its connection for another request; dropped, it cancels the request.
+/// An answer's body. Read to its end, it frees its connection for another request; dropped, it
+/// cancels the request.
 pub struct Body {
     incoming: Incoming,
     link: Option<Link>,

@@ -1,7 +1,8 @@
 //! Rewrites the HTTP chunks that one read brought as a single chunk, before hyper sees them.
 //!
-//! hyper hands over each chunk through a locked channel, which costs more than all that the relay does with a token.
-//! This only stands in front of hyper's decoder: from the first byte that is not a plain chunk, it changes nothing.
+//! hyper hands over each chunk through a locked channel, which costs more than all that the relay
+//! does with a token. This only stands in front of hyper's decoder: from the first byte that is not
+//! a plain chunk, it changes nothing.
 
 use std::io::Write;
 use std::ops::Range;
@@ -116,7 +117,8 @@ fn whole_chunk(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     (bytes.get(at + data.end..)?.first_chunk() == Some(CRLF)).then(|| at + data.start..at + data.end)
 }
 
-/// Returns the length of the whole chunks that `bytes` start with, and that of what now stands in their place.
+/// Returns the length of the whole chunks that `bytes` start with, and that of what now stands in
+/// their place.
 #[inline]
 fn join_whole_chunks(bytes: &mut [u8]) -> (usize, usize) {
     let after = |data: &Range<usize>| data.end + CRLF.len();

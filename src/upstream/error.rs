@@ -1,4 +1,5 @@
-//! Why a request failed, in words that say what to do. None of them holds a header, a path or a query.
+//! Why a request failed, in words that say what to do. None of them holds a header, a path or a
+//! query.
 
 use std::time::Duration;
 

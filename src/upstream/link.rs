@@ -20,7 +20,8 @@ use super::pool::Pool;
 use super::socket::{Asking, Joining};
 use super::{Body, Error, Payload};
 
-/// hyper's read buffer never shrinks, so this is what an idle stream may keep. It caps the headers too.
+/// hyper's read buffer never shrinks, so this is what an idle stream may keep. It caps the headers
+/// too.
 const READ_BUFFER: usize = 16 << 10;
 const STREAMS_A_CONNECTION: usize = 100;
 const STREAM_WINDOW: u32 = 256 << 10;
@@ -48,7 +49,8 @@ impl Link {
     /// Hands `request` to hyper at once, so that the future need not hold it.
     pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, Failure>> {
         let answer = match &mut self {
-            // If the task's budget held this back, nothing would wake it: it is polled with no waker.
+            // If the task's budget held this back, nothing would wake it: it is polled with no
+            // waker.
             Self::Http1(link) => Either::Left(tokio::task::unconstrained(link.send(request))),
             Self::Http2(link) => Either::Right(link.sender.try_send_request(request)),
         };
@@ -126,8 +128,9 @@ impl Http1 {
 
     /// Moves the connection and polls `output`, which only the connection can make ready.
     ///
-    /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the task's waker is
-    /// handed over only when there is probably nothing more to do, and then only to the connection.
+    /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the
+    /// task's waker is handed over only when there is probably nothing more to do, and then only to
+    /// the connection.
     #[inline]
     fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
@@ -155,7 +158,8 @@ impl Http1 {
         }
     }
 
-    /// Returns it to its pool, after a whole answer. If it closes there, the next request comes back unsent.
+    /// Returns it to its pool, after a whole answer. If it closes there, the next request comes
+    /// back unsent.
     pub fn release(mut self: Box<Self>) {
         if !self.sender.is_ready() {
             self.advance(&mut Context::from_waker(Waker::noop()));

@@ -1,8 +1,9 @@
 //! Requests out: an HTTP client that never leaves the server it was given, and is cheap for each
 //! chunk of a stream.
 //!
-//! An HTTP/1.1 connection has no task of its own. It is polled inside the [`Body`] that it carries, so a reader gets
-//! every chunk that one read brought without a task switch, and dropping the body closes the connection.
+//! An HTTP/1.1 connection has no task of its own. It is polled inside the [`Body`] that it carries,
+//! so a reader gets every chunk that one read brought without a task switch, and dropping the body
+//! closes the connection.
 
 mod body;
 mod chunks;
@@ -56,7 +57,8 @@ impl Client {
         Self { network, pool: Arc::default() }
     }
 
-    /// Sends `request`, whose URI is absolute, and waits for the headers of the answer. Only connecting is timed.
+    /// Sends `request`, whose URI is absolute, and waits for the headers of the answer. Only
+    /// connecting is timed.
     pub async fn send(&self, mut request: Request<Payload>, connect: Duration) -> Result<Response<Body>, Error> {
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let uri = request.uri().clone();

@@ -8,7 +8,8 @@ use hyper::http::uri::Authority;
 
 use super::link::{Http1, Http2, Link};
 
-/// The sweeps that an idle connection outlasts. The next comes before the 5 s after which vLLM and Node close it.
+/// The sweeps that an idle connection outlasts. The next comes before the 5 s after which vLLM and
+/// Node close it.
 const HTTP1_IDLE_SWEEPS: u8 = 3;
 /// An HTTP/2 server announces its close, so there is no race to stay clear of.
 const HTTP2_IDLE: Duration = Duration::from_secs(60);
@@ -84,7 +85,8 @@ async fn sweep(pool: Weak<Pool>) {
     }
 }
 
-/// Closed all at once, the hundreds that a burst leaves behind would hold up every stream for milliseconds.
+/// Closed all at once, the hundreds that a burst leaves behind would hold up every stream for
+/// milliseconds.
 async fn close_in_turn(links: Vec<(Box<Http1>, u8)>) {
     for link in links {
         drop(link);

@@ -74,7 +74,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Joining<S> {
     }
 }
 
-/// Writes `pieces`. A few bytes are cheaper to copy together and `send` than to take through `writev`.
+/// Writes `pieces`. A few bytes are cheaper to copy together and `send` than to take through
+/// `writev`.
 #[inline]
 pub fn write_gathered(
     socket: Pin<&mut impl AsyncWrite>,

@@ -16,7 +16,8 @@ use super::trust::Trust;
 
 pub struct Tls {
     extra_roots: Vec<PathBuf>,
-    /// Reading the roots takes longer than the rest of start-up, so it waits for the first handshake.
+    /// Reading the roots takes longer than the rest of start-up, so it waits for the first
+    /// handshake.
     config: OnceCell<ClientConfig>,
 }
 

@@ -1,4 +1,5 @@
-//! hyper, reading an answer with and without the chunk joiner in front of it. The fuzz target `chunks` uses this too.
+//! hyper, reading an answer with and without the chunk joiner in front of it. The fuzz target
+//! `chunks` uses this too.
 
 #[path = "../../src/upstream/chunks.rs"]
 mod chunks;
@@ -12,7 +13,8 @@ use hyper::body::Body;
 use hyper::client::conn::http1::handshake;
 use hyper::rt::{Read, ReadBufCursor, Write};
 
-/// Fails unless hyper makes the same of `reads` either way. Returns how many pieces of body joining saved.
+/// Fails unless hyper makes the same of `reads` either way. Returns how many pieces of body joining
+/// saved.
 #[track_caller]
 pub fn assert_joining_changes_nothing<'a>(reads: impl Iterator<Item = &'a [u8]>) -> usize {
     let plain: VecDeque<_> = reads.map(<[u8]>::to_vec).collect();

@@ -2,30 +2,14 @@
 #![cfg(feature = "server")]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests fail as tests do")]
 
-mod admin;
 mod chunk_oracle;
-mod chunks;
-mod cli;
+mod commands;
 mod config;
-mod demo;
-mod doctor;
-mod export;
-mod failure_access;
-mod failure_clients;
-mod failure_providers;
-mod failure_shutdown;
-mod filter;
-mod journal_commands;
-mod journal_faults;
-mod journal_support;
+mod failures;
+mod journal;
 mod manual;
-mod memory;
-mod metrics;
-mod proxy_headers;
-mod proxy_paths;
-mod proxy_turns;
-mod report;
-mod run;
+mod monitoring;
+mod proxy;
 #[allow(missing_docs, reason = "it is public only so that no part of it counts as unused")]
 pub mod support;
-mod tls_upstreams;
+mod upstream;

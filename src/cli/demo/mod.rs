@@ -35,7 +35,8 @@ pub struct Args {
     /// The inspector's address [default: a free port]
     #[arg(long, value_name = "ADDR")]
     admin: Option<String>,
-    /// Keep the records in this file, for `corrigo log`, `show` and `report` [default: a temporary one]
+    /// Keep the records in this file, for `corrigo log`, `show` and `report` [default: a temporary
+    /// one]
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
 }
@@ -68,7 +69,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::Done)
 }
 
-/// The user's own configuration stays out, so that made-up turns never reach their journal or their provider.
+/// The user's own configuration stays out, so that made-up turns never reach their journal or their
+/// provider.
 fn sources(args: &Args, provider: &str, journal: &Path) -> Sources {
     const TOKEN: &str = "CORRIGO_ADMIN_TOKEN";
     let text = format!(
@@ -89,7 +91,8 @@ fn sources(args: &Args, provider: &str, journal: &Path) -> Sources {
         .flag("journal", journal.display())
 }
 
-/// Asks the same of the provider and of the proxy, and prints both answers with the journal's record.
+/// Asks the same of the provider and of the proxy, and prints both answers with the journal's
+/// record.
 async fn show(
     out: &mut impl Write,
     script: &Script,

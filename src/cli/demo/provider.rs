@@ -25,7 +25,8 @@ const PIECE: usize = 5;
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
-/// Starts serving on a free port of loopback, and returns its origin. The first segment of a path names an upstream.
+/// Starts serving on a free port of loopback, and returns its origin. The first segment of a path
+/// names an upstream.
 pub async fn start(script: Arc<Script>) -> std::io::Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let origin = format!("http://{}", listener.local_addr()?);
@@ -49,7 +50,8 @@ async fn answer(script: Arc<Script>, request: Request<Incoming>) -> hyper::Resul
         return Ok(whole(StatusCode::SERVICE_UNAVAILABLE, error.to_string()));
     }
 
-    // Like a greedy model, it answers otherwise only if the conversation or the sampling has changed.
+    // Like a greedy model, it answers otherwise only if the conversation or the sampling has
+    // changed.
     let has_changed = request["temperature"].is_number() || request["messages"].get(1).is_some();
     let scripted = scene.and_then(|scene| if has_changed { scene.turns.last() } else { scene.turns.first() });
     let turn = scripted.map_or_else(unscripted, case::Upstream::unrolled);

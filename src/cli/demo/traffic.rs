@@ -48,7 +48,8 @@ fn round<'a>(script: &'a Script, random: &mut fastrand::Rng) -> Vec<&'a Scene> {
     round
 }
 
-/// An unstreamed loop is retried before the client sees any of it, so a scene that loops is always streamed.
+/// An unstreamed loop is retried before the client sees any of it, so a scene that loops is always
+/// streamed.
 fn vary<'a>(script: &'a Script, scene: &'a Scene, random: &mut fastrand::Rng) -> Question<'a> {
     let stream = random.u8(..5) > 0 || scene.turns.iter().any(|turn| turn.cycle.is_some());
     Question { stream, ..script.question(scene, APIS[random.usize(..APIS.len())], random.usize(..)) }

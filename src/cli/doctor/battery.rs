@@ -25,7 +25,8 @@ pub struct Probe {
     check: fn(&Transcript) -> Result<(), &'static str>,
 }
 
-/// The battery in `api`. With `tries_other_apis`, it ends by asking whether the upstream has those too.
+/// The battery in `api`. With `tries_other_apis`, it ends by asking whether the upstream has those
+/// too.
 pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
     let probe = |name, prompt: &str, check| Probe {
         name,

@@ -86,7 +86,8 @@ impl<'a> Patient<'a> {
         }
     }
 
-    /// Says whether the URL, the key or the model's name is to blame for a failure of the plainest request.
+    /// Says whether the URL, the key or the model's name is to blame for a failure of the plainest
+    /// request.
     pub fn diagnose(&self, failure: &Failure, model: &str, listed: &[String]) -> Problem {
         let url = &self.upstream.url;
         let is_unlisted = !listed.is_empty() && !listed.iter().any(|listed| listed == model);

@@ -1,4 +1,5 @@
-//! `corrigo report`: which models, tools and parameters fail, since when, at what cost, and what to do about it.
+//! `corrigo report`: which models, tools and parameters fail, since when, at what cost, and what to
+//! do about it.
 
 mod advice;
 mod figures;

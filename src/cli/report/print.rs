@@ -81,7 +81,8 @@ impl<W: Write> Tables<'_, W> {
         })
     }
 
-    /// A column whose heading starts with `>` is aligned to the right. One with no cell is left out.
+    /// A column whose heading starts with `>` is aligned to the right. One with no cell is left
+    /// out.
     fn table<T>(
         &mut self,
         title: &str,

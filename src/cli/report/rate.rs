@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-/// Standard errors between two rates that differ. Every hour is tried as the change and turns come in runs, so the
-/// usual two or three would see changes in noise.
+/// Standard errors between two rates that differ. Every hour is tried as the change and turns come
+/// in runs, so the usual two or three would see changes in noise.
 const LEAST_SCORE: f64 = 5.0;
 const LEAST_RATIO: f64 = 1.5;
 const FEWEST_TURNS: u64 = 20;

@@ -46,7 +46,8 @@ pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> 
             _ = interrupt.recv() => Signal::INT,
             _ = quit.recv() => Signal::QUIT,
         };
-        // The terminal sends Ctrl-C to the child too, and harnesses take a second one as the order to quit.
+        // The terminal sends Ctrl-C to the child too, and harnesses take a second one as the order
+        // to quit.
         let has_it_already = [Signal::INT, Signal::QUIT].contains(&received) && is_in_foreground();
         if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !has_it_already) {
             let _it_may_have_just_ended = kill_process(pid, received);
@@ -60,7 +61,8 @@ fn is_in_foreground() -> bool {
     foreground.is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
-/// Runs `command` to its end. The console sends Ctrl-C to the child itself, and the proxy must outlast it.
+/// Runs `command` to its end. The console sends Ctrl-C to the child itself, and the proxy must
+/// outlast it.
 #[cfg(windows)]
 pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> {
     let _outlasted = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);

@@ -1,4 +1,5 @@
-//! What points each harness at the proxy. None of it edits a file of the user's, and all of it outranks those files.
+//! What points each harness at the proxy. None of it edits a file of the user's, and all of it
+//! outranks those files.
 
 use std::path::{Path, PathBuf};
 
@@ -111,7 +112,8 @@ impl Connection<'_> {
         self.upstream.api.unwrap_or(Api::Chat)
     }
 
-    /// The key that a client of `api` sends: the proxy's token, or the user's own key to pass through.
+    /// The key that a client of `api` sends: the proxy's token, or the user's own key to pass
+    /// through.
     fn key(&self, launch: &Launch, api: Api) -> String {
         let own = launch.inherited.get(if api == Api::Messages { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" });
         self.token.map(Secret::expose).or(own).unwrap_or(NO_KEY).to_owned()
@@ -196,8 +198,8 @@ fn opencode(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A `modelProviders` entry of the user's beats the variables, and only the system's settings beat that. Those may
-/// hold an administrator's policy, which is carried over.
+/// A `modelProviders` entry of the user's beats the variables, and only the system's settings beat
+/// that. Those may hold an administrator's policy, which is carried over.
 fn qwen_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     const SETTINGS: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
     const DEFAULTS: &str = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";

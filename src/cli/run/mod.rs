@@ -37,7 +37,8 @@ pub struct Args {
     /// The model's context window, so that the harness compacts in time
     #[arg(long, value_name = "TOKENS")]
     context: Option<u32>,
-    /// claude, codex, opencode, qwen, pi, or any command that reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL
+    /// claude, codex, opencode, qwen, pi, or any command that reads OPENAI_BASE_URL or
+    /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -86,8 +87,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     Ok(Status::Child(status))
 }
 
-/// A harness runs in checkouts of other people's code, and a `corrigo.toml` there could send any key of the
-/// environment anywhere. So a file is read only if the user names it.
+/// A harness runs in checkouts of other people's code, and a `corrigo.toml` there could send any
+/// key of the environment anywhere. So a file is read only if the user names it.
 fn configure(flags: &mut Flags<All>) -> anyhow::Result<Config> {
     let sources = &mut flags.sources;
     sources.directory = None;

@@ -21,12 +21,14 @@ use crate::relay::{Next, Step};
 use crate::upstream::{self, Body, Payload, redirect};
 use crate::wire::Fault;
 
-/// How long the end of the body may lag behind the stream's last event. Waiting for it saves the connection.
+/// How long the end of the body may lag behind the stream's last event. Waiting for it saves the
+/// connection.
 const LINGER: Duration = Duration::from_millis(100);
 /// The room made for a burst of chunks, in place of growing to it step by step.
 const BURST: usize = 32 << 10;
 
-/// A byte of the model's text takes about this many times as long to read as one of the frame around it.
+/// A byte of the model's text takes about this many times as long to read as one of the frame
+/// around it.
 const TEXT_WEIGHT: usize = 8;
 
 /// An answer is charged to `max_memory` in steps of this size. The first is part of what any open

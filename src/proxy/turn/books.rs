@@ -19,8 +19,8 @@ pub struct Books {
     keys: Option<Keys>,
 }
 
-/// Books that record a cancelled turn if they are dropped. After a panic they do not: the relay could panic again,
-/// and that would end the process.
+/// Books that record a cancelled turn if they are dropped. After a panic they do not: the relay
+/// could panic again, and that would end the process.
 pub type Open = ScopeGuard<Box<Books>, fn(Box<Books>), OnSuccess>;
 
 /// What is left to send of a turn that is on record.

@@ -153,7 +153,8 @@ impl Turn<'_> {
         books
     }
 
-    /// Keeps the head of an attempt's answer; that of the first success goes out at once if a stream follows it.
+    /// Keeps the head of an attempt's answer; that of the first success goes out at once if a
+    /// stream follows it.
     fn answered(&mut self, attempt: usize, status: StatusCode, mut headers: HeaderMap) {
         if self.watch.is_streaming() {
             return;

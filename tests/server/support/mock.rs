@@ -34,7 +34,8 @@ pub struct Peer {
 }
 
 impl Mock {
-    /// Runs `script` for each request. If it fails, the connection closes; if not, it stays open for another.
+    /// Runs `script` for each request. If it fails, the connection closes; if not, it stays open
+    /// for another.
     pub fn start(script: impl Fn(&mut Peer) -> io::Result<()> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self { address: listener.local_addr().unwrap(), state: Arc::default() };

@@ -1,8 +1,10 @@
-//! A scripted provider, a raw client and a launcher for the binary. All of them use real sockets on loopback.
+//! A scripted provider, a raw client and a launcher for the binary. All of them use real sockets on
+//! loopback.
 
 pub mod chat;
 mod client;
 mod http;
+pub mod journal;
 mod launch;
 mod mock;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::journal_support::{SOUND, TRAILING_COMMA, ask, echo, id_of};
+use crate::support::journal::{SOUND, TRAILING_COMMA, ask, echo, id_of};
 use crate::support::{Client, Launch, Message, Mock, Proxy, chat, eventually, get};
 
 const BEARER: (&str, &str) = ("authorization", "Bearer t0/k+en");

@@ -1,4 +1,5 @@
-//! The journal under a kill, a lock, a full disk, other processes and bad paths; and what must never be in it.
+//! The journal under a kill, a lock, a full disk, other processes and bad paths; and what must
+//! never be in it.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Write};
@@ -13,7 +14,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::journal_support::{SOUND, TRAILING_COMMA, ask, corrigo, echo, fail, id_of, lines, request, run};
+use crate::support::journal::{SOUND, TRAILING_COMMA, ask, corrigo, echo, fail, id_of, lines, request, run};
 use crate::support::{Launch, Message, Mock, Proxy, chat, dead_port, eventually, get, post};
 
 const DROPPED: &str = "corrigo_journal_dropped_total";
@@ -57,7 +58,8 @@ fn sigkill_under_load_loses_no_repair_that_a_client_received() {
         });
         let received = received.into_inner().unwrap();
         assert_is_stored_or_logged(&proxy, &received);
-        // A machine that stalls the writer for 250 ms puts records in the log, and then this round proves nothing.
+        // A machine that stalls the writer for 250 ms puts records in the log, and then this round
+        // proves nothing.
         if !proxy.log().contains("could not be stored") {
             assert!(ids(&proxy.records()).is_superset(&HashSet::from_iter(received)));
             whole_rounds += 1;

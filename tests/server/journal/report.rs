@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::journal_support::{SOUND, TRAILING_COMMA, lines, played, request, run, store};
 use crate::support::chat;
+use crate::support::journal::{SOUND, TRAILING_COMMA, lines, played, request, run, store};
 
 const LEAKED: &str = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>";
 

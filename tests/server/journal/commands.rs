@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::journal_support::{
+use crate::support::journal::{
     SOUND, TRAILING_COMMA, ask, corrigo, echo, fail, id_of, lines, played, request, run, store,
 };
 use crate::support::{Launch, chat, eventually};

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::cli::{Home, finish};
+use super::basics::{Home, finish};
 use crate::support::{eventually, get};
 
 #[test]

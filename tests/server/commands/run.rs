@@ -1,4 +1,5 @@
-//! `corrigo run`, with shell scripts in place of the harnesses. `tests/e2e/harnesses.py` runs the real ones.
+//! `corrigo run`, with shell scripts in place of the harnesses. `tests/e2e/harnesses.py` runs the
+//! real ones.
 #![cfg(unix)]
 
 use std::io::{BufRead, BufReader, Write};
@@ -7,11 +8,11 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::cli::{Home, finish};
+use super::basics::{Home, finish};
 use crate::support::{Mock, chat, post};
 
-/// Runs `script` as the command `name`. The shell writes the file: a descriptor that was open for writing in this
-/// process could be inherited by another test's child, and make it busy.
+/// Runs `script` as the command `name`. The shell writes the file: a descriptor that was open for
+/// writing in this process could be inherited by another test's child, and make it busy.
 fn harness(home: &Home, mock: &Mock, name: &str, script: &str, flags: &[&str]) -> Command {
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write, name, script]).current_dir(&home.0).status().unwrap().success());

@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::journal_support::{SOUND, TRAILING_COMMA, ask, echo, played, request};
+use crate::support::journal::{SOUND, TRAILING_COMMA, ask, echo, played, request};
 use crate::support::{Client, Launch, Mock, chat, eventually, get};
 
 fn deploy(file: &str) -> PathBuf {

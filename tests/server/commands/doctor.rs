@@ -3,12 +3,13 @@
 use corrigo::case::Upstream;
 use serde_json::{Value, json};
 
-use crate::cli::{Home, finish};
+use super::basics::{Home, finish};
 use crate::support::Mock;
 
 const MODELS: &str = r#"{"data": [{"id": "qwen3-8b"}]}"#;
 
-/// A Chat Completions server with one model, which needs a key, has no parsers, and cannot copy hard strings.
+/// A Chat Completions server with one model, which needs a key, has no parsers, and cannot copy
+/// hard strings.
 fn server_without_parsers() -> Mock {
     Mock::start(|peer| {
         let error = |message: &str| json!({"error": {"message": message}}).to_string();

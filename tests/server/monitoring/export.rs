@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::journal_support::{SOUND, TRAILING_COMMA, ask, echo, id_of, lines, request};
+use crate::support::journal::{SOUND, TRAILING_COMMA, ask, echo, id_of, lines, request};
 use crate::support::{Launch, Message, Mock, Proxy, chat, eventually, post};
 
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";

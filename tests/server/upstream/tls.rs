@@ -22,8 +22,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::support::{Launch, Mock, Proxy, chat, eventually};
 
-/// A provider with a certificate of its own for `127.0.0.1` and `provider.test`. It tells the version of HTTP that it
-/// was asked in, and then finishes the turn, unless the model is `endless`.
+/// A provider with a certificate of its own for `127.0.0.1` and `provider.test`. It tells the
+/// version of HTTP that it was asked in, and then finishes the turn, unless the model is `endless`.
 struct Secure {
     address: SocketAddr,
     certificate: NamedTempFile,

@@ -1,0 +1,4 @@
+//! Connections to providers.
+
+mod chunks;
+mod tls;
