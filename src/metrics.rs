@@ -45,12 +45,12 @@ pub struct Metrics {
     /// Spans that the collector did not take.
     pub spans_dropped: IntCounter,
     /// The series of each model, so that a clean turn looks up one name and no labels.
-    routes: RwLock<HashMap<String, Vec<Route>>>,
+    routes: RwLock<HashMap<String, Vec<RouteSeries>>>,
     descriptions: Vec<(Desc, &'static str)>,
 }
 
 /// The series that every turn of one model, API and upstream adds to.
-struct Route {
+struct RouteSeries {
     model: String,
     api: Api,
     upstream: Arc<str>,
@@ -121,7 +121,7 @@ impl Metrics {
     pub fn observe(&self, report: &Report, duration: Duration) {
         let model = if report.model.is_empty() { NONE } else { clip(&report.model) };
         let upstream = report.attempts.last().map_or(NONE, |attempt| &attempt.upstream);
-        let is_route = |route: &&Route| route.api == report.api && *route.upstream == *upstream;
+        let is_route = |route: &&RouteSeries| route.api == report.api && *route.upstream == *upstream;
         let label = |routes: &HashMap<_, _>| {
             let has_room = routes.len() - usize::from(routes.contains_key(OTHER)) < MOST_MODELS;
             if has_room || routes.contains_key(model) { model } else { OTHER }
@@ -167,7 +167,7 @@ impl Metrics {
         (sums(&self.loops, "channel").values().sum(), sums(&self.retries, "reason").values().sum())
     }
 
-    fn add(&self, route: &Route, report: &Report, duration: Duration) {
+    fn add(&self, route: &RouteSeries, report: &Report, duration: Duration) {
         route.turns[report.outcome as usize].inc();
         route.turn_duration.observe(duration.as_secs_f64());
         let seconds = |milliseconds: u64| milliseconds as f64 / 1000.0;
@@ -196,13 +196,13 @@ impl Metrics {
         }
     }
 
-    fn route(&self, model: &str, api: Api, upstream: &str) -> Route {
+    fn route(&self, model: &str, api: Api, upstream: &str) -> RouteSeries {
         for channel in Channel::iter() {
             self.loops.with_label_values(&[model, channel.into()]);
         }
         let turns = |outcome: Outcome| self.turns.with_label_values(&[api.into(), upstream, model, outcome.into()]);
         let labels = [api.into(), upstream];
-        Route {
+        RouteSeries {
             model: model.to_owned(),
             api,
             upstream: upstream.into(),

@@ -16,7 +16,7 @@ use crate::proxy::{self, Lifecycle, Phase, Proxy, Thread, Workers};
 use crate::upstream::Network;
 
 /// How long the last words of a shutdown may take to reach slow clients.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A running proxy. Dropped without [`Server::drain`], it cuts its connections.
 pub struct Server {
@@ -84,11 +84,11 @@ impl Server {
             if timeout(drain_timeout, lifecycle.released()).await.is_err() {
                 tracing::warn!("drain_timeout has passed: ending the open requests");
                 lifecycle.advance(Phase::Overdue);
-                let _some_are_not_reading = timeout(LAST_WORDS, lifecycle.released()).await;
+                let _some_are_not_reading = timeout(LAST_WRITE_TIMEOUT, lifecycle.released()).await;
             }
             // The turns that this cuts off are recorded as they are dropped.
             drop(proxy_thread);
-            let _some_are_stuck = timeout(LAST_WORDS, lifecycle.released()).await;
+            let _some_are_stuck = timeout(LAST_WRITE_TIMEOUT, lifecycle.released()).await;
             tokio::task::spawn_blocking(move || audit.close()).await
         });
         async move {

@@ -9,7 +9,7 @@
 //! | `GET /api/turns/ID` | [`TurnView`] |
 //! | `GET /api/turns/ID/case` | a [`Case`](crate::case::Case) |
 //! | `POST /api/turns/ID/replay` | a [`TurnView`] under the current rules |
-//! | `GET /api/flights` | a list of [`Flight`](crate::audit::Flight), the oldest first |
+//! | `GET /api/flights` | a list of [`ActiveTurn`](crate::audit::Flight), the oldest first |
 //! | `POST /api/flights/ID/cancel` | that flight |
 //!
 //! An error is `{"error": "…"}`. The token comes as a bearer header, as `?token=`, or in the cookie
@@ -82,12 +82,12 @@ impl Admin {
             (&Method::GET, ["turns", id]) => serde_json::to_vec(&self.turn(id)?),
             (&Method::GET, ["turns", id, "case"]) => serde_json::to_vec(&self.case(id)?),
             (&Method::POST, ["turns", id, "replay"]) => serde_json::to_vec(&self.replay(id)?),
-            (&Method::GET, ["flights"]) => serde_json::to_vec(&self.audit.flights()),
+            (&Method::GET, ["flights"]) => serde_json::to_vec(&self.audit.active_turns()),
             (&Method::POST, ["flights", id, "cancel"]) => {
-                let flight = self.audit.flights().into_iter().find(|flight| flight.id.to_string() == *id);
-                let flight = flight.ok_or(Failure(StatusCode::NOT_FOUND, "this turn is not under way".to_owned()))?;
-                flight.cancel();
-                serde_json::to_vec(&flight)
+                let turn = self.audit.active_turns().into_iter().find(|turn| turn.id.to_string() == *id);
+                let turn = turn.ok_or(Failure(StatusCode::NOT_FOUND, "this turn is not under way".to_owned()))?;
+                turn.cancel();
+                serde_json::to_vec(&turn)
             }
             _ => return Err(Failure::not_found()),
         };

@@ -7,7 +7,7 @@ use hyper::StatusCode;
 use serde::Serialize;
 
 use super::{Admin, Failure};
-use crate::audit::{Change, Kept};
+use crate::audit::{Change, RecentTurn};
 use crate::case::{Case, Toolbox};
 use crate::event::{Channel, Transcript};
 use crate::journal::{Intent, Payload, Record};
@@ -89,7 +89,7 @@ pub struct LoopView {
 /// What there is of a turn.
 struct Found {
     record: Record,
-    kept: Option<Arc<Kept>>,
+    kept: Option<Arc<RecentTurn>>,
     payload: Option<Payload>,
 }
 

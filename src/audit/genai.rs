@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use hyper::Uri;
 use serde_json::{Value, json};
 
-use super::spans::Traced;
+use super::spans::TracedTurn;
 use crate::event::{Api, Finish};
 use crate::journal::clip;
 use crate::json::Raw;
@@ -19,14 +19,14 @@ const STATUS_ERROR: u8 = 2;
 const MOST_EVENTS: usize = 128;
 
 /// What a provider said about the answer that a turn ended with.
-pub struct Answer {
+pub struct AnswerInfo {
     attempt: usize,
     id: Option<String>,
     model: Option<String>,
     finish: Option<&'static str>,
 }
 
-impl Answer {
+impl AnswerInfo {
     pub fn new(attempt: usize, opening: &str, finish: Option<&Finish>) -> Self {
         let name = |field: Raw<'_>| Some(clip(&field.text()).to_owned()).filter(|name| !name.is_empty());
         let [id, model] = Raw::new(opening).fields(["id", "model"]).map(name);
@@ -51,8 +51,8 @@ pub fn export(resource: &[(String, String)], spans: Vec<Value>) -> Value {
 }
 
 /// A span for each attempt of `turn`.
-pub fn spans<'a>(turn: &'a Traced, upstreams: &'a HashMap<String, Uri>) -> impl Iterator<Item = Value> + 'a {
-    let Traced { context, record, .. } = turn;
+pub fn spans<'a>(turn: &'a TracedTurn, upstreams: &'a HashMap<String, Uri>) -> impl Iterator<Item = Value> + 'a {
+    let TracedTurn { context, record, .. } = turn;
     record.report.attempts.iter().enumerate().map(move |(number, attempt)| {
         let at = |milliseconds: u64| (record.time.as_nanosecond() + i128::from(milliseconds) * 1_000_000).to_string();
         let end = at(attempt.timing.end_ms.max(attempt.timing.start_ms));
@@ -71,7 +71,7 @@ pub fn spans<'a>(turn: &'a Traced, upstreams: &'a HashMap<String, Uri>) -> impl 
     })
 }
 
-fn span_attributes(turn: &Traced, number: usize, attempt: &Attempt, server: Option<&Uri>) -> Vec<Value> {
+fn span_attributes(turn: &TracedTurn, number: usize, attempt: &Attempt, server: Option<&Uri>) -> Vec<Value> {
     let (report, timing) = (&turn.record.report, attempt.timing);
     let first_chunk = timing.first_byte_ms.filter(|_| turn.is_stream).map(|at| at.saturating_sub(timing.start_ms));
     let port = server.map(|url| url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }));
@@ -98,7 +98,7 @@ fn span_attributes(turn: &Traced, number: usize, attempt: &Attempt, server: Opti
     ])
 }
 
-fn events(turn: &Traced, attempt: usize, time: &str) -> Vec<Value> {
+fn events(turn: &TracedTurn, attempt: usize, time: &str) -> Vec<Value> {
     let report = &turn.record.report;
     let event = |name: &str, stage: &str, rule: &str, site: &Site| {
         let attributes = attributes([

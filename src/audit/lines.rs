@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::entry::Duty;
 use super::queue::{Health, Sink};
+use super::queued::PendingWrite;
 use crate::journal::private_file;
 use crate::printable::safe_json;
 
@@ -25,10 +25,10 @@ impl Lines {
 
     /// One write for a batch keeps the lines of several processes whole. The file is opened each
     /// time, so that it can be rotated by renaming.
-    fn write(&self, batch: &[Duty]) -> io::Result<()> {
+    fn write(&self, batch: &[PendingWrite]) -> io::Result<()> {
         let mut text = Vec::new();
-        for duty in batch {
-            text.extend_from_slice(safe_json(&serde_json::to_string(duty.record())?).as_bytes());
+        for write in batch {
+            text.extend_from_slice(safe_json(&serde_json::to_string(write.record())?).as_bytes());
             text.push(b'\n');
         }
         match &self.path {
@@ -39,11 +39,11 @@ impl Lines {
 }
 
 impl Sink for Lines {
-    type Item = Duty;
+    type Item = PendingWrite;
 
-    fn take(&mut self, batch: Vec<Duty>, _flush: bool) -> Duration {
+    fn take(&mut self, batch: Vec<PendingWrite>, _flush: bool) -> Duration {
         if !batch.is_empty() && self.health.note(self.write(&batch)) {
-            batch.into_iter().for_each(Duty::done);
+            batch.into_iter().for_each(PendingWrite::done);
         }
         Duration::MAX
     }

@@ -3,12 +3,12 @@
 //! A clean turn only adds to counters. Any other becomes a record, which goes through a bounded
 //! queue to each sink's thread. A record that a sink does not take goes to the log.
 
+mod active;
 mod changes;
-mod entry;
-mod flight;
 mod genai;
 mod lines;
 mod queue;
+mod queued;
 mod recent;
 mod shards;
 mod spans;
@@ -20,17 +20,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use active::{ActiveTurn, Cancelled};
 use anyhow::Context;
 pub use changes::{Change, Mark, Piece};
-pub use flight::{Cancelled, Flight};
-pub use recent::Kept;
+pub use recent::RecentTurn;
 pub use summary::Summary;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-pub use turn::Turn;
+pub use turn::TurnAudit;
 
-use self::entry::Duty;
 use self::lines::Lines;
 use self::queue::Queue;
+use self::queued::PendingWrite;
 use self::recent::Recent;
 use self::shards::Shards;
 use self::spans::Spans;
@@ -69,7 +69,7 @@ pub struct Audit {
     location: Location,
     writer: Queue<Job>,
     payload_room: Arc<Semaphore>,
-    lines: Option<Queue<Duty>>,
+    lines: Option<Queue<PendingWrite>>,
     spans: Option<Spans>,
 }
 
@@ -101,8 +101,8 @@ impl Audit {
     }
 
     /// Opens the account of a turn. `traceparent` is the client's header.
-    pub fn begin(self: &Arc<Self>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Turn {
-        Turn::begin(Arc::clone(self), api, model, traceparent)
+    pub fn begin(self: &Arc<Self>, api: Api, model: &str, traceparent: Option<&[u8]>) -> TurnAudit {
+        TurnAudit::begin(Arc::clone(self), api, model, traceparent)
     }
 
     /// The totals of this process.
@@ -120,21 +120,21 @@ impl Audit {
 
     /// The text that Prometheus scrapes.
     pub fn scrape(&self) -> prometheus::Result<String> {
-        self.metrics.streams_active.set(self.shards.each().map(|shard| shard.flights.len() as i64).sum());
+        self.metrics.streams_active.set(self.shards.each().map(|shard| shard.active_turns.len() as i64).sum());
         self.metrics.journal_size.set(self.location.size() as i64);
         self.metrics.render()
     }
 
     /// The turns under way, the oldest first.
-    pub fn flights(&self) -> Vec<Arc<Flight>> {
-        let mut flights = Vec::new();
-        self.shards.each().for_each(|shard| flights.extend(shard.flights.values().cloned()));
-        flights.sort_unstable_by_key(|flight| flight.id);
-        flights
+    pub fn active_turns(&self) -> Vec<Arc<ActiveTurn>> {
+        let mut active_turns = Vec::new();
+        self.shards.each().for_each(|shard| active_turns.extend(shard.active_turns.values().cloned()));
+        active_turns.sort_unstable_by_key(|active| active.id);
+        active_turns
     }
 
     /// A recent notable turn with its words, if it is still in memory.
-    pub fn kept(&self, id: TurnId) -> Option<Arc<Kept>> {
+    pub fn kept(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
         self.recent().get(id)
     }
 

@@ -13,7 +13,7 @@ const MOST_TURNS: usize = 1000;
 
 /// A turn with its evidence.
 #[derive(Debug)]
-pub struct Kept {
+pub struct RecentTurn {
     record: Record,
     /// What the providers sent and what the client got. Its request has no body and no
     /// conversation.
@@ -21,7 +21,7 @@ pub struct Kept {
     bytes: usize,
 }
 
-impl Kept {
+impl RecentTurn {
     pub(super) fn new(record: Record, trace: Trace) -> Self {
         let request = Request { body: Default::default(), history: Default::default(), ..(*trace.request).clone() };
         let trace = Trace { request: Arc::new(request), ..trace };
@@ -43,12 +43,12 @@ impl Kept {
 
 #[derive(Default)]
 pub struct Recent {
-    turns: VecDeque<Arc<Kept>>,
+    turns: VecDeque<Arc<RecentTurn>>,
     bytes: usize,
 }
 
 impl Recent {
-    pub fn push(&mut self, turn: Kept) {
+    pub fn push(&mut self, turn: RecentTurn) {
         if turn.bytes > MOST_BYTES / 2 {
             return;
         }
@@ -61,7 +61,7 @@ impl Recent {
         }
     }
 
-    pub fn get(&self, id: TurnId) -> Option<Arc<Kept>> {
+    pub fn get(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
         self.turns.iter().rfind(|turn| turn.record().id == id).cloned()
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::Flight;
-use crate::journal::{Tally, TurnId};
+use super::ActiveTurn;
+use crate::journal::{PendingCounts, TurnId};
 
 const SHARDS: usize = 32;
 
@@ -19,8 +19,8 @@ struct Padded(Mutex<Shard>);
 
 #[derive(Default)]
 pub struct Shard {
-    pub flights: BTreeMap<TurnId, Arc<Flight>>,
-    pub tally: Tally,
+    pub active_turns: BTreeMap<TurnId, Arc<ActiveTurn>>,
+    pub pending: PendingCounts,
 }
 
 impl Shards {
@@ -40,7 +40,7 @@ impl Shards {
         (0..SHARDS).map(|number| self.lock(number))
     }
 
-    pub fn take_counts(&self, into: &mut Tally) {
-        self.each().map(|mut shard| std::mem::take(&mut shard.tally)).for_each(|tally| into.absorb(tally));
+    pub fn take_counts(&self, into: &mut PendingCounts) {
+        self.each().map(|mut shard| std::mem::take(&mut shard.pending)).for_each(|pending| into.absorb(pending));
     }
 }

@@ -23,13 +23,13 @@ const FULL_BATCH: usize = 512;
 
 /// A turn's place in a trace.
 #[derive(Clone, Copy, Debug)]
-pub struct Context {
+pub struct TraceContext {
     pub trace: u128,
     pub parent: Option<u64>,
     seed: u64,
 }
 
-impl Context {
+impl TraceContext {
     /// Joins the client's trace, or starts one. `None` if the client's is not sampled.
     pub fn new(id: TurnId, traceparent: Option<&[u8]>) -> Option<Self> {
         match traceparent.and_then(parse_traceparent) {
@@ -62,16 +62,16 @@ fn parse_traceparent(header: &[u8]) -> Option<(u128, u64, u8)> {
 
 /// The way to the exporter's thread.
 pub struct Spans {
-    queue: Queue<Box<Traced>>,
+    queue: Queue<Box<TracedTurn>>,
     dropped: IntCounter,
 }
 
 /// What a turn's spans are made from.
-pub struct Traced {
-    pub context: Context,
+pub struct TracedTurn {
+    pub context: TraceContext,
     pub record: Record,
     pub is_stream: bool,
-    pub answer: Option<Box<genai::Answer>>,
+    pub answer: Option<Box<genai::AnswerInfo>>,
 }
 
 impl Spans {
@@ -94,7 +94,7 @@ impl Spans {
         Ok(Self { queue: Queue::spawn("spans", exporter)?, dropped })
     }
 
-    pub fn push(&self, turn: Traced) {
+    pub fn push(&self, turn: TracedTurn) {
         let spans = turn.record.report.attempts.len();
         if !self.queue.push(Box::new(turn)) {
             self.dropped.inc_by(spans as u64);
@@ -139,9 +139,9 @@ impl Exporter {
 }
 
 impl Sink for Exporter {
-    type Item = Box<Traced>;
+    type Item = Box<TracedTurn>;
 
-    fn take(&mut self, batch: Vec<Box<Traced>>, flush: bool) -> Duration {
+    fn take(&mut self, batch: Vec<Box<TracedTurn>>, flush: bool) -> Duration {
         if self.waiting.is_empty() {
             self.due = Instant::now() + INTERVAL;
         }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::entry::{Duty, Entry};
-use super::genai::Answer;
+use super::genai::AnswerInfo;
+use super::queued::{PendingWrite, QueuedRecord};
 use super::shards::Shards;
-use super::spans::{Context, Traced};
+use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
-use super::{Audit, Cancelled, Flight, Kept};
+use super::{ActiveTurn, Audit, Cancelled, RecentTurn};
 use crate::event::{Api, Finish};
 use crate::journal::{Payload, Record, TurnId};
 use crate::prefetch;
@@ -19,29 +19,30 @@ use crate::record::Report;
 use crate::relay::Trace;
 
 /// The longest that a turn waits for its record to be stored.
-const PATIENCE: Duration = Duration::from_millis(250);
+const MAX_WAIT: Duration = Duration::from_millis(250);
 
-/// A turn under way. Dropped without [`Turn::commit`] or [`Turn::record`], it leaves no trace.
-pub struct Turn {
+/// A turn under way. Dropped without [`TurnAudit::commit`] or [`TurnAudit::record`], it leaves no
+/// trace.
+pub struct TurnAudit {
     audit: Arc<Audit>,
-    flight: Arc<Flight>,
+    active: Arc<ActiveTurn>,
     shard: usize,
     started: Instant,
-    span: Option<Context>,
-    answer: Option<Box<Answer>>,
+    span: Option<TraceContext>,
+    answer: Option<Box<AnswerInfo>>,
 }
 
-impl Turn {
+impl TurnAudit {
     pub(super) fn begin(audit: Arc<Audit>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Self {
-        let (flight, shard) = (Arc::new(Flight::new(api, model)), Shards::own());
-        audit.shards.lock(shard).flights.insert(flight.id, Arc::clone(&flight));
-        let span = audit.spans.as_ref().and_then(|_| Context::new(flight.id, traceparent));
-        Self { audit, flight, shard, started: Instant::now(), span, answer: None }
+        let (active, shard) = (Arc::new(ActiveTurn::new(api, model)), Shards::own());
+        audit.shards.lock(shard).active_turns.insert(active.id, Arc::clone(&active));
+        let span = audit.spans.as_ref().and_then(|_| TraceContext::new(active.id, traceparent));
+        Self { audit, active, shard, started: Instant::now(), span, answer: None }
     }
 
     /// The value of `x-corrigo-id`. [`TurnId::seed`] is the relay's seed.
     pub fn id(&self) -> TurnId {
-        self.flight.id
+        self.active.id
     }
 
     /// When the turn began.
@@ -57,56 +58,56 @@ impl Turn {
     /// Call before each request to a provider. If spans are exported, it returns the `traceparent`
     /// that replaces the client's.
     pub fn attempt(&self) -> Option<String> {
-        let number = self.flight.attempts.fetch_add(1, Ordering::Relaxed);
+        let number = self.active.attempts.fetch_add(1, Ordering::Relaxed);
         self.span.map(|span| span.traceparent(number))
     }
 
     /// Counts bytes from a provider, so that the inspector can tell a slow turn from a stuck one.
     #[inline]
     pub fn received(&self, bytes: usize) {
-        self.flight.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.active.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
     }
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        prefetch::whole(&*self.flight);
+        prefetch::whole(&*self.active);
     }
 
     /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer)
     /// says.
     pub fn answered(&mut self, attempt: usize, opening: &str, finish: Option<&Finish>) {
-        self.answer = self.span.map(|_| Box::new(Answer::new(attempt, opening, finish)));
+        self.answer = self.span.map(|_| Box::new(AnswerInfo::new(attempt, opening, finish)));
     }
 
     /// The signal that the inspector's Cancel button fires.
     pub fn cancelled(&self) -> Cancelled {
-        Cancelled(Arc::clone(&self.flight))
+        Cancelled(Arc::clone(&self.active))
     }
 
     /// Records the turn, and returns once the record would survive `kill -9`, or after 250 ms with
     /// the record in the log. A clean turn returns at once. The record is queued by the call
     /// itself, so the future may be dropped.
     pub fn commit(self, report: Report, trace: Trace) -> impl Future<Output = ()> + Send + 'static {
-        let pending = self.account(report, trace);
+        let pending = self.submit(report, trace);
         async move {
-            if let Some((entry, stored)) = pending
-                && tokio::time::timeout(PATIENCE, stored).await.is_err()
+            if let Some((queued, stored)) = pending
+                && tokio::time::timeout(MAX_WAIT, stored).await.is_err()
             {
-                entry.divert();
+                queued.log_instead();
             }
         }
     }
 
     /// Records the turn without waiting, as from `Drop`.
     pub fn record(self, report: Report, trace: Trace) {
-        self.account(report, trace);
+        self.submit(report, trace);
     }
 
     /// Returns what a notable turn waits for.
-    fn account(mut self, report: Report, mut trace: Trace) -> Option<(Arc<Entry>, oneshot::Receiver<()>)> {
+    fn submit(mut self, report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
         audit.metrics.observe(&report, self.started.elapsed());
-        audit.shards.lock(self.shard).tally.count(self.flight.time, &report, &trace.request.tools);
+        audit.shards.lock(self.shard).pending.count(self.active.time, &report, &trace.request.tools);
         let (is_notable, payload) = (report.is_notable(), Payload::take(&mut trace));
         if !is_notable && payload.is_none() && self.span.is_none() {
             return None;
@@ -115,30 +116,30 @@ impl Turn {
         let record = Record::new(self.id(), report);
         if let (Some(spans), Some(context)) = (&audit.spans, self.span) {
             let (is_stream, answer) = (trace.request.stream, self.answer.take());
-            spans.push(Traced { context, record: record.without_evidence(), is_stream, answer });
+            spans.push(TracedTurn { context, record: record.without_evidence(), is_stream, answer });
         }
         if !is_notable && payload.is_none() {
             return None;
         }
         // Queues are bounded by count, so what waits in them must be small.
-        let entry = Entry::new(record.without_evidence(), audit.metrics.journal_dropped.clone());
-        let kept = Kept::new(record, trace);
+        let queued = QueuedRecord::new(record.without_evidence(), audit.metrics.journal_dropped.clone());
+        let kept = RecentTurn::new(record, trace);
         audit.recent().push(kept);
 
         let (turn, stored) = oneshot::channel();
         let turn = Arc::new(turn);
         let payload = payload.and_then(|payload| audit.reserve(payload));
-        let duty = Duty::new(&entry, audit.journal_path().and(Some(&turn)));
-        let _diverted_if_full = audit.writer.push(Job { duty, payload });
+        let write = PendingWrite::new(&queued, audit.journal_path().and(Some(&turn)));
+        let _logged_if_full = audit.writer.push(Job { write, payload });
         if let Some(lines) = audit.lines.as_ref().filter(|_| is_notable) {
-            let _diverted_if_full = lines.push(Duty::new(&entry, Some(&turn)));
+            let _logged_if_full = lines.push(PendingWrite::new(&queued, Some(&turn)));
         }
-        is_notable.then_some((entry, stored))
+        is_notable.then_some((queued, stored))
     }
 }
 
-impl Drop for Turn {
+impl Drop for TurnAudit {
     fn drop(&mut self) {
-        self.audit.shards.lock(self.shard).flights.remove(&self.flight.id);
+        self.audit.shards.lock(self.shard).active_turns.remove(&self.active.id);
     }
 }

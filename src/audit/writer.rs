@@ -6,19 +6,19 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::entry::Duty;
 use super::queue::{Health, Sink};
+use super::queued::PendingWrite;
 use super::shards::Shards;
-use crate::journal::{self, Journal, Payload, Retention, Tally};
+use crate::journal::{self, Journal, Payload, PendingCounts, Retention};
 
 /// How often counts are written, and so how much of them `kill -9` can lose.
 const COUNT_INTERVAL: Duration = Duration::from_millis(200);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 /// Less than a turn waits, so that the turn learns of a locked journal from here.
-const LOCK_PATIENCE: Duration = Duration::from_millis(150);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Job {
-    pub duty: Duty,
+    pub write: PendingWrite,
     /// With its share of the memory that queued payloads may take.
     pub payload: Option<(Payload, OwnedSemaphorePermit)>,
 }
@@ -28,7 +28,7 @@ pub struct Writer {
     retention: Retention,
     shards: Arc<Shards>,
     /// Counts are kept until a write succeeds.
-    unwritten: Tally,
+    unwritten: PendingCounts,
     next_count: Instant,
     next_prune: Instant,
     health: Health,
@@ -38,20 +38,28 @@ impl Writer {
     pub fn new(journal: Journal, retention: Retention, shards: Arc<Shards>) -> Result<Self, journal::Error> {
         let journal = prepared(journal, &retention)?;
         let (now, health) = (Instant::now(), Health::of("the journal"));
-        Ok(Self { journal, retention, shards, unwritten: Tally::default(), next_count: now, next_prune: now, health })
+        Ok(Self {
+            journal,
+            retention,
+            shards,
+            unwritten: PendingCounts::default(),
+            next_count: now,
+            next_prune: now,
+            health,
+        })
     }
 
     fn write(&mut self, batch: Vec<Job>) {
         let appended = self.append(&batch);
         if self.health.note(appended) {
-            self.unwritten = Tally::default();
-            batch.into_iter().for_each(|job| job.duty.done());
+            self.unwritten = PendingCounts::default();
+            batch.into_iter().for_each(|job| job.write.done());
         }
     }
 
     /// Begins a new journal if this one is gone or damaged.
     fn append(&mut self, batch: &[Job]) -> Result<(), journal::Error> {
-        let records = || batch.iter().map(|job| (job.duty.record(), job.payload.as_ref().map(|(payload, _)| payload)));
+        let records = || batch.iter().map(|job| (job.write.record(), job.payload.as_ref().map(|(payload, _)| payload)));
         match self.journal.append(records(), &self.unwritten) {
             Err(error) if error.needs_new_file() => {
                 self.journal = prepared(self.journal.successor()?, &self.retention)?;
@@ -77,7 +85,7 @@ impl Writer {
 
 fn prepared(mut journal: Journal, retention: &Retention) -> Result<Journal, journal::Error> {
     journal.limit_log(retention)?;
-    journal.give_up_after(LOCK_PATIENCE)?;
+    journal.give_up_after(LOCK_TIMEOUT)?;
     Ok(journal)
 }
 

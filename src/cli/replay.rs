@@ -33,7 +33,7 @@ pub struct Args {
     flags: Flags<(Stages, Journal)>,
 }
 
-struct Tally {
+struct Totals {
     json: bool,
     played: usize,
     different: usize,
@@ -42,7 +42,7 @@ struct Tally {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let values = args.flags.values()?;
     let settings = Arc::new(values.settings());
-    let mut tally = Tally { json: args.json, played: 0, different: 0 };
+    let mut totals = Totals { json: args.json, played: 0, different: 0 };
     for subject in &args.subjects {
         let id = subject.to_str().filter(|id| id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
         match id.filter(|_| !subject.exists()) {
@@ -50,29 +50,29 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
                 let journal = log::open(&values)?;
                 let id = journal.find(id)?.record()?.id;
                 let payload = journal.payload(id)?.with_context(|| format!("{id} was not captured: see --capture"))?;
-                tally.add(&id.to_string(), change_in(&payload.capture, &settings))?;
+                totals.add(&id.to_string(), change_in(&payload.capture, &settings))?;
             }
-            None => play_file(subject, args.tools.as_deref(), &settings, &mut tally)?,
+            None => play_file(subject, args.tools.as_deref(), &settings, &mut totals)?,
         }
     }
     if args.captured {
         for captured in log::open(&values)?.captured() {
             let (record, payload) = captured?;
-            tally.add(&record.id.to_string(), change_in(&payload.capture, &settings))?;
+            totals.add(&record.id.to_string(), change_in(&payload.capture, &settings))?;
         }
     }
-    ensure!(tally.played > 0, "there is nothing to play: no case in those files, or no turn kept by --capture");
-    let style = if tally.different == 0 { GOOD } else { BAD };
-    let summary = format!("{style}{} played, {} different{style:#}", tally.played, tally.different);
+    ensure!(totals.played > 0, "there is nothing to play: no case in those files, or no turn kept by --capture");
+    let style = if totals.different == 0 { GOOD } else { BAD };
+    let summary = format!("{style}{} played, {} different{style:#}", totals.played, totals.different);
     if args.json {
         terminal::say(summary);
     } else {
         writeln!(terminal::stdout(), "{summary}")?;
     }
-    Ok(if tally.different == 0 { Status::Done } else { Status::Negative })
+    Ok(if totals.different == 0 { Status::Done } else { Status::Negative })
 }
 
-fn play_file(file: &Path, tools: Option<&Path>, settings: &Arc<Settings>, tally: &mut Tally) -> anyhow::Result<()> {
+fn play_file(file: &Path, tools: Option<&Path>, settings: &Arc<Settings>, totals: &mut Totals) -> anyhow::Result<()> {
     let text = read_input(Some(file))?;
     let beside = Some(file.with_file_name("tools.json")).filter(|beside| beside.exists());
     let toolbox: Toolbox = tools.or(beside.as_deref()).map(read_tools).transpose()?.unwrap_or_default();
@@ -83,7 +83,7 @@ fn play_file(file: &Path, tools: Option<&Path>, settings: &Arc<Settings>, tally:
             .with_context(|| format!("cannot play {}; name its tools with --tools", case.id))?;
         let difference =
             trials.into_iter().find_map(|trial| Some(format!("as {}:\n{}", trial.form, trial.difference?)));
-        tally.add(&case.id, difference)?;
+        totals.add(&case.id, difference)?;
     }
     Ok(())
 }
@@ -99,7 +99,7 @@ fn change_in(capture: &Capture, settings: &Settings) -> Option<String> {
     })
 }
 
-impl Tally {
+impl Totals {
     fn add(&mut self, id: &str, difference: Option<String>) -> std::io::Result<()> {
         self.played += 1;
         self.different += usize::from(difference.is_some());

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 const QUEUED_LINES: usize = 8192;
 /// A line is waited for, so that it is out before the turn that it is about ends.
-const PATIENCE: Duration = Duration::from_millis(100);
+const MAX_WAIT: Duration = Duration::from_millis(100);
 
 /// Hands each write to a thread of its own.
 pub struct Stderr {
@@ -51,7 +51,7 @@ impl Write for &Stderr {
         if self.lines.try_send((line.to_vec(), written)).is_err() {
             dropped.fetch_add(1, Ordering::Relaxed);
         } else if !is_stuck.load(Ordering::Relaxed)
-            && wait.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout)
+            && wait.recv_timeout(MAX_WAIT) == Err(mpsc::RecvTimeoutError::Timeout)
         {
             is_stuck.store(true, Ordering::Relaxed);
         }

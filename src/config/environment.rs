@@ -21,7 +21,7 @@ pub struct Environment {
     pub(super) home: Option<PathBuf>,
     state_dir: Option<PathBuf>,
     /// The system was asked for the state directory, and has none.
-    pub(super) is_homeless: bool,
+    pub(super) lacks_state_dir: bool,
 }
 
 impl Environment {
@@ -34,7 +34,7 @@ impl Environment {
         Self {
             variables: std::env::vars_os().map(|(name, value)| (as_text(name), as_text(value))).collect(),
             home: directories.as_ref().map(|directories| directories.home_dir().to_owned()),
-            is_homeless: state_dir.is_none(),
+            lacks_state_dir: state_dir.is_none(),
             state_dir,
         }
     }

@@ -24,27 +24,27 @@ pub(super) fn read(path: &Path, environment: &Environment, problems: &mut Proble
 
 pub(super) fn parse(text: &str, path: &Path, environment: &Environment, problems: &mut Problems) -> Layers {
     let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let mut reader = Reader { path, line_ends, environment, problems, broken: Vec::new() };
+    let mut parser = FileParser { path, line_ends, environment, problems, broken: Vec::new() };
     let (table, errors) = DeTable::parse_recoverable(text);
-    errors.iter().for_each(|error| reader.syntax_error(error));
+    errors.iter().for_each(|error| parser.syntax_error(error));
 
     let mut layers = Layers::default();
-    for entry in reader.entries(table.get_ref()) {
+    for entry in parser.entries(table.get_ref()) {
         match normalize(entry.key).as_str() {
-            "upstreams" => layers.upstreams.extend(reader.sections(&entry, Reader::upstream)),
-            "models" => layers.models.extend(reader.sections(&entry, Reader::model)),
+            "upstreams" => layers.upstreams.extend(parser.sections(&entry, FileParser::upstream)),
+            "models" => layers.models.extend(parser.sections(&entry, FileParser::model)),
             singular @ ("upstream" | "model") if entry.value.is_table() => {
                 let problem = Problem::at(&entry.origin, format!("there is no section `{singular}`"));
-                reader.report(problem.help(format!("write [{singular}s.NAME]")));
+                parser.report(problem.help(format!("write [{singular}s.NAME]")));
             }
-            _ => layers.top.extend(reader.setting(&entry, Scope::Private, &TABLES)),
+            _ => layers.top.extend(parser.setting(&entry, Scope::Private, &TABLES)),
         }
     }
     layers.models.sort_by_key(|model| model.name.contains(['*', '?']));
     layers
 }
 
-struct Reader<'a> {
+struct FileParser<'a> {
     path: &'a Path,
     line_ends: Vec<usize>,
     environment: &'a Environment,
@@ -53,17 +53,17 @@ struct Reader<'a> {
     broken: Vec<Origin>,
 }
 
-struct Entry<'a> {
+struct KeyValue<'a> {
     key: &'a str,
     value: &'a DeValue<'a>,
     origin: Origin,
 }
 
-impl Reader<'_> {
+impl FileParser<'_> {
     fn sections(
         &mut self,
-        entry: &Entry<'_>,
-        read: fn(&mut Self, &Entry<'_>, &[Entry<'_>]) -> Section,
+        entry: &KeyValue<'_>,
+        read: fn(&mut Self, &KeyValue<'_>, &[KeyValue<'_>]) -> Section,
     ) -> Vec<Section> {
         let misshapen = |origin| {
             let help = format!("write [{}.NAME], with its keys on the lines below", entry.key);
@@ -73,7 +73,7 @@ impl Reader<'_> {
             return Vec::new();
         };
         let named = self.entries(table);
-        let section = |named: &'_ Entry<'_>| {
+        let section = |named: &'_ KeyValue<'_>| {
             let Some(table) = named.value.as_table() else {
                 return self.check(Err(Problem { origin: Some(named.origin.clone()), ..misshapen(&entry.origin) }));
             };
@@ -83,12 +83,12 @@ impl Reader<'_> {
         named.iter().filter_map(section).collect()
     }
 
-    fn upstream(&mut self, header: &Entry<'_>, entries: &[Entry<'_>]) -> Section {
+    fn upstream(&mut self, header: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
         if !entries.iter().any(|entry| normalize(entry.key) == "url") {
             let problem = Problem::at(&header.origin, format!("upstream `{}` has no `url`", header.key));
             self.report(problem.help("add one, such as url = \"http://localhost:8000/v1\""));
         }
-        let assignment = |entry: &Entry<'_>| {
+        let assignment = |entry: &KeyValue<'_>| {
             let own = UPSTREAM_KEYS.iter().find(|(key, _)| *key == normalize(entry.key));
             match own.and_then(|(_, setting)| Setting::named(setting)) {
                 Some(setting) => self.assign(setting, entry),
@@ -98,7 +98,7 @@ impl Reader<'_> {
         Section { assignments: entries.iter().filter_map(assignment).collect(), ..Section::default() }
     }
 
-    fn model(&mut self, _: &Entry<'_>, entries: &[Entry<'_>]) -> Section {
+    fn model(&mut self, _: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
         let mut section = Section::default();
         for entry in entries {
             match normalize(entry.key).as_str() {
@@ -114,14 +114,14 @@ impl Reader<'_> {
     }
 
     /// Reads a setting in a place that takes those of `scope`, and `other_keys` besides.
-    fn setting(&mut self, entry: &Entry<'_>, scope: Scope, other_keys: &[&str]) -> Option<Assignment> {
+    fn setting(&mut self, entry: &KeyValue<'_>, scope: Scope, other_keys: &[&str]) -> Option<Assignment> {
         match Setting::named(entry.key) {
             Some(setting) if setting.scope >= scope => self.assign(setting, entry),
             _ => self.check(Err(entry.unknown(scope, other_keys))),
         }
     }
 
-    fn assign(&mut self, setting: &'static Setting, entry: &Entry<'_>) -> Option<Assignment> {
+    fn assign(&mut self, setting: &'static Setting, entry: &KeyValue<'_>) -> Option<Assignment> {
         let text = match setting.form {
             Form::List => entry.list().map(|items| items.join(",")),
             _ => entry.text(entry.value),
@@ -134,10 +134,10 @@ impl Reader<'_> {
     }
 
     /// The entries of `table` in the order of the file.
-    fn entries<'a>(&self, table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
+    fn entries<'a>(&self, table: &'a DeTable<'a>) -> Vec<KeyValue<'a>> {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
-        let entry = |(key, value): (&'a Spanned<toml::de::DeString<'a>>, &'a Spanned<DeValue<'a>>)| Entry {
+        let entry = |(key, value): (&'a Spanned<toml::de::DeString<'a>>, &'a Spanned<DeValue<'a>>)| KeyValue {
             key: key.get_ref(),
             value: value.get_ref(),
             origin: self.origin(key.span().start),
@@ -167,7 +167,7 @@ impl Reader<'_> {
     }
 }
 
-impl Entry<'_> {
+impl KeyValue<'_> {
     fn text(&self, value: &DeValue<'_>) -> Result<String, Problem> {
         match value {
             DeValue::String(text) => Ok(text.trim().to_owned()),

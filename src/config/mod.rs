@@ -74,7 +74,7 @@ impl Config {
         let mut warnings = environment.near_misses();
         let otlp = Otlp::read(environment, &mut warnings);
         check_listeners(&values, &upstreams, &mut problems);
-        if environment.is_homeless && layers.is_default("journal") {
+        if environment.lacks_state_dir && layers.is_default("journal") {
             let help = "set HOME, name a file with --journal, or keep none with --journal off";
             problems.push(Problem::new("there is no home directory for the journal").help(help));
         }

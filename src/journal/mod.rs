@@ -5,11 +5,11 @@
 
 mod counts;
 mod id;
+mod pending;
 mod read;
 mod record;
 mod renew;
 mod retention;
-mod tally;
 mod write;
 
 use std::fs::{DirBuilder, OpenOptions};
@@ -19,19 +19,19 @@ use std::{fs, io, thread};
 
 pub use counts::{Declared, History, Measure, Series};
 pub use id::{NotAnId, TurnId};
+pub use pending::PendingCounts;
 pub use read::{Cursor, Filter, Row, parse_since};
 pub use record::{Intent, Payload, Record};
 pub(crate) use record::{OTHER, clip};
 pub use retention::Retention;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-pub use tally::Tally;
 
 /// The format that this release writes.
 pub const FORMAT: u32 = 1;
 /// Marks the file as a journal: `crgo`.
 const APPLICATION_ID: u32 = 0x6372_676f;
 /// How long opening and reading wait for a lock.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// What went wrong with a journal.
 #[derive(Debug, thiserror::Error)]
@@ -150,7 +150,7 @@ impl Journal {
         let unwritable = |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
         create_folder(path).map_err(|error| unwritable(&error))?;
         let lock = renew::lock_folder(path);
-        let (deadline, mut may_set_aside) = (Instant::now() + PATIENCE, true);
+        let (deadline, mut may_set_aside) = (Instant::now() + MAX_WAIT, true);
         loop {
             if lock.is_some() && !path.exists() {
                 renew::remove_side_files(path);
@@ -193,7 +193,7 @@ impl Journal {
             Location::File(path) => Connection::open_with_flags(Path::new(".").join(path), flags)?,
             Location::Memory(name) => Connection::open(format!("file:/{name}?vfs=memdb"))?,
         };
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(MAX_WAIT)?;
         // A container may have no temporary folder, and a large delete or sort would need one.
         connection.pragma_update(None, "temp_store", "MEMORY")?;
         Ok(Self { connection, identity: location.identity(), location, length: 0 })

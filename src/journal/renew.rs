@@ -13,7 +13,7 @@ use super::{APPLICATION_ID, Error, Journal, Location, Result, with_suffix};
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 const APPLICATION_ID_OFFSET: usize = 68;
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Error {
     /// Whether the file is gone or broken, so that only a new one can take records.
@@ -65,7 +65,7 @@ impl Journal {
 /// systems cannot lock a folder.
 pub(super) fn lock_folder(journal: &Path) -> Option<File> {
     let folder = File::open(Path::new(".").join(journal).parent()?).ok()?;
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match folder.try_lock() {
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => thread::sleep(Duration::from_millis(2)),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
-use super::tally::toolset_name;
-use super::{Declared, Journal, Payload, Record, Result, Series, Tally, clip};
+use super::pending::toolset_name;
+use super::{Declared, Journal, Payload, PendingCounts, Record, Result, Series, clip};
 
 /// Past these, new counts are kept without the names that clients chose, until old ones expire.
 const MOST_SERIES: i64 = 20_000;
@@ -14,13 +14,13 @@ const MOST_TOOLSETS: i64 = 1000;
 const MOST_TOOLS_IN_A_SET: usize = 1000;
 
 impl Journal {
-    /// Makes a write fail once it has waited about `patience` for another process's.
-    pub fn give_up_after(&mut self, patience: Duration) -> Result<()> {
+    /// Makes a write fail once it has waited about `max_wait` for another process's.
+    pub fn give_up_after(&mut self, max_wait: Duration) -> Result<()> {
         // SQLite's own handler backs off to 100 ms, and so starves beside a busy writer.
         const PAUSE: Duration = Duration::from_micros(500);
         Ok(self.connection.busy_handler(Some(move |tries: i32| {
             thread::sleep(PAUSE);
-            PAUSE * tries.unsigned_abs() < patience
+            PAUSE * tries.unsigned_abs() < max_wait
         }))?)
     }
 
@@ -28,7 +28,7 @@ impl Journal {
     pub fn append<'a>(
         &mut self,
         records: impl IntoIterator<Item = (&'a Record, Option<&'a Payload>)>,
-        tally: &Tally,
+        pending: &PendingCounts,
     ) -> Result<()> {
         self.check_file()?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -43,8 +43,8 @@ impl Journal {
                     .execute(params![id, serde_json::to_string(payload)?])?;
             }
         }
-        add_counts(&transaction, tally)?;
-        add_toolsets(&transaction, tally)?;
+        add_counts(&transaction, pending)?;
+        add_toolsets(&transaction, pending)?;
         Ok(transaction.commit()?)
     }
 
@@ -70,12 +70,12 @@ fn shape_id(connection: &Connection, record: &Record) -> Result<i64> {
     Ok(connection.prepare_cached(insert)?.insert(shape)?)
 }
 
-fn add_counts(connection: &Connection, tally: &Tally) -> Result<()> {
-    let mut room = Room::new("SELECT count(*) FROM series", MOST_SERIES);
+fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
+    let mut room = RowQuota::new("SELECT count(*) FROM series", MOST_SERIES);
     let mut add = connection.prepare_cached(
         "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
     )?;
-    for count in tally.counts.values() {
+    for count in pending.counts.values() {
         let series = match find_series(connection, &count.series)? {
             Some(id) => id,
             None if room.take(connection)? => add_series(connection, &count.series)?,
@@ -89,9 +89,9 @@ fn add_counts(connection: &Connection, tally: &Tally) -> Result<()> {
     Ok(())
 }
 
-fn add_toolsets(connection: &Connection, tally: &Tally) -> Result<()> {
-    let mut room = Room::new("SELECT count(*) FROM toolsets", MOST_TOOLSETS);
-    for (hash, tools) in &tally.toolsets {
+fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> {
+    let mut room = RowQuota::new("SELECT count(*) FROM toolsets", MOST_TOOLSETS);
+    for (hash, tools) in &pending.toolsets {
         let hash = String::from_utf8_lossy(&toolset_name(*hash)).into_owned();
         let is_known = connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])?;
         if !is_known && room.take(connection)? {
@@ -106,13 +106,13 @@ fn add_toolsets(connection: &Connection, tally: &Tally) -> Result<()> {
 
 /// The rows that a table may still gain in this transaction. SQLite reads a table to count it, so
 /// that is done once.
-struct Room {
+struct RowQuota {
     count: &'static str,
     limit: i64,
     rows: Option<i64>,
 }
 
-impl Room {
+impl RowQuota {
     fn new(count: &'static str, limit: i64) -> Self {
         Self { count, limit, rows: None }
     }

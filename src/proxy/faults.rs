@@ -14,7 +14,7 @@ use crate::wire::{Fault, protocol};
 
 const LONGEST_ERROR: usize = 1 << 20;
 /// An error's words are at hand when its status is sent, so a failover need not wait long for them.
-const ERROR_PATIENCE: Duration = Duration::from_secs(5);
+const ERROR_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn about(upstream: &Upstream, end: End, what: impl std::fmt::Display) -> Fault {
     Fault::new(end, format_args!("upstream `{}` ({}): {what}", upstream.name, upstream.url))
@@ -55,7 +55,7 @@ pub fn redirected(upstream: &Upstream, status: StatusCode, headers: &HeaderMap) 
 /// As much of an error's `body` as comes promptly. Its status stands even if the rest never does.
 pub async fn read_error(mut body: Body) -> Vec<u8> {
     let mut said = Vec::new();
-    let _cut_short = timeout(ERROR_PATIENCE, body.read_into(&mut said, LONGEST_ERROR)).await;
+    let _cut_short = timeout(ERROR_TIMEOUT, body.read_into(&mut said, LONGEST_ERROR)).await;
     said
 }
 

@@ -14,13 +14,13 @@ use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Response};
 use tokio::time::timeout;
 
-use super::aside::aside;
 use super::endpoint::{COUNT_TOKENS, Endpoint};
-use super::headers::{self, Hop};
+use super::headers::{self, Outbound};
 use super::keys::Keys;
 use super::mention::{self, Mention};
-use super::outbox::Pace;
-use super::{Exchange, Phase, faults, intake, json_response};
+use super::offload::offload;
+use super::writer::YieldBudget;
+use super::{Exchange, Phase, faults, json_response, read_body};
 use crate::config::{Config, Route, Upstream};
 use crate::event::Api;
 use crate::json::Raw;
@@ -39,28 +39,29 @@ pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     // Stored files belong to no model, and can be larger than any request that is read whole.
     let is_upload = exchange.head.uri.path().split('/').any(|segment| matches!(segment, "files" | "uploads"));
     let (route, body) = if is_routed && !is_upload {
-        let body = intake::decoded(exchange, body).await?;
+        let body = read_body::decoded(exchange, body).await?;
         let (route, body) = route_by_model(exchange, body).await?;
         (route, Either::Left(body))
     } else if body.size_hint().exact().is_some_and(|length| length <= MOST_KEPT) {
-        (None, Either::Left(intake::bytes(exchange, body).await?))
+        (None, Either::Left(read_body::bytes(exchange, body).await?))
     } else {
         (None, Either::Right(body))
     };
     let upstreams = route.as_ref().map_or(&*exchange.proxy.config.upstreams, |route| &route.upstreams);
     let Some(upstream) = upstreams.first() else { return Ok(()) };
-    let hop = hop(upstream, Endpoint::Other.api(&exchange.head.headers), None);
+    let outbound = outbound(upstream, Endpoint::Other.api(&exchange.head.headers), None);
     let (client, connect) = (&exchange.client, upstream.timeouts.connect);
     match body {
         Either::Left(whole) => {
-            let mut request = hop.request(exchange, Bytes::from(whole))?;
+            let mut request = outbound.request(exchange, Bytes::from(whole))?;
             if request.body().is_empty() && exchange.head.headers.contains_key(CONTENT_LENGTH) {
                 request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
             }
-            relay(exchange, upstream, client.send_whole(request, connect)).await
+            pass_answer(exchange, upstream, client.send_whole(request, connect)).await
         }
         Either::Right(arriving) => {
-            relay(exchange, upstream, client.send(hop.request(exchange, Either::Right(arriving))?, connect)).await
+            pass_answer(exchange, upstream, client.send(outbound.request(exchange, Either::Right(arriving))?, connect))
+                .await
         }
     }
 }
@@ -70,7 +71,7 @@ pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
 async fn route_by_model(exchange: &mut Exchange, body: Vec<u8>) -> Result<(Option<Route>, Vec<u8>), Fault> {
     let content_type = exchange.head.headers.get(CONTENT_TYPE).map(|given| String::from_utf8_lossy(given.as_bytes()));
     let (content_type, proxy) = (content_type.unwrap_or_default().into_owned(), Arc::clone(&exchange.proxy));
-    let (of_body, body) = aside(body.len() > LONG_BODY, move || {
+    let (of_body, body) = offload(body.len() > LONG_BODY, move || {
         let (route, renamed) = resolve(&proxy.config, &body, &mention::in_body(&content_type, &body))?;
         Ok::<_, Fault>((route, renamed.unwrap_or(body)))
     })
@@ -100,28 +101,28 @@ fn resolve(config: &Config, source: &[u8], mentions: &[Mention]) -> Result<(Opti
 
 /// Has the model's upstream count, or estimates if that has no Messages API.
 pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
-    let body = intake::decoded(exchange, body).await?;
+    let body = read_body::decoded(exchange, body).await?;
     let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
-    let (model, mut body) = aside(body.len() > LONG_BODY, move || intake::text(body).map(with_model)).await?;
+    let (model, mut body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
     let route = exchange.route(&model)?;
     let Some(upstream) = route.upstreams.first().filter(|first| first.api.is_none_or(|api| api == Api::Messages))
     else {
-        let count = aside(true, move || wire::messages::count_tokens(Raw::new(&body))).await;
-        exchange.outbox.whole(json_response(200, count));
+        let count = offload(true, move || wire::messages::count_tokens(Raw::new(&body))).await;
+        exchange.writer.whole(json_response(200, count));
         return Ok(());
     };
     if let Some(renamed) = route.model.as_ref().and_then(|model| wire::with_model(&body, model)) {
         body = renamed.into();
     }
-    let request = hop(upstream, Api::Messages, Some(COUNT_TOKENS)).request(exchange, body.into_bytes())?;
-    relay(exchange, upstream, exchange.client.send_whole(request, upstream.timeouts.connect)).await
+    let request = outbound(upstream, Api::Messages, Some(COUNT_TOKENS)).request(exchange, body.into_bytes())?;
+    pass_answer(exchange, upstream, exchange.client.send_whole(request, upstream.timeouts.connect)).await
 }
 
-fn hop<'a>(upstream: &'a Upstream, api: Api, endpoint: Option<&'a str>) -> Hop<'a> {
-    Hop { upstream, is_first: true, api, is_bridged: false, endpoint }
+fn outbound<'a>(upstream: &'a Upstream, api: Api, endpoint: Option<&'a str>) -> Outbound<'a> {
+    Outbound { upstream, is_first: true, api, is_bridged: false, endpoint }
 }
 
-async fn relay(
+async fn pass_answer(
     exchange: &Exchange,
     upstream: &Upstream,
     sending: impl Future<Output = Result<Response<Body>, Error>>,
@@ -133,39 +134,39 @@ async fn relay(
         let mut said = faults::read_error(body).await;
         Keys::of([upstream]).hide(&mut said);
         head.headers.remove(CONTENT_LENGTH);
-        exchange.outbox.whole(super::response(head.status, head.headers, said));
+        exchange.writer.whole(super::response(head.status, head.headers, said));
         return Ok(());
     }
-    exchange.outbox.open(super::response(head.status, head.headers, ()));
-    let (mut pace, mut patience) = (Pace::default(), upstream.timeouts.first_byte);
+    exchange.writer.open(super::response(head.status, head.headers, ()));
+    let (mut budget, mut max_wait) = (YieldBudget::default(), upstream.timeouts.first_byte);
     loop {
-        match within(exchange, upstream, patience, body.chunk()).await {
+        match within(exchange, upstream, max_wait, body.chunk()).await {
             Ok(Some(chunk)) => {
-                exchange.outbox.write(&chunk);
-                pace.pay(chunk.len()).await;
-                patience = upstream.timeouts.idle;
+                exchange.writer.write(&chunk);
+                budget.charge_and_yield(chunk.len()).await;
+                max_wait = upstream.timeouts.idle;
             }
             Ok(None) => return Ok(()),
             Err(_) => break,
         }
     }
-    exchange.outbox.break_off();
+    exchange.writer.break_off();
     Ok(())
 }
 
-/// The result of `step`, unless `patience` or a shutdown's deadline runs out first.
+/// The result of `step`, unless `max_wait` or a shutdown's deadline runs out first.
 async fn within<T>(
     exchange: &Exchange,
     upstream: &Upstream,
-    patience: Duration,
+    max_wait: Duration,
     step: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Fault> {
-    let mut step = pin!(timeout(patience, step));
+    let mut step = pin!(timeout(max_wait, step));
     poll_fn(|cx| {
         if exchange.proxy.lifecycle.has_reached(Phase::Overdue) {
             return Poll::Ready(Err(faults::shutdown()));
         }
-        let result = step.as_mut().poll(cx).map(|timed| timed.unwrap_or(Err(Error::Timeout(patience))));
+        let result = step.as_mut().poll(cx).map(|timed| timed.unwrap_or(Err(Error::Timeout(max_wait))));
         result.map_err(|error| faults::failed(upstream, &error))
     })
     .await

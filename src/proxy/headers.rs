@@ -20,7 +20,7 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const AZURE: &str = "/openai/";
 
 /// One request to an upstream, on behalf of the client's.
-pub struct Hop<'a> {
+pub struct Outbound<'a> {
     pub upstream: &'a Upstream,
     /// It is the first of its model's upstreams, so the one that the client's credentials are meant
     /// for.
@@ -33,7 +33,7 @@ pub struct Hop<'a> {
     pub endpoint: Option<&'a str>,
 }
 
-impl Hop<'_> {
+impl Outbound<'_> {
     /// The client's request as the upstream gets it, with `body`.
     pub fn request<B>(&self, exchange: &Exchange, body: B) -> Result<Request<B>, Fault> {
         let mut request = Request::new(body);

@@ -22,7 +22,7 @@ pub struct Lifecycle {
 }
 
 /// Something that a shutdown waits for: the listener, or a connection.
-pub struct Hold(Arc<Lifecycle>);
+pub struct ShutdownGuard(Arc<Lifecycle>);
 
 impl Lifecycle {
     pub fn advance(&self, phase: Phase) {
@@ -41,12 +41,12 @@ impl Lifecycle {
         until(&self.advanced, || self.has_reached(phase)).await;
     }
 
-    pub fn hold(self: &Arc<Self>) -> Hold {
+    pub fn hold(self: &Arc<Self>) -> ShutdownGuard {
         self.holds.fetch_add(1, Ordering::SeqCst);
-        Hold(Arc::clone(self))
+        ShutdownGuard(Arc::clone(self))
     }
 
-    /// Waits until no [`Hold`] is left.
+    /// Waits until no [`ShutdownGuard`] is left.
     pub async fn released(&self) {
         until(&self.released, || self.holds.load(Ordering::SeqCst) == 0).await;
     }
@@ -62,7 +62,7 @@ async fn until(changed: &Notify, condition: impl Fn() -> bool) {
     }
 }
 
-impl Drop for Hold {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
         if self.0.holds.fetch_sub(1, Ordering::SeqCst) == 1 {
             self.0.released.notify_waiters();

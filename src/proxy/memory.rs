@@ -24,7 +24,7 @@ pub struct Memory {
 }
 
 /// The bytes of one request. Dropping it frees them.
-pub struct Share {
+pub struct MemoryShare {
     memory: Arc<Memory>,
     bytes: AtomicUsize,
     may_overdraw: AtomicBool,
@@ -37,8 +37,8 @@ impl Memory {
     }
 
     /// A share of no bytes yet.
-    pub fn share(self: &Arc<Self>) -> Share {
-        Share { memory: Arc::clone(self), bytes: AtomicUsize::new(0), may_overdraw: AtomicBool::new(false) }
+    pub fn share(self: &Arc<Self>) -> MemoryShare {
+        MemoryShare { memory: Arc::clone(self), bytes: AtomicUsize::new(0), may_overdraw: AtomicBool::new(false) }
     }
 
     /// The largest body that fits if no other request is open.
@@ -62,7 +62,7 @@ impl Memory {
     }
 }
 
-impl Share {
+impl MemoryShare {
     /// Takes what any open request needs, or fails with a 503.
     pub fn open(&self) -> Result<(), Fault> {
         self.reserve(OPEN_REQUEST.min(self.memory.limit))
@@ -107,7 +107,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for MemoryShare {
     fn drop(&mut self) {
         self.memory.used.fetch_sub(*self.bytes.get_mut(), Relaxed);
         if *self.may_overdraw.get_mut() {

@@ -4,23 +4,23 @@
 //! hangs up, hyper drops the body, and with it the connection to the provider.
 
 mod access;
-mod aside;
 mod endpoint;
 mod faults;
 mod forward;
 mod headers;
-mod intake;
 mod keys;
 mod lifecycle;
 mod listener;
 mod memory;
 mod mention;
 mod models;
-mod outbox;
+mod offload;
 mod purge;
+mod read_body;
 mod socket;
 mod turn;
 mod workers;
+mod writer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -34,8 +34,8 @@ pub(crate) use listener::{accept, bind, serve};
 pub(crate) use workers::{Thread, Workers};
 
 use self::endpoint::Endpoint;
-use self::memory::{Memory, Share};
-use self::outbox::{Outbox, Outgoing};
+use self::memory::{Memory, MemoryShare};
+use self::writer::{ResponseBody, ResponseWriter};
 use crate::audit::Audit;
 use crate::config::{Config, Route, SET_HEADER};
 use crate::event::Api;
@@ -63,8 +63,8 @@ struct Exchange {
     proxy: Arc<Proxy>,
     client: upstream::Client,
     head: Parts,
-    outbox: Outbox,
-    share: Share,
+    writer: ResponseWriter,
+    share: MemoryShare,
 }
 
 impl Proxy {
@@ -79,20 +79,20 @@ impl Proxy {
         &self.lifecycle
     }
 
-    async fn respond(self: Arc<Self>, client: upstream::Client, request: Request<Incoming>) -> Response<Outgoing> {
-        let ((head, body), outbox) = (request.into_parts(), Outbox::default());
+    async fn respond(self: Arc<Self>, client: upstream::Client, request: Request<Incoming>) -> Response<ResponseBody> {
+        let ((head, body), writer) = (request.into_parts(), ResponseWriter::default());
         let origin = access::allowed_origin(&self.config, &head.headers).cloned();
         let endpoint = Endpoint::of(&head);
         let api = endpoint.api(&head.headers);
         let is_over_cap = self.open_requests.fetch_add(1, Ordering::Relaxed) >= self.config.max_open_requests;
         let lifecycle = Arc::clone(&self.lifecycle);
-        let mut exchange = Exchange { share: self.memory.share(), proxy: self, client, head, outbox: outbox.clone() };
+        let mut exchange = Exchange { share: self.memory.share(), proxy: self, client, head, writer: writer.clone() };
         let answering = Box::pin(async move {
             if let Err(fault) = exchange.answer(endpoint, body, is_over_cap).await {
-                exchange.outbox.whole(own_error(api, &fault));
+                exchange.writer.whole(own_error(api, &fault));
             }
         });
-        let mut response = outbox.respond(answering, api, lifecycle).await;
+        let mut response = writer.respond(answering, api, lifecycle).await;
         headers::identify(response.headers_mut(), || TurnId::new(jiff::Timestamp::now()));
         if let Some(origin) = origin {
             access::expose_to(origin, response.headers_mut());
@@ -106,11 +106,11 @@ impl Exchange {
     async fn answer(&mut self, endpoint: Endpoint, body: Incoming, is_over_cap: bool) -> Result<(), Fault> {
         let admitted = if is_over_cap { Err(self.overloaded()) } else { access::admit(&self.proxy, &mut self.head) };
         if let Err(fault) = admitted.and_then(|()| self.share.open()) {
-            intake::discard(body);
+            read_body::discard(body);
             return Err(fault);
         }
         if access::is_preflight(&self.head) {
-            self.outbox.whole(access::preflight(&self.head.headers));
+            self.writer.whole(access::preflight(&self.head.headers));
             return Ok(());
         }
         // The rarer answers are boxed, or every open stream would be as large as they are.

@@ -6,14 +6,14 @@ use bytes::Bytes;
 use hyper::body::Incoming;
 
 use super::endpoint::Endpoint;
-use super::headers::Hop;
+use super::headers::Outbound;
 use super::{Exchange, forward, json_response};
 use crate::json::{Object, Raw, array};
 use crate::wire::Fault;
 
 const LONGEST_LIST: usize = 16 << 20;
 /// The configured names are worth having by themselves, so a slow upstream is left out.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
     if exchange.proxy.config.models.is_empty() {
@@ -26,15 +26,17 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     let unlisted = config.models.iter().filter(|name| !listed.iter().any(|model| model.get("id").text() == ***name));
     let all = unlisted.map(|name| entry(name)).chain(listed.iter().map(|model| model.source().to_owned()));
     let list = Object::from_members(theirs, &["object", "data"]).with_text("object", "list").with("data", array(all));
-    exchange.outbox.whole(json_response(200, list.to_string()));
+    exchange.writer.whole(json_response(200, list.to_string()));
     Ok(())
 }
 
 async fn upstream_list(exchange: &Exchange) -> Option<String> {
     let (upstream, api) = (exchange.proxy.config.upstreams.first()?, Endpoint::Models.api(&exchange.head.headers));
     let is_bridged = upstream.api.is_some_and(|own| own != api);
-    let hop = Hop { upstream, is_first: true, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some("/models") };
-    let answer = exchange.client.fetch(hop.request(exchange, Bytes::new()).ok()?, LONGEST_LIST, PATIENCE).await.ok()?;
+    let outbound =
+        Outbound { upstream, is_first: true, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some("/models") };
+    let answer =
+        exchange.client.fetch(outbound.request(exchange, Bytes::new()).ok()?, LONGEST_LIST, MAX_WAIT).await.ok()?;
     answer.status().is_success().then(|| String::from_utf8_lossy(answer.body()).into_owned())
 }
 

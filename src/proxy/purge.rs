@@ -31,7 +31,7 @@ impl Purger {
             thread.spawn(async {
                 // Only a thread itself can free its pages. Any thread can do the slow unmapping.
                 mimalloc::collect(false);
-                super::aside::aside(true, || mimalloc::collect(true)).await;
+                super::offload::offload(true, || mimalloc::collect(true)).await;
             });
         }
     }

@@ -17,14 +17,14 @@ const LONGEST_READ: u64 = (16 << 10) - 1;
 
 pub struct Socket {
     stream: TcpStream,
-    patience: Duration,
+    max_wait: Duration,
     /// Runs while a write cannot go on.
     blocked: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, patience: Duration) -> Self {
-        Self { stream, patience, blocked: None }
+    pub fn new(stream: TcpStream, max_wait: Duration) -> Self {
+        Self { stream, max_wait, blocked: None }
     }
 
     fn timed(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -32,7 +32,7 @@ impl Socket {
             self.blocked = None;
             return written;
         }
-        let timer = self.blocked.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        let timer = self.blocked.get_or_insert_with(|| Box::pin(sleep(self.max_wait)));
         timer.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }

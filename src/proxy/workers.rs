@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use super::aside::give_way;
+use super::offload::lower_priority;
 use super::purge::{self, Purger};
 use super::{Phase, Proxy, accept, serve};
 use crate::upstream::Client;
@@ -32,7 +32,8 @@ pub struct Thread {
 impl Thread {
     pub fn start(name: &str) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
-        let runtime = builder.enable_all().event_interval(POLLS_BETWEEN_EVENTS).on_thread_start(give_way).build()?;
+        let runtime =
+            builder.enable_all().event_interval(POLLS_BETWEEN_EVENTS).on_thread_start(lower_priority).build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
         std::thread::Builder::new().name(name.to_owned()).spawn(move || {
             let _dropped = runtime.block_on(stopped);

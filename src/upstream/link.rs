@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use super::connect::Socket;
 use super::pool::Pool;
-use super::socket::{Asking, Joining};
+use super::socket::{Asking, JoiningSocket};
 use super::{Body, Error, Payload};
 
 /// hyper's read buffer never shrinks, so this is what an idle stream may keep. It caps the headers
@@ -75,7 +75,7 @@ impl Link {
 pub struct Http1 {
     sender: http1::SendRequest<Payload>,
     /// Dropped when it ends, which is what tells the request or the body.
-    connection: Option<http1::Connection<TokioIo<Joining<Socket>>, Payload>>,
+    connection: Option<http1::Connection<TokioIo<JoiningSocket<Socket>>, Payload>>,
     is_asking: Asking,
     flow: Flow,
     pub origin: Uri,
@@ -104,7 +104,7 @@ impl Http1 {
         let host = HeaderValue::from_str(uri.authority().map_or("", |authority| authority.as_str()));
         let host = host.map_err(|error| Error::Connect(error.to_string()))?;
         let is_asking = Asking::default();
-        let socket = TokioIo::new(Joining::new(socket, is_asking.clone()));
+        let socket = TokioIo::new(JoiningSocket::new(socket, is_asking.clone()));
         let (sender, connection) =
             http1::Builder::new().read_buf_exact_size(Some(READ_BUFFER)).handshake(socket).await?;
         let (connection, origin, pool) = (Some(connection), uri.clone(), Arc::downgrade(pool));

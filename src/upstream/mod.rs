@@ -82,12 +82,12 @@ impl Client {
 
     /// A new connection. If clients have taken every descriptor, each request waits a different
     /// time for one, so that those which give up first free theirs for the rest.
-    async fn connect(&self, uri: &Uri, patience: Duration) -> Result<Link, Error> {
+    async fn connect(&self, uri: &Uri, max_wait: Duration) -> Result<Link, Error> {
         let mut waits = fastrand::u32(1..=MOST_WAITS_FOR_DESCRIPTOR);
         loop {
-            match tokio::time::timeout(patience, self.network.connect(uri, &self.pool)).await {
+            match tokio::time::timeout(max_wait, self.network.connect(uri, &self.pool)).await {
                 Ok(Err(Error::Descriptors)) if waits > 0 => waits -= 1,
-                connected => return connected.unwrap_or(Err(Error::ConnectTimeout(patience))),
+                connected => return connected.unwrap_or(Err(Error::ConnectTimeout(max_wait))),
             }
             tokio::time::sleep(WAIT_FOR_DESCRIPTOR).await;
         }

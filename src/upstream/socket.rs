@@ -12,13 +12,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::chunks::Joiner;
 
 /// A socket whose reads have their chunks joined, and whose small writes are gathered.
-pub struct Joining<S> {
+pub struct JoiningSocket<S> {
     socket: S,
     joiner: Joiner,
     is_asking: Asking,
 }
 
-/// Tells a [`Joining`] socket, which hyper owns, that an answer starts with its next read.
+/// Tells a [`JoiningSocket`] socket, which hyper owns, that an answer starts with its next read.
 #[derive(Clone, Default)]
 pub struct Asking(Arc<AtomicBool>);
 
@@ -28,13 +28,13 @@ impl Asking {
     }
 }
 
-impl<S> Joining<S> {
+impl<S> JoiningSocket<S> {
     pub fn new(socket: S, is_asking: Asking) -> Self {
         Self { socket, joiner: Joiner::default(), is_asking }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Joining<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for JoiningSocket<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let start = buf.filled().len();
         ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
@@ -44,7 +44,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Joining<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Joining<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }

@@ -2,9 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::battery::ALTERED;
-use super::manifest::{Manifest, Verdict};
-use super::patient::some_of;
+use super::manifest::{Manifest, Support};
+use super::prober::some_of;
+use super::probes::ALTERED;
 use crate::cli::parsers;
 use crate::record::Stage;
 
@@ -20,7 +20,7 @@ pub fn add(manifest: &mut Manifest, listed: &[String]) {
             Some(format!("{finding} ({rule}), which corrigo repairs. {}", parsers::advice(stage, rule)?))
         }));
     }
-    if probes.iter().any(|found| found.name == "tool call" && found.verdict == Verdict::No) {
+    if probes.iter().any(|found| found.name == "tool call" && found.support == Support::No) {
         let flags = "vLLM needs --enable-auto-tool-choice and a --tool-call-parser, and llama.cpp --jinja";
         advice.push(format!("No agent can work without tool calls. Choose a model trained for them; {flags}."));
     } else if probes.iter().any(|found| found.detail.as_deref() == Some(ALTERED)) {
@@ -31,12 +31,12 @@ pub fn add(manifest: &mut Manifest, listed: &[String]) {
         advice.push("It looped. Use the sampling that its model card gives, and keep `attempts` above 1.".to_owned());
     }
     let mut other_apis = probes.iter().filter(|found| found.api != *api);
-    if other_apis.any(|found| found.verdict == Verdict::No) {
+    if other_apis.any(|found| found.support == Support::No) {
         settings.insert("upstream_api", api.to_string());
         advice.push(format!("For Codex (Responses) and Claude Code (Messages), pass --upstream-api {api}."));
     }
     if advice.is_empty() {
-        let is_repaired = probes.iter().any(|found| found.verdict == Verdict::Repaired);
+        let is_repaired = probes.iter().any(|found| found.support == Support::Repaired);
         let repairs = if is_repaired { "They make the repairs above." } else { "No probe needed a repair." };
         advice.push(format!("Keep the default settings. {repairs}"));
     }

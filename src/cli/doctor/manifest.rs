@@ -18,8 +18,8 @@ pub struct Manifest {
     #[serde(rename = "usable")]
     pub is_usable: bool,
     /// Why no probe could run.
-    pub problem: Option<Problem>,
-    pub probes: Vec<Finding>,
+    pub problem: Option<Diagnosis>,
+    pub probes: Vec<ProbeResult>,
     /// Settings of corrigo to use.
     pub settings: BTreeMap<&'static str, String>,
     /// What to do, in sentences.
@@ -27,7 +27,7 @@ pub struct Manifest {
 }
 
 #[derive(Serialize)]
-pub struct Problem {
+pub struct Diagnosis {
     pub cause: Cause,
     pub message: String,
 }
@@ -43,11 +43,11 @@ pub enum Cause {
 
 /// The result of one probe.
 #[derive(Serialize)]
-pub struct Finding {
+pub struct ProbeResult {
     pub name: &'static str,
     pub api: Api,
     #[serde(rename = "supported")]
-    pub verdict: Verdict,
+    pub support: Support,
     /// What went wrong.
     pub detail: Option<String>,
     pub repairs: Vec<String>,
@@ -58,7 +58,7 @@ pub struct Finding {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum Support {
     Yes,
     /// Only through corrigo.
     Repaired,
@@ -79,7 +79,7 @@ impl Manifest {
         }
     }
 
-    pub fn ended_by(self, problem: Problem) -> Self {
+    pub fn ended_by(self, problem: Diagnosis) -> Self {
         Self { problem: Some(problem), ..self }
     }
 
@@ -87,15 +87,15 @@ impl Manifest {
         let model = safe(self.model.as_deref().unwrap_or_default());
         writeln!(out, "{STRONG}{model}{STRONG:#} at {ACCENT}{}{ACCENT:#}\n", self.upstream)?;
         for finding in &self.probes {
-            let (style, verdict) = match finding.verdict {
-                Verdict::Yes => (GOOD, "✓ yes"),
-                Verdict::Repaired => (WARN, "✓ repaired"),
-                Verdict::No => (BAD, "✗ no"),
+            let (style, support) = match finding.support {
+                Support::Yes => (GOOD, "✓ yes"),
+                Support::Repaired => (WARN, "✓ repaired"),
+                Support::No => (BAD, "✗ no"),
             };
             let time = finding.seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default();
             let notes = finding.detail.iter().chain(&finding.repairs).chain(&finding.refusals);
             let notes = notes.map(|note| safe(note)).collect::<Vec<_>>().join(", ");
-            let lead = format!("  {:16}{style}{verdict:12}{style:#}{DIM}{time:>7}{DIM:#}  ", finding.name);
+            let lead = format!("  {:16}{style}{support:12}{style:#}{DIM}{time:>7}{DIM:#}  ", finding.name);
             writeln!(out, "{}", hanging(&lead, &notes).trim_end())?;
         }
         writeln!(out, "\n{STRONG}What to do{STRONG:#}")?;
@@ -103,9 +103,9 @@ impl Manifest {
     }
 }
 
-impl Finding {
+impl ProbeResult {
     pub fn new(name: &'static str, api: Api) -> Self {
         let (repairs, refusals) = (Vec::new(), Vec::new());
-        Self { name, api, verdict: Verdict::No, detail: None, repairs, refusals, looped: false, seconds: None }
+        Self { name, api, support: Support::No, detail: None, repairs, refusals, looped: false, seconds: None }
     }
 }

@@ -1,18 +1,18 @@
 //! `corrigo doctor`: a short battery that shows what a model supports, and what it needs repaired.
 
 mod advice;
-mod battery;
 mod manifest;
-mod patient;
+mod prober;
+mod probes;
 
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::battery::Probe;
-use self::manifest::{Manifest, Verdict};
-use self::patient::Patient;
+use self::manifest::{Manifest, Support};
+use self::prober::Prober;
+use self::probes::Probe;
 use super::flags::{Flags, Provider};
 use super::{Status, terminal};
 use crate::config::Config;
@@ -36,7 +36,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     let style = ProgressStyle::with_template("{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len}  {msg}")?;
     let progress = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
     progress.enable_steady_tick(Duration::from_millis(100));
-    let manifest = super::runtime()?.block_on(examine(&config, args.model, &progress));
+    let manifest = super::runtime()?.block_on(probe_model(&config, args.model, &progress));
     progress.finish_and_clear();
 
     let manifest = manifest?;
@@ -50,17 +50,17 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     Ok(if manifest.is_usable { Status::Done } else { Status::Negative })
 }
 
-async fn examine(config: &Config, model: Option<String>, progress: &ProgressBar) -> anyhow::Result<Manifest> {
+async fn probe_model(config: &Config, model: Option<String>, progress: &ProgressBar) -> anyhow::Result<Manifest> {
     let route = config.route(model.as_deref().unwrap_or_default(), None)?;
     let upstream = route.upstreams.first().context("the model has no upstream")?;
     let api = upstream.api.unwrap_or(Api::Chat);
-    let probes = battery::probes(api, upstream.api.is_none());
+    let probes = probes::probes(api, upstream.api.is_none());
     progress.set_length(probes.len() as u64);
     progress.set_message("the list of models");
 
-    let mut patient = Patient::new(config, upstream, api);
+    let mut prober = Prober::new(config, upstream, api);
     let mut manifest = Manifest::new(upstream, api);
-    let listed = match patient.models().await {
+    let listed = match prober.models().await {
         Ok(listed) => listed,
         Err(problem) => return Ok(manifest.ended_by(problem)),
     };
@@ -68,20 +68,20 @@ async fn examine(config: &Config, model: Option<String>, progress: &ProgressBar)
         (Some(model), _) => model,
         (None, [only]) => only,
         (None, []) => bail!("the upstream lists no models: name one with --model, or check its URL"),
-        (None, several) => bail!("name the model with --model: {}", patient::some_of(several)),
+        (None, several) => bail!("name the model with --model: {}", prober::some_of(several)),
     };
     manifest.model = Some(model.to_owned());
 
     for probe in &probes {
         progress.set_message(probe.name);
-        let answer = patient.ask(probe, model).await;
+        let answer = prober.ask(probe, model).await;
         if let (true, Err(failure)) = (manifest.probes.is_empty(), &answer) {
-            return Ok(manifest.ended_by(patient.diagnose(failure, model, &listed)));
+            return Ok(manifest.ended_by(prober.diagnose(failure, model, &listed)));
         }
         manifest.probes.push(probe.judge(answer));
         progress.inc(1);
     }
-    let works = |(probe, found): (&Probe, &manifest::Finding)| !probe.is_essential || found.verdict != Verdict::No;
+    let works = |(probe, found): (&Probe, &manifest::ProbeResult)| !probe.is_essential || found.support != Support::No;
     manifest.is_usable = probes.iter().zip(&manifest.probes).all(works);
     advice::add(&mut manifest, &listed);
     Ok(manifest)

@@ -10,12 +10,12 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 
-use super::books::Books;
-use super::watch::Alarm;
-use super::{TRACEPARENT, Turn};
+use super::recorded::RecordedRelay;
+use super::timers::Alarm;
+use super::{TRACEPARENT, TurnDriver};
 use crate::proxy::faults;
-use crate::proxy::headers::{Hop, JSON};
-use crate::proxy::outbox::Pace;
+use crate::proxy::headers::{JSON, Outbound};
+use crate::proxy::writer::YieldBudget;
 use crate::record::{End, Timing};
 use crate::relay::{Next, Step};
 use crate::upstream::{self, Body, Payload, redirect};
@@ -40,23 +40,23 @@ const SMALL_ANSWER: usize = 256 << 10;
 const MEMORY_PAUSE: Duration = Duration::from_millis(20);
 
 /// How an attempt ended, in the terms that the relay takes.
-pub enum Ending {
+pub enum AttemptResult {
     Decided(Next),
     Rejected(StatusCode, Vec<u8>),
-    Closed(Option<Box<Fault>>),
+    Stopped(Option<Box<Fault>>),
 }
 
-impl From<Fault> for Ending {
+impl From<Fault> for AttemptResult {
     fn from(fault: Fault) -> Self {
-        Self::Closed(Some(Box::new(fault)))
+        Self::Stopped(Some(Box::new(fault)))
     }
 }
 
 pub struct Attempt<'a, 'turn> {
-    turn: &'a mut Turn<'turn>,
-    books: &'a mut Books,
-    hop: &'a Hop<'a>,
-    pace: Pace,
+    turn: &'a mut TurnDriver<'turn>,
+    recorded: &'a mut RecordedRelay,
+    outbound: &'a Outbound<'a>,
+    budget: YieldBudget,
     /// The relay's count of events when the deadline last moved.
     progress: u64,
     is_complete: bool,
@@ -71,20 +71,20 @@ pub struct Attempt<'a, 'turn> {
 }
 
 impl<'a, 'turn> Attempt<'a, 'turn> {
-    pub fn new(turn: &'a mut Turn<'turn>, books: &'a mut Books, hop: &'a Hop<'a>) -> Self {
+    pub fn new(turn: &'a mut TurnDriver<'turn>, recorded: &'a mut RecordedRelay, outbound: &'a Outbound<'a>) -> Self {
         // The first attempt of a small request starts as the turn does.
-        if turn.has_large_request || !books.timings.is_empty() {
-            turn.watch.read_clock();
+        if turn.has_large_request || !recorded.timings.is_empty() {
+            turn.timers.read_clock();
         }
-        turn.watch.allow(hop.upstream.timeouts.first_byte);
-        let start_ms = books.account.millis_at(turn.watch.now.into_std());
-        books.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
-        let (pace, held_since, held) = Default::default();
+        turn.timers.set_deadline(outbound.upstream.timeouts.first_byte);
+        let start_ms = recorded.audit.millis_at(turn.timers.now.into_std());
+        recorded.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
+        let (budget, held_since, held) = Default::default();
         Self {
             turn,
-            books,
-            hop,
-            pace,
+            recorded,
+            outbound,
+            budget,
             progress: 0,
             is_complete: false,
             held_since,
@@ -95,46 +95,46 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         }
     }
 
-    pub async fn run(&mut self, body: Bytes) -> Ending {
+    pub async fn run(&mut self, body: Bytes) -> AttemptResult {
         // Boxed, so that a stream does not carry the state of its request while it flows.
-        let ending = match Box::pin(self.ask(body)).await {
+        let result = match Box::pin(self.ask(body)).await {
             Ok(mut answer) => poll_fn(|cx| self.poll_answer(cx, &mut answer)).await,
-            Err(ending) => {
-                self.turn.watch.read_clock();
-                ending
+            Err(result) => {
+                self.turn.timers.read_clock();
+                result
             }
         };
         self.time_hold(false);
-        let end_ms = self.books.account.millis_at(self.turn.watch.now.into_std());
-        if let Some(timing) = self.books.timings.last_mut() {
+        let end_ms = self.recorded.audit.millis_at(self.turn.timers.now.into_std());
+        if let Some(timing) = self.recorded.timings.last_mut() {
             (timing.end_ms, timing.held_ms) = (end_ms, self.held.as_millis() as u64);
         }
-        if let Ending::Closed(Some(fault)) = &ending
+        if let AttemptResult::Stopped(Some(fault)) = &result
             && !matches!(fault.end, End::StaleConnection | End::Cancelled)
         {
             tracing::warn!(id = %self.turn.id, "{}", fault.message);
         }
-        ending
+        result
     }
 
     /// Sends the request, and returns the body of a success.
-    async fn ask(&mut self, body: Bytes) -> Result<Body, Ending> {
-        let upstream = self.hop.upstream;
+    async fn ask(&mut self, body: Bytes) -> Result<Body, AttemptResult> {
+        let upstream = self.outbound.upstream;
         let (head, body) = self.send(body).await?.into_parts();
         faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
-        self.turn.answered(self.books.timings.len() - 1, head.status, head.headers);
+        self.turn.answered(self.recorded.timings.len() - 1, head.status, head.headers);
         if head.status.is_success() {
-            self.books.relay.accept();
+            self.recorded.relay.accept();
             return Ok(body);
         }
         let said = self.wait(Box::pin(faults::read_error(body))).await.unwrap_or_default();
-        Err(Ending::Rejected(head.status, faults::explained(upstream, self.hop.api, head.status, said)))
+        Err(AttemptResult::Rejected(head.status, faults::explained(upstream, self.outbound.api, head.status, said)))
     }
 
     /// Waits for the head of the answer, and follows a redirect within the server on the way.
-    async fn send(&mut self, body: Bytes) -> Result<Response<Body>, Ending> {
-        let (exchange, upstream) = (self.turn.exchange, self.hop.upstream);
-        let traceparent = self.books.account.attempt().and_then(|own| HeaderValue::try_from(own).ok());
+    async fn send(&mut self, body: Bytes) -> Result<Response<Body>, AttemptResult> {
+        let (exchange, upstream) = (self.turn.exchange, self.outbound.upstream);
+        let traceparent = self.recorded.audit.attempt().and_then(|own| HeaderValue::try_from(own).ok());
         let (mut request, mut followed) = (self.request(body.clone(), traceparent.clone())?, 0);
         loop {
             let asked = request.uri().clone();
@@ -148,7 +148,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     fn request(&self, body: Bytes, traceparent: Option<HeaderValue>) -> Result<Request<Payload>, Fault> {
-        let mut request = self.hop.request(self.turn.exchange, upstream::payload(body))?;
+        let mut request = self.outbound.request(self.turn.exchange, upstream::payload(body))?;
         let headers = request.headers_mut();
         if !headers.get(CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(b"application/json")) {
             headers.insert(CONTENT_TYPE, JSON);
@@ -163,7 +163,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         Ok(request)
     }
 
-    async fn wait<T>(&mut self, mut step: impl Future<Output = T> + Unpin) -> Result<T, Ending> {
+    async fn wait<T>(&mut self, mut step: impl Future<Output = T> + Unpin) -> Result<T, AttemptResult> {
         poll_fn(|cx| match Pin::new(&mut step).poll(cx) {
             Poll::Ready(result) => Poll::Ready(Ok(result)),
             Poll::Pending => self.poll_interruption(cx).map(Err),
@@ -172,23 +172,23 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     /// Sends keep-alives until something ends the wait.
-    fn poll_interruption(&mut self, cx: &mut Context<'_>) -> Poll<Ending> {
-        let upstream = self.hop.upstream;
+    fn poll_interruption(&mut self, cx: &mut Context<'_>) -> Poll<AttemptResult> {
+        let upstream = self.outbound.upstream;
         loop {
-            let fault = match ready!(self.turn.watch.poll_alarm(cx)) {
+            let fault = match ready!(self.turn.timers.poll_alarm(cx)) {
                 Alarm::KeepAlive => {
-                    self.books.relay.keep_alive(&mut self.turn.exchange.outbox.lock().bytes);
-                    self.turn.watch.wrote();
+                    self.recorded.relay.keep_alive(&mut self.turn.exchange.writer.lock().bytes);
+                    self.turn.timers.delay_keep_alive();
                     continue;
                 }
                 Alarm::Deadline if self.is_paused => {
                     self.is_paused = false;
-                    self.turn.watch.allow(upstream.timeouts.idle);
+                    self.turn.timers.set_deadline(upstream.timeouts.idle);
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
-                Alarm::Deadline if self.is_complete => return Poll::Ready(Ending::Closed(None)),
-                Alarm::Deadline if self.progress > 0 && self.books.relay.has_begun() => {
+                Alarm::Deadline if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
+                Alarm::Deadline if self.progress > 0 && self.recorded.relay.has_begun() => {
                     faults::stalled(upstream, upstream.timeouts.idle, "idle_timeout")
                 }
                 Alarm::Deadline => faults::stalled(upstream, upstream.timeouts.first_byte, "first_byte_timeout"),
@@ -200,33 +200,33 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     /// Gives the relay every chunk that is ready. The clock is read once for all of them.
-    fn poll_answer(&mut self, cx: &mut Context<'_>, answer: &mut Body) -> Poll<Ending> {
+    fn poll_answer(&mut self, cx: &mut Context<'_>, answer: &mut Body) -> Poll<AttemptResult> {
         if self.has_grown && self.must_wait_for_memory() {
             return self.poll_interruption(cx);
         }
         answer.prefetch();
-        self.books.prefetch();
+        self.recorded.prefetch();
         let (was_complete, mut received) = (self.is_complete, 0);
-        let mut outbox = self.turn.exchange.outbox.lock();
-        let waiting = outbox.bytes.len();
-        let ending = self.pump(cx, answer, &mut outbox.bytes, &mut received);
-        let has_written = outbox.bytes.len() > waiting;
-        drop(outbox);
+        let mut writer = self.turn.exchange.writer.lock();
+        let waiting = writer.bytes.len();
+        let result = self.relay_chunks(cx, answer, &mut writer.bytes, &mut received);
+        let has_written = writer.bytes.len() > waiting;
+        drop(writer);
         if received > 0 {
-            self.note(received, has_written, was_complete);
+            self.note_progress(received, has_written, was_complete);
         }
-        let ending = if ending.is_ready() { ending } else { self.poll_interruption(cx) };
-        if ending.is_ready() && received == 0 {
-            self.turn.watch.read_clock();
+        let result = if result.is_ready() { result } else { self.poll_interruption(cx) };
+        if result.is_ready() && received == 0 {
+            self.turn.timers.read_clock();
         }
-        ending
+        result
     }
 
     fn must_wait_for_memory(&mut self) -> bool {
         if !self.is_paused && !self.is_complete && !self.turn.exchange.share.may_grow() {
             self.is_paused = true;
-            self.turn.watch.read_clock();
-            self.turn.watch.allow(MEMORY_PAUSE);
+            self.turn.timers.read_clock();
+            self.turn.timers.set_deadline(MEMORY_PAUSE);
         }
         self.has_grown = self.is_paused;
         self.is_paused
@@ -237,7 +237,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     #[inline]
     fn charge_memory(&mut self) {
         let copies = if self.turn.wants_stream { 2 } else { 8 };
-        let kept = copies * self.books.relay.kept_bytes();
+        let kept = copies * self.recorded.relay.kept_bytes();
         if kept > self.charged {
             let more = (kept - self.charged).next_multiple_of(MEMORY_STEP);
             self.turn.exchange.share.charge(more);
@@ -247,55 +247,56 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     #[inline]
-    fn pump(
+    fn relay_chunks(
         &mut self,
         cx: &mut Context<'_>,
         answer: &mut Body,
         out: &mut Vec<u8>,
         received: &mut usize,
-    ) -> Poll<Ending> {
+    ) -> Poll<AttemptResult> {
         loop {
-            ready!(self.pace.poll_paid(cx));
+            ready!(self.budget.poll_yield(cx));
             let chunk = match ready!(answer.poll_chunk(cx)) {
                 Ok(Some(chunk)) => chunk,
-                Ok(None) => return Poll::Ready(Ending::Closed(None)),
-                Err(_) if self.is_complete => return Poll::Ready(Ending::Closed(None)),
-                Err(error) => return Poll::Ready(faults::failed(self.hop.upstream, &error).into()),
+                Ok(None) => return Poll::Ready(AttemptResult::Stopped(None)),
+                Err(_) if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
+                Err(error) => return Poll::Ready(faults::failed(self.outbound.upstream, &error).into()),
             };
             if (1024..BURST).contains(&out.capacity()) {
                 out.reserve(BURST);
             }
             *received += chunk.len();
-            let text_before = self.books.relay.text_bytes();
-            let step = self.books.relay.push(&chunk, out);
-            self.pace.charge(chunk.len() + TEXT_WEIGHT * self.books.relay.text_bytes().saturating_sub(text_before));
+            let text_before = self.recorded.relay.text_bytes();
+            let step = self.recorded.relay.push(&chunk, out);
+            self.budget
+                .charge(chunk.len() + TEXT_WEIGHT * self.recorded.relay.text_bytes().saturating_sub(text_before));
             match step {
                 Step::Read => {}
                 Step::Complete => self.is_complete = true,
-                Step::Over(next) => return Poll::Ready(Ending::Decided(next)),
+                Step::Over(next) => return Poll::Ready(AttemptResult::Decided(next)),
             }
         }
     }
 
-    fn note(&mut self, received: usize, has_written: bool, was_complete: bool) {
-        let (watch, progress) = (&mut self.turn.watch, self.books.relay.progress());
-        watch.read_clock();
+    fn note_progress(&mut self, received: usize, has_written: bool, was_complete: bool) {
+        let (timers, progress) = (&mut self.turn.timers, self.recorded.relay.progress());
+        timers.read_clock();
         if has_written {
-            watch.wrote();
+            timers.delay_keep_alive();
         }
         if progress > self.progress && !was_complete {
             self.progress = progress;
-            let timeouts = &self.hop.upstream.timeouts;
-            let patience = if self.books.relay.has_begun() { timeouts.idle } else { timeouts.first_byte };
-            watch.allow(if self.is_complete { LINGER } else { patience });
+            let timeouts = &self.outbound.upstream.timeouts;
+            let max_wait = if self.recorded.relay.has_begun() { timeouts.idle } else { timeouts.first_byte };
+            timers.set_deadline(if self.is_complete { LINGER } else { max_wait });
         }
-        let Books { timings, account, .. } = &mut *self.books;
+        let RecordedRelay { timings, audit, .. } = &mut *self.recorded;
         if let Some(timing) = timings.last_mut() {
-            timing.first_byte_ms.get_or_insert_with(|| account.millis_at(watch.now.into_std()));
+            timing.first_byte_ms.get_or_insert_with(|| audit.millis_at(timers.now.into_std()));
         }
-        self.books.account.received(received);
+        self.recorded.audit.received(received);
         self.charge_memory();
-        let is_holding = self.books.relay.is_holding();
+        let is_holding = self.recorded.relay.is_holding();
         if is_holding || !self.turn.wants_stream {
             self.turn.held_bytes += received;
         }
@@ -303,7 +304,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     fn time_hold(&mut self, is_holding: bool) {
-        let now = self.turn.watch.now;
+        let now = self.turn.timers.now;
         if let Some(since) = std::mem::replace(&mut self.held_since, is_holding.then_some(now)) {
             self.held += now - since;
         }

@@ -1,9 +1,9 @@
 //! Drives the relay through one turn, with real sockets and a real clock.
 
 mod attempt;
-mod books;
 mod effort;
-mod watch;
+mod recorded;
+mod timers;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,13 +12,13 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Response, StatusCode};
 
-use self::attempt::{Attempt, Ending};
-use self::books::{Books, Closed, Open};
-use self::watch::Watch;
-use super::aside::aside;
-use super::headers::{self, Hop};
+use self::attempt::{Attempt, AttemptResult};
+use self::recorded::{FinalReply, RecordOnDrop, RecordedRelay};
+use self::timers::Timers;
+use super::headers::{self, Outbound};
 use super::keys::Keys;
-use super::{Exchange, advise, intake, response};
+use super::offload::offload;
+use super::{Exchange, advise, read_body, response};
 use crate::config::Route;
 use crate::event::Api;
 use crate::journal::TurnId;
@@ -36,13 +36,13 @@ const HEAVY_HOLD: usize = 256 << 10;
 /// Other streams get their turn after this much of a long ending.
 const LONGEST_WRITE: usize = 64 << 10;
 
-/// What a turn keeps between its attempts, beside its [`Books`].
-struct Turn<'a> {
+/// What a turn keeps between its attempts, beside its [`RecordedRelay`].
+struct TurnDriver<'a> {
     exchange: &'a Exchange,
     api: Api,
     id: TurnId,
     wants_stream: bool,
-    watch: Watch<'a>,
+    timers: Timers<'a>,
     /// The head of each attempt's answer, until the client has one.
     heads: Vec<Option<Response<()>>>,
     /// Bytes that arrived while output was held back.
@@ -53,45 +53,46 @@ struct Turn<'a> {
 }
 
 pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(), Fault> {
-    let body = intake::decoded(exchange, body).await?;
+    let body = read_body::decoded(exchange, body).await?;
     let has_large_request = body.len() > HEAVY_REQUEST;
-    let (books, route) = {
-        let request = aside(has_large_request, move || intake::text(body).map(|text| protocol(api).read(text))).await?;
+    let (recorded, route) = {
+        let request =
+            offload(has_large_request, move || read_body::text(body).map(|text| protocol(api).read(text))).await?;
         let route = exchange.route(&request.model)?;
         if request.stream {
             headers::detach(&mut exchange.head);
         }
         let traceparent = exchange.head.headers.get(TRACEPARENT).map(HeaderValue::as_bytes);
-        let account = exchange.proxy.audit.begin(api, &request.model, traceparent);
-        let relay = Relay::new(api, request, Arc::clone(&route.settings), account.id().seed());
+        let audit = exchange.proxy.audit.begin(api, &request.model, traceparent);
+        let relay = Relay::new(api, request, Arc::clone(&route.settings), audit.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
-        (Books::open(relay, account, keys), route)
+        (RecordedRelay::open(relay, audit, keys), route)
     };
-    let timer = pin!(tokio::time::sleep_until((books.account.started() + exchange.proxy.config.keep_alive).into()));
-    let mut turn = Turn {
+    let timer = pin!(tokio::time::sleep_until((recorded.audit.started() + exchange.proxy.config.keep_alive).into()));
+    let mut turn = TurnDriver {
         exchange,
         api,
-        id: books.account.id(),
-        wants_stream: books.relay.request().stream,
-        watch: Watch::new(&exchange.proxy, &books.account, timer),
+        id: recorded.audit.id(),
+        wants_stream: recorded.relay.request().stream,
+        timers: Timers::new(&exchange.proxy, &recorded.audit, timer),
         heads: Vec::new(),
         held_bytes: 0,
         has_large_request,
         is_unanswered: true,
     };
-    let books = turn.make_attempts(books, &route).await;
-    let (mut closed, committed) = aside(turn.is_heavy(), move || Books::close(books)).await;
-    if closed.has_failed {
-        let mut error = std::mem::take(&mut closed.reply).into_bytes();
+    let recorded = turn.make_attempts(recorded, &route).await;
+    let (mut last, committed) = offload(turn.is_heavy(), move || RecordedRelay::close(recorded)).await;
+    if last.has_failed {
+        let mut error = std::mem::take(&mut last.reply).into_bytes();
         Keys::of(&*route.upstreams).hide(&mut error);
-        closed.reply = error.into();
+        last.reply = error.into();
     }
     committed.await;
-    turn.deliver(closed).await;
+    turn.deliver(last).await;
     Ok(())
 }
 
-impl Turn<'_> {
+impl TurnDriver<'_> {
     fn is_heavy(&self) -> bool {
         self.has_large_request || self.held_bytes > HEAVY_HOLD
     }
@@ -107,15 +108,15 @@ impl Turn<'_> {
         self.is_heavy() || (is_pending && effort::is_heavy(relay.request(), text_bytes))
     }
 
-    async fn make_attempts(&mut self, mut books: Open, route: &Route) -> Open {
+    async fn make_attempts(&mut self, mut recorded: RecordOnDrop, route: &Route) -> RecordOnDrop {
         let mut position = 0;
         while let Some(upstream) = route.upstreams.get(position) {
             let api = upstream.api.unwrap_or(self.api);
             let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
             let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
             let body;
-            (body, books) = aside(self.has_large_request, move || {
-                (books.relay.begin(&Target { name, api, model: model.as_deref(), backups }), books)
+            (body, recorded) = offload(self.has_large_request, move || {
+                (recorded.relay.begin(&Target { name, api, model: model.as_deref(), backups }), recorded)
             })
             .await;
             let body = match body {
@@ -126,22 +127,23 @@ impl Turn<'_> {
                 }
                 Err(_) => break,
             };
-            if body.as_ptr() != books.relay.request().body.as_ptr() {
+            if body.as_ptr() != recorded.relay.request().body.as_ptr() {
                 self.exchange.share.charge(body.len());
             }
 
             let endpoint = Some(protocol(api).path());
-            let hop = Hop { upstream, is_first: position == 0, api, is_bridged: api != self.api, endpoint };
-            let ending = Attempt::new(self, &mut books, &hop).run(body).await;
-            self.is_unanswered &= matches!(&ending, Ending::Closed(Some(fault)) if fault.end == End::StaleConnection);
+            let outbound = Outbound { upstream, is_first: position == 0, api, is_bridged: api != self.api, endpoint };
+            let result = Attempt::new(self, &mut recorded, &outbound).run(body).await;
+            self.is_unanswered &=
+                matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
             let next;
-            (next, books) = aside(self.is_heavy_to_close(&books.relay), move || {
-                let next = match ending {
-                    Ending::Decided(next) => next,
-                    Ending::Rejected(status, body) => books.relay.reject(status.as_u16(), &body),
-                    Ending::Closed(interruption) => books.relay.close(interruption.map(|fault| *fault)),
+            (next, recorded) = offload(self.is_heavy_to_close(&recorded.relay), move || {
+                let next = match result {
+                    AttemptResult::Decided(next) => next,
+                    AttemptResult::Rejected(status, body) => recorded.relay.reject(status.as_u16(), &body),
+                    AttemptResult::Stopped(interruption) => recorded.relay.close(interruption.map(|fault| *fault)),
                 };
-                (next, books)
+                (next, recorded)
             })
             .await;
             match next {
@@ -150,13 +152,13 @@ impl Turn<'_> {
                 Next::Finish => break,
             }
         }
-        books
+        recorded
     }
 
     /// Keeps the head of an attempt's answer; that of the first success goes out at once if a
     /// stream follows it.
     fn answered(&mut self, attempt: usize, status: StatusCode, mut headers: HeaderMap) {
-        if self.watch.is_streaming() {
+        if self.timers.is_streaming() {
             return;
         }
         headers::keep_for_client(&mut headers);
@@ -165,33 +167,33 @@ impl Turn<'_> {
             self.heads.resize_with(attempt, || None);
             return self.heads.push(Some(response(status, headers, ())));
         }
-        declare(&mut headers, "text/event-stream");
+        set_content_type(&mut headers, "text/event-stream");
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
         headers.insert(BUFFERING, HeaderValue::from_static("no"));
         headers::identify(&mut headers, || self.id);
-        self.exchange.outbox.open(response(status, headers, ()));
+        self.exchange.writer.open(response(status, headers, ()));
         self.heads = Vec::new();
-        self.watch.start_streaming();
+        self.timers.start_streaming();
     }
 
-    async fn deliver(&mut self, closed: Box<Closed>) {
-        if !self.watch.is_streaming() {
-            return self.deliver_whole(*closed);
+    async fn deliver(&mut self, last: Box<FinalReply>) {
+        if !self.timers.is_streaming() {
+            return self.deliver_whole(*last);
         }
         let mut unpaused = 0;
-        for batch in closed.reply {
+        for batch in last.reply {
             for piece in batch.chunks(LONGEST_WRITE) {
                 if unpaused >= LONGEST_WRITE {
                     unpaused = 0;
                     tokio::task::yield_now().await;
                 }
-                self.exchange.outbox.write(piece);
+                self.exchange.writer.write(piece);
                 unpaused += piece.len();
             }
         }
     }
 
-    fn deliver_whole(&mut self, Closed { reply, error_status, attempt, repairs, .. }: Closed) {
+    fn deliver_whole(&mut self, FinalReply { reply, error_status, attempt, repairs, .. }: FinalReply) {
         let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take());
         let is_own_error = head.is_none();
         let mut response = head.unwrap_or_default().map(|()| reply.into_bytes());
@@ -202,23 +204,23 @@ impl Turn<'_> {
             advise(&mut response);
         }
         if response.body().trim_ascii_start().starts_with(b"{") {
-            declare(response.headers_mut(), "application/json");
+            set_content_type(response.headers_mut(), "application/json");
         }
         let repairs = if repairs == 0 { HeaderValue::from_static("0") } else { repairs.into() };
         response.headers_mut().insert(REPAIRS, repairs);
         headers::identify(response.headers_mut(), || self.id);
         let length = response.body().len();
-        self.exchange.outbox.whole(response);
+        self.exchange.writer.whole(response);
         if length > LONGEST_WRITE {
             let share = self.exchange.proxy.memory.share();
             share.charge(length);
-            self.exchange.outbox.lock().share = Some(share);
+            self.exchange.writer.lock().share = Some(share);
         }
     }
 }
 
 /// Makes `Content-Type` true of a body that may have changed its form.
-fn declare(headers: &mut HeaderMap, media_type: &'static str) {
+fn set_content_type(headers: &mut HeaderMap, media_type: &'static str) {
     if !headers.get(header::CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(media_type.as_bytes())) {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corrigo::case::{Case, Toolbox};
-use corrigo::journal::{Cursor, Filter, Journal, Measure, Payload, Retention, Tally, TurnId};
+use corrigo::journal::{Cursor, Filter, Journal, Measure, Payload, PendingCounts, Retention, TurnId};
 use corrigo::relay::Finished;
 use corrigo::{Outcome, Settings};
 use jiff::Timestamp;
@@ -205,13 +205,13 @@ fn counts_level_off_however_many_names_clients_make_up() {
     let (_directory, _, mut journal) = scratch();
     let mut turn = turn("m", SOUND);
     for batch in 0..10 {
-        let mut tally = Tally::default();
+        let mut pending = PendingCounts::default();
         for number in batch * 1000..(batch + 1) * 1000 {
             (turn.report.model, turn.report.calls[0].tool) =
                 (format!("model-{number}"), Some(format!("tool-{number}")));
-            tally.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
+            pending.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
         }
-        journal.append([], &tally).unwrap();
+        journal.append([], &pending).unwrap();
     }
     for measure in [Measure::Turns, Measure::ToolTurns] {
         let histories = journal.histories(measure, None).unwrap();
@@ -226,13 +226,13 @@ fn a_thousand_sets_of_tools_are_described_and_every_turn_is_counted() {
     let mut request = request("m", "");
     // Each batch repeats half of the one before.
     for batch in 0..40 {
-        let mut tally = Tally::default();
+        let mut pending = PendingCounts::default();
         for number in batch * 30..batch * 30 + 60 {
             request["tools"][0]["function"]["name"] = format!("tool-{number}").into();
             let turn = played(&request, &[chat::call_turn(SOUND)]);
-            tally.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
+            pending.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
         }
-        journal.append([], &tally).unwrap();
+        journal.append([], &pending).unwrap();
         assert_eq!(journal.toolsets().unwrap().len(), (batch * 30 + 60).min(1000));
     }
     let histories = journal.histories(Measure::Toolsets, None).unwrap();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::Arc;
 
-use corrigo::journal::{Journal, Payload, Record, Tally, TurnId};
+use corrigo::journal::{Journal, Payload, PendingCounts, Record, TurnId};
 use corrigo::relay::{Answer, Finished, Relay, play};
 use corrigo::{Api, Settings};
 use jiff::Timestamp;
@@ -75,9 +75,9 @@ pub fn played(request: &Value, streams: &[String]) -> Finished {
 
 /// Stores `count` such turns as if they had begun at `time`, with `payload` if they are notable.
 pub fn store(journal: &mut Journal, time: Timestamp, count: usize, turn: &Finished, payload: Option<&Payload>) {
-    let mut tally = Tally::default();
-    (0..count).for_each(|_| tally.count(time, &turn.report, &turn.trace.request.tools));
+    let mut pending = PendingCounts::default();
+    (0..count).for_each(|_| pending.count(time, &turn.report, &turn.trace.request.tools));
     let notable = if turn.report.is_notable() { count } else { 0 };
     let records: Vec<_> = (0..notable).map(|_| Record::new(TurnId::new(time), turn.report.clone())).collect();
-    journal.append(records.iter().map(|record| (record, payload)), &tally).unwrap();
+    journal.append(records.iter().map(|record| (record, payload)), &pending).unwrap();
 }

@@ -4,15 +4,15 @@ use std::time::Instant;
 
 use scopeguard::{OnSuccess, ScopeGuard};
 
-use crate::audit;
+use crate::audit::TurnAudit;
 use crate::prefetch;
 use crate::proxy::keys::Keys;
 use crate::record::{End, Timing};
 use crate::relay::{Finished, Relay, Reply};
 
-pub struct Books {
+pub struct RecordedRelay {
     pub relay: Relay,
-    pub account: audit::Turn,
+    pub audit: TurnAudit,
     /// One for each attempt.
     pub timings: Vec<Timing>,
     /// What must stay out of the capture, if there is one.
@@ -21,10 +21,10 @@ pub struct Books {
 
 /// Books that record a cancelled turn if they are dropped. After a panic they do not: the relay
 /// could panic again, and that would end the process.
-pub type Open = ScopeGuard<Box<Books>, fn(Box<Books>), OnSuccess>;
+pub type RecordOnDrop = ScopeGuard<Box<RecordedRelay>, fn(Box<RecordedRelay>), OnSuccess>;
 
 /// What is left to send of a turn that is on record.
-pub struct Closed {
+pub struct FinalReply {
     pub reply: Reply,
     pub has_failed: bool,
     pub error_status: Option<u16>,
@@ -32,15 +32,15 @@ pub struct Closed {
     pub repairs: usize,
 }
 
-impl Books {
-    pub fn open(relay: Relay, account: audit::Turn, keys: Option<Keys>) -> Open {
-        scopeguard::guard_on_success(Box::new(Self { relay, account, timings: Vec::new(), keys }), |mut books| {
-            let now = books.account.millis_at(Instant::now());
-            if let Some(last) = books.timings.last_mut() {
+impl RecordedRelay {
+    pub fn open(relay: Relay, audit: TurnAudit, keys: Option<Keys>) -> RecordOnDrop {
+        scopeguard::guard_on_success(Box::new(Self { relay, audit, timings: Vec::new(), keys }), |mut recorded| {
+            let now = recorded.audit.millis_at(Instant::now());
+            if let Some(last) = recorded.timings.last_mut() {
                 last.end_ms = now;
             }
-            let (Finished { report, trace, .. }, account) = books.finish();
-            account.record(report, trace);
+            let (Finished { report, trace, .. }, audit) = recorded.finish();
+            audit.record(report, trace);
         })
     }
 
@@ -48,22 +48,22 @@ impl Books {
     pub fn prefetch(&self) {
         prefetch::whole(self);
         prefetch::whole(&*self.timings);
-        self.account.prefetch();
+        self.audit.prefetch();
         self.relay.prefetch();
     }
 
     /// Queues the record. The future says when the rest of the turn may go out.
-    pub fn close(books: Open) -> (Box<Closed>, impl Future<Output = ()> + Send + 'static) {
-        let (Finished { report, trace, reply, error_status, attempt, fault }, account) =
-            Open::into_inner(books).finish();
+    pub fn close(recorded: RecordOnDrop) -> (Box<FinalReply>, impl Future<Output = ()> + Send + 'static) {
+        let (Finished { report, trace, reply, error_status, attempt, fault }, audit) =
+            RecordOnDrop::into_inner(recorded).finish();
         let (has_failed, repairs) = (fault.is_some(), report.log.repairs.len());
-        let closed = Closed { reply, has_failed, error_status, attempt, repairs };
-        (Box::new(closed), account.commit(report, trace))
+        let last = FinalReply { reply, has_failed, error_status, attempt, repairs };
+        (Box::new(last), audit.commit(report, trace))
     }
 
-    fn finish(mut self: Box<Self>) -> (Finished, audit::Turn) {
+    fn finish(mut self: Box<Self>) -> (Finished, TurnAudit) {
         if let Some((attempt, opening, finish)) = self.relay.answer() {
-            self.account.answered(attempt, opening, finish);
+            self.audit.answered(attempt, opening, finish);
         }
         let mut finished = self.relay.finish();
         finished.report.attempts.iter_mut().zip(self.timings).for_each(|(attempt, timing)| attempt.timing = timing);
@@ -72,6 +72,6 @@ impl Books {
             let errors = answers.filter(|(_, attempt)| attempt.end == End::Rejected).map(|(error, _)| &mut error.body);
             errors.chain(finished.fault.is_some().then_some(&mut capture.reply)).for_each(|error| keys.hide(error));
         }
-        (finished, self.account)
+        (finished, self.audit)
     }
 }

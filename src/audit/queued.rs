@@ -11,20 +11,20 @@ use crate::printable::safe_json;
 
 /// A record, shared by the sinks and the turn that waits for them.
 #[derive(Debug)]
-pub struct Entry {
+pub struct QueuedRecord {
     record: Record,
-    is_diverted: AtomicBool,
+    is_logged: AtomicBool,
     dropped: IntCounter,
 }
 
-impl Entry {
+impl QueuedRecord {
     pub fn new(record: Record, dropped: IntCounter) -> Arc<Self> {
-        Arc::new(Self { record, is_diverted: AtomicBool::new(false), dropped })
+        Arc::new(Self { record, is_logged: AtomicBool::new(false), dropped })
     }
 
     /// Writes the record to the log and counts it, once, however many sinks fail.
-    pub fn divert(&self) {
-        if !self.is_diverted.swap(true, Ordering::Relaxed) {
+    pub fn log_instead(&self) {
+        if !self.is_logged.swap(true, Ordering::Relaxed) {
             self.dropped.inc();
             let record = serde_json::to_string(&self.record).unwrap_or_default();
             tracing::error!(record = %safe_json(&record), "a record could not be stored in time");
@@ -34,20 +34,20 @@ impl Entry {
 
 /// One sink's duty to store an entry. Dropped before it is [done](Self::done), it diverts the
 /// entry, so a full queue, a failed write and a dead thread all end alike.
-pub struct Duty {
-    entry: Arc<Entry>,
+pub struct PendingWrite {
+    queued: Arc<QueuedRecord>,
     is_done: bool,
     /// The turn goes on when the last of these is dropped.
     _turn: Option<Arc<oneshot::Sender<()>>>,
 }
 
-impl Duty {
-    pub fn new(entry: &Arc<Entry>, turn: Option<&Arc<oneshot::Sender<()>>>) -> Self {
-        Self { entry: Arc::clone(entry), is_done: false, _turn: turn.cloned() }
+impl PendingWrite {
+    pub fn new(queued: &Arc<QueuedRecord>, turn: Option<&Arc<oneshot::Sender<()>>>) -> Self {
+        Self { queued: Arc::clone(queued), is_done: false, _turn: turn.cloned() }
     }
 
     pub fn record(&self) -> &Record {
-        &self.entry.record
+        &self.queued.record
     }
 
     pub fn done(mut self) {
@@ -55,10 +55,10 @@ impl Duty {
     }
 }
 
-impl Drop for Duty {
+impl Drop for PendingWrite {
     fn drop(&mut self) {
         if !self.is_done {
-            self.entry.divert();
+            self.queued.log_instead();
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::journal::{TurnId, clip};
 
 /// A turn under way, as the inspector lists it.
 #[derive(Debug, Serialize)]
-pub struct Flight {
+pub struct ActiveTurn {
     /// Its id.
     pub id: TurnId,
     /// When it began.
@@ -33,7 +33,7 @@ pub struct Flight {
     waker: AtomicWaker,
 }
 
-impl Flight {
+impl ActiveTurn {
     pub(super) fn new(api: Api, model: &str) -> Self {
         let time = Timestamp::now();
         let (attempts, bytes, is_cancelled, waker) = Default::default();
@@ -50,7 +50,7 @@ impl Flight {
 /// Completes when an operator cancels the turn. It may be polled again after that. One task at a
 /// time may wait on it.
 #[derive(Clone, Debug)]
-pub struct Cancelled(pub(super) Arc<Flight>);
+pub struct Cancelled(pub(super) Arc<ActiveTurn>);
 
 impl Future for Cancelled {
     type Output = ();

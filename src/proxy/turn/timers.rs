@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use crate::audit::{self, Cancelled};
+use crate::audit::{Cancelled, TurnAudit};
 use crate::proxy::{Phase, Proxy};
 
 pub enum Alarm {
@@ -17,7 +17,7 @@ pub enum Alarm {
 }
 
 /// A chunk only moves the due times. The timer is left to fire early, and is set again then.
-pub struct Watch<'a> {
+pub struct Timers<'a> {
     proxy: &'a Proxy,
     cancelled: Cancelled,
     timer: Pin<&'a mut Sleep>,
@@ -28,19 +28,19 @@ pub struct Watch<'a> {
     keep_alive: Option<Instant>,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(proxy: &'a Proxy, account: &audit::Turn, timer: Pin<&'a mut Sleep>) -> Self {
-        let now = account.started().into();
-        Self { proxy, cancelled: account.cancelled(), timer, now, deadline: now, keep_alive: None }
+impl<'a> Timers<'a> {
+    pub fn new(proxy: &'a Proxy, audit: &TurnAudit, timer: Pin<&'a mut Sleep>) -> Self {
+        let now = audit.started().into();
+        Self { proxy, cancelled: audit.cancelled(), timer, now, deadline: now, keep_alive: None }
     }
 
     pub fn read_clock(&mut self) {
         self.now = Instant::now();
     }
 
-    /// Moves the deadline to `patience` from now.
-    pub fn allow(&mut self, patience: Duration) {
-        self.deadline = self.now + patience;
+    /// Moves the deadline to `max_wait` from now.
+    pub fn set_deadline(&mut self, max_wait: Duration) {
+        self.deadline = self.now + max_wait;
     }
 
     pub fn is_streaming(&self) -> bool {
@@ -49,11 +49,11 @@ impl<'a> Watch<'a> {
 
     pub fn start_streaming(&mut self) {
         self.read_clock();
-        self.wrote();
+        self.delay_keep_alive();
     }
 
     /// The client is getting bytes of its stream now.
-    pub fn wrote(&mut self) {
+    pub fn delay_keep_alive(&mut self) {
         self.keep_alive = Some(self.now + self.proxy.config.keep_alive);
     }
 

@@ -8,8 +8,8 @@ use hyper::{Request, Response};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::battery::Probe;
-use super::manifest::{Cause, Problem};
+use super::manifest::{Cause, Diagnosis};
+use super::probes::Probe;
 use crate::case::Received;
 use crate::cli::question;
 use crate::config::{Config, Upstream, did_you_mean};
@@ -25,7 +25,7 @@ const MOST_BYTES: usize = 16 << 20;
 /// Of an error's message.
 const MOST_CHARACTERS: usize = 300;
 
-pub struct Patient<'a> {
+pub struct Prober<'a> {
     upstream: &'a Upstream,
     api: Api,
     client: Client,
@@ -48,13 +48,13 @@ pub enum Failure {
     WebPage,
 }
 
-impl<'a> Patient<'a> {
+impl<'a> Prober<'a> {
     pub fn new(config: &Config, upstream: &'a Upstream, api: Api) -> Self {
         Self { upstream, api, client: Client::new(Arc::new(Network::of(config))), wants_completion_tokens: false }
     }
 
     /// The models that it lists. Many sound servers list none, and some keys may not ask.
-    pub async fn models(&self) -> Result<Vec<String>, Problem> {
+    pub async fn models(&self) -> Result<Vec<String>, Diagnosis> {
         let listing = async {
             let mut response = self.send(question::list_models(&self.upstream.url, self.api), self.api).await?;
             Ok(question::model_names(&self.collect(response.body_mut()).await?))
@@ -88,7 +88,7 @@ impl<'a> Patient<'a> {
 
     /// Says whether the URL, the key or the model's name is to blame for a failure of the plainest
     /// request.
-    pub fn diagnose(&self, failure: &Failure, model: &str, listed: &[String]) -> Problem {
+    pub fn diagnose(&self, failure: &Failure, model: &str, listed: &[String]) -> Diagnosis {
         let url = &self.upstream.url;
         let is_unlisted = !listed.is_empty() && !listed.iter().any(|listed| listed == model);
         let (cause, message) = match failure {
@@ -119,19 +119,19 @@ impl<'a> Patient<'a> {
                 (cause, format!("{what} ({failure})"))
             }
         };
-        Problem { cause, message }
+        Diagnosis { cause, message }
     }
 
     async fn relay(&self, api: Api, body: &Value) -> Result<Answer, Failure> {
         let started = Instant::now();
         let mut response = self.send(question::post(&self.upstream.url, api, body), api).await?;
         let mut turn = Turn::with_settings(api, &body.to_string(), Settings::default());
-        let (mut reply, mut patience) = (Vec::new(), self.upstream.timeouts.first_byte);
+        let (mut reply, mut max_wait) = (Vec::new(), self.upstream.timeouts.first_byte);
         while !turn.is_over() {
-            let chunk = timeout(patience, response.body_mut().chunk()).await.map_err(|_| Error::Timeout(patience))?;
+            let chunk = timeout(max_wait, response.body_mut().chunk()).await.map_err(|_| Error::Timeout(max_wait))?;
             let Some(chunk) = chunk? else { break };
             reply.extend(turn.push(&chunk));
-            patience = self.upstream.timeouts.idle;
+            max_wait = self.upstream.timeouts.idle;
         }
         let (rest, report) = turn.finish();
         let received = Received::read(api, &[reply, rest].concat());
@@ -167,8 +167,8 @@ impl<'a> Patient<'a> {
     }
 
     async fn collect(&self, body: &mut Body) -> Result<Bytes, Error> {
-        let patience = self.upstream.timeouts.idle;
-        timeout(patience, body.collect(MOST_BYTES)).await.map_err(|_| Error::Timeout(patience))?
+        let max_wait = self.upstream.timeouts.idle;
+        timeout(max_wait, body.collect(MOST_BYTES)).await.map_err(|_| Error::Timeout(max_wait))?
     }
 }
 

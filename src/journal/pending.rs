@@ -1,6 +1,5 @@
 //! Counts that have not reached the journal yet.
 
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,7 +21,7 @@ const NOWHERE: &Site = &Site { tool: None, schema: None, parameter: None };
 
 /// Counts in memory. Counting a turn like an earlier one allocates nothing.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct PendingCounts {
     /// By the hash of the series and the period.
     pub(super) counts: HashMap<u64, Count>,
     pub(super) toolsets: HashMap<u64, Arc<Tools>>,
@@ -35,14 +34,14 @@ pub(super) struct Count {
     pub count: u64,
 }
 
-impl Tally {
+impl PendingCounts {
     /// Counts a turn that began at `time` and declared `tools`.
     pub fn count(&mut self, time: Timestamp, report: &Report, tools: &Arc<Tools>) {
         if !tools.is_empty() && self.toolsets.len() < MOST_TOOLSETS {
             self.toolsets.entry(tools.hash()).or_insert_with(|| Arc::clone(tools));
         }
         let model = clip(&report.model);
-        let mut turn = Counter { tally: self, second: time.as_second(), model, seed: hash(0, model) };
+        let mut turn = Counter { pending: self, second: time.as_second(), model, seed: hash(0, model) };
         turn.add(Measure::Turns, report.outcome.into(), 1);
         turn.add(Measure::RecentTurns, report.outcome.into(), 1);
         if !tools.is_empty() {
@@ -69,10 +68,8 @@ impl Tally {
             count.series = count.series.folded();
             key = hash(count.start as u64, &format!("{:?}", count.series));
         }
-        match self.counts.entry(key) {
-            Entry::Occupied(mut known) => known.get_mut().count += count.count,
-            Entry::Vacant(new) => drop(new.insert(count)),
-        }
+        let added = count.count;
+        self.counts.entry(key).and_modify(|known| known.count += added).or_insert(count);
     }
 }
 
@@ -87,7 +84,7 @@ fn hash(seed: u64, text: &str) -> u64 {
 
 /// Adds to the series of one turn's model and time.
 struct Counter<'a> {
-    tally: &'a mut Tally,
+    pending: &'a mut PendingCounts,
     second: i64,
     model: &'a str,
     seed: u64,
@@ -156,12 +153,12 @@ impl Counter<'_> {
         let parts = [stage, name, tool, schema, parameter];
         let seed = self.seed ^ ((start as u64) << 8 | measure as u64);
         let key = parts.iter().filter(|part| !part.is_empty()).fold(seed, |key, part| hash(key, part));
-        if let Some(known) = self.tally.counts.get_mut(&key) {
+        if let Some(known) = self.pending.counts.get_mut(&key) {
             known.count += count;
             return;
         }
         let [stage, name, tool, schema, parameter] = parts.map(str::to_owned);
         let series = Series { measure, model: self.model.to_owned(), stage, name, tool, schema, parameter };
-        self.tally.insert(key, Count { series, start, count });
+        self.pending.insert(key, Count { series, start, count });
     }
 }

@@ -10,8 +10,8 @@ use hyper::body::{Body, Incoming};
 use hyper::header::CONTENT_ENCODING;
 use tokio::time::timeout;
 
-use super::aside::aside;
-use super::memory::Share;
+use super::memory::MemoryShare;
+use super::offload::offload;
 use super::{Exchange, Proxy};
 use crate::wire::Fault;
 
@@ -30,7 +30,7 @@ struct Limit {
 struct Buffer<'a> {
     bytes: Vec<u8>,
     reserved: usize,
-    share: &'a Share,
+    share: &'a MemoryShare,
     limit: Limit,
 }
 
@@ -53,7 +53,7 @@ impl Limit {
 }
 
 impl<'a> Buffer<'a> {
-    fn new(share: &'a Share, limit: Limit) -> Self {
+    fn new(share: &'a MemoryShare, limit: Limit) -> Self {
         Self { bytes: Vec::new(), reserved: 0, share, limit }
     }
 
@@ -93,7 +93,7 @@ pub async fn decoded(exchange: &mut Exchange, body: Incoming) -> Result<Vec<u8>,
     let (share, limit, compressed) = (exchange.proxy.memory.share(), Limit::of(&exchange.proxy), bytes.len());
     let limit =
         Limit { bytes: limit.bytes.min(exchange.proxy.memory.largest_body().saturating_sub(compressed)), ..limit };
-    let decoded = aside(true, move || decode(&coding, &bytes, Buffer::new(&share, limit))).await?;
+    let decoded = offload(true, move || decode(&coding, &bytes, Buffer::new(&share, limit))).await?;
     exchange.share.release(compressed);
     exchange.share.charge(decoded.len());
     Ok(decoded)
@@ -118,16 +118,16 @@ pub async fn bytes(exchange: &Exchange, mut body: Incoming) -> Result<Vec<u8>, F
 }
 
 async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault> {
-    let (limit, patience) = (Limit::of(&exchange.proxy), exchange.proxy.config.header_timeout);
+    let (limit, max_wait) = (Limit::of(&exchange.proxy), exchange.proxy.config.header_timeout);
     let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     limit.check(stated)?;
     exchange.proxy.memory.check_room(stated)?;
     let mut all = Buffer::new(&exchange.share, limit);
     while !body.is_end_stream() {
-        let stalled = |_| Fault::refusal(408, "request_timeout", format!("the request's body paused for {patience:?}"));
+        let stalled = |_| Fault::refusal(408, "request_timeout", format!("the request's body paused for {max_wait:?}"));
         let frame = match poll_immediate(body.frame()).await {
             Some(ready) => ready,
-            None => timeout(patience, body.frame()).await.map_err(stalled)?,
+            None => timeout(max_wait, body.frame()).await.map_err(stalled)?,
         };
         let Some(frame) = frame else { break };
         let frame = frame.map_err(|error| invalid(format_args!("broke off: {error}")))?;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::manifest::{Finding, Verdict};
-use super::patient::{Answer, Failure};
+use super::manifest::{ProbeResult, Support};
+use super::prober::{Answer, Failure};
 use crate::cli::question::Question;
 use crate::event::{Api, Finish, Transcript};
 
@@ -70,8 +70,8 @@ impl Probe {
         Question { api: *api, model, prompt, tools, format: format.as_ref(), stream: *stream }
     }
 
-    pub fn judge(&self, answer: Result<Answer, Failure>) -> Finding {
-        let mut finding = Finding::new(self.name, self.api);
+    pub fn judge(&self, answer: Result<Answer, Failure>) -> ProbeResult {
+        let mut finding = ProbeResult::new(self.name, self.api);
         let Ok(Answer { received, report, seconds }) = answer.map_err(|why| finding.detail = Some(why.to_string()))
         else {
             return finding;
@@ -80,10 +80,10 @@ impl Probe {
         let fault =
             (self.check)(&received.turn).err().map(|fault| if was_cut { "cut by the token limit" } else { fault });
         finding.detail = received.error.or(received.defect).or(fault.map(str::to_owned));
-        finding.verdict = match (&finding.detail, report.log.repairs.is_empty()) {
-            (Some(_), _) => Verdict::No,
-            (None, true) => Verdict::Yes,
-            (None, false) => Verdict::Repaired,
+        finding.support = match (&finding.detail, report.log.repairs.is_empty()) {
+            (Some(_), _) => Support::No,
+            (None, true) => Support::Yes,
+            (None, false) => Support::Repaired,
         };
         finding.seconds = Some((seconds * 100.0).round() / 100.0);
         finding.repairs = report.log.repairs.iter().map(|repair| repair.rule.to_string()).collect();

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use hyper::Response;
 use hyper::body::{Body, Frame, SizeHint};
 
-use super::memory::Share;
+use super::memory::MemoryShare;
 use super::{Lifecycle, Phase, own_error};
 use crate::event::Api;
 use crate::prefetch;
@@ -25,7 +25,7 @@ use crate::wire::Fault;
 type Answering = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 #[derive(Clone, Default)]
-pub struct Outbox(Arc<Shared>);
+pub struct ResponseWriter(Arc<Shared>);
 
 /// It is also the future's waker. hyper polls the body again after each frame, and whenever
 /// anything else stirs its connection; the future is polled only if it was woken itself, or a
@@ -44,16 +44,16 @@ pub struct Contents {
     head: Option<Response<()>>,
     state: State,
     /// What the bytes of a large, whole body count as, until the client has read them.
-    pub share: Option<Share>,
+    pub share: Option<MemoryShare>,
 }
 
 /// Bytes that hyper is writing, which still count towards `max_memory`.
-struct Counted {
+struct ChargedBytes {
     bytes: Vec<u8>,
-    _share: Share,
+    _share: MemoryShare,
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for ChargedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -69,8 +69,8 @@ enum State {
 }
 
 /// The body of a response.
-pub struct Outgoing {
-    outbox: Outbox,
+pub struct ResponseBody {
+    writer: ResponseWriter,
     answering: Option<Answering>,
     waker: Waker,
     lifecycle: Arc<Lifecycle>,
@@ -87,7 +87,7 @@ impl Wake for Shared {
     }
 }
 
-impl Outbox {
+impl ResponseWriter {
     pub fn lock(&self) -> MutexGuard<'_, Contents> {
         self.0.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -114,26 +114,26 @@ impl Outbox {
     }
 
     /// Polls `answering`, which writes to this outbox, until there is a response.
-    pub async fn respond(self, answering: Answering, api: Api, lifecycle: Arc<Lifecycle>) -> Response<Outgoing> {
+    pub async fn respond(self, answering: Answering, api: Api, lifecycle: Arc<Lifecycle>) -> Response<ResponseBody> {
         self.0.is_woken.store(true, Ordering::Relaxed);
         let mut body =
-            Outgoing { waker: Arc::clone(&self.0).into(), outbox: self, answering: Some(answering), lifecycle };
+            ResponseBody { waker: Arc::clone(&self.0).into(), writer: self, answering: Some(answering), lifecycle };
         let head = poll_fn(|cx| {
-            body.outbox.0.task.get_or_init(|| cx.waker().clone());
+            body.writer.0.task.get_or_init(|| cx.waker().clone());
             body.advance();
-            if body.answering.is_none() && body.outbox.lock().head.is_none() {
+            if body.answering.is_none() && body.writer.lock().head.is_none() {
                 let fault = Fault::new(End::Dead, "corrigo failed on this request, which is a bug: see its log");
-                body.outbox.whole(own_error(api, &Fault { status: 500, ..fault }));
+                body.writer.whole(own_error(api, &Fault { status: 500, ..fault }));
             }
-            body.outbox.lock().head.take().map_or(Poll::Pending, Poll::Ready)
+            body.writer.lock().head.take().map_or(Poll::Pending, Poll::Ready)
         });
         head.await.map(|()| body)
     }
 }
 
-impl Outgoing {
+impl ResponseBody {
     fn advance(&mut self) {
-        let is_woken = &self.outbox.0.is_woken;
+        let is_woken = &self.writer.0.is_woken;
         let is_due = (is_woken.load(Ordering::Relaxed) && is_woken.swap(false, Ordering::Acquire))
             || self.lifecycle.has_reached(Phase::Overdue);
         let Some(answering) = self.answering.as_mut().filter(|_| is_due) else { return };
@@ -141,23 +141,23 @@ impl Outgoing {
         match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(&mut Context::from_waker(&self.waker)))) {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}
-            Err(_panic) => self.outbox.break_off(),
+            Err(_panic) => self.writer.break_off(),
         }
         self.answering = None;
     }
 }
 
-impl Body for Outgoing {
+impl Body for ResponseBody {
     type Data = Bytes;
     type Error = std::io::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
         self.advance();
-        let mut contents = self.outbox.lock();
+        let mut contents = self.writer.lock();
         if !contents.bytes.is_empty() {
             let bytes = std::mem::take(&mut contents.bytes);
             let data = match contents.share.take() {
-                Some(share) => Bytes::from_owner(Counted { bytes, _share: share }),
+                Some(share) => Bytes::from_owner(ChargedBytes { bytes, _share: share }),
                 None => bytes.into(),
             };
             return Poll::Ready(Some(Ok(Frame::data(data))));
@@ -169,7 +169,7 @@ impl Body for Outgoing {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let contents = self.outbox.lock();
+        let contents = self.writer.lock();
         if contents.state == State::Whole { SizeHint::with_exact(contents.bytes.len() as u64) } else { SizeHint::new() }
     }
 }
@@ -177,30 +177,30 @@ impl Body for Outgoing {
 /// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after
 /// some 64 KB, which also bounds what it puts in the outbox at a time.
 #[derive(Default)]
-pub struct Pace {
-    unpaid: usize,
+pub struct YieldBudget {
+    uncounted: usize,
 }
 
-impl Pace {
+impl YieldBudget {
     const BYTES_A_UNIT: usize = 512;
 
     #[inline]
     pub fn charge(&mut self, bytes: usize) {
-        self.unpaid += bytes;
+        self.uncounted += bytes;
     }
 
     #[inline]
-    pub fn poll_paid(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while self.unpaid >= Self::BYTES_A_UNIT {
+    pub fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while self.uncounted >= Self::BYTES_A_UNIT {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-            self.unpaid -= Self::BYTES_A_UNIT;
+            self.uncounted -= Self::BYTES_A_UNIT;
         }
         Poll::Ready(())
     }
 
-    pub async fn pay(&mut self, bytes: usize) {
+    pub async fn charge_and_yield(&mut self, bytes: usize) {
         self.charge(bytes);
-        poll_fn(|cx| self.poll_paid(cx)).await;
+        poll_fn(|cx| self.poll_yield(cx)).await;
     }
 }
 
@@ -212,21 +212,22 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_before_the_headers_is_a_500() {
-        let response = Outbox::default().respond(Box::pin(async { panic!("a bug") }), Api::Chat, Arc::default()).await;
+        let response =
+            ResponseWriter::default().respond(Box::pin(async { panic!("a bug") }), Api::Chat, Arc::default()).await;
         assert_eq!(response.status(), 500);
         assert!(response.collect().await.unwrap().to_bytes().starts_with(b"{\"error\""));
     }
 
     #[tokio::test]
     async fn a_panic_in_a_stream_breaks_it_off() {
-        let outbox = Outbox::default();
-        let inner = outbox.clone();
+        let writer = ResponseWriter::default();
+        let inner = writer.clone();
         let answering = async move {
             inner.open(Response::new(()));
             inner.write(b"so far");
             panic!("a bug");
         };
-        let mut body = outbox.respond(Box::pin(answering), Api::Chat, Arc::default()).await.into_body();
+        let mut body = writer.respond(Box::pin(answering), Api::Chat, Arc::default()).await.into_body();
         assert_eq!(body.size_hint().exact(), None);
         assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), "so far");
         assert!(body.frame().await.unwrap().is_err());
