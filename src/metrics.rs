@@ -122,6 +122,7 @@ impl Metrics {
         let model = if report.model.is_empty() { NONE } else { clip(&report.model) };
         let upstream = report.attempts.last().map_or(NONE, |attempt| &attempt.upstream);
         let is_route = |route: &&RouteSeries| route.api == report.api && *route.upstream == *upstream;
+        // Clients choose the names of models, so those past the cap share the label `other`.
         let label = |routes: &HashMap<_, _>| {
             let has_room = routes.len() - usize::from(routes.contains_key(OTHER)) < MOST_MODELS;
             if has_room || routes.contains_key(model) { model } else { OTHER }
@@ -132,6 +133,7 @@ impl Metrics {
         {
             return self.add(route, report, duration);
         }
+        // The first turn of this model, API and upstream makes its series.
         drop(routes);
         let mut routes = self.routes.write().unwrap_or_else(PoisonError::into_inner);
         let model = label(&routes);

@@ -15,7 +15,7 @@ use crate::journal::Retention;
 use crate::proxy::{self, Lifecycle, Phase, Proxy, Thread, Workers};
 use crate::upstream::Network;
 
-/// How long the last words of a shutdown may take to reach slow clients.
+/// How long the errors that a shutdown ends turns with may take to reach slow clients.
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A running proxy. Dropped without [`Server::drain`], it cuts its connections.
@@ -32,7 +32,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Binds both listeners and starts serving. It needs no runtime.
+    /// Binds both listeners and starts serving. The caller needs no runtime.
     pub fn start(config: Config) -> anyhow::Result<Self> {
         // A stream takes two descriptors, and the usual soft limit is 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -68,14 +68,14 @@ impl Server {
         self.admin.url(reachable(self.admin_address))
     }
 
-    /// The accounts of its turns.
+    /// The audit of the server's turns.
     pub fn audit(&self) -> &Arc<Audit> {
         &self.audit
     }
 
     /// Fails readiness, stops accepting, lets open requests finish for up to `drain_timeout`, ends
-    /// the rest in an error, and writes out the records. It begins at once, and any runtime can
-    /// await its end.
+    /// the rest in an error, and writes out the records. Draining begins at once, and any runtime
+    /// can await its end.
     pub fn drain(self) -> impl Future<Output = ()> + Send + 'static {
         let Self { admin, audit, lifecycle, drain_timeout, proxy_thread, admin_thread, .. } = self;
         admin.set_ready(false);

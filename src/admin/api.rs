@@ -10,7 +10,7 @@
 //! | `GET /api/turns/ID/case` | a [`Case`](crate::case::Case) |
 //! | `POST /api/turns/ID/replay` | a [`TurnView`] under the current rules |
 //! | `GET /api/flights` | a list of [`ActiveTurn`](crate::audit::Flight), the oldest first |
-//! | `POST /api/flights/ID/cancel` | that flight |
+//! | `POST /api/flights/ID/cancel` | that turn |
 //!
 //! An error is `{"error": "…"}`. The token comes as a bearer header, as `?token=`, or in the cookie
 //! that `?token=` sets.
@@ -48,7 +48,7 @@ pub struct Page {
 /// One record of a [`Page`].
 #[derive(Debug, Serialize)]
 pub struct Listed {
-    /// Its place in the journal, for `before` and `after`.
+    /// The record's place in the journal, for `before` and `after`.
     pub seq: i64,
     /// Whether the journal has its payloads.
     pub is_captured: bool,
@@ -61,9 +61,9 @@ pub struct Listed {
 pub struct RuleInfo {
     /// Which of those.
     pub kind: Kind,
-    /// Its stage.
+    /// The rule's stage.
     pub stage: Stage,
-    /// Its name.
+    /// The rule's name.
     pub name: &'static str,
     /// What it means.
     pub about: &'static str,

@@ -65,7 +65,7 @@ pub struct Admin {
 }
 
 impl Admin {
-    /// A listener's state. It starts out ready.
+    /// A listener's state. `/ready` succeeds from the start.
     pub fn new(audit: Arc<Audit>, mut options: Options) -> anyhow::Result<Arc<Self>> {
         let token = match options.token.take() {
             Some(token) => token.parse().map_err(anyhow::Error::msg)?,
@@ -119,7 +119,7 @@ impl Admin {
                 (reply(StatusCode::OK, JSON, self.call(head)?), cookie)
             }
             (Some(_), _) if !matches!(head.method, Method::GET | Method::HEAD) => return Err(Failure::not_found()),
-            // The page holds no data, so it is sent with the refusal, and asks for the token.
+            // The page holds no data, so it is sent with the 401, and asks for the token.
             (Some(file), Err(Failure(status, _))) if path == "/" => (reply(status, file.media_type, file.text), None),
             (Some(file), access) => (reply(StatusCode::OK, file.media_type, file.text), access.unwrap_or_default()),
         };

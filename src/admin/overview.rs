@@ -44,9 +44,9 @@ pub struct Overview {
 /// The turns of one model.
 #[derive(Debug, Serialize)]
 pub struct ModelHistory {
-    /// Its name.
+    /// The model's name.
     pub model: String,
-    /// Its turns by outcome.
+    /// The model's turns by outcome.
     pub outcomes: BTreeMap<Outcome, u64>,
     /// Each period that has a turn, the oldest first.
     pub points: Vec<Point>,
@@ -55,9 +55,9 @@ pub struct ModelHistory {
 /// The turns of one period.
 #[derive(Debug, Serialize)]
 pub struct Point {
-    /// Its start.
+    /// The period's start.
     pub time: Timestamp,
-    /// Its turns by outcome.
+    /// The period's turns by outcome.
     pub outcomes: BTreeMap<Outcome, u64>,
 }
 
@@ -66,11 +66,11 @@ pub struct Point {
 pub struct RuleCount {
     /// What kind of rule it is.
     pub kind: Kind,
-    /// Its stage.
+    /// The rule's stage.
     pub stage: String,
-    /// Its name.
+    /// The rule's name.
     pub name: String,
-    /// Its uses.
+    /// The rule's uses.
     pub count: u64,
 }
 
@@ -78,13 +78,13 @@ pub struct RuleCount {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// It changes a turn.
+    /// The rule changes a turn.
     Repair,
-    /// It leaves a defect.
+    /// The rule leaves a defect.
     Refusal,
-    /// It finds a loop.
+    /// The rule finds a loop.
     Loop,
-    /// It changes nothing.
+    /// The rule changes nothing.
     Note,
 }
 
@@ -95,6 +95,7 @@ impl Admin {
         let first = |turns: &[History]| turns.iter().filter_map(|history| Some(history.counts.first()?.0)).min();
         let mut turns = journal.histories(Measure::Turns, since)?;
         let earliest = first(&turns).max(since.map(Timestamp::as_second));
+        // Counts by the minute exist only for the last day.
         let is_recent = earliest.is_none_or(|earliest| to.as_second() - earliest <= DAY + MINUTE);
         if is_recent {
             turns = journal.histories(Measure::RecentTurns, since)?;

@@ -22,8 +22,8 @@ const LOOP_SAMPLE: usize = 400;
 /// All that is known of a turn. No text needs an offset: each is cut where it must be marked.
 #[derive(Debug, Serialize)]
 pub struct TurnView {
-    /// Its record, with each attempt's end, usage and timing. After a replay it is the replay's,
-    /// with no timing.
+    /// The turn's record, with each attempt's end, usage and timing. After a replay it is the
+    /// replay's, with no timing.
     pub record: Record,
     /// Where the words come from.
     pub source: Source,
@@ -63,21 +63,21 @@ pub enum Source {
 /// A defect that was left as it came.
 #[derive(Debug, Serialize)]
 pub struct RefusalView {
-    /// Its `stage`, `reason`, `tool`, `schema`, `parameter`, `at` and `attempt`.
+    /// The refusal's `stage`, `reason`, `tool`, `schema`, `parameter`, `at` and `attempt`.
     #[serde(flatten)]
     pub refusal: Refusal,
     /// The parse or schema error.
     pub cause: String,
     /// The text before the fault and from it on. Where the fault has no place, all is in the first.
     pub text: [String; 2],
-    /// The rival readings, if there were several.
+    /// The possible readings, if there were several.
     pub readings: Vec<Arc<str>>,
 }
 
 /// Endless repetition.
 #[derive(Debug, Serialize)]
 pub struct LoopView {
-    /// Its `rule`, `channel`, `period`, `start`, `end` (the cut) and `attempt`.
+    /// The loop's `rule`, `channel`, `period`, `start`, `end` (the cut) and `attempt`.
     #[serde(flatten)]
     pub found: Loop,
     /// One cycle, or the start of a loop that has none.

@@ -15,9 +15,9 @@ use crate::journal::{TurnId, clip};
 /// A turn under way, as the inspector lists it.
 #[derive(Debug, Serialize)]
 pub struct ActiveTurn {
-    /// Its id.
+    /// The turn's id.
     pub id: TurnId,
-    /// When it began.
+    /// When the turn began.
     pub time: Timestamp,
     /// The client's API.
     pub api: Api,
@@ -47,8 +47,8 @@ impl ActiveTurn {
     }
 }
 
-/// Completes when an operator cancels the turn. It may be polled again after that. One task at a
-/// time may wait on it.
+/// Completes when an operator cancels the turn. The future may be polled again after that. One task
+/// at a time may wait on it.
 #[derive(Clone, Debug)]
 pub struct Cancelled(pub(super) Arc<ActiveTurn>);
 

@@ -22,16 +22,16 @@ pub struct Change {
     /// The parse or schema errors that set them off.
     pub causes: Vec<String>,
     /// The text. What came is all but the inserted pieces, and what left is all but the removed
-    /// ones. It is empty where the words are not known.
+    /// ones. The list is empty where the words are not known.
     pub pieces: Vec<Piece>,
 }
 
 /// A stretch of a changed text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Piece {
-    /// What happened to it.
+    /// What happened to the piece.
     pub mark: Mark,
-    /// Its text.
+    /// The piece's text.
     pub text: String,
     /// The rule that removed or inserted it, where that is known.
     pub rule: Option<String>,
@@ -43,9 +43,9 @@ pub struct Piece {
 pub enum Mark {
     /// Nothing.
     Same,
-    /// It was taken out.
+    /// The piece was taken out.
     Removed,
-    /// It was put in.
+    /// The piece was put in.
     Inserted,
 }
 

@@ -1,5 +1,5 @@
-//! OpenTelemetry's names for generative AI, as of its conventions 1.41. They still change, so they
-//! stand here alone.
+//! OpenTelemetry's names for generative AI, as of its conventions 1.41. The names still change, so
+//! they stand here alone.
 
 use std::collections::HashMap;
 

@@ -61,7 +61,7 @@ pub struct Options {
     pub otlp: Option<(Otlp, Arc<Network>)>,
 }
 
-/// The accounts of one process.
+/// The records, counts and metrics of one process.
 pub struct Audit {
     shards: Arc<Shards>,
     metrics: Metrics,
@@ -100,7 +100,7 @@ impl Audit {
         }))
     }
 
-    /// Opens the account of a turn. `traceparent` is the client's header.
+    /// Begins the audit of a turn. `traceparent` is the client's header.
     pub fn begin(self: &Arc<Self>, api: Api, model: &str, traceparent: Option<&[u8]>) -> TurnAudit {
         TurnAudit::begin(Arc::clone(self), api, model, traceparent)
     }
@@ -110,7 +110,7 @@ impl Audit {
         Summary::of(&self.metrics)
     }
 
-    /// Writes out all that is queued. It blocks, for two seconds at most.
+    /// Writes out all that is queued. The call blocks for two seconds at most.
     pub fn close(&self) {
         let deadline = Instant::now() + CLOSING_TIME;
         self.writer.flush(deadline);

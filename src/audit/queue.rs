@@ -14,8 +14,8 @@ const GATHERING: Duration = Duration::from_micros(300);
 pub trait Sink: Send + 'static {
     type Item: Send;
 
-    /// Takes all that arrived during its last call, which may be nothing, and returns the time
-    /// until it must be called again. With `flush` it keeps nothing back.
+    /// Takes the items that arrived since the last call, which may be none. Returns the time until
+    /// the sink must be called again. With `flush`, the sink keeps nothing back.
     fn take(&mut self, batch: Vec<Self::Item>, flush: bool) -> Duration;
 }
 

@@ -32,8 +32,8 @@ impl QueuedRecord {
     }
 }
 
-/// One sink's duty to store an entry. Dropped before it is [done](Self::done), it diverts the
-/// entry, so a full queue, a failed write and a dead thread all end alike.
+/// One sink's task of storing a record. If this is dropped before it is [done](Self::done), the
+/// record goes to the log. So a full queue, a failed write and a dead thread all end alike.
 pub struct PendingWrite {
     queued: Arc<QueuedRecord>,
     is_done: bool,

@@ -15,7 +15,7 @@ const MOST_TURNS: usize = 1000;
 #[derive(Debug)]
 pub struct RecentTurn {
     record: Record,
-    /// What the providers sent and what the client got. Its request has no body and no
+    /// What the providers sent and what the client got. The request here has no body and no
     /// conversation.
     pub trace: Trace,
     bytes: usize,
@@ -28,7 +28,7 @@ impl RecentTurn {
         Self { bytes: weigh(&record, &trace), record, trace }
     }
 
-    /// Its record, whose findings have their evidence.
+    /// The turn's record, whose findings have their evidence.
     pub fn record(&self) -> &Record {
         &self.record
     }
@@ -66,6 +66,7 @@ impl Recent {
     }
 }
 
+/// An estimate of the memory that a turn takes, without its tools.
 fn weigh(record: &Record, trace: &Trace) -> usize {
     let transcript = |turn: &Transcript| {
         let calls = turn.tool_calls.iter().flat_map(|call| [&call.id, &call.name, &call.arguments, &call.source]);

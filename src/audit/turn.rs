@@ -1,4 +1,4 @@
-//! The account of one turn, from its request to its record.
+//! The audit of one turn, from its request to its record.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -103,7 +103,8 @@ impl TurnAudit {
         self.submit(report, trace);
     }
 
-    /// Returns what a notable turn waits for.
+    /// Counts the turn, and queues its record and spans. For a notable turn, returns the record and
+    /// a signal that every sink is done with it.
     fn submit(mut self, report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
         audit.metrics.observe(&report, self.started.elapsed());
@@ -126,9 +127,11 @@ impl TurnAudit {
         let kept = RecentTurn::new(record, trace);
         audit.recent().push(kept);
 
+        // Nothing is sent on this channel. Each sink holds the sender, and drops it when done.
         let (turn, stored) = oneshot::channel();
         let turn = Arc::new(turn);
         let payload = payload.and_then(|payload| audit.reserve(payload));
+        // A journal in memory does not survive the process, so the turn does not wait for it.
         let write = PendingWrite::new(&queued, audit.journal_path().and(Some(&turn)));
         let _logged_if_full = audit.writer.push(Job { write, payload });
         if let Some(lines) = audit.lines.as_ref().filter(|_| is_notable) {

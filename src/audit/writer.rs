@@ -14,7 +14,7 @@ use crate::journal::{self, Journal, Payload, PendingCounts, Retention};
 /// How often counts are written, and so how much of them `kill -9` can lose.
 const COUNT_INTERVAL: Duration = Duration::from_millis(200);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
-/// Less than a turn waits, so that the turn learns of a locked journal from here.
+/// Shorter than a turn's wait for its record, so that a locked journal fails here first.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Job {

@@ -66,7 +66,7 @@ impl<A: Selection, B: Selection> Selection for (A, B) {
 }
 
 impl<S> Flags<S> {
-    /// The whole configuration, which needs an upstream. Its warnings go to stderr.
+    /// The whole configuration, which needs an upstream. Any warnings go to stderr.
     pub fn config(&self) -> Result<Config, Problems> {
         Config::load(&self.sources).inspect(|config| config.warnings.iter().for_each(terminal::warning))
     }

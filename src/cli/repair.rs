@@ -176,6 +176,7 @@ impl Kind {
         let start = input.trim_start();
         let is_event = |line: &str| line.strip_prefix("data:").is_some_and(|data| data.trim_start().starts_with('{'));
         let opens_stream = ["data:", "event:", "id:", "retry:", ":"].iter().any(|field| start.starts_with(field));
+        // `<tool_call>{…}` and `◁think▷` are markup, even with a brace in them.
         let has_json = start.starts_with(['[', '"']) || (start.contains('{') && !start.starts_with(['<', '◁']));
         match &request.format {
             _ if opens_stream && start.split(['\n', '\r']).any(is_event) => Self::Stream,

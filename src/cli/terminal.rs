@@ -24,8 +24,8 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub(super) const HELP: clap::builder::Styles =
     clap::builder::Styles::styled().header(STRONG).usage(STRONG).literal(ACCENT).placeholder(DIM);
 
-/// Standard output, without colours unless it is a terminal that wants them. It strips escape
-/// sequences then, so data that must keep its bytes goes to [`std::io::stdout`].
+/// Standard output, without colours unless it is a terminal that wants them. Escape sequences are
+/// stripped then, so data that must keep its bytes goes to [`std::io::stdout`].
 pub fn stdout() -> AutoStream<std::io::StdoutLock<'static>> {
     anstream::stdout().lock()
 }

@@ -14,7 +14,8 @@ const CERTIFICATE_FILES: [&str; 4] = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "R
 /// Local servers take a word for a key, such as `lm-studio`, which `PATH` may hold by chance.
 const SHORTEST_REAL_KEY: usize = 12;
 
-/// Variables and standard directories. The default is empty. It holds keys, so it has no `Debug`.
+/// Variables and standard directories. The default is empty. The variables hold keys, so the type
+/// has no `Debug`.
 #[derive(Clone, Default)]
 pub struct Environment {
     variables: BTreeMap<String, String>,

@@ -1,4 +1,4 @@
-//! Who set what, and who wins.
+//! The values that each source gave, in layers of which the later ones win.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ pub enum Origin {
     Default,
     /// The file.
     File {
-        /// Its path, as given.
+        /// The file's path, as given.
         path: PathBuf,
         /// The line, from 1.
         line: usize,
@@ -53,7 +53,7 @@ pub enum Origin {
 pub struct Explained {
     /// The setting.
     pub setting: &'static Setting,
-    /// Its value, with secrets hidden.
+    /// The setting's value, with secrets hidden.
     pub value: String,
     /// Who gave it.
     pub origin: Origin,
@@ -151,7 +151,7 @@ impl Layers {
     pub fn values(&self, upstream: Option<&Section>, model: Option<&Section>) -> Values {
         let mut values = Values::default();
         for Assignment { setting, text, .. } in self.assignments(upstream, model) {
-            // It was checked when it was made.
+            // This cannot fail, since `Assignment::new` has parsed the same text.
             let _ = (setting.assign)(&mut values, text);
         }
         values
@@ -236,6 +236,7 @@ impl Assignment {
         }
     }
 
+    /// Whether this says where the default upstream is, or which key it takes.
     fn is_destination(&self) -> bool {
         matches!(self.setting.name, "upstream" | "upstream_key_env")
     }

@@ -1,8 +1,8 @@
 //! The settings, resolved once at start-up. Nothing else reads the environment.
 //!
-//! [`Sources`] are what the user gave. They become assignments in layers, which are applied to
-//! [`Values`] in this order: the file's top level, the environment, flags, the upstream's section,
-//! the model's, and the request's header.
+//! [`Sources`] are what the user gave. The sources become assignments in layers, which are applied
+//! to [`Values`] in this order: the file's top level, the environment, flags, the upstream's
+//! section, the model's, and the request's header.
 
 mod environment;
 mod file;
@@ -100,8 +100,8 @@ impl Config {
         self.routes.depend_on_model()
     }
 
-    /// The HTTP proxy that the environment names for `destination`. One elsewhere could not reach
-    /// our loopback.
+    /// The HTTP proxy that the environment names for `destination`. A proxy on another machine
+    /// could not reach our loopback.
     pub fn proxy_for(&self, destination: &Uri) -> Option<Intercept> {
         self.proxies.intercept(destination).filter(|_| !destination.host().is_some_and(url::is_loopback))
     }

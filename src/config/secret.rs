@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 
-/// A key or a token, fit for a header. It has no `Display`, and its `Debug` hides it.
+/// A key or a token, fit for a header. The type has no `Display`, and its `Debug` hides it.
 #[derive(Clone)]
 pub struct Secret(Arc<str>);
 

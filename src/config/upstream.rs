@@ -14,11 +14,11 @@ use crate::event::Api;
 pub struct Upstream {
     /// The name of its section, or `default` for the `upstream` setting.
     pub name: Arc<str>,
-    /// Where it is.
+    /// The upstream's base URL.
     pub url: BaseUrl,
     /// The API that it speaks, unless that is whichever the client does.
     pub api: Option<Api>,
-    /// Its own key.
+    /// The upstream's own key.
     pub key: Option<Secret>,
     /// The variable that the key came from.
     pub key_variable: Option<Arc<str>>,
@@ -42,6 +42,7 @@ impl Upstream {
     /// configured key, or for the user and password of the URL.
     pub fn credential(&self, api: Api) -> Option<(HeaderName, HeaderValue)> {
         let (name, scheme, secret) = match (&self.key, api) {
+            // Anthropic and Azure each want the key in a header of their own.
             (Some(key), Api::Messages) if self.url.host() == "api.anthropic.com" || self.url.is_azure() => {
                 (HeaderName::from_static("x-api-key"), "", key)
             }
@@ -59,7 +60,7 @@ impl Upstream {
         self.secrets().next().is_some()
     }
 
-    /// Its key, and the credentials in its URL.
+    /// The upstream's key, and the credentials in its URL.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         self.key.iter().map(Secret::expose).chain(self.url.secrets())
     }

@@ -110,6 +110,7 @@ impl FromStr for BaseUrl {
         };
         let uri: Uri = format!("http://{rest}").parse().map_err(|_| invalid("this is not a URL"))?;
         let authority = uri.authority().map_or("", Authority::as_str);
+        // `user:password@host:8000`
         let (login, address) = authority.rsplit_once('@').map_or((None, authority), |(login, at)| (Some(login), at));
         let authority: Authority = address.to_ascii_lowercase().parse().map_err(|_| invalid("there is no host"))?;
         let host = authority.host();
@@ -120,6 +121,7 @@ impl FromStr for BaseUrl {
             return Err(invalid("the port is not a number from 1 to 65535"));
         }
 
+        // A pasted `/v1/chat/completions` has `/v1` as its base.
         let given = uri.path().trim_end_matches('/');
         let endpoint = ENDPOINTS.into_iter().find(|endpoint| given.ends_with(endpoint));
         let path =

@@ -16,7 +16,7 @@ use crate::settings::{Mode, Settings};
 /// The declaration of a setting.
 #[derive(Debug)]
 pub struct Setting {
-    /// Its key in the file.
+    /// The setting's key in the file.
     pub name: &'static str,
     /// The heading that it stands under.
     pub group: Group,
@@ -62,6 +62,8 @@ pub enum Group {
     Logging,
 }
 
+// Each row is `name: type = default, KIND, Scope;`, where `KIND` is a constant of `kind`. The macro
+// makes a field of `Values` and an entry of `SETTINGS` from it.
 macro_rules! settings {
     ($($group:ident {
         $($(#[doc = $doc:literal])+ $name:ident: $type:ty = $default:expr, $kind:ident, $scope:ident;)+
@@ -213,17 +215,17 @@ impl Setting {
         self.doc.trim()
     }
 
-    /// Its default, as a user would write it.
+    /// The setting's default, as a user would write it.
     pub fn default_text(&self) -> String {
         (self.show)(&Values::default())
     }
 
-    /// Its flag, without the dashes.
+    /// The setting's flag, without the dashes.
     pub fn flag(&self) -> Option<String> {
         (self.scope > Scope::Private).then(|| self.name.replace('_', "-"))
     }
 
-    /// Its environment variable.
+    /// The setting's environment variable.
     pub fn variable(&self) -> String {
         format!("CORRIGO_{}", self.name.to_uppercase())
     }

@@ -64,7 +64,7 @@ pub struct Series {
     pub tool: String,
     /// The hash of its schema.
     pub schema: String,
-    /// Its parameter.
+    /// The tool's parameter.
     pub parameter: String,
 }
 
@@ -102,7 +102,7 @@ impl History {
 /// A declared tool, without its description or schema.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declared {
-    /// Its name.
+    /// The tool's name.
     pub tool: String,
     /// The size of its declaration.
     pub bytes: u64,

@@ -43,7 +43,7 @@ impl TurnId {
         self.0 as u64
     }
 
-    /// Its text, for a header.
+    /// The id's text, for a header.
     pub fn to_ascii(self) -> [u8; LENGTH] {
         std::array::from_fn(|place| DIGITS[(self.0 >> (5 * (LENGTH - 1 - place))) as usize & 31])
     }

@@ -145,7 +145,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Opens a journal for writing. It makes one if there is none, or if that one is damaged.
+    /// Opens a journal for writing. A new one is made if there is none, or if the file is damaged.
     pub fn create(path: &Path) -> Result<Self> {
         let unwritable = |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
         create_folder(path).map_err(|error| unwritable(&error))?;
@@ -224,7 +224,7 @@ impl Journal {
     }
 }
 
-/// Tells a journal from an empty file, and refuses anything else.
+/// Tells a journal from an empty file, and rejects anything else.
 fn has_tables(connection: &Connection, path: &Path) -> Result<bool> {
     let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                   FROM pragma_application_id, pragma_user_version";

@@ -10,8 +10,8 @@ use super::{Measure, Series, clip};
 use crate::record::{End, Outcome, Report, Site, Stage};
 use crate::request::Tools;
 
-/// Past these, counts are kept without the names that clients chose. A tally is emptied several
-/// times a second.
+/// Past these, counts are kept without the names that clients chose. Pending counts are written
+/// several times a second.
 const MOST_COUNTS: usize = 8192;
 const MOST_TOOLSETS: usize = 64;
 /// No turn has more. A provider's absurd count must not overflow a sum.
@@ -151,6 +151,7 @@ impl Counter<'_> {
             [&site.tool, &site.schema, &site.parameter].map(|part| part.as_deref().map_or("", clip));
         let parameter = if measure == Measure::ToolTurns { "" } else { parameter };
         let parts = [stage, name, tool, schema, parameter];
+        // The key is a hash of the parts, so that finding a known series builds no `Series`.
         let seed = self.seed ^ ((start as u64) << 8 | measure as u64);
         let key = parts.iter().filter(|part| !part.is_empty()).fold(seed, |key, part| hash(key, part));
         if let Some(known) = self.pending.counts.get_mut(&key) {

@@ -47,7 +47,7 @@ impl Cursor {
 /// A stored record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
-    /// Its place in the order of writing, from 1.
+    /// The record's place in the order of writing, from 1.
     pub seq: i64,
     /// The record as it was written.
     pub json: String,
@@ -93,6 +93,8 @@ impl Journal {
             let earliest = "SELECT coalesce(min(+seq) - 1, ?2) FROM records WHERE id >= ?1";
             after = self.connection.query_row(earliest, (first_id, i64::MAX), |row| row.get(0))?;
         }
+        // A shape is the API, model, outcome, tools and rules that many records share. A filter is
+        // matched against the few shapes, and their records are then found by index.
         let is_any_shape = Filter { since: None, ..filter.clone() } == Filter::default();
         let (index, or_any) = if is_any_shape { ("NOT INDEXED", "1 OR") } else { ("INDEXED BY records_by_shape", "") };
         let sql = format!(
@@ -151,7 +153,7 @@ impl Journal {
         Ok(json.as_deref().map(serde_json::from_str).transpose()?)
     }
 
-    /// Every captured turn, the oldest first. They are read one at a time.
+    /// Every captured turn, the oldest first. The turns are read one at a time.
     pub fn captured(&self) -> impl Iterator<Item = Result<(Record, Payload)>> {
         let mut last = Some(String::new());
         std::iter::from_fn(move || {

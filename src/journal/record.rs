@@ -21,7 +21,7 @@ pub(crate) fn clip(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
 }
 
-/// One turn. Its JSON holds nothing of a prompt, an answer or an argument's value.
+/// One turn. The record's JSON holds nothing of a prompt, an answer or an argument's value.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// The value of the reply's `x-corrigo-id`.

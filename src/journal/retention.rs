@@ -62,6 +62,8 @@ impl Journal {
             let deleted = transaction.execute(&sql, params![TurnId::first_at(before).to_string(), limit]);
             deleted.map(|rows| rows > 0)
         };
+        // The first step that deletes anything ends this call. What is too old goes first. Then,
+        // while the file is too large, payloads go, then records, then counts.
         let has_more = delete("payloads", before(retention.payload_age.min(retention.max_age)), PAYLOADS_A_STEP)?
             || delete("records", before(retention.max_age), RECORDS_A_STEP)?
             || is_too_large(&transaction, retention)?

@@ -11,13 +11,15 @@ use super::{Proxy, response};
 use crate::config::{Config, Secret, is_own_host, is_private_host};
 use crate::wire::Fault;
 
-/// The last is for a client that also has a provider's key to pass through.
+/// The headers that may hold the client token. The last is for a client that also has a provider's
+/// key to pass through.
 static TOKEN_HEADERS: [HeaderName; 4] =
     [header::AUTHORIZATION, X_API_KEY, API_KEY, HeaderName::from_static("x-corrigo-token")];
 
 /// Checks a request before its body is read, and takes the client token out of it.
 pub fn admit(proxy: &Proxy, head: &mut Parts) -> Result<(), Fault> {
     let (config, headers) = (&proxy.config, &head.headers);
+    // This process's own `Via` shows that its upstream leads back to it.
     if headers.get_all(header::VIA).iter().any(|via| memmem::find(via.as_bytes(), proxy.via.as_bytes()).is_some()) {
         let message =
             "this request has been through this corrigo before: its upstream must be the provider, not itself";
@@ -51,7 +53,7 @@ fn is_plain_path(path: &str) -> bool {
         && !(memchr2(b'.', b'%', path.as_bytes()).is_some() && climbs(&percent_decode_str(path).decode_utf8_lossy()))
 }
 
-/// Off loopback the proxy cannot know what it is called, so it refuses only what a page could send
+/// Off loopback the proxy cannot know what it is called, so it rejects only what a page could send
 /// after rebinding its name. Such a page has a public name and no client token, and its browser
 /// adds `Origin` to all but `GET` and `HEAD`.
 fn admits(config: &Config, method: &Method, host: &str) -> bool {

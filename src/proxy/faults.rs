@@ -52,7 +52,7 @@ pub fn redirected(upstream: &Upstream, status: StatusCode, headers: &HeaderMap) 
     })
 }
 
-/// As much of an error's `body` as comes promptly. Its status stands even if the rest never does.
+/// As much of an error's `body` as comes promptly. The status stands even if the rest never does.
 pub async fn read_error(mut body: Body) -> Vec<u8> {
     let mut said = Vec::new();
     let _cut_short = timeout(ERROR_TIMEOUT, body.read_into(&mut said, LONGEST_ERROR)).await;
@@ -68,6 +68,7 @@ pub fn explained(upstream: &Upstream, api: Api, status: StatusCode, body: Vec<u8
     let said = Fault::from_provider(api, Some(status.as_u16()), &String::from_utf8_lossy(&body));
     let words = said.message.to_lowercase();
     let advice = match api {
+        // "The model `x` does not exist" shows that the path itself was found.
         _ if ["model", "deployment", "with id"].iter().any(|missing| words.contains(missing)) => return body,
         Api::Chat if said.original.is_some() => return body,
         Api::Chat => "check its URL".to_owned(),

@@ -38,6 +38,7 @@ pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     let is_routed = exchange.proxy.config.routes_by_model();
     // Stored files belong to no model, and can be larger than any request that is read whole.
     let is_upload = exchange.head.uri.path().split('/').any(|segment| matches!(segment, "files" | "uploads"));
+    // `Left` is a body that was read whole, and `Right` is one that is still arriving.
     let (route, body) = if is_routed && !is_upload {
         let body = read_body::decoded(exchange, body).await?;
         let (route, body) = route_by_model(exchange, body).await?;
@@ -54,6 +55,7 @@ pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     match body {
         Either::Left(whole) => {
             let mut request = outbound.request(exchange, Bytes::from(whole))?;
+            // hyper states no length for an empty body, and some servers insist on one.
             if request.body().is_empty() && exchange.head.headers.contains_key(CONTENT_LENGTH) {
                 request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
             }
@@ -122,6 +124,7 @@ fn outbound<'a>(upstream: &'a Upstream, api: Api, endpoint: Option<&'a str>) -> 
     Outbound { upstream, is_first: true, api, is_bridged: false, endpoint }
 }
 
+/// Passes the upstream's answer to the client as it arrives.
 async fn pass_answer(
     exchange: &Exchange,
     upstream: &Upstream,
@@ -130,6 +133,7 @@ async fn pass_answer(
     let (mut head, mut body) = within(exchange, upstream, upstream.timeouts.first_byte, sending).await?.into_parts();
     faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
     headers::keep_for_client(&mut head.headers);
+    // An error may repeat the configured key, so it is read whole and the key is hidden.
     if head.status.as_u16() >= 400 && upstream.holds_key() {
         let mut said = faults::read_error(body).await;
         Keys::of([upstream]).hide(&mut said);

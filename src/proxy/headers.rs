@@ -22,12 +22,11 @@ const AZURE: &str = "/openai/";
 /// One request to an upstream, on behalf of the client's.
 pub struct Outbound<'a> {
     pub upstream: &'a Upstream,
-    /// It is the first of its model's upstreams, so the one that the client's credentials are meant
-    /// for.
+    /// Whether this is the model's first upstream, which the client's credentials are meant for.
     pub is_first: bool,
-    /// The API that it is spoken to in.
+    /// The API in which the upstream is asked.
     pub api: Api,
-    /// The client spoke another.
+    /// Whether the client used another API.
     pub is_bridged: bool,
     /// The path below `/v1`, unless it is simply the client's.
     pub endpoint: Option<&'a str>,
@@ -48,6 +47,7 @@ impl Outbound<'_> {
         let credential = self.upstream.credential(self.api);
         let passes_key = self.passes_key();
         let is_withheld = |name: &str| match name {
+            // These describe the client's connection, or are set anew for the upstream's.
             "host" | "content-length" | "expect" | "origin" | "referer" | "accept-encoding" => true,
             "authorization" | "x-api-key" | "api-key" | "x-goog-api-key" | "cookie" => !passes_key,
             _ => {
@@ -68,11 +68,13 @@ impl Outbound<'_> {
             && let Some(key) = headers.remove(X_API_KEY)
             && let Ok(bearer) = HeaderValue::from_bytes(&[b"Bearer ", key.as_bytes()].concat())
         {
+            // Anthropic's clients send `x-api-key: K`, and a Chat server wants `Bearer K`.
             headers.entry(header::AUTHORIZATION).or_insert(bearer);
         }
         headers
     }
 
+    /// Whether the upstream gets the client's key, since it has none configured.
     fn passes_key(&self) -> bool {
         self.is_first && !self.upstream.holds_key()
     }
@@ -138,7 +140,7 @@ fn is_hop_by_hop(name: &HeaderName, options: &[HeaderName]) -> bool {
         || options.contains(name)
 }
 
-/// Leaves of an upstream's `headers` those that the client gets. The rest describe a connection or
+/// Removes the upstream's headers that the client must not get. Those describe a connection or
 /// an origin that is not the client's.
 pub fn keep_for_client(headers: &mut HeaderMap) {
     let options = connection_options(headers);

@@ -1,4 +1,4 @@
-//! Takes keys out of errors, since some providers repeat the one that they refuse.
+//! Takes keys out of errors, since some providers repeat the one that they reject.
 
 use hyper::HeaderMap;
 use memchr::memmem;
@@ -21,6 +21,7 @@ impl Keys {
     /// These, and the credentials among a client's `headers`.
     pub fn and_clients(mut self, headers: &HeaderMap) -> Self {
         let credentials = headers.iter().filter(|(name, _)| is_credential(name.as_str()));
+        // The key is the last word of a value such as `Bearer sk-123`.
         self.0.extend(credentials.filter_map(|(_, value)| Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned())));
         self
     }

@@ -30,9 +30,10 @@ const BACKLOG: i32 = 16_384;
 /// Room for a large JWT, and for the cookies that a browser shares among all ports of `localhost`.
 const LONGEST_HEAD: usize = 64 << 10;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
-/// How long a shutdown waits for a request that may be on its way: on a used connection, and on a
-/// new one.
-const GRACE: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(2)];
+/// How long a shutdown waits for a request that may be on its way on a connection in use.
+const GRACE_IF_USED: Duration = Duration::from_millis(50);
+/// The same on a new connection, whose client is certain to send one.
+const GRACE_IF_NEW: Duration = Duration::from_secs(2);
 
 pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
@@ -87,18 +88,20 @@ where
     if ends_before(Phase::Draining, life, &mut connection).await {
         return;
     }
-    let grace = GRACE[usize::from(is_new.load(Ordering::Relaxed))];
+    // A shutdown has begun. Closing at once would reset a request that is just being sent.
+    let grace = if is_new.load(Ordering::Relaxed) { GRACE_IF_NEW } else { GRACE_IF_USED };
     if timeout(grace, &mut connection).await.is_err() {
         Pin::new(&mut connection).graceful_shutdown();
         if !ends_before(Phase::Overdue, life, &mut connection).await {
+            // Once the shutdown is overdue, the turn ends itself and writes its error.
             let _nobody_to_tell = connection.await;
         }
     }
 }
 
-/// Polls `connection` until it ends or `phase` comes. It is polled for every chunk, so the wait for
-/// the phase, which takes a lock that all threads share, is polled only to begin it and once a
-/// shutdown has.
+/// Polls `connection` until it ends or `phase` comes. Returns whether the connection ended. This
+/// future is polled for every chunk, and waiting for the phase takes a lock that all threads share.
+/// So that wait is polled once to register it, and again only after a shutdown has begun.
 async fn ends_before(phase: Phase, life: &Lifecycle, connection: &mut (impl Future + Unpin)) -> bool {
     let (mut reached, mut is_waiting) = (pin!(tokio::task::unconstrained(life.reached(phase))), false);
     poll_fn(|cx| {

@@ -1,7 +1,7 @@
 //! The bound on what all open requests hold together, which is the setting `max_memory`.
 //!
-//! A request that does not fit is refused. An answer is never refused, since it has been paid for:
-//! past the bound, one turn at a time reads on, and the others that hold much wait for room.
+//! A request that does not fit is rejected. An answer is never rejected, since it has been paid
+//! for: past the bound, one turn at a time reads on, and the others that hold much wait for room.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +19,7 @@ pub struct Memory {
     used: AtomicUsize,
     /// The most that was used since [`Memory::take_peak`].
     peak: AtomicUsize,
-    /// A turn has leave to grow past the limit.
+    /// Whether one turn has been allowed to grow past the limit.
     is_overdrawn: AtomicBool,
 }
 
@@ -82,14 +82,14 @@ impl MemoryShare {
         self.note(self.memory.used.fetch_add(bytes, Relaxed), bytes);
     }
 
-    /// Frees `bytes` of those that it has taken.
+    /// Frees `bytes` of those that this share has taken.
     pub fn release(&self, bytes: usize) {
         self.bytes.fetch_sub(bytes, Relaxed);
         self.memory.used.fetch_sub(bytes, Relaxed);
     }
 
-    /// Whether its turn may read more of an answer. The first to ask past the limit may do so until
-    /// it ends, so that turns never all wait for each other.
+    /// Whether this turn may read more of an answer. The first to ask past the limit may do so
+    /// until it ends, so that turns never all wait for each other.
     pub fn may_grow(&self) -> bool {
         if self.may_overdraw.load(Relaxed) || self.memory.used.load(Relaxed) <= self.memory.limit {
             return true;

@@ -41,11 +41,13 @@ pub fn in_target(target: &str, has_action: bool) -> Vec<Mention> {
         return in_form(target.as_bytes(), path.len() + 1);
     };
     let start = path.len() - named.len();
+    // Without an action, a colon is part of the name, as in `qwen3:8b`.
     let name = named.rsplit_once(':').filter(|_| has_action).map_or(named, |(name, _)| name);
     vec![in_url(target.as_bytes(), start..start + name.len())]
 }
 
-/// `source` with each of its mentions changed to the name beside it. They are in order.
+/// `source` with each of its mentions changed to the name beside it. The mentions must be in the
+/// order of `source`.
 pub fn renamed(source: &[u8], names: &[(&Mention, impl AsRef<str>)]) -> Vec<u8> {
     let (mut renamed, mut copied) = (Vec::with_capacity(source.len() + 64 * names.len()), 0);
     for (mention, name) in names {
@@ -70,6 +72,7 @@ fn in_json(text: &str, start: usize) -> Vec<Mention> {
 fn in_multipart(body: &[u8], boundary: &str) -> Vec<Mention> {
     let delimiter = format!("--{boundary}");
     let starts: Vec<_> = memmem::find_iter(body, &delimiter).collect();
+    // A part is its headers, an empty line, its value and a line break.
     let mention = |ends: &[usize]| {
         let part = body[ends[0]..ends[1]].strip_suffix(b"\r\n")?;
         let head_length = memmem::find(part, b"\r\n\r\n")? + 4;

@@ -52,13 +52,14 @@ pub(crate) struct Proxy {
     audit: Arc<Audit>,
     network: Arc<Network>,
     lifecycle: Arc<Lifecycle>,
-    /// Its entry in `Via`, which no other process has.
+    /// This proxy's entry in `Via`, which no other process has.
     via: HeaderValue,
     open_requests: AtomicUsize,
     memory: Arc<Memory>,
 }
 
-/// One request, and all that it takes to answer it. It counts as open until it is dropped.
+/// One request, and all that it takes to answer it. The request counts as open until this is
+/// dropped.
 struct Exchange {
     proxy: Arc<Proxy>,
     client: upstream::Client,
@@ -80,7 +81,9 @@ impl Proxy {
     }
 
     async fn respond(self: Arc<Self>, client: upstream::Client, request: Request<Incoming>) -> Response<ResponseBody> {
-        let ((head, body), writer) = (request.into_parts(), ResponseWriter::default());
+        let (head, body) = request.into_parts();
+        let writer = ResponseWriter::default();
+        // An allowed page may read errors too, so this is known before anything can fail.
         let origin = access::allowed_origin(&self.config, &head.headers).cloned();
         let endpoint = Endpoint::of(&head);
         let api = endpoint.api(&head.headers);
@@ -102,7 +105,7 @@ impl Proxy {
 }
 
 impl Exchange {
-    /// Answers through the outbox, or fails before any header has gone there.
+    /// Answers through the writer, or fails before any header has gone there.
     async fn answer(&mut self, endpoint: Endpoint, body: Incoming, is_over_cap: bool) -> Result<(), Fault> {
         let admitted = if is_over_cap { Err(self.overloaded()) } else { access::admit(&self.proxy, &mut self.head) };
         if let Err(fault) = admitted.and_then(|()| self.share.open()) {
@@ -129,6 +132,7 @@ impl Exchange {
     }
 
     fn route(&self, model: &str) -> Result<Route, Fault> {
+        // Several lines of one header mean the same as one line with commas.
         let lines = self.head.headers.get_all(SET).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
         let set = lines.reduce(|all, line| format!("{all},{line}").into());
         let route = self.proxy.config.route(model, set.as_deref());

@@ -1,5 +1,5 @@
-//! Work that is too long for the thread that streams share. Only on Linux has each thread a
-//! priority of its own.
+//! Work that is too long for the thread that streams share. One slow step there would delay the
+//! tokens of every other stream.
 
 use tokio::sync::Semaphore;
 
@@ -27,8 +27,9 @@ pub async fn offload<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T
     }
 }
 
-/// Lets streams go before the work of this thread. The idle class would go further, but beside busy
-/// programs such a thread crawls for seconds, and it may hold a lock that the streams need.
+/// Lets streams go before the work of this thread. Only Linux has a priority for each thread. The
+/// idle class would go further, but beside busy programs such a thread crawls for seconds, and it
+/// may hold a lock that the streams need.
 pub(super) fn lower_priority() {
     #[cfg(target_os = "linux")]
     let _keeps_its_priority = rustix::process::nice(10);

@@ -22,6 +22,7 @@ impl Purger {
     /// Call once an [`INTERVAL`], with the most that requests held during it.
     pub fn tick<'a>(&mut self, peak: usize, threads: impl Iterator<Item = &'a Handle>) {
         self.highest = self.highest.max(peak);
+        // Use has fallen to less than half of its highest.
         if self.highest - peak > peak.max(LEAST_DROP) {
             (self.highest, self.purges_left) = (peak, PURGES_AFTER_A_DROP);
         }

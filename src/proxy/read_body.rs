@@ -63,7 +63,9 @@ impl<'a> Buffer<'a> {
         if length > self.reserved {
             self.limit.check(length)?;
             let room = match stated {
+                // With no stated length, the room doubles as that of a `Vec` does.
                 0 => (2 * self.reserved).min(self.limit.bytes),
+                // So much has come that the stated length can be believed.
                 _ if length > MOST_RESERVED => stated,
                 _ => stated.min(MOST_RESERVED),
             };
@@ -90,9 +92,12 @@ pub async fn decoded(exchange: &mut Exchange, body: Incoming) -> Result<Vec<u8>,
     let bytes = bytes(exchange, body).await?;
     let coding = exchange.head.headers.remove(CONTENT_ENCODING).map(|coding| coding.as_bytes().to_ascii_lowercase());
     let Some(coding) = coding.filter(|coding| coding != b"identity") else { return Ok(bytes) };
-    let (share, limit, compressed) = (exchange.proxy.memory.share(), Limit::of(&exchange.proxy), bytes.len());
-    let limit =
-        Limit { bytes: limit.bytes.min(exchange.proxy.memory.largest_body().saturating_sub(compressed)), ..limit };
+    let share = exchange.proxy.memory.share();
+    let compressed = bytes.len();
+    // Both forms of the body are in memory while it is decoded.
+    let room = exchange.proxy.memory.largest_body().saturating_sub(compressed);
+    let mut limit = Limit::of(&exchange.proxy);
+    limit.bytes = limit.bytes.min(room);
     let decoded = offload(true, move || decode(&coding, &bytes, Buffer::new(&share, limit))).await?;
     exchange.share.release(compressed);
     exchange.share.charge(decoded.len());
@@ -125,6 +130,7 @@ async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault
     let mut all = Buffer::new(&exchange.share, limit);
     while !body.is_end_stream() {
         let stalled = |_| Fault::refusal(408, "request_timeout", format!("the request's body paused for {max_wait:?}"));
+        // A timer is set only if the next frame is not there yet.
         let frame = match poll_immediate(body.frame()).await {
             Some(ready) => ready,
             None => timeout(max_wait, body.frame()).await.map_err(stalled)?,
@@ -136,8 +142,8 @@ async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault
     Ok(all.finish())
 }
 
-/// Reads on in a refused request. Many clients look for the answer only once they have sent it all,
-/// and would see a reset in its place.
+/// Reads and drops the rest of a rejected request. Many clients look for the answer only once they
+/// have sent it all, and would see a reset in its place.
 pub fn discard(mut body: Incoming) {
     if !body.is_end_stream() {
         tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = body.frame().await {} }));

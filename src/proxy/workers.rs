@@ -19,8 +19,8 @@ use crate::upstream::Client;
 /// At 50 tokens a second each, this many streams take under half of a core.
 const CONNECTIONS_TO_FILL: usize = 512;
 
-/// Tasks that keep waking each other, as those of a busy HTTP/2 stream do, leave the sockets
-/// unheard for this long.
+/// The sockets are checked after this many polls, even if tasks keep waking each other, as those of
+/// a busy HTTP/2 stream do.
 const POLLS_BETWEEN_EVENTS: u32 = 16;
 
 /// A thread that runs tasks until this is dropped.
@@ -59,7 +59,7 @@ pub struct Workers {
 
 struct Worker {
     handle: Handle,
-    /// Each of its connections holds a share, so the shares count them.
+    /// Each of the worker's connections holds a clone, so the reference count counts them.
     client: Arc<Client>,
 }
 
@@ -112,6 +112,7 @@ impl Workers {
         });
     }
 
+    /// The first worker with room; failing that, a new one; failing that, the least busy.
     fn choose(&mut self) -> Option<&Worker> {
         let has_room = |worker: &Worker| worker.connections() < CONNECTIONS_TO_FILL;
         if !self.workers.iter().any(has_room)

@@ -1,8 +1,8 @@
 //! Joins the future that answers a request to the body that hyper writes.
 //!
-//! The body polls the future, and whatever that has put in the outbox when it has to wait goes out
-//! in one write. hyper polls the body only while the client keeps up, so a slow reader slows the
-//! provider and fills no memory.
+//! The body polls the future, and whatever that has given to the writer when it has to wait goes
+//! out in one write. hyper polls the body only while the client keeps up, so a slow reader slows
+//! the provider and fills no memory.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,12 +24,13 @@ use crate::wire::Fault;
 
 type Answering = Pin<Box<dyn Future<Output = ()> + Send>>;
 
+/// Where the future that answers a request puts its response.
 #[derive(Clone, Default)]
 pub struct ResponseWriter(Arc<Shared>);
 
-/// It is also the future's waker. hyper polls the body again after each frame, and whenever
-/// anything else stirs its connection; the future is polled only if it was woken itself, or a
-/// shutdown ends it.
+/// What the writer and the body share. This is also the future's waker. hyper polls the body after
+/// each frame and after any other event on the connection, but the body polls the future only if
+/// that was woken, or if a shutdown ends it.
 #[derive(Default)]
 struct Shared {
     contents: Mutex<Contents>,
@@ -38,6 +39,7 @@ struct Shared {
     task: OnceLock<Waker>,
 }
 
+/// What has been written, and hyper has not taken yet.
 #[derive(Default)]
 pub struct Contents {
     pub bytes: Vec<u8>,
@@ -65,6 +67,7 @@ enum State {
     Flowing,
     /// The bytes are all of the body.
     Whole,
+    /// The body is incomplete, and the connection is closed to show that.
     Broken,
 }
 
@@ -113,7 +116,7 @@ impl ResponseWriter {
         self.lock().state = State::Broken;
     }
 
-    /// Polls `answering`, which writes to this outbox, until there is a response.
+    /// Polls `answering`, which writes to this writer, until there is a response.
     pub async fn respond(self, answering: Answering, api: Api, lifecycle: Arc<Lifecycle>) -> Response<ResponseBody> {
         self.0.is_woken.store(true, Ordering::Relaxed);
         let mut body =
@@ -121,6 +124,7 @@ impl ResponseWriter {
         let head = poll_fn(|cx| {
             body.writer.0.task.get_or_init(|| cx.waker().clone());
             body.advance();
+            // The future ended without a response, which means that it panicked.
             if body.answering.is_none() && body.writer.lock().head.is_none() {
                 let fault = Fault::new(End::Dead, "corrigo failed on this request, which is a bug: see its log");
                 body.writer.whole(own_error(api, &Fault { status: 500, ..fault }));
@@ -132,6 +136,7 @@ impl ResponseWriter {
 }
 
 impl ResponseBody {
+    /// Polls the future if it has been woken. A panic in it breaks off this response alone.
     fn advance(&mut self) {
         let is_woken = &self.writer.0.is_woken;
         let is_due = (is_woken.load(Ordering::Relaxed) && is_woken.swap(false, Ordering::Acquire))
@@ -174,8 +179,8 @@ impl Body for ResponseBody {
     }
 }
 
-/// Charges bytes to the task's budget with tokio. A busy stream then gives way to the others after
-/// some 64 KB, which also bounds what it puts in the outbox at a time.
+/// Counts bytes against the budget that tokio gives each task. A busy stream then yields to the
+/// others after about 64 KB, which also bounds what it writes at a time.
 #[derive(Default)]
 pub struct YieldBudget {
     uncounted: usize,
@@ -189,6 +194,7 @@ impl YieldBudget {
         self.uncounted += bytes;
     }
 
+    /// Spends the task's budget on the bytes charged, and is pending if the task must yield.
     #[inline]
     pub fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while self.uncounted >= Self::BYTES_A_UNIT {

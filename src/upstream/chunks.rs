@@ -47,12 +47,14 @@ impl Joiner {
     #[inline]
     fn first_line(&mut self, read: &[u8]) -> Option<usize> {
         let ahead = match std::mem::take(self) {
+            // The size of a joined chunk this long would not fit in `DIGITS` digits.
             _ if read.len() >> (4 * DIGITS) > 0 => return None,
             Self::Off => return None,
             Self::Head => chunked_head(read)?,
             Self::Chunk(ahead) => ahead,
             Self::Line(begun) if begun.is_empty() => 0,
             Self::Line(begun) => {
+                // The last read ended inside a size, as with `1` before `a\r\n`.
                 let line = [&begun, &read[..read.len().min(LONGEST_LINE)]].concat();
                 let Line::Whole(data) = Line::read(&line) else {
                     *self = Self::after(&line);

@@ -69,6 +69,7 @@ impl Network {
             return Ok(Link::Http1(Http1::open(socket, uri, proxy, pool).await?));
         }
         let stream = self.tls.secure(socket, uri, &[b"h2", b"http/1.1"]).await?;
+        // The server chose HTTP/1.1 in the handshake, or chose nothing.
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
             return Ok(Link::Http1(Http1::open(Box::new(stream), uri, None, pool).await?));
         }

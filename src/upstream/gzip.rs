@@ -14,7 +14,7 @@ pub struct Gzip {
 }
 
 impl Gzip {
-    /// A decoder, if `headers` call for one. They then describe the decoded body.
+    /// A decoder, if `headers` call for one. The headers are changed to describe the decoded body.
     pub fn for_answer(headers: &mut HeaderMap) -> Option<Box<Self>> {
         headers.get(CONTENT_ENCODING).filter(|coding| coding.as_bytes().eq_ignore_ascii_case(b"gzip"))?;
         headers.remove(CONTENT_ENCODING);

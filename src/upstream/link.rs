@@ -1,4 +1,9 @@
-//! One open connection, in either version of HTTP.
+//! One open connection to a provider, in either version of HTTP.
+//!
+//! hyper splits an HTTP/1.1 connection in two: a future that reads and writes the socket, and
+//! channels through which that future hands over the answer's head and each piece of its body.
+//! [`Http1`] keeps the future, and polls it whenever its owner waits for one of the channels. The
+//! [parent module](super) says why, and at what cost.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -20,14 +25,15 @@ use super::pool::Pool;
 use super::socket::{Asking, JoiningSocket};
 use super::{Body, Error, Payload};
 
-/// hyper's read buffer never shrinks, so this is what an idle stream may keep. It caps the headers
-/// too.
+/// hyper's read buffer never shrinks, so this is what an idle stream may keep. The size also caps
+/// an answer's headers.
 const READ_BUFFER: usize = 16 << 10;
 const STREAMS_A_CONNECTION: usize = 100;
 const STREAM_WINDOW: u32 = 256 << 10;
 /// A shared connection that has died in silence would otherwise stall every request that joins it.
 const PING_AFTER: Duration = Duration::from_secs(60);
 
+/// An open connection. A request takes it, and the body of the answer then owns it.
 pub enum Link {
     Http1(Box<Http1>),
     Http2(Http2),
@@ -49,8 +55,8 @@ impl Link {
     /// Hands `request` to hyper at once, so that the future need not hold it.
     pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, Failure>> {
         let answer = match &mut self {
-            // If the task's budget held this back, nothing would wake it: it is polled with no
-            // waker.
+            // The answer is polled with no waker, so nothing would wake the task if tokio's budget
+            // held the answer back.
             Self::Http1(link) => Either::Left(tokio::task::unconstrained(link.send(request))),
             Self::Http2(link) => Either::Right(link.sender.try_send_request(request)),
         };
@@ -86,11 +92,14 @@ pub struct Http1 {
 }
 
 /// What the connection has handed over since it last had to wait.
+/// This predicts which poll in [`Http1::drive`] will find the next piece.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
+    /// The last poll had to wait, so the channel is empty.
     Nothing,
     /// One piece, which is usually all that there is.
     Single,
+    /// A burst, of which hyper probably has more in its buffer.
     Several,
 }
 
@@ -116,6 +125,7 @@ impl Http1 {
         mut request: Request<Payload>,
     ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Payload>>>> + use<> {
         request.headers_mut().insert(HOST, self.host.clone());
+        // A server takes `POST /v1/x`, and a forwarding proxy takes `POST http://host/v1/x`.
         if self.proxy.is_none() {
             *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
         } else if let Some(credentials) = self.proxy.as_ref().and_then(Intercept::basic_auth) {
@@ -134,11 +144,14 @@ impl Http1 {
     #[inline]
     fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
+        // First take what is in the channel already.
         let mut polled = if self.flow == Flow::Nothing { Poll::Pending } else { output(quiet) };
+        // Then let the connection hand over what it has probably read, with no wake-up.
         if polled.is_pending() && self.flow != Flow::Single {
             self.advance(quiet);
             polled = output(quiet);
         }
+        // Last, poll with the real waker, so that the socket wakes this task when more comes.
         if polled.is_pending() {
             self.advance(cx);
             polled = output(quiet);
@@ -158,8 +171,8 @@ impl Http1 {
         }
     }
 
-    /// Returns it to its pool, after a whole answer. If it closes there, the next request comes
-    /// back unsent.
+    /// Returns the connection to its pool after a whole answer. If the provider closes it there,
+    /// the next request comes back unsent.
     pub fn release(mut self: Box<Self>) {
         if !self.sender.is_ready() {
             self.advance(&mut Context::from_waker(Waker::noop()));
@@ -189,6 +202,7 @@ impl Http2 {
             .handshake(TokioIo::new(socket))
             .await?;
         let capacity = Arc::new(AtomicUsize::new(STREAMS_A_CONNECTION));
+        // The connection's task holds a weak reference, so that it is not counted as a stream.
         let stated = Arc::downgrade(&capacity);
         tokio::spawn(poll_fn(move |cx| {
             let ended = Pin::new(&mut connection).poll(cx);
@@ -200,7 +214,7 @@ impl Http2 {
         Ok(Self { sender, capacity })
     }
 
-    /// The requests on it, as the pool's own share sees them.
+    /// The requests under way on this connection: every share but the pool's own.
     pub fn streams(&self) -> usize {
         Arc::strong_count(&self.capacity) - 1
     }

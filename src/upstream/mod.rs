@@ -1,9 +1,33 @@
-//! Requests out: an HTTP client that never leaves the server it was given, and is cheap for each
-//! chunk of a stream.
+//! The HTTP client that sends requests to providers.
 //!
-//! An HTTP/1.1 connection has no task of its own. It is polled inside the [`Body`] that it carries,
-//! so a reader gets every chunk that one read brought without a task switch, and dropping the body
-//! closes the connection.
+//! # The problem
+//! A stream is thousands of small chunks, about one for each token. A usual client runs each
+//! connection in a task of its own, and hands each chunk to the reader through a channel. Waking
+//! the reader costs more than all that the relay does with a token. A usual client also follows a
+//! redirect to any server, and would take the provider's key there.
+//!
+//! # An example
+//! One read from the socket brings three HTTP chunks, each with one event:
+//!
+//! ```text
+//! e\r\ndata: {"a":1}\n\r\n  e\r\ndata: {"a":2}\n\r\n  e\r\ndata: {"a":3}\n\r\n
+//! ```
+//!
+//! With a task for the connection, the two tasks take turns three times, and the client gets three
+//! writes. Here the turn's own task reads once, gets one piece, and writes once.
+//!
+//! # The decision
+//! - An HTTP/1.1 connection has no task. The [`Body`] of an answer owns its connection and polls it
+//!   (`link`). Dropping the body closes the connection, which cancels the request.
+//! - The chunks of one read are joined before hyper sees them (`chunks`).
+//! - A connection whose answer was read to its end waits in a pool for the next request (`pool`).
+//! - A redirect is followed only within the same server ([`redirect`]).
+//!
+//! # The known cost
+//! Nothing polls a connection while it is in the pool, so nothing sees the provider close it. The
+//! next request finds out. If none of that request was written, it takes another connection.
+//! Otherwise it fails with [`Error::Stale`], and the caller decides whether to send it again. An
+//! HTTP/2 connection is shared by many turns, so it keeps its task and gets none of the saving.
 
 mod body;
 mod chunks;
@@ -62,6 +86,7 @@ impl Client {
     pub async fn send(&self, mut request: Request<Payload>, connect: Duration) -> Result<Response<Body>, Error> {
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let uri = request.uri().clone();
+        // A pooled connection may have closed unseen, so each is tried until one takes the request.
         while let Some(link) = self.pool.take(&uri) {
             match link.send(request).await {
                 Ok(response) => return Ok(response),
@@ -73,6 +98,7 @@ impl Client {
                     return Err(Error::Stale(error::root_cause(&error)));
                 }
             }
+            // The connection that gave the request back had cut its URI down to the path.
             *request.uri_mut() = uri.clone();
         }
         // Boxed, or every open stream would carry the state of a handshake.

@@ -8,8 +8,8 @@ use hyper::http::uri::Authority;
 
 use super::link::{Http1, Http2, Link};
 
-/// The sweeps that an idle connection outlasts. The next comes before the 5 s after which vLLM and
-/// Node close it.
+/// An idle connection outlasts this many sweeps. The next one closes it, before vLLM and Node
+/// would, at 5 s.
 const HTTP1_IDLE_SWEEPS: u8 = 3;
 /// An HTTP/2 server announces its close, so there is no race to stay clear of.
 const HTTP2_IDLE: Duration = Duration::from_secs(60);
@@ -22,7 +22,9 @@ pub struct Pool(Mutex<Connections>);
 struct Connections {
     /// Each with the sweeps that have found it here. The most recently used is last.
     idle: Vec<(Box<Http1>, u8)>,
+    /// The HTTP/2 connections, which stay here while they are in use.
     shared: Vec<Shared>,
+    /// Whether a task is running [`sweep`].
     is_swept: bool,
 }
 

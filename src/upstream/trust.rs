@@ -46,15 +46,16 @@ fn is_anchor(certificate: &CertificateDer<'_>) -> bool {
     rustls::RootCertStore::empty().add(certificate.clone()).is_ok()
 }
 
-/// `openssl req -x509` marks a self-signed certificate as an authority's, which webpki refuses from
+/// `openssl req -x509` marks a self-signed certificate as an authority's, which webpki rejects from
 /// a server. webpki has found the dates to be valid by then.
-fn is_refused_as_authority(error: &rustls::Error) -> bool {
+fn is_rejected_as_authority(error: &rustls::Error) -> bool {
     matches!(error, rustls::Error::InvalidCertificate(CertificateError::Other(OtherError(cause)))
         if matches!(cause.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)))
 }
 
 /// Whether `certificate` names `server` only in its subject, as `-subj /CN=localhost` makes it.
 fn has_only_common_name(certificate: &CertificateDer<'_>, server: &ServerName<'_>) -> bool {
+    // The DER form of the identifier 2.5.4.3. A type, a length and the name follow it.
     const COMMON_NAME: &[u8] = b"\x06\x03\x55\x04\x03";
     let Ok(parsed) = webpki::EndEntityCert::try_from(certificate) else { return false };
     let after_identifier = memchr::memmem::find(parsed.subject(), COMMON_NAME).map(|at| at + COMMON_NAME.len());
@@ -75,13 +76,13 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         match self.platform.verify_server_cert(own, intermediates, server, ocsp, now) {
-            Err(error) if is_refused_as_authority(&error) && self.roots.iter().any(|root| **root == **own) => {
+            Err(error) if is_rejected_as_authority(&error) && self.roots.iter().any(|root| **root == **own) => {
                 if !has_only_common_name(own, server) {
                     rustls::client::verify_server_name(&own.try_into()?, server)?;
                 }
                 Ok(ServerCertVerified::assertion())
             }
-            verdict => verdict,
+            result => result,
         }
     }
 

@@ -19,7 +19,8 @@ pub async fn fill(script: &Script, proxy: &Caller) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Plays a turn about every second, and keeps a slow one in flight. It ends when the proxy does.
+/// Plays a turn about every second, and keeps a slow one in flight. The traffic ends when the proxy
+/// does.
 pub async fn trickle(script: Arc<Script>, proxy: Caller) -> anyhow::Result<()> {
     let quick = async {
         let mut random = fastrand::Rng::new();

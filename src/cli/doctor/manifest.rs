@@ -1,4 +1,4 @@
-//! What the examination found, as JSON and for people.
+//! What the probes found, as JSON and for people.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ pub struct Manifest {
     upstream: String,
     pub api: Api,
     pub model: Option<String>,
-    /// It replies, streams and calls tools, with repairs if need be.
+    /// The model replies, streams and calls tools, with repairs if need be.
     #[serde(rename = "usable")]
     pub is_usable: bool,
     /// Why no probe could run.

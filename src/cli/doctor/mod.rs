@@ -1,4 +1,4 @@
-//! `corrigo doctor`: a short battery that shows what a model supports, and what it needs repaired.
+//! `corrigo doctor`: a few probes that show what a model supports, and what it needs repaired.
 
 mod advice;
 mod manifest;
@@ -75,7 +75,10 @@ async fn probe_model(config: &Config, model: Option<String>, progress: &Progress
     for probe in &probes {
         progress.set_message(probe.name);
         let answer = prober.ask(probe, model).await;
-        if let (true, Err(failure)) = (manifest.probes.is_empty(), &answer) {
+        // The first probe is the plainest request. If that fails, the others would too.
+        if manifest.probes.is_empty()
+            && let Err(failure) = &answer
+        {
             return Ok(manifest.ended_by(prober.diagnose(failure, model, &listed)));
         }
         manifest.probes.push(probe.judge(answer));

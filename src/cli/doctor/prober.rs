@@ -1,4 +1,4 @@
-//! The upstream under examination: requests to it, and what its failures mean.
+//! Sends probes to an upstream, and says what its failures mean.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,16 +20,16 @@ use crate::settings::Settings;
 use crate::upstream::{Body, Client, Error, Network};
 use crate::wire::Fault;
 
-/// Of an error's body or a list of models.
+/// The most that is read of an error's body or a list of models.
 const MOST_BYTES: usize = 16 << 20;
-/// Of an error's message.
+/// The most that is shown of an error's message.
 const MOST_CHARACTERS: usize = 300;
 
 pub struct Prober<'a> {
     upstream: &'a Upstream,
     api: Api,
     client: Client,
-    /// OpenAI's reasoning models refuse `max_tokens`, and some servers know nothing else.
+    /// OpenAI's reasoning models reject `max_tokens`, and some servers know nothing else.
     wants_completion_tokens: bool,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Prober<'a> {
         Self { upstream, api, client: Client::new(Arc::new(Network::of(config))), wants_completion_tokens: false }
     }
 
-    /// The models that it lists. Many sound servers list none, and some keys may not ask.
+    /// The models that the upstream lists. Many sound servers list none, and some keys may not ask.
     pub async fn models(&self) -> Result<Vec<String>, Diagnosis> {
         let listing = async {
             let mut response = self.send(question::list_models(&self.upstream.url, self.api), self.api).await?;

@@ -25,7 +25,7 @@ pub struct Probe {
     check: fn(&Transcript) -> Result<(), &'static str>,
 }
 
-/// The battery in `api`. With `tries_other_apis`, it ends by asking whether the upstream has those
+/// The probes in `api`. With `tries_other_apis`, the last ones ask whether the upstream has those
 /// too.
 pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
     let probe = |name, prompt: &str, check| Probe {

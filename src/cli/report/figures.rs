@@ -27,7 +27,7 @@ pub struct Figures {
     pub declared_tools: Declarations,
 }
 
-/// Its rate is that of the turns which were not clean.
+/// One model. The rate is the share of its turns that were not clean.
 #[derive(Debug, Serialize)]
 pub struct ModelRow {
     pub model: String,

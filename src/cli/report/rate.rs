@@ -17,7 +17,7 @@ pub type Hours = BTreeMap<i64, u64>;
 /// How often something happened.
 #[derive(Debug, Serialize)]
 pub struct Rate {
-    /// Its share of the turns.
+    /// The share of turns in which it happened.
     pub rate: f64,
     /// The first and the last hour in which it could be seen.
     pub first_seen: Timestamp,
@@ -49,6 +49,7 @@ impl Rate {
         let samples: Vec<Sample> = turns.iter().map(sample).collect();
         let all = Sample { hits: samples.iter().map(|sample| sample.hits).sum(), turns: turns.values().sum() };
         let (mut before, mut best) = (Sample::default(), None::<(f64, Shift)>);
+        // Each hour is tried as the moment of change, and the clearest split wins.
         for (&hour, sample) in turns.keys().zip(samples) {
             let after = Sample { hits: all.hits - before.hits, turns: all.turns - before.turns };
             if let Some(score) = before.distance(after).filter(|score| best.is_none_or(|(best, _)| *score > best)) {

@@ -132,12 +132,13 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     if let Some(token) = to.token {
         env["ANTHROPIC_AUTH_TOKEN"] = token.expose().into();
     } else if !has_key && (to.upstream.holds_key() || to.upstream.url.host() != "api.anthropic.com") {
-        // Or it would send the user's Anthropic login to another provider.
+        // Otherwise Claude Code would send the user's Anthropic login to another provider.
         launch.set("ANTHROPIC_AUTH_TOKEN", NO_KEY);
     }
     if let Some(model) = &to.model {
         launch.option("--model", model);
-        // Its helpers ask for Anthropic's models by size, and another provider has none of them.
+        // Claude Code's subagents ask for Anthropic's models by size, and another provider has none
+        // of them.
         let sizes = ["HAIKU", "SONNET", "OPUS"];
         if !["CLAUDE", "DEFAULT"].iter().chain(&sizes).any(|own| model.to_uppercase().contains(own)) {
             let unset = sizes.map(|size| format!("ANTHROPIC_DEFAULT_{size}_MODEL"));
@@ -279,7 +280,7 @@ fn bypass_http_proxy(launch: &mut Launch) {
     }
 }
 
-/// Servers refuse a request whose prompt and token limit together pass the window.
+/// Servers reject a request whose prompt and token limit together pass the window.
 fn output_limit(context: u32) -> u32 {
     (context / 4).min(32_000)
 }

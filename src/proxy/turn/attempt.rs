@@ -39,10 +39,13 @@ const SMALL_ANSWER: usize = 256 << 10;
 /// How often an answer that waits for memory looks again.
 const MEMORY_PAUSE: Duration = Duration::from_millis(20);
 
-/// How an attempt ended, in the terms that the relay takes.
+/// What an attempt has to tell the relay.
 pub enum AttemptResult {
+    /// The relay has seen enough of the answer, and has decided what comes next.
     Decided(Next),
+    /// The provider answered with this error status and body.
     Rejected(StatusCode, Vec<u8>),
+    /// No more bytes will come: the body ended, or this fault interrupted it.
     Stopped(Option<Box<Fault>>),
 }
 
@@ -52,6 +55,7 @@ impl From<Fault> for AttemptResult {
     }
 }
 
+/// One request to a provider, while it is under way.
 pub struct Attempt<'a, 'turn> {
     turn: &'a mut TurnDriver<'turn>,
     recorded: &'a mut RecordedRelay,
@@ -59,8 +63,11 @@ pub struct Attempt<'a, 'turn> {
     budget: YieldBudget,
     /// The relay's count of events when the deadline last moved.
     progress: u64,
+    /// The answer's last event has come, though its body may not have ended.
     is_complete: bool,
+    /// Since when the relay has been holding output back, if it is now.
     held_since: Option<Instant>,
+    /// How long output has been held back in all.
     held: Duration,
     /// The bytes of the answer that have been charged to `max_memory`.
     charged: usize,
@@ -79,22 +86,22 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         turn.timers.set_deadline(outbound.upstream.timeouts.first_byte);
         let start_ms = recorded.audit.millis_at(turn.timers.now.into_std());
         recorded.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
-        let (budget, held_since, held) = Default::default();
         Self {
             turn,
             recorded,
             outbound,
-            budget,
+            budget: YieldBudget::default(),
             progress: 0,
             is_complete: false,
-            held_since,
-            held,
+            held_since: None,
+            held: Duration::ZERO,
             charged: MEMORY_STEP,
             has_grown: false,
             is_paused: false,
         }
     }
 
+    /// Sends `body`, and gives the answer to the relay until the attempt is over.
     pub async fn run(&mut self, body: Bytes) -> AttemptResult {
         // Boxed, so that a stream does not carry the state of its request while it flows.
         let result = match Box::pin(self.ask(body)).await {
@@ -163,6 +170,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         Ok(request)
     }
 
+    /// Waits for `step`, unless a deadline, a cancellation or a shutdown comes first.
     async fn wait<T>(&mut self, mut step: impl Future<Output = T> + Unpin) -> Result<T, AttemptResult> {
         poll_fn(|cx| match Pin::new(&mut step).poll(cx) {
             Poll::Ready(result) => Poll::Ready(Ok(result)),
@@ -181,12 +189,14 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                     self.turn.timers.delay_keep_alive();
                     continue;
                 }
+                // The deadline was only the end of a pause for memory.
                 Alarm::Deadline if self.is_paused => {
                     self.is_paused = false;
                     self.turn.timers.set_deadline(upstream.timeouts.idle);
                     cx.waker().wake_by_ref();
                     return Poll::Pending;
                 }
+                // The answer is whole, and only the end of its body is late.
                 Alarm::Deadline if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
                 Alarm::Deadline if self.progress > 0 && self.recorded.relay.has_begun() => {
                     faults::stalled(upstream, upstream.timeouts.idle, "idle_timeout")
@@ -222,6 +232,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         result
     }
 
+    /// Pauses the reading of a large answer while the process is over `max_memory`.
     fn must_wait_for_memory(&mut self) -> bool {
         if !self.is_paused && !self.is_complete && !self.turn.exchange.share.may_grow() {
             self.is_paused = true;
@@ -246,6 +257,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         }
     }
 
+    /// Pushes chunks into the relay until none is ready. What the client may have goes to `out`.
     #[inline]
     fn relay_chunks(
         &mut self,
@@ -268,8 +280,8 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             *received += chunk.len();
             let text_before = self.recorded.relay.text_bytes();
             let step = self.recorded.relay.push(&chunk, out);
-            self.budget
-                .charge(chunk.len() + TEXT_WEIGHT * self.recorded.relay.text_bytes().saturating_sub(text_before));
+            let new_text = self.recorded.relay.text_bytes().saturating_sub(text_before);
+            self.budget.charge(chunk.len() + TEXT_WEIGHT * new_text);
             match step {
                 Step::Read => {}
                 Step::Complete => self.is_complete = true,
@@ -278,12 +290,14 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         }
     }
 
+    /// Updates the timers, the timings and the memory charge after `received` bytes have come.
     fn note_progress(&mut self, received: usize, has_written: bool, was_complete: bool) {
         let (timers, progress) = (&mut self.turn.timers, self.recorded.relay.progress());
         timers.read_clock();
         if has_written {
             timers.delay_keep_alive();
         }
+        // Only an event moves the deadline. A provider's keep-alives do not hide a stall.
         if progress > self.progress && !was_complete {
             self.progress = progress;
             let timeouts = &self.outbound.upstream.timeouts;

@@ -1,4 +1,8 @@
 //! Drives the relay through one turn, with real sockets and a real clock.
+//!
+//! [`play`] reads the request, makes attempts until the relay wants no more, records the turn, and
+//! only then sends the end of the reply. A client therefore never acts on a repair that has no
+//! record. The relay makes every decision; this module does the waiting.
 
 mod attempt;
 mod effort;
@@ -31,9 +35,9 @@ const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 /// Past this size, reading a request takes long enough for other streams to notice.
 const HEAVY_REQUEST: usize = 1 << 20;
-/// The same for repairing what was held.
+/// Past this size, so does repairing the output that was held back.
 const HEAVY_HOLD: usize = 256 << 10;
-/// Other streams get their turn after this much of a long ending.
+/// The task yields to other streams after this much of a long reply.
 const LONGEST_WRITE: usize = 64 << 10;
 
 /// What a turn keeps between its attempts, beside its [`RecordedRelay`].
@@ -52,6 +56,7 @@ struct TurnDriver<'a> {
     is_unanswered: bool,
 }
 
+/// Answers one turn. An error means that the request was rejected before any attempt.
 pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(), Fault> {
     let body = read_body::decoded(exchange, body).await?;
     let has_large_request = body.len() > HEAVY_REQUEST;
@@ -114,6 +119,8 @@ impl TurnDriver<'_> {
             let api = upstream.api.unwrap_or(self.api);
             let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
             let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
+            // The relay moves into the closure and back, since the closure may run on another
+            // thread.
             let body;
             (body, recorded) = offload(self.has_large_request, move || {
                 (recorded.relay.begin(&Target { name, api, model: model.as_deref(), backups }), recorded)
@@ -127,6 +134,7 @@ impl TurnDriver<'_> {
                 }
                 Err(_) => break,
             };
+            // A body that the relay rewrote is a second copy, beside the client's.
             if body.as_ptr() != recorded.relay.request().body.as_ptr() {
                 self.exchange.share.charge(body.len());
             }
@@ -163,12 +171,14 @@ impl TurnDriver<'_> {
         }
         headers::keep_for_client(&mut headers);
         headers.remove(header::CONTENT_LENGTH);
+        // A later attempt may still replace this answer, so its head waits.
         if !(self.wants_stream && status.is_success()) {
             self.heads.resize_with(attempt, || None);
             return self.heads.push(Some(response(status, headers, ())));
         }
         set_content_type(&mut headers, "text/event-stream");
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+        // Without this header, nginx in front of the proxy would buffer the stream.
         headers.insert(BUFFERING, HeaderValue::from_static("no"));
         headers::identify(&mut headers, || self.id);
         self.exchange.writer.open(response(status, headers, ()));
@@ -176,6 +186,7 @@ impl TurnDriver<'_> {
         self.timers.start_streaming();
     }
 
+    /// Sends what the client does not have yet: the end of a stream, or a whole reply.
     async fn deliver(&mut self, last: Box<FinalReply>) {
         if !self.timers.is_streaming() {
             return self.deliver_whole(*last);
@@ -211,6 +222,7 @@ impl TurnDriver<'_> {
         headers::identify(response.headers_mut(), || self.id);
         let length = response.body().len();
         self.exchange.writer.whole(response);
+        // A large reply outlives the turn while a slow client reads it, so it gets its own share.
         if length > LONGEST_WRITE {
             let share = self.exchange.proxy.memory.share();
             share.charge(length);

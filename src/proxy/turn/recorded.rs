@@ -1,4 +1,4 @@
-//! The relay and the account of a turn, which are closed together however the turn ends.
+//! The relay of a turn together with its audit, so that the turn is recorded however it ends.
 
 use std::time::Instant;
 
@@ -13,14 +13,14 @@ use crate::relay::{Finished, Relay, Reply};
 pub struct RecordedRelay {
     pub relay: Relay,
     pub audit: TurnAudit,
-    /// One for each attempt.
+    /// The timing of each attempt.
     pub timings: Vec<Timing>,
-    /// What must stay out of the capture, if there is one.
+    /// The keys that must stay out of the capture, if there is one.
     keys: Option<Keys>,
 }
 
-/// Books that record a cancelled turn if they are dropped. After a panic they do not: the relay
-/// could panic again, and that would end the process.
+/// Records a cancelled turn when dropped, as when the client hangs up. After a panic it records
+/// nothing: the relay could panic again, and that would end the process.
 pub type RecordOnDrop = ScopeGuard<Box<RecordedRelay>, fn(Box<RecordedRelay>), OnSuccess>;
 
 /// What is left to send of a turn that is on record.
@@ -67,6 +67,7 @@ impl RecordedRelay {
         }
         let mut finished = self.relay.finish();
         finished.report.attempts.iter_mut().zip(self.timings).for_each(|(attempt, timing)| attempt.timing = timing);
+        // A provider's error may repeat the key that it rejected.
         if let (Some(keys), Some(capture)) = (self.keys, &mut finished.trace.capture) {
             let answers = capture.answers.iter_mut().zip(&finished.report.attempts);
             let errors = answers.filter(|(_, attempt)| attempt.end == End::Rejected).map(|(error, _)| &mut error.body);

@@ -9,6 +9,7 @@ use tokio::time::{Instant, Sleep};
 use crate::audit::{Cancelled, TurnAudit};
 use crate::proxy::{Phase, Proxy};
 
+/// Why a wait was interrupted.
 pub enum Alarm {
     KeepAlive,
     Deadline,
@@ -16,7 +17,8 @@ pub enum Alarm {
     Shutdown,
 }
 
-/// A chunk only moves the due times. The timer is left to fire early, and is set again then.
+/// The deadline and the keep-alive of a turn. Resetting tokio's timer for each chunk would be
+/// costly, so a chunk only moves the due times here. The timer then fires early, and is set again.
 pub struct Timers<'a> {
     proxy: &'a Proxy,
     cancelled: Cancelled,
@@ -38,7 +40,7 @@ impl<'a> Timers<'a> {
         self.now = Instant::now();
     }
 
-    /// Moves the deadline to `max_wait` from now.
+    /// Moves the deadline to `max_wait` after the last reading of the clock.
     pub fn set_deadline(&mut self, max_wait: Duration) {
         self.deadline = self.now + max_wait;
     }
@@ -52,7 +54,7 @@ impl<'a> Timers<'a> {
         self.delay_keep_alive();
     }
 
-    /// The client is getting bytes of its stream now.
+    /// Notes that the client has just been sent bytes, so no keep-alive is due for a while.
     pub fn delay_keep_alive(&mut self) {
         self.keep_alive = Some(self.now + self.proxy.config.keep_alive);
     }
@@ -69,6 +71,7 @@ impl<'a> Timers<'a> {
             if self.now >= due {
                 return Poll::Ready(if self.now >= self.deadline { Alarm::Deadline } else { Alarm::KeepAlive });
             }
+            // The timer would fire too late, or has fired already.
             if self.timer.deadline() > due || self.timer.deadline() <= self.now {
                 self.timer.as_mut().reset(due);
             }
