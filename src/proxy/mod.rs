@@ -2,6 +2,9 @@
 //!
 //! All state of a request lives in one future, which the response's body owns. When the client
 //! hangs up, hyper drops the body, and with it the connection to the provider.
+//!
+//! A request is accepted by `workers`, checked by `access` and classified by `endpoint`. Then
+//! `turn`, `forward` or `models` answers it, through a `writer`.
 
 mod access;
 mod endpoint;
