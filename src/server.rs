@@ -8,10 +8,9 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
-use crate::admin::{self, Admin};
-use crate::audit::{self, Audit};
-use crate::config::{Config, Records};
-use crate::journal::Retention;
+use crate::admin::Admin;
+use crate::audit::Audit;
+use crate::config::Config;
 use crate::proxy::{self, Lifecycle, Phase, Proxy, Thread, Workers};
 use crate::upstream::Network;
 
@@ -45,12 +44,12 @@ impl Server {
         drop(rustix::io::fcntl_dupfd_cloexec(&listener, 4095));
         let (address, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
         let (drain_timeout, network) = (config.drain_timeout, Arc::new(Network::of(&config)));
-        let audit = Audit::open(audit_options(&config, &network))?;
-        let admin = Admin::new(Arc::clone(&audit), admin_options(&config, address))?;
+        let audit = Audit::open(&config, &network)?;
+        let admin = Admin::new(Arc::clone(&audit), config.clone(), reachable(address))?;
 
         let admin_thread = Thread::start("admin")?;
         let admin_listener = admin_thread.adopt(admin_listener)?;
-        admin_thread.handle.spawn(serve_admin(admin_listener, Arc::clone(&admin), Arc::new(config.clone())));
+        admin_thread.handle.spawn(serve_admin(admin_listener, Arc::clone(&admin)));
 
         let proxy = Proxy::new(config, Arc::clone(&audit), network)?;
         let lifecycle = Arc::clone(proxy.lifecycle());
@@ -115,38 +114,12 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 /// The admin listener outlasts a drain, so that probes and scrapes see it.
-async fn serve_admin(listener: TcpListener, admin: Arc<Admin>, config: Arc<Config>) {
+async fn serve_admin(listener: TcpListener, admin: Arc<Admin>) {
     loop {
-        let (stream, admin, config) = (proxy::accept(&listener).await, Arc::clone(&admin), Arc::clone(&config));
+        let (stream, admin) = (proxy::accept(&listener).await, Arc::clone(&admin));
         tokio::spawn(async move {
-            proxy::serve(stream, &config, &Lifecycle::default(), |request| Arc::clone(&admin).respond(request)).await;
+            proxy::serve(stream, &admin.config, &Lifecycle::default(), |request| Arc::clone(&admin).respond(request))
+                .await;
         });
-    }
-}
-
-fn audit_options(config: &Config, network: &Arc<Network>) -> audit::Options {
-    let (max_bytes, max_age, payload_age) = (config.journal_max_size, config.journal_max_age, config.payload_max_age);
-    audit::Options {
-        journal: config.journal.clone(),
-        retention: Retention { max_bytes, max_age, payload_age },
-        records: config.records.clone().map(|records| match records {
-            Records::Stdout => "-".into(),
-            Records::File(path) => path,
-        }),
-        upstreams: config.upstreams.iter().map(|each| (each.name.to_string(), each.url.origin().to_string())).collect(),
-        otlp: config.otlp.clone().map(|otlp| (otlp, Arc::clone(network))),
-    }
-}
-
-fn admin_options(config: &Config, proxy: SocketAddr) -> admin::Options {
-    let routes = config.clone();
-    admin::Options {
-        token: config.admin_token.as_ref().map(|token| token.expose().to_owned()),
-        allow_hosts: config.allow_hosts.clone(),
-        allow_origins: config.allow_origins.clone(),
-        base_url: format!("http://{}/v1", reachable(proxy)),
-        settings: Box::new(move |model| {
-            routes.route(model, None).map_or_else(|_| routes.settings(), |route| Arc::unwrap_or_clone(route.settings))
-        }),
     }
 }

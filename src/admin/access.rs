@@ -14,12 +14,12 @@ impl Admin {
     pub(super) fn check_site(&self, head: &Parts) -> Result<(), Failure> {
         let reject = |message: &str| Err(Failure(StatusCode::FORBIDDEN, message.to_owned()));
         let host = host(head);
-        if !is_own_host(&self.options.allow_hosts, host) {
+        if !is_own_host(&self.config.allow_hosts, host) {
             return reject("this Host is not allowed: add its name to allow_hosts");
         }
         let is_allowed = |origin: &str| {
             origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
-                || self.options.allow_origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+                || self.config.allow_origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
         };
         if !head.headers.get_all(header::ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(is_allowed)) {
             return reject("this Origin is not allowed: add it to allow_origins");

@@ -18,9 +18,8 @@ use hyper::{Method, Request, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::audit::Audit;
-use crate::config::Secret;
+use crate::config::{Config, Secret};
 use crate::journal;
-use crate::settings::Settings;
 
 /// On every response. The page may load its own files and call its own API, and nothing else.
 const SAFETY_HEADERS: [(HeaderName, &str); 4] = [
@@ -39,39 +38,22 @@ const JSON: &str = "application/json";
 
 type Response = hyper::Response<Full<Bytes>>;
 
-/// The settings that a model's turns are repaired under.
-pub type SettingsOf = Box<dyn Fn(&str) -> Settings + Send + Sync>;
-
-/// How the admin listener is set up.
-pub struct Options {
-    /// The inspector's token. A random one is made if there is none.
-    pub token: Option<String>,
-    /// Names that `Host` may have, beside `localhost` and IP addresses.
-    pub allow_hosts: Vec<String>,
-    /// Origins that may call the inspector's API, beside its own.
-    pub allow_origins: Vec<String>,
-    /// The proxy's base URL, which an empty inspector tells the user to point a harness at.
-    pub base_url: String,
-    /// What a turn is replayed under.
-    pub settings: SettingsOf,
-}
-
 /// Answers the requests of the admin listener.
 pub struct Admin {
     audit: Arc<Audit>,
-    options: Options,
+    /// The configuration of the proxy.
+    pub config: Config,
+    /// Where a client on this machine reaches the proxy.
+    proxy_address: SocketAddr,
     token: Secret,
     is_ready: AtomicBool,
 }
 
 impl Admin {
     /// A listener's state. `/ready` succeeds from the start.
-    pub fn new(audit: Arc<Audit>, mut options: Options) -> anyhow::Result<Arc<Self>> {
-        let token = match options.token.take() {
-            Some(token) => token.parse().map_err(anyhow::Error::msg)?,
-            None => Secret::random()?,
-        };
-        Ok(Arc::new(Self { audit, options, token, is_ready: AtomicBool::new(true) }))
+    pub fn new(audit: Arc<Audit>, config: Config, proxy_address: SocketAddr) -> std::io::Result<Arc<Self>> {
+        let token = config.admin_token.clone().map_or_else(Secret::random, Ok)?;
+        Ok(Arc::new(Self { audit, config, proxy_address, token, is_ready: AtomicBool::new(true) }))
     }
 
     /// The inspector's URL, with its token, for a listener bound to `address`.

@@ -131,8 +131,8 @@ impl Admin {
 
         Ok(Overview {
             version: env!("CARGO_PKG_VERSION"),
-            base_url: self.options.base_url.clone(),
-            journal: self.audit.journal_path().map(|path| path.display().to_string()),
+            base_url: format!("http://{}/v1", self.proxy_address),
+            journal: self.config.journal.as_ref().map(|path| path.display().to_string()),
             from: start_of(from, step),
             to,
             step_seconds: step,

@@ -13,6 +13,7 @@ use crate::event::{Channel, Transcript};
 use crate::journal::{Intent, Payload, Record};
 use crate::record::{Loop, Refusal, Report};
 use crate::relay::{AttemptTrace, Capture, Played, Trace};
+use crate::settings::Settings;
 
 /// Bytes of a raw answer that are shown.
 const MOST_FRAMES: usize = 256 << 10;
@@ -116,7 +117,7 @@ impl Admin {
         match self.find(id)? {
             Found { kept: Some(kept), record, .. } => Ok(Case::from_trace(&kept.trace, &record.report)),
             Found { payload: Some(payload), record, .. } => {
-                let finished = payload.capture.replay(&(self.options.settings)(&record.report.model)).finished;
+                let finished = payload.capture.replay(&self.settings_of(&record)).finished;
                 Ok(Case::from_trace(&finished.trace, &finished.report))
             }
             _ => Err(no_words()),
@@ -128,7 +129,7 @@ impl Admin {
         match self.find(id)? {
             Found { payload: Some(payload), record, .. } => Ok(self.replay_capture(&record, &payload.capture)),
             Found { kept: Some(kept), record, .. } => {
-                let settings = Arc::new((self.options.settings)(&record.report.model));
+                let settings = self.settings_of(&record);
                 let trials = Case::from_trace(&kept.trace, &record.report).play(&Toolbox::default(), &settings);
                 let trial = trials.map_err(Failure::internal)?.into_iter().next().ok_or_else(no_words)?;
                 Ok(TurnView::of_replay(&record, Source::Memory, trial.played, trial.difference.is_none()))
@@ -138,9 +139,16 @@ impl Admin {
     }
 
     fn replay_capture(&self, record: &Record, capture: &Capture) -> TurnView {
-        let played = capture.replay(&(self.options.settings)(&record.report.model));
+        let played = capture.replay(&self.settings_of(record));
         let is_same = played.output == capture.reply;
         TurnView::of_replay(record, Source::Capture, played, is_same)
+    }
+
+    /// The settings under which the turn's model is repaired now.
+    fn settings_of(&self, record: &Record) -> Arc<Settings> {
+        self.config
+            .route(&record.report.model, None)
+            .map_or_else(|_| self.config.settings().into(), |route| route.settings)
     }
 
     /// A turn that the journal did not take may still be in memory.

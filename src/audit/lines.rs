@@ -1,26 +1,27 @@
 //! Records as lines of JSON, for a log shipper.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::queue::{Health, Sink};
+use anyhow::Context;
+
+use super::queue::{Health, Queue, Sink};
 use super::queued::PendingWrite;
+use crate::config::Records;
 use crate::journal::private_file;
 use crate::printable::safe_json;
 
 pub struct Lines {
-    /// `None` is stdout.
-    path: Option<PathBuf>,
+    target: Records,
     health: Health,
 }
 
 impl Lines {
-    /// Fails now if `path` cannot be written. `-` is stdout.
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let lines = Self { path: (path != "-").then(|| path.to_owned()), health: Health::of("the JSON lines") };
-        lines.write(&[])?;
-        Ok(lines)
+    /// Starts the sink's thread. A file that cannot be written fails now, not at the first record.
+    pub fn start(target: Records) -> anyhow::Result<Queue<PendingWrite>> {
+        let lines = Self { target, health: Health::of("the JSON lines") };
+        lines.write(&[]).with_context(|| format!("cannot write records to {}", lines.target))?;
+        Ok(Queue::spawn("records", lines)?)
     }
 
     /// One write for a batch keeps the lines of several processes whole. The file is opened each
@@ -31,9 +32,9 @@ impl Lines {
             text.extend_from_slice(safe_json(&serde_json::to_string(write.record())?).as_bytes());
             text.push(b'\n');
         }
-        match &self.path {
-            Some(path) => private_file().append(true).create(true).open(path)?.write_all(&text),
-            None => io::stdout().write_all(&text),
+        match &self.target {
+            Records::File(path) => private_file().append(true).create(true).open(path)?.write_all(&text),
+            Records::Stdout => io::stdout().write_all(&text),
         }
     }
 }

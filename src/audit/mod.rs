@@ -16,12 +16,10 @@ mod summary;
 mod turn;
 mod writer;
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use active::{ActiveTurn, Cancelled};
-use anyhow::Context;
 pub use changes::{Change, Mark, Piece};
 pub use recent::RecentTurn;
 pub use summary::Summary;
@@ -35,7 +33,7 @@ use self::recent::Recent;
 use self::shards::Shards;
 use self::spans::Spans;
 use self::writer::{Job, Writer};
-use crate::config::Otlp;
+use crate::config::Config;
 use crate::event::Api;
 use crate::journal::{self, Journal, Location, Payload, Retention, TurnId};
 use crate::metrics::Metrics;
@@ -45,21 +43,6 @@ use crate::upstream::Network;
 const MEMORY_JOURNAL_BYTES: u64 = 8 << 20;
 const QUEUED_PAYLOAD_BYTES: usize = 256 << 20;
 const CLOSING_TIME: Duration = Duration::from_secs(2);
-
-/// Where records go. The default keeps them in memory alone.
-#[derive(Clone, Default)]
-pub struct Options {
-    /// The journal's file.
-    pub journal: Option<PathBuf>,
-    /// How much the journal keeps.
-    pub retention: Retention,
-    /// A file to append each record to as a line of JSON, or `-` for stdout.
-    pub records: Option<PathBuf>,
-    /// The name and URL of each upstream, for series that start at 0 and for spans.
-    pub upstreams: Vec<(String, String)>,
-    /// The collector of spans, and the way to it.
-    pub otlp: Option<(Otlp, Arc<Network>)>,
-}
 
 /// The records, counts and metrics of one process.
 pub struct Audit {
@@ -75,22 +58,17 @@ pub struct Audit {
 
 impl Audit {
     /// Opens the journal and the exports.
-    pub fn open(options: Options) -> anyhow::Result<Arc<Self>> {
-        let Options { journal, retention, records, upstreams, otlp } = options;
-        let (journal, retention) = match journal {
-            Some(path) => (Journal::create(&path)?, retention),
-            None => (Journal::in_memory()?, Retention { max_bytes: MEMORY_JOURNAL_BYTES, ..retention }),
+    pub fn open(config: &Config, network: &Arc<Network>) -> anyhow::Result<Arc<Self>> {
+        let (journal, max_bytes) = match &config.journal {
+            Some(path) => (Journal::create(path)?, config.journal_max_size),
+            None => (Journal::in_memory()?, MEMORY_JOURNAL_BYTES),
         };
-        let lines = records.map(|path| {
-            let lines = Lines::open(&path).with_context(|| format!("cannot write records to {}", path.display()))?;
-            anyhow::Ok(Queue::spawn("records", lines)?)
-        });
+        let retention = Retention { max_bytes, max_age: config.journal_max_age, payload_age: config.payload_max_age };
         let (shards, location) = (Arc::<Shards>::default(), journal.location().clone());
-        let metrics = Metrics::new(upstreams.iter().map(|(name, _)| name.as_str()))?;
-        let spans = otlp.map(|(otlp, network)| Spans::start(otlp, network, &upstreams, metrics.spans_dropped.clone()));
+        let metrics = Metrics::new(config.upstreams.iter().map(|upstream| &*upstream.name))?;
         Ok(Arc::new(Self {
-            lines: lines.transpose()?,
-            spans: spans.transpose()?,
+            lines: config.records.clone().map(Lines::start).transpose()?,
+            spans: Spans::start(config, network, &metrics.spans_dropped)?,
             writer: Queue::spawn("journal", Writer::new(journal, retention, Arc::clone(&shards))?)?,
             payload_room: Arc::new(Semaphore::new(QUEUED_PAYLOAD_BYTES)),
             recent: Mutex::default(),
@@ -142,14 +120,6 @@ impl Audit {
     /// records.
     pub fn journal(&self) -> Result<Journal, journal::Error> {
         self.location.read()
-    }
-
-    /// The journal's file.
-    pub fn journal_path(&self) -> Option<&Path> {
-        match &self.location {
-            Location::File(path) => Some(path),
-            Location::Memory(_) => None,
-        }
     }
 
     fn recent(&self) -> MutexGuard<'_, Recent> {

@@ -9,12 +9,12 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, Uri};
 use prometheus::IntCounter;
 use serde_json::Value;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use super::genai;
 use super::queue::{Health, Queue, Sink};
-use crate::config::Otlp;
+use crate::config::{Config, Otlp};
 use crate::journal::{Record, TurnId};
 use crate::upstream::{Client, Network};
 
@@ -75,23 +75,20 @@ pub struct TracedTurn {
 }
 
 impl Spans {
-    pub fn start(
-        otlp: Otlp,
-        network: Arc<Network>,
-        upstreams: &[(String, String)],
-        dropped: IntCounter,
-    ) -> io::Result<Self> {
+    /// Starts the exporter's thread, if `config` names a collector.
+    pub fn start(config: &Config, network: &Arc<Network>, dropped: &IntCounter) -> io::Result<Option<Self>> {
+        let Some(otlp) = config.otlp.clone() else { return Ok(None) };
         let exporter = Exporter {
             otlp,
-            network,
-            connection: None,
-            upstreams: upstreams.iter().filter_map(|(name, url)| Some((name.clone(), url.parse().ok()?))).collect(),
+            client: Client::new(Arc::clone(network)),
+            runtime: None,
+            upstreams: config.upstreams.iter().map(|each| (each.name.to_string(), each.url.origin())).collect(),
             waiting: Vec::new(),
             due: Instant::now(),
             dropped: dropped.clone(),
             health: Health::of("the OTLP collector"),
         };
-        Ok(Self { queue: Queue::spawn("spans", exporter)?, dropped })
+        Ok(Some(Self { queue: Queue::spawn("spans", exporter)?, dropped: dropped.clone() }))
     }
 
     pub fn push(&self, turn: TracedTurn) {
@@ -108,9 +105,9 @@ impl Spans {
 
 struct Exporter {
     otlp: Otlp,
-    network: Arc<Network>,
+    client: Client,
     /// Made on the exporter's thread, since a runtime may not be dropped inside another.
-    connection: Option<(Client, Runtime)>,
+    runtime: Option<Runtime>,
     upstreams: HashMap<String, Uri>,
     waiting: Vec<Value>,
     due: Instant,
@@ -120,19 +117,16 @@ struct Exporter {
 
 impl Exporter {
     fn export(&mut self, spans: Vec<Value>) -> anyhow::Result<()> {
-        let (client, runtime) = match &mut self.connection {
-            Some(connection) => connection,
-            none => {
-                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-                none.insert((Client::new(Arc::clone(&self.network)), runtime))
-            }
+        let runtime = match &mut self.runtime {
+            Some(runtime) => runtime,
+            none => none.insert(Builder::new_current_thread().enable_all().build()?),
         };
         let mut request = Request::new(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?.into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.otlp.endpoint.clone();
         *request.headers_mut() = self.otlp.headers.clone();
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let status = runtime.block_on(client.fetch(request, 64 << 10, self.otlp.timeout))?.status();
+        let status = runtime.block_on(self.client.fetch(request, 64 << 10, self.otlp.timeout))?.status();
         anyhow::ensure!(status.is_success(), "it answered {status}");
         Ok(())
     }

@@ -13,7 +13,7 @@ use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
 use super::{ActiveTurn, Audit, Cancelled, RecentTurn};
 use crate::event::{Api, Finish};
-use crate::journal::{Payload, Record, TurnId};
+use crate::journal::{Location, Payload, Record, TurnId};
 use crate::prefetch;
 use crate::record::Report;
 use crate::relay::Trace;
@@ -132,7 +132,7 @@ impl TurnAudit {
         let turn = Arc::new(turn);
         let payload = payload.and_then(|payload| audit.reserve(payload));
         // A journal in memory does not survive the process, so the turn does not wait for it.
-        let write = PendingWrite::new(&queued, audit.journal_path().and(Some(&turn)));
+        let write = PendingWrite::new(&queued, matches!(audit.location, Location::File(_)).then_some(&turn));
         let _logged_if_full = audit.writer.push(Job { write, payload });
         if let Some(lines) = audit.lines.as_ref().filter(|_| is_notable) {
             let _logged_if_full = lines.push(PendingWrite::new(&queued, Some(&turn)));

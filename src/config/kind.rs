@@ -1,6 +1,6 @@
 //! The types of settings: how each is read from text, and written back.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -39,6 +39,15 @@ pub enum Records {
     Stdout,
     /// The end of a file.
     File(PathBuf),
+}
+
+impl Display for Records {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdout => f.write_str("stdout"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
 }
 
 pub(super) struct Kind<T> {
@@ -109,11 +118,7 @@ pub(super) const JOURNAL: Kind<Option<PathBuf>> =
 pub(super) const RECORDS: Kind<Option<Records>> = Kind::new(
     "FILE",
     |text| unless_off(text, |text| if is_stdout(text) { Ok(Records::Stdout) } else { path(text).map(Records::File) }),
-    |records| match records {
-        None => "off".to_owned(),
-        Some(Records::Stdout) => "stdout".to_owned(),
-        Some(Records::File(path)) => path.display().to_string(),
-    },
+    |records| or(records, "off"),
 )
 .of(Form::Path);
 pub(super) const FILTER: Kind<String> = Kind::new("FILTER", filter, Clone::clone);
