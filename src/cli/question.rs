@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use hyper::header::CONTENT_TYPE;
-use hyper::{Method, Request, Uri};
+use hyper::{Method, Request};
 use serde_json::{Value, json};
 
 use crate::config::BaseUrl;
@@ -83,8 +83,7 @@ pub fn model_names(answer: &[u8]) -> Option<Vec<String>> {
 }
 
 fn request(method: Method, base: &BaseUrl, api: Api, path: &str) -> hyper::http::Result<hyper::http::request::Builder> {
-    let uri = hyper::http::uri::Builder::from(base.origin()).path_and_query(base.join(&format!("/v1{path}")));
-    let uri: Uri = uri.build()?;
+    let uri = base.uri(base.join(path), [])?;
     let request = Request::builder().method(method).uri(uri);
     Ok(if api == Api::Messages { request.header("anthropic-version", "2023-06-01") } else { request })
 }

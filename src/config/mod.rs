@@ -37,7 +37,7 @@ use routes::Routes;
 pub use routes::{Route, SET_HEADER};
 pub use secret::Secret;
 pub use upstream::{Timeouts, Upstream};
-pub use url::BaseUrl;
+pub use url::{BaseUrl, parameter_name};
 pub use values::{Group, SETTINGS, Scope, Setting, Values};
 
 /// All that the proxy needs to run. The settings of the top level are its fields, through

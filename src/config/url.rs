@@ -18,8 +18,8 @@ const ENDPOINTS: [&str; 6] = ["/chat/completions", "/completions", "/responses",
 /// The base URL of an upstream. `Display` and `Debug` show no password and no value of the query.
 #[derive(Clone)]
 pub struct BaseUrl {
-    scheme: Scheme,
-    authority: Authority,
+    /// The scheme and the authority.
+    origin: Uri,
     /// What stands for the client's `/v1`, with no slash at its end.
     path: String,
     /// Whether `path` may be a base for Anthropic's clients, which add `/v1` themselves.
@@ -36,22 +36,26 @@ pub struct BaseUrl {
 impl BaseUrl {
     /// The name or address to connect to, with no brackets around an IPv6 address.
     pub fn host(&self) -> &str {
-        self.authority.host().trim_matches(['[', ']'])
-    }
-
-    /// The value for `Host`.
-    pub fn authority(&self) -> &Authority {
-        &self.authority
+        self.origin.host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
     /// The scheme and authority alone.
     pub fn origin(&self) -> Uri {
-        self.uri("/".into()).unwrap_or_default()
+        self.origin.clone()
     }
 
-    /// Its origin with `target`, a path and perhaps a query.
-    pub fn uri(&self, target: String) -> hyper::http::Result<Uri> {
-        Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone()).path_and_query(target).build()
+    /// The URL of `path` at this server. The query is the base URL's own, and then those `pairs` of
+    /// a client's query whose names the base URL does not set.
+    pub fn uri<'a>(&self, mut path: String, pairs: impl IntoIterator<Item = &'a str>) -> hyper::http::Result<Uri> {
+        if !self.query.is_empty() {
+            path.extend(["?", &self.query]);
+        }
+        for pair in pairs {
+            if !self.query.split('&').any(|own| parameter_name(own) == parameter_name(pair)) {
+                path.extend([if path.contains('?') { "&" } else { "?" }, pair]);
+            }
+        }
+        hyper::http::uri::Builder::from(self.origin()).path_and_query(path).build()
     }
 
     /// The [`uri`](Self::uri) of what [`join`](Self::join) makes of `path`, if that is a usual one
@@ -60,26 +64,34 @@ impl BaseUrl {
         self.endpoints[ENDPOINTS.iter().position(|endpoint| *endpoint == path)?].as_ref()
     }
 
-    /// The upstream's path and query for the client's. A path outside the API, such as `/health`,
-    /// is taken to stand beside `/v1`, unless it starts with the base URL's own path.
-    pub fn join(&self, client: &str) -> String {
-        let (path, query) = client.split_once('?').unwrap_or((client, ""));
-        let in_api = below(path, "/v1").or(ENDPOINTS.iter().any(|end| below(path, end).is_some()).then_some(path));
-        let mut joined = String::with_capacity(self.path.len() + client.len() + self.query.len() + 5);
-        joined.extend(match in_api {
-            Some(rest) if self.lacks_version && below(rest, "/messages").is_some() => [&self.path, "/v1", rest],
-            Some(rest) => [&self.path, "", rest],
-            None if below(path, &self.path).is_some() => ["", "", path],
-            None => [self.path.strip_suffix("/v1").unwrap_or(&self.path), "", path],
-        });
-        if joined.is_empty() {
-            joined.push('/');
+    /// The upstream's path for the client's `path`. A path outside the API, such as `/health`, is
+    /// taken to stand beside `/v1`, unless it starts with the base URL's own path.
+    pub fn join(&self, path: &str) -> String {
+        let is_endpoint = ENDPOINTS.iter().any(|endpoint| below(path, endpoint).is_some());
+        let base = self.path.as_str();
+        match below(path, "/v1").or(is_endpoint.then_some(path)) {
+            // `/coding` and `/v1/messages` make `/coding/v1/messages`.
+            Some(rest) if self.lacks_version && below(rest, "/messages").is_some() => [base, "/v1", rest].concat(),
+            Some("") if base.is_empty() => "/".to_owned(),
+            // `/api/v1` and `/v1/models` make `/api/v1/models`.
+            Some(rest) => [base, rest].concat(),
+            // `/api/v1` and `/api/v1/key` make `/api/v1/key`.
+            None if below(path, base).is_some() => path.to_owned(),
+            // `/api/v1` and `/health` make `/api/health`.
+            None => [base.strip_suffix("/v1").unwrap_or(base), path].concat(),
         }
-        for (separator, query) in ["?", "&"].into_iter().zip([&self.query, query].into_iter().filter(|q| !q.is_empty()))
-        {
-            joined.extend([separator, query]);
+    }
+
+    /// The upstream's path for `path` of a client of Azure, which asks for `endpoint`.
+    pub fn join_azure(&self, path: &str, endpoint: &str) -> String {
+        let joined = self.join(&format!("/v1{endpoint}"));
+        // Azure's older API names the deployment in the path. The client's stands unless the base
+        // URL names one.
+        if joined.starts_with("/openai/") && !joined.starts_with("/openai/deployments/") {
+            path.to_owned()
+        } else {
+            joined
         }
-        joined
     }
 
     /// The credentials that the URL itself carries.
@@ -127,23 +139,23 @@ impl FromStr for BaseUrl {
         let path =
             endpoint.and_then(|end| given.strip_suffix(end)).map_or_else(|| api_path(host, given), str::to_owned);
         let is_plain = is_private(host) && authority.port_u16() != Some(443);
+        let scheme = scheme.unwrap_or(if is_plain { Scheme::HTTP } else { Scheme::HTTPS });
         let url = Self {
-            scheme: scheme.unwrap_or(if is_plain { Scheme::HTTP } else { Scheme::HTTPS }),
+            origin: format!("{scheme}://{authority}").parse().map_err(|_| invalid("this is not a URL"))?,
             lacks_version: endpoint != Some("/messages") && !has_version(&path),
             path,
             query: uri.query().unwrap_or_default().to_owned(),
             login: login.filter(|login| !login.is_empty()).map(basic).transpose()?,
             names_chat: endpoint == Some("/chat/completions"),
             endpoints: Arc::default(),
-            authority,
         };
-        Ok(Self { endpoints: Arc::new(ENDPOINTS.map(|path| url.uri(url.join(path)).ok())), ..url })
+        Ok(Self { endpoints: Arc::new(ENDPOINTS.map(|path| url.uri(url.join(path), []).ok())), ..url })
     }
 }
 
 impl fmt::Display for BaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}{}", self.scheme, self.authority, self.path)?;
+        write!(f, "{}{}", self.origin.to_string().trim_end_matches('/'), self.path)?;
         if self.query.is_empty() { Ok(()) } else { f.write_str("?…") }
     }
 }
@@ -152,6 +164,11 @@ impl fmt::Debug for BaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
+}
+
+/// The name in a query's `name=value`.
+pub fn parameter_name(pair: &str) -> &str {
+    pair.split_once('=').map_or(pair, |(name, _)| name)
 }
 
 /// Completes a path that was given without its version.

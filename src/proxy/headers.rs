@@ -7,7 +7,7 @@ use hyper::{Request, Uri};
 
 use super::Exchange;
 use super::endpoint::below_base;
-use crate::config::Upstream;
+use crate::config::{Upstream, parameter_name};
 use crate::event::Api;
 use crate::journal::TurnId;
 use crate::wire::Fault;
@@ -88,37 +88,17 @@ impl Outbound<'_> {
         if let Some(ready) = endpoint.filter(|_| is_plain).and_then(|path| url.endpoint(path)) {
             return Ok(ready.clone());
         }
-        let mut target = self.target(given.path(), endpoint);
-        if let Some(query) = given.query().filter(|_| !self.is_bridged) {
-            let own = target.split_once('?').map_or(String::new(), |(_, own)| own.to_owned());
-            for pair in query.split('&') {
-                let is_settled = own.split('&').any(|own| name_of(own) == name_of(pair));
-                if !is_settled && (self.passes_key() || !is_credential(&name_of(pair).to_ascii_lowercase())) {
-                    target.extend([if target.contains('?') { "&" } else { "?" }, pair]);
-                }
-            }
-        }
-        url.uri(target).map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
+        let path = if given.path().starts_with(AZURE) && !self.is_bridged {
+            url.join_azure(given.path(), endpoint.unwrap_or(below_base(given.path())))
+        } else {
+            url.join(endpoint.unwrap_or(given.path()))
+        };
+        // A query that was written for another API means nothing to this upstream.
+        let pairs = given.query().filter(|_| !self.is_bridged).into_iter().flat_map(|query| query.split('&'));
+        let may_pass = |pair: &&str| self.passes_key() || !is_credential(&parameter_name(pair).to_ascii_lowercase());
+        url.uri(path, pairs.filter(may_pass))
+            .map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
     }
-
-    /// The upstream's path for the client's, and the query of its base URL.
-    fn target(&self, path: &str, endpoint: Option<&str>) -> String {
-        let url = &self.upstream.url;
-        if !path.starts_with(AZURE) || self.is_bridged {
-            return url.join(endpoint.unwrap_or(path));
-        }
-        let mut target = url.join(&format!("/v1{}", endpoint.unwrap_or(below_base(path))));
-        // Azure's older API names the deployment in the path. The client's stands unless the base
-        // URL names one.
-        if target.starts_with(AZURE) && !target.starts_with("/openai/deployments/") {
-            target.replace_range(..target.find('?').unwrap_or(target.len()), path);
-        }
-        target
-    }
-}
-
-fn name_of(pair: &str) -> &str {
-    pair.split_once('=').map_or(pair, |(name, _)| name)
 }
 
 /// Gateways invent their own headers and parameters for keys.

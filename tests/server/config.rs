@@ -162,7 +162,8 @@ fn base_urls_work_as_people_paste_them() {
         ("https://g.example/v1beta/openai/", chat, "https://g.example/v1beta/openai/chat/completions"),
     ] {
         let url: BaseUrl = pasted.parse().unwrap();
-        assert_eq!(url.origin().to_string().trim_end_matches('/').to_owned() + &url.join(client), expected);
+        let (path, query) = client.split_once('?').map_or((client, None), |(path, query)| (path, Some(query)));
+        assert_eq!(url.uri(url.join(path), query).unwrap().to_string(), expected);
     }
     for wrong in ["", "8000", "http://", "http://host:80000", "http://host:port", "ws://host", "http:/host", "a b"] {
         assert!(wrong.parse::<BaseUrl>().is_err(), "{wrong}");
