@@ -35,7 +35,7 @@ pub use problem::{Problem, Problems};
 pub use reference::reference;
 use routes::Routes;
 pub use routes::{Route, SET_HEADER};
-pub use secret::Secret;
+pub use secret::{Secret, names_secret};
 pub use upstream::{Timeouts, Upstream};
 pub use url::{BaseUrl, parameter_name};
 pub use values::{Group, SETTINGS, Scope, Setting, Values};

@@ -29,6 +29,12 @@ impl Secret {
     }
 }
 
+/// Whether a header or a query parameter called `name`, in small letters, may hold a secret.
+/// Gateways invent their own, such as `x-portkey-api-key`, so this goes by words in the name.
+pub fn names_secret(name: &str) -> bool {
+    ["key", "auth", "token", "secret", "signature"].iter().any(|word| name.contains(word))
+}
+
 impl FromStr for Secret {
     type Err = String;
 

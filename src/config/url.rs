@@ -10,7 +10,7 @@ use hyper::Uri;
 use hyper::http::uri::{Authority, Scheme};
 use percent_encoding::percent_decode_str;
 
-use super::Secret;
+use super::{Secret, names_secret};
 
 /// What may follow the base in a pasted URL, and what a client whose own base lacks `/v1` asks for.
 const ENDPOINTS: [&str; 6] = ["/chat/completions", "/completions", "/responses", "/messages", "/models", "/embeddings"];
@@ -96,7 +96,9 @@ impl BaseUrl {
 
     /// The credentials that the URL itself carries.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let is_secret = |name: &str| ["key", "token", "secret", "sig", "auth", "code"].iter().any(|w| name.contains(w));
+        // Azure signs a URL with `sig=` or `code=`. In a header, as in `x-claude-code-session-id`,
+        // such a short word means nothing.
+        let is_secret = |name: &str| names_secret(name) || name.contains("sig") || name.contains("code");
         let pairs = self.query.split('&').filter_map(|pair| pair.split_once('='));
         let values = pairs.filter(move |(name, _)| is_secret(&name.to_ascii_lowercase())).map(|(_, value)| value);
         values.chain(self.login.as_ref().map(Secret::expose))

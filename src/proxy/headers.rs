@@ -7,7 +7,7 @@ use hyper::{Request, Uri};
 
 use super::Exchange;
 use super::endpoint::below_base;
-use crate::config::{Upstream, parameter_name};
+use crate::config::{Upstream, names_secret, parameter_name};
 use crate::event::Api;
 use crate::journal::TurnId;
 use crate::wire::Fault;
@@ -101,10 +101,10 @@ impl Outbound<'_> {
     }
 }
 
-/// Gateways invent their own headers and parameters for keys.
+/// Whether `name` holds a secret, or names the account that goes with one, as `openai-project`
+/// does.
 pub fn is_credential(name: &str) -> bool {
-    let words = ["key", "auth", "token", "secret", "signature", "organization", "project"];
-    words.iter().any(|word| name.contains(word))
+    names_secret(name) || name.contains("organization") || name.contains("project")
 }
 
 /// The further names that `Connection` makes hop-by-hop.
