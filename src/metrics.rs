@@ -1,6 +1,5 @@
 //! The Prometheus metrics. Every label comes from a fixed set, but for `model`, which is capped.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -27,11 +26,11 @@ const NONE: &str = "none";
 /// The metrics of one process.
 pub struct Metrics {
     registry: Registry,
-    turns: IntCounterVec,
-    repairs: IntCounterVec,
-    refusals: IntCounterVec,
-    loops: IntCounterVec,
-    retries: IntCounterVec,
+    pub(crate) turns: IntCounterVec,
+    pub(crate) repairs: IntCounterVec,
+    pub(crate) refusals: IntCounterVec,
+    pub(crate) loops: IntCounterVec,
+    pub(crate) retries: IntCounterVec,
     tokens: IntCounterVec,
     turn_duration: HistogramVec,
     first_chunk: HistogramVec,
@@ -67,7 +66,10 @@ impl Metrics {
         let mut all = Builder::default();
         let durations = prometheus::exponential_buckets(0.01, 2.0, 17)?;
         let holds = prometheus::exponential_buckets(0.001, 4.0, 10)?;
-        all.gauges("build_info", "Always 1.", &["version"])?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+        let build = options("build_info", "Always 1.");
+        all.register("gauge", IntGaugeVec::new(build, &["version"])?)?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
         let metrics = Self {
             turns: all.counters(
                 "turns_total",
@@ -149,26 +151,6 @@ impl Metrics {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 
-    /// Turns by outcome.
-    pub(crate) fn outcomes(&self) -> BTreeMap<String, u64> {
-        sums(&self.turns, "outcome")
-    }
-
-    /// Repairs by rule.
-    pub(crate) fn repairs(&self) -> BTreeMap<String, u64> {
-        sums(&self.repairs, "rule")
-    }
-
-    /// Refusals by reason.
-    pub(crate) fn refusals(&self) -> BTreeMap<String, u64> {
-        sums(&self.refusals, "reason")
-    }
-
-    /// All loops, and all retries.
-    pub(crate) fn loops_and_retries(&self) -> (u64, u64) {
-        (sums(&self.loops, "channel").values().sum(), sums(&self.retries, "reason").values().sum())
-    }
-
     fn add(&self, route: &RouteSeries, report: &Report, duration: Duration) {
         route.turns[report.outcome as usize].inc();
         route.turn_duration.observe(duration.as_secs_f64());
@@ -242,18 +224,6 @@ pub fn reference() -> prometheus::Result<String> {
     Ok(table)
 }
 
-/// The sum for each value of `label` that is above 0.
-fn sums(counters: &IntCounterVec, label: &str) -> BTreeMap<String, u64> {
-    let mut sums = BTreeMap::new();
-    for series in counters.collect().iter().flat_map(|family| family.get_metric()) {
-        let count = series.get_counter().get_value() as u64;
-        if let Some(pair) = series.get_label().iter().find(|pair| pair.name() == label && count > 0) {
-            *sums.entry(pair.value().to_owned()).or_default() += count;
-        }
-    }
-    sums
-}
-
 /// Registers metrics, and keeps what the reference says of them.
 #[derive(Default)]
 struct Builder {
@@ -272,10 +242,6 @@ impl Builder {
 
     fn gauge(&mut self, name: &str, help: &str) -> prometheus::Result<IntGauge> {
         self.register("gauge", IntGauge::with_opts(options(name, help))?)
-    }
-
-    fn gauges(&mut self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
-        self.register("gauge", IntGaugeVec::new(options(name, help), labels)?)
     }
 
     fn histograms(&mut self, name: &str, help: &str, buckets: &[f64]) -> prometheus::Result<HistogramVec> {

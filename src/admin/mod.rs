@@ -144,10 +144,7 @@ impl From<journal::Error> for Failure {
 }
 
 fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
-    response
+    crate::proxy::typed_response(status, media_type, Full::new(body.into()))
 }
 
 /// The value of `name` in the request's query, unless it is empty.

@@ -8,7 +8,7 @@ use similar::{ChangeTag, TextDiff};
 use crate::record::{Repair, Site, Stage};
 
 /// All that one stage did to one text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Change {
     /// The attempt, from 0.
     pub attempt: usize,
@@ -27,7 +27,7 @@ pub struct Change {
 }
 
 /// A stretch of a changed text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Piece {
     /// What happened to the piece.
     pub mark: Mark,

@@ -34,7 +34,6 @@ use self::shards::Shards;
 use self::spans::Spans;
 use self::writer::{Job, Writer};
 use crate::config::Config;
-use crate::event::Api;
 use crate::journal::{self, Journal, Location, Payload, Retention, TurnId};
 use crate::metrics::Metrics;
 use crate::upstream::Network;
@@ -76,11 +75,6 @@ impl Audit {
             metrics,
             location,
         }))
-    }
-
-    /// Begins the audit of a turn. `traceparent` is the client's header.
-    pub fn begin(self: &Arc<Self>, api: Api, model: &str, traceparent: Option<&[u8]>) -> TurnAudit {
-        TurnAudit::begin(Arc::clone(self), api, model, traceparent)
     }
 
     /// The totals of this process.

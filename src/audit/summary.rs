@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use prometheus::IntCounterVec;
+use prometheus::core::Collector;
+
 use crate::metrics::Metrics;
 use crate::record::Outcome;
 
 /// The totals of this process, for the closing lines of `corrigo run`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// Turns by outcome. Outcomes that did not occur are absent.
     pub outcomes: BTreeMap<Outcome, u64>,
@@ -25,19 +27,14 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn of(metrics: &Metrics) -> Self {
-        let commonest_first = |counts: BTreeMap<String, u64>| {
-            let mut counts = Vec::from_iter(counts);
-            counts.sort_by_key(|(_, count)| Reverse(*count));
-            counts
-        };
-        let outcomes = metrics.outcomes().into_iter().filter_map(|(name, count)| Some((name.parse().ok()?, count)));
-        let (loops, retries) = metrics.loops_and_retries();
+        let outcomes = sums(&metrics.turns, "outcome").into_iter();
+        let total = |counters, label| sums(counters, label).iter().map(|(_, count)| count).sum();
         Self {
-            outcomes: outcomes.collect(),
-            repairs: commonest_first(metrics.repairs()),
-            refusals: commonest_first(metrics.refusals()),
-            loops,
-            retries,
+            outcomes: outcomes.filter_map(|(name, count)| Some((name.parse().ok()?, count))).collect(),
+            repairs: sums(&metrics.repairs, "rule"),
+            refusals: sums(&metrics.refusals, "reason"),
+            loops: total(&metrics.loops, "channel"),
+            retries: total(&metrics.retries, "reason"),
             dropped: metrics.journal_dropped.get(),
         }
     }
@@ -46,4 +43,18 @@ impl Summary {
     pub fn turns(&self) -> u64 {
         self.outcomes.values().sum()
     }
+}
+
+/// The sum for each value of `label` that is above 0, the largest first.
+fn sums(counters: &IntCounterVec, label: &str) -> Vec<(String, u64)> {
+    let mut sums = BTreeMap::new();
+    for series in counters.collect().iter().flat_map(|family| family.get_metric()) {
+        let count = series.get_counter().get_value() as u64;
+        if let Some(pair) = series.get_label().iter().find(|pair| pair.name() == label && count > 0) {
+            *sums.entry(pair.value().to_owned()).or_default() += count;
+        }
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, count)| Reverse(*count));
+    sums
 }

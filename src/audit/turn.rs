@@ -21,7 +21,7 @@ use crate::relay::Trace;
 /// The longest that a turn waits for its record to be stored.
 const MAX_WAIT: Duration = Duration::from_millis(250);
 
-/// A turn under way. Dropped without [`TurnAudit::commit`] or [`TurnAudit::record`], it leaves no
+/// A turn under way. Dropped without [`TurnAudit::commit`], it leaves no
 /// trace.
 pub struct TurnAudit {
     audit: Arc<Audit>,
@@ -33,7 +33,8 @@ pub struct TurnAudit {
 }
 
 impl TurnAudit {
-    pub(super) fn begin(audit: Arc<Audit>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Self {
+    /// Begins the audit of a turn. `traceparent` is the client's header.
+    pub fn begin(audit: Arc<Audit>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Self {
         let (active, shard) = (Arc::new(ActiveTurn::new(api, model)), Shards::own());
         audit.shards.lock(shard).active_turns.insert(active.id, Arc::clone(&active));
         let span = audit.spans.as_ref().and_then(|_| TraceContext::new(active.id, traceparent));
@@ -96,11 +97,6 @@ impl TurnAudit {
                 queued.log_instead();
             }
         }
-    }
-
-    /// Records the turn without waiting, as from `Drop`.
-    pub fn record(self, report: Report, trace: Trace) {
-        self.submit(report, trace);
     }
 
     /// Counts the turn, and queues its record and spans. For a notable turn, returns the record and

@@ -6,14 +6,8 @@ use super::Status;
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, GOOD, safe};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    flags: Flags<All>,
-}
-
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let config = args.flags.config()?;
+pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
+    let config = flags.config()?;
     let mut out = terminal::stdout();
     let subject = config.file.as_ref().map_or("The configuration".into(), |file| file.to_string_lossy());
     writeln!(out, "{GOOD}✓{GOOD:#} {} is valid", safe(&subject))?;

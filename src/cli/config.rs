@@ -9,14 +9,8 @@ use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
 use crate::config::{Config, Explained, Origin};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Show each setting's value and where it comes from
     Explain {
         /// Show the route and the settings of a request for this model
@@ -27,8 +21,8 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let Command::Explain { model, flags } = args.command;
+pub fn run(command: Command) -> anyhow::Result<Status> {
+    let Command::Explain { model, flags } = command;
     let settings = flags.sources.explain(model.as_deref())?;
     let mut out = terminal::stdout();
     match (Config::load(&flags.sources), &model) {

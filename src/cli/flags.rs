@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 
 use super::terminal;
-use crate::config::{Config, Environment, Group, Problems, SETTINGS, Setting, Sources, Values};
+use crate::config::{Config, Environment, Form, Group, Problems, SETTINGS, Setting, Sources, Values};
 
 /// `--config`, `--set`, and a flag for each setting in the selection `S`.
 pub struct Flags<S> {
@@ -102,7 +102,7 @@ impl<S: Selection> clap::FromArgMatches for Flags<S> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = selected::<S>().filter_map(|setting| {
             let values: Vec<_> = matches.get_many::<String>(setting.name)?.map(String::as_str).collect();
-            let value = if setting.is_list() { values.join(",") } else { (*values.last()?).to_owned() };
+            let value = if setting.form == Form::List { values.join(",") } else { (*values.last()?).to_owned() };
             Some((setting.name.to_owned(), value))
         });
         let sources = Sources {
@@ -137,7 +137,7 @@ fn flag(setting: &Setting) -> Option<Arg> {
         });
     Some(match setting.placeholder {
         "FILE" => arg.value_hint(ValueHint::FilePath),
-        _ if setting.is_switch() => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
+        _ if setting.form == Form::Switch => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
         _ => arg,
     })
 }

@@ -1,4 +1,4 @@
-//! The commands. Each is a module with its `Args` and a `run`.
+//! The commands. Each is a module with a `run` that takes its arguments.
 //!
 //! Data goes to stdout and messages to stderr. A command writes its data with
 //! `writeln!(terminal::stdout(), …)?`, so that a reader who has left ends it quietly.
@@ -27,6 +27,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::flags::{All, Flags};
 use crate::config::Problems;
 
 /// Repairs a model's broken tool calls, leaked markup and loops as they stream
@@ -43,7 +44,7 @@ enum Command {
     /// See five broken turns repaired; needs no key or model
     Demo(demo::Args),
     /// Run the proxy
-    Serve(serve::Args),
+    Serve(Flags<All>),
     /// Run a harness through the proxy
     Run(run::Args),
     /// Probe a model: what it supports, and what it needs repaired
@@ -59,9 +60,10 @@ enum Command {
     /// Say which models, tools and parameters fail, and what to do
     Report(report::Args),
     /// Validate the configuration
-    Check(check::Args),
+    Check(Flags<All>),
     /// Look into the configuration
-    Config(config::Args),
+    #[command(subcommand)]
+    Config(config::Command),
     /// Print a shell's completion script
     Completions(completions::Args),
 }

@@ -11,14 +11,8 @@ use crate::server::Server;
 /// What a shell reports of a process that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    flags: Flags<All>,
-}
-
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let config = args.flags.config()?;
+pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
+    let config = flags.config()?;
     logging::init(&config);
     let server = Server::start(config.clone())?;
     until_stopped(server, |server| announce(server, &config))

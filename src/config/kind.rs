@@ -61,10 +61,14 @@ type Parse<T> = fn(&str) -> Result<T, String>;
 
 /// What a source needs to know of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
+pub enum Form {
+    /// One value.
     Plain,
+    /// A flag that needs no value.
     Switch,
+    /// Several values, with commas between them.
     List,
+    /// A path, which is relative to the file that gives it.
     Path,
 }
 

@@ -26,7 +26,7 @@ pub use environment::Environment;
 pub use hosts::{is_own_host, is_private_host};
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-pub use kind::{LogFormat, Records};
+pub use kind::{Form, LogFormat, Records};
 use layers::Layers;
 pub use layers::{Explained, Origin, Sources};
 pub use otlp::Otlp;
@@ -82,11 +82,6 @@ impl Config {
         let models = models.map(Arc::from).collect();
         let extra_roots = environment.extra_roots();
         problems.or(Self { extra_roots, values, routes, proxies, file: layers.file, upstreams, models, otlp, warnings })
-    }
-
-    /// The configuration in `toml` alone: no environment, and no journal unless it names one.
-    pub fn from_toml(toml: &str) -> Result<Self, Problems> {
-        Self::load(&Sources { text: Some(toml.to_owned()), ..Sources::default() })
     }
 
     /// Where a request for `model` goes, and under which settings. `set` is its [`SET_HEADER`];

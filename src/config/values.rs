@@ -25,7 +25,8 @@ pub struct Setting {
     /// What stands for its value in the help, such as `DURATION`.
     pub placeholder: &'static str,
     doc: &'static str,
-    pub(super) form: Form,
+    /// How a source writes its value.
+    pub form: Form,
     pub(super) assign: fn(&mut Values, &str) -> Result<(), String>,
     pub(super) show: fn(&Values) -> String,
 }
@@ -228,16 +229,6 @@ impl Setting {
     /// The setting's environment variable.
     pub fn variable(&self) -> String {
         format!("CORRIGO_{}", self.name.to_uppercase())
-    }
-
-    /// Whether its flag needs no value.
-    pub fn is_switch(&self) -> bool {
-        self.form == Form::Switch
-    }
-
-    /// Whether it takes several values, with commas between them.
-    pub fn is_list(&self) -> bool {
-        self.form == Form::List
     }
 }
 

@@ -71,14 +71,14 @@ fn shape_id(connection: &Connection, record: &Record) -> Result<i64> {
 }
 
 fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
-    let mut room = RowQuota::new("SELECT count(*) FROM series", MOST_SERIES);
+    let mut claim_row = row_quota(connection, "series", MOST_SERIES);
     let mut add = connection.prepare_cached(
         "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
     )?;
     for count in pending.counts.values() {
         let series = match find_series(connection, &count.series)? {
             Some(id) => id,
-            None if room.take(connection)? => add_series(connection, &count.series)?,
+            None if claim_row()? => add_series(connection, &count.series)?,
             None => {
                 let folded = count.series.folded();
                 find_series(connection, &folded)?.map_or_else(|| add_series(connection, &folded), Ok)?
@@ -90,11 +90,11 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
 }
 
 fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> {
-    let mut room = RowQuota::new("SELECT count(*) FROM toolsets", MOST_TOOLSETS);
+    let mut claim_row = row_quota(connection, "toolsets", MOST_TOOLSETS);
     for (hash, tools) in &pending.toolsets {
         let hash = String::from_utf8_lossy(&toolset_name(*hash)).into_owned();
         let is_known = connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])?;
-        if !is_known && room.take(connection)? {
+        if !is_known && claim_row()? {
             let declared =
                 tools.iter().map(|tool| Declared { tool: clip(&tool.name).to_owned(), bytes: tool.bytes as u64 });
             let declared = serde_json::to_string(&declared.take(MOST_TOOLS_IN_A_SET).collect::<Vec<_>>())?;
@@ -104,27 +104,15 @@ fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> 
     Ok(())
 }
 
-/// The rows that a table may still gain in this transaction. SQLite reads a table to count it, so
-/// that is done once.
-struct RowQuota {
-    count: &'static str,
-    limit: i64,
-    rows: Option<i64>,
-}
-
-impl RowQuota {
-    fn new(count: &'static str, limit: i64) -> Self {
-        Self { count, limit, rows: None }
-    }
-
-    /// Claims a row, if one is free.
-    fn take(&mut self, connection: &Connection) -> Result<bool> {
-        let rows = match self.rows {
-            Some(rows) => rows,
-            None => connection.prepare_cached(self.count)?.query_row([], |row| row.get(0))?,
-        };
-        self.rows = Some(rows + 1);
-        Ok(rows < self.limit)
+/// Returns a function that claims one of the `limit` rows of `table`, if one is free. SQLite reads
+/// a table to count it, so that is done at most once.
+fn row_quota(connection: &Connection, table: &str, limit: i64) -> impl FnMut() -> Result<bool> {
+    let mut known = None;
+    move || {
+        let count = || connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
+        let rows: i64 = known.map_or_else(count, Ok)?;
+        known = Some(rows + 1);
+        Ok(rows < limit)
     }
 }
 

@@ -12,7 +12,6 @@ use crate::event::Api;
 use crate::journal::TurnId;
 use crate::wire::Fault;
 
-pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 pub const X_API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 pub const API_KEY: HeaderName = HeaderName::from_static("api-key");
 const ID: HeaderName = HeaderName::from_static("x-corrigo-id");

@@ -1,9 +1,8 @@
 //! The steps of a shutdown.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -17,12 +16,12 @@ pub enum Phase {
 pub struct Lifecycle {
     phase: AtomicU8,
     advanced: Notify,
-    holds: AtomicUsize,
-    released: Notify,
+    /// No value is ever sent. The receivers are the [`ShutdownGuard`]s.
+    guards: watch::Sender<()>,
 }
 
 /// Something that a shutdown waits for: the listener, or a connection.
-pub struct ShutdownGuard(Arc<Lifecycle>);
+pub type ShutdownGuard = watch::Receiver<()>;
 
 impl Lifecycle {
     pub fn advance(&self, phase: Phase) {
@@ -38,34 +37,22 @@ impl Lifecycle {
     }
 
     pub async fn reached(&self, phase: Phase) {
-        until(&self.advanced, || self.has_reached(phase)).await;
+        loop {
+            // Made before the check, so that no change is missed between the two.
+            let advanced = self.advanced.notified();
+            if self.has_reached(phase) {
+                return;
+            }
+            advanced.await;
+        }
     }
 
-    pub fn hold(self: &Arc<Self>) -> ShutdownGuard {
-        self.holds.fetch_add(1, Ordering::SeqCst);
-        ShutdownGuard(Arc::clone(self))
+    pub fn hold(&self) -> ShutdownGuard {
+        self.guards.subscribe()
     }
 
     /// Waits until no [`ShutdownGuard`] is left.
     pub async fn released(&self) {
-        until(&self.released, || self.holds.load(Ordering::SeqCst) == 0).await;
-    }
-}
-
-async fn until(changed: &Notify, condition: impl Fn() -> bool) {
-    loop {
-        let change = changed.notified();
-        if condition() {
-            return;
-        }
-        change.await;
-    }
-}
-
-impl Drop for ShutdownGuard {
-    fn drop(&mut self) {
-        if self.0.holds.fetch_sub(1, Ordering::SeqCst) == 1 {
-            self.0.released.notify_waiters();
-        }
+        self.guards.closed().await;
     }
 }

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 pub(crate) use lifecycle::{Lifecycle, Phase};
@@ -170,8 +170,16 @@ fn advise<B>(response: &mut Response<B>) {
 }
 
 fn json_response(status: u16, body: String) -> Response<Vec<u8>> {
-    let headers = HeaderMap::from_iter([(hyper::header::CONTENT_TYPE, headers::JSON)]);
-    response(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), headers, body.into_bytes())
+    typed_response(
+        StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
+        "application/json",
+        body.into_bytes(),
+    )
+}
+
+/// A response whose only header is its `Content-Type`.
+pub(crate) fn typed_response<B>(status: StatusCode, media_type: &'static str, body: B) -> Response<B> {
+    response(status, HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(media_type))]), body)
 }
 
 fn response<B>(status: StatusCode, headers: HeaderMap, body: B) -> Response<B> {

@@ -132,8 +132,3 @@ impl Service<Uri> for Dialled {
 fn is_secure(uri: &Uri) -> bool {
     uri.scheme() == Some(&Scheme::HTTPS)
 }
-
-/// The host of `uri`, without the brackets of an IPv6 address.
-pub fn bare_host(uri: &Uri) -> &str {
-    uri.host().unwrap_or_default().trim_matches(['[', ']'])
-}

@@ -7,7 +7,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -22,7 +22,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
 use super::connect::Socket;
 use super::pool::Pool;
-use super::socket::{Asking, JoiningSocket};
+use super::socket::JoiningSocket;
 use super::{Body, Error, Payload};
 
 /// hyper's read buffer never shrinks, so this is what an idle stream may keep. The size also caps
@@ -39,21 +39,12 @@ pub enum Link {
     Http2(Http2),
 }
 
-pub struct Failure {
-    pub error: hyper::Error,
-    /// The request, if none of it was written.
-    pub unsent: Option<Box<Request<Payload>>>,
-}
-
-impl From<TrySendError<Request<Payload>>> for Failure {
-    fn from(mut failure: TrySendError<Request<Payload>>) -> Self {
-        Self { unsent: failure.take_message().map(Box::new), error: failure.into_error() }
-    }
-}
+/// Why a request got no answer. This holds the request if none of it was written.
+type SendError = TrySendError<Request<Payload>>;
 
 impl Link {
     /// Hands `request` to hyper at once, so that the future need not hold it.
-    pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, Failure>> {
+    pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, SendError>> {
         let answer = match &mut self {
             // The answer is polled with no waker, so nothing would wake the task if tokio's budget
             // held the answer back.
@@ -82,7 +73,7 @@ pub struct Http1 {
     sender: http1::SendRequest<Payload>,
     /// Dropped when it ends, which is what tells the request or the body.
     connection: Option<http1::Connection<TokioIo<JoiningSocket<Socket>>, Payload>>,
-    is_asking: Asking,
+    is_asking: Arc<AtomicBool>,
     flow: Flow,
     pub origin: Uri,
     host: HeaderValue,
@@ -112,7 +103,7 @@ impl Http1 {
     ) -> Result<Box<Self>, Error> {
         let host = HeaderValue::from_str(uri.authority().map_or("", |authority| authority.as_str()));
         let host = host.map_err(|error| Error::Connect(error.to_string()))?;
-        let is_asking = Asking::default();
+        let is_asking = Arc::new(AtomicBool::new(false));
         let socket = TokioIo::new(JoiningSocket::new(socket, is_asking.clone()));
         let (sender, connection) =
             http1::Builder::new().read_buf_exact_size(Some(READ_BUFFER)).handshake(socket).await?;
@@ -123,7 +114,7 @@ impl Http1 {
     fn send(
         &mut self,
         mut request: Request<Payload>,
-    ) -> impl Future<Output = Result<Response<Incoming>, TrySendError<Request<Payload>>>> + use<> {
+    ) -> impl Future<Output = Result<Response<Incoming>, SendError>> + use<> {
         request.headers_mut().insert(HOST, self.host.clone());
         // A server takes `POST /v1/x`, and a forwarding proxy takes `POST http://host/v1/x`.
         if self.proxy.is_none() {
@@ -131,7 +122,7 @@ impl Http1 {
         } else if let Some(credentials) = self.proxy.as_ref().and_then(Intercept::basic_auth) {
             request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
         }
-        self.is_asking.set();
+        self.is_asking.store(true, Ordering::Relaxed);
         self.flow = Flow::Single;
         self.sender.try_send_request(request)
     }

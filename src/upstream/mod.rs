@@ -54,7 +54,7 @@ use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use hyper::{Request, Response, Uri};
 pub(crate) use socket::write_gathered;
 
-use self::link::{Failure, Link};
+use self::link::Link;
 use self::pool::Pool;
 
 const WAIT_FOR_DESCRIPTOR: Duration = Duration::from_millis(50);
@@ -69,7 +69,7 @@ pub fn payload(bytes: impl Into<Bytes>) -> Payload {
 }
 
 /// A client with its own pool of connections, which belong to the runtime that it is used on.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Client {
     network: Arc<Network>,
     pool: Arc<Pool>,
@@ -88,22 +88,26 @@ impl Client {
         let uri = request.uri().clone();
         // A pooled connection may have closed unseen, so each is tried until one takes the request.
         while let Some(link) = self.pool.take(&uri) {
-            match link.send(request).await {
+            let mut failure = match link.send(request).await {
                 Ok(response) => return Ok(response),
-                Err(Failure { unsent: Some(unsent), .. }) => request = *unsent,
-                Err(Failure { error, .. }) if error.is_parse() || error.is_user() => return Err(error.into()),
-                Err(Failure { error, .. }) => {
-                    // Whatever closed this connection has probably closed its neighbours too.
-                    self.pool.forget(&uri);
-                    return Err(Error::Stale(error::root_cause(&error)));
+                Err(failure) => failure,
+            };
+            let Some(unsent) = failure.take_message() else {
+                let error = failure.into_error();
+                if error.is_parse() || error.is_user() {
+                    return Err(error.into());
                 }
-            }
+                // Whatever closed this connection has probably closed its neighbours too.
+                self.pool.forget(&uri);
+                return Err(Error::Stale(error::root_cause(&error)));
+            };
+            request = unsent;
             // The connection that gave the request back had cut its URI down to the path.
             *request.uri_mut() = uri.clone();
         }
         // Boxed, or every open stream would carry the state of a handshake.
         let link = Box::pin(self.connect(&uri, connect)).await?;
-        link.send(request).await.map_err(|failure| failure.error.into())
+        link.send(request).await.map_err(|failure| failure.into_error().into())
     }
 
     /// A new connection. If clients have taken every descriptor, each request waits a different

@@ -15,21 +15,13 @@ use super::chunks::Joiner;
 pub struct JoiningSocket<S> {
     socket: S,
     joiner: Joiner,
-    is_asking: Asking,
-}
-
-/// Tells a [`JoiningSocket`] socket, which hyper owns, that an answer starts with its next read.
-#[derive(Clone, Default)]
-pub struct Asking(Arc<AtomicBool>);
-
-impl Asking {
-    pub fn set(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
+    /// Set by the connection when it is given a request, since hyper owns this socket. An answer
+    /// then starts with the next read.
+    is_asking: Arc<AtomicBool>,
 }
 
 impl<S> JoiningSocket<S> {
-    pub fn new(socket: S, is_asking: Asking) -> Self {
+    pub fn new(socket: S, is_asking: Arc<AtomicBool>) -> Self {
         Self { socket, joiner: Joiner::default(), is_asking }
     }
 }
@@ -55,7 +47,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         // Looked at here, once for a request, so that no read has to.
-        if self.is_asking.0.swap(false, Ordering::Relaxed) {
+        if self.is_asking.swap(false, Ordering::Relaxed) {
             self.joiner = Joiner::Head;
         }
         write_gathered(Pin::new(&mut self.socket), cx, bufs)

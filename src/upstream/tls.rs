@@ -11,7 +11,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::Error;
-use super::connect::{Socket, bare_host};
+use super::connect::Socket;
 use super::trust::Trust;
 
 pub struct Tls {
@@ -30,8 +30,8 @@ impl Tls {
     pub async fn secure(&self, socket: Socket, uri: &Uri, protocols: &[&[u8]]) -> Result<TlsStream<Socket>, Error> {
         let mut config = self.config.get_or_try_init(|| self.load()).await?.clone();
         config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        let name =
-            ServerName::try_from(bare_host(uri).to_owned()).map_err(|error| Error::Connect(error.to_string()))?;
+        let name = ServerName::try_from(uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned())
+            .map_err(|error| Error::Connect(error.to_string()))?;
         TlsConnector::from(Arc::new(config)).connect(name, socket).await.map_err(|error| {
             match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(rustls::Error::InvalidCertificate(why)) => Error::Certificate(why.to_string()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corrigo::config::{BaseUrl, Config, Environment, Records, SETTINGS, Sources, Values};
+use corrigo::config::{BaseUrl, Config, Environment, Form, Records, SETTINGS, Sources, Values};
 use corrigo::{Api, Mode};
 
 const TWO_UPSTREAMS: &str = r#"
@@ -72,7 +72,8 @@ fn each_layer_beats_the_one_before() {
 
 #[test]
 fn a_request_changes_stages_and_rules_but_raises_nothing() {
-    let config = Config::from_toml("upstream = 'localhost:8000'").unwrap();
+    let config =
+        Config::load(&Sources { text: Some("upstream = 'localhost:8000'".into()), ..Sources::default() }).unwrap();
     let settings = config.route("m", Some("Loops=OFF, leak = observe,inner-quote=off, attempts=9,")).unwrap().settings;
     assert_eq!((settings.loops, settings.leak, settings.attempts), (Mode::Off, Mode::Observe, 3));
     assert_eq!(settings.rules_off.iter().map(|rule| rule.name).collect::<Vec<_>>(), ["inner-quote"]);
@@ -122,7 +123,7 @@ fn a_file_reads_the_same_however_it_was_saved_or_typed() {
 
 #[test]
 fn every_default_can_be_written_as_the_reference_shows_it() {
-    let settable = SETTINGS.iter().filter(|setting| setting.default_text() != "none" || setting.is_list());
+    let settable = SETTINGS.iter().filter(|setting| setting.default_text() != "none" || setting.form == Form::List);
     let toml: String = settable.map(|setting| format!("{} = '{}'\n", setting.name, setting.default_text())).collect();
     assert_eq!(format!("{:?}", Values::load(&sources(&toml, &[])).unwrap()), format!("{:?}", Values::default()));
     let reference = corrigo::config::reference();

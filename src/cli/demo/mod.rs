@@ -22,7 +22,7 @@ use crate::config::{BaseUrl, Config, Environment, Sources};
 use crate::event::Api;
 use crate::journal::Journal;
 use crate::server::Server;
-use crate::upstream::{Client, Network};
+use crate::upstream::Client;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -116,7 +116,7 @@ struct Caller {
 
 impl Caller {
     fn new(url: &str) -> anyhow::Result<Self> {
-        Ok(Self { client: Client::new(Arc::new(Network::default())), base: url.parse().map_err(anyhow::Error::msg)? })
+        Ok(Self { client: Client::default(), base: url.parse().map_err(anyhow::Error::msg)? })
     }
 
     async fn ask(&self, question: Question<'_>) -> anyhow::Result<Response<Bytes>> {

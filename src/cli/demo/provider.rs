@@ -9,7 +9,6 @@ use futures_util::{StreamExt, stream};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
@@ -65,7 +64,7 @@ async fn answer(script: Arc<Script>, request: Request<Incoming>) -> hyper::Resul
         tokio::time::sleep(pause).await;
         Ok(Frame::data(Bytes::from(chunk)))
     });
-    Ok(reply(StatusCode::OK, "text/event-stream", StreamBody::new(paced).boxed_unsync()))
+    Ok(proxy::typed_response(StatusCode::OK, "text/event-stream", StreamBody::new(paced).boxed_unsync()))
 }
 
 fn unscripted() -> case::Upstream {
@@ -74,12 +73,5 @@ fn unscripted() -> case::Upstream {
 }
 
 fn whole(status: StatusCode, json: String) -> Reply {
-    reply(status, "application/json", Full::from(json).boxed_unsync())
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Reply {
-    let mut reply = Response::new(body);
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    reply
+    proxy::typed_response(status, "application/json", Full::from(json).boxed_unsync())
 }

@@ -40,11 +40,15 @@ pub struct Answer {
     pub seconds: f64,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    Transport(Error),
+    #[error(transparent)]
+    Transport(#[from] Error),
     /// An error status, and the provider's message.
+    #[error("{0}: {1}")]
     Status(u16, String),
     /// A success that is neither JSON nor an event stream.
+    #[error("the answer is a web page")]
     WebPage,
 }
 
@@ -169,22 +173,6 @@ impl<'a> Prober<'a> {
     async fn collect(&self, body: &mut Body) -> Result<Bytes, Error> {
         let max_wait = self.upstream.timeouts.idle;
         timeout(max_wait, body.collect(MOST_BYTES)).await.map_err(|_| Error::Timeout(max_wait))?
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Transport(error)
-    }
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Transport(error) => error.fmt(f),
-            Self::Status(status, message) => write!(f, "{status}: {message}"),
-            Self::WebPage => f.write_str("the answer is a web page"),
-        }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::event::Api;
 use crate::json::Raw;
 use crate::record::Outcome;
 use crate::server::Server;
-use crate::upstream::{Client, Network};
+use crate::upstream::Client;
 
 /// These suit a proxy that lives as long as one command, so only a flag overrides them.
 const OWN_SETTINGS: [(&str, &str); 3] = [("listen", "127.0.0.1:0"), ("admin", "127.0.0.1:0"), ("drain_timeout", "2s")];
@@ -112,7 +112,7 @@ async fn only_model(server: &Server, config: &Config) -> anyhow::Result<String> 
     if let Some(token) = &config.client_token {
         request.headers_mut().insert("x-api-key", token.expose().try_into()?);
     }
-    let answer = Client::new(Arc::new(Network::default())).fetch(request, 16 << 20, Duration::from_secs(10)).await;
+    let answer = Client::default().fetch(request, 16 << 20, Duration::from_secs(10)).await;
     if let Some(failed) = answer.as_ref().ok().filter(|answer| answer.status().is_server_error()) {
         let reply = String::from_utf8_lossy(failed.body());
         let message = Raw::new(&reply).get("error").get("message").text();

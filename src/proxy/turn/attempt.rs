@@ -6,15 +6,15 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::HeaderValue;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 
 use super::recorded::RecordedRelay;
 use super::timers::Alarm;
-use super::{TRACEPARENT, TurnDriver};
+use super::{TRACEPARENT, TurnDriver, set_content_type};
 use crate::proxy::faults;
-use crate::proxy::headers::{JSON, Outbound};
+use crate::proxy::headers::Outbound;
 use crate::proxy::writer::YieldBudget;
 use crate::record::{End, Timing};
 use crate::relay::{Next, Step};
@@ -157,9 +157,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     fn request(&self, body: Bytes, traceparent: Option<HeaderValue>) -> Result<Request<Payload>, Fault> {
         let mut request = self.outbound.request(self.turn.exchange, upstream::payload(body))?;
         let headers = request.headers_mut();
-        if !headers.get(CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(b"application/json")) {
-            headers.insert(CONTENT_TYPE, JSON);
-        }
+        set_content_type(headers, "application/json");
         if !self.turn.is_unanswered {
             // With the same key, a provider would repeat the answer that failed.
             headers.remove("idempotency-key");

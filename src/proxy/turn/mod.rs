@@ -23,6 +23,7 @@ use super::headers::{self, Outbound};
 use super::keys::Keys;
 use super::offload::offload;
 use super::{Exchange, advise, read_body, response};
+use crate::audit::TurnAudit;
 use crate::config::Route;
 use crate::event::Api;
 use crate::journal::TurnId;
@@ -68,7 +69,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
             headers::detach(&mut exchange.head);
         }
         let traceparent = exchange.head.headers.get(TRACEPARENT).map(HeaderValue::as_bytes);
-        let audit = exchange.proxy.audit.begin(api, &request.model, traceparent);
+        let audit = TurnAudit::begin(Arc::clone(&exchange.proxy.audit), api, &request.model, traceparent);
         let relay = Relay::new(api, request, Arc::clone(&route.settings), audit.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
         (RecordedRelay::open(relay, audit, keys), route)

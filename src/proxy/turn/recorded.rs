@@ -40,7 +40,8 @@ impl RecordedRelay {
                 last.end_ms = now;
             }
             let (Finished { report, trace, .. }, audit) = recorded.finish();
-            audit.record(report, trace);
+            // The call queues the record, and nobody is left to wait for it.
+            drop(audit.commit(report, trace));
         })
     }
 
