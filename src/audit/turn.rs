@@ -14,7 +14,6 @@ use super::writer::Job;
 use super::{ActiveTurn, Audit, Cancelled, RecentTurn};
 use crate::event::{Api, Finish};
 use crate::journal::{Location, Payload, Record, TurnId};
-use crate::prefetch;
 use crate::record::Report;
 use crate::relay::Trace;
 
@@ -67,11 +66,6 @@ impl TurnAudit {
     #[inline]
     pub fn received(&self, bytes: usize) {
         self.active.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        prefetch::whole(&*self.active);
     }
 
     /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer)

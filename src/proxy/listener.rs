@@ -23,7 +23,6 @@ use tokio::time::{sleep, timeout};
 use super::socket::Socket;
 use super::{Lifecycle, Phase};
 use crate::config::Config;
-use crate::prefetch;
 
 /// The system lowers this to what it allows. The usual 128 would turn away a burst of agents.
 const BACKLOG: i32 = 16_384;
@@ -105,7 +104,6 @@ where
 async fn ends_before(phase: Phase, life: &Lifecycle, connection: &mut (impl Future + Unpin)) -> bool {
     let (mut reached, mut is_waiting) = (pin!(tokio::task::unconstrained(life.reached(phase))), false);
     poll_fn(|cx| {
-        prefetch::whole(&*connection);
         if Pin::new(&mut *connection).poll(cx).is_ready() {
             return Poll::Ready(true);
         }

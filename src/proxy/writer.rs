@@ -18,7 +18,6 @@ use hyper::body::{Body, Frame, SizeHint};
 use super::memory::MemoryShare;
 use super::{Lifecycle, Phase, own_error};
 use crate::event::Api;
-use crate::prefetch;
 use crate::record::End;
 use crate::wire::Fault;
 
@@ -142,7 +141,6 @@ impl ResponseBody {
         let is_due = (is_woken.load(Ordering::Relaxed) && is_woken.swap(false, Ordering::Acquire))
             || self.lifecycle.has_reached(Phase::Overdue);
         let Some(answering) = self.answering.as_mut().filter(|_| is_due) else { return };
-        prefetch::whole(&**answering);
         match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(&mut Context::from_waker(&self.waker)))) {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}

@@ -11,7 +11,6 @@ use hyper::body::{Body as _, Incoming};
 use super::Error;
 use super::gzip::Gzip;
 use super::link::Link;
-use crate::prefetch;
 
 /// An answer's body. Read to its end, it frees its connection for another request; dropped, it
 /// cancels the request.
@@ -46,13 +45,6 @@ impl Body {
             all.extend_from_slice(&chunk[..chunk.len().min(limit - all.len())]);
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        if let Some(Link::Http1(link)) = &self.link {
-            prefetch::whole(&**link);
-        }
     }
 
     /// Polls for the next piece, or `None` at the end.

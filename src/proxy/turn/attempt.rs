@@ -212,8 +212,6 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if self.has_grown && self.must_wait_for_memory() {
             return self.poll_interruption(cx);
         }
-        answer.prefetch();
-        self.recorded.prefetch();
         let (was_complete, mut received) = (self.is_complete, 0);
         let mut writer = self.turn.exchange.writer.lock();
         let waiting = writer.bytes.len();

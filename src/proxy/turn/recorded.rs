@@ -5,7 +5,6 @@ use std::time::Instant;
 use scopeguard::{OnSuccess, ScopeGuard};
 
 use crate::audit::TurnAudit;
-use crate::prefetch;
 use crate::proxy::keys::Keys;
 use crate::record::{End, Timing};
 use crate::relay::{Finished, Relay, Reply};
@@ -43,14 +42,6 @@ impl RecordedRelay {
             // The call queues the record, and nobody is left to wait for it.
             drop(audit.commit(report, trace));
         })
-    }
-
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch::whole(self);
-        prefetch::whole(&*self.timings);
-        self.audit.prefetch();
-        self.relay.prefetch();
     }
 
     /// Queues the record. The future says when the rest of the turn may go out.
