@@ -63,7 +63,6 @@ impl TurnAudit {
     }
 
     /// Counts bytes from a provider, so that the inspector can tell a slow turn from a stuck one.
-    #[inline]
     pub fn received(&self, bytes: usize) {
         self.active.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
     }

@@ -31,7 +31,6 @@ impl Lifecycle {
 
     /// Each connection's task is woken when the phase changes, so a request need only ask this when
     /// it is polled.
-    #[inline]
     pub fn has_reached(&self, phase: Phase) -> bool {
         self.phase.load(Ordering::SeqCst) >= phase as u8
     }

@@ -187,13 +187,11 @@ pub struct YieldBudget {
 impl YieldBudget {
     const BYTES_A_UNIT: usize = 512;
 
-    #[inline]
     pub fn charge(&mut self, bytes: usize) {
         self.uncounted += bytes;
     }
 
     /// Spends the task's budget on the bytes charged, and is pending if the task must yield.
-    #[inline]
     pub fn poll_yield(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while self.uncounted >= Self::BYTES_A_UNIT {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();

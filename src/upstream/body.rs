@@ -48,7 +48,6 @@ impl Body {
     }
 
     /// Polls for the next piece, or `None` at the end.
-    #[inline]
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
         loop {
             if let Some(gzip) = self.gzip.as_mut().filter(|gzip| !gzip.input.is_empty()) {

@@ -32,7 +32,6 @@ pub enum Joiner {
 
 impl Joiner {
     /// Joins the whole chunks in `read`, and returns how many of its bytes are left.
-    #[inline]
     pub fn join(&mut self, read: &mut [u8]) -> usize {
         let Some(start) = self.first_line(read) else { return read.len() };
         let (taken, written) = join_whole_chunks(&mut read[start..]);
@@ -44,7 +43,6 @@ impl Joiner {
     }
 
     /// The offset of the first chunk that starts in `read`, if there is one.
-    #[inline]
     fn first_line(&mut self, read: &[u8]) -> Option<usize> {
         let ahead = match std::mem::take(self) {
             // The size of a joined chunk this long would not fit in `DIGITS` digits.
@@ -68,7 +66,6 @@ impl Joiner {
     }
 
     /// The state after `rest`, which stands where a chunk should and holds no whole one.
-    #[inline]
     fn after(rest: &[u8]) -> Self {
         match Line::read(rest) {
             Line::Begun => Self::Line(rest.to_vec()),
@@ -100,7 +97,6 @@ enum Line {
 }
 
 impl Line {
-    #[inline]
     fn read(bytes: &[u8]) -> Self {
         let digits = bytes.iter().take(DIGITS).map_while(|&byte| char::from(byte).to_digit(16));
         let (count, size) = digits.fold((0, 0), |(count, size), digit| (count + 1, size * 16 + digit as usize));
@@ -113,7 +109,6 @@ impl Line {
 }
 
 /// The data of the chunk at `at`, if all of the chunk is there.
-#[inline]
 fn whole_chunk(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     let Line::Whole(data) = Line::read(&bytes[at..]) else { return None };
     (bytes.get(at + data.end..)?.first_chunk() == Some(CRLF)).then(|| at + data.start..at + data.end)
@@ -121,7 +116,6 @@ fn whole_chunk(bytes: &[u8], at: usize) -> Option<Range<usize>> {
 
 /// Returns the length of the whole chunks that `bytes` start with, and that of what now stands in
 /// their place.
-#[inline]
 fn join_whole_chunks(bytes: &mut [u8]) -> (usize, usize) {
     let after = |data: &Range<usize>| data.end + CRLF.len();
     let Some(mut data) = whole_chunk(bytes, 0) else { return (0, 0) };

@@ -59,7 +59,6 @@ impl Link {
     }
 
     /// Polls `output`, which waits for this connection.
-    #[inline]
     pub fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         match self {
             Self::Http1(link) => link.drive(cx, output),
@@ -132,7 +131,6 @@ impl Http1 {
     /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the
     /// task's waker is handed over only when there is probably nothing more to do, and then only to
     /// the connection.
-    #[inline]
     fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
         // First take what is in the channel already.
@@ -155,7 +153,6 @@ impl Http1 {
         polled
     }
 
-    #[inline]
     fn advance(&mut self, cx: &mut Context<'_>) {
         if self.connection.as_mut().is_some_and(|connection| Pin::new(connection).poll(cx).is_ready()) {
             self.connection = None;

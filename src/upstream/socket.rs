@@ -68,7 +68,6 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
 
 /// Writes `pieces`. A few bytes are cheaper to copy together and `send` than to take through
 /// `writev`.
-#[inline]
 pub fn write_gathered(
     socket: Pin<&mut impl AsyncWrite>,
     cx: &mut Context<'_>,

@@ -241,7 +241,6 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
 
     /// Charges what the relay keeps, with the copies that the end of the turn makes. An 8 MB call
     /// took 22 MiB as a stream, which keeps both its frames and its text, and 59 MiB as one reply.
-    #[inline]
     fn charge_memory(&mut self) {
         let copies = if self.turn.wants_stream { 2 } else { 8 };
         let kept = copies * self.recorded.relay.kept_bytes();
@@ -254,7 +253,6 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     /// Pushes chunks into the relay until none is ready. What the client may have goes to `out`.
-    #[inline]
     fn relay_chunks(
         &mut self,
         cx: &mut Context<'_>,
