@@ -9,8 +9,6 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-use crate::upstream::write_gathered;
-
 /// hyper doubles its buffer after a read that fills it, and an idle stream keeps that buffer. This
 /// stops it at 16 KiB, unless the headers need more.
 const LONGEST_READ: u64 = (16 << 10) - 1;
@@ -54,7 +52,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = write_gathered(Pin::new(&mut self.stream), cx, bufs);
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         self.timed(cx, written)
     }
 

@@ -52,7 +52,6 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, HeaderValue};
 use hyper::{Request, Response, Uri};
-pub(crate) use socket::write_gathered;
 
 use self::link::Link;
 use self::pool::Pool;

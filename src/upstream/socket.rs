@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
-use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::chunks::Joiner;
 
-/// A socket whose reads have their chunks joined, and whose small writes are gathered.
+/// A socket whose reads have their chunks joined.
 pub struct JoiningSocket<S> {
     socket: S,
     joiner: Joiner,
@@ -50,7 +49,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
         if self.is_asking.swap(false, Ordering::Relaxed) {
             self.joiner = Joiner::Head;
         }
-        write_gathered(Pin::new(&mut self.socket), cx, bufs)
+        Pin::new(&mut self.socket).poll_write_vectored(cx, bufs)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -64,21 +63,4 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_shutdown(cx)
     }
-}
-
-/// Writes `pieces`. A few bytes are cheaper to copy together and `send` than to take through
-/// `writev`.
-pub fn write_gathered(
-    socket: Pin<&mut impl AsyncWrite>,
-    cx: &mut Context<'_>,
-    pieces: &[IoSlice<'_>],
-) -> Poll<io::Result<usize>> {
-    const FEW_BYTES: usize = 4 << 10;
-    let length: usize = pieces.iter().map(|piece| piece.len()).sum();
-    if length > FEW_BYTES {
-        return socket.poll_write_vectored(cx, pieces);
-    }
-    let mut gathered = SmallVec::<[u8; FEW_BYTES]>::new();
-    pieces.iter().for_each(|piece| gathered.extend_from_slice(piece));
-    socket.poll_write(cx, &gathered)
 }
