@@ -10,12 +10,12 @@ mod lines;
 mod queue;
 mod queued;
 mod recent;
-mod shards;
 mod spans;
 mod summary;
 mod turn;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -30,11 +30,10 @@ use self::lines::Lines;
 use self::queue::Queue;
 use self::queued::PendingWrite;
 use self::recent::Recent;
-use self::shards::Shards;
 use self::spans::Spans;
 use self::writer::{Job, Writer};
 use crate::config::Config;
-use crate::journal::{self, Journal, Location, Payload, Retention, TurnId};
+use crate::journal::{self, Journal, Location, Payload, PendingCounts, Retention, TurnId};
 use crate::metrics::Metrics;
 use crate::upstream::Network;
 
@@ -45,7 +44,9 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// The records, counts and metrics of one process.
 pub struct Audit {
-    shards: Arc<Shards>,
+    active: Mutex<BTreeMap<TurnId, Arc<ActiveTurn>>>,
+    /// Shared with the journal's thread, which takes the counts several times a second.
+    counts: Arc<Mutex<PendingCounts>>,
     metrics: Metrics,
     recent: Mutex<Recent>,
     location: Location,
@@ -63,15 +64,16 @@ impl Audit {
             None => (Journal::in_memory()?, MEMORY_JOURNAL_BYTES),
         };
         let retention = Retention { max_bytes, max_age: config.journal_max_age, payload_age: config.payload_max_age };
-        let (shards, location) = (Arc::<Shards>::default(), journal.location().clone());
+        let (counts, location) = (Arc::default(), journal.location().clone());
         let metrics = Metrics::new(config.upstreams.iter().map(|upstream| &*upstream.name))?;
         Ok(Arc::new(Self {
             lines: config.records.clone().map(Lines::start).transpose()?,
             spans: Spans::start(config, network, &metrics.spans_dropped)?,
-            writer: Queue::spawn("journal", Writer::new(journal, retention, Arc::clone(&shards))?)?,
+            writer: Queue::spawn("journal", Writer::new(journal, retention, Arc::clone(&counts))?)?,
             payload_room: Arc::new(Semaphore::new(QUEUED_PAYLOAD_BYTES)),
             recent: Mutex::default(),
-            shards,
+            active: Mutex::default(),
+            counts,
             metrics,
             location,
         }))
@@ -92,32 +94,25 @@ impl Audit {
 
     /// The text that Prometheus scrapes.
     pub fn scrape(&self) -> prometheus::Result<String> {
-        self.metrics.streams_active.set(self.shards.each().map(|shard| shard.active_turns.len() as i64).sum());
+        self.metrics.streams_active.set(lock(&self.active).len() as i64);
         self.metrics.journal_size.set(self.location.size() as i64);
         self.metrics.render()
     }
 
     /// The turns under way, the oldest first.
     pub fn active_turns(&self) -> Vec<Arc<ActiveTurn>> {
-        let mut active_turns = Vec::new();
-        self.shards.each().for_each(|shard| active_turns.extend(shard.active_turns.values().cloned()));
-        active_turns.sort_unstable_by_key(|active| active.id);
-        active_turns
+        lock(&self.active).values().cloned().collect()
     }
 
     /// A recent notable turn with its words, if it is still in memory.
     pub fn kept(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
-        self.recent().get(id)
+        lock(&self.recent).get(id)
     }
 
     /// A new connection for reading the journal. Without a file, it has this process's latest
     /// records.
     pub fn journal(&self) -> Result<Journal, journal::Error> {
         self.location.read()
-    }
-
-    fn recent(&self) -> MutexGuard<'_, Recent> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn reserve(&self, payload: Payload) -> Option<(Payload, OwnedSemaphorePermit)> {
@@ -127,4 +122,9 @@ impl Audit {
             .map(|room| (payload, room))
             .ok()
     }
+}
+
+/// A panic in one turn must not stop the audit of the others, so a poisoned lock is taken anyway.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

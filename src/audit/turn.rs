@@ -8,10 +8,9 @@ use tokio::sync::oneshot;
 
 use super::genai::AnswerInfo;
 use super::queued::{PendingWrite, QueuedRecord};
-use super::shards::Shards;
 use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
-use super::{ActiveTurn, Audit, Cancelled, RecentTurn};
+use super::{ActiveTurn, Audit, Cancelled, RecentTurn, lock};
 use crate::event::{Api, Finish};
 use crate::journal::{Location, Payload, Record, TurnId};
 use crate::record::Report;
@@ -25,7 +24,6 @@ const MAX_WAIT: Duration = Duration::from_millis(250);
 pub struct TurnAudit {
     audit: Arc<Audit>,
     active: Arc<ActiveTurn>,
-    shard: usize,
     started: Instant,
     span: Option<TraceContext>,
     answer: Option<Box<AnswerInfo>>,
@@ -34,10 +32,10 @@ pub struct TurnAudit {
 impl TurnAudit {
     /// Begins the audit of a turn. `traceparent` is the client's header.
     pub fn begin(audit: Arc<Audit>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Self {
-        let (active, shard) = (Arc::new(ActiveTurn::new(api, model)), Shards::own());
-        audit.shards.lock(shard).active_turns.insert(active.id, Arc::clone(&active));
+        let active = Arc::new(ActiveTurn::new(api, model));
+        lock(&audit.active).insert(active.id, Arc::clone(&active));
         let span = audit.spans.as_ref().and_then(|_| TraceContext::new(active.id, traceparent));
-        Self { audit, active, shard, started: Instant::now(), span, answer: None }
+        Self { audit, active, started: Instant::now(), span, answer: None }
     }
 
     /// The value of `x-corrigo-id`. [`TurnId::seed`] is the relay's seed.
@@ -97,7 +95,7 @@ impl TurnAudit {
     fn submit(mut self, report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
         audit.metrics.observe(&report, self.started.elapsed());
-        audit.shards.lock(self.shard).pending.count(self.active.time, &report, &trace.request.tools);
+        lock(&audit.counts).count(self.active.time, &report, &trace.request.tools);
         let (is_notable, payload) = (report.is_notable(), Payload::take(&mut trace));
         if !is_notable && payload.is_none() && self.span.is_none() {
             return None;
@@ -114,7 +112,7 @@ impl TurnAudit {
         // Queues are bounded by count, so what waits in them must be small.
         let queued = QueuedRecord::new(record.without_evidence(), audit.metrics.journal_dropped.clone());
         let kept = RecentTurn::new(record, trace);
-        audit.recent().push(kept);
+        lock(&audit.recent).push(kept);
 
         // Nothing is sent on this channel. Each sink holds the sender, and drops it when done.
         let (turn, stored) = oneshot::channel();
@@ -132,6 +130,6 @@ impl TurnAudit {
 
 impl Drop for TurnAudit {
     fn drop(&mut self) {
-        self.audit.shards.lock(self.shard).active_turns.remove(&self.active.id);
+        lock(&self.audit.active).remove(&self.active.id);
     }
 }

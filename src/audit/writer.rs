@@ -1,14 +1,14 @@
 //! The thread that writes the journal: all records that are waiting go into one transaction.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::lock;
 use super::queue::{Health, Sink};
 use super::queued::PendingWrite;
-use super::shards::Shards;
 use crate::journal::{self, Journal, Payload, PendingCounts, Retention};
 
 /// How often counts are written, and so how much of them `kill -9` can lose.
@@ -26,7 +26,7 @@ pub struct Job {
 pub struct Writer {
     journal: Journal,
     retention: Retention,
-    shards: Arc<Shards>,
+    counts: Arc<Mutex<PendingCounts>>,
     /// Counts are kept until a write succeeds.
     unwritten: PendingCounts,
     next_count: Instant,
@@ -35,13 +35,17 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(journal: Journal, retention: Retention, shards: Arc<Shards>) -> Result<Self, journal::Error> {
+    pub fn new(
+        journal: Journal,
+        retention: Retention,
+        counts: Arc<Mutex<PendingCounts>>,
+    ) -> Result<Self, journal::Error> {
         let journal = prepared(journal, &retention)?;
         let (now, health) = (Instant::now(), Health::of("the journal"));
         Ok(Self {
             journal,
             retention,
-            shards,
+            counts,
             unwritten: PendingCounts::default(),
             next_count: now,
             next_prune: now,
@@ -96,7 +100,8 @@ impl Sink for Writer {
         let now = Instant::now();
         let is_due = flush || now >= self.next_count;
         if is_due {
-            self.shards.take_counts(&mut self.unwritten);
+            let counts = std::mem::take(&mut *lock(&self.counts));
+            self.unwritten.absorb(counts);
             self.next_count = now + COUNT_INTERVAL;
         }
         let has_grown = is_due && !self.unwritten.is_empty();
