@@ -3,7 +3,6 @@
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
@@ -29,8 +28,6 @@ pub struct BaseUrl {
     pub(super) login: Option<Secret>,
     /// The URL was that of `/chat/completions` itself.
     pub(super) names_chat: bool,
-    /// Each of [`ENDPOINTS`] under it.
-    endpoints: Arc<[Option<Uri>; ENDPOINTS.len()]>,
 }
 
 impl BaseUrl {
@@ -56,12 +53,6 @@ impl BaseUrl {
             }
         }
         hyper::http::uri::Builder::from(self.origin()).path_and_query(path).build()
-    }
-
-    /// The [`uri`](Self::uri) of what [`join`](Self::join) makes of `path`, if that is a usual one
-    /// and so is ready.
-    pub fn endpoint(&self, path: &str) -> Option<&Uri> {
-        self.endpoints[ENDPOINTS.iter().position(|endpoint| *endpoint == path)?].as_ref()
     }
 
     /// The upstream's path for the client's `path`. A path outside the API, such as `/health`, is
@@ -142,16 +133,14 @@ impl FromStr for BaseUrl {
             endpoint.and_then(|end| given.strip_suffix(end)).map_or_else(|| api_path(host, given), str::to_owned);
         let is_plain = is_private(host) && authority.port_u16() != Some(443);
         let scheme = scheme.unwrap_or(if is_plain { Scheme::HTTP } else { Scheme::HTTPS });
-        let url = Self {
+        Ok(Self {
             origin: format!("{scheme}://{authority}").parse().map_err(|_| invalid("this is not a URL"))?,
             lacks_version: endpoint != Some("/messages") && !has_version(&path),
             path,
             query: uri.query().unwrap_or_default().to_owned(),
             login: login.filter(|login| !login.is_empty()).map(basic).transpose()?,
             names_chat: endpoint == Some("/chat/completions"),
-            endpoints: Arc::default(),
-        };
-        Ok(Self { endpoints: Arc::new(ENDPOINTS.map(|path| url.uri(url.join(path), []).ok())), ..url })
+        })
     }
 }
 

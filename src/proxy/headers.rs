@@ -80,13 +80,9 @@ impl Outbound<'_> {
 
     fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
-        let is_plain = given.query().is_none() && !given.path().starts_with(AZURE);
         // A prefix such as `/api` fits only the upstream and the API that the client meant.
         let keeps_prefix = |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;
         let endpoint = self.endpoint.filter(|&endpoint| !keeps_prefix(endpoint));
-        if let Some(ready) = endpoint.filter(|_| is_plain).and_then(|path| url.endpoint(path)) {
-            return Ok(ready.clone());
-        }
         let path = if given.path().starts_with(AZURE) && !self.is_bridged {
             url.join_azure(given.path(), endpoint.unwrap_or(below_base(given.path())))
         } else {
