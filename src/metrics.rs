@@ -1,14 +1,13 @@
 //! The Prometheus metrics. Every label comes from a fixed set, but for `model`, which is capped.
 
 use std::fmt::Write;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 use prometheus::core::{Collector, Desc};
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 use strum::IntoEnumIterator;
 
@@ -43,21 +42,9 @@ pub struct Metrics {
     pub journal_dropped: IntCounter,
     /// Spans that the collector did not take.
     pub spans_dropped: IntCounter,
-    /// The series of each model, so that a clean turn looks up one name and no labels.
-    routes: RwLock<HashMap<String, Vec<RouteSeries>>>,
+    /// The models that have a label of their own.
+    models: Mutex<HashSet<String>>,
     descriptions: Vec<(Desc, &'static str)>,
-}
-
-/// The series that every turn of one model, API and upstream adds to.
-struct RouteSeries {
-    model: String,
-    api: Api,
-    upstream: Arc<str>,
-    turns: Vec<IntCounter>,
-    tokens: [IntCounter; 2],
-    turn_duration: Histogram,
-    first_chunk: Histogram,
-    hold: Histogram,
 }
 
 impl Metrics {
@@ -111,7 +98,7 @@ impl Metrics {
                 "Records that went to the log, since the journal or the JSON lines did not take them in time.",
             )?,
             spans_dropped: all.counter("spans_dropped_total", "Spans that the OTLP collector did not take.")?,
-            routes: RwLock::default(),
+            models: Mutex::default(),
             registry: all.registry,
             descriptions: all.descriptions,
         };
@@ -121,54 +108,33 @@ impl Metrics {
 
     /// Counts a turn that took `duration`.
     pub fn observe(&self, report: &Report, duration: Duration) {
-        let model = if report.model.is_empty() { NONE } else { clip(&report.model) };
+        let model = &*self.model_label(&report.model);
         let upstream = report.attempts.last().map_or(NONE, |attempt| &attempt.upstream);
-        let is_route = |route: &&RouteSeries| route.api == report.api && *route.upstream == *upstream;
-        // Clients choose the names of models, so those past the cap share the label `other`.
-        let label = |routes: &HashMap<_, _>| {
-            let has_room = routes.len() - usize::from(routes.contains_key(OTHER)) < MOST_MODELS;
-            if has_room || routes.contains_key(model) { model } else { OTHER }
-        };
-        let routes = self.routes.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(route) =
-            routes.get(model).or_else(|| routes.get(label(&routes))).and_then(|known| known.iter().find(is_route))
-        {
-            return self.add(route, report, duration);
+        let route = [report.api.into(), upstream];
+        let turns = self.turns.with_label_values(&[report.api.into(), upstream, model, report.outcome.into()]);
+        if turns.get() == 0 {
+            self.start_model_at_zero(model, report.api, upstream);
         }
-        // The first turn of this model, API and upstream makes its series.
-        drop(routes);
-        let mut routes = self.routes.write().unwrap_or_else(PoisonError::into_inner);
-        let model = label(&routes);
-        // The encoder escapes a line feed itself.
-        let printable = model.split('\n').map(safe).collect::<Vec<_>>().join("\n");
-        let route = self.route(&printable, report.api, upstream);
-        self.add(&route, report, duration);
-        routes.entry(model.to_owned()).or_default().push(route);
-    }
+        turns.inc();
 
-    /// The text that Prometheus scrapes.
-    pub fn render(&self) -> prometheus::Result<String> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
-    }
-
-    fn add(&self, route: &RouteSeries, report: &Report, duration: Duration) {
-        route.turns[report.outcome as usize].inc();
-        route.turn_duration.observe(duration.as_secs_f64());
+        self.turn_duration.with_label_values(&route).observe(duration.as_secs_f64());
         let seconds = |milliseconds: u64| milliseconds as f64 / 1000.0;
-        route.hold.observe(seconds(report.attempts.iter().map(|attempt| attempt.timing.held_ms).sum()));
+        let held_ms = report.attempts.iter().map(|attempt| attempt.timing.held_ms).sum();
+        self.hold.with_label_values(&route).observe(seconds(held_ms));
         for usage in report.attempts.iter().filter_map(|attempt| attempt.usage) {
-            route.tokens[0].inc_by(usage.input);
-            route.tokens[1].inc_by(usage.output);
+            self.tokens.with_label_values(&[model, "input"]).inc_by(usage.input);
+            self.tokens.with_label_values(&[model, "output"]).inc_by(usage.output);
         }
         if let Some((last, earlier)) = report.attempts.split_last() {
             if let Some(first_byte) = last.timing.first_byte_ms {
-                route.first_chunk.observe(seconds(first_byte.saturating_sub(last.timing.start_ms)));
+                self.first_chunk
+                    .with_label_values(&route)
+                    .observe(seconds(first_byte.saturating_sub(last.timing.start_ms)));
             }
             for attempt in earlier {
                 self.retries.with_label_values(&[&*attempt.upstream, attempt.end.into()]).inc();
             }
         }
-        let model = route.model.as_str();
         for repair in &report.log.repairs {
             self.repairs.with_label_values(&[model, repair.stage.into(), &repair.rule]).inc();
         }
@@ -180,27 +146,45 @@ impl Metrics {
         }
     }
 
-    fn route(&self, model: &str, api: Api, upstream: &str) -> RouteSeries {
+    /// The text that Prometheus scrapes.
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    /// Clients choose the names of models, so those past the cap share the label `other`.
+    fn model_label(&self, model: &str) -> String {
+        let model = if model.is_empty() { NONE } else { clip(model) };
+        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        if !models.contains(model) {
+            if model == OTHER || models.len() >= MOST_MODELS {
+                return OTHER.to_owned();
+            }
+            models.insert(model.to_owned());
+        }
+        // The encoder escapes a line feed itself.
+        model.split('\n').map(safe).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Prometheus sees an increase only in a series that it has scraped before, so the series that
+    /// a model may need are made with its first turn.
+    fn start_model_at_zero(&self, model: &str, api: Api, upstream: &str) {
         for channel in Channel::iter() {
             self.loops.with_label_values(&[model, channel.into()]);
         }
-        let turns = |outcome: Outcome| self.turns.with_label_values(&[api.into(), upstream, model, outcome.into()]);
-        let labels = [api.into(), upstream];
-        RouteSeries {
-            model: model.to_owned(),
-            api,
-            upstream: upstream.into(),
-            turns: Outcome::iter().map(turns).collect(),
-            tokens: ["input", "output"].map(|direction| self.tokens.with_label_values(&[model, direction])),
-            turn_duration: self.turn_duration.with_label_values(&labels),
-            first_chunk: self.first_chunk.with_label_values(&labels),
-            hold: self.hold.with_label_values(&labels),
+        for outcome in Outcome::iter() {
+            self.turns.with_label_values(&[api.into(), upstream, model, outcome.into()]);
+        }
+        for direction in ["input", "output"] {
+            self.tokens.with_label_values(&[model, direction]);
+        }
+        for histogram in [&self.turn_duration, &self.first_chunk, &self.hold] {
+            histogram.with_label_values(&[api.into(), upstream]);
         }
     }
 
     fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
         for upstream in upstreams {
-            Api::iter().for_each(|api| drop(self.route(OTHER, api, upstream)));
+            Api::iter().for_each(|api| self.start_model_at_zero(OTHER, api, upstream));
             for end in End::iter().filter(|end| !matches!(end, End::Complete | End::Cancelled | End::Shutdown)) {
                 self.retries.with_label_values(&[upstream, end.into()]);
             }
