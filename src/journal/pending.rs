@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Measure, Series, clip};
 use crate::record::{End, Outcome, Report, Site, Stage};
@@ -19,19 +18,12 @@ const MOST_AT_ONCE: u64 = u32::MAX as u64;
 
 const NOWHERE: &Site = &Site { tool: None, schema: None, parameter: None };
 
-/// Counts in memory. Counting a turn like an earlier one allocates nothing.
+/// Counts in memory.  
 #[derive(Debug, Default)]
 pub struct PendingCounts {
-    /// By the hash of the series and the period.
-    pub(super) counts: HashMap<u64, Count>,
+    /// By the series and the start of the period.
+    pub(super) counts: HashMap<(Series, i64), u64>,
     pub(super) toolsets: HashMap<u64, Arc<Tools>>,
-}
-
-#[derive(Debug)]
-pub(super) struct Count {
-    pub series: Series,
-    pub start: i64,
-    pub count: u64,
 }
 
 impl PendingCounts {
@@ -40,12 +32,11 @@ impl PendingCounts {
         if !tools.is_empty() && self.toolsets.len() < MOST_TOOLSETS {
             self.toolsets.entry(tools.hash()).or_insert_with(|| Arc::clone(tools));
         }
-        let model = clip(&report.model);
-        let mut turn = Counter { pending: self, second: time.as_second(), model, seed: hash(0, model) };
+        let mut turn = Counter { pending: self, second: time.as_second(), model: clip(&report.model) };
         turn.add(Measure::Turns, report.outcome.into(), 1);
         turn.add(Measure::RecentTurns, report.outcome.into(), 1);
         if !tools.is_empty() {
-            turn.add(Measure::Toolsets, str::from_utf8(&toolset_name(tools.hash())).unwrap_or_default(), 1);
+            turn.add(Measure::Toolsets, &toolset_name(tools.hash()), 1);
         }
         turn.attempts(report);
         turn.findings(report);
@@ -63,23 +54,17 @@ impl PendingCounts {
         self.counts.is_empty()
     }
 
-    fn insert(&mut self, mut key: u64, mut count: Count) {
+    fn insert(&mut self, mut key: (Series, i64), count: u64) {
         if self.counts.len() >= MOST_COUNTS && !self.counts.contains_key(&key) {
-            count.series = count.series.folded();
-            key = hash(count.start as u64, &format!("{:?}", count.series));
+            key.0 = key.0.folded();
         }
-        let added = count.count;
-        self.counts.entry(key).and_modify(|known| known.count += added).or_insert(count);
+        *self.counts.entry(key).or_default() += count;
     }
 }
 
 /// A set's hash in hexadecimal.
-pub(super) fn toolset_name(hash: u64) -> [u8; 16] {
-    std::array::from_fn(|place| b"0123456789abcdef"[(hash >> (60 - 4 * place)) as usize & 15])
-}
-
-fn hash(seed: u64, text: &str) -> u64 {
-    xxh3_64_with_seed(text.as_bytes(), seed)
+pub(super) fn toolset_name(hash: u64) -> String {
+    format!("{hash:016x}")
 }
 
 /// Adds to the series of one turn's model and time.
@@ -87,7 +72,6 @@ struct Counter<'a> {
     pending: &'a mut PendingCounts,
     second: i64,
     model: &'a str,
-    seed: u64,
 }
 
 impl Counter<'_> {
@@ -130,9 +114,8 @@ impl Counter<'_> {
         let repaired = report.log.repairs.iter().map(|repair| (&repair.site, Outcome::Repaired));
         let sites = refused.chain(repaired).chain(report.calls.iter().map(|site| (site, Outcome::Clean)));
         let mut seen = std::collections::BTreeSet::new();
-        let is_single = report.log.is_empty() && report.calls.len() == 1;
         for (site, outcome) in sites.filter(|(site, _)| site.tool.is_some()) {
-            if is_single || seen.insert(&site.tool) {
+            if seen.insert(&site.tool) {
                 self.add_at(Measure::ToolTurns, "", outcome.into(), site, 1);
             }
         }
@@ -146,20 +129,11 @@ impl Counter<'_> {
         if count == 0 {
             return;
         }
-        let (start, count) = (measure.period_of(self.second), count.min(MOST_AT_ONCE));
         let [tool, schema, parameter] =
             [&site.tool, &site.schema, &site.parameter].map(|part| part.as_deref().map_or("", clip));
         let parameter = if measure == Measure::ToolTurns { "" } else { parameter };
-        let parts = [stage, name, tool, schema, parameter];
-        // The key is a hash of the parts, so that finding a known series builds no `Series`.
-        let seed = self.seed ^ ((start as u64) << 8 | measure as u64);
-        let key = parts.iter().filter(|part| !part.is_empty()).fold(seed, |key, part| hash(key, part));
-        if let Some(known) = self.pending.counts.get_mut(&key) {
-            known.count += count;
-            return;
-        }
-        let [stage, name, tool, schema, parameter] = parts.map(str::to_owned);
+        let [stage, name, tool, schema, parameter] = [stage, name, tool, schema, parameter].map(str::to_owned);
         let series = Series { measure, model: self.model.to_owned(), stage, name, tool, schema, parameter };
-        self.pending.insert(key, Count { series, start, count });
+        self.pending.insert((series, measure.period_of(self.second)), count.min(MOST_AT_ONCE));
     }
 }

@@ -75,16 +75,16 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
     let mut add = connection.prepare_cached(
         "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
     )?;
-    for count in pending.counts.values() {
-        let series = match find_series(connection, &count.series)? {
+    for ((series, start), count) in &pending.counts {
+        let id = match find_series(connection, series)? {
             Some(id) => id,
-            None if claim_row()? => add_series(connection, &count.series)?,
+            None if claim_row()? => add_series(connection, series)?,
             None => {
-                let folded = count.series.folded();
+                let folded = series.folded();
                 find_series(connection, &folded)?.map_or_else(|| add_series(connection, &folded), Ok)?
             }
         };
-        add.execute(params![series, count.start, count.count as i64])?;
+        add.execute(params![id, start, *count as i64])?;
     }
     Ok(())
 }
@@ -92,7 +92,7 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
 fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> {
     let mut claim_row = row_quota(connection, "toolsets", MOST_TOOLSETS);
     for (hash, tools) in &pending.toolsets {
-        let hash = String::from_utf8_lossy(&toolset_name(*hash)).into_owned();
+        let hash = toolset_name(*hash);
         let is_known = connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])?;
         if !is_known && claim_row()? {
             let declared =
