@@ -3,7 +3,7 @@
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
-use memchr::{memchr2, memmem};
+use memchr::memmem;
 use percent_encoding::percent_decode_str;
 
 use super::headers::{API_KEY, X_API_KEY};
@@ -48,9 +48,8 @@ pub fn admit(proxy: &Proxy, head: &mut Parts) -> Result<(), Fault> {
 
 /// A provider would resolve `..` in any of its spellings, and so leave the configured base.
 fn is_plain_path(path: &str) -> bool {
-    let climbs = |path: &str| path.split(['/', '\\', ';']).any(|segment| segment == "..");
-    path.starts_with('/')
-        && !(memchr2(b'.', b'%', path.as_bytes()).is_some() && climbs(&percent_decode_str(path).decode_utf8_lossy()))
+    let decoded = percent_decode_str(path).decode_utf8_lossy();
+    path.starts_with('/') && !decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
 /// Off loopback the proxy cannot know what it is called, so it rejects only what a page could send

@@ -101,9 +101,7 @@ impl MemoryShare {
 
     fn note(&self, used_before: usize, bytes: usize) {
         self.bytes.fetch_add(bytes, Relaxed);
-        if used_before + bytes > self.memory.peak.load(Relaxed) {
-            self.memory.peak.fetch_max(used_before + bytes, Relaxed);
-        }
+        self.memory.peak.fetch_max(used_before + bytes, Relaxed);
     }
 }
 

@@ -137,9 +137,8 @@ impl ResponseWriter {
 impl ResponseBody {
     /// Polls the future if it has been woken. A panic in it breaks off this response alone.
     fn advance(&mut self) {
-        let is_woken = &self.writer.0.is_woken;
-        let is_due = (is_woken.load(Ordering::Relaxed) && is_woken.swap(false, Ordering::Acquire))
-            || self.lifecycle.has_reached(Phase::Overdue);
+        let is_due =
+            self.writer.0.is_woken.swap(false, Ordering::Acquire) || self.lifecycle.has_reached(Phase::Overdue);
         let Some(answering) = self.answering.as_mut().filter(|_| is_due) else { return };
         match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(&mut Context::from_waker(&self.waker)))) {
             Ok(Poll::Pending) => return,

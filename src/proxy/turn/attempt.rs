@@ -24,8 +24,6 @@ use crate::wire::Fault;
 /// How long the end of the body may lag behind the stream's last event. Waiting for it saves the
 /// connection.
 const LINGER: Duration = Duration::from_millis(100);
-/// The room made for a burst of chunks, in place of growing to it step by step.
-const BURST: usize = 32 << 10;
 
 /// A byte of the model's text takes about this many times as long to read as one of the frame
 /// around it.
@@ -268,9 +266,6 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                 Err(_) if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
                 Err(error) => return Poll::Ready(faults::failed(self.outbound.upstream, &error).into()),
             };
-            if (1024..BURST).contains(&out.capacity()) {
-                out.reserve(BURST);
-            }
             *received += chunk.len();
             let text_before = self.recorded.relay.text_bytes();
             let step = self.recorded.relay.push(&chunk, out);

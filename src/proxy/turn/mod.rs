@@ -218,8 +218,7 @@ impl TurnDriver<'_> {
         if response.body().trim_ascii_start().starts_with(b"{") {
             set_content_type(response.headers_mut(), "application/json");
         }
-        let repairs = if repairs == 0 { HeaderValue::from_static("0") } else { repairs.into() };
-        response.headers_mut().insert(REPAIRS, repairs);
+        response.headers_mut().insert(REPAIRS, repairs.into());
         headers::identify(response.headers_mut(), || self.id);
         let length = response.body().len();
         self.exchange.writer.whole(response);
