@@ -9,7 +9,7 @@
 //! | `GET /api/turns/ID` | [`TurnView`] |
 //! | `GET /api/turns/ID/case` | a [`Case`](crate::case::Case) |
 //! | `POST /api/turns/ID/replay` | a [`TurnView`] under the current rules |
-//! | `GET /api/flights` | a list of [`ActiveTurn`](crate::audit::Flight), the oldest first |
+//! | `GET /api/flights` | a list of [`ActiveTurn`](crate::audit::ActiveTurn), the oldest first |
 //! | `POST /api/flights/ID/cancel` | that turn |
 //!
 //! An error is `{"error": "…"}`. The token comes as a bearer header, as `?token=`, or in the cookie

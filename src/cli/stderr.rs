@@ -27,7 +27,8 @@ struct Backlog {
 
 impl Stderr {
     pub fn start() -> Self {
-        let ((lines, queue), backlog) = (mpsc::sync_channel(QUEUED_LINES), Arc::<Backlog>::default());
+        let (lines, queue) = mpsc::sync_channel(QUEUED_LINES);
+        let backlog = Arc::<Backlog>::default();
         let stderr = Self { lines, backlog: Arc::clone(&backlog) };
         std::thread::spawn(move || {
             while let Ok(first) = queue.recv() {
@@ -47,7 +48,8 @@ impl Stderr {
 
 impl Write for &Stderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let (Backlog { is_stuck, dropped }, (written, wait)) = (&*self.backlog, mpsc::channel());
+        let Backlog { is_stuck, dropped } = &*self.backlog;
+        let (written, wait) = mpsc::channel();
         if self.lines.try_send((line.to_vec(), written)).is_err() {
             dropped.fetch_add(1, Ordering::Relaxed);
         } else if !is_stuck.load(Ordering::Relaxed)

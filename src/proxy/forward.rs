@@ -131,7 +131,9 @@ async fn pass_answer(
     sending: impl Future<Output = Result<Response<Body>, Error>>,
 ) -> Result<(), Fault> {
     let (mut head, mut body) = within(exchange, upstream, upstream.timeouts.first_byte, sending).await?.into_parts();
-    faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
+    if let Some(fault) = faults::redirected(upstream, head.status, &head.headers) {
+        return Err(fault);
+    }
     headers::keep_for_client(&mut head.headers);
     // An error may repeat the configured key, so it is read whole and the key is hidden.
     if head.status.as_u16() >= 400 && upstream.holds_key() {

@@ -45,7 +45,7 @@ pub fn scene(
     side(out, "before", BAD, &before, &after)?;
     side(out, "after", GOOD, &after, &before)?;
     let lead = format!("  {DIM}{:8}{DIM:#}", "record");
-    writeln!(out, "{}", hanging(&lead, &format!("{ACCENT}{}{ACCENT:#}", account(report))))
+    writeln!(out, "{}", hanging(&lead, &format!("{ACCENT}{}{ACCENT:#}", what_was_done(report))))
 }
 
 /// Prints `own`, with what `other` lacks in `style`.
@@ -91,7 +91,7 @@ fn shorten(line: &str) -> String {
     format!("{}… ({})", safe(head), ByteSize(line.len() as u64).display().si())
 }
 
-fn account(report: &Report) -> String {
+fn what_was_done(report: &Report) -> String {
     let repairs = report.log.repairs.iter().map(|repair| repair.rule.to_string());
     let loops = report.loops.iter().map(|found| format!("{}: cut at byte {}", found.rule, found.end));
     let retries = report.attempts.iter().filter_map(|attempt| attempt.change.as_ref());

@@ -14,7 +14,7 @@ use crate::event::Api;
 const PROVIDER: &str = "corrigo";
 /// Holds the key where a harness wants a variable's name. An argument could be read by other users.
 const KEY_VARIABLE: &str = "CORRIGO_HARNESS_KEY";
-/// Clients refuse to start without a key, even if the upstream needs none.
+/// Clients do not start without a key, even if the upstream needs none.
 const NO_KEY: &str = "unused";
 /// What a harness is told where it must be told something.
 const USUAL_CONTEXT: u32 = 128_000;

@@ -126,7 +126,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     async fn ask(&mut self, body: Bytes) -> Result<Body, AttemptResult> {
         let upstream = self.outbound.upstream;
         let (head, body) = self.send(body).await?.into_parts();
-        faults::redirected(upstream, head.status, &head.headers).map_or(Ok(()), Err)?;
+        if let Some(fault) = faults::redirected(upstream, head.status, &head.headers) {
+            return Err(fault.into());
+        }
         self.turn.answered(self.recorded.timings.len() - 1, head.status, head.headers);
         if head.status.is_success() {
             self.recorded.relay.accept();
@@ -140,7 +142,8 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     async fn send(&mut self, body: Bytes) -> Result<Response<Body>, AttemptResult> {
         let (exchange, upstream) = (self.turn.exchange, self.outbound.upstream);
         let traceparent = self.recorded.audit.attempt().and_then(|own| HeaderValue::try_from(own).ok());
-        let (mut request, mut followed) = (self.request(body.clone(), traceparent.clone())?, 0);
+        let mut request = self.request(body.clone(), traceparent.clone())?;
+        let mut followed = 0;
         loop {
             let asked = request.uri().clone();
             let sending = pin!(exchange.client.send(request, upstream.timeouts.connect));
@@ -148,7 +151,8 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             let target = redirect::target(&Method::POST, &asked, &answer).filter(|_| followed < redirect::MOST);
             let Some(target) = target else { return Ok(answer) };
             request = self.request(body.clone(), traceparent.clone())?;
-            (*request.uri_mut(), followed) = (target, followed + 1);
+            *request.uri_mut() = target;
+            followed += 1;
         }
     }
 

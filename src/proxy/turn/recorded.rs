@@ -9,6 +9,7 @@ use crate::proxy::keys::Keys;
 use crate::record::{End, Timing};
 use crate::relay::{Finished, Relay, Reply};
 
+/// The state of a turn that goes into its record.
 pub struct RecordedRelay {
     pub relay: Relay,
     pub audit: TurnAudit,
@@ -44,7 +45,7 @@ impl RecordedRelay {
         })
     }
 
-    /// Queues the record. The future says when the rest of the turn may go out.
+    /// Queues the record. The future completes when the rest of the turn may go out.
     pub fn close(recorded: RecordOnDrop) -> (Box<FinalReply>, impl Future<Output = ()> + Send + 'static) {
         let (Finished { report, trace, reply, error_status, attempt, fault }, audit) =
             RecordOnDrop::into_inner(recorded).finish();
@@ -58,12 +59,19 @@ impl RecordedRelay {
             self.audit.answered(attempt, opening, finish);
         }
         let mut finished = self.relay.finish();
-        finished.report.attempts.iter_mut().zip(self.timings).for_each(|(attempt, timing)| attempt.timing = timing);
+        for (attempt, timing) in finished.report.attempts.iter_mut().zip(self.timings) {
+            attempt.timing = timing;
+        }
         // A provider's error may repeat the key that it rejected.
         if let (Some(keys), Some(capture)) = (self.keys, &mut finished.trace.capture) {
-            let answers = capture.answers.iter_mut().zip(&finished.report.attempts);
-            let errors = answers.filter(|(_, attempt)| attempt.end == End::Rejected).map(|(error, _)| &mut error.body);
-            errors.chain(finished.fault.is_some().then_some(&mut capture.reply)).for_each(|error| keys.hide(error));
+            for (answer, attempt) in capture.answers.iter_mut().zip(&finished.report.attempts) {
+                if attempt.end == End::Rejected {
+                    keys.hide(&mut answer.body);
+                }
+            }
+            if finished.fault.is_some() {
+                keys.hide(&mut capture.reply);
+            }
         }
         (finished, self.audit)
     }
