@@ -8,7 +8,7 @@
 #[path = "../tests/core/api_script.rs"]
 mod script;
 
-use corrigo::event::Api;
+use corrigo::basics::Api;
 use corrigo::json::Raw;
 use corrigo::record::Log;
 use corrigo::relay::{Step, Target};

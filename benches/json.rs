@@ -8,7 +8,7 @@
 #[path = "../tests/core/json_damage.rs"]
 mod damage;
 
-use corrigo::event::Completion;
+use corrigo::basics::Completion;
 use corrigo::json::{AnyShape, repair};
 use damage::Damage;
 use divan::Bencher;

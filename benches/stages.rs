@@ -7,16 +7,16 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use corrigo::basics::{Api, Channel, Completion};
 use corrigo::case::{Case, Toolbox, Upstream, pieces};
-use corrigo::event::{Api, Call, Channel, Completion, Events};
+use corrigo::mend::answer::loops::Loops;
+use corrigo::mend::answer::markup::Markup;
+use corrigo::mend::answer::{Context, arguments};
 use corrigo::record::{Log, Site};
 use corrigo::relay::{Answer, Relay, play};
-use corrigo::request::Request;
 use corrigo::schema::{Schema, Verdict, mend};
 use corrigo::settings::Settings;
-use corrigo::stage::loops::Loops;
-use corrigo::stage::markup::Markup;
-use corrigo::stage::{Context, arguments};
+use corrigo::turn::{Call, Events, Request};
 use corrigo::wire::protocol;
 use divan::Bencher;
 use divan::counter::BytesCount;

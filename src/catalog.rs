@@ -1,7 +1,7 @@
 //! Every rule by name, for settings, the manual and the corpus's coverage.
 
+use crate::mend::answer::{arguments, loops, markup, repeats};
 use crate::record::{Rule, Stage};
-use crate::stage::{arguments, loops, markup, repeats};
 use crate::{json, relay, schema, wire};
 
 /// The rules that change a turn.

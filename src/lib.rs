@@ -10,7 +10,7 @@
 // In the order of ARCHITECTURE.md. Hidden modules are public for the tests, fuzzers and benchmarks alone.
 
 #[doc(hidden)]
-pub mod event;
+pub mod basics;
 mod prefetch;
 pub mod record;
 #[doc(hidden)]
@@ -23,16 +23,16 @@ pub mod json;
 pub mod schema;
 
 #[doc(hidden)]
-pub mod request;
+pub mod turn;
 
 #[doc(hidden)]
 pub mod dialect;
 
 #[doc(hidden)]
-pub mod stage;
+pub mod wire;
 
 #[doc(hidden)]
-pub mod wire;
+pub mod mend;
 
 #[doc(hidden)]
 pub mod retry;
@@ -77,7 +77,7 @@ mod server;
 pub mod cli;
 
 #[doc(inline)]
-pub use event::{Api, Channel, Usage};
+pub use basics::{Api, Channel, Usage};
 pub use library::{Error, JsonRepair, Mended, Turn, repair_json};
 pub use record::{Outcome, Refusal, Repair, Report};
 #[doc(inline)]

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::event::{Api, Completion, Events, Transcript};
+use crate::basics::{Api, Completion};
 use crate::json::Raw;
+use crate::mend::answer::Context;
+use crate::mend::answer::format::JsonContent;
 use crate::record::{Log, Refusal, Repair, Report, Site};
 use crate::relay::{Next, Relay, Step, Target};
-use crate::request::{Format, Request};
 use crate::schema::{self, Schema, Verdict};
 use crate::settings::Settings;
-use crate::stage::Context;
-use crate::stage::format::JsonContent;
+use crate::turn::{Events, Format, Request, Transcript};
 use crate::wire::protocol;
 
 /// Repairs JSON that a model wrote, with no schema.

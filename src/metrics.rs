@@ -11,8 +11,8 @@ use prometheus::{
 };
 use strum::IntoEnumIterator;
 
+use crate::basics::{Api, Channel};
 use crate::catalog;
-use crate::event::{Api, Channel};
 use crate::journal::{OTHER, clip};
 use crate::printable::safe;
 use crate::record::{End, Outcome, Report};

@@ -16,7 +16,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corrigo::event::Completion;
+use corrigo::basics::Completion;
 use corrigo::json::{self, AnyShape, Refused, Repaired};
 use corrigo::schema::Schema;
 use damage::{Damage, Generator, Sample};

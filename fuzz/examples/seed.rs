@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use corrigo::basics::Api;
 use corrigo::case::Case;
-use corrigo::event::Api;
 use corrigo::json::Raw;
 use corrigo::relay::Answer;
 use corrigo_fuzz::{ROUTES, TOOLBOX, play_once};

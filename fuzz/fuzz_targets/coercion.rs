@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use corrigo::event::Completion;
+use corrigo::basics::Completion;
 use corrigo::json::Raw;
 use corrigo::record::{Log, Site};
 use corrigo::schema::{Schema, Verdict, mend};

@@ -2,14 +2,14 @@
 
 #![no_main]
 
+use corrigo::basics::{Api, Channel, Completion};
 use corrigo::case::pieces;
-use corrigo::event::{Api, Channel, Completion, Events, Transcript};
 use corrigo::json::Raw;
+use corrigo::mend::answer::Context;
+use corrigo::mend::answer::markup::Markup;
 use corrigo::record::Log;
-use corrigo::request::Request;
 use corrigo::settings::Settings;
-use corrigo::stage::Context;
-use corrigo::stage::markup::Markup;
+use corrigo::turn::{Events, Request, Transcript};
 
 fn read(request: &Request, [reasoning, content]: [&str; 2], whole: bool, piece_size: usize) -> (Transcript, bool) {
     let (mut log, mut out, mut turn) = (Log::default(), Events::default(), Transcript::default());

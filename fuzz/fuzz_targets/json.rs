@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use corrigo::event::{Api, Completion};
+use corrigo::basics::{Api, Completion};
 use corrigo::json::{Raw, repair, splice};
 use corrigo::schema::{Node, Schema};
 use serde_json::value::RawValue;

@@ -2,11 +2,12 @@
 
 #![no_main]
 
+use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
-use corrigo::event::{Api, Call};
 use corrigo::json::Raw;
 use corrigo::record::Outcome;
 use corrigo::relay::Answer;
+use corrigo::turn::Call;
 use corrigo_fuzz::play_once;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
+use corrigo::basics::Api;
 use corrigo::case::Toolbox;
-use corrigo::event::Api;
 use corrigo::json::{Object, Raw, array};
 use corrigo::relay::{Answer, Played, Relay, play};
-use corrigo::request::Request;
 use corrigo::settings::Settings;
+use corrigo::turn::Request;
 use corrigo::wire::protocol;
 
 /// The client's API and the provider's.

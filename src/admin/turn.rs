@@ -8,12 +8,13 @@ use serde::Serialize;
 
 use super::{Admin, Failure};
 use crate::audit::{Change, RecentTurn};
+use crate::basics::Channel;
 use crate::case::{Case, Toolbox};
-use crate::event::{Channel, Transcript};
 use crate::journal::{Intent, Payload, Record};
 use crate::record::{Loop, Refusal, Report};
 use crate::relay::{AttemptTrace, Capture, Played, Trace};
 use crate::settings::Settings;
+use crate::turn::Transcript;
 
 /// Bytes of a raw answer that are shown.
 const MOST_FRAMES: usize = 256 << 10;

@@ -9,7 +9,7 @@ use futures_util::task::AtomicWaker;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::event::Api;
+use crate::basics::Api;
 use crate::journal::{TurnId, clip};
 
 /// A turn under way, as the inspector lists it.

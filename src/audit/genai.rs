@@ -7,10 +7,11 @@ use hyper::Uri;
 use serde_json::{Value, json};
 
 use super::spans::TracedTurn;
-use crate::event::{Api, Finish};
+use crate::basics::Api;
 use crate::journal::clip;
 use crate::json::Raw;
 use crate::record::{Attempt, End, Site};
+use crate::turn::Finish;
 
 const KIND_CLIENT: u8 = 3;
 const STATUS_UNSET: u8 = 0;

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::event::Transcript;
 use crate::journal::{Record, TurnId};
 use crate::relay::Trace;
-use crate::request::Request;
+use crate::turn::{Request, Transcript};
 
 const MOST_BYTES: usize = 16 << 20;
 const MOST_TURNS: usize = 1000;

@@ -11,10 +11,11 @@ use super::queued::{PendingWrite, QueuedRecord};
 use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
 use super::{ActiveTurn, Audit, Cancelled, RecentTurn, lock};
-use crate::event::{Api, Finish};
+use crate::basics::Api;
 use crate::journal::{Location, Payload, Record, TurnId};
 use crate::record::Report;
 use crate::relay::Trace;
+use crate::turn::Finish;
 
 /// The longest that a turn waits for its record to be stored.
 const MAX_WAIT: Duration = Duration::from_millis(250);

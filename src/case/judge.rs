@@ -1,10 +1,11 @@
 //! Compares what a client received with what a case expects.
 
 use super::Case;
-use crate::event::{Api, Call, Finish, Transcript};
+use crate::basics::Api;
 use crate::json::{Object, Quoted, Raw, array};
 use crate::record::{End, Report};
 use crate::relay::assemble;
+use crate::turn::{Call, Finish, Transcript};
 
 /// A reply as a client assembles it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

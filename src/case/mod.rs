@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub use toolbox::{Toolbox, ToolsError};
 
-use crate::event::{Api, Call, Channel, Transcript};
+use crate::basics::{Api, Channel};
 use crate::json::{Object, Raw, array};
 use crate::record::{End, Outcome, Report};
 use crate::relay::{Answer, Played, Relay, Trace, play};
-use crate::request::ToolChoice;
 use crate::settings::Settings;
+use crate::turn::{Call, ToolChoice, Transcript};
 use crate::wire::protocol;
 
 /// One line of a case file.

@@ -1,8 +1,9 @@
 //! A case's turn as the bytes that a Chat Completions provider would send.
 
 use super::{Case, Only, Upstream};
-use crate::event::{Call, Channel};
+use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, array, quote};
+use crate::turn::Call;
 use crate::wire::sse;
 
 /// How long a loop is written out.

@@ -13,8 +13,8 @@ use strum::IntoEnumIterator;
 use super::Status;
 use super::flags::{self, Flags};
 use super::terminal::{self, ACCENT, BAD, DIM, GOOD, WARN, safe};
+use crate::basics::Api;
 use crate::config::Values;
-use crate::event::Api;
 use crate::journal::{Cursor, Filter, Journal, Record, parse_since};
 use crate::record::{End, Outcome};
 

@@ -5,8 +5,8 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Request};
 use serde_json::{Value, json};
 
+use crate::basics::Api;
 use crate::config::BaseUrl;
-use crate::event::Api;
 use crate::wire::protocol;
 
 /// Room for a model that thinks before it answers.

@@ -14,10 +14,10 @@ use crate::admin::api::{LoopView, RefusalView, Source, TurnView};
 use crate::audit::{Change, Mark, Piece};
 use crate::case::Case;
 use crate::catalog;
-use crate::event::Transcript;
 use crate::journal::{Payload, Record};
 use crate::record::{Attempt, Repair, Site, Stage};
 use crate::relay::Played;
+use crate::turn::Transcript;
 
 /// Bytes that are shown at each end of a long stretch that did not change.
 const CONTEXT: usize = 100;

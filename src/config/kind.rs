@@ -17,8 +17,8 @@ use tracing_subscriber::filter::Targets;
 
 use super::problem::{did_you_mean, normalize};
 use super::{BaseUrl, Secret};
+use crate::basics::Api;
 use crate::catalog;
-use crate::event::Api;
 use crate::record::Rule;
 use crate::settings::Mode;
 

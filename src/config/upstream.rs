@@ -7,7 +7,7 @@ use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 use super::layers::{Layers, Section};
 use super::{BaseUrl, Environment, Origin, Problem, Problems, Secret};
-use crate::event::Api;
+use crate::basics::Api;
 
 /// A provider.
 #[derive(Clone, Debug)]

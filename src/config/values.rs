@@ -9,7 +9,7 @@ use strum::{Display, EnumIter};
 
 use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
-use crate::event::Api;
+use crate::basics::Api;
 use crate::record::Rule;
 use crate::settings::{Mode, Settings};
 

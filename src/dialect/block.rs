@@ -12,12 +12,12 @@ use super::marker::{closer_of, longest};
 use super::pattern::{Cursor, More};
 use super::sieve::{self, Rows};
 use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::Raw;
 use crate::record::{Log, Repair, Rule, Site};
-use crate::request::{Entry, Request, Tool};
 use crate::schema::{self, Node, Schema, Verdict};
 use crate::settings::Settings;
+use crate::turn::{Entry, Request, Tool};
 
 const MOST_OPENERS: usize = 4;
 

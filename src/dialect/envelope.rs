@@ -3,10 +3,10 @@
 use super::block::{Reader, Stop, node_of};
 use super::pattern::Cursor;
 use super::{AMBIGUOUS, BROKEN, Family, Place, UNDECLARED};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::{Raw, Shape};
-use crate::request::Tools;
 use crate::schema::Node;
+use crate::turn::Tools;
 
 const NAMES: [&str; 3] = ["name", "tool_name", "recipient_name"];
 const ARGUMENTS: [&str; 4] = ["arguments", "parameters", "args", "input"];

@@ -7,7 +7,7 @@ use super::calls::END_TOKENS;
 use super::marker::longest;
 use super::pattern::{Cursor, More};
 use super::{AMBIGUOUS, BROKEN};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::{self, Raw, Shape};
 use crate::record::{Evidence, Repair};
 

@@ -15,7 +15,7 @@
 //!
 //! An answer other than [`More`] never changes when the text grows, which is why chunking cannot change a result.
 
-use crate::request::Tools;
+use crate::turn::Tools;
 
 const LONGEST_NAME: usize = 160;
 const MOST_ATTRIBUTES: usize = 8;

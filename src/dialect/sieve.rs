@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::calls::Patterns;
 use super::pattern::{first_bytes, is_name, prefixes};
 use super::{CALLS, CallDialect, Family, Place, Strength};
-use crate::request::Tools;
+use crate::turn::Tools;
 
 pub(super) const DEPTH: usize = 4;
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Measure, Series, clip};
 use crate::record::{End, Outcome, Report, Site, Stage};
-use crate::request::Tools;
+use crate::turn::Tools;
 
 /// Past these, counts are kept without the names that clients chose. Pending counts are written
 /// several times a second.

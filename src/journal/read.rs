@@ -6,7 +6,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 use rusqlite::{OptionalExtension, named_params};
 
 use super::{Error, Journal, Payload, Record, Result, TurnId};
-use crate::event::Api;
+use crate::basics::Api;
 use crate::record::Outcome;
 
 const COLUMNS: &str = "seq, record, EXISTS (SELECT 1 FROM payloads WHERE payloads.id = records.id)";

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::TurnId;
-use crate::event::Call;
 use crate::record::{Evidence, Report, Site, Stage};
 use crate::relay::{Capture, Trace};
+use crate::turn::Call;
 
 /// What stands for the names past a limit on how many are told apart.
 pub(crate) const OTHER: &str = "other";

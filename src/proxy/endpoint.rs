@@ -4,7 +4,7 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
 use strum::IntoEnumIterator;
 
-use crate::event::Api;
+use crate::basics::Api;
 use crate::wire::protocol;
 
 pub const COUNT_TOKENS: &str = "/messages/count_tokens";

@@ -6,8 +6,8 @@ use hyper::header::LOCATION;
 use hyper::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 
+use crate::basics::Api;
 use crate::config::Upstream;
-use crate::event::Api;
 use crate::record::End;
 use crate::upstream::{Body, Error};
 use crate::wire::{Fault, protocol};

@@ -7,8 +7,8 @@ use hyper::{Request, Uri};
 
 use super::Exchange;
 use super::endpoint::below_base;
+use crate::basics::Api;
 use crate::config::{Upstream, names_secret, parameter_name};
-use crate::event::Api;
 use crate::journal::TurnId;
 use crate::wire::Fault;
 

@@ -17,7 +17,7 @@ use hyper::body::{Body, Frame, SizeHint};
 
 use super::memory::MemoryShare;
 use super::{Lifecycle, Phase, own_error};
-use crate::event::Api;
+use crate::basics::Api;
 use crate::record::End;
 use crate::wire::Fault;
 

@@ -12,7 +12,7 @@ pub use rule::{Definition, Rule, Stage};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use crate::event::{Api, Channel, Usage};
+use crate::basics::{Api, Channel, Usage};
 
 /// Everything that corrigo did in one turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::outlet::Gate;
 use super::verdict::settle_ids;
-use crate::event::{Api, Finish, Transcript};
+use crate::basics::Api;
 use crate::record::Log;
-use crate::request::Request;
 use crate::settings::{Mode, Settings};
+use crate::turn::{Finish, Request, Transcript};
 use crate::wire::Fault;
 
 /// The turn in `reply`, streamed or whole; why it ended; and the repairs that its framing would need.

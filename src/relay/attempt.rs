@@ -9,15 +9,15 @@ use super::outlet::{Gate, Outlet};
 use super::reader::{Form, Reader, check_reply_size, text_of};
 use super::trace::{AttemptTrace, transcribe};
 use super::verdict::{Verdict, settle_ids};
-use crate::event::{Api, Channel, Completion, Ending, Event, Events, Finish};
+use crate::basics::{Api, Channel, Completion};
 use crate::json::Raw;
+use crate::mend::answer::loops::{AfterCut, Loops};
+use crate::mend::answer::{Context, Pipeline};
 use crate::prefetch;
 use crate::record::{End, Log, Loop};
-use crate::request::Request;
 use crate::retry::Seen;
 use crate::settings::{Mode, Settings};
-use crate::stage::loops::{AfterCut, Loops};
-use crate::stage::{Context, Pipeline};
+use crate::turn::{Ending, Event, Events, Finish, Request};
 use crate::wire::{Decoder, Fault, REPLY_FORM, Sink, protocol};
 
 /// Raw frames, and text that waits for the end of the turn, may be this many times the limit on held arguments.

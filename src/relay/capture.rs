@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Finished, Next, Relay, Step, Target};
-use crate::event::Api;
+use crate::basics::Api;
 use crate::record::End;
-use crate::request::Request;
 use crate::settings::Settings;
+use crate::turn::Request;
 use crate::wire::{Fault, protocol};
 
 /// All that is needed to play a turn again.

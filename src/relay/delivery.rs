@@ -6,12 +6,12 @@ use super::attempt::Attempt;
 use super::held::Held;
 use super::outlet::{Gate, Outlet};
 use super::verdict::Verdict;
-use crate::event::{Api, Event};
+use crate::basics::Api;
+use crate::mend::answer::loops::AfterCut;
 use crate::record::End;
-use crate::request::Request;
 use crate::retry::Seen;
 use crate::settings::Settings;
-use crate::stage::loops::AfterCut;
+use crate::turn::{Event, Request};
 use crate::wire::{Decoder, Encoder, Fault, protocol};
 
 pub struct Delivery {

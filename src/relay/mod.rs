@@ -33,11 +33,11 @@ use self::delivery::Delivery;
 use self::recover::Plan;
 use self::report::Ledger;
 use self::verdict::Verdict;
-use crate::event::{Api, Finish};
+use crate::basics::Api;
 use crate::record::End;
-use crate::request::Request;
 use crate::retry::Seen;
 use crate::settings::Settings;
+use crate::turn::{Finish, Request};
 use crate::wire::Fault;
 
 /// Where an attempt goes.

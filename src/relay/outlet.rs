@@ -1,8 +1,9 @@
 //! The client's side of a turn, which outlives any one attempt.
 
 use super::trace::transcribe;
-use crate::event::{Channel, Event, Events, Transcript};
+use crate::basics::Channel;
 use crate::retry::Seen;
+use crate::turn::{Event, Events, Transcript};
 use crate::wire::Encoder;
 
 pub struct Outlet {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Target;
-use crate::event::{Api, Call, Transcript};
+use crate::basics::Api;
 use crate::json::Raw;
 use crate::record::Log;
-use crate::request::Request;
 use crate::settings::Settings;
+use crate::turn::{Call, Request, Transcript};
 use crate::wire::{self, Fault, protocol};
 
 const SOUND_CALL_KEPT: &str = "This call is valid, and will run with the corrected ones. Do not send it again.";

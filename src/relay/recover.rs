@@ -8,11 +8,11 @@ use super::attempt::Attempt;
 use super::verdict::{NO_ANSWER, Verdict, settle_ids};
 use super::{Next, Relay, prepare};
 use crate::json::Raw;
+use crate::mend::answer::loops::AfterCut;
+use crate::mend::answer::repeats;
 use crate::record::{End, Log, Refusal};
-use crate::request::{Entry, Request};
 use crate::retry::{Decision, Seen, Situation, decide};
-use crate::stage::loops::AfterCut;
-use crate::stage::repeats;
+use crate::turn::{Entry, Request};
 use crate::wire::{self, Fault, KEPT_CALLS};
 
 /// The request of an attempt.

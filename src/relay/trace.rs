@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::Capture;
-use crate::event::{Event, Transcript};
-use crate::request::Request;
+use crate::turn::{Event, Request, Transcript};
 
 /// Bytes of reasoning and content kept of one turn, so that an endless stream does not fill memory.
 const MOST_TEXT: usize = 256 << 10;

@@ -4,13 +4,13 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::iter::repeat_with;
 
-use crate::event::{Call, Completion, Ending, Finish};
+use crate::basics::Completion;
 use crate::json::Raw;
+use crate::mend::answer::RefusedCalls;
+use crate::mend::answer::{Context, markup, repeats};
 use crate::record::{End, Log, Refusal, Repair, Stage};
-use crate::request::{Entry, Request, ToolChoice};
 use crate::settings::Mode;
-use crate::stage::RefusedCalls;
-use crate::stage::{Context, markup, repeats};
+use crate::turn::{Call, Ending, Entry, Finish, Request, ToolChoice};
 use crate::wire::{CALL_ID, FINISH_REASON};
 
 crate::rules! {

@@ -13,7 +13,7 @@ use super::rules::{CUT_ARGUMENTS, INVALID_VALUE, NO_ARGUMENTS, TOO_COMPLEX};
 use super::suspect::suspicions;
 use super::tree::{MAX_DEPTH, Tree};
 use super::types::Types;
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::{self, Raw, Repaired};
 use crate::record::{Edit, Evidence, Log, Refusal, Repair, Rule, Site, Stage};
 use crate::settings::Settings;

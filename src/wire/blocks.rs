@@ -2,10 +2,10 @@
 
 use super::Fault;
 use super::sse::{self, Frame};
-use crate::event::{Api, Call};
+use crate::basics::Api;
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::request::Entry;
+use crate::turn::{Call, Entry};
 
 /// Stands in for the signature of reasoning that corrigo made or cut.
 pub const MARK: &str = "corrigo";

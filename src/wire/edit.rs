@@ -1,10 +1,10 @@
 //! Edits to a request that are the same in every API.
 
 use super::RESULT_BUDGET;
-use crate::event::Api;
+use crate::basics::Api;
 use crate::json::{Object, Raw, array, quote, splice};
 use crate::record::{Log, Repair, Span};
-use crate::request::{Entry, Request};
+use crate::turn::{Entry, Request};
 
 /// The request `body` for `model`, if it names another.
 pub fn with_model(body: &str, model: &str) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::event::Api;
+use crate::basics::Api;
 use crate::json::Raw;
 use crate::record::End;
 

@@ -1,8 +1,8 @@
 //! What providers mean by their finish reasons. Gateways pass on another API's words, so one table serves all APIs.
 
 use super::Fault;
-use crate::event::Finish;
 use crate::record::{End, Log, Refusal};
+use crate::turn::Finish;
 
 crate::rules! {
     /// Endings after which a turn is left as it came.

@@ -20,10 +20,10 @@ pub use finish::REFUSALS;
 pub(crate) use pieces::Pieces;
 pub use shortcut::{Pattern, Shortcut};
 
-use crate::event::{Api, Call, Ending, Event, Events, Transcript, Usage};
+use crate::basics::{Api, Usage};
 use crate::json::Raw;
 use crate::record::Log;
-use crate::request::Request;
+use crate::turn::{Call, Ending, Event, Events, Request, Transcript};
 
 crate::rules! {
     /// Repairs of a stream's framing.
@@ -105,7 +105,7 @@ pub trait Protocol: Sync {
 /// Where a decoder puts what it reads.
 #[derive(Debug)]
 pub struct Sink<'a> {
-    /// The events, in order. Pieces of calls go here too, as [`Channel::Arguments`](crate::event::Channel), for
+    /// The events, in order. Pieces of calls go here too, as [`Channel::Arguments`](crate::basics::Channel), for
     /// the loop detector and the size limit.
     pub events: &'a mut Events,
     /// A repair logged here ends the forwarding of raw frames.

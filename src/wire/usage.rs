@@ -1,6 +1,6 @@
 //! Token counts in Chat Completions and Responses, wherever a provider puts them.
 
-use crate::event::Usage;
+use crate::basics::Usage;
 use crate::json::Raw;
 
 #[derive(Clone, Copy, Debug)]

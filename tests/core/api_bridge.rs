@@ -1,6 +1,6 @@
 //! Clients of Messages and Responses with a provider of Chat Completions.
 
-use corrigo::event::Api;
+use corrigo::basics::Api;
 use corrigo::json::Raw;
 use corrigo::record::Log;
 use corrigo::relay::{Answer, play};

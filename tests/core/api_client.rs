@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use corrigo::basics::Api;
 use corrigo::case::Received;
-use corrigo::event::{Api, Call, Finish};
+use corrigo::turn::{Call, Finish};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 

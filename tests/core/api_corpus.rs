@@ -1,8 +1,9 @@
 //! Plays the corpus to clients of Messages and Responses, each natively and bridged.
 
+use corrigo::basics::Api;
 use corrigo::case::{Case, Form, Received};
-use corrigo::event::{Api, Finish};
 use corrigo::relay::{Answer, play};
+use corrigo::turn::Finish;
 
 use crate::api_client::received;
 use crate::api_script::{blocks_of, relay, request_in, stream, whole};

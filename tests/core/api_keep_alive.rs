@@ -1,6 +1,6 @@
 //! Keep-alives keep each client waiting, and change nothing in its turn.
 
-use corrigo::event::Api;
+use corrigo::basics::Api;
 use corrigo::relay::{Next, Target};
 use serde_json::{Value, json};
 

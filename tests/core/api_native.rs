@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use corrigo::event::{Api, Finish};
+use corrigo::basics::Api;
 use corrigo::json::Raw;
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
-use corrigo::request::Entry;
 use corrigo::settings::Settings;
+use corrigo::turn::{Entry, Finish};
 use corrigo::wire::protocol;
 use serde_json::{Value, json};
 

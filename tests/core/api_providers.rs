@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use corrigo::basics::Api;
 use corrigo::case::Received;
-use corrigo::event::{Api, Finish};
 use corrigo::record::{End, Outcome};
 use corrigo::relay::{Answer, Relay, Step, Target, play};
 use corrigo::settings::Settings;
+use corrigo::turn::Finish;
 use corrigo::wire::protocol;
 use serde::Deserialize;
 use serde_json::{Value, json};

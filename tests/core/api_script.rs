@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use corrigo::basics::Api;
 use corrigo::case::{Upstream, pieces};
-use corrigo::event::Api;
 use corrigo::relay::{Answer, Played, Relay, play};
 use corrigo::settings::Settings;
 use corrigo::wire::protocol;

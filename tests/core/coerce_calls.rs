@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use corrigo::event::{Call, Completion};
+use corrigo::basics::Completion;
 use corrigo::json::Raw;
+use corrigo::mend::answer::{Context, arguments};
 use corrigo::record::{Log, Repair, Span};
-use corrigo::request::{Request, Tool, Tools};
 use corrigo::schema::{self, Verdict};
 use corrigo::settings::{Mode, Settings};
-use corrigo::stage::{Context, arguments};
+use corrigo::turn::{Call, Request, Tool, Tools};
 use serde_json::{Value, json};
 
 use crate::coerce_support::{assert_mended, assert_refused, holding, mend_under};

@@ -1,6 +1,6 @@
 //! What the tests of coercion share.
 
-use corrigo::event::Completion;
+use corrigo::basics::Completion;
 use corrigo::record::{Log, Site};
 use corrigo::schema::{Schema, Verdict, mend};
 use corrigo::settings::Settings;

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use corrigo::basics::{Channel, Completion};
 use corrigo::dialect::{CALLS, CallDialect, Family, THINKS};
-use corrigo::event::{Channel, Completion};
 use corrigo::json::quote;
 use corrigo::record::{Repair, Stage};
-use corrigo::request::Request;
+use corrigo::turn::Request;
 use fastrand::Rng;
 use serde_json::{Value, json};
 

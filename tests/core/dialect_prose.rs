@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use corrigo::event::Channel;
+use corrigo::basics::Channel;
+use corrigo::mend::answer::loops::Loops;
 use corrigo::settings::Settings;
-use corrigo::stage::loops::Loops;
 
 use crate::dialect_support::{Run, request};
 

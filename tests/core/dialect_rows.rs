@@ -1,13 +1,13 @@
 //! The tables' samples, the hold-back rules, and what settings and signatures change.
 
+use corrigo::basics::{Api, Channel, Completion};
 use corrigo::dialect::{CALLS, THINKS, argument_pairs};
-use corrigo::event::{Api, Channel, Completion, Events};
 use corrigo::json::Raw;
+use corrigo::mend::answer::Context;
+use corrigo::mend::answer::markup::Markup;
 use corrigo::record::Span;
-use corrigo::request::Request;
 use corrigo::settings::{Mode, Settings};
-use corrigo::stage::Context;
-use corrigo::stage::markup::Markup;
+use corrigo::turn::{Events, Request};
 use corrigo::wire::protocol;
 
 use crate::dialect_support::{Run, request};

@@ -1,12 +1,12 @@
 //! Drives the markup stage alone, and checks its contract with the relay at every step.
 
-use corrigo::event::{Api, Call, Channel, Completion, Event, Events, Transcript};
+use corrigo::basics::{Api, Channel, Completion};
 use corrigo::json::array;
+use corrigo::mend::answer::Context;
+use corrigo::mend::answer::markup::Markup;
 use corrigo::record::Log;
-use corrigo::request::Request;
 use corrigo::settings::Settings;
-use corrigo::stage::Context;
-use corrigo::stage::markup::Markup;
+use corrigo::turn::{Call, Event, Events, Request, Transcript};
 use corrigo::wire::protocol;
 
 use crate::corpus::TOOLBOX;

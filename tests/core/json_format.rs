@@ -1,11 +1,11 @@
 //! How content under a response format is held, released and logged.
 
-use corrigo::event::{Channel, Completion, Event, Events};
+use corrigo::basics::{Channel, Completion};
+use corrigo::mend::answer::Context;
+use corrigo::mend::answer::format::JsonContent;
 use corrigo::record::{Log, Repair};
-use corrigo::request::{Format, Request};
 use corrigo::settings::Settings;
-use corrigo::stage::Context;
-use corrigo::stage::format::JsonContent;
+use corrigo::turn::{Event, Events, Format, Request};
 
 /// The content that was out before the turn ended, all the content, and the log.
 fn play(pieces: &[&str], strict: bool, settings: &Settings) -> (String, String, Log) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use corrigo::event::Completion;
+use corrigo::basics::Completion;
 use corrigo::json::{self, AnyShape, Refused, Repaired, Shape};
 use corrigo::schema::Schema;
 use fastrand::Rng;

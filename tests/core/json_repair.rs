@@ -1,6 +1,6 @@
 //! What the corpus cannot show of JSON repair: offsets, reasons, rival readings, and texts that are no tool call.
 
-use corrigo::event::Completion::{self, Cut, Proven, Unproven};
+use corrigo::basics::Completion::{self, Cut, Proven, Unproven};
 use corrigo::json::{self, AnyShape, MAX_DEPTH, Refused};
 
 fn repaired(text: &str) -> String {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 /// A module may use those of its own row and of the rows above it.
 const CORE: &[&[&str]] = &[
     &["prefetch"],
-    &["event", "record", "rules", "settings"],
+    &["basics", "record", "rules", "settings"],
     &["json"],
     &["schema"],
-    &["request"],
+    &["turn"],
     &["dialect"],
-    &["stage"],
     &["wire"],
+    &["mend"],
     &["retry"],
     &["relay"],
     &["case", "catalog", "library"],

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use bytestring::ByteString;
+use corrigo::basics::Channel::{self, Arguments, Content, Reasoning};
 use corrigo::case::Upstream;
-use corrigo::event::Channel::{self, Arguments, Content, Reasoning};
 use corrigo::json::Raw;
+use corrigo::mend::answer::loops::{self, AfterCut, Loops};
 use corrigo::record::{End, Loop};
-use corrigo::request::{Entry, Format, History, Request};
 use corrigo::settings::Settings;
-use corrigo::stage::loops::{self, AfterCut, Loops};
+use corrigo::turn::{Entry, Format, History, Request};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -157,7 +157,7 @@ fn each_kind_of_text_has_its_limit() {
 
 #[test]
 fn a_loop_is_placed_in_the_text_as_it_was_written() {
-    let (lead, unit) = (Value::from(include_str!("../../src/event.rs")).to_string(), r#"print(\"again\")\n"#);
+    let (lead, unit) = (Value::from(include_str!("../../src/turn/ending.rs")).to_string(), r#"print(\"again\")\n"#);
     let found = judge(Arguments, &unrolled(&lead, unit), &Request::default()).unwrap();
     assert_eq!(found.period, Some(unit.len()));
     assert!(found.start.abs_diff(lead.len()) <= 192, "{found:?}");
@@ -212,7 +212,7 @@ fn the_last_attempt_runs_on_and_its_end_decides() {
 
 #[test]
 fn only_repetition_that_reaches_the_token_limit_makes_an_unstreamed_reply_a_loop() {
-    let source = include_str!("../../src/event.rs");
+    let source = include_str!("../../src/turn/ending.rs");
     let asked = json!({"stream": false, "messages": [{"role": "system", "content": "Write each line 500 times."}]});
     for (fields, content, is_loop) in [
         (json!({"stream": false}), LINE.repeat(60), true),

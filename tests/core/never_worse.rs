@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
-use corrigo::event::{Api, Finish};
 use corrigo::record::{End, Outcome};
 use corrigo::relay::{Answer, Relay, play};
+use corrigo::turn::Finish;
 use corrigo::wire::protocol;
 use fastrand::Rng;
 use serde_json::{Value, json};

@@ -1,12 +1,12 @@
 //! Seeded properties of the relay and the parts in front of its decoders.
 
+use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
-use corrigo::event::Api;
 use corrigo::json::{Raw, unescape};
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
-use corrigo::request::{Tool, Tools, read_members};
 use corrigo::settings::Settings;
+use corrigo::turn::{Tool, Tools, read_members};
 use corrigo::wire::protocol;
 use fastrand::Rng;
 use serde_json::{Value, json};

@@ -1,10 +1,11 @@
 //! Re-asks, retries and failover inside one reply.
 
+use corrigo::basics::Api;
 use corrigo::case::Upstream;
-use corrigo::event::{Api, Finish};
 use corrigo::record::{End, Outcome};
 use corrigo::relay::{Answer, Next, Played, Target};
 use corrigo::settings::{Mode, Settings};
+use corrigo::turn::Finish;
 use corrigo::wire::Fault;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Modes, limits and edits to the request.
 
-use corrigo::event::Api;
+use corrigo::basics::Api;
 use corrigo::record::{End, Outcome};
 use corrigo::relay::{Answer, Step, Target};
 use corrigo::settings::{Mode, Settings};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use corrigo::basics::Api;
 use corrigo::case::Upstream;
-use corrigo::event::Api;
 use corrigo::json::Raw;
 use corrigo::record::{Attempt, End, Outcome};
 use corrigo::relay::{Answer, Played, play};

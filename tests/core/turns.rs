@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
-use corrigo::event::{Api, Call};
 use corrigo::relay::{Answer, Played, Relay, play};
 use corrigo::settings::Settings;
+use corrigo::turn::Call;
 use corrigo::wire::protocol;
 use fastrand::Rng;
 use serde_json::{Value, json};

@@ -9,8 +9,8 @@ use similar::{ChangeTag, TextDiff};
 use super::script::Scene;
 use crate::case::Received;
 use crate::cli::terminal::{ACCENT, BAD, DIM, GOOD, STRONG, hanging, safe};
-use crate::event::Finish;
 use crate::record::Report;
+use crate::turn::Finish;
 
 /// Characters of a line that are shown.
 const WIDTH: usize = 72;

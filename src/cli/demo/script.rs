@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::basics::Api;
 use crate::case;
 use crate::cli::question::Question;
-use crate::event::Api;
 
 #[derive(Deserialize)]
 pub struct Script {

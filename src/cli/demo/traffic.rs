@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Caller;
 use super::script::{Scene, Script};
+use crate::basics::Api;
 use crate::cli::question::Question;
-use crate::event::Api;
 
 const APIS: [Api; 4] = [Api::Chat, Api::Messages, Api::Chat, Api::Responses];
 

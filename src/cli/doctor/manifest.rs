@@ -5,9 +5,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::basics::Api;
 use crate::cli::terminal::{ACCENT, BAD, DIM, GOOD, STRONG, WARN, hanging, safe};
 use crate::config::Upstream;
-use crate::event::Api;
 
 #[derive(Serialize)]
 pub struct Manifest {

@@ -15,8 +15,8 @@ use self::prober::Prober;
 use self::probes::Probe;
 use super::flags::{Flags, Provider};
 use super::{Status, terminal};
+use crate::basics::Api;
 use crate::config::Config;
-use crate::event::Api;
 
 #[derive(clap::Args)]
 pub struct Args {

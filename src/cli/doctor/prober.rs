@@ -10,10 +10,10 @@ use tokio::time::timeout;
 
 use super::manifest::{Cause, Diagnosis};
 use super::probes::Probe;
+use crate::basics::Api;
 use crate::case::Received;
 use crate::cli::question;
 use crate::config::{Config, Upstream, did_you_mean};
-use crate::event::Api;
 use crate::library::Turn;
 use crate::record::Report;
 use crate::settings::Settings;

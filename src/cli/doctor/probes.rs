@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::manifest::{ProbeResult, Support};
 use super::prober::{Answer, Failure};
+use crate::basics::Api;
 use crate::cli::question::Question;
-use crate::event::{Api, Finish, Transcript};
+use crate::turn::{Finish, Transcript};
 
 const GREETING: &str = "Say hello in one short sentence.";
 /// Quotes, backslashes, a tab, line breaks and letters beyond ASCII: what models fail to escape.

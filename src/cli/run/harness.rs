@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use super::launch::Launch;
+use crate::basics::Api;
 use crate::config::{Secret, Upstream};
-use crate::event::Api;
 
 /// What the harnesses that have named providers call this one.
 const PROVIDER: &str = "corrigo";

@@ -35,7 +35,7 @@ pub use rules::{REFUSALS, RULES};
 use wrapper::Wrapper;
 
 use super::{Raw, Shape, splice};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::record::{Edit, Rule};
 use crate::settings::Settings;
 
@@ -72,7 +72,7 @@ pub struct Refused {
 /// result against the rest of its schema.
 ///
 /// ```
-/// use corrigo::event::Completion;
+/// use corrigo::basics::Completion;
 /// use corrigo::json::{AnyShape, repair};
 ///
 /// let repaired = repair(r#"{"command": "echo "done""}"#, AnyShape, Completion::Proven)?;

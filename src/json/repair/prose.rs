@@ -8,7 +8,7 @@ use super::roots::is_same;
 use super::rules::{DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH, NO_OBJECT, PROSE, SYNTAX, UNFINISHED};
 use super::wrapper::Wrapper;
 use super::{Refused, Repaired, aside, edit, repair};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::{Raw, Shape};
 use crate::record::Edit;
 

@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::request::Request;
+use crate::turn::Request;
 
 /// Repairing this much text can take a millisecond under any schema.
 const LONG_TEXT: usize = 32 << 10;
@@ -39,7 +39,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::event::Api;
+    use crate::basics::Api;
     use crate::wire::protocol;
 
     fn with_schema(parameters: Value) -> Request {

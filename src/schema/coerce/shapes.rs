@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::split::split;
 use super::{Coercer, Failing, Outcome, Pool, Reading, Slot, Stop, work_of};
-use crate::event::Completion;
+use crate::basics::Completion;
 use crate::json::{self, Quoted, Raw, Shape, array, quote};
 use crate::record::Rule;
 use crate::schema::node::Node;

@@ -3,10 +3,9 @@
 //! What the provider wants back with its calls is stowed in a marked block of opaque reasoning, which clients return.
 
 use super::tools::declared_name;
-use crate::event::{Ending, Finish};
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::request::Request;
+use crate::turn::{Ending, Finish, Request};
 use crate::wire::Fault;
 use crate::wire::blocks::{MARK, is_mark};
 

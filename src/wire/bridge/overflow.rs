@@ -1,6 +1,6 @@
 //! Recognises a request that is too long for the model. A harness compacts only when told so in its own API's words.
 
-use crate::event::Api;
+use crate::basics::Api;
 use crate::wire::Fault;
 
 /// Words after which providers name the limit.

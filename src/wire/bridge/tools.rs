@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::json::{Object, Quoted, Raw, list};
-use crate::request::Request;
+use crate::turn::Request;
 use crate::wire::Fault;
 use crate::wire::blocks::typed;
 

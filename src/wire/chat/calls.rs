@@ -5,9 +5,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::event::{Call, Channel, Events};
+use crate::basics::Channel;
 use crate::json::{Object, Raw};
 use crate::record::{End, Log};
+use crate::turn::{Call, Events};
 use crate::wire::blocks::check_held;
 use crate::wire::{ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS, Fault, Pieces, Sink};
 

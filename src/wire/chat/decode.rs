@@ -3,10 +3,10 @@
 use super::calls::Calls;
 use super::details::{Details, are_signed};
 use super::encode::{ChatEncoder, Head};
-use crate::event::{Api, Call, Channel, Ending, Event, Finish, Usage};
+use crate::basics::{Api, Channel, Usage};
 use crate::json::{Object, Raw, array, quote};
 use crate::record::{End, Log};
-use crate::request::Request;
+use crate::turn::{Call, Ending, Event, Finish, Request};
 use crate::wire::sse::{self, Frame};
 use crate::wire::{
     CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish, usage,

@@ -5,9 +5,9 @@ use std::io::Write;
 
 use super::calls::member_names;
 use super::decode::READ_MEMBERS;
-use crate::event::{Call, Channel, Ending, Event, Finish, Transcript};
+use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, array, list, quote_into, with_room};
-use crate::request::Request;
+use crate::turn::{Call, Ending, Event, Finish, Request, Transcript};
 use crate::wire::blocks::closing;
 use crate::wire::{Encoder, Envelope, Fault, Protocol, sse};
 

@@ -11,9 +11,9 @@ pub(crate) use encode::{UNSIGNED_FOR_GEMINI, is_gemini};
 pub use request::{fields_and_texts, read_format, read_tool_choice, text_parts};
 
 use super::{Decoder, Fault, Protocol};
-use crate::event::{Api, Transcript};
+use crate::basics::Api;
 use crate::json::{Object, Raw};
-use crate::request::Request;
+use crate::turn::{Request, Transcript};
 
 /// The Chat Completions API.
 #[derive(Debug)]

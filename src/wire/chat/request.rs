@@ -3,9 +3,9 @@
 use bytestring::ByteString;
 
 use super::encode::call_object;
-use crate::event::{Api, Transcript};
+use crate::basics::Api;
 use crate::json::{Object, Quoted, Raw, array};
-use crate::request::{Entry, Format, History, Request, Tool, ToolChoice, Tools, read_members};
+use crate::turn::{Entry, Format, History, Request, Tool, ToolChoice, Tools, Transcript, read_members};
 
 pub fn read(body: ByteString) -> Request {
     let keys = [

@@ -2,10 +2,9 @@
 
 use super::encode::CLOSING;
 use super::id;
-use crate::event::{Ending, Finish};
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::request::Request;
+use crate::turn::{Ending, Finish, Request};
 use crate::wire::Fault;
 use crate::wire::blocks::typed;
 use crate::wire::bridge::{self, Adopted};

@@ -1,7 +1,7 @@
 //! `/v1/messages/count_tokens` for a provider that has no such endpoint.
 
 use crate::json::{Object, Raw};
-use crate::request::read_members;
+use crate::turn::read_members;
 
 const ASCII_BYTES_PER_TOKEN: usize = 4;
 /// The role and the template's markers.

@@ -5,10 +5,10 @@
 use super::block::{Block, Field};
 use super::encode::{MessagesEncoder, Open, Position};
 use super::keep_alive::KeepAlive;
-use crate::event::{Api, Call, Channel, Ending, Event, Finish, Usage};
+use crate::basics::{Api, Channel, Usage};
 use crate::json::{Object, Raw};
 use crate::record::Log;
-use crate::request::Request;
+use crate::turn::{Call, Ending, Event, Finish, Request};
 use crate::wire::blocks::{check_error, check_held, is_mark, read_frame, typed};
 use crate::wire::sse::Frame;
 use crate::wire::{CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish};

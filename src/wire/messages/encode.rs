@@ -5,9 +5,9 @@
 
 use super::block::{Block, Field, Row, take_apart};
 use super::keep_alive::KeepAlive;
-use crate::event::{Call, Channel, Ending, Event, Finish, Usage};
+use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array};
-use crate::request::Request;
+use crate::turn::{Call, Ending, Event, Finish, Request};
 use crate::wire::blocks::{Last, MARK, closing, in_order, typed, write};
 use crate::wire::{Encoder, Envelope, Fault, finish};
 

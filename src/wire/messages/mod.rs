@@ -16,10 +16,10 @@ pub use count::count_tokens;
 use super::blocks::typed;
 use super::bridge::Overflow;
 use super::{Decoder, Fault, Protocol};
-use crate::event::{Api, Ending, Transcript};
+use crate::basics::Api;
 use crate::json::Raw;
 use crate::record::Log;
-use crate::request::Request;
+use crate::turn::{Ending, Request, Transcript};
 
 /// The Messages API.
 #[derive(Debug)]

@@ -2,9 +2,9 @@
 
 use bytestring::ByteString;
 
-use crate::event::{Api, Transcript};
+use crate::basics::Api;
 use crate::json::{Object, Raw, array, list, splice};
-use crate::request::{Entry, History, Request, Tool, ToolChoice, Tools, read_members};
+use crate::turn::{Entry, History, Request, Tool, ToolChoice, Tools, Transcript, read_members};
 use crate::wire::blocks::{add_result, is_mark, may_have_mark, typed};
 use crate::wire::chat::read_format;
 

@@ -4,7 +4,7 @@ use super::id;
 use super::request::{is_function, read_tool_choice};
 use crate::json::{Quoted, Raw, quote};
 use crate::record::Log;
-use crate::request::ToolChoice;
+use crate::turn::ToolChoice;
 use crate::wire::blocks::is_mark;
 use crate::wire::bridge::{self, Conversation, Fields, Functions, Part, ToolCall, inside, invalid, note, uncarried};
 use crate::wire::{DROPPED_HISTORY, DROPPED_TOOL, Fault};

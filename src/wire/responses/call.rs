@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::encode::{CLOSING, made_item};
 use super::{citations, tools};
-use crate::event::{Call, Channel, Ending};
+use crate::basics::Channel;
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::request::Request;
+use crate::turn::{Call, Ending, Request};
 use crate::wire::blocks::typed;
 use crate::wire::{Fault, bridge};
 

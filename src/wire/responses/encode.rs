@@ -9,9 +9,9 @@ use bytestring::ByteString;
 
 use super::output::Output;
 use super::part::{Kind, channel_of, is_signed, parts_of};
-use crate::event::{Channel, Ending, Event, Finish, Usage};
+use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, quote};
-use crate::request::Request;
+use crate::turn::{Ending, Event, Finish, Request};
 use crate::wire::blocks::{Last, MARK, closing, in_order, typed};
 use crate::wire::{Encoder, Envelope, Fault, usage};
 

@@ -1,8 +1,8 @@
 //! What the client has received of the provider's own frames, and under which numbers.
 
 use super::output::Numbered;
-use crate::event::{Event, Events};
 use crate::json::Raw;
+use crate::turn::{Event, Events};
 use crate::wire::blocks::write_number;
 use crate::wire::sse::{self, Frame, Framer};
 

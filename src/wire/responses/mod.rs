@@ -16,10 +16,10 @@ use bytestring::ByteString;
 use super::blocks::typed;
 use super::bridge::Overflow;
 use super::{Decoder, Fault, Protocol, finish};
-use crate::event::{Api, Call, Ending, Finish, Transcript};
+use crate::basics::Api;
 use crate::json::{Object, Raw};
 use crate::record::Log;
-use crate::request::Request;
+use crate::turn::{Call, Ending, Finish, Request, Transcript};
 
 /// The Responses API.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::call::payload;
 use super::part::{Kind, LISTS, channel_of, parts_of};
-use crate::event::Channel;
+use crate::basics::Channel;
 use crate::json::{Object, Raw, array, quote, quote_into};
 use crate::wire::blocks::{MARK, typed, write, write_number};
 

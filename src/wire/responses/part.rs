@@ -1,6 +1,6 @@
 //! The parts that hold the text of messages and of reasoning.
 
-use crate::event::Channel;
+use crate::basics::Channel;
 use crate::json::{Object, Raw};
 use crate::wire::blocks::typed;
 

@@ -6,7 +6,7 @@ use super::request::{asks_for_logprobs, is_marked, read_tool_choice};
 use super::tools::{self, Declared};
 use crate::json::{Object, Quoted, Raw, quote};
 use crate::record::Log;
-use crate::request::ToolChoice;
+use crate::turn::ToolChoice;
 use crate::wire::bridge::{self, Conversation, Fields, Functions, Part, ToolCall, inside, invalid, note, uncarried};
 use crate::wire::chat::text_parts;
 use crate::wire::{DROPPED_HISTORY, DROPPED_TOOL, Fault};

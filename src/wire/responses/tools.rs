@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::json::{Raw, array};
-use crate::request::read_members;
+use crate::turn::read_members;
 
 /// One tool.
 #[derive(Debug)]

@@ -1,10 +1,10 @@
 //! Content that the request wants as JSON.
 
 use super::Context;
-use crate::event::{Channel, Completion, Events};
+use crate::basics::{Channel, Completion};
 use crate::json::{self, AnyShape, Raw, Refused, Repaired};
 use crate::record::{Evidence, Refusal, Repair, Site};
-use crate::request::Format;
+use crate::turn::{Events, Format};
 
 /// Holds one attempt's content, and releases it as the one JSON value that it can be read as.
 #[derive(Debug, Default)]

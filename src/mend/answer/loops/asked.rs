@@ -3,7 +3,7 @@
 //! A count raises the limits and never removes them: a model that is asked for 30 copies can still
 //! fail to stop.
 
-use crate::request::{Entry, History};
+use crate::turn::{Entry, History};
 
 /// Bytes read at each end of a message. What lies between is mostly pasted material.
 const EDGE: usize = 512;

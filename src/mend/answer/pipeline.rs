@@ -3,8 +3,9 @@
 use super::format::JsonContent;
 use super::markup::{LeakedText, Markup};
 use super::{Context, arguments};
-use crate::event::{Call, Channel, Completion, Ending, Event, Events, Finish};
+use crate::basics::{Channel, Completion};
 use crate::record::{Repair, Stage};
+use crate::turn::{Call, Ending, Event, Events, Finish};
 
 /// The calls of a turn in which at least one was refused. They matter only if a re-ask succeeds:
 /// otherwise the turn goes on as it came.

@@ -11,10 +11,11 @@ use super::recent::Recent;
 use super::stops::Stops;
 use super::think::{LATE_OPENER, Thinking};
 use super::verdict::{Held, refuse};
+use crate::basics::{Channel, Completion};
 use crate::dialect::{Cursor, More, NO_OPENER, Sieve};
-use crate::event::{Call, Channel, Completion, Events};
+use crate::mend::answer::Context;
 use crate::record::Stage;
-use crate::stage::Context;
+use crate::turn::{Call, Events};
 
 /// An undecided marker is read again with each piece up to this length. A longer one waits until it has grown by
 /// [`GROWTH`], so that reading it stays linear however it arrives.

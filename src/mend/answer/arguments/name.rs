@@ -1,11 +1,11 @@
 //! Finds the declared tool that an undeclared name stands for. A name that is merely near one stands for none.
 
+use crate::basics::Completion;
 use crate::dialect;
-use crate::event::{Call, Completion};
 use crate::json::Raw;
 use crate::record::Rule;
-use crate::request::{Request, Tool};
 use crate::schema::{Node, Schema, folds_like, without_closing_tags};
+use crate::turn::{Call, Request, Tool};
 
 crate::rules! {
     /// The repairs of tool names.

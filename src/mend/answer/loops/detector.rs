@@ -10,9 +10,9 @@ use super::limits::{Kind, Limits, Place, Repetition};
 use super::stale::{Score, Stale};
 use super::thought::Thought;
 use super::{BLOCK, tail};
-use crate::event::Channel;
+use crate::basics::Channel;
 use crate::record::Loop;
-use crate::request::Request;
+use crate::turn::Request;
 
 /// Phrases in random order form short cycles by chance, but none of this many bytes.
 const LONG_CYCLE: usize = 2_048;

@@ -1,7 +1,7 @@
 //! Tells think tags that are spoken of from those that mark a thought.
 
 use crate::dialect::{Cursor, More};
-use crate::request::{Entry, History};
+use crate::turn::{Entry, History};
 
 /// Words that make the tag before them the subject of a sentence, and with which no thought starts.
 const PREDICATES: [&str; 23] = [

@@ -7,10 +7,11 @@ use super::lane::{Lane, Scan};
 use super::markdown::{Markdown, Within};
 use super::verdict::{Held, refuse};
 use super::{DRAFT, INVENTED_RESULT, PARTIAL, WORDS_FOLLOW};
+use crate::basics::{Channel, Completion};
 use crate::dialect::{self, AMBIGUOUS, More, Strength};
-use crate::event::{Call, Channel, Completion, Events};
+use crate::mend::answer::Context;
 use crate::record::{Evidence, Repair, Span};
-use crate::stage::Context;
+use crate::turn::{Call, Events};
 
 /// A model says little between two calls. After more bytes than this the first was an example, and
 /// the text flows on.

@@ -6,7 +6,7 @@
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 
-use crate::request::{Entry, History};
+use crate::turn::{Entry, History};
 
 /// Up to this many texts are sought one by one, which is quicker than building an automaton.
 const FEW: usize = 16;

@@ -8,12 +8,12 @@ use std::collections::HashSet;
 pub use name::{REFUSALS, RULES};
 
 use super::Context;
-use crate::event::{Call, Completion};
+use crate::basics::Completion;
 use crate::json::Raw;
 use crate::record::{Evidence, Log, Refusal, Repair, Site, Span, Stage};
-use crate::request::Tool;
 use crate::schema::{ABSENT, NO_ARGUMENTS, Verdict, mend};
 use crate::settings::Settings;
+use crate::turn::{Call, Tool};
 
 crate::rules! {
     /// What is recorded of calls that pass unchanged.

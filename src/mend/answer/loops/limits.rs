@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use super::asked::Asked;
 use super::classes::Classes;
 use super::{BLANKS, CODE, CODE_COUNTER, FIGURES, PROSE, PROSE_COUNTER, STALE, UNBROKEN};
-use crate::event::Channel;
+use crate::basics::Channel;
 use crate::record::Rule;
-use crate::request::Request;
 use crate::settings::Settings;
+use crate::turn::Request;
 
 const KB: usize = 1024;
 /// The length of one copy, for a count in the prompt, where repetition has no period.

@@ -11,7 +11,7 @@ use super::verdict::refuse;
 use super::{ECHO, EXAMPLE, PARTIAL};
 use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, More, Place, Setting, Strength};
 use crate::record::Rule;
-use crate::request::Entry;
+use crate::turn::Entry;
 
 /// Openers that come to nothing may cost this many times the text, and this many bytes more. Past that, no calls are
 /// sought, which keeps the scan linear.

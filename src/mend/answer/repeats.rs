@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::event::Call;
-use crate::request::{Entry, History};
+use crate::turn::{Call, Entry, History};
 
 /// Equal calls with equal results that end the history. Fewer are common while an agent polls.
 pub const TURNS: usize = 5;

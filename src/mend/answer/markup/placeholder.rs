@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::dialect::Leaked;
-use crate::request::{Entry, History};
+use crate::turn::{Entry, History};
 
 /// Longer values, and those of several lines, are documents, which may well have placeholders of
 /// their own.

@@ -20,9 +20,10 @@ mod verdict;
 use lane::Lane;
 
 use super::Context;
+use crate::basics::{Channel, Completion};
 use crate::dialect::{self, CALLS, THINKS};
-use crate::event::{Call, Channel, Completion, Events};
 use crate::record::Rule;
+use crate::turn::{Call, Events};
 
 crate::rules! {
     /// The repairs that are no dialect's own.

@@ -10,10 +10,10 @@ use memchr::memmem;
 use super::lane::{Lane, Scan};
 use super::markdown::{Markdown, Within};
 use super::{LATE_CLOSER, mention};
+use crate::basics::Channel;
 use crate::dialect::{Cursor, LEFTOVER_CLOSER, More, NO_OPENER, Sieve, THINKS, ThinkDialect, first_bytes};
-use crate::event::Channel;
+use crate::mend::answer::Context;
 use crate::record::{Evidence, Repair, Rule, Span};
-use crate::stage::Context;
 
 /// Models whose template writes `<think>`: all the parts that a name has, in lower case and without punctuation.
 const THINK_FIRST: &[&[&str]] = &[&["deepseekr1"], &["qwq"], &["qwen3", "thinking"], &["minimaxm2"], &["step35"]];

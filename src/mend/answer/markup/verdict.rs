@@ -7,13 +7,13 @@ use serde_json::Value;
 use super::calls::Found;
 use super::echo::first_echo;
 use super::{BESIDE_NATIVE, DRAFT, ECHO, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
+use crate::basics::{Channel, Completion};
 use crate::dialect::{CUT, Leaked, Strength};
-use crate::event::{Call, Channel, Completion, Events};
 use crate::json;
+use crate::mend::answer::Context;
 use crate::record::{Evidence, Log, Refusal, Repair, Rule, Site, Span};
-use crate::request::{History, Tool};
 use crate::schema::{self, Verdict};
-use crate::stage::Context;
+use crate::turn::{Call, Events, History, Tool};
 
 /// Blocks with the text that was held for them.
 #[derive(Debug)]

@@ -1,16 +1,10 @@
 //! What the core needs to know of a client's request, in no API's words.
 
-mod history;
-mod members;
-mod tools;
-
 use std::sync::Arc;
 
 use bytestring::ByteString;
-pub use history::{Entry, History, ReadMessage};
-pub use members::read_members;
-pub use tools::{Tool, Tools};
 
+use super::{Entry, History, Tool, Tools};
 use crate::schema::Schema;
 
 /// A client's request. `wire` reads one from a body.

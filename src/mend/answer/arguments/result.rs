@@ -1,9 +1,8 @@
 //! The tool results that tell a model why its call was not run.
 
-use crate::event::Call;
 use crate::json::{Quoted, Raw};
-use crate::request::Request;
 use crate::schema::shown;
+use crate::turn::{Call, Request};
 
 /// For a call whose arguments have `faults`.
 pub(super) fn bad_arguments(call: &Call, faults: &[String]) -> String {

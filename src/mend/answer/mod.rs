@@ -12,8 +12,8 @@ pub mod repeats;
 pub use pipeline::{Pipeline, RefusedCalls};
 
 use crate::record::Log;
-use crate::request::Request;
 use crate::settings::Settings;
+use crate::turn::Request;
 
 /// What every stage may read, and the log that it writes.
 #[derive(Debug)]

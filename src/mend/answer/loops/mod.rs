@@ -32,10 +32,10 @@ use self::asked::Asked;
 use self::detector::Detector;
 pub use self::limits::AfterCut;
 use self::limits::Limits;
-use crate::event::{Channel, Transcript};
+use crate::basics::Channel;
 use crate::record::Loop;
-use crate::request::Request;
 use crate::settings::Settings;
+use crate::turn::{Request, Transcript};
 
 crate::rules! {
     /// The rules that cut a loop.

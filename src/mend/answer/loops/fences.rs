@@ -1,8 +1,8 @@
 //! Whether a block of text is code, which may repeat itself for longer than prose.
 
 use super::{BLOCK, any_byte};
-use crate::event::Channel;
-use crate::request::Request;
+use crate::basics::Channel;
+use crate::turn::Request;
 
 /// Follows the code fences of a channel.
 #[derive(Debug)]

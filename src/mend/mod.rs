@@ -1,0 +1,3 @@
+//! What corrigo changes in a turn.
+
+pub mod answer;

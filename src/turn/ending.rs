@@ -1,0 +1,98 @@
+//! What only the end of an answer shows: its calls, whole, and why it stopped.
+
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+use crate::basics::{Channel, Completion, Usage};
+
+/// A tool call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    /// What pairs it with its result. The relay fills in an empty one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The tool, as `NAMESPACE__NAME` if it is the member of a namespace.
+    pub name: String,
+    /// The arguments as the model wrote them.
+    pub arguments: String,
+    /// The call is to a custom or built-in tool, so its arguments are not JSON to repair.
+    #[serde(skip)]
+    pub freeform: bool,
+    /// The provider's own JSON for the call, from which its API's encoder carries unknown fields over. Empty for a
+    /// call that was found in text.
+    #[serde(skip)]
+    pub source: String,
+}
+
+/// Why the provider stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// The model ended its answer.
+    Stop,
+    /// The model ended with calls.
+    Calls,
+    /// The token limit or the context window.
+    Length,
+    /// A content filter, or the model's refusal.
+    Filtered,
+    /// A reason that corrigo does not know, as the provider spelled it. Nothing is repaired after it.
+    Other(String),
+}
+
+/// What only the end of a turn shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    /// The calls, whole.
+    pub calls: Vec<Call>,
+    /// Why the provider stopped.
+    pub finish: Finish,
+    /// Whether the provider gave that reason, or only closed the stream in good order.
+    pub finish_given: bool,
+    /// The provider ran a tool of its own, such as a web search. That meets a `tool_choice` which demands a call.
+    pub ran_hosted_tool: bool,
+    /// The provider's token counts.
+    pub usage: Option<Usage>,
+    /// The provider's closing JSON (its terminal events, or its whole reply), for the encoder of the same API.
+    pub source: Vec<String>,
+}
+
+impl Ending {
+    /// Whether the model finished. Some servers report calls for a turn that the token limit cut, so usage decides.
+    pub fn completion(&self, token_limit: Option<u64>) -> Completion {
+        if !matches!(self.finish, Finish::Stop | Finish::Calls) {
+            return Completion::Cut;
+        }
+        match (token_limit, self.usage) {
+            (Some(limit), Some(usage)) if usage.limited_output() >= limit => Completion::Cut,
+            (Some(_), None) => Completion::Unproven,
+            _ if self.finish_given => Completion::Proven,
+            _ => Completion::Unproven,
+        }
+    }
+}
+
+/// A turn's text and calls, assembled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transcript {
+    /// All reasoning.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// All content.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub content: String,
+    /// All calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<Call>,
+}
+
+impl Transcript {
+    /// Adds `event`, if it is reasoning or content.
+    #[inline]
+    pub fn push(&mut self, event: Event<'_>) {
+        match event {
+            Event::Text(Channel::Reasoning, text) => self.reasoning.push_str(text),
+            Event::Text(Channel::Content, text) => self.content.push_str(text),
+            _ => {}
+        }
+    }
+}
