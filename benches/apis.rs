@@ -9,7 +9,6 @@
 mod script;
 
 use corrigo::basics::Api;
-use corrigo::json::Raw;
 use corrigo::record::Log;
 use corrigo::relay::{Step, Target};
 use corrigo::wire::protocol;
@@ -66,7 +65,19 @@ fn translate_kilobytes(bencher: Bencher<'_, '_>, (api, kilobytes): (Api, usize))
     let exchange = [json!({"role": "assistant", "tool_calls": [call]}), result];
     let messages: Vec<_> = exchange.iter().cycle().take(kilobytes / 2).collect();
     let body = script::request_in(api, &json!({"model": "m", "messages": messages})).unwrap().to_string();
-    bencher
-        .counter(BytesCount::of_str(&body))
-        .bench(|| protocol(api).to_chat(Raw::new(&body), &mut Log::default()).unwrap());
+    let shared = bytestring::ByteString::from(body.as_str());
+    bencher.counter(BytesCount::of_str(&body)).bench(|| {
+        {
+            let asked = std::sync::Arc::new(protocol(api).read(shared.clone()));
+            corrigo::mend::request::prepare(
+                &asked,
+                Api::Chat,
+                None,
+                &Default::default(),
+                &Default::default(),
+                &mut Log::default(),
+            )
+        }
+        .unwrap()
+    });
 }

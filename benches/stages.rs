@@ -224,7 +224,7 @@ fn relay(bencher: Bencher<'_, '_>, turns: &[Turn], settings: Settings) {
     bencher.counter(BytesCount::new(answers.iter().map(|[answer]| answer.body.len()).sum::<usize>())).bench_local(
         || {
             for (turn, answer) in turns.iter().zip(&answers) {
-                play(Relay::new(Api::Chat, turn.request.clone(), Arc::clone(&settings), 1), answer, || 16 << 10);
+                play(Relay::new(turn.request.clone(), Arc::clone(&settings), 1), answer, || 16 << 10);
             }
         },
     );

@@ -19,13 +19,16 @@ pub enum Api {
 }
 
 /// A kind of text that a model writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Channel {
     /// The model's thoughts.
     Reasoning,
     /// Its answer.
+    #[default]
     Content,
     /// The arguments of all its calls, in a row.
     Arguments,

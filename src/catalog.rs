@@ -1,8 +1,9 @@
 //! Every rule by name, for settings, the manual and the corpus's coverage.
 
 use crate::mend::answer::{arguments, loops, markup, repeats};
+use crate::mend::{answer, request};
 use crate::record::{Rule, Stage};
-use crate::{json, relay, schema, wire};
+use crate::{json, schema, wire};
 
 /// The rules that change a turn.
 pub fn repairs() -> impl Iterator<Item = Rule> {
@@ -12,7 +13,7 @@ pub fn repairs() -> impl Iterator<Item = Rule> {
 
 /// The reasons to leave a defect as it is.
 pub fn refusals() -> impl Iterator<Item = Rule> {
-    [json::REFUSALS, schema::REFUSALS, arguments::REFUSALS, markup::REFUSALS, wire::REFUSALS, relay::REFUSALS]
+    [json::REFUSALS, schema::REFUSALS, arguments::REFUSALS, markup::REFUSALS, wire::REFUSALS, answer::REFUSALS]
         .into_iter()
         .flatten()
         .copied()
@@ -20,7 +21,7 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
 
 /// What is recorded though the reply is unchanged.
 pub fn notes() -> impl Iterator<Item = Rule> {
-    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, wire::NOTES].into_iter().flatten().copied()
+    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, request::NOTES].into_iter().flatten().copied()
 }
 
 /// The rules that a setting can turn off: all repairs but those of the wire, without which no client could read the turn.

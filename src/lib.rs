@@ -11,7 +11,6 @@
 
 #[doc(hidden)]
 pub mod basics;
-mod prefetch;
 pub mod record;
 #[doc(hidden)]
 pub mod settings;
@@ -22,6 +21,7 @@ pub mod json;
 #[doc(hidden)]
 pub mod schema;
 
+mod quirks;
 #[doc(hidden)]
 pub mod turn;
 

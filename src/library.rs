@@ -76,7 +76,7 @@ impl JsonRepair {
     /// Makes results fit the JSON Schema `source`. Nothing that it refers to is fetched.
     pub fn schema(mut self, source: &str) -> Result<Self, Error> {
         self.schema = Some(Schema::compile(source).ok_or(Error::Schema)?);
-        self.request.format = Some(Format { schema: Some(source.to_owned()), strict: false });
+        self.request.format = Some(Format { schema: Some(source.to_owned()), strict: false, ..Format::default() });
         Ok(self)
     }
 
@@ -155,7 +155,7 @@ impl Turn {
     pub fn with_settings(api: Api, request: &str, settings: Settings) -> Self {
         let settings = Arc::new(Settings { attempts: 1, ..settings });
         let seed = xxhash_rust::xxh3::xxh3_64(request.as_bytes());
-        let mut relay = Relay::new(api, protocol(api).read(request.into()), settings, seed);
+        let mut relay = Relay::new(protocol(api).read(request.into()), settings, seed);
         let is_over = relay.begin(&Target { name: "provider".into(), api, model: None, backups: Vec::new() }).is_err();
         relay.accept();
         Self { relay, is_over }

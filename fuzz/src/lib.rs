@@ -59,5 +59,5 @@ fn build(api: Api, stream: bool) -> Request {
 /// Plays one attempt, with `read_size` bytes in each read.
 pub fn play_once(client: Api, stream: bool, answer: &Answer, read_size: usize) -> Played {
     let settings = Arc::new(Settings { attempts: 1, ..Settings::default() });
-    play(Relay::new(client, request(client, stream), settings, 1), std::slice::from_ref(answer), || read_size)
+    play(Relay::new(request(client, stream), settings, 1), std::slice::from_ref(answer), || read_size)
 }

@@ -68,8 +68,9 @@ impl Recent {
 /// An estimate of the memory that a turn takes, without its tools.
 fn weigh(record: &Record, trace: &Trace) -> usize {
     let transcript = |turn: &Transcript| {
-        let calls = turn.tool_calls.iter().flat_map(|call| [&call.id, &call.name, &call.arguments, &call.source]);
-        calls.chain([&turn.reasoning, &turn.content]).map(|text| text.capacity() + 32).sum::<usize>()
+        let calls = turn.tool_calls.iter().flat_map(|call| [&call.id, &call.name, &call.arguments]);
+        let origins = turn.tool_calls.iter().map(|call| call.origin.json().source().len());
+        calls.chain([&turn.reasoning, &turn.content]).map(|text| text.capacity() + 32).chain(origins).sum::<usize>()
     };
     let log = &record.report.log;
     let repairs = log.repairs.iter().chain(&log.notes).map(|repair| (&repair.evidence, size_of_val(&*repair.edits)));

@@ -124,7 +124,7 @@ impl Case {
     pub fn play(&self, toolbox: &Toolbox, settings: &Arc<Settings>) -> Result<Vec<Trial>, ToolsError> {
         let play_form = |form: Form| {
             let request = protocol(Api::Chat).read(self.chat_request(toolbox, form.stream)?.into());
-            let relay = Relay::new(Api::Chat, request, Arc::clone(settings), 1);
+            let relay = Relay::new(request, Arc::clone(settings), 1);
             let later = self.later.iter().map(|turn| if form.stream { turn.stream(|| 7) } else { turn.whole().into() });
             let answers: Vec<_> =
                 [form.answer].into_iter().chain(later).map(|body| Answer::new(Api::Chat, body)).collect();

@@ -136,7 +136,7 @@ impl Args {
             }
             (None, file) => file.as_deref().map(read_schema).transpose()?,
         };
-        request.format = schema.map(|schema| Format { schema: Some(schema), strict: false });
+        request.format = schema.map(|schema| Format { schema: Some(schema), strict: false, ..Format::default() });
         Ok(request)
     }
 }
@@ -211,14 +211,7 @@ fn filter_text(input: &str, request: &Request, settings: &Settings, is_complete:
     let context = &mut Context { request, settings, log: &mut log };
     let mut pipeline = Pipeline::new(context, true);
     pipeline.push(Event::Text(Channel::Content, input), context, &mut events);
-    let mut ending = Ending {
-        calls: Vec::new(),
-        finish: Finish::Stop,
-        finish_given: is_complete,
-        ran_hosted_tool: false,
-        usage: None,
-        source: Vec::new(),
-    };
+    let mut ending = Ending::new(Finish::Stop, is_complete);
     pipeline.finish(&mut ending, &[], context, &mut events).inspect(|refused| refused.release_markup(&mut events));
     events.iter().for_each(|event| turn.push(event));
     turn.tool_calls = ending.calls;
@@ -236,7 +229,7 @@ fn filter_stream(input: &str, request: Request, settings: Settings) -> Filtered 
         Some(kind) if kind.starts_with("message_") => Api::Messages,
         _ => Api::Chat,
     };
-    let relay = Relay::new(api, request, Arc::new(settings), xxhash_rust::xxh3::xxh3_64(input.as_bytes()));
+    let relay = Relay::new(request, Arc::new(settings), xxhash_rust::xxh3::xxh3_64(input.as_bytes()));
     let played = play(relay, &[Answer::new(api, input.into())], || usize::MAX);
     Filtered {
         output: Some(String::from_utf8_lossy(&played.output).into_owned()),

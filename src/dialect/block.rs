@@ -17,7 +17,8 @@ use crate::json::Raw;
 use crate::record::{Log, Repair, Rule, Site};
 use crate::schema::{self, Node, Schema, Verdict};
 use crate::settings::Settings;
-use crate::turn::{Entry, Request, Tool};
+use crate::turn::conversation::Role;
+use crate::turn::{Request, Tool};
 
 const MOST_OPENERS: usize = 4;
 
@@ -401,9 +402,9 @@ fn shows_tool_tag(request: &Request) -> bool {
         let mut tags = Cursor::new(text, true).with_tools(&request.tools).marks();
         tags.any(|tag| tag.sees("<$D>") == Ok(true))
     };
-    request.history.newest_first().any(|entry| match entry {
-        Entry::System(text) => has_tag(&text.text()),
-        Entry::User(text) => has_tag(&text.text()) && text.source().to_ascii_lowercase().contains("tool"),
+    request.history.texts().any(|(role, text)| match role {
+        Role::System | Role::Developer => has_tag(&text.decode()),
+        Role::User => has_tag(&text.decode()) && text.source().to_ascii_lowercase().contains("tool"),
         _ => false,
     })
 }

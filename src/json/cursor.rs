@@ -60,15 +60,14 @@ impl<'a> Cursor<'a> {
         self.text.get(start..self.at).map(Raw::exactly)
     }
 
-    pub fn value_like(&mut self, known: &str) -> Option<Raw<'a>> {
+    /// The next value, which is stepped over unread if it is `known`.
+    pub fn value_or_known(&mut self, known: Raw<'a>) -> Option<Raw<'a>> {
         self.peek()?;
-        match self.text.get(self.at..self.at + known.len()) {
-            Some(same) if same == known && !known.is_empty() => {
-                self.at += same.len();
-                Some(Raw::exactly(same))
-            }
-            _ => self.value(),
+        if known.range_in(self.text).start != self.at {
+            return self.value();
         }
+        self.at += known.source().len();
+        Some(known)
     }
 
     pub fn member(&mut self) -> Option<(Cow<'a, str>, Raw<'a>)> {

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod ends;
+mod escaped;
 mod raw;
 mod repair;
 mod shape;
@@ -10,6 +11,7 @@ mod text;
 mod write;
 
 pub(crate) use ends::string_end;
+pub use escaped::Escaped;
 pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
@@ -17,4 +19,4 @@ pub(crate) use strict::after_string;
 pub(crate) use text::has_escape;
 pub use text::{Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into};
 pub(crate) use write::with_room;
-pub use write::{Object, array, list, splice};
+pub use write::{List, Object, array, splice};

@@ -153,22 +153,15 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || cursor.value_with_fields(keys))
     }
 
-    /// The members of an object, and in the same pass the items of the array under `list`.
-    pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
-        let mut members = Vec::new();
-        let items = self.visit(list, Cursor::values, "", |name, value| members.push((name, value)));
-        (members, items)
+    /// The members of an object. The end of its long value `known` is not searched for again.
+    pub fn members_around(self, known: Raw<'a>) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
+        let mut cursor = self.members().0;
+        std::iter::from_fn(move || Some((cursor.key()?, cursor.value_or_known(known)?)))
     }
 
-    /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`. `known` is nothing, or
-    /// a whole array: a member that repeats it is not searched for its end.
-    pub fn fields_and_items<const N: usize>(
-        self,
-        keys: [&str; N],
-        list: &str,
-        known: &str,
-    ) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
-        self.fields_and(keys, list, Cursor::values, known)
+    /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`.
+    pub fn fields_and_items<const N: usize>(self, keys: [&str; N], list: &str) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
+        self.fields_and(keys, list, Cursor::values)
     }
 
     /// Like [`fields`](Self::fields), and what `read` makes in the same pass of the items under `list`, each with its
@@ -180,7 +173,7 @@ impl<'a> Raw<'a> {
         part_keys: [&str; M],
         read: impl Fn(&mut dyn Iterator<Item = (Raw<'a>, [Raw<'a>; M])>) -> T,
     ) -> ([Raw<'a>; N], T) {
-        self.fields_and(keys, list, |inside| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys))), "")
+        self.fields_and(keys, list, |inside| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys))))
     }
 
     fn fields_and<const N: usize, T: Default>(
@@ -188,37 +181,20 @@ impl<'a> Raw<'a> {
         keys: [&str; N],
         list: &str,
         read: impl Fn(&mut Cursor<'a>) -> T,
-        known: &str,
     ) -> ([Raw<'a>; N], T) {
-        let mut fields = [Raw::NULL; N];
-        let items = self.visit(list, read, known, |name, value| {
-            if let Some(position) = keys.iter().position(|key| *key == name) {
-                fields[position] = value;
-            }
-        });
-        (fields, items)
-    }
-
-    fn visit<T: Default>(
-        self,
-        list: &str,
-        read: impl Fn(&mut Cursor<'a>) -> T,
-        known: &str,
-        mut member: impl FnMut(Cow<'a, str>, Self),
-    ) -> T {
-        let (mut cursor, mut items) = (self.members().0, None);
+        let (mut cursor, mut fields, mut items) = (self.members().0, [Raw::NULL; N], None);
         while let Some(name) = cursor.key() {
             let value;
             if name == list {
                 (value, items) = cursor.value_through(b'[', &read);
             } else {
-                value = cursor.value_like(known);
+                value = cursor.value();
             }
-            if let Some(value) = value {
-                member(name, value);
+            if let Some((value, position)) = value.zip(keys.iter().position(|key| *key == name)) {
+                fields[position] = value;
             }
         }
-        items.unwrap_or_default()
+        (fields, items.unwrap_or_default())
     }
 }
 

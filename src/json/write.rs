@@ -8,10 +8,18 @@ use super::{Quoted, Raw};
 /// A JSON object under construction.
 #[derive(Debug, Default)]
 #[must_use]
-pub struct Object(
-    /// Nothing, or all of it but the closing brace.
-    String,
-);
+pub struct Object {
+    /// All of it but the closing brace. Inside another object or a list, it starts with their text.
+    text: String,
+    has_members: bool,
+}
+
+/// A JSON array under construction, inside an [`Object`].
+#[derive(Debug)]
+pub struct List {
+    text: String,
+    has_items: bool,
+}
 
 impl Object {
     /// An object with no members.
@@ -21,7 +29,7 @@ impl Object {
 
     /// An object with no members, and room for `bytes`.
     pub fn with_capacity(bytes: usize) -> Self {
-        Self(String::with_capacity(bytes))
+        Self { text: String::with_capacity(bytes), has_members: false }
     }
 
     /// The members of `source`, less those named in `dropped`.
@@ -42,13 +50,43 @@ impl Object {
         self
     }
 
+    /// Adds an object, which `fill` writes in place. So a long text is copied once however deep it lies.
+    pub fn with_object(mut self, key: &str, fill: impl FnOnce(Object) -> Object) -> Self {
+        self.start_member(key);
+        Self { text: fill(Self { text: self.text, has_members: false }).finish(), ..self }
+    }
+
+    /// Adds a list, to which `write` pushes what becomes of each of `items`.
+    pub fn with_list<T>(
+        mut self,
+        key: &str,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut List, T),
+    ) -> Self {
+        self.start_member(key);
+        let mut list = List { text: self.text + "[", has_items: false };
+        items.into_iter().for_each(|item| write(&mut list, item));
+        Self { text: list.text + "]", ..self }
+    }
+
+    /// Adds a `member` that is already written out, key and all.
+    pub fn with_source(mut self, member: &str) -> Self {
+        self.separate();
+        self.text.push_str(member);
+        self
+    }
+
+    fn separate(&mut self) {
+        self.text.push(if std::mem::replace(&mut self.has_members, true) { ',' } else { '{' });
+    }
+
     /// Writes `key` and its colon, and returns the writer of its value. The first makes room for a few short members.
     fn start_member(&mut self, key: &str) -> Roomy<'_> {
-        self.0.reserve(key.len() + if self.0.capacity() == 0 { 192 } else { 8 });
-        self.0.push(if self.0.is_empty() { '{' } else { ',' });
-        let _ = Quoted(key).write_to(&mut self.0);
-        self.0.push(':');
-        Roomy(&mut self.0)
+        self.text.reserve(key.len() + if self.text.capacity() == 0 { 192 } else { 8 });
+        self.separate();
+        let _ = Quoted(key).write_to(&mut self.text);
+        self.text.push(':');
+        Roomy(&mut self.text)
     }
 
     /// Adds a member if there is a value.
@@ -82,19 +120,38 @@ impl Object {
 
     /// Its text, without a copy.
     pub fn finish(self) -> String {
-        if self.0.is_empty() { "{}".to_owned() } else { self.0 + "}" }
+        self.finish_with("}")
+    }
+
+    /// Its text, with `tail` in place of the closing brace.
+    pub fn finish_with(self, tail: &str) -> String {
+        self.text + if self.has_members { "" } else { "{" } + tail
     }
 
     /// Whether it has no members.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        !self.has_members
     }
 }
 
 impl Display for Object {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)?;
-        formatter.write_str(if self.0.is_empty() { "{}" } else { "}" })
+        formatter.write_str(&self.text)?;
+        formatter.write_str(if self.has_members { "}" } else { "{}" })
+    }
+}
+
+impl List {
+    /// Adds an item that formats as JSON.
+    pub fn push(&mut self, item: impl Display) {
+        let separator = if std::mem::replace(&mut self.has_items, true) { "," } else { "" };
+        let _ = write!(Roomy(&mut self.text), "{separator}{item}");
+    }
+
+    /// Adds an object, which `fill` writes in place.
+    pub fn push_object(&mut self, fill: impl FnOnce(Object) -> Object) {
+        self.push("");
+        self.text = fill(Object { text: std::mem::take(&mut self.text), has_members: false }).finish();
     }
 }
 
@@ -118,23 +175,9 @@ pub(crate) fn with_room(length: usize) -> usize {
 
 /// A JSON array of values that format as JSON.
 pub fn array(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut text = String::from("[");
-    for item in items {
-        let separator = if text.len() > 1 { "," } else { "" };
-        let _ = write!(Roomy(&mut text), "{separator}{item}");
-    }
-    text + "]"
-}
-
-/// Like [`array`], but written straight to where it is formatted.
-pub fn list<T: Display>(items: &[T]) -> impl Display {
-    std::fmt::from_fn(move |formatter| {
-        formatter.write_char('[')?;
-        for (position, item) in items.iter().enumerate() {
-            write!(formatter, "{}{item}", if position == 0 { "" } else { "," })?;
-        }
-        formatter.write_char(']')
-    })
+    let mut list = List { text: "[".to_owned(), has_items: false };
+    items.into_iter().for_each(|item| list.push(item));
+    list.text + "]"
 }
 
 /// `text` with each range, in order, replaced.

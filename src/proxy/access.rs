@@ -23,24 +23,24 @@ pub fn admit(proxy: &Proxy, head: &mut Parts) -> Result<(), Fault> {
     if headers.get_all(header::VIA).iter().any(|via| memmem::find(via.as_bytes(), proxy.via.as_bytes()).is_some()) {
         let message =
             "this request has been through this corrigo before: its upstream must be the provider, not itself";
-        return Err(Fault::refusal(508, "proxy_loop", message));
+        return Err(Fault::rejection(508, "proxy_loop", message));
     }
     if head.uri.authority().is_some() || !is_plain_path(head.uri.path()) {
-        return Err(Fault::refusal(400, "invalid_target", "the request's target must be a path, with no `..` in it"));
+        return Err(Fault::rejection(400, "invalid_target", "the request's target must be a path, with no `..` in it"));
     }
     if !headers.get_all(header::HOST).iter().all(|host| host.to_str().is_ok_and(|to| admits(config, &head.method, to)))
     {
-        return Err(Fault::refusal(403, "host_not_allowed", "this Host is not allowed: add its name to allow_hosts"));
+        return Err(Fault::rejection(403, "host_not_allowed", "this Host is not allowed: add its name to allow_hosts"));
     }
     if headers.contains_key(header::ORIGIN) && allowed_origin(config, headers).is_none() {
-        return Err(Fault::refusal(403, "origin_not_allowed", "this Origin is not allowed: add it to allow_origins"));
+        return Err(Fault::rejection(403, "origin_not_allowed", "this Origin is not allowed: add it to allow_origins"));
     }
     if headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
-        return Err(Fault::refusal(426, "websocket_unsupported", "corrigo does not speak WebSocket: use HTTP"));
+        return Err(Fault::rejection(426, "websocket_unsupported", "corrigo does not speak WebSocket: use HTTP"));
     }
     match &config.client_token {
         Some(token) if !is_preflight(head) && !take_token(token, &mut head.headers) => {
-            Err(Fault::refusal(401, "invalid_api_key", "send corrigo's client token as the API key"))
+            Err(Fault::rejection(401, "invalid_api_key", "send corrigo's client token as the API key"))
         }
         _ => Ok(()),
     }

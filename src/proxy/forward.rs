@@ -94,7 +94,7 @@ fn resolve(config: &Config, source: &[u8], mentions: &[Mention]) -> Result<(Opti
     let mut destinations = routed.iter().filter_map(|(_, route)| Some(&route.upstreams.first()?.name));
     if destinations.next().is_some_and(|first| destinations.any(|other| other != first)) {
         let message = "the request names models of different upstreams: send one request for each upstream";
-        return Err(Fault::refusal(400, "mixed_upstreams", message));
+        return Err(Fault::rejection(400, "mixed_upstreams", message));
     }
     let names: Vec<_> = routed.iter().filter_map(|(mention, route)| Some((*mention, route.model.clone()?))).collect();
     let renamed = (!names.is_empty()).then(|| mention::renamed(source, &names));
@@ -105,7 +105,7 @@ fn resolve(config: &Config, source: &[u8], mentions: &[Mention]) -> Result<(Opti
 pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
     let body = read_body::decoded(exchange, body).await?;
     let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
-    let (model, mut body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
+    let (model, body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
     let route = exchange.route(&model)?;
     let Some(upstream) = route.upstreams.first().filter(|first| first.api.is_none_or(|api| api == Api::Messages))
     else {
@@ -113,10 +113,9 @@ pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(),
         exchange.writer.whole(json_response(200, count));
         return Ok(());
     };
-    if let Some(renamed) = route.model.as_ref().and_then(|model| wire::with_model(&body, model)) {
-        body = renamed.into();
-    }
-    let request = outbound(upstream, Api::Messages, Some(COUNT_TOKENS)).request(exchange, body.into_bytes())?;
+    let (_, renamed) = resolve(&exchange.proxy.config, body.as_bytes(), &mention::in_body("", body.as_bytes()))?;
+    let body = renamed.map_or_else(|| body.into_bytes(), Into::into);
+    let request = outbound(upstream, Api::Messages, Some(COUNT_TOKENS)).request(exchange, body)?;
     pass_answer(exchange, upstream, exchange.client.send_whole(request, upstream.timeouts.connect)).await
 }
 

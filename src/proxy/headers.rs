@@ -92,7 +92,7 @@ impl Outbound<'_> {
         let pairs = given.query().filter(|_| !self.is_bridged).into_iter().flat_map(|query| query.split('&'));
         let may_pass = |pair: &&str| self.passes_key() || !is_credential(&parameter_name(pair).to_ascii_lowercase());
         url.uri(path, pairs.filter(may_pass))
-            .map_err(|error| Fault::refusal(400, "invalid_target", format!("the request's target: {error}")))
+            .map_err(|error| Fault::rejection(400, "invalid_target", format!("the request's target: {error}")))
     }
 }
 

@@ -139,7 +139,7 @@ impl Exchange {
         let lines = self.head.headers.get_all(SET).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
         let set = lines.reduce(|all, line| format!("{all},{line}").into());
         let route = self.proxy.config.route(model, set.as_deref());
-        route.map_err(|problems| Fault::refusal(400, "invalid_setting", problems.to_string()))
+        route.map_err(|problems| Fault::rejection(400, "invalid_setting", problems.to_string()))
     }
 }
 

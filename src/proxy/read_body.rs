@@ -48,7 +48,7 @@ impl Limit {
             return Ok(());
         }
         let message = format!("the request is larger than {bytes} bytes (see corrigo's setting {setting})");
-        Err(Fault::refusal(413, "request_too_large", message))
+        Err(Fault::rejection(413, "request_too_large", message))
     }
 }
 
@@ -129,7 +129,8 @@ async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault
     exchange.proxy.memory.check_room(stated)?;
     let mut all = Buffer::new(&exchange.share, limit);
     while !body.is_end_stream() {
-        let stalled = |_| Fault::refusal(408, "request_timeout", format!("the request's body paused for {max_wait:?}"));
+        let stalled =
+            |_| Fault::rejection(408, "request_timeout", format!("the request's body paused for {max_wait:?}"));
         // A timer is set only if the next frame is not there yet.
         let frame = match poll_immediate(body.frame()).await {
             Some(ready) => ready,
@@ -156,7 +157,13 @@ fn decode(coding: &[u8], body: &[u8], mut decoded: Buffer<'_>) -> Result<Vec<u8>
         b"gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
         b"deflate" => Box::new(flate2::bufread::ZlibDecoder::new(body)),
         b"zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(|error| damaged(&error))?),
-        _ => return Err(Fault::refusal(415, "unsupported_encoding", "Content-Encoding must be gzip, deflate or zstd")),
+        _ => {
+            return Err(Fault::rejection(
+                415,
+                "unsupported_encoding",
+                "Content-Encoding must be gzip, deflate or zstd",
+            ));
+        }
     };
     let mut piece = vec![0; 64 << 10];
     loop {
@@ -168,5 +175,5 @@ fn decode(coding: &[u8], body: &[u8], mut decoded: Buffer<'_>) -> Result<Vec<u8>
 }
 
 fn invalid(what: std::fmt::Arguments<'_>) -> Fault {
-    Fault::refusal(400, "invalid_body", format!("the request's body {what}"))
+    Fault::rejection(400, "invalid_body", format!("the request's body {what}"))
 }

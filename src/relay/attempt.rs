@@ -1,352 +1,292 @@
-//! One answer on its way through the decoder and the stages.
+//! One answer of a provider on its way through the decoder and the stages.
+//!
+//! An attempt knows nothing of the client. It appends what the stages release to a list of events
+//! that its caller owns.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use bytestring::ByteString;
-
-use super::held::Held;
-use super::outlet::{Gate, Outlet};
-use super::reader::{Form, Reader, check_reply_size, text_of};
+use super::frame_reader::{Form, FrameReader, ReadFrame, check_reply_size, text_of};
 use super::trace::{AttemptTrace, transcribe};
-use super::verdict::{Verdict, settle_ids};
-use crate::basics::{Api, Channel, Completion};
+use crate::basics::{Api, Completion, Usage};
 use crate::json::Raw;
-use crate::mend::answer::loops::{AfterCut, Loops};
-use crate::mend::answer::{Context, Pipeline};
-use crate::prefetch;
+use crate::mend::answer::loops::AfterCut;
+use crate::mend::answer::{Context, Judgement, Stages};
 use crate::record::{End, Log, Loop};
-use crate::retry::Seen;
-use crate::settings::{Mode, Settings};
-use crate::turn::{Ending, Event, Events, Finish, Request};
-use crate::wire::{Decoder, Fault, REPLY_FORM, Sink, protocol};
+use crate::settings::Settings;
+use crate::turn::{Ending, Event, Events, Finish, Request, Transcript};
+use crate::wire::{Decoder, Fault, Position, REPLY_FORM, Sink, protocol};
 
 /// Raw frames, and text that waits for the end of the turn, may be this many times the limit on held arguments.
 const HELD_FACTOR: usize = 8;
-const TRACED_FRAME_BYTES: usize = 32 << 10;
 
 pub struct Attempt {
     /// Its position among the turn's attempts.
-    pub number: usize,
+    number: usize,
     /// The API that the provider speaks.
-    pub api: Api,
-    /// What the provider was asked, before any re-ask or change of sampling.
-    pub request: Arc<Request>,
-    /// What it was sent.
-    pub body: ByteString,
-    pub decoder: Box<dyn Decoder>,
-    pub gate: Gate,
+    api: Api,
+    /// The client's request, with the tools as the model was offered them.
+    offered: Arc<Request>,
+    settings: Arc<Settings>,
+    reader: FrameReader,
+    decoder: Box<dyn Decoder>,
+    /// The events of one frame, between the decoder and the stages.
+    decoded: Events,
+    stages: Stages,
     pub log: Log,
     pub trace: AttemptTrace,
-    pub found_loop: Option<Loop>,
-    pub output_bytes: usize,
-    /// Counts the events with data.
-    pub progress: u64,
-    /// The latch: the provider's own frames go out until the first repair.
-    pub is_raw: bool,
-    /// The provider signed its reasoning.
-    pub is_signed: bool,
-    /// Frames that have not gone out, while `is_raw`.
-    pub held: Held,
-    /// What the stages have released of those frames.
-    pub ready: Events,
-    /// Copies of the request's flags, since a paced chunk finds the request out of the cache.
-    pub is_streamed: bool,
-    several_choices: bool,
-    reader: Reader,
-    decoded: Events,
-    pipeline: Pipeline,
-    rehearsal: Option<Box<Rehearsal>>,
-    pub loops: Loops,
+    output_bytes: usize,
     argument_bytes: usize,
-}
-
-/// A second pipeline in which the stages that only observe are on.
-struct Rehearsal {
-    settings: Settings,
-    pipeline: Pipeline,
-    log: Log,
-    out: Events,
+    /// Counts the events with data.
+    progress: u64,
+    is_signed: bool,
 }
 
 impl Attempt {
-    /// It is boxed, since it is large and changes hands several times.
-    pub fn new(
-        number: usize,
-        api: Api,
-        request: Arc<Request>,
-        body: ByteString,
-        gate: Gate,
-        settings: &Settings,
-    ) -> Box<Self> {
-        let pipeline_for = |settings: &Settings| {
-            Pipeline::new(&Context { request: &request, settings, log: &mut Log::default() }, !request.stream)
-        };
-        let rehearsal = settings.rehearsal().map(|settings| {
-            Box::new(Rehearsal {
-                pipeline: pipeline_for(&settings),
-                settings,
-                log: Log::default(),
-                out: Events::default(),
-            })
-        });
-        Box::new(Self {
-            pipeline: pipeline_for(settings),
-            rehearsal,
-            decoder: protocol(api).decoder(gate.drops_foreign),
-            is_streamed: request.stream,
-            several_choices: request.several_choices,
-            is_raw: !gate.drops_foreign,
+    pub fn new(number: usize, api: Api, offered: Arc<Request>, settings: &Arc<Settings>) -> Self {
+        Self {
+            stages: Stages::new(&offered, settings),
+            decoder: protocol(api).decoder(api != offered.api()),
+            settings: Arc::clone(settings),
             number,
             api,
-            request,
-            body,
-            gate,
+            offered,
+            reader: FrameReader::default(),
+            decoded: Events::default(),
             log: Log::default(),
             trace: AttemptTrace::default(),
-            found_loop: None,
             output_bytes: 0,
+            argument_bytes: 0,
             progress: 0,
             is_signed: false,
-            held: Held::default(),
-            ready: Events::default(),
-            reader: Reader::default(),
-            decoded: Events::default(),
-            loops: Loops::default(),
-            argument_bytes: 0,
-        })
+        }
     }
 
-    /// Asks for what a chunk of plain text touches.
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch::whole(self);
-        prefetch::whole(&*self.decoder);
-        self.reader.shortcut.prefetch();
-        self.decoded.prefetch();
-        self.ready.prefetch();
-        let sent = &self.trace.sent;
-        prefetch::end(if sent.content.is_empty() { &sent.reasoning } else { &sent.content }.as_bytes());
+    /// Tells the loop detector what a cut would lead to, and whether an earlier attempt was cut.
+    pub fn expect_after_cut(&mut self, after_cut: AfterCut, follows_cut: bool) {
+        (self.stages.loops.after_cut, self.stages.loops.follows_cut) = (after_cut, follows_cut);
     }
 
-    /// Reads more of the answer, and hands each whole frame to `pass` once the stages have had it.
-    #[inline]
-    pub fn read(
-        &mut self,
-        bytes: &[u8],
-        settings: &Settings,
-        mut pass: impl FnMut(&mut Self, &[u8]),
-    ) -> Result<(), Fault> {
-        let sniffed;
-        let mut bytes = bytes;
-        if self.reader.form == Form::Unknown && !self.reader.starts_plainly(bytes) {
-            sniffed = self.reader.sniff(bytes, &mut self.log).unwrap_or_default();
-            bytes = &sniffed;
-        }
-        if self.reader.form != Form::Stream {
-            // White space before the answer counts too: providers send it to show that they are at work.
-            self.progress += 1;
-            self.reader.pending.extend_from_slice(std::mem::take(&mut bytes));
-        }
-        while !bytes.is_empty() {
-            if let Some(length) = self.read_alike(bytes, settings)? {
-                let frame;
-                (frame, bytes) = bytes.split_at(length);
-                pass(self, frame);
-            } else if let Some(event) = self.reader.take_event(&mut bytes) {
-                let joined = std::mem::take(&mut self.reader.pending);
-                let frame = if event.is_empty() { &joined } else { event };
-                // Only a frame that lay in two reads has not been compared with the last one yet.
-                if !event.is_empty() || self.read_alike(frame, settings)?.is_none() {
-                    self.decode(frame, settings)?;
-                }
-                pass(self, frame);
-            }
-        }
-        self.reader.check(settings.max_event)
+    /// Some of the answer has reached the client, so a cut would now end the turn in an error.
+    pub fn note_answer_sent(&mut self) {
+        self.stages.loops.after_cut = AfterCut::Error;
     }
 
-    /// Takes the frame at the start of `bytes` through the stages if it is like the last one, and returns its length.
-    #[inline]
-    fn read_alike(&mut self, bytes: &[u8], settings: &Settings) -> Result<Option<usize>, Fault> {
-        let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
-        let Some(length) = self.reader.read_alike(bytes, &mut *self.decoder, sink) else { return Ok(None) };
+    /// Takes in the `bytes` of one read, and returns those that [`read_frame`](Self::read_frame) is to be given.
+    /// Those of an unstreamed reply wait for its end.
+    pub fn start_reading<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let bytes = self.reader.find_form(bytes, &mut self.log);
+        if self.reader.form == Form::Stream {
+            return bytes;
+        }
+        // White space before the answer counts too: providers send it to show that they are at work.
         self.progress += 1;
-        self.run_stages(settings, true).map(|()| Some(length))
+        self.reader.pending.extend_from_slice(&bytes);
+        Cow::Borrowed(&[])
     }
 
-    fn decode(&mut self, frame: &[u8], settings: &Settings) -> Result<(), Fault> {
-        if self.decoder.is_done() {
-            return Ok(());
-        }
+    /// Takes the next whole frame out of `bytes` and through the stages, and returns it.
+    pub fn read_frame<'a>(
+        &mut self,
+        bytes: &mut &'a [u8],
+        released: &mut Events,
+    ) -> Result<Option<Cow<'a, [u8]>>, Fault> {
+        self.decoded.clear();
         let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
-        self.progress += u64::from(self.reader.decode(frame, &mut *self.decoder, sink)?);
-        self.run_stages(settings, true)
+        let Some(ReadFrame { bytes: frame, has_data }) = self.reader.read_frame(bytes, &mut *self.decoder, sink)?
+        else {
+            return Ok(None);
+        };
+        self.progress += u64::from(has_data);
+        self.run_stages(released)?;
+        Ok(Some(frame))
     }
 
-    #[inline]
-    fn run_stages(&mut self, settings: &Settings, judges_loops: bool) -> Result<(), Fault> {
-        let request = &*self.request;
-        let judges_loops = judges_loops && settings.loops != Mode::Off && !self.several_choices;
+    fn run_stages(&mut self, released: &mut Events) -> Result<(), Fault> {
+        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
         for event in self.decoded.iter() {
             transcribe(&mut self.trace.sent, event);
-            self.is_signed |= matches!(event, Event::Signed);
-            if let Event::Text(channel, text) = event {
-                self.output_bytes += text.len();
-                self.argument_bytes += if channel == Channel::Arguments { text.len() } else { 0 };
-                if judges_loops && self.found_loop.is_none() {
-                    self.found_loop = self.loops.push(channel, text, request, settings);
+            match event {
+                Event::Text(_, text) => self.output_bytes += text.len(),
+                Event::CallPiece { text, .. } => {
+                    self.output_bytes += text.len();
+                    self.argument_bytes += text.len();
                 }
+                Event::Signed => self.is_signed = true,
+                _ => {}
             }
-            self.pipeline.push(event, &mut Context { request, settings, log: &mut self.log }, &mut self.ready);
-            if let Some(Rehearsal { settings, pipeline, log, out }) = self.rehearsal.as_deref_mut() {
-                pipeline.push(event, &mut Context { request, settings, log }, out);
-                out.clear();
-            }
+            self.stages.push(event, context, released);
         }
-        self.decoded.clear();
-        if self.argument_bytes > settings.max_held || self.ready.bytes() > settings.max_held.saturating_mul(HELD_FACTOR)
-        {
-            return Err(too_much_held(settings));
+        if self.argument_bytes > self.settings.max_held || released.bytes() > self.most_held() {
+            return Err(self.too_much_held());
         }
-        self.check_loop(settings)
+        self.check_loop()
     }
 
-    fn check_loop(&self, settings: &Settings) -> Result<(), Fault> {
-        match &self.found_loop {
-            Some(Loop { channel, .. }) if settings.loops == Mode::On => Err(Fault::new(
-                End::Loop,
-                format_args!("the model was repeating itself in its {channel}, and was cut off"),
-            )),
-            _ => Ok(()),
-        }
+    fn check_loop(&self) -> Result<(), Fault> {
+        let Some(Loop { channel, .. }) = self.stages.loop_to_cut(&self.settings) else { return Ok(()) };
+        Err(Fault::new(End::Loop, format_args!("the model was repeating itself in its {channel}, and was cut off")))
     }
 
-    /// The closing events of Responses repeat the whole turn, so for such a `client` all of it is kept.
-    #[inline]
-    pub fn check_kept(&self, client: Api, settings: &Settings) -> Result<(), Fault> {
-        if client != Api::Responses {
+    /// Fails if too much of the answer is pending or kept.
+    pub fn check_size(&self, client: Api) -> Result<(), Fault> {
+        self.reader.check(self.settings.max_event)?;
+        if !protocol(client).repeats_turn_at_end() {
             return Ok(());
         }
-        if self.output_bytes > settings.max_held.saturating_mul(HELD_FACTOR) {
-            return Err(too_much_held(settings));
+        if self.output_bytes > self.most_held() {
+            return Err(self.too_much_held());
         }
-        check_reply_size(self.decoder.kept_bytes(), settings.max_event)
+        check_reply_size(self.decoder.kept_bytes(), self.settings.max_event)
+    }
+
+    /// The most bytes of frames, or of text, that may wait for the end of the turn.
+    pub fn most_held(&self) -> usize {
+        self.settings.max_held.saturating_mul(HELD_FACTOR)
+    }
+
+    fn too_much_held(&self) -> Fault {
+        let limit = self.settings.max_held;
+        Fault::new(
+            End::TooLarge,
+            format_args!("the turn needs more than {limit} bytes held (see the setting max_held)"),
+        )
+    }
+
+    /// No more of the answer will come. Returns its ending, and its last bytes, which no frame has
+    /// covered: all of an unstreamed reply. Fails unless the provider finished the turn.
+    pub fn read_ending(&mut self, released: &mut Events) -> Result<(Ending, Vec<u8>), Fault> {
+        let is_event = self.reader.form != Form::Whole && self.reader.ends_in_event();
+        let mut rest = std::mem::take(&mut self.reader.pending);
+        self.decoded.clear();
+        let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
+        if self.reader.form == Form::Whole {
+            let not_json = || Fault::new(End::Dead, "the provider's answer is not whole JSON");
+            self.decoder.whole(Raw::parse_with_non_finite(text_of(&rest)?).ok_or_else(not_json)?, sink)?;
+        } else if is_event {
+            self.reader.decode(&rest, &mut *self.decoder, sink)?;
+        } else if !self.decoder.is_done() {
+            rest.clear();
+        }
+        let mut ending = self.decoder.end(&mut self.log)?;
+        protocol(self.api).resolve_names(&self.offered, &mut ending.calls);
+        self.trace.sent.tool_calls.clone_from(&ending.calls);
+        self.trace.was_cut = ending.completion(self.offered.token_limit) == Completion::Cut;
+        if self.reader.form == Form::Whole {
+            // A cut would save nothing now, and a turn that the model ended itself is no loop.
+            self.stages.loops.after_cut = AfterCut::NothingSaved;
+            self.stages.watches_loops &= ending.finish == Finish::Length;
+        }
+        self.run_stages(released)?;
+        Ok((ending, rest))
+    }
+
+    /// Has the stages mend the finished turn. `has_answered` says that the client has some of its content.
+    pub fn judge(
+        &mut self,
+        ending: Ending,
+        has_answered: bool,
+        random: &mut fastrand::Rng,
+        released: &mut Events,
+    ) -> Result<Box<Judgement>, Fault> {
+        if ending.finish == Finish::Length {
+            self.stages.find_loop_at_token_limit(&self.trace.sent, &self.offered, &self.settings);
+            self.check_loop()?;
+        }
+        if (self.reader.form == Form::Stream) != self.offered.stream {
+            self.log.repair_once(REPLY_FORM);
+        }
+        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+        Ok(Box::new(self.stages.finish(ending, &self.trace.sent.tool_calls, has_answered, random, context, released)))
+    }
+
+    /// Whether the frames so far may not go out yet.
+    pub fn is_holding(&self) -> bool {
+        (self.decoder.is_holding() || self.stages.is_holding()) && !self.offered.several_choices
+    }
+
+    /// Whether the client must get something else than the provider sent. An answer with several
+    /// choices passes as it comes.
+    pub fn is_repaired(&self) -> bool {
+        !self.log.repairs.is_empty() && !self.offered.several_choices
     }
 
     /// About how many bytes of the answer it has in memory.
-    #[inline]
     pub fn kept_bytes(&self) -> usize {
         let text = self.trace.sent.reasoning.len() + self.trace.sent.content.len();
-        self.reader.pending.len()
-            + self.held.size()
-            + self.ready.bytes()
-            + self.argument_bytes
-            + text
-            + self.decoder.kept_bytes()
+        self.reader.pending.len() + self.argument_bytes + text + self.decoder.kept_bytes()
+    }
+
+    /// Hands over the loop that was found, if there is one.
+    pub fn take_loop(&mut self) -> Option<Loop> {
+        self.stages.take_loop().map(|found| Loop { attempt: self.number, ..found })
+    }
+
+    /// Its findings and its words, for the record.
+    pub fn into_record(mut self) -> (Log, AttemptTrace) {
+        if self.trace.sent.tool_calls.is_empty() {
+            self.trace.sent.tool_calls = self.decoder.partial_calls();
+        }
+        if self.offered.several_choices {
+            self.log.repairs.clear();
+        }
+        (self.log, self.trace)
+    }
+
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    pub fn offered(&self) -> &Arc<Request> {
+        &self.offered
+    }
+
+    /// The turn as the provider sent it.
+    pub fn sent(&self) -> &Transcript {
+        &self.trace.sent
+    }
+
+    /// The events of the last frame, before the stages had them.
+    pub fn last_events(&self) -> &Events {
+        &self.decoded
+    }
+
+    pub fn opening(&self) -> &str {
+        self.decoder.opening()
+    }
+
+    pub fn position(&self) -> Position {
+        self.decoder.position()
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.decoder.usage()
+    }
+
+    pub fn output_bytes(&self) -> usize {
+        self.output_bytes
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.progress
     }
 
     /// Whether the provider has sent more than white space.
-    #[inline]
     pub fn has_begun(&self) -> bool {
         self.reader.form != Form::Unknown
     }
 
-    /// Whether the frames so far may not go out yet.
-    #[inline]
-    pub fn is_holding(&self) -> bool {
-        (self.decoder.is_holding() || self.pipeline.is_holding()) && !self.several_choices
+    /// Whether the stream's last event has come.
+    pub fn is_done(&self) -> bool {
+        self.decoder.is_done()
     }
 
-    /// Trips the latch if the client can no longer be sent the provider's own bytes, `frame` among them.
-    #[inline]
-    pub fn check_latch(&mut self, frame: &[u8], outlet: &Outlet, settings: &Settings) {
-        if self.several_choices {
-            self.log.repairs.clear();
-        }
-        let overflows = self.held.size() > settings.max_held.saturating_mul(HELD_FACTOR);
-        if self.is_raw && (!self.log.repairs.is_empty() || outlet.encoder.is_some() || overflows) {
-            self.is_raw = false;
-            let replaced = std::mem::take(&mut self.held).next_batch().unwrap_or_default();
-            let first = &replaced[..replaced.len().min(TRACED_FRAME_BYTES)];
-            self.trace.frames = [first, &frame[..frame.len().min(TRACED_FRAME_BYTES - first.len())]].concat();
-        }
+    /// Whether the provider signed its reasoning.
+    pub fn is_signed(&self) -> bool {
+        self.is_signed
     }
-
-    /// Sends the held frames and then `frame` as they came.
-    #[inline]
-    pub fn forward(&mut self, frame: &[u8], outlet: &mut Outlet, out: &mut Vec<u8>) {
-        while let Some(batch) = (!self.held.is_empty()).then(|| self.held.next_batch()).flatten() {
-            out.extend_from_slice(&self.decoder.forwarded(&batch).unwrap_or(batch));
-        }
-        out.extend_from_slice(self.decoder.forwarded(frame).as_deref().unwrap_or(frame));
-        self.decoder.mark_forwarded();
-        outlet.witness(&self.ready, &self.trace.sent);
-        self.ready.clear();
-    }
-
-    /// No more of the answer will come. Fails unless the provider finished the turn.
-    pub fn conclude(&mut self, seen: Seen, settings: &Settings, random: &mut fastrand::Rng) -> Result<Verdict, Fault> {
-        let mut ending = self.read_ending(settings)?;
-        protocol(self.api).resolve_names(&self.request, &mut ending.calls);
-        self.trace.sent.tool_calls.clone_from(&ending.calls);
-        self.trace.was_cut = ending.completion(self.request.token_limit) == Completion::Cut;
-        if ending.finish == Finish::Length && self.found_loop.is_none() {
-            self.found_loop = self.loops.at_token_limit(&self.trace.sent, &self.request, settings);
-            self.check_loop(settings)?;
-        }
-        if (self.reader.form == Form::Stream) != self.request.stream {
-            self.log.repair_once(REPLY_FORM);
-        }
-        let request = &*self.request;
-        if let Some(mut rehearsal) = self.rehearsal.take() {
-            let Rehearsal { settings: rehearsed, pipeline, log, out } = &mut *rehearsal;
-            pipeline.finish(
-                &mut ending.clone(),
-                &ending.calls,
-                &mut Context { request, settings: rehearsed, log },
-                out,
-            );
-            self.log.notes.extend(log.repairs.drain(..).filter(|repair| settings.mode(repair.stage) == Mode::Observe));
-        }
-        let context = &mut Context { request, settings, log: &mut self.log };
-        let mut refused = self.pipeline.finish(&mut ending, &self.trace.sent.tool_calls, context, &mut self.ready);
-        if let Some(refused) = &mut refused {
-            settle_ids(&mut refused.calls, request, random, &mut Log::default());
-        }
-        settle_ids(&mut ending.calls, request, random, context.log);
-        let answered = seen == Seen::Content || request.several_choices || self.ready.iter().any(Event::is_answer);
-        Ok(Verdict::new(ending, refused, answered, context))
-    }
-
-    /// Decodes what is left of the answer.
-    pub fn read_ending(&mut self, settings: &Settings) -> Result<Ending, Fault> {
-        if self.reader.form != Form::Whole {
-            let is_event = self.reader.ends_in_event();
-            let rest = std::mem::take(&mut self.reader.pending);
-            if is_event {
-                self.decode(&rest, settings)?;
-            }
-            if is_event || self.decoder.is_done() {
-                self.held.push(&rest);
-            }
-            return self.decoder.end(&mut self.log);
-        }
-        let body = std::mem::take(&mut self.reader.pending);
-        let reply = Raw::parse_with_non_finite(text_of(&body)?)
-            .ok_or_else(|| Fault::new(End::Dead, "the provider's answer is not whole JSON"))?;
-        self.decoder.whole(reply, &mut Sink { events: &mut self.decoded, log: &mut self.log })?;
-        self.held = Held::whole(body);
-        let ending = self.decoder.end(&mut self.log)?;
-        // A turn that the model ended itself is no loop.
-        self.loops.after_cut = AfterCut::NothingSaved;
-        self.run_stages(settings, ending.finish == Finish::Length).inspect_err(|_| {
-            self.trace.sent.tool_calls.clone_from(&ending.calls);
-        })?;
-        Ok(ending)
-    }
-}
-
-fn too_much_held(settings: &Settings) -> Fault {
-    let cause = format_args!("the turn needs more than {} bytes held (see the setting max_held)", settings.max_held);
-    Fault::new(End::TooLarge, cause)
 }

@@ -61,15 +61,15 @@ pub struct Played {
 }
 
 impl Capture {
-    pub(super) fn new(api: Api, request: &Request, seed: u64) -> Self {
-        Self { api, request: request.body.to_string(), seed, answers: Vec::new(), reply: Vec::new() }
+    pub(super) fn new(request: &Request, seed: u64) -> Self {
+        Self { api: request.api(), request: request.body.to_string(), seed, answers: Vec::new(), reply: Vec::new() }
     }
 
     /// Plays the turn again under `settings`, with no more attempts than were captured.
     pub fn replay(&self, settings: &Settings) -> Played {
         let settings = Settings { attempts: self.answers.len(), ..settings.clone() };
         let request = protocol(self.api).read(self.request.as_str().into());
-        play(Relay::new(self.api, request, Arc::new(settings), self.seed), &self.answers, || usize::MAX)
+        play(Relay::new(request, Arc::new(settings), self.seed), &self.answers, || usize::MAX)
     }
 }
 
@@ -78,7 +78,7 @@ impl Capture {
 pub fn play(mut relay: Relay, answers: &[Answer], mut read_size: impl FnMut() -> usize) -> Played {
     let (mut output, mut requests) = (Vec::new(), Vec::new());
     for answer in answers.iter().chain(answers.last().into_iter().cycle()) {
-        let backups = Vec::from_iter(answer.has_next.then_some(relay.delivery.api));
+        let backups = Vec::from_iter(answer.has_next.then_some(relay.asked.api()));
         let target = Target { name: "replay".into(), api: answer.api, model: None, backups };
         let Ok(request) = relay.begin(&target) else { break };
         requests.push(request);

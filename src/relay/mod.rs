@@ -1,41 +1,51 @@
-//! One client turn, from its request to its last byte, over as many attempts as it takes.
+//! One turn of a client, from its request to its last byte, over as many attempts as it takes.
 //!
-//! The relay has no socket and no clock. Its driver calls [`Relay::begin`] and sends what that returns; passes the
-//! answer to [`Relay::accept`] and [`Relay::push`], or to [`Relay::reject`]; calls [`Relay::close`] when the answer
-//! ends; and does as each [`Next`] says. [`play`] is such a driver for answers that are already in memory.
+//! **The problem.** An answer must stream, and yet any part of it may need a repair or turn out to
+//! be useless. Say that a model writes "Listing." and then a call with broken arguments. By the time
+//! the call is known to be broken, the client has the text, and it cannot be taken back.
+//!
+//! **The decision.** Text goes out as it comes, and calls wait for the end of the turn. An
+//! [`Attempt`] reads one answer and knows nothing of the client. The [`Client`] knows what has gone
+//! out, and decides in whose bytes the rest goes (see `client`, which explains the latch). When an
+//! attempt ends, `recover` asks the policies what follows. In the example that is a re-ask, of whose
+//! answer the client gets only the calls. The first attempt is kept as the fallback: if the re-ask
+//! fails too, it goes out as it came.
+//!
+//! **The cost.** Once some of the answer has gone out, a loop or a lost connection can only end in an
+//! error, since a second attempt would repeat or contradict that text.
+//!
+//! The relay has no socket and no clock. Its driver calls [`Relay::begin`] and sends what that
+//! returns; passes the answer to [`Relay::accept`] and [`Relay::push`], or to [`Relay::reject`];
+//! calls [`Relay::close`] when the answer ends; and does as each [`Next`] says. [`play`] is such a
+//! driver for answers that are already in memory.
 
 mod assemble;
 mod attempt;
 mod capture;
-mod delivery;
-mod held;
-mod outlet;
-mod prepare;
-mod reader;
+mod client;
+mod finish;
+mod frame_queue;
+mod frame_reader;
+mod recorder;
 mod recover;
-mod report;
 mod trace;
-mod verdict;
 
 use std::sync::Arc;
 
 pub use assemble::assemble;
 use bytes::Bytes;
-use bytestring::ByteString;
 pub use capture::{Answer, Capture, Played, play};
-pub use delivery::Reply;
-pub use report::Finished;
+pub use client::Reply;
+pub use finish::Finished;
 pub use trace::{AttemptTrace, Trace};
-pub use verdict::REFUSALS;
 
 use self::attempt::Attempt;
-use self::delivery::Delivery;
-use self::recover::Plan;
-use self::report::Ledger;
-use self::verdict::Verdict;
+use self::client::{Client, Queue};
+use self::recorder::Recorder;
 use crate::basics::Api;
-use crate::record::End;
-use crate::retry::Seen;
+use crate::mend::answer::Judgement;
+use crate::mend::request::{self, Plan};
+use crate::record::{End, Log};
 use crate::settings::Settings;
 use crate::turn::{Finish, Request};
 use crate::wire::Fault;
@@ -45,7 +55,7 @@ use crate::wire::Fault;
 pub struct Target<'a> {
     /// The upstream's name, for the record.
     pub name: Arc<str>,
-    /// The API that it is spoken to in: the client's, or [`Api::Chat`] for a bridge.
+    /// The API that it is spoken to in. If that is not the client's, the turn is bridged.
     pub api: Api,
     /// The model to ask it for, where the client named an alias.
     pub model: Option<&'a str>,
@@ -79,175 +89,211 @@ pub enum Next {
 
 /// Repairs one turn as it streams.
 pub struct Relay {
+    /// The client's request. What a provider was sent is in each attempt.
+    asked: Arc<Request>,
     settings: Arc<Settings>,
+    /// The source of the ids that corrigo makes up.
     random: fastrand::Rng,
-    delivery: Delivery,
-    ledger: Ledger,
-    /// The attempt under way, or the one that the turn ends with.
-    attempt: Option<Box<Attempt>>,
-    /// How the turn ends, once that is decided.
-    conclusion: Option<Result<Verdict, Fault>>,
-    /// The next request, if it is not simply the client's.
-    plan: Option<Plan>,
+    state: State,
+    /// A finished turn that was not good enough. It goes out after all if no later attempt is better.
+    fallback: Option<(Box<Candidate>, Box<Judgement>)>,
+    /// What the current or next attempt asks that the client did not.
+    plan: Plan,
+    /// The APIs of the upstreams after the current one.
     backups: Vec<Api>,
-    /// The client has the headers of a stream.
-    is_open: bool,
-    /// The body of the last attempt's error status.
-    rejection: Option<Vec<u8>>,
-    /// Output that arose between attempts.
-    unsent: Vec<u8>,
+    client: Client,
+    recorder: Recorder,
+}
+
+enum State {
+    /// No attempt is under way, and the driver is to begin one.
+    Waiting,
+    /// An answer is being read.
+    Reading(Box<Candidate>),
+    /// The client gets this finished turn.
+    Delivering(Box<Candidate>, Box<Judgement>),
+    /// The client gets this error. There is no attempt if no request could be made.
+    Failing(Option<Box<Candidate>>, Fault),
+}
+
+/// An attempt, with all of it that the client has not received. It is large and changes hands several
+/// times, so it lives in a box.
+struct Candidate {
+    attempt: Attempt,
+    queue: Queue,
 }
 
 impl Relay {
-    /// A relay for `request`, which the client made in `api`. Ids that corrigo makes up derive from `seed`.
-    pub fn new(api: Api, request: Request, settings: Arc<Settings>, seed: u64) -> Self {
+    /// A relay for the request that a client `asked`. Ids that corrigo makes up derive from `seed`.
+    pub fn new(asked: Request, settings: Arc<Settings>, seed: u64) -> Self {
+        let asked = Arc::new(asked);
         Self {
-            ledger: Ledger::new(settings.capture.then(|| Capture::new(api, &request, seed))),
-            delivery: Delivery::new(api, Arc::new(request), seed),
+            recorder: Recorder::new(settings.capture.then(|| Capture::new(&asked, seed)), settings.max_held),
+            client: Client::new(Arc::clone(&asked), seed),
             random: fastrand::Rng::with_seed(seed),
-            settings,
-            attempt: None,
-            conclusion: None,
-            plan: None,
+            state: State::Waiting,
+            fallback: None,
+            plan: Plan::default(),
             backups: Vec::new(),
-            is_open: false,
-            rejection: None,
-            unsent: Vec::new(),
+            asked,
+            settings,
         }
     }
 
     /// The client's request.
     pub fn request(&self) -> &Arc<Request> {
-        &self.delivery.request
+        &self.asked
     }
 
     /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
     pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
         self.backups.clone_from(&target.backups);
-        let plan = match self.plan.take() {
-            Some(plan) => Ok(plan),
-            None => {
-                let Delivery { request, api, .. } = &self.delivery;
-                prepare::for_target(request, *api, target, &self.settings, &mut self.ledger.log).map(Plan::unchanged)
-            }
-        };
-        let Plan { request, body, change } = match plan {
-            Ok(plan) => plan,
-            Err(_) if self.has_able_backup() => return Err(Next::FailOver),
-            Err(fault) => {
-                self.conclusion = Some(Err(fault));
-                return Err(Next::Finish);
-            }
-        };
-        let number = self.ledger.begin(target, change);
-        let gate = self.delivery.gate(target.api);
-        let mut attempt = Attempt::new(number, target.api, request, ByteString::clone(&body), gate, &self.settings);
-        attempt.is_raw &= self.delivery.outlet.seen == Seen::Nothing;
-        attempt.loops.after_cut = self.after_cut(&attempt.request);
-        attempt.loops.follows_cut = self.ledger.loop_count() > 0;
-        (self.attempt, self.rejection) = (Some(attempt), None);
-        Ok(body.into_bytes())
+        let mut notes = Log::default();
+        let prepared =
+            match request::prepare(&self.asked, target.api, target.model, &self.plan, &self.settings, &mut notes) {
+                Ok(prepared) => prepared,
+                Err(_) if self.has_able_backup() => return Err(Next::FailOver),
+                Err(fault) => {
+                    self.state = State::Failing(None, fault);
+                    return Err(Next::Finish);
+                }
+            };
+        let number = self.recorder.begin(target, prepared.change, notes);
+        let mut attempt = Attempt::new(number, target.api, prepared.offered, &self.settings);
+        attempt.expect_after_cut(self.after_cut(&attempt), self.recorder.loop_count() > 0);
+        let queue = self.client.queue_for(target.api, self.is_reasking());
+        self.state = State::Reading(Box::new(Candidate { attempt, queue }));
+        Ok(prepared.body.into_bytes())
     }
 
     /// The provider answered with a success. If the client asked for a stream, its headers go out now, and any later
     /// failure reaches it as an event.
     pub fn accept(&mut self) {
-        self.is_open = self.delivery.request.stream;
+        self.client.open();
     }
 
     /// The provider answered with the error `status` and `body`.
     pub fn reject(&mut self, status: u16, body: &[u8]) -> Next {
-        let Some(attempt) = &self.attempt else { return Next::Finish };
-        let fault = Fault::from_provider(attempt.api, Some(status), &String::from_utf8_lossy(body));
-        self.rejection = (attempt.api == self.delivery.api).then(|| body.to_vec());
-        self.ledger.rejected(status, body);
+        let Some(attempt) = self.attempt() else { return Next::Finish };
+        let fault = Fault::from_response(attempt.api(), status, body);
+        self.recorder.rejected(status, body);
         self.recover(Err(fault))
-    }
-
-    /// Asks the processor for the memory that [`Relay::push`] needs, so that it arrives while the driver reads.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.attempt.iter().for_each(|attempt| attempt.prefetch());
     }
 
     /// Reads more of the answer, and appends what the client gets now to `out`. Nothing is appended for a client
     /// that did not ask for a stream.
     pub fn push(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Step {
-        let Some(attempt) = self.attempt.as_mut().filter(|_| self.conclusion.is_none()) else {
-            return Step::Over(Next::Finish);
-        };
         let start = out.len();
-        if !self.unsent.is_empty() {
-            out.append(&mut self.unsent);
+        let read = self.read(bytes, out);
+        self.recorder.capture(bytes, &out[start..]);
+        read.unwrap_or_else(|fault| Step::Over(self.recover(Err(fault))))
+    }
+
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Result<Step, Fault> {
+        let State::Reading(candidate) = &mut self.state else { return Ok(Step::Over(Next::Finish)) };
+        let Candidate { attempt, queue } = &mut **candidate;
+        self.client.flush(out);
+        let bytes = attempt.start_reading(bytes);
+        let mut rest = &*bytes;
+        while let Some(frame) = attempt.read_frame(&mut rest, queue.events())? {
+            // Any answer is better than an empty turn, so it need not wait for its end.
+            if let Some(empty) = self.fallback.take_if(|(_, first)| first.end == End::Empty && queue.has_begun_answer())
+            {
+                self.recorder.retire(self.client.replace(empty));
+                self.client.flush(out);
+            }
+            let may_send = self.asked.stream && self.fallback.is_none();
+            self.client.pass(attempt, queue, &frame, may_send, out);
         }
-        let (delivery, settings) = (&mut self.delivery, &*self.settings);
-        let read = attempt.read(bytes, settings, |attempt, frame| delivery.pass(attempt, frame, settings, out));
-        let read = read.and_then(|()| attempt.check_kept(delivery.api, settings));
-        let is_done = attempt.decoder.is_done();
-        self.ledger.capture(bytes, &out[start..], settings.max_held);
-        match read {
-            Ok(()) if is_done => Step::Complete,
-            Ok(()) => Step::Read,
-            Err(fault) => Step::Over(self.recover(Err(fault))),
-        }
+        attempt.check_size(self.asked.api())?;
+        Ok(if attempt.is_done() { Step::Complete } else { Step::Read })
     }
 
     /// The answer has ended: in good order, or for the reason in `interruption`, which does not count if the
     /// provider had finished the turn by then.
     pub fn close(&mut self, interruption: Option<Fault>) -> Next {
-        let Some(attempt) = self.attempt.as_mut().filter(|_| self.conclusion.is_none()) else {
-            self.conclusion = self.conclusion.take().or(interruption.map(Err));
+        let State::Reading(candidate) = &mut self.state else {
+            if let (State::Waiting, Some(fault)) = (&self.state, interruption) {
+                self.state = State::Failing(None, fault);
+            }
             return Next::Finish;
         };
-        self.ledger.interrupted(interruption.as_ref());
-        let verdict = match interruption {
-            Some(fault) if fault.end == End::Cancelled => Err(fault),
-            _ => match (attempt.conclude(self.delivery.outlet.seen, &self.settings, &mut self.random), interruption) {
-                (Ok(verdict), Some(fault)) if !verdict.ending.finish_given && !attempt.decoder.is_done() => Err(fault),
-                (Err(unfinished), Some(fault)) if unfinished.end == End::Dead => Err(fault),
-                (result, _) => result,
-            },
+        self.recorder.interrupted(interruption.as_ref());
+        if let Some(cancelled) = interruption.as_ref().filter(|fault| fault.end == End::Cancelled) {
+            return self.recover(Err(cancelled.clone()));
+        }
+        let Candidate { attempt, queue } = &mut **candidate;
+        let ending = attempt.read_ending(queue.events()).map(|(ending, last_bytes)| {
+            queue.hold_last(last_bytes);
+            ending
+        });
+        let ending = match (ending, interruption) {
+            (Ok(ending), Some(fault)) if !ending.finish_given && !attempt.is_done() => Err(fault),
+            (Err(unfinished), Some(fault)) if unfinished.end == End::Dead => Err(fault),
+            (ending, _) => ending,
         };
-        self.recover(verdict)
+        let has_answered = self.client.has_content();
+        let judgement = ending.and_then(|ending| attempt.judge(ending, has_answered, &mut self.random, queue.events()));
+        self.recover(judgement)
     }
 
     /// Appends a keep-alive to `out`. It is due when a client with an open stream has heard nothing for a while.
     pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        self.ledger.capture(&[], &self.unsent, self.settings.max_held);
-        out.append(&mut self.unsent);
-        self.delivery.keep_alive(self.attempt.as_deref_mut(), out);
+        let start = out.len();
+        self.client.flush(out);
+        self.recorder.capture(&[], &out[start..]);
+        // While a fallback waits, the client has only that attempt's frames.
+        let speaker = match (&self.fallback, &self.state) {
+            (Some((candidate, _)), _) | (None, State::Reading(candidate)) => Some(&**candidate),
+            _ => None,
+        };
+        self.client.keep_alive(speaker, out);
+    }
+
+    /// The attempt under way, or the one that the turn ends with.
+    fn attempt(&self) -> Option<&Attempt> {
+        self.candidate().map(|candidate| &candidate.attempt)
+    }
+
+    fn candidate(&self) -> Option<&Candidate> {
+        match &self.state {
+            State::Reading(candidate) | State::Delivering(candidate, _) => Some(candidate),
+            State::Failing(candidate, _) => candidate.as_deref(),
+            State::Waiting => None,
+        }
     }
 
     /// Rises with each event of the current attempt that has data. Comments are not progress.
     pub fn progress(&self) -> u64 {
-        self.attempt.as_ref().map_or(0, |attempt| attempt.progress)
+        self.attempt().map_or(0, Attempt::progress)
     }
 
     /// Whether the current attempt's answer has more than white space, which providers send while they work.
     pub fn has_begun(&self) -> bool {
-        self.attempt.as_deref().is_some_and(Attempt::has_begun)
+        self.attempt().is_some_and(Attempt::has_begun)
     }
 
     /// Bytes of reasoning, content and arguments in the current attempt so far.
     pub fn text_bytes(&self) -> usize {
-        self.attempt.as_ref().map_or(0, |attempt| attempt.output_bytes)
+        self.attempt().map_or(0, Attempt::output_bytes)
     }
 
     /// About how many bytes of its answer the current attempt has in memory.
-    #[inline]
     pub fn kept_bytes(&self) -> usize {
-        self.attempt.as_deref().map_or(0, Attempt::kept_bytes)
+        self.candidate().map_or(0, |candidate| candidate.attempt.kept_bytes() + candidate.queue.size())
     }
 
     /// The number of the current attempt, the JSON that names its answer, and why its provider stopped.
     pub fn answer(&self) -> Option<(usize, &str, Option<&Finish>)> {
-        let verdict = self.conclusion.as_ref().and_then(|conclusion| conclusion.as_ref().ok());
-        let finish = verdict.map(|verdict| &verdict.ending.finish);
-        self.attempt.as_ref().map(|attempt| (attempt.number, attempt.decoder.opening(), finish))
+        let finish = match &self.state {
+            State::Delivering(_, judgement) => Some(&judgement.ending.finish),
+            _ => None,
+        };
+        self.attempt().map(|attempt| (attempt.number(), attempt.opening(), finish))
     }
 
     /// Whether output is being held back.
     pub fn is_holding(&self) -> bool {
-        self.delivery.fallback.is_some() || self.attempt.as_deref().is_some_and(Attempt::is_holding)
+        self.fallback.is_some() || self.attempt().is_some_and(Attempt::is_holding)
     }
 }

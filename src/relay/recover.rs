@@ -1,181 +1,169 @@
-//! Between two attempts: asks the policies, and sets up what they decide.
-
-use std::sync::Arc;
-
-use bytestring::ByteString;
+//! Between two attempts: asks the policies what follows a failure, and sets that up.
 
 use super::attempt::Attempt;
-use super::verdict::{NO_ANSWER, Verdict, settle_ids};
-use super::{Next, Relay, prepare};
-use crate::json::Raw;
+use super::{Candidate, Next, Relay, State};
 use crate::mend::answer::loops::AfterCut;
-use crate::mend::answer::repeats;
+use crate::mend::answer::{Judgement, NO_ANSWER, give_ids, repeats};
+use crate::mend::request::{self, FollowUp, Plan};
 use crate::record::{End, Log, Refusal};
 use crate::retry::{Decision, Seen, Situation, decide};
-use crate::turn::{Entry, Request};
-use crate::wire::{self, Fault, KEPT_CALLS};
-
-/// The request of an attempt.
-pub struct Plan {
-    pub request: Arc<Request>,
-    pub body: ByteString,
-    /// How `body` differs from the request's own.
-    pub change: Option<String>,
-}
-
-impl Plan {
-    pub fn unchanged(request: Arc<Request>) -> Self {
-        Self { body: request.body.clone(), request, change: None }
-    }
-}
+use crate::turn::conversation::Role;
+use crate::wire::{Fault, KEPT_CALLS};
 
 impl Relay {
     /// The current attempt is over, with `result`.
-    pub(super) fn recover(&mut self, mut result: Result<Verdict, Fault>) -> Next {
-        let Some(mut attempt) = self.attempt.take() else { return Next::Finish };
-        self.delivery.outlet.catch_up(&attempt.trace.sent);
-        if let Ok(verdict) = &mut result {
-            self.compare_with_fallback(&mut attempt, verdict);
+    pub(super) fn recover(&mut self, mut result: Result<Box<Judgement>, Fault>) -> Next {
+        let mut candidate = match std::mem::replace(&mut self.state, State::Waiting) {
+            State::Reading(candidate) => candidate,
+            other => {
+                self.state = other;
+                return Next::Finish;
+            }
+        };
+        self.client.catch_up(&candidate.attempt);
+        if let Ok(judgement) = &mut result {
+            self.compare_with_fallback(&mut candidate, judgement);
         }
-        let end = result.as_ref().map_or_else(|fault| fault.end, |verdict| verdict.end);
-        let decision = (end != End::Complete).then(|| self.decide(&mut attempt, end, result.as_ref().err()));
-        self.ledger.end(&mut attempt, end, decision.map(|(_, policy)| policy));
-        let decision = decision.map_or(Decision::Stop, |(decision, _)| decision);
-        if decision == Decision::Stop {
-            self.conclude(attempt, result);
-            return Next::Finish;
+        let end = result.as_ref().map_or_else(|fault| fault.end, |judgement| judgement.end);
+        let decided = (end != End::Complete).then(|| self.decide(&mut candidate.attempt, end, result.as_ref().err()));
+        self.recorder.end(&mut candidate.attempt, end, decided);
+
+        let decision = decided.map_or(Decision::Stop, |(decision, _)| decision);
+        match (decision, &result) {
+            (Decision::Stop, _) => return self.conclude(candidate, result),
+            (Decision::Resend, _) => {}
+            (Decision::Vary, _) => self.plan.loops = self.recorder.loop_count(),
+            (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
+            (Decision::Reask | Decision::Revert | Decision::FailOver, _) => self.plan = Plan::default(),
         }
-        self.plan = self.plan_for(decision, &attempt, result.as_ref().ok());
         match result {
-            Ok(verdict) => {
-                self.delivery.drop_fallback(&mut self.unsent);
-                self.delivery.fallback = Some((attempt, verdict));
+            Ok(judgement) => {
+                self.drop_fallback();
+                self.fallback = Some((candidate, judgement));
             }
             Err(_) => {
-                self.delivery.give_up(&attempt, &mut self.unsent);
-                self.ledger.retire(attempt);
+                // While a fallback waited, nothing of this attempt went out.
+                if self.fallback.is_none() {
+                    self.client.give_up(&candidate.attempt);
+                }
+                self.recorder.retire(candidate.attempt);
             }
         }
-        if decision != Decision::FailOver {
-            return Next::Again;
-        }
-        self.ledger.failed_over();
-        Next::FailOver
+        if decision == Decision::FailOver { Next::FailOver } else { Next::Again }
     }
 
-    /// A turn that would do as a first attempt may still not give what the fallback lacked.
-    fn compare_with_fallback(&mut self, attempt: &mut Attempt, verdict: &mut Verdict) {
-        let Some(fallback) = self.delivery.fallback.as_ref().filter(|_| verdict.end == End::Complete) else { return };
+    /// Whether the current attempt follows a turn whose calls were not good enough.
+    pub(super) fn is_reasking(&self) -> bool {
+        self.fallback.as_ref().is_some_and(|(_, first)| first.end != End::Empty)
+    }
+
+    pub(super) fn has_able_backup(&self) -> bool {
+        self.backups.iter().any(|&backup| request::can_carry(&self.asked, backup))
+    }
+
+    /// A turn that would do as a first attempt may still not give what the fallback lacked. If it
+    /// does, the fallback's sound calls go before its own.
+    fn compare_with_fallback(&mut self, candidate: &mut Candidate, judgement: &mut Judgement) {
+        let Some((earlier, first)) = self.fallback.as_mut().filter(|_| judgement.end == End::Complete) else { return };
         // A model that was sent the same request again knows nothing of its first turn, and writes all of it anew.
-        let was_told = attempt.body != fallback.0.body;
-        let kept: Vec<_> =
-            fallback.1.refused.iter().flat_map(|refused| refused.sound()).filter(|_| was_told).cloned().collect();
-        verdict.ending.calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
-        let has_calls = !verdict.ending.calls.is_empty();
-        let has_text = attempt.ready.iter().any(|event| event.is_answer()) && !attempt.gate.drops_content;
-        verdict.end = match fallback.1.end {
+        let mut refused = first.refused.as_mut().filter(|_| self.plan.follow_up.is_some());
+        let kept: Vec<_> = refused.iter().flat_map(|refused| refused.sound()).cloned().collect();
+        let calls = &mut judgement.ending.calls;
+        calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
+
+        let (has_calls, has_text) = (!calls.is_empty(), candidate.queue.has_text_to_send());
+        judgement.end = match first.end {
             End::Empty if !has_calls && !has_text => End::Empty,
             End::Empty => End::Complete,
-            _ if verdict.complaints.iter().any(Option::is_some) => End::InvalidCall,
+            _ if judgement.has_cut_call => End::InvalidCall,
             End::Repeat if has_text => End::Complete,
             _ if has_calls => End::Complete,
             _ => End::InvalidCall,
         };
-        if verdict.end == End::Complete && !kept.is_empty() {
-            verdict.ending.calls.splice(..0, kept);
-            settle_ids(&mut verdict.ending.calls, &attempt.request, &mut self.random, &mut Log::default());
-            attempt.log.repair_once(KEPT_CALLS);
-            if let Some((earlier, Verdict { refused: Some(refused), .. })) = &mut self.delivery.fallback {
-                earlier.log.repairs.append(&mut refused.repairs);
-            }
+        if let Some(refused) = refused.take().filter(|_| judgement.end == End::Complete && !kept.is_empty()) {
+            calls.splice(..0, kept);
+            give_ids(calls, &self.asked, &mut self.random, &mut Log::default());
+            earlier.attempt.log.repairs.append(&mut refused.repairs);
+            candidate.attempt.log.repair_once(KEPT_CALLS);
         }
     }
 
     fn decide(&self, attempt: &mut Attempt, end: End, fault: Option<&Fault>) -> (Decision, &'static str) {
-        let (request, sent) = (&attempt.request, &attempt.trace.sent);
-        let is_silent = sent.reasoning.is_empty() && sent.content.trim().is_empty();
-        let last_said = || request.history.newest_first().find(|entry| !matches!(entry, Entry::System(_)));
-        let answers_result = || is_silent && matches!(last_said(), Some(Entry::Result(_)));
-        let silence_is_meant =
-            end == End::Empty && (request.has_stop_sequence || request.is_prefilled() || answers_result());
-        let transient = fault.is_some_and(Fault::is_transient);
+        let silence_is_meant = end == End::Empty && self.explains_silence(attempt);
         if end == End::Empty && !silence_is_meant {
             attempt.log.refusals.push(Refusal::new(NO_ANSWER));
         }
-        decide(&Situation {
-            end,
-            transient,
-            earlier: &self.ledger.earlier_ends(),
-            budget: self.settings.attempts,
-            seen: self.delivery.outlet.seen,
-            streamed: request.stream,
-            // A signature holds only for the provider that made it.
-            can_fail_over: transient && self.has_able_backup() && !is_signed(request),
-            indivisible: request.stored || request.several_choices,
-            silence_is_meant,
-        })
+        let transient = fault.is_some_and(Fault::is_transient);
+        // A signature holds only for the provider that made it.
+        let can_fail_over = transient && self.has_able_backup() && !self.asked.history.is_signed();
+        let earlier = self.recorder.earlier_ends();
+        decide(&Situation { transient, can_fail_over, silence_is_meant, ..self.situation(attempt, end, &earlier) })
     }
 
-    /// What the policies would do if the attempt that is about to send `request` were cut as a loop.
-    pub(super) fn after_cut(&self, request: &Request) -> AfterCut {
-        let (decision, _) = decide(&Situation {
-            end: End::Loop,
-            transient: false,
-            earlier: &self.ledger.earlier_ends(),
-            budget: self.settings.attempts,
-            // A stream has opened by the time that a loop shows.
-            seen: self.delivery.outlet.seen.max(if request.stream { Seen::Opening } else { Seen::Nothing }),
-            streamed: request.stream,
-            can_fail_over: false,
-            indivisible: request.stored || request.several_choices,
-            silence_is_meant: false,
-        });
-        if decision == Decision::Stop { AfterCut::Error } else { AfterCut::Retry }
-    }
-
-    pub(super) fn has_able_backup(&self) -> bool {
-        self.backups.iter().any(|&backup| prepare::can_carry(&self.delivery.request, self.delivery.api, backup))
-    }
-
-    fn plan_for(&self, decision: Decision, attempt: &Attempt, verdict: Option<&Verdict>) -> Option<Plan> {
-        let request = Arc::clone(&attempt.request);
-        let (body, change) = match (decision, verdict) {
-            (Decision::Resend, _) => (attempt.body.clone(), self.ledger.last_change()),
-            (Decision::Vary, _) => {
-                let (body, change) = wire::vary(attempt.api, Raw::new(&request.body), self.ledger.loop_count());
-                (body.into(), Some(change))
-            }
-            // Signed reasoning can be bound to the messages before it, so none may be added that the client never sees.
-            (Decision::Reask, Some(verdict)) if !attempt.is_signed && !is_signed(&request) => {
-                let mut turn = self.delivery.outlet.received.clone();
-                attempt.ready.iter().for_each(|event| turn.push(event));
-                turn.tool_calls
-                    .clone_from(verdict.refused.as_ref().map_or(&verdict.ending.calls, |refused| &refused.calls));
-                (prepare::reask(attempt.api, &attempt.body, turn, &verdict.complaints).into(), Some("re-ask".into()))
-            }
-            (Decision::FailOver, _) => return None,
-            _ => return Some(Plan::unchanged(request)),
-        };
-        Some(Plan { request, body, change })
-    }
-
-    /// Picks the attempt that the turn ends with.
-    fn conclude(&mut self, attempt: Box<Attempt>, result: Result<Verdict, Fault>) {
-        let prefers_fallback = match &result {
-            Ok(verdict) if verdict.end == End::Repeat => self.delivery.is_reasking(),
-            Ok(verdict) => verdict.end != End::Complete,
-            Err(fault) => fault.end != End::Cancelled,
-        };
-        if let Some(fallback) = self.delivery.fallback.take_if(|_| prefers_fallback) {
-            self.ledger.retire(attempt);
-            (self.attempt, self.conclusion, self.rejection) = (Some(fallback.0), Some(Ok(fallback.1)), None);
-        } else {
-            self.delivery.drop_fallback(&mut self.unsent);
-            (self.attempt, self.conclusion) = (Some(attempt), Some(result));
+    /// What the policies would do if `attempt`, which is about to start, were cut as a loop.
+    pub(super) fn after_cut(&self, attempt: &Attempt) -> AfterCut {
+        // A stream has opened by the time that a loop shows.
+        let seen = self.client.seen().max(if self.asked.stream { Seen::Opening } else { Seen::Nothing });
+        match decide(&Situation { seen, ..self.situation(attempt, End::Loop, &self.recorder.earlier_ends()) }) {
+            (Decision::Stop, _) => AfterCut::Error,
+            _ => AfterCut::Retry,
         }
     }
-}
 
-fn is_signed(request: &Request) -> bool {
-    request.history.newest_first().any(|entry| entry == Entry::Signed)
+    fn situation<'a>(&self, attempt: &Attempt, end: End, earlier: &'a [End]) -> Situation<'a> {
+        Situation {
+            end,
+            earlier,
+            budget: self.settings.attempts,
+            seen: self.client.seen(),
+            streamed: self.asked.stream,
+            indivisible: attempt.offered().stored || self.asked.several_choices,
+            transient: false,
+            can_fail_over: false,
+            silence_is_meant: false,
+        }
+    }
+
+    /// Whether another attempt would end with no answer too, and rightly.
+    fn explains_silence(&self, attempt: &Attempt) -> bool {
+        let is_silent = attempt.sent().reasoning.is_empty() && attempt.sent().content.trim().is_empty();
+        let last_speaker = || self.asked.history.newest_first().map(|(role, _)| role).find(|role| !role.is_system());
+        self.asked.has_stop_sequence || self.asked.is_prefilled() || (is_silent && last_speaker() == Some(Role::Tool))
+    }
+
+    fn plan_reask(&self, candidate: &Candidate, judgement: &Judgement) -> Plan {
+        // Signed reasoning can be bound to the messages before it, so none may be added that the client never sees.
+        let is_signed = candidate.attempt.is_signed() || self.asked.history.is_signed();
+        let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else { return Plan::default() };
+        let mut turn = self.client.turn_with(&candidate.queue);
+        turn.tool_calls
+            .clone_from(judgement.refused.as_ref().map_or(&judgement.ending.calls, |refused| &refused.calls));
+        Plan { follow_up: Some(FollowUp { turn, correction }), ..self.plan.clone() }
+    }
+
+    /// Picks what the turn ends with: the last attempt, or the fallback if that attempt is no better.
+    fn conclude(&mut self, candidate: Box<Candidate>, result: Result<Box<Judgement>, Fault>) -> Next {
+        let prefers_fallback = match &result {
+            Ok(judgement) if judgement.end == End::Repeat => self.is_reasking(),
+            Ok(judgement) => judgement.end != End::Complete,
+            Err(fault) => fault.end != End::Cancelled,
+        };
+        self.state = if let Some((fallback, judgement)) = self.fallback.take_if(|_| prefers_fallback) {
+            self.recorder.retire(candidate.attempt);
+            State::Delivering(fallback, judgement)
+        } else {
+            self.drop_fallback();
+            match result {
+                Ok(judgement) => State::Delivering(candidate, judgement),
+                Err(fault) => State::Failing(Some(candidate), fault),
+            }
+        };
+        Next::Finish
+    }
+
+    pub(super) fn drop_fallback(&mut self) {
+        if let Some(fallback) = self.fallback.take() {
+            self.recorder.retire(self.client.replace(fallback));
+        }
+    }
 }

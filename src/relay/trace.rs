@@ -34,7 +34,6 @@ pub struct AttemptTrace {
 }
 
 /// Adds `event` to `transcript`, unless that is full.
-#[inline]
 pub(super) fn transcribe(transcript: &mut Transcript, event: Event<'_>) {
     if transcript.reasoning.len() + transcript.content.len() < MOST_TEXT {
         transcript.push(event);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Event;
 use crate::basics::{Channel, Completion, Usage};
+use crate::json::Raw;
 
 /// A tool call.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,10 +19,29 @@ pub struct Call {
     /// The call is to a custom or built-in tool, so its arguments are not JSON to repair.
     #[serde(skip)]
     pub freeform: bool,
-    /// The provider's own JSON for the call, from which its API's encoder carries unknown fields over. Empty for a
-    /// call that was found in text.
+    /// Where it came from.
     #[serde(skip)]
-    pub source: String,
+    pub origin: Origin,
+}
+
+/// Where a call came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// corrigo made it out of the model's text.
+    #[default]
+    Text,
+    /// The provider sent it as a call, in this JSON, from which its API's encoder carries unknown members over.
+    Provider(String),
+}
+
+impl Origin {
+    /// The provider's JSON for the call, or `null`.
+    pub fn json(&self) -> Raw<'_> {
+        match self {
+            Self::Text => Raw::NULL,
+            Self::Provider(json) => Raw::new(json),
+        }
+    }
 }
 
 /// Why the provider stopped.
@@ -52,11 +72,50 @@ pub struct Ending {
     pub ran_hosted_tool: bool,
     /// The provider's token counts.
     pub usage: Option<Usage>,
-    /// The provider's closing JSON (its terminal events, or its whole reply), for the encoder of the same API.
-    pub source: Vec<String>,
+    /// How the provider closed the turn.
+    pub closing: Closing,
+}
+
+/// The JSON with which a provider closed a turn, for the encoder of the same API. A member is empty
+/// where the API or the turn has no such thing. A bridge rewrites it for the client's API.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Closing {
+    /// What holds the finish reason: a chunk or a whole completion, a `message_delta`, or the last response.
+    pub finishing: String,
+    /// What comes last: the chunk with the usage, the `message_stop`, or the other members of the last event.
+    pub trailing: String,
+    /// The token counts of a message, gathered from all its events.
+    pub usage: String,
+    /// OpenRouter's signed `reasoning_details`.
+    pub reasoning_details: String,
+    /// The list of the pages that the text cites, for a bridge.
+    pub citations: String,
+    /// The first call and all that came after it but text. Signed reasoning must keep its place among the calls.
+    pub held: Vec<HeldItem>,
+}
+
+/// Something that waited for the end of the turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeldItem {
+    /// The next of the provider's calls.
+    Call,
+    /// A whole block, in the provider's JSON.
+    Block(String),
 }
 
 impl Ending {
+    /// An ending that is known by its `finish` alone.
+    pub fn new(finish: Finish, finish_given: bool) -> Self {
+        Self {
+            calls: Vec::new(),
+            finish,
+            finish_given,
+            ran_hosted_tool: false,
+            usage: None,
+            closing: Closing::default(),
+        }
+    }
+
     /// Whether the model finished. Some servers report calls for a turn that the token limit cut, so usage decides.
     pub fn completion(&self, token_limit: Option<u64>) -> Completion {
         if !matches!(self.finish, Finish::Stop | Finish::Calls) {
@@ -87,7 +146,6 @@ pub struct Transcript {
 
 impl Transcript {
     /// Adds `event`, if it is reasoning or content.
-    #[inline]
     pub fn push(&mut self, event: Event<'_>) {
         match event {
             Event::Text(Channel::Reasoning, text) => self.reasoning.push_str(text),

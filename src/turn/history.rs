@@ -1,81 +1,139 @@
-//! The conversation so far. It is read only when a decision needs it, and mostly from its end.
+//! The messages of a request, unread. Most turns never look at them, and the rest mostly need the
+//! last few.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use bytestring::ByteString;
 
-use crate::json::Raw;
+use super::conversation::{Declaration, Kept, Message, Messages, Part, Role, Syntax, ToolKind};
+use crate::basics::Api;
+use crate::json::{Escaped, Raw};
 
-/// One thing that a conversation holds. Text is a JSON string, left escaped until someone reads it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry<'a> {
-    /// A piece of system or developer text.
-    System(Raw<'a>),
-    /// A piece of the user's text.
-    User(Raw<'a>),
-    /// A piece of the model's earlier text.
-    Assistant(Raw<'a>),
-    /// An earlier call. Its arguments are a string of JSON text, or an object.
-    Call {
-        /// The tool.
-        name: Raw<'a>,
-        /// Its arguments.
-        arguments: Raw<'a>,
-    },
-    /// A piece of a tool's result.
-    Result(Raw<'a>),
-    /// Reasoning that a provider signed or encrypted.
-    Signed,
-}
-
-/// Appends the entries of one message, in an API's own form.
-pub type ReadMessage = for<'a> fn(Raw<'a>, &mut Vec<Entry<'a>>);
-
-/// The messages of a request.
+/// Where the messages lie in a request's body.
 #[derive(Clone, Debug)]
 pub struct History {
     body: ByteString,
-    messages: Vec<Range<usize>>,
-    read: ReadMessage,
+    syntax: &'static Syntax,
+    /// The system text that stands outside the list.
+    system: Option<Range<usize>>,
+    list: Option<Range<usize>>,
+    items: Vec<Range<usize>>,
 }
 
 impl History {
-    /// The `messages` of the request `body`, in order, which `read` understands.
-    pub fn new<'a>(body: &'a ByteString, messages: impl IntoIterator<Item = Raw<'a>>, read: ReadMessage) -> Self {
-        let messages = messages.into_iter().filter(|message| !message.is_null());
-        Self { messages: messages.map(|message| message.range_in(body)).collect(), body: body.clone(), read }
+    /// The history of `body`: its `system` text, and the `items` of its `list`. The list may also be
+    /// a bare string, and either may be `null`.
+    pub fn new(syntax: &'static Syntax, body: &ByteString, system: Raw<'_>, list: Raw<'_>, items: &[Raw<'_>]) -> Self {
+        let range = |value: Raw<'_>| (!value.is_null()).then(|| value.range_in(body));
+        let bare_prompt = list.escaped().map(|_| list);
+        let items = items.iter().copied().chain(bare_prompt).filter_map(range).collect();
+        Self { body: body.clone(), syntax, system: range(system), list: range(list), items }
     }
 
-    /// Every entry, the newest first.
-    pub fn newest_first(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.messages.iter().rev().filter_map(|range| self.body.get(range.clone())).flat_map(|message| {
-            let mut entries = Vec::new();
-            (self.read)(Raw::new(message), &mut entries);
-            entries.into_iter().rev()
-        })
+    /// The spelling of the request's API.
+    pub fn syntax(&self) -> &'static Syntax {
+        self.syntax
+    }
+
+    /// The JSON of the list of messages, or `null`.
+    pub fn list(&self) -> Raw<'_> {
+        self.list.as_ref().map_or(Raw::NULL, |list| self.at(list))
+    }
+
+    fn at(&self, range: &Range<usize>) -> Raw<'_> {
+        self.body.get(range.clone()).map_or(Raw::NULL, Raw::new)
+    }
+
+    /// What the item at `range` holds.
+    fn read<'a>(&'a self, range: &Range<usize>, messages: &mut Messages<'a>) {
+        let source = self.at(range);
+        (self.syntax.read_message)(source, messages);
+        if self.system.as_ref() == Some(range) {
+            let parts = messages.drain(..).flat_map(|message| message.into_value().parts).collect();
+            messages.push(Kept::read(Message { role: Role::System, parts }, source));
+        }
+    }
+
+    /// Every message, with the items of one turn joined.
+    pub(super) fn read_all(&self) -> Messages<'_> {
+        let mut messages = Vec::with_capacity(self.items.len() + 4);
+        for range in self.system.iter().chain(&self.items) {
+            let count = messages.len();
+            self.read(range, &mut messages);
+            let continues = |role| role == Role::Tool || (role == Role::Assistant && self.syntax.splits_turns);
+            if let Some([earlier, next, ..]) = messages.get(count.wrapping_sub(1)..)
+                && earlier.role == next.role
+                && continues(next.role)
+            {
+                let next = messages.remove(count);
+                self.join(&mut messages[count - 1], next);
+            }
+        }
+        messages
+    }
+
+    /// Adds `next` to `earlier`. Their items are neighbours in the body, so one slice holds both.
+    fn join<'a>(&'a self, earlier: &mut Kept<'a, Message<'a>>, next: Kept<'a, Message<'a>>) {
+        let sources = earlier.verbatim().zip(next.verbatim());
+        earlier.parts.append(&mut next.into_value().parts);
+        if let Some((first, last)) = sources {
+            let both = self.at(&(first.range_in(&self.body).start..last.range_in(&self.body).end));
+            *earlier = Kept::read(Message { role: earlier.role, parts: std::mem::take(&mut earlier.parts) }, both);
+        }
+    }
+
+    /// Every part with the role of its message, the newest first. A message is read when it is reached.
+    pub fn newest_first(&self) -> impl Iterator<Item = (Role, Part<'_>)> {
+        let messages = self.system.iter().chain(&self.items).rev().flat_map(|range| {
+            let mut messages = Vec::new();
+            self.read(range, &mut messages);
+            messages.into_iter().rev().map(Kept::into_value)
+        });
+        messages.flat_map(|Message { role, parts }| parts.into_iter().rev().map(move |part| (role, part.into_value())))
+    }
+
+    /// Every text, those inside results and documents too, the newest first.
+    pub fn texts(&self) -> impl Iterator<Item = (Role, Escaped<'_>)> {
+        self.newest_first().flat_map(|(role, part)| part.texts().into_iter().rev().map(move |text| (role, text)))
     }
 
     /// The model's last text, unless it made a call after that.
     pub fn last_answer(&self) -> Option<Cow<'_, str>> {
-        match self.newest_first().find(|entry| !matches!(entry, Entry::System(_) | Entry::User(_) | Entry::Signed)) {
-            Some(Entry::Assistant(text)) => text.as_str(),
-            _ => None,
-        }
+        let is_said = |(role, part): &(Role, Part<'_>)| {
+            matches!((role, part), (Role::Tool, _) | (Role::Assistant, Part::Text(_) | Part::Call(_)))
+        };
+        self.newest_first().find(is_said)?.1.as_text().map(Escaped::decode)
     }
 
     /// The text of the last user message that has any.
     pub fn last_user_text(&self) -> String {
-        let pieces = self.newest_first().skip_while(|entry| !matches!(entry, Entry::User(_)));
-        let mut pieces: Vec<_> =
-            pieces.map_while(|entry| if let Entry::User(text) = entry { text.as_str() } else { None }).collect();
-        pieces.reverse();
-        pieces.join("\n")
+        let texts = self.texts().skip_while(|(role, _)| *role != Role::User);
+        let mut texts: Vec<_> =
+            texts.take_while(|(role, _)| *role == Role::User).map(|(_, text)| text.decode()).collect();
+        texts.reverse();
+        texts.join("\n")
+    }
+
+    /// Whether a provider signed or encrypted any of it.
+    pub fn is_signed(&self) -> bool {
+        self.newest_first().any(|(_, part)| part.is_signed())
     }
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { body: ByteString::new(), messages: Vec::new(), read: |_, _| {} }
+        static NOTHING: Syntax = Syntax {
+            api: Api::Chat,
+            paths: &[],
+            splits_turns: false,
+            read_message: |_, _| {},
+            read_tool: |_| Declaration {
+                name: "".into(),
+                description: Escaped::default(),
+                kind: ToolKind::BuiltIn("".into()),
+            },
+        };
+        Self::new(&NOTHING, &ByteString::new(), Raw::NULL, Raw::NULL, &[])
     }
 }

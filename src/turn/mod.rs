@@ -1,15 +1,17 @@
 //! A turn in no API's words: the request that a client makes, and the answer that a model gives.
+//!
+//! A [`Request`] holds the few facts that every turn needs, and a [`conversation`] is built from it
+//! when it must be edited. An answer is a row of [`Event`]s, and then an [`Ending`].
 
+pub mod conversation;
 mod ending;
 mod event;
 mod history;
-mod members;
 mod request;
 mod tools;
 
-pub use ending::{Call, Ending, Finish, Transcript};
-pub use event::{Event, Events};
-pub use history::{Entry, History, ReadMessage};
-pub use members::read_members;
+pub use ending::{Call, Closing, Ending, Finish, HeldItem, Origin, Transcript};
+pub use event::{Event, Events, ForeignEvent, ForeignKind};
+pub use history::History;
 pub use request::{Format, Request, ToolChoice};
 pub use tools::{Tool, Tools};

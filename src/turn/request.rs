@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 
-use super::{Entry, History, Tool, Tools};
+use super::conversation::{Part, Role};
+use super::{History, Tool, Tools};
+use crate::basics::Api;
 use crate::schema::Schema;
 
 /// A client's request. `wire` reads one from a body.
@@ -40,9 +42,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// The API that the client speaks.
+    pub fn api(&self) -> Api {
+        self.history.syntax().api
+    }
+
     /// Whether the history ends in the model's own text, which the turn continues.
     pub fn is_prefilled(&self) -> bool {
-        matches!(self.history.newest_first().next(), Some(Entry::Assistant(_)))
+        matches!(self.history.newest_first().next(), Some((Role::Assistant, Part::Text(_))))
     }
 
     /// The function named exactly `name`, if it is declared and the request lets the model call it.
@@ -96,6 +103,8 @@ pub struct Format {
     pub schema: Option<String>,
     /// The provider is asked to enforce that schema.
     pub strict: bool,
+    /// Its other members, such as `name`, as an object that a bridge passes on.
+    pub labels: String,
 }
 
 impl Format {

@@ -1,6 +1,5 @@
 //! The tools that a request declares. An agent sends the same ones on every turn, so they are read once.
 
-use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
@@ -8,22 +7,18 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::conversation::{Declaration, Kept, Syntax, ToolKind, full_name};
+use crate::basics::Api;
 use crate::json::Raw;
 use crate::record::Site;
 use crate::schema::{Schema, explains_null};
 
 const CACHE_BYTES: u64 = 16 << 20;
-const MOST_REMEMBERED: usize = 1 << 20;
-
-thread_local! {
-    /// The tools of this thread's last request, which need no hashing to be found.
-    static LAST: RefCell<Option<Arc<Known>>> = const { RefCell::new(None) };
-}
 
 /// Tools with what they were read from. A hash alone could give one client the tools that another has made to match it.
 struct Known {
     source: String,
-    reader: u64,
+    api: Api,
     tools: Arc<Tools>,
 }
 
@@ -35,45 +30,49 @@ pub struct Tools {
     /// A bit for the first byte of each name, less its top bit.
     initials: u128,
     hash: u64,
+    /// The same tools as a bridge declares them.
+    functions: OnceLock<Arc<Tools>>,
 }
 
 impl Tools {
-    /// A set of tools. Of two with one name, the first counts.
-    pub fn new(list: Vec<Tool>) -> Self {
+    /// The tools of these `declarations`. Of two with one name the first counts, unless it is built in.
+    pub fn new(declarations: &[Kept<'_, Declaration<'_>>]) -> Self {
+        let mut list = Vec::new();
+        for declaration in declarations.iter().filter(|declaration| !declaration.name.is_empty()) {
+            match &declaration.kind {
+                ToolKind::Namespace(members) => {
+                    list.extend(members.iter().map(|member| Tool::new(&declaration.name, member)))
+                }
+                _ => list.push(Tool::new("", declaration)),
+            }
+        }
+        list.sort_by_key(|tool| tool.freeform && !tool.is_custom);
         let positions = list.iter().enumerate().rev().map(|(position, tool)| (tool.name.clone(), position)).collect();
         let hash = list
             .iter()
             .fold(0, |hash, tool| xxh3_64_with_seed(tool.name.as_bytes(), hash ^ tool.schema_hash ^ tool.bytes as u64));
         let initials = list.iter().fold(0, |initials, tool| initials | initial(&tool.name));
-        Self { list, positions, initials, hash }
+        Self { list, positions, initials, hash, functions: OnceLock::new() }
     }
 
-    /// The tools that `read` finds in a request's `source`, or the same from a bounded cache.
-    pub fn cached(source: Raw<'_>, reader: u64, read: impl FnOnce(Raw<'_>) -> Vec<Tool>) -> Arc<Self> {
+    /// The tools in a request's list `source`, or the same from a bounded cache.
+    pub fn read(source: Raw<'_>, syntax: &Syntax) -> Arc<Self> {
         static CACHE: LazyLock<Cache<u64, Arc<Known>, Weight>> =
             LazyLock::new(|| Cache::with_weighter(256, CACHE_BYTES, Weight));
-        let text = source.source();
-        let is_same = |known: &Known| known.reader == reader && known.source == text;
-        if let Some(tools) =
-            LAST.with_borrow(|last| Some(Arc::clone(&last.as_deref().filter(|last| is_same(last))?.tools)))
-        {
-            return tools;
-        }
-        let key = xxh3_64_with_seed(text.as_bytes(), reader);
-        let known = CACHE.get(&key).filter(|known| is_same(known)).unwrap_or_else(|| {
-            let known = Arc::new(Known { source: text.into(), reader, tools: Arc::new(Self::new(read(source))) });
+        let (text, api) = (source.source(), syntax.api);
+        let key = xxh3_64_with_seed(text.as_bytes(), api as u64);
+        let known = CACHE.get(&key).filter(|known| known.api == api && known.source == text).unwrap_or_else(|| {
+            let tools = Arc::new(Self::new(&syntax.read_tools(source)));
+            let known = Arc::new(Known { source: text.into(), api, tools });
             CACHE.insert(key, Arc::clone(&known));
             known
         });
-        if source.is_array() && text.len() <= MOST_REMEMBERED {
-            LAST.set(Some(Arc::clone(&known)));
-        }
         Arc::clone(&known.tools)
     }
 
-    /// Gives `read` the array that this thread last took tools from, or nothing.
-    pub(super) fn with_last_source<T>(read: impl FnOnce(&str) -> T) -> T {
-        LAST.with_borrow(|last| read(last.as_ref().map_or("", |last| &last.source)))
+    /// These tools as the plain functions that a bridge declares. `make` is called for the first request that has them.
+    pub fn as_functions(&self, make: impl FnOnce() -> Self) -> &Arc<Self> {
+        self.functions.get_or_init(|| Arc::new(make()))
     }
 
     /// The tool with exactly this name.
@@ -82,7 +81,6 @@ impl Tools {
     }
 
     /// Whether a name could start `text`, or go on from it, as far as the first byte shows.
-    #[inline]
     pub fn may_start(&self, text: &str) -> bool {
         self.initials & initial(text) != 0
     }
@@ -123,34 +121,43 @@ pub struct Tool {
     pub name: String,
     /// It is a custom or built-in tool: no call to it is mended, or made out of text.
     pub freeform: bool,
+    /// It is a custom tool, whose input is any text.
+    pub is_custom: bool,
     /// The size of its whole declaration.
     pub bytes: usize,
     /// Its description may give a null argument a meaning.
     pub explains_null: bool,
+    namespace_bytes: usize,
     parameters: Option<String>,
     schema_hash: u64,
     schema: OnceLock<Option<Arc<Schema>>>,
 }
 
 impl Tool {
-    /// A function. `parameters` is its JSON Schema, or `null`.
-    pub fn function(name: String, parameters: Raw<'_>, declaration: Raw<'_>) -> Self {
+    fn new(namespace: &str, declaration: &Kept<'_, Declaration<'_>>) -> Self {
+        let parameters = match &declaration.kind {
+            ToolKind::Function { parameters, .. } => parameters.as_deref(),
+            _ => None,
+        };
         Self {
-            name,
-            freeform: false,
-            bytes: declaration.source().len(),
-            explains_null: [declaration, declaration.get("function")]
-                .iter()
-                .any(|holder| explains_null(&holder.get("description").text())),
-            parameters: (!parameters.is_null()).then(|| parameters.source().to_owned()),
-            schema_hash: xxh3_64(parameters.source().as_bytes()),
+            name: full_name(namespace, &declaration.name),
+            namespace_bytes: namespace.len(),
+            freeform: !matches!(declaration.kind, ToolKind::Function { .. }),
+            is_custom: matches!(declaration.kind, ToolKind::Custom { .. }),
+            bytes: declaration.source().source().len(),
+            explains_null: explains_null(&declaration.description.decode()),
+            parameters: parameters.map(Into::into),
+            schema_hash: xxh3_64(parameters.unwrap_or("null").as_bytes()),
             schema: OnceLock::new(),
         }
     }
 
-    /// A custom or built-in tool.
-    pub fn freeform(name: String, declaration: Raw<'_>) -> Self {
-        Self { freeform: true, ..Self::function(name, Raw::NULL, declaration) }
+    /// Its namespace, which may be empty, and its own name there.
+    pub fn split_name(&self) -> (&str, &str) {
+        match self.name.split_at(self.namespace_bytes) {
+            ("", name) => ("", name),
+            (namespace, rest) => (namespace, &rest["__".len()..]),
+        }
     }
 
     /// Its schema as the request wrote it.

@@ -33,6 +33,8 @@ pub struct Fault {
     pub code: Option<String>,
     /// The provider's error object, and the API that it is written in.
     pub original: Option<(Api, String)>,
+    /// The provider's whole response, if that had an error status, and the API that it is written in.
+    pub response: Option<Box<(Api, Vec<u8>)>>,
     /// The provider's `usage` object beside its error: what the failed turn is billed.
     pub usage: Option<String>,
 }
@@ -45,13 +47,21 @@ impl Fault {
             End::Shutdown | End::Cancelled => 503,
             _ => 502,
         };
-        Self { end, status, message: format!("server error: {cause}"), code: None, original: None, usage: None }
+        Self {
+            end,
+            status,
+            message: format!("server error: {cause}"),
+            code: None,
+            original: None,
+            response: None,
+            usage: None,
+        }
     }
 
     /// A request that corrigo itself turns down.
-    pub fn refusal(status: u16, code: &str, message: impl Into<String>) -> Self {
+    pub fn rejection(status: u16, code: &str, message: impl Into<String>) -> Self {
         let (message, code) = (message.into(), Some(code.to_owned()));
-        Self { end: End::Rejected, status, message, code, original: None, usage: None }
+        Self { end: End::Rejected, status, message, code, original: None, response: None, usage: None }
     }
 
     /// The stream ended before the turn did.
@@ -86,9 +96,23 @@ impl Fault {
             message: if words.is_empty() { format!("the provider answered {status}") } else { words },
             code: [code, kind, inner_code, inner_kind].into_iter().find_map(Raw::as_str).map(Into::into),
             original: (!message.is_blank()).then(|| (api, error.source().to_owned())),
+            response: None,
             usage: None,
         }
         .with_usage(usage)
+    }
+
+    /// The error of a provider that answered with `status` and `body`.
+    pub fn from_response(api: Api, status: u16, body: &[u8]) -> Self {
+        Self {
+            response: Some(Box::new((api, body.to_vec()))),
+            ..Self::from_provider(api, Some(status), &String::from_utf8_lossy(body))
+        }
+    }
+
+    /// The provider's own response, if it is written in `api`.
+    pub fn body_in(&self, api: Api) -> Option<&[u8]> {
+        self.response.as_deref().filter(|(origin, _)| *origin == api).map(|(_, body)| body.as_slice())
     }
 
     /// This fault with the provider's `usage`, if that is an object.

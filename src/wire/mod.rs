@@ -1,11 +1,16 @@
-//! Bytes to events and back: a module for each API, and none for any vendor.
+//! Bytes to a turn and back: a folder for each API, and none for any vendor.
+//!
+//! In each folder, `read` and `write` are the request's way in and out, and `decode` and `encode` the
+//! answer's. A bridge is one API's reader with another's writer, and that other's decoder with the
+//! first one's encoder.
 
 mod blocks;
-mod bridge;
+pub mod bridge;
 pub mod chat;
-mod edit;
 mod fault;
 mod finish;
+mod forwarded;
+pub mod mark;
 pub mod messages;
 mod pieces;
 pub mod responses;
@@ -14,16 +19,17 @@ pub mod sse;
 mod usage;
 
 use bytestring::ByteString;
-pub(crate) use edit::{append_items, shorten_results, vary, with_model};
 pub use fault::Fault;
 pub use finish::REFUSALS;
+pub use forwarded::{Envelope, Forwarded, OpenBlock, Position, Start};
 pub(crate) use pieces::Pieces;
 pub use shortcut::{Pattern, Shortcut};
 
 use crate::basics::{Api, Usage};
 use crate::json::Raw;
 use crate::record::Log;
-use crate::turn::{Call, Ending, Event, Events, Request, Transcript};
+use crate::turn::conversation::{Conversation, Syntax};
+use crate::turn::{Call, Ending, Event, Events, Request};
 
 crate::rules! {
     /// Repairs of a stream's framing.
@@ -42,15 +48,6 @@ crate::rules! {
     }
 }
 
-crate::rules! {
-    /// Edits to a request.
-    NOTES: Wire {
-        RESULT_BUDGET = "result-budget", "A tool result over the budget went to the provider as its head and tail.";
-        DROPPED_TOOL = "dropped-tool", "A built-in tool was left out, since Chat Completions has none.";
-        DROPPED_HISTORY = "dropped-history", "Another provider's encrypted reasoning or built-in calls were left out of the history.";
-    }
-}
-
 /// The protocol of `api`.
 pub fn protocol(api: Api) -> &'static dyn Protocol {
     match api {
@@ -65,33 +62,44 @@ pub trait Protocol: Sync {
     /// Its path below `/v1`.
     fn path(&self) -> &'static str;
 
+    /// How it spells a request.
+    fn syntax(&self) -> &'static Syntax;
+
     /// Reads the few fields that matter. A body that is not a request reads as an empty one: the provider judges it.
     fn read(&self, body: ByteString) -> Request;
+
+    /// The body for `conversation`, which is in this API.
+    fn write(&self, conversation: &Conversation<'_>) -> String;
+
+    /// Readies a conversation of this API for a bridge. Fails if it asks for what no bridge can give.
+    fn leave(&self, _conversation: &mut Conversation<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Completes a conversation that a bridge has brought into this API.
+    fn enter(&self, _conversation: &mut Conversation<'_>) {}
 
     /// A decoder for one answer. `bridged` says that the client speaks another API.
     fn decoder(&self, bridged: bool) -> Box<dyn Decoder>;
 
-    /// An encoder for a client that has seen nothing yet, when no decoder of this API has an envelope to offer.
-    fn encoder(&self, request: &Request, envelope: Envelope) -> Box<dyn Encoder> {
-        self.decoder(false).encoder(request, envelope)
+    /// An encoder that goes on from `start`, in the form (streamed or whole) that `request` asks for.
+    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder>;
+
+    /// Writes a keep-alive between the `forwarded` frames of the answer that has this `opening`.
+    fn keep_alive(&self, opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>);
+
+    /// What the client gets for whole `frames`, if keep-alives among those `forwarded` have used up their numbers.
+    fn renumbered(&self, _frames: &[u8], _forwarded: &Forwarded) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Whether its closing events repeat the whole turn, so that all of a turn must be kept.
+    fn repeats_turn_at_end(&self) -> bool {
+        false
     }
 
     /// The body of an error that is sent with [`Fault::status`].
     fn error_body(&self, fault: &Fault) -> String;
-
-    /// The request `body`, then the model's `turn`, then a tool result for each of its calls. A turn with no call is
-    /// followed by the one result as the user's text.
-    fn follow_up(&self, body: Raw<'_>, turn: &Transcript, results: &[String]) -> String;
-
-    /// The request without the reasoning that corrigo made or cut in earlier turns, if it has any.
-    fn without_marked_reasoning(&self, _body: Raw<'_>) -> Option<String> {
-        None
-    }
-
-    /// The same request in Chat Completions. What it drops is noted in `log`.
-    fn to_chat(&self, body: Raw<'_>, _log: &mut Log) -> Result<String, Fault> {
-        Ok(body.source().to_owned())
-    }
 
     /// Gives `calls` the names under which `request` declares their tools, where this API has two ways to say one.
     fn resolve_names(&self, _request: &Request, _calls: &mut [Call]) {}
@@ -105,14 +113,13 @@ pub trait Protocol: Sync {
 /// Where a decoder puts what it reads.
 #[derive(Debug)]
 pub struct Sink<'a> {
-    /// The events, in order. Pieces of calls go here too, as [`Channel::Arguments`](crate::basics::Channel), for
-    /// the loop detector and the size limit.
+    /// The events, in order.
     pub events: &'a mut Events,
     /// A repair logged here ends the forwarding of raw frames.
     pub log: &'a mut Log,
 }
 
-/// Reads one answer, and knows how much of it the client has received unchanged.
+/// Reads one answer.
 pub trait Decoder: Send {
     /// Reads a frame. If it is only more text, returns the values in which the next such frame would differ.
     ///
@@ -149,25 +156,8 @@ pub trait Decoder: Send {
     /// The JSON object that has the answer's `id` and `model`, or nothing if it has not come.
     fn opening(&self) -> &str;
 
-    /// The answer's id and model, for the encoder of another API.
-    fn envelope(&self) -> Envelope {
-        Envelope::default()
-    }
-
-    /// What the client gets for whole raw `frames`, unless they go on as they are.
-    fn forwarded(&self, _frames: &[u8]) -> Option<Vec<u8>> {
-        None
-    }
-
-    /// The client has now received every frame read so far.
-    fn mark_forwarded(&mut self);
-
-    /// Writes a keep-alive between forwarded frames.
-    fn keep_alive(&mut self, out: &mut Vec<u8>);
-
-    /// An encoder that goes on from the last [`mark_forwarded`](Self::mark_forwarded), in the form (streamed or
-    /// whole) that `request` asks for. It takes ids from `fallback` only where the provider gave none.
-    fn encoder(&self, request: &Request, fallback: Envelope) -> Box<dyn Encoder>;
+    /// How far the stream has come.
+    fn position(&self) -> Position;
 }
 
 /// Writes one turn to the client. It may be fed by several attempts, and an unstreamed one writes only at the end.
@@ -181,20 +171,9 @@ pub trait Encoder: Send {
     /// Writes a keep-alive.
     fn keep_alive(&mut self, out: &mut Vec<u8>);
 
-    /// Writes the calls and the end of the turn; or writes nothing, and fails, if the API cannot carry them.
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault>;
+    /// Writes the calls and the end of the turn.
+    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>);
 
     /// Ends a stream in the error that clients retry. An open block stays open, so that they drop it.
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>);
-}
-
-/// What names an answer in every API.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Envelope {
-    /// Letters and digits that are unique to the turn, from which ids are made.
-    pub id: String,
-    /// The model that answered.
-    pub model: String,
-    /// Seconds since 1970, or 0.
-    pub created: u64,
 }

@@ -13,7 +13,6 @@ pub struct Pieces {
 
 impl Pieces {
     /// The text of the piece whose JSON string holds `escaped`.
-    #[inline]
     pub fn text<'a>(&'a mut self, escaped: &'a str, log: &mut Log) -> &'a str {
         if self.high_half.is_empty() && !has_escape(escaped) {
             return escaped;

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use crate::json::{Raw, after_string};
-use crate::prefetch;
 
 /// The values of a frame that may change while its meaning stays "more text in the same place".
 #[derive(Clone, Copy, Debug)]
@@ -75,14 +74,7 @@ impl Shortcut {
         self.literal.extend_from_slice(&raw.as_bytes()[copied..]);
     }
 
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        prefetch::whole(&*self.literal);
-        prefetch::whole(&*self.holes);
-    }
-
     /// The frame at the start of `bytes`, if it is whole and matches.
-    #[inline]
     pub fn find<'a>(&self, bytes: &'a [u8]) -> Option<Match<'a>> {
         let (mut rest, mut compared) = (bytes, 0);
         let (mut escaped, mut number) = (None, None);
@@ -113,7 +105,6 @@ fn last_spaces(raw: &str) -> Option<Range<usize>> {
 }
 
 /// What precedes the next closing quote, if it is the inside of a valid JSON string.
-#[inline]
 fn string_at(bytes: &[u8]) -> Option<&str> {
     std::str::from_utf8(&bytes[..bytes.len() - after_string(bytes)?.len() - 1]).ok()
 }

@@ -4,16 +4,16 @@ use corrigo::basics::Api;
 use corrigo::json::Raw;
 use corrigo::record::Log;
 use corrigo::relay::{Answer, play};
-use corrigo::wire::{messages::count_tokens, protocol};
+use corrigo::wire::messages::count_tokens;
 use serde_json::{Value, json};
 
 use crate::api_client::{Reply, sound};
-use crate::api_script::{NATIVE, ask, relay, run, turn, with};
+use crate::api_script::{NATIVE, ask, relay, run, sent_to, turn, with};
 use crate::turns::chunks;
 
 fn translated(api: Api, request: &Value) -> (Value, Log) {
     let mut log = Log::default();
-    let chat = protocol(api).to_chat(Raw::new(&request.to_string()), &mut log).unwrap();
+    let chat = sent_to(Api::Chat, api, &request.to_string(), &mut log).unwrap();
     (serde_json::from_str(&chat).unwrap(), log)
 }
 
@@ -81,7 +81,7 @@ fn a_messages_request_is_translated() {
 fn numbers_and_strings_keep_their_spelling() {
     let request = r#"{"system":"x-anthropic-billing-header: a\nCaf\u00e9","messages":[{"role":"assistant","content":
         [{"type":"tool_use","id":"a","name":"f","input":{"n":1.50,"big":12345678901234567890123}}]}]}"#;
-    let chat = protocol(Api::Messages).to_chat(Raw::new(request), &mut Log::default()).unwrap();
+    let chat = sent_to(Api::Chat, Api::Messages, request, &mut Log::default()).unwrap();
     assert!(
         chat.contains(r#""Caf\u00e9""#) && chat.contains(r#"{\"n\":1.50,\"big\":12345678901234567890123}"#),
         "{chat}"
@@ -180,7 +180,7 @@ fn signed_reasoning_details_return_whole_with_their_calls() {
             "reasoning_details": details, "tool_calls": [call]});
         let (chat, log) = translated(api, &request);
         assert_eq!((&chat["messages"], log), (&json!([said]), Log::default()));
-        let native = protocol(api).without_marked_reasoning(Raw::new(&request.to_string())).unwrap();
+        let native = sent_to(api, api, &request.to_string(), &mut Log::default()).unwrap();
         assert!(!native.contains("xyz") && native.contains("read"));
     }
 }
@@ -224,10 +224,7 @@ fn what_cannot_be_carried_is_refused_by_name() {
     }
     for api in NATIVE {
         let cut = ask(api, true).to_string();
-        assert_eq!(
-            protocol(api).to_chat(Raw::new(&cut[..cut.len() - 1]), &mut Log::default()).unwrap_err().status,
-            400
-        );
+        assert_eq!(sent_to(Api::Chat, api, &cut[..cut.len() - 1], &mut Log::default()).unwrap_err().status, 400);
     }
 }
 

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use corrigo::basics::Api;
-use corrigo::json::Raw;
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
 use corrigo::settings::Settings;
-use corrigo::turn::{Entry, Finish};
+use corrigo::turn::Finish;
 use corrigo::wire::protocol;
 use serde_json::{Value, json};
 
 use crate::api_client::{events, sound};
-use crate::api_script::{NATIVE, ask, call, items, relay, run, stream, thought, whole, with, words};
+use crate::api_script::{NATIVE, ask, call, items, relay, run, sent_to, stream, thought, whole, with, words};
 
 const GOOD: &str = r#"{"path":"a"}"#;
 const BROKEN: &str = r#"{"path":"a",}"#;
@@ -204,7 +203,7 @@ fn a_stream_cut_at_any_byte_is_an_error_with_no_call() {
         let request = protocol(api).read(ask(api, true).to_string().into());
         let settings = Arc::new(Settings { attempts: 1, ..Settings::default() });
         for length in 1..answer.len() {
-            let relay = Relay::new(api, request.clone(), Arc::clone(&settings), 1);
+            let relay = Relay::new(request.clone(), Arc::clone(&settings), 1);
             let reply = sound(api, &play(relay, &[Answer::new(api, answer[..length].to_vec())], || usize::MAX).output);
             let error = reply.error.as_ref().unwrap_or_else(|| panic!("{api} at {length}"));
             assert_eq!(
@@ -267,7 +266,7 @@ fn replayed(api: Api, blocks: &[Value]) -> Vec<Value> {
         _ => request["input"].as_array_mut().unwrap().extend_from_slice(blocks),
     }
     let body = request.to_string();
-    assert!(!protocol(api).read(body.as_str().into()).history.newest_first().any(|entry| entry == Entry::Signed));
+    assert!(!protocol(api).read(body.as_str().into()).history.is_signed());
     let sent: Value = serde_json::from_slice(&run(api, api, &request, &[Vec::new()]).requests[0]).unwrap();
     if api == Api::Messages { items(&sent["messages"][1]["content"]).into() } else { items(&sent["input"])[1..].into() }
 }
@@ -291,7 +290,10 @@ fn reasoning_that_corrigo_made_or_cut_is_marked_and_never_sent_on() {
         assert_eq!(replayed(api, &own), own);
     }
     let reference = json!({"input": [{"type": "item_reference", "id": "rs_corrigo1"}]}).to_string();
-    assert_eq!(protocol(Api::Responses).without_marked_reasoning(Raw::new(&reference)).unwrap(), r#"{"input":[]}"#);
+    assert_eq!(
+        sent_to(Api::Responses, Api::Responses, &reference, &mut Default::default()).unwrap(),
+        r#"{"input":[]}"#
+    );
 }
 
 #[test]

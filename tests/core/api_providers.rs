@@ -119,7 +119,7 @@ fn of_a_repeated_key_the_last_is_read_and_rewritten() {
     let request = protocol(Api::Chat).read(body.into());
     assert_eq!(request.model, "fast");
     let target = Target { name: "up".into(), api: Api::Chat, model: Some("real"), backups: Vec::new() };
-    let sent = Relay::new(Api::Chat, request, Arc::default(), 1).begin(&target).unwrap();
+    let sent = Relay::new(request, Arc::default(), 1).begin(&target).unwrap();
     assert_eq!(sent, body.replace("fast", "real"));
 }
 
@@ -152,7 +152,7 @@ fn a_hosted_tools_events_are_not_kept_and_its_items_have_a_cap() {
         let events = opening.into_iter().chain(vec![repeated; 100]).chain([closing]);
         let answer = Answer::new(api, events.flat_map(|event| format!("data: {event}\n\n").into_bytes()).collect());
         let settings = Settings { max_event: 1000, max_held: 1000, ..Settings::default() };
-        let relay = Relay::new(api, protocol(api).read(ask(api, true).to_string().into()), Arc::new(settings), 1);
+        let relay = Relay::new(protocol(api).read(ask(api, true).to_string().into()), Arc::new(settings), 1);
         assert_eq!(play(relay, &[answer], || 97).finished.report.attempts[0].end, end);
     }
 }

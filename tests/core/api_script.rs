@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use corrigo::basics::Api;
 use corrigo::case::{Upstream, pieces};
+use corrigo::mend::request::{Plan, prepare};
+use corrigo::record::Log;
 use corrigo::relay::{Answer, Played, Relay, play};
 use corrigo::settings::Settings;
-use corrigo::wire::protocol;
+use corrigo::wire::{Fault, protocol};
 use serde_json::{Value, json};
 
 pub const NATIVE: [Api; 2] = [Api::Messages, Api::Responses];
 
 pub fn relay(api: Api, request: &Value) -> Relay {
-    Relay::new(api, protocol(api).read(request.to_string().into()), Arc::new(Settings::default()), 1)
+    Relay::new(protocol(api).read(request.to_string().into()), Arc::new(Settings::default()), 1)
 }
 
 /// Plays one turn of a client of `api`, whose provider speaks `served` and gives `answers`.
@@ -292,4 +294,10 @@ impl Frames {
         self.push(&format!("response.{stem}.done"), &with(at, json!({key: part[key]})));
         self.push(&format!("response.{frame}.done"), &with(at, json!({"part": part})));
     }
+}
+
+/// The body that an upstream of the API `served` is first sent for the request `body` in `api`.
+pub fn sent_to(served: Api, api: Api, body: &str, log: &mut Log) -> Result<String, Fault> {
+    let asked = Arc::new(protocol(api).read(body.into()));
+    prepare(&asked, served, None, &Plan::default(), &Settings::default(), log).map(|prepared| prepared.body.to_string())
 }

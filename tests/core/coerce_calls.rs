@@ -1,14 +1,11 @@
 //! What a judged call leaves in the log, what the model is told, and how the settings apply.
 
-use std::sync::Arc;
-
 use corrigo::basics::Completion;
-use corrigo::json::Raw;
 use corrigo::mend::answer::{Context, arguments};
 use corrigo::record::{Log, Repair, Span};
 use corrigo::schema::{self, Verdict};
 use corrigo::settings::{Mode, Settings};
-use corrigo::turn::{Call, Request, Tool, Tools};
+use corrigo::turn::{Call, Request};
 use serde_json::{Value, json};
 
 use crate::coerce_support::{assert_mended, assert_refused, holding, mend_under};
@@ -27,11 +24,8 @@ fn call(name: &str, arguments: &str) -> Call {
 }
 
 fn judge(settings: &Settings, calls: &mut [Call]) -> (Vec<Option<String>>, Log) {
-    let tools = vec![
-        Tool::function("read_file".into(), Raw::new(&read_file().to_string()), Raw::NULL),
-        Tool::freeform("patch".into(), Raw::NULL),
-    ];
-    let request = Request { tools: Arc::new(Tools::new(tools)), ..Request::default() };
+    let tools = json!([{"function": {"name": "read_file", "parameters": read_file()}}, {"custom": {"name": "patch"}}]);
+    let request = corrigo::wire::protocol(corrigo::Api::Chat).read(json!({"tools": tools}).to_string().into());
     let mut log = Log::default();
     let results =
         arguments::judge(calls, Completion::Proven, &mut Context { request: &request, settings, log: &mut log });

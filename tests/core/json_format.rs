@@ -9,7 +9,8 @@ use corrigo::turn::{Event, Events, Format, Request};
 
 /// The content that was out before the turn ended, all the content, and the log.
 fn play(pieces: &[&str], strict: bool, settings: &Settings) -> (String, String, Log) {
-    let format = Format { schema: Some(r#"{"type": "object", "required": ["a"]}"#.into()), strict };
+    let format =
+        Format { schema: Some(r#"{"type": "object", "required": ["a"]}"#.into()), strict, ..Format::default() };
     let (request, mut log) = (Request { format: Some(format), ..Request::default() }, Log::default());
     let mut context = Context { request: &request, settings, log: &mut log };
     let (mut stage, mut out) = (JsonContent::default(), Events::default());

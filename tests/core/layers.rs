@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 /// A module may use those of its own row and of the rows above it.
 const CORE: &[&[&str]] = &[
-    &["prefetch"],
     &["basics", "record", "rules", "settings"],
     &["json"],
     &["schema"],
-    &["turn"],
+    &["quirks", "turn"],
     &["dialect"],
     &["wire"],
     &["mend"],

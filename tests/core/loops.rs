@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use bytestring::ByteString;
 use corrigo::basics::Channel::{self, Arguments, Content, Reasoning};
 use corrigo::case::Upstream;
-use corrigo::json::Raw;
 use corrigo::mend::answer::loops::{self, AfterCut, Loops};
 use corrigo::record::{End, Loop};
 use corrigo::settings::Settings;
-use corrigo::turn::{Entry, Format, History, Request};
+use corrigo::turn::{Format, Request};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -18,9 +16,8 @@ use crate::turns::{arguments_of, request, run, streamed, turn, whole};
 const LINE: &str = "I will not push to the main branch on a Friday.\n";
 
 fn asking(message: &str) -> Request {
-    let body = ByteString::from(Value::from(message).to_string());
-    let history = History::new(&body, [Raw::new(&body)], |text, entries| entries.push(Entry::User(text)));
-    Request { history, ..Request::default() }
+    corrigo::wire::protocol(corrigo::Api::Chat)
+        .read(json!({"messages": [{"role": "user", "content": message}]}).to_string().into())
 }
 
 fn judge(channel: Channel, text: &str, request: &Request) -> Option<Loop> {

@@ -8,6 +8,7 @@ mod api_keep_alive;
 mod api_native;
 mod api_providers;
 mod api_script;
+mod conversation;
 mod corpus;
 mod loops;
 

@@ -97,7 +97,7 @@ fn check(seed: u64) -> (Api, Outcome) {
     let first = Answer::new(api, body(api, &finished_turn(random), is_streamed, random));
     let answers = [first, later_answer(api, is_streamed, random), later_answer(api, is_streamed, random)];
 
-    let relay = Relay::new(api, protocol(api).read(asked.to_string().into()), Arc::default(), seed);
+    let relay = Relay::new(protocol(api).read(asked.to_string().into()), Arc::default(), seed);
     let played = play(relay, &answers, || random.usize(1..500));
     let (got, report) = (Received::read(api, &played.output), &played.finished.report);
     assert_eq!((&got.error, &played.finished.fault), (&None, &None), "seed {seed}");

@@ -6,7 +6,6 @@ use corrigo::json::{Raw, unescape};
 use corrigo::record::Outcome;
 use corrigo::relay::{Answer, Relay, play};
 use corrigo::settings::Settings;
-use corrigo::turn::{Tool, Tools, read_members};
 use corrigo::wire::protocol;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -74,8 +73,7 @@ fn chunking_never_changes_the_result() {
             .map(|most| {
                 let request = protocol(Api::Chat).read(case.chat_request(&TOOLBOX, true).unwrap().into());
                 let answers = [Answer::new(Api::Chat, case.upstream.stream(|| random.usize(1..=most)))];
-                let played =
-                    play(Relay::new(Api::Chat, request, Default::default(), 1), &answers, || random.usize(1..400));
+                let played = play(Relay::new(request, Default::default(), 1), &answers, || random.usize(1..400));
                 let mut rules: Vec<_> =
                     played.finished.report.log.repairs.into_iter().map(|repair| repair.rule).collect();
                 rules.sort();
@@ -168,28 +166,6 @@ fn the_fields_of_items_are_those_that_each_item_has() {
             let one_by_one: Vec<_> = list.items().map(|item| (item, item.fields(keys))).collect();
             assert_eq!(list.items_with_fields(keys).collect::<Vec<_>>(), one_by_one, "seed {seed}");
         }
-    }
-}
-
-#[test]
-fn the_tools_of_the_last_request_change_nothing_of_the_next() {
-    let (random, mut tools) = (&mut Rng::with_seed(1), Vec::new());
-    for round in 0..2000 {
-        match random.u8(..4) {
-            0 => tools.push(random_value(random, 2)),
-            1 => tools.truncate(random.usize(..3)),
-            _ => {}
-        }
-        let whole = json!({"stop": tools, "tools": tools, "messages": [tools], "model": "m"}).to_string();
-        let body = &whole[..whole.floor_char_boundary(random.usize(..3 * whole.len()))];
-        let keys = ["model", "tools", "stop"];
-        let searched = Raw::new(body).fields_and_items(keys, "messages", "");
-        assert_eq!(read_members(body, keys, "messages"), searched, "round {round}");
-
-        let ([_, declared, _], reader) = (searched.0, random.u64(100..102));
-        let name = format!("{reader}{declared}");
-        let cached = Tools::cached(declared, reader, |_| vec![Tool::freeform(name.clone(), declared)]);
-        assert!(cached.get(&name).is_some(), "round {round}");
     }
 }
 

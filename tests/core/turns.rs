@@ -26,7 +26,7 @@ pub fn request(fields: Value) -> Value {
 }
 
 pub fn relay(request: &Value, settings: Settings) -> Relay {
-    Relay::new(Api::Chat, protocol(Api::Chat).read(request.to_string().into()), Arc::new(settings), 7)
+    Relay::new(protocol(Api::Chat).read(request.to_string().into()), Arc::new(settings), 7)
 }
 
 /// A provider's turn. Each of `calls` is the arguments of a call to `bash`.

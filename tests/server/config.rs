@@ -11,7 +11,7 @@ idle_timeout = "5m"
 [upstreams.local]
 url = "http://localhost:8000/v1"
 api = "chat"
-first_byte_timeout = "20m"
+first_byte_timeout = "30m"
 
 [upstreams.cloud]
 url = "https://openrouter.ai/api/v1"
@@ -52,7 +52,7 @@ fn a_model_goes_by_its_name_then_by_pattern_then_to_the_first_upstream() {
     let route = config.route("qwen3", None).unwrap();
     let minutes = |limit: Duration| limit.as_secs() / 60;
     let limits = route.upstreams.iter().map(|to| (minutes(to.timeouts.first_byte), minutes(to.timeouts.idle)));
-    assert_eq!(limits.collect::<Vec<_>>(), [(20, 1), (10, 1)]);
+    assert_eq!(limits.collect::<Vec<_>>(), [(30, 1), (20, 1)]);
 }
 
 #[test]

@@ -4,12 +4,16 @@
 
 pub mod arguments;
 pub mod format;
+mod judgement;
 pub mod loops;
 pub mod markup;
 mod pipeline;
 pub mod repeats;
+mod stages;
 
+pub use judgement::{Judgement, NO_ANSWER, REFUSALS, give_ids};
 pub use pipeline::{Pipeline, RefusedCalls};
+pub use stages::Stages;
 
 use crate::record::Log;
 use crate::settings::Settings;

@@ -62,18 +62,17 @@ impl Pipeline {
     }
 
     /// Reads an event, and appends what can be released.
-    #[inline]
     pub fn push(&mut self, event: Event<'_>, context: &mut Context<'_>, out: &mut Events) {
         let next = if self.format.is_some() { &mut self.between } else { &mut *out };
         match (event, &mut self.markup) {
-            (Event::Text(Channel::Arguments, _), _) => return,
+            (Event::CallStart { .. } | Event::CallPiece { .. }, _) => return,
             (Event::Text(channel, text), Some(markup)) => markup.push(channel, text, context, next),
             (Event::Signed, Some(markup)) => {
                 markup.seal_reasoning(context, next);
                 next.push(event);
             }
-            (Event::Boundary, Some(markup)) if markup.holds_call() => next.push(event),
-            (Event::Barrier | Event::Boundary, Some(markup)) => {
+            (Event::OtherBlock, Some(markup)) if markup.holds_call() => next.push(event),
+            (Event::TextPinned | Event::OtherBlock, Some(markup)) => {
                 markup.release(context, next);
                 next.push(event);
             }
@@ -82,13 +81,12 @@ impl Pipeline {
         self.pass_between(context, out);
     }
 
-    #[inline]
     fn pass_between(&mut self, context: &mut Context<'_>, out: &mut Events) {
         let Some(format) = &mut self.format else { return };
         for event in self.between.iter() {
             match event {
                 Event::Text(Channel::Content, text) => format.push(text, context, out),
-                Event::Barrier | Event::Boundary => {
+                Event::TextPinned | Event::OtherBlock => {
                     format.release(out);
                     out.push(event);
                 }
@@ -99,7 +97,6 @@ impl Pipeline {
     }
 
     /// Whether a stage holds text.
-    #[inline]
     pub fn is_holding(&self) -> bool {
         self.markup.as_ref().is_some_and(Markup::is_holding)
             || self.format.as_ref().is_some_and(JsonContent::is_holding)
@@ -107,7 +104,6 @@ impl Pipeline {
 
     /// Whether the turn's calls are whole, and all that the provider still sends is a result that
     /// the model invented.
-    #[inline]
     pub fn is_over(&self) -> bool {
         self.markup.as_ref().is_some_and(Markup::is_over)
     }

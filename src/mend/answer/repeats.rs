@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::turn::{Call, Entry, History};
+use crate::turn::conversation::{Part, Role};
+use crate::turn::{Call, History};
 
 /// Equal calls with equal results that end the history. Fewer are common while an agent polls.
 pub const TURNS: usize = 5;
@@ -17,14 +18,13 @@ crate::rules! {
 /// Whether `history` ends in [`TURNS`] copies of `call` that all had one result.
 pub fn is_repeat(call: &Call, history: &History) -> bool {
     let (mut first_result, mut result, mut copies) = (None, Vec::new(), 0);
-    for entry in history.newest_first() {
-        match entry {
-            Entry::Result(piece) => result.push(piece),
-            Entry::Call { name, arguments } => {
-                let earlier = || arguments.as_str().unwrap_or(arguments.source().into());
+    for (role, part) in history.newest_first() {
+        match (role, &part) {
+            (Role::Tool, _) => result.extend(part.texts()),
+            (_, Part::Call(earlier)) => {
                 let result = std::mem::take(&mut result);
-                if name.text() != call.name
-                    || !are_same_arguments(&earlier(), &call.arguments)
+                if earlier.name != call.name
+                    || !are_same_arguments(&earlier.arguments_text(), &call.arguments)
                     || *first_result.get_or_insert(result.clone()) != result
                 {
                     return false;
@@ -34,8 +34,8 @@ pub fn is_repeat(call: &Call, history: &History) -> bool {
                     return true;
                 }
             }
-            Entry::User(_) => return false,
-            Entry::System(_) | Entry::Assistant(_) | Entry::Signed => {}
+            (Role::User, Part::Text(_)) => return false,
+            _ => {}
         }
     }
     false

@@ -70,7 +70,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         }
         let traceparent = exchange.head.headers.get(TRACEPARENT).map(HeaderValue::as_bytes);
         let audit = TurnAudit::begin(Arc::clone(&exchange.proxy.audit), api, &request.model, traceparent);
-        let relay = Relay::new(api, request, Arc::clone(&route.settings), audit.id().seed());
+        let relay = Relay::new(request, Arc::clone(&route.settings), audit.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
         (RecordedRelay::open(relay, audit, keys), route)
     };

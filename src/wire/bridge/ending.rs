@@ -2,12 +2,11 @@
 //!
 //! What the provider wants back with its calls is stowed in a marked block of opaque reasoning, which clients return.
 
-use super::tools::declared_name;
+use super::alias;
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::turn::{Ending, Finish, Request};
+use crate::turn::{Closing, Ending, Finish, Origin, Request};
 use crate::wire::Fault;
-use crate::wire::blocks::{MARK, is_mark};
 
 /// The member that holds OpenRouter's signed reasoning, in a message and among what is stowed.
 pub const DETAILS: &str = "reasoning_details";
@@ -17,10 +16,8 @@ pub const DETAILS: &str = "reasoning_details";
 pub struct Adopted {
     /// What must return with the calls: OpenRouter's signed reasoning, and Gemini's signatures by their calls' ids.
     pub returning: Object,
-    /// The chunk with the finish reason, or the whole reply.
-    pub finishing: String,
-    /// The list of the message's annotations, or nothing.
-    pub annotations: String,
+    /// How the provider closed the turn.
+    pub closing: Closing,
 }
 
 /// The key under which a provider's id is stowed, when the client was given `short_id` in its place.
@@ -35,25 +32,15 @@ pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Adopted, Fault> {
     if is_unknown && ending.calls.iter().any(|call| Raw::parse_object(&call.arguments).is_none()) {
         return Err(Fault::new(End::InvalidCall, "the provider ended the turn inside a call, for an unknown reason"));
     }
-    let mut source = std::mem::take(&mut ending.source).into_iter();
-    let [finishing, _, details, annotations] = std::array::from_fn(|_| source.next().unwrap_or_default());
-    let mut returning =
-        Object::new().with_some(DETAILS, (!details.is_empty() && !ending.calls.is_empty()).then_some(details));
+    let closing = std::mem::take(&mut ending.closing);
+    let details = Some(&closing.reasoning_details).filter(|details| !details.is_empty() && !ending.calls.is_empty());
+    let mut returning = Object::new().with_some(DETAILS, details);
     for call in &mut ending.calls {
-        declared_name(request, &mut call.name);
-        returning = returning.with_given(&call.id, Raw::new(&std::mem::take(&mut call.source)).get("extra_content"));
+        if let Some(tool) = request.tools.iter().find(|tool| alias(&tool.name) == call.name) {
+            call.name.clone_from(&tool.name);
+        }
+        returning = returning.with_given(&call.id, call.origin.json().get("extra_content"));
+        call.origin = Origin::Provider(String::new());
     }
-    Ok(Adopted { returning, finishing, annotations })
-}
-
-/// The opaque text that carries `members`, if there are any.
-pub fn stow(members: Object) -> Option<String> {
-    (!members.is_empty()).then(|| format!("{MARK}:{members}"))
-}
-
-/// The members that [`stow`] put into the string `seal`, each with its JSON.
-pub fn stowed(seal: Raw<'_>) -> Vec<(String, String)> {
-    let text = seal.text();
-    let members = text.split_once(':').filter(|_| is_mark(seal)).and_then(|(_, json)| Raw::parse_object(json));
-    members.into_iter().flat_map(Raw::members).map(|(key, value)| (key.into_owned(), value.to_string())).collect()
+    Ok(Adopted { returning, closing })
 }

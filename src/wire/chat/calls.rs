@@ -5,10 +5,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::basics::Channel;
 use crate::json::{Object, Raw};
 use crate::record::{End, Log};
-use crate::turn::{Call, Events};
+use crate::turn::{Call, Event, Events, Origin};
 use crate::wire::blocks::check_held;
 use crate::wire::{ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS, Fault, Pieces, Sink};
 
@@ -87,8 +86,10 @@ impl Calls {
         if index != Some(self.current as u64) {
             sink.log.repair_once(CALL_INDEX);
         }
-        if continued.is_some() {
-            self.slots[self.current].absorb_head(&piece, sink.log);
+        let slot = &mut self.slots[self.current];
+        match continued {
+            Some(_) => slot.absorb_head(&piece, sink.log),
+            None => sink.events.push(Event::CallStart { position: self.current, name: &slot.call.name }),
         }
         match arguments.escaped() {
             Some(escaped) => self.extend(pieces.text(escaped, sink.log), sink.events),
@@ -103,7 +104,6 @@ impl Calls {
     }
 
     /// Adds to the arguments of the call that the last piece belonged to.
-    #[inline]
     pub fn extend(&mut self, text: &str, events: &mut Events) {
         let Some(slot) = self.slots.get_mut(self.current).filter(|_| !text.is_empty()) else { return };
         let arguments = &mut slot.call.arguments;
@@ -118,7 +118,7 @@ impl Calls {
             None => 0,
         };
         arguments.push_str(&text[known..]);
-        events.text(Channel::Arguments, &text[known..]);
+        events.push(Event::CallPiece { position: self.current, text: &text[known..] });
     }
 
     /// Whether `piece` starts the arguments of a call whose head looked like a repeat of the one before.
@@ -170,7 +170,7 @@ impl Calls {
             name: piece.name.to_owned(),
             arguments: String::new(),
             freeform: piece.freeform,
-            source: piece.extras_after(Raw::NULL),
+            origin: Origin::Provider(piece.extras_after(Raw::NULL)),
         };
         self.slots.push(Slot { call, index: piece.index, cumulative_from: Some(0), ..Slot::default() });
         Ok(self.slots.len() - 1)
@@ -274,7 +274,7 @@ impl Slot {
             call.name.push_str(piece.name);
         }
         if piece.has_extras {
-            call.source = piece.extras_after(Raw::new(&call.source));
+            call.origin = Origin::Provider(piece.extras_after(call.origin.json()));
         }
     }
 }

@@ -2,15 +2,12 @@
 
 use super::calls::Calls;
 use super::details::{Details, are_signed};
-use super::encode::{ChatEncoder, Head};
 use crate::basics::{Api, Channel, Usage};
 use crate::json::{Object, Raw, array, quote};
 use crate::record::{End, Log};
-use crate::turn::{Call, Ending, Event, Finish, Request};
-use crate::wire::sse::{self, Frame};
-use crate::wire::{
-    CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish, usage,
-};
+use crate::turn::{Call, Closing, Ending, Event, Finish};
+use crate::wire::sse::Frame;
+use crate::wire::{CONTENT_PARTS, Decoder, FINISH_REASON, Fault, Pattern, Pieces, Position, Sink, finish, usage};
 
 /// The members of a delta or message that become text and calls.
 pub const READ_MEMBERS: [&str; 5] = ["role", "content", "reasoning_content", "reasoning", "tool_calls"];
@@ -19,7 +16,7 @@ const CHOICE_MEMBERS: [&str; 6] = ["index", "delta", "finish_reason", "logprobs"
 /// Citations are collected for a bridge up to this size: some thousands of them.
 const MOST_CITATION_BYTES: usize = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ChatDecoder {
     bridged: bool,
     /// The first chunk that has a choice. Azure's filter results come before it, with an empty envelope.
@@ -49,37 +46,12 @@ pub struct ChatDecoder {
     trailing: String,
     usage: Option<Usage>,
     role_read: bool,
-    role_forwarded: bool,
-    /// The client has a chunk with this answer's id.
-    id_forwarded: bool,
     done: bool,
 }
 
 impl ChatDecoder {
     pub fn new(bridged: bool) -> Self {
-        Self {
-            bridged,
-            first: String::new(),
-            reasoning_key: None,
-            channel: Channel::Content,
-            pieces: Pieces::default(),
-            calls: Calls::default(),
-            details: Details::default(),
-            annotations: String::new(),
-            choice_extras: String::new(),
-            has_legacy_call: false,
-            ran_hosted_tool: false,
-            finish: None,
-            text_follows_finish: false,
-            is_finish_last: false,
-            finishing: String::new(),
-            trailing: String::new(),
-            usage: None,
-            role_read: false,
-            role_forwarded: false,
-            id_forwarded: false,
-            done: false,
-        }
+        Self { bridged, ..Self::default() }
     }
 
     /// Reads a chunk or a whole completion. `part` names the member of a choice that holds the turn.
@@ -101,7 +73,7 @@ impl ChatDecoder {
             // SDKs read usage from the last chunk alone, so after a repair that one goes last.
             match counts {
                 Some(_) => value.source().clone_into(&mut self.trailing),
-                None => sink.events.push(Event::Foreign(value.source())),
+                None => sink.events.push(Event::foreign(value.source())),
             }
             return Ok(None);
         };
@@ -195,13 +167,14 @@ impl ChatDecoder {
     /// Mistral's list of `text` and `thinking` parts. A list with any other part is none of corrigo's business.
     fn read_parts(&mut self, parts: Raw<'_>, sink: &mut Sink<'_>) {
         if !parts.items().all(|part| matches!(&*part.get("type").text(), "text" | "thinking")) && !self.bridged {
-            sink.events.push(Event::Barrier);
+            sink.events.push(Event::TextPinned);
             return foreign_choice(Object::new().with("content", parts), Raw::NULL, Raw::NULL, sink);
         }
         sink.log.repair_once(CONTENT_PARTS);
         for part in parts.items() {
             let [text, thinking] = part.fields(["text", "thinking"]);
-            super::text_parts(thinking).for_each(|thought| self.text(Channel::Reasoning, thought, sink));
+            let thoughts = std::iter::once(thinking).chain(thinking.items().map(|part| part.get("text")));
+            thoughts.for_each(|thought| self.text(Channel::Reasoning, thought, sink));
             self.text(Channel::Content, text, sink);
         }
     }
@@ -219,14 +192,14 @@ impl ChatDecoder {
             match &*key {
                 _ if value.is_unset() => {}
                 "refusal" if self.bridged => self.text(Channel::Content, value, sink),
-                "refusal" | "audio" | "images" => sink.events.push(Event::Barrier),
+                "refusal" | "audio" | "images" => sink.events.push(Event::TextPinned),
                 "function_call" => {
                     self.has_legacy_call = true;
-                    sink.events.push(Event::Barrier);
+                    sink.events.push(Event::TextPinned);
                 }
                 "annotations" => {
                     self.keep_annotations(value);
-                    sink.events.push(Event::Barrier);
+                    sink.events.push(Event::TextPinned);
                 }
                 "executed_tools" => self.ran_hosted_tool = true,
                 "reasoning_details" if are_signed(value) => {
@@ -258,10 +231,6 @@ impl ChatDecoder {
             }
         }
     }
-
-    fn head(&self) -> Head<'_> {
-        Head { first: Raw::new(&self.first), reasoning_key: self.reasoning_key, role_sent: self.role_forwarded }
-    }
 }
 
 /// A foreign event is a chunk, of which the encoder replaces the envelope.
@@ -269,7 +238,7 @@ fn foreign_choice(delta: Object, logprobs: Raw<'_>, extras: Raw<'_>, sink: &mut 
     let choice =
         Object::new().with("index", 0).with("delta", delta).with("logprobs", logprobs).with("finish_reason", Raw::NULL);
     let choice = choice.with_members(extras, &[]);
-    sink.events.push(Event::Foreign(&Object::new().with("choices", array([choice])).to_string()));
+    sink.events.push(Event::foreign(&Object::new().with("choices", array([choice])).to_string()));
 }
 
 /// The finish of a choice, if it has a `reason`. Fails if that reason or the choice's `error` says that the provider
@@ -296,7 +265,6 @@ impl Decoder for ChatDecoder {
         Ok(None)
     }
 
-    #[inline]
     fn more(&mut self, escaped: &str, _: Option<u64>, sink: &mut Sink<'_>) {
         let text = self.pieces.text(escaped, sink.log);
         self.text_follows_finish |= !text.is_empty() && std::mem::take(&mut self.is_finish_last);
@@ -324,7 +292,6 @@ impl Decoder for ChatDecoder {
         Ok(())
     }
 
-    #[inline]
     fn is_holding(&self) -> bool {
         let is_ending = self.done || (self.finish.is_some() && !self.text_follows_finish);
         is_ending || !self.calls.is_empty() || self.pieces.is_holding()
@@ -348,10 +315,14 @@ impl Decoder for ChatDecoder {
             log.repair_once(FINISH_REASON);
         }
         let finish = self.finish.clone().unwrap_or(if calls.is_empty() { Finish::Stop } else { Finish::Calls });
-        let annotations = if self.annotations.is_empty() { String::new() } else { format!("[{}]", self.annotations) };
-        let (finishing, trailing) = (std::mem::take(&mut self.finishing), std::mem::take(&mut self.trailing));
-        let source = vec![finishing, trailing, self.details.signed(), annotations];
-        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage, source })
+        let closing = Closing {
+            finishing: std::mem::take(&mut self.finishing),
+            trailing: std::mem::take(&mut self.trailing),
+            reasoning_details: self.details.signed(),
+            citations: if self.annotations.is_empty() { String::new() } else { format!("[{}]", self.annotations) },
+            ..Closing::default()
+        };
+        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage, closing })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -362,28 +333,12 @@ impl Decoder for ChatDecoder {
         self.usage
     }
 
-    fn envelope(&self) -> Envelope {
-        let [model, created] = Raw::new(&self.first).fields(["model", "created"]);
-        Envelope { id: String::new(), model: model.text().into_owned(), created: created.as_u64().unwrap_or(0) }
-    }
-
-    #[inline]
-    fn mark_forwarded(&mut self) {
-        (self.role_forwarded, self.id_forwarded) = (self.role_read, !self.first.is_empty());
-    }
-
-    fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        let choice = r#"[{"index":0,"delta":{},"finish_reason":null}]"#;
-        // Until some of this answer has gone out, another attempt with another id may yet replace it.
-        let head = if self.id_forwarded { self.head() } else { Head { first: Raw::NULL, ..self.head() } };
-        sse::write(None, head.envelope(&Envelope::default(), true).with("choices", choice), out);
-    }
-
     fn opening(&self) -> &str {
         &self.first
     }
 
-    fn encoder(&self, request: &Request, fallback: Envelope) -> Box<dyn Encoder> {
-        Box::new(ChatEncoder::new(&self.head(), request, &fallback))
+    fn position(&self) -> Position {
+        let (is_started, has_id) = (self.role_read, !self.first.is_empty());
+        Position { is_started, has_id, reasoning_member: self.reasoning_key, ..Position::default() }
     }
 }

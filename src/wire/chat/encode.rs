@@ -6,38 +6,27 @@ use std::io::Write;
 use super::calls::member_names;
 use super::decode::READ_MEMBERS;
 use crate::basics::Channel;
-use crate::json::{Object, Quoted, Raw, array, list, quote_into, with_room};
-use crate::turn::{Call, Ending, Event, Finish, Request, Transcript};
-use crate::wire::blocks::closing;
-use crate::wire::{Encoder, Envelope, Fault, Protocol, sse};
+use crate::json::{Object, Quoted, Raw, array, quote_into, with_room};
+use crate::quirks::{self, Quirk};
+use crate::turn::{Call, Ending, Event, Finish, Origin, Request, Transcript};
+use crate::wire::{Encoder, Envelope, Fault, Protocol, Start, sse};
 
-/// Gemini rejects a replayed call that has no signature. It documents this stand-in for calls that it did not sign.
-pub const UNSIGNED_FOR_GEMINI: &str =
-    r#"{"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}}"#;
-
-pub fn is_gemini(model: &str) -> bool {
-    model.to_ascii_lowercase().contains("gemini")
+/// What every chunk repeats: the members of the provider's `first` one, or else of `fallback`.
+fn envelope(first: Raw<'_>, fallback: &Envelope, stream: bool) -> Object {
+    let envelope = if first.is_object() {
+        Object::from_members(first, &["object", "choices", "usage", "obfuscation"])
+    } else {
+        // SDKs keep the first id that they see, so until the answer has one, a keep-alive has none.
+        let id = if fallback.id.is_empty() { String::new() } else { format!("chatcmpl-{}", fallback.id) };
+        Object::new().with_text("id", &id).with("created", fallback.created).with_text("model", &fallback.model)
+    };
+    envelope.with_text("object", if stream { "chat.completion.chunk" } else { "chat.completion" })
 }
 
-/// What the decoder knows of the stream that the encoder continues.
-pub struct Head<'a> {
-    /// A chunk or reply that has the provider's envelope.
-    pub first: Raw<'a>,
-    pub reasoning_key: Option<&'static str>,
-    pub role_sent: bool,
-}
-
-impl Head<'_> {
-    pub fn envelope(&self, fallback: &Envelope, stream: bool) -> Object {
-        let envelope = if self.first.is_object() {
-            Object::from_members(self.first, &["object", "choices", "usage", "obfuscation"])
-        } else {
-            // SDKs keep the first id that they see, so until the answer has one, a keep-alive has none.
-            let id = if fallback.id.is_empty() { String::new() } else { format!("chatcmpl-{}", fallback.id) };
-            Object::new().with_text("id", &id).with("created", fallback.created).with_text("model", &fallback.model)
-        };
-        envelope.with_text("object", if stream { "chat.completion.chunk" } else { "chat.completion" })
-    }
+/// Writes a chunk that says nothing, like the provider's `first`.
+pub fn keep_alive(first: Raw<'_>, out: &mut Vec<u8>) {
+    let choices = r#"[{"index":0,"delta":{},"finish_reason":null}]"#;
+    sse::write(None, envelope(first, &Envelope::default(), true).with("choices", choices), out);
 }
 
 #[derive(Debug)]
@@ -47,7 +36,8 @@ pub struct ChatEncoder {
     chunk_start: String,
     reasoning_key: &'static str,
     role_sent: bool,
-    for_gemini: bool,
+    /// The provider will want a signature with each call that comes back to it.
+    signs_calls: bool,
     /// This attempt's reasoning is being dropped, and with it the encrypted details that its calls need.
     owes_details: bool,
     /// The text so far, where the client wants one whole completion.
@@ -55,15 +45,15 @@ pub struct ChatEncoder {
 }
 
 impl ChatEncoder {
-    pub fn new(head: &Head<'_>, request: &Request, fallback: &Envelope) -> Self {
-        let envelope = head.envelope(fallback, request.stream).finish();
+    pub fn new(request: &Request, start: &Start<'_>) -> Self {
+        let envelope = envelope(start.opening, &start.envelope, request.stream).finish();
         let open_envelope = envelope.strip_suffix('}').unwrap_or_default().replace(['\n', '\r'], " ");
         Self {
             chunk_start: format!(r#"data: {open_envelope},"choices":[{{"index":0,"delta":{{"#),
             envelope,
-            reasoning_key: head.reasoning_key.unwrap_or("reasoning_content"),
-            role_sent: head.role_sent,
-            for_gemini: is_gemini(&request.model),
+            reasoning_key: start.read.reasoning_member.unwrap_or("reasoning_content"),
+            role_sent: start.forwarded.position.is_started,
+            signs_calls: quirks::has(&request.model, Quirk::SignsCalls),
             owes_details: false,
             whole: (!request.stream).then(Transcript::default),
         }
@@ -89,7 +79,7 @@ impl ChatEncoder {
             let start = out.len();
             // A write to memory cannot fail.
             if !details.is_empty() {
-                let _ = write!(out, r#""reasoning_details":{},"#, list(details));
+                let _ = write!(out, r#""reasoning_details":{},"#, array(details));
             }
             let _ = write!(out, r#""tool_calls":[{call}]"#);
             sse::onto_one_line(&mut out[start..]);
@@ -102,11 +92,16 @@ impl ChatEncoder {
         Object::merged(Raw::new(&self.envelope), extras).with("choices", choices)
     }
 
+    /// A call with the unknown members that it came with.
     fn call(&self, call: &Call, index: Option<usize>) -> Object {
-        if self.for_gemini && call.source.is_empty() {
-            return call_object(&Call { source: UNSIGNED_FOR_GEMINI.to_owned(), ..call.clone() }, index);
-        }
-        call_object(call, index)
+        let ((kind, payload), source) = (member_names(call.freeform), call.origin.json());
+        let head = Object::new().with_some("index", index).with_text("id", &call.id).with_text("type", kind);
+        let inside = |inside: Object| {
+            let inside = inside.with_text("name", &call.name).with_text(payload, &call.arguments);
+            inside.with_members(source.get(kind), &["name", payload])
+        };
+        let stand_in = (self.signs_calls && call.origin == Origin::Text).then_some(quirks::GEMINI_STAND_IN);
+        head.with_object(kind, inside).with_members(source, &[kind]).with_some("extra_content", stand_in)
     }
 
     fn message(&self, text: &Transcript, calls: &[Call], source: Raw<'_>) -> Object {
@@ -118,14 +113,6 @@ impl ChatEncoder {
             .with_some(self.reasoning_key, (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)))
             .with_some("tool_calls", (!calls.is_empty()).then(|| array(calls.iter().map(|call| self.call(call, None)))))
     }
-}
-
-/// A call with the unknown fields that it came with.
-pub fn call_object(call: &Call, index: Option<usize>) -> Object {
-    let ((kind, payload), source) = (member_names(call.freeform), Raw::new(&call.source));
-    let head = Object::new().with_some("index", index).with_text("id", &call.id).with_text("type", kind);
-    let inside = Object::new().with_text("name", &call.name).with_text(payload, &call.arguments);
-    head.with(kind, inside.with_members(source.get(kind), &["name", payload])).with_members(source, &[kind])
 }
 
 impl Encoder for ChatEncoder {
@@ -140,13 +127,13 @@ impl Encoder for ChatEncoder {
                     quote_into(text, out);
                 });
             }
-            (Event::Foreign(chunk), None) => {
+            (Event::Foreign(foreign), None) => {
                 self.send_role(out);
-                let chunk = Raw::new(chunk);
+                let chunk = Raw::new(foreign.json);
                 sse::write(None, self.chunk(array(chunk.get("choices").items()), chunk), out);
             }
             (Event::Signed, None) => self.owes_details = false,
-            (Event::Barrier | Event::Boundary, None) => {}
+            _ => {}
         }
     }
 
@@ -158,8 +145,10 @@ impl Encoder for ChatEncoder {
         self.delta(out, |_| {});
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let ([finishing, trailing, details], _) = closing(&ending.source);
+    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+        let closing = &ending.closing;
+        let [finishing, trailing, details] =
+            [&closing.finishing, &closing.trailing, &closing.reasoning_details].map(|json| Raw::new(json));
         let source = finishing.get("choices").items().next().unwrap_or(Raw::NULL);
         let reason = match &ending.finish {
             Finish::Stop => "stop",
@@ -176,7 +165,7 @@ impl Encoder for ChatEncoder {
             let choices = array([choice.with("message", self.message(text, &ending.calls, source.get("message")))]);
             let completion = self.chunk(choices, if trailing.is_object() { trailing } else { finishing });
             out.extend_from_slice(completion.finish().as_bytes());
-            return Ok(());
+            return;
         }
         self.send_role(out);
         let owed: Vec<_> =
@@ -189,7 +178,6 @@ impl Encoder for ChatEncoder {
             sse::write(None, self.chunk("[]", trailing), out);
         }
         sse::write(None, "[DONE]", out);
-        Ok(())
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {

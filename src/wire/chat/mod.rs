@@ -4,16 +4,17 @@ mod calls;
 mod decode;
 mod details;
 mod encode;
-mod request;
+mod read;
+mod write;
 
 use bytestring::ByteString;
-pub(crate) use encode::{UNSIGNED_FOR_GEMINI, is_gemini};
-pub use request::{fields_and_texts, read_format, read_tool_choice, text_parts};
+pub(super) use read::{read_format, read_tool_choice};
 
-use super::{Decoder, Fault, Protocol};
+use super::{Decoder, Encoder, Fault, Forwarded, Protocol, Start};
 use crate::basics::Api;
 use crate::json::{Object, Raw};
-use crate::turn::{Request, Transcript};
+use crate::turn::Request;
+use crate::turn::conversation::{Conversation, Syntax};
 
 /// The Chat Completions API.
 #[derive(Debug)]
@@ -24,8 +25,23 @@ impl Protocol for Chat {
         "/chat/completions"
     }
 
+    fn syntax(&self) -> &'static Syntax {
+        &read::SYNTAX
+    }
+
     fn read(&self, body: ByteString) -> Request {
-        request::read(body)
+        read::request(body)
+    }
+
+    fn write(&self, conversation: &Conversation<'_>) -> String {
+        write::request(conversation)
+    }
+
+    fn enter(&self, conversation: &mut Conversation<'_>) {
+        // The other APIs always end a stream with its usage.
+        if conversation.asked().stream {
+            conversation.parameters.set_member("stream_options.include_usage", true);
+        }
     }
 
     fn decoder(&self, bridged: bool) -> Box<dyn Decoder> {
@@ -36,8 +52,13 @@ impl Protocol for Chat {
         Object::new().with("error", error_object(fault)).with_some("usage", fault.usage.as_ref()).finish()
     }
 
-    fn follow_up(&self, body: Raw<'_>, turn: &Transcript, results: &[String]) -> String {
-        request::follow_up(body, turn, results)
+    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder> {
+        Box::new(encode::ChatEncoder::new(request, &start))
+    }
+
+    fn keep_alive(&self, opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
+        // Until some of this answer has gone out, another attempt with another id may yet replace it.
+        encode::keep_alive(if forwarded.position.has_id { Raw::new(opening) } else { Raw::NULL }, out);
     }
 }
 

@@ -1,13 +1,12 @@
 //! The end of a Chat Completions answer as that of a message.
 
-use super::encode::CLOSING;
 use super::id;
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::turn::{Ending, Finish, Request};
-use crate::wire::Fault;
+use crate::turn::{Ending, Finish, HeldItem, Request};
 use crate::wire::blocks::typed;
 use crate::wire::bridge::{self, Adopted};
+use crate::wire::{Fault, mark};
 
 /// The members of a choice in which vLLM and SGLang name the stop sequence that ended it.
 const MATCHED_SEQUENCE: [&str; 2] = ["stop_reason", "matched_stop"];
@@ -17,7 +16,7 @@ const REASONS: [&str; 2] = ["finish_reason", "native_finish_reason"];
 /// Turns the `ending` of a Chat Completions answer into one that answers `request`.
 pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
     check_calls(ending, request.stream)?;
-    let Adopted { mut returning, finishing, .. } = bridge::adopt(request, ending)?;
+    let Adopted { mut returning, closing } = bridge::adopt(request, ending)?;
     for call in &mut ending.calls {
         call.id = match id::encode(&call.id, &request.body) {
             Some(encoded) => encoded,
@@ -28,16 +27,15 @@ pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
             }
         };
     }
-    if let Some(data) = bridge::stow(returning) {
+    if let Some(data) = mark::stow(returning) {
         // A program that asked for no thinking may take the first block for the call, so then the calls go first.
-        let thinks = !matches!(&*Raw::new(&request.body).get("thinking").get("type").text(), "" | "disabled");
-        ending.source = vec![String::new(); CLOSING + usize::from(!thinks)];
-        ending.source.push(typed("redacted_thinking").with_text("data", &data).finish());
+        ending.closing.held = vec![HeldItem::Call; if request.refuses_reasoning { ending.calls.len() } else { 0 }];
+        ending.closing.held.push(HeldItem::Block(typed("redacted_thinking").with_text("data", &data).finish()));
     } else if request.has_stop_sequence && ending.finish == Finish::Stop && ending.calls.is_empty() {
-        let choice = Raw::new(&finishing).get("choices").items().next().unwrap_or(Raw::NULL);
+        let choice = Raw::new(&closing.finishing).get("choices").items().next().unwrap_or(Raw::NULL);
         let delta = stop_sequence(choice, Raw::new(&request.body).get("stop_sequences"))
             .map(|sequence| Object::new().with_text("stop_reason", "stop_sequence").with("stop_sequence", sequence));
-        ending.source.extend(delta.map(|delta| Object::new().with("delta", delta).finish()));
+        ending.closing.finishing = delta.map(|delta| Object::new().with("delta", delta).finish()).unwrap_or_default();
     }
     Ok(())
 }

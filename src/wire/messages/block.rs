@@ -50,7 +50,6 @@ impl Block {
     }
 
     /// Adds `text` to the member that a delta calls `key`.
-    #[inline]
     pub fn extend(&mut self, key: &str, text: &str) {
         if key == Field::Input.key() {
             return self.input.push_str(text);
@@ -115,7 +114,6 @@ impl Row {
         }
     }
 
-    #[inline]
     pub fn extend(&mut self, field: Field, text: &str, out: &mut Vec<u8>) {
         let (kind, key) = field.names();
         if let Some(blocks) = &mut self.whole {

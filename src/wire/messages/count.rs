@@ -1,7 +1,6 @@
 //! `/v1/messages/count_tokens` for a provider that has no such endpoint.
 
 use crate::json::{Object, Raw};
-use crate::turn::read_members;
 
 const ASCII_BYTES_PER_TOKEN: usize = 4;
 /// The role and the template's markers.
@@ -15,7 +14,7 @@ const DEEPEST_BLOCK: usize = 3;
 
 /// The reply to the request `body`: an estimate, since the model's tokenizer is not at hand.
 pub fn count_tokens(body: Raw<'_>) -> String {
-    let ([system, tools], messages) = read_members(body.source(), ["system", "tools"], "messages");
+    let ([system, tools], messages) = body.fields_and_items(["system", "tools"], "messages");
     let said: usize = messages.iter().map(|message| TOKENS_PER_MESSAGE + content(message.get("content"), 0)).sum();
     let declared: usize = tools.items().map(|tool| text(tool.source())).sum();
     Object::new().with("input_tokens", content(system, 0) + declared + said).to_string()

@@ -3,33 +3,30 @@
 //! Whatever is neither text nor a call goes on as a foreign event, in the provider's own JSON.
 
 use super::block::{Block, Field};
-use super::encode::{MessagesEncoder, Open, Position};
-use super::keep_alive::KeepAlive;
 use crate::basics::{Api, Channel, Usage};
 use crate::json::{Object, Raw};
 use crate::record::Log;
-use crate::turn::{Call, Ending, Event, Finish, Request};
-use crate::wire::blocks::{check_error, check_held, is_mark, read_frame, typed};
+use crate::turn::{Call, Closing, Ending, Event, Finish, HeldItem, Origin};
+use crate::wire::blocks::{check_error, check_held, read_frame, typed};
+use crate::wire::mark::is_mark;
 use crate::wire::sse::Frame;
-use crate::wire::{CONTENT_PARTS, Decoder, Encoder, Envelope, FINISH_REASON, Fault, Pattern, Pieces, Sink, finish};
+use crate::wire::{CONTENT_PARTS, Decoder, FINISH_REASON, Fault, OpenBlock, Pattern, Pieces, Position, Sink, finish};
 
 #[derive(Debug, Default)]
 pub struct MessagesDecoder {
     /// The message of `message_start`, or the whole reply less its content.
     message: String,
     read: Position,
-    forwarded: Position,
     /// The open block has shown nothing but white space.
     is_blank: bool,
     is_cited: bool,
     /// The last event stopped a block of text. It waits for the next: if that is a call, keep-alives need the block.
     is_stop_last: bool,
-    keep_alive: KeepAlive,
     ran_hosted_tool: bool,
     /// Some block has shown more of the answer than white space.
     has_answered: bool,
     /// The first call and all blocks after it but plain text.
-    held: Vec<Held>,
+    held: Vec<HeldBlock>,
     /// Where the text of the last delta went: to this held block or else to the stages, and to which field.
     target: (Option<usize>, Field),
     pieces: Pieces,
@@ -43,7 +40,7 @@ pub struct MessagesDecoder {
 }
 
 #[derive(Debug)]
-struct Held {
+struct HeldBlock {
     index: u64,
     is_call: bool,
     block: Block,
@@ -54,11 +51,11 @@ impl MessagesDecoder {
         self.message = Object::from_members(message, &["content"]).finish();
         self.read.is_started = true;
         self.add_usage(message.get("usage"));
-        sink.events.push(Event::Foreign(&typed("message_start").with("message", &self.message).finish()));
+        sink.events.push(Event::foreign(&typed("message_start").with("message", &self.message).finish()));
         let [content, reason] = message.fields(["content", "stop_reason"]);
         for block in content.items() {
-            self.start_block(self.read.blocks, block, sink)?;
-            self.stop_block(self.read.blocks - 1, sink);
+            self.start_block(self.read.next, block, sink)?;
+            self.stop_block(self.read.next - 1, sink);
         }
         // A call by the provider's code runner comes whole in `message_start`, and no `message_delta` follows.
         if !content.is_blank() {
@@ -81,32 +78,35 @@ impl MessagesDecoder {
             block.fields(["type", "text", "thinking", "signature", "citations"]);
         let kind = kind.text();
         let is_text = kind == "text" && citations.is_blank();
-        (self.read.blocks, self.is_stop_last) = (index.saturating_add(1), false);
+        (self.read.next, self.is_stop_last) = (index.saturating_add(1), false);
         self.ran_hosted_tool |= kind.ends_with("_tool_use") || kind.ends_with("_tool_result");
         if kind == "tool_use" || !(is_text || self.held.is_empty()) {
             check_held(self.held.len())?;
-            self.held.push(Held { index, is_call: kind == "tool_use", block: Block::new(block.to_string()) });
+            if kind == "tool_use" {
+                sink.events.push(Event::CallStart { position: self.held.len(), name: &block.get("name").text() });
+            }
+            self.held.push(HeldBlock { index, is_call: kind == "tool_use", block: Block::new(block.to_string()) });
             if kind == "redacted_thinking" || is_signature(signature) {
                 sink.events.push(Event::Signed);
             }
             return Ok(());
         }
         let open = match &*kind {
-            _ if is_text => Open::Text,
-            "thinking" => Open::Thinking { is_signed: false },
-            _ => Open::Other,
+            _ if is_text => OpenBlock::Text,
+            "thinking" => OpenBlock::Thinking { is_signed: false },
+            _ => OpenBlock::Other,
         };
-        (self.read.open, self.is_blank, self.is_cited) = (Some(open), open != Open::Other, false);
+        (self.read.open, self.is_blank, self.is_cited) = (Some(open), open != OpenBlock::Other, false);
         let is_redacted = kind == "redacted_thinking";
         // Text that a stage still holds must not slip into a cited block, or past one that may be signed.
-        if (open == Open::Other && !is_redacted) || (self.has_answered && (!is_text || citations.is_array())) {
-            sink.events.push(if kind == "text" { Event::Barrier } else { Event::Boundary });
+        if (open == OpenBlock::Other && !is_redacted) || (self.has_answered && (!is_text || citations.is_array())) {
+            sink.events.push(if kind == "text" { Event::TextPinned } else { Event::OtherBlock });
         }
         if is_redacted {
             sink.events.push(Event::Signed);
         }
-        sink.events.push(Event::Foreign(&typed("content_block_start").with("content_block", block).finish()));
-        if open != Open::Other {
+        sink.events.push(Event::foreign(&typed("content_block_start").with("content_block", block).finish()));
+        if open != OpenBlock::Other {
             self.target = (None, if is_text { Field::Text } else { Field::Thinking });
             self.more(if is_text { text } else { thinking }.escaped().unwrap_or_default(), None, sink);
             if !signature.is_blank() {
@@ -124,10 +124,15 @@ impl MessagesDecoder {
         let held = self.held.iter().rposition(|held| held.index == index);
         match (field, held, self.read.open) {
             (Some(field @ (Field::Text | Field::Thinking | Field::Input)), Some(_), _)
-            | (Some(field @ (Field::Text | Field::Thinking)), None, None | Some(Open::Text | Open::Thinking { .. })) => {
+            | (
+                Some(field @ (Field::Text | Field::Thinking)),
+                None,
+                None | Some(OpenBlock::Text | OpenBlock::Thinking { .. }),
+            ) => {
                 // Some gateways send thinking into a text block, or the reverse. SDKs drop it there.
-                let is_in_last = held.is_none() && index.saturating_add(1) == self.read.blocks && !string.is_blank();
-                if is_in_last && self.read.open.is_some_and(|open| (open == Open::Text) != (field == Field::Text)) {
+                let is_in_last = held.is_none() && index.saturating_add(1) == self.read.next && !string.is_blank();
+                if is_in_last && self.read.open.is_some_and(|open| (open == OpenBlock::Text) != (field == Field::Text))
+                {
                     sink.log.repair_once(CONTENT_PARTS);
                 }
                 self.target = (held, field);
@@ -143,32 +148,32 @@ impl MessagesDecoder {
             (Some(Field::Signature), None, _) if string.is_blank() => {}
             (Some(Field::Signature), None, _) => self.sign(string, source, sink),
             (_, None, open) => {
-                if open == Some(Open::Text) {
+                if open == Some(OpenBlock::Text) {
                     self.is_cited = true;
-                    sink.events.push(Event::Barrier);
+                    sink.events.push(Event::TextPinned);
                 }
-                sink.events.push(Event::Foreign(source));
+                sink.events.push(Event::foreign(source));
             }
         }
         None
     }
 
     fn sign(&mut self, signature: Raw<'_>, source: &str, sink: &mut Sink<'_>) {
-        (self.read.open, self.is_blank) = (Some(Open::Thinking { is_signed: true }), false);
+        (self.read.open, self.is_blank) = (Some(OpenBlock::Thinking { is_signed: true }), false);
         if is_signature(signature) {
             sink.events.push(Event::Signed);
         }
-        sink.events.push(Event::Foreign(source));
+        sink.events.push(Event::foreign(source));
     }
 
     fn stop_block(&mut self, index: u64, sink: &mut Sink<'_>) {
         let is_held = self.held.iter().rev().any(|held| held.index == index);
         if let Some(open) = self.read.open.take_if(|_| !is_held) {
-            self.is_stop_last = matches!(open, Open::Text | Open::Thinking { is_signed: false });
+            self.is_stop_last = matches!(open, OpenBlock::Text | OpenBlock::Thinking { is_signed: false });
             if self.is_cited {
-                sink.events.push(Event::Barrier);
+                sink.events.push(Event::TextPinned);
             }
-            sink.events.push(Event::Foreign(r#"{"type":"content_block_stop"}"#));
+            sink.events.push(Event::foreign(r#"{"type":"content_block_stop"}"#));
         }
     }
 
@@ -181,7 +186,7 @@ impl MessagesDecoder {
     }
 
     fn calls(&self) -> impl Iterator<Item = Call> {
-        self.held.iter().filter(|held| held.is_call).map(|Held { block, .. }| {
+        self.held.iter().filter(|held| held.is_call).map(|HeldBlock { block, .. }| {
             let head = Raw::new(&block.head);
             let [id, name, input] = head.fields(["id", "name", "input"]);
             let arguments = match input.as_str() {
@@ -190,8 +195,8 @@ impl MessagesDecoder {
                 None if input.is_null() => String::new(),
                 None => input.to_string(),
             };
-            let source = Object::from_members(head, &["input"]).finish();
-            Call { id: id.text().into_owned(), name: name.text().into_owned(), arguments, freeform: false, source }
+            let origin = Origin::Provider(Object::from_members(head, &["input"]).finish());
+            Call { id: id.text().into_owned(), name: name.text().into_owned(), arguments, freeform: false, origin }
         })
     }
 }
@@ -205,13 +210,13 @@ impl Decoder for MessagesDecoder {
         let Some(event) = read_frame(Api::Messages, frame)? else { return Ok(None) };
         let [kind, index, delta, payload] = event.fields(["type", "index", "delta", "content_block"]);
         check_error(Api::Messages, kind, event)?;
-        let latest = index.as_u64().unwrap_or(self.read.blocks.saturating_sub(1));
+        let latest = index.as_u64().unwrap_or(self.read.next.saturating_sub(1));
         match kind.as_str().as_deref().or(frame.event).unwrap_or_default() {
             "content_block_delta" => {
                 let text = self.delta(latest, delta, event.source(), sink);
                 return Ok(text.map(|text| Pattern { text, padding: Raw::NULL, number: Raw::NULL }));
             }
-            "content_block_start" => self.start_block(index.as_u64().unwrap_or(self.read.blocks), payload, sink)?,
+            "content_block_start" => self.start_block(index.as_u64().unwrap_or(self.read.next), payload, sink)?,
             "content_block_stop" => self.stop_block(latest, sink),
             "message_start" if self.read.is_started => return Err(Fault::unfinished()),
             "message_start" => self.start_message(event.get("message"), sink)?,
@@ -225,19 +230,18 @@ impl Decoder for MessagesDecoder {
             }
             "message_stop" => self.stop = Some(event.to_string()),
             "ping" => {}
-            _ => sink.events.push(Event::Foreign(event.source())),
+            _ => sink.events.push(Event::foreign(event.source())),
         }
         Ok(None)
     }
 
-    #[inline]
     fn more(&mut self, escaped: &str, _: Option<u64>, sink: &mut Sink<'_>) {
         let text = self.pieces.text(escaped, sink.log);
         self.is_stop_last = false;
         let channel = match self.target {
             (Some(held), field) => {
                 self.held[held].block.extend(field.key(), text);
-                Channel::Arguments
+                return sink.events.push(Event::CallPiece { position: held, text });
             }
             (None, Field::Thinking) => Channel::Reasoning,
             (None, _) => Channel::Content,
@@ -261,7 +265,6 @@ impl Decoder for MessagesDecoder {
         Ok(())
     }
 
-    #[inline]
     fn is_holding(&self) -> bool {
         self.is_blank
             || self.is_stop_last
@@ -286,16 +289,15 @@ impl Decoder for MessagesDecoder {
             log.repair_once(FINISH_REASON);
         }
         let finish = self.finish.clone().unwrap_or(if calls.is_empty() { Finish::Stop } else { Finish::Calls });
-        let held = self.held.iter().map(|held| if held.is_call { String::new() } else { held.block.whole() });
-        let closing = [std::mem::take(&mut self.finishing), self.usage.clone(), stop];
-        Ok(Ending {
-            calls,
-            finish,
-            finish_given,
-            ran_hosted_tool: self.ran_hosted_tool,
-            usage: self.usage(),
-            source: closing.into_iter().chain(held).collect(),
-        })
+        let item = |held: &HeldBlock| if held.is_call { HeldItem::Call } else { HeldItem::Block(held.block.whole()) };
+        let closing = Closing {
+            finishing: std::mem::take(&mut self.finishing),
+            trailing: stop,
+            usage: self.usage.clone(),
+            held: self.held.iter().map(item).collect(),
+            ..Closing::default()
+        };
+        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage(), closing })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -310,20 +312,11 @@ impl Decoder for MessagesDecoder {
         Some(Usage { input: total, output: output?, cached, cache_written, ..Usage::default() })
     }
 
-    #[inline]
-    fn mark_forwarded(&mut self) {
-        self.forwarded = self.read;
-    }
-
-    fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        self.keep_alive.write(self.forwarded, out);
-    }
-
     fn opening(&self) -> &str {
         &self.message
     }
 
-    fn encoder(&self, request: &Request, fallback: Envelope) -> Box<dyn Encoder> {
-        Box::new(MessagesEncoder::new(Raw::new(&self.message), self.forwarded, request, &fallback))
+    fn position(&self) -> Position {
+        self.read
     }
 }

@@ -4,31 +4,13 @@
 //! lands in the block that it came from.
 
 use super::block::{Block, Field, Row, take_apart};
-use super::keep_alive::KeepAlive;
+use super::keep_alive;
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array};
 use crate::turn::{Call, Ending, Event, Finish, Request};
-use crate::wire::blocks::{Last, MARK, closing, in_order, typed, write};
-use crate::wire::{Encoder, Envelope, Fault, finish};
-
-/// An ending's source starts with the `message_delta`, the usage and the `message_stop`.
-pub const CLOSING: usize = 3;
-
-/// How far a stream has come.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Position {
-    pub is_started: bool,
-    pub blocks: u64,
-    pub open: Option<Open>,
-}
-
-/// The kind of a block that has not been stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Open {
-    Text,
-    Thinking { is_signed: bool },
-    Other,
-}
+use crate::wire::blocks::{Last, in_order, typed, write};
+use crate::wire::mark::MARK;
+use crate::wire::{Encoder, Fault, OpenBlock, Position, Start, finish};
 
 #[derive(Debug)]
 pub struct MessagesEncoder {
@@ -36,21 +18,23 @@ pub struct MessagesEncoder {
     message: String,
     is_started: bool,
     row: Row,
-    open: Option<Open>,
+    open: Option<OpenBlock>,
     /// The open reasoning is corrigo's own work.
     needs_mark: bool,
     /// The provider has not stopped its latest block, which is of this kind.
-    providers: Option<Open>,
+    providers: Option<OpenBlock>,
     /// The heads of the provider's blocks that have no text yet.
     next_text: Option<String>,
     next_thinking: Option<String>,
     /// White space that cannot make a block by itself, and its channel.
     blank: (Channel, String),
-    keep_alive: KeepAlive,
+    /// The keep-alives since the last that was more than a `ping`.
+    pings: u64,
 }
 
 impl MessagesEncoder {
-    pub fn new(message: Raw<'_>, at: Position, request: &Request, fallback: &Envelope) -> Self {
+    pub fn new(request: &Request, start: &Start<'_>) -> Self {
+        let (message, at, fallback) = (start.opening, start.forwarded.position, &start.envelope);
         let made = || {
             let message = Object::new().with_text("id", &format!("msg_{}", fallback.id)).with_text("type", "message");
             message.with_text("role", "assistant").with_text("model", &fallback.model).finish()
@@ -58,18 +42,17 @@ impl MessagesEncoder {
         Self {
             message: if message.is_object() { message.to_string() } else { made() },
             is_started: at.is_started,
-            row: Row { count: at.blocks, whole: (!request.stream).then(Vec::new) },
+            row: Row { count: at.next, whole: (!request.stream).then(Vec::new) },
             open: at.open,
             needs_mark: false,
             providers: at.open,
             next_text: None,
             next_thinking: None,
             blank: (Channel::Content, String::new()),
-            keep_alive: KeepAlive::default(),
+            pings: 0,
         }
     }
 
-    #[inline]
     fn start_message(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.is_started, true) && self.row.whole.is_none() {
             let source = Raw::new(&self.message);
@@ -81,7 +64,6 @@ impl MessagesEncoder {
         }
     }
 
-    #[inline]
     fn text(&mut self, channel: Channel, text: &str, out: &mut Vec<u8>) {
         let field = if channel == Channel::Reasoning { Field::Thinking } else { Field::Text };
         if !self.continues(channel) {
@@ -97,13 +79,12 @@ impl MessagesEncoder {
         self.row.extend(field, text, out);
     }
 
-    #[inline]
     fn continues(&self, channel: Channel) -> bool {
         match channel {
             Channel::Reasoning => {
-                self.open == Some(Open::Thinking { is_signed: false }) && self.next_thinking.is_none()
+                self.open == Some(OpenBlock::Thinking { is_signed: false }) && self.next_thinking.is_none()
             }
-            _ => self.open == Some(Open::Text) && self.next_text.is_none(),
+            _ => self.open == Some(OpenBlock::Text) && self.next_text.is_none(),
         }
     }
 
@@ -112,9 +93,9 @@ impl MessagesEncoder {
         self.close(out);
         let (open, field, head, made) = if channel == Channel::Reasoning {
             let made = r#"{"type":"thinking","thinking":"","signature":""}"#;
-            (Open::Thinking { is_signed: false }, Field::Thinking, self.next_thinking.take(), made)
+            (OpenBlock::Thinking { is_signed: false }, Field::Thinking, self.next_thinking.take(), made)
         } else {
-            (Open::Text, Field::Text, self.next_text.take(), r#"{"type":"text","text":""}"#)
+            (OpenBlock::Text, Field::Text, self.next_text.take(), r#"{"type":"text","text":""}"#)
         };
         (self.open, self.needs_mark) = (Some(open), head.is_none());
         self.row.start(head.unwrap_or_else(|| made.to_owned()), out);
@@ -126,7 +107,7 @@ impl MessagesEncoder {
 
     fn close(&mut self, out: &mut Vec<u8>) {
         let Some(open) = self.open.take() else { return };
-        if open == (Open::Thinking { is_signed: false }) && self.needs_mark {
+        if open == (OpenBlock::Thinking { is_signed: false }) && self.needs_mark {
             self.row.extend(Field::Signature, MARK, out);
         }
         self.row.stop(out);
@@ -140,16 +121,16 @@ impl MessagesEncoder {
                 self.providers = Some(match &*kind.text() {
                     "text" if citations.is_blank() => {
                         self.next_text = Some(take_apart(block).0);
-                        Open::Text
+                        OpenBlock::Text
                     }
                     "thinking" => {
                         self.next_thinking = Some(take_apart(block).0);
-                        Open::Thinking { is_signed: false }
+                        OpenBlock::Thinking { is_signed: false }
                     }
                     _ => {
                         self.close(out);
                         self.row.start_with(block, out);
-                        *self.open.insert(Open::Other)
+                        *self.open.insert(OpenBlock::Other)
                     }
                 });
             }
@@ -157,27 +138,27 @@ impl MessagesEncoder {
                 let is_signature = delta.get("type").text() == "signature_delta";
                 let is_in_place = match self.providers {
                     // The reasoning that it signs came in a text block too, and has been given its own.
-                    Some(Open::Text) if is_signature && self.continues(Channel::Reasoning) => true,
-                    None | Some(Open::Text) if is_signature => return,
+                    Some(OpenBlock::Text) if is_signature && self.continues(Channel::Reasoning) => true,
+                    None | Some(OpenBlock::Text) if is_signature => return,
                     // The start of a later attempt's first text block is dropped along with its reasoning.
-                    None | Some(Open::Text) => self.continues(Channel::Content),
-                    Some(Open::Thinking { .. }) => {
-                        matches!(self.open, Some(Open::Thinking { .. })) && self.next_thinking.is_none()
+                    None | Some(OpenBlock::Text) => self.continues(Channel::Content),
+                    Some(OpenBlock::Thinking { .. }) => {
+                        matches!(self.open, Some(OpenBlock::Thinking { .. })) && self.next_thinking.is_none()
                     }
-                    Some(Open::Other) => true,
+                    Some(OpenBlock::Other) => true,
                 };
                 if !is_in_place {
-                    let is_text = self.providers.is_none_or(|open| open == Open::Text);
+                    let is_text = self.providers.is_none_or(|open| open == OpenBlock::Text);
                     self.open_for(if is_text { Channel::Content } else { Channel::Reasoning }, out);
                 }
-                if let Some(Open::Thinking { is_signed }) = &mut self.open {
+                if let Some(OpenBlock::Thinking { is_signed }) = &mut self.open {
                     *is_signed |= is_signature;
                 }
                 self.row.pass(event, out);
             }
             "content_block_stop" => {
                 self.providers = None;
-                if matches!(self.open, Some(Open::Other | Open::Thinking { is_signed: true })) {
+                if matches!(self.open, Some(OpenBlock::Other | OpenBlock::Thinking { is_signed: true })) {
                     self.close(out);
                 }
             }
@@ -195,7 +176,7 @@ impl MessagesEncoder {
             Ok(value) => head.with("input", value),
             Err(_) => head.with_text("input", &call.arguments),
         };
-        self.row.start(head.with_members(Raw::new(&call.source), &["type", "id", "name"]).finish(), out);
+        self.row.start(head.with_members(call.origin.json(), &["type", "id", "name"]).finish(), out);
         if self.row.whole.is_none() && !call.arguments.trim().is_empty() {
             self.row.extend(Field::Input, &call.arguments, out);
         }
@@ -233,21 +214,21 @@ impl Encoder for MessagesEncoder {
                 self.start_message(out);
                 self.text(channel, text, out);
             }
-            Event::Foreign(event) => {
-                let event = Raw::new(event);
+            Event::Foreign(foreign) => {
+                let event = Raw::new(foreign.json);
                 if !self.is_started && event.get("type").text() == "message_start" {
                     self.message = event.get("message").to_string();
                 }
                 self.start_message(out);
                 self.foreign(event, out);
             }
-            Event::Signed | Event::Barrier | Event::Boundary => {}
+            _ => {}
         }
     }
 
     fn restart(&mut self, out: &mut Vec<u8>) {
-        self.needs_mark |= matches!(self.providers.take(), Some(Open::Thinking { .. }));
-        if self.open != Some(Open::Text) {
+        self.needs_mark |= matches!(self.providers.take(), Some(OpenBlock::Thinking { .. }));
+        if self.open != Some(OpenBlock::Text) {
             self.close(out);
         }
         (self.next_text, self.next_thinking) = (None, None);
@@ -255,17 +236,20 @@ impl Encoder for MessagesEncoder {
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        if self.keep_alive.is_event_due() {
+        if keep_alive::is_event_due(self.pings) {
             self.start_message(out);
         }
-        self.keep_alive.write(Position { is_started: self.is_started, blocks: self.row.count, open: self.open }, out);
+        let at = Position { is_started: self.is_started, next: self.row.count, open: self.open, ..Position::default() };
+        keep_alive::write(at, &mut self.pings, out);
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let ([finishing, usage, stop], held) = closing::<CLOSING>(&ending.source);
+    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+        let closing = &ending.closing;
+        let [finishing, usage, stop] =
+            [&closing.finishing, &closing.usage, &closing.trailing].map(|json| Raw::new(json));
         self.start_message(out);
         self.close(out);
-        for last in in_order(&ending.calls, held) {
+        for last in in_order(ending) {
             match last {
                 Last::Call(call) => self.call(call, out),
                 Last::Block(block) => self.row.start_with(block, out),
@@ -281,12 +265,11 @@ impl Encoder for MessagesEncoder {
         let Some(blocks) = &self.row.whole else {
             write("message_delta", extras(typed("message_delta").with("delta", delta)), out);
             write("message_stop", typed("message_stop").with_members(stop, &["type"]), out);
-            return Ok(());
+            return;
         };
         let content = Object::new().with("content", array(blocks.iter().map(Block::whole)));
         let message = Object::merged(Raw::new(&self.message), extras(content.with_members(Raw::new(&delta), &[])));
         out.extend_from_slice(message.finish().as_bytes());
-        Ok(())
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::json::{Raw, quote};
+use crate::json::quote;
 
 const PREFIX: &str = "corrigo-";
 /// Claude Code names a file after an id, and a file name holds 255 bytes. LiteLLM puts whole signatures into ids.
@@ -31,10 +31,9 @@ pub fn shorten(id: &str, request: &str) -> String {
     format!("corrigo_{:x}_{:016x}", request.len(), xxh3_64(id.as_bytes()))
 }
 
-/// The id from which [`encode`] made the string `id`.
-pub fn decode(id: Raw<'_>) -> Cow<'_, str> {
-    let id = id.text();
-    let escaped = id.strip_prefix(PREFIX).and_then(|rest| rest.split('-').nth(1));
-    let original = escaped.map(|text| percent_decode_str(&text.replace('_', "%")).decode_utf8_lossy().into_owned());
-    original.map_or(id, Cow::Owned)
+/// Restores the id from which [`encode`] made `id`.
+pub fn decode(id: &mut Cow<'_, str>) {
+    if let Some(escaped) = id.strip_prefix(PREFIX).and_then(|rest| rest.split('-').nth(1)) {
+        *id = percent_decode_str(&escaped.replace('_', "%")).decode_utf8_lossy().into_owned().into();
+    }
 }

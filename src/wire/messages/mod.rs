@@ -7,19 +7,19 @@ mod decode;
 mod encode;
 mod id;
 mod keep_alive;
-mod request;
-mod to_chat;
+mod leave;
+mod read;
+mod write;
 
 use bytestring::ByteString;
 pub use count::count_tokens;
 
 use super::blocks::typed;
 use super::bridge::Overflow;
-use super::{Decoder, Fault, Protocol};
+use super::{Decoder, Encoder, Fault, Forwarded, Protocol, Start};
 use crate::basics::Api;
-use crate::json::Raw;
-use crate::record::Log;
-use crate::turn::{Ending, Request, Transcript};
+use crate::turn::conversation::{Conversation, Syntax};
+use crate::turn::{Ending, Request};
 
 /// The Messages API.
 #[derive(Debug)]
@@ -30,8 +30,20 @@ impl Protocol for Messages {
         "/messages"
     }
 
+    fn syntax(&self) -> &'static Syntax {
+        &read::SYNTAX
+    }
+
     fn read(&self, body: ByteString) -> Request {
-        request::read(body)
+        read::request(body)
+    }
+
+    fn write(&self, conversation: &Conversation<'_>) -> String {
+        write::request(conversation)
+    }
+
+    fn leave(&self, conversation: &mut Conversation<'_>) -> Result<(), Fault> {
+        leave::for_bridge(conversation)
     }
 
     fn decoder(&self, _: bool) -> Box<dyn Decoder> {
@@ -42,16 +54,12 @@ impl Protocol for Messages {
         error(fault, false)
     }
 
-    fn follow_up(&self, body: Raw<'_>, turn: &Transcript, results: &[String]) -> String {
-        request::follow_up(body, turn, results)
+    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder> {
+        Box::new(encode::MessagesEncoder::new(request, &start))
     }
 
-    fn without_marked_reasoning(&self, body: Raw<'_>) -> Option<String> {
-        request::without_marked_reasoning(body)
-    }
-
-    fn to_chat(&self, body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
-        to_chat::translate(body, log)
+    fn keep_alive(&self, _: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
+        keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out);
     }
 
     fn adopt(&self, request: &Request, ending: &mut Ending) -> Result<(), Fault> {

@@ -1,22 +1,18 @@
 //! Events and whole responses to canonical events.
 //!
-//! What is neither text nor a call goes on as a foreign event, `[item, event, is_staged]`: the position of the item
-//! that it is about, the provider's JSON, and whether the text of the part that it opens goes through the stages.
+//! What is neither text nor a call goes on as a foreign event, with the position of the item that it is about.
 
 use std::collections::HashMap;
-use std::fmt::Display;
 
 use super::call;
-use super::encode::ResponsesEncoder;
-use super::journal::Journal;
 use super::part::{Kind, channel_of, is_annotated, is_signed, parts_of};
 use crate::basics::{Api, Channel, Usage};
 use crate::json::{Object, Raw};
 use crate::record::{End, Log};
-use crate::turn::{Call, Ending, Event, Finish, Request};
+use crate::turn::{Call, Closing, Ending, Event, Finish, ForeignEvent, ForeignKind, HeldItem};
 use crate::wire::blocks::{check_error, check_held, read_frame, typed};
 use crate::wire::sse::Frame;
-use crate::wire::{Decoder, Encoder, Envelope, Fault, Pattern, Pieces, Sink, usage};
+use crate::wire::{Decoder, Fault, Pattern, Pieces, Position, Sink, usage};
 
 #[derive(Debug, Default)]
 pub struct ResponsesDecoder {
@@ -26,7 +22,7 @@ pub struct ResponsesDecoder {
     /// The slot of each `output_index` and item id, as JSON.
     places: HashMap<String, usize>,
     /// The first call and all items after it but messages.
-    held: Vec<Held>,
+    held: Vec<Withheld>,
     /// Where the text of the last delta went.
     target: Target,
     pieces: Pieces,
@@ -36,8 +32,9 @@ pub struct ResponsesDecoder {
     has_answered: bool,
     /// The `phase` of the last item, if that is a message.
     phase: Option<String>,
-    journal: Journal,
-    /// Bytes of the foreign events in the journal, and of the held items.
+    /// The sequence number of the next event.
+    next_number: u64,
+    /// Bytes of the foreign events that closing events repeat, and of the held items.
     kept_bytes: usize,
     /// Why it ended, the last response, and the other members of its event.
     closing: Option<(Finish, String, String)>,
@@ -59,7 +56,7 @@ struct Slot {
 }
 
 #[derive(Debug)]
-struct Held {
+struct Withheld {
     slot: usize,
     is_call: bool,
     /// It began as one type of call and finished as something else.
@@ -80,23 +77,20 @@ impl Default for Target {
     }
 }
 
-fn foreign(at: Option<usize>, event: impl Display, is_staged: bool) -> String {
-    let at = at.map_or("null".to_owned(), |at| at.to_string());
-    format!("[{at},{event},{is_staged}]")
-}
-
-/// Passes on an event that no closing event repeats, such as a partial image, and so keeps nothing of it.
-fn pass(at: Option<usize>, event: Raw<'_>, sink: &mut Sink<'_>) {
-    sink.events.push(Event::Foreign(&foreign(at, event, false)));
+/// Passes on an event that no closing event repeats, such as a partial image.
+fn pass(item: Option<usize>, event: Raw<'_>, sink: &mut Sink<'_>) {
+    sink.events.push(Event::Foreign(ForeignEvent { json: event.source(), item, kind: ForeignKind::Passing }));
 }
 
 impl ResponsesDecoder {
-    /// Passes on an event, and keeps it for an encoder that takes over later.
-    fn emit(&mut self, at: Option<usize>, event: impl Display, is_staged: bool, sink: &mut Sink<'_>) {
-        let foreign = foreign(at, event, is_staged);
-        self.kept_bytes += foreign.len();
-        self.journal.events.push(Event::Foreign(&foreign));
-        sink.events.push(Event::Foreign(&foreign));
+    /// Passes on an event about `item` that later ones build on.
+    fn emit(&mut self, item: Option<usize>, event: Object, sink: &mut Sink<'_>) {
+        self.emit_as(ForeignKind::Lasting, item, &event.finish(), sink);
+    }
+
+    fn emit_as(&mut self, kind: ForeignKind, item: Option<usize>, json: &str, sink: &mut Sink<'_>) {
+        self.kept_bytes += json.len();
+        sink.events.push(Event::Foreign(ForeignEvent { json, item, kind }));
     }
 
     fn open(&mut self, response: Raw<'_>, sink: &mut Sink<'_>) {
@@ -105,7 +99,7 @@ impl ResponsesDecoder {
             Object::from_members(response, &["status", "output", "output_text", "usage", "incomplete_details"])
                 .with_members(Raw::new(fresh), &[])
                 .finish();
-        self.emit(None, typed("response.created").with("response", &self.opening), false, sink);
+        self.emit(None, typed("response.created").with("response", &self.opening), sink);
     }
 
     fn add_item(&mut self, index: Raw<'_>, item: Raw<'_>, sink: &mut Sink<'_>) -> Result<usize, Fault> {
@@ -115,9 +109,12 @@ impl ResponsesDecoder {
             .extend([index, item.get("id")].into_iter().filter(|key| !key.is_null()).map(|key| (key.to_string(), at)));
         let is_held = is_call || (!self.held.is_empty() && channel != Some(Channel::Content));
         self.slots.push(Slot { channel, held: is_held.then_some(self.held.len()), ..Slot::default() });
+        if is_call {
+            sink.events.push(Event::CallStart { position: self.held.len(), name: &super::read::named_by(item) });
+        }
         if is_held {
             self.kept_bytes += item.source().len();
-            self.held.push(Held {
+            self.held.push(Withheld {
                 has_changed_type: false,
                 slot: at,
                 is_call,
@@ -130,10 +127,10 @@ impl ResponsesDecoder {
         // Text that a stage still holds must not slip into a message of another phase, or past what may be signed.
         let phase = (channel == Some(Channel::Content)).then(|| item.get("phase").to_string());
         if channel.is_none() || (self.has_answered && phase != self.phase) {
-            sink.events.push(Event::Boundary);
+            sink.events.push(Event::OtherBlock);
         }
         self.phase = phase;
-        self.emit(Some(at), typed("response.output_item.added").with("item", item), false, sink);
+        self.emit(Some(at), typed("response.output_item.added").with("item", item), sink);
         Ok(at)
     }
 
@@ -142,24 +139,24 @@ impl ResponsesDecoder {
         slot.is_done = true;
         let (held, is_unread) = (slot.held, slot.channel.is_some() && slot.parts == [None; 2]);
         if let Some(held) = held {
-            let held = &mut self.held[held];
-            if held.streamed.is_empty() {
-                sink.events.text(Channel::Arguments, &call::read(item, "", true).arguments);
+            if self.held[held].streamed.is_empty() {
+                sink.events.push(Event::CallPiece { position: held, text: &call::read(item, "", true).arguments });
             }
+            let held = &mut self.held[held];
             held.has_changed_type |= held.is_call && Raw::new(&held.item).get("type").text() != item.get("type").text();
             item.source().clone_into(&mut held.item);
             self.kept_bytes += item.source().len();
         } else if is_unread {
             parts_of(item).enumerate().for_each(|(index, part)| self.whole_part(at, index as u64, part, sink));
         } else if parts_of(item).any(is_annotated) {
-            sink.events.push(Event::Barrier);
+            sink.events.push(Event::TextPinned);
         }
         if is_signed(item) {
             sink.events.push(Event::Signed);
         }
         if held.is_none() {
             self.is_between = false;
-            self.emit(Some(at), typed("response.output_item.done").with("item", item), false, sink);
+            self.emit(Some(at), typed("response.output_item.done").with("item", item), sink);
         }
     }
 
@@ -178,16 +175,17 @@ impl ResponsesDecoder {
         if slot.parts[kind.list()].replace((kind, index)) != Some((kind, index)) {
             let head = announced.map_or_else(|| kind.head().finish(), |part| part.to_string());
             if !is_plain && slot.channel == Some(Channel::Content) {
-                sink.events.push(Event::Barrier);
+                sink.events.push(Event::TextPinned);
             }
-            self.emit(Some(at), typed("response.content_part.added").with("part", head), is_staged, sink);
+            let kind = if is_staged { ForeignKind::OpensText } else { ForeignKind::Lasting };
+            self.emit_as(kind, Some(at), &typed("response.content_part.added").with("part", head).finish(), sink);
         }
         if is_staged {
             self.target = Target::Stages(kind.channel());
             self.more(text.escaped().unwrap_or_default(), None, sink);
         } else if kind != Kind::Other {
             self.is_between = false;
-            self.emit(Some(at), typed(&format!("{}.delta", kind.events())).with("delta", text), false, sink);
+            self.emit(Some(at), typed(&format!("{}.delta", kind.events())).with("delta", text), sink);
         }
         is_staged
     }
@@ -223,16 +221,16 @@ impl ResponsesDecoder {
                 if slot.parts[kind.list()].is_none_or(|last| last.0 != kind || (last.1 != index && last.1.is_some())) {
                     self.whole_part(at, index.unwrap_or(0), part, sink);
                 } else if is_annotated(part) {
-                    sink.events.push(Event::Barrier);
+                    sink.events.push(Event::TextPinned);
                 }
                 self.is_between = true;
-                self.emit(Some(at), typed("response.content_part.done").with("part", part), false, sink);
+                self.emit(Some(at), typed("response.content_part.done").with("part", part), sink);
             }
             _ => {
                 if slot.channel == Some(Channel::Content) {
-                    sink.events.push(Event::Barrier);
+                    sink.events.push(Event::TextPinned);
                 }
-                self.emit(Some(at), event, false, sink);
+                self.emit_as(ForeignKind::Lasting, Some(at), event.source(), sink);
             }
         }
         false
@@ -278,7 +276,7 @@ impl ResponsesDecoder {
         let keys = ["type", "sequence_number", "output_index", "item_id", "item", "response", "delta", "obfuscation"];
         let [kind, number, index, id, item, response, text, padding] = event.fields(keys);
         check_error(Api::Responses, kind, event)?;
-        self.journal.count(number.as_u64());
+        self.next_number = number.as_u64().unwrap_or(self.next_number).saturating_add(1);
         let place = |key: Raw<'_>| self.places.get(key.source()).copied();
         let at = if index.is_null() { place(id).or(place(item.get("id"))) } else { place(index) };
         let kind = kind.as_str().unwrap_or(name.unwrap_or_default().into());
@@ -343,23 +341,19 @@ impl Decoder for ResponsesDecoder {
         }
     }
 
-    #[inline]
     fn more(&mut self, escaped: &str, number: Option<u64>, sink: &mut Sink<'_>) {
-        if number.is_some() {
-            self.journal.count(number);
-        }
+        self.next_number = number.map_or(self.next_number, |number| number.saturating_add(1));
         let text = self.pieces.text(escaped, sink.log);
         match self.target {
             Target::Stages(channel) => {
                 if self.is_between && !text.trim_start().is_empty() {
                     (self.is_between, self.has_answered) = (false, self.has_answered || channel == Channel::Content);
                 }
-                self.journal.events.text(channel, text);
                 sink.events.text(channel, text);
             }
             Target::Held(held) => {
                 self.held[held].streamed.push_str(text);
-                sink.events.text(Channel::Arguments, text);
+                sink.events.push(Event::CallPiece { position: held, text });
             }
         }
     }
@@ -372,7 +366,6 @@ impl Decoder for ResponsesDecoder {
         self.close(None, body, String::new(), sink)
     }
 
-    #[inline]
     fn is_holding(&self) -> bool {
         self.is_between || !self.held.is_empty() || self.is_done() || self.pieces.is_holding()
     }
@@ -388,17 +381,18 @@ impl Decoder for ResponsesDecoder {
         }
         let calls: Vec<_> = self.calls().collect();
         let finish = match calls.last() {
-            Some(last) if finish == Finish::Stop && Raw::new(&last.source).get("status").text() == "incomplete" => {
+            Some(last) if finish == Finish::Stop && last.origin.json().get("status").text() == "incomplete" => {
                 Finish::Length
             }
             Some(_) if finish == Finish::Stop => Finish::Calls,
             _ => finish,
         };
         let finish_given = self.held.iter().all(|held| self.slots[held.slot].is_done);
-        let held = self.held.iter().map(|held| if held.is_call { String::new() } else { held.item.clone() });
-        let source = [response, extras, String::new()].into_iter().chain(held).collect();
+        let item = |held: &Withheld| if held.is_call { HeldItem::Call } else { HeldItem::Block(held.item.clone()) };
+        let held = self.held.iter().map(item).collect();
+        let closing = Closing { finishing: response, trailing: extras, held, ..Closing::default() };
         let ran_hosted_tool = self.slots.iter().any(|slot| slot.channel.is_none() && slot.held.is_none());
-        Ok(Ending { calls, finish, finish_given, ran_hosted_tool, usage: self.usage, source })
+        Ok(Ending { calls, finish, finish_given, ran_hosted_tool, usage: self.usage, closing })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -409,30 +403,15 @@ impl Decoder for ResponsesDecoder {
         self.usage
     }
 
-    #[inline]
     fn kept_bytes(&self) -> usize {
         self.kept_bytes
-    }
-
-    #[inline]
-    fn forwarded(&self, frames: &[u8]) -> Option<Vec<u8>> {
-        self.journal.renumbered(frames)
-    }
-
-    #[inline]
-    fn mark_forwarded(&mut self) {
-        self.journal.mark();
-    }
-
-    fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        self.journal.keep_alive(&self.opening, out);
     }
 
     fn opening(&self) -> &str {
         &self.opening
     }
 
-    fn encoder(&self, request: &Request, fallback: Envelope) -> Box<dyn Encoder> {
-        Box::new(ResponsesEncoder::new(request, fallback, self.journal.received(), self.journal.next_for_client()))
+    fn position(&self) -> Position {
+        Position { next: self.next_number, ..Position::default() }
     }
 }

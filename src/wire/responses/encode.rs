@@ -4,24 +4,22 @@
 //! in the item that it came from.
 
 use std::collections::HashMap;
-
-use bytestring::ByteString;
+use std::sync::Arc;
 
 use super::output::Output;
 use super::part::{Kind, channel_of, is_signed, parts_of};
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, quote};
-use crate::turn::{Ending, Event, Finish, Request};
-use crate::wire::blocks::{Last, MARK, closing, in_order, typed};
-use crate::wire::{Encoder, Envelope, Fault, usage};
+use crate::turn::{Ending, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
+use crate::wire::blocks::{Last, in_order, typed};
+use crate::wire::mark::MARK;
+use crate::wire::{Encoder, Fault, Start, usage};
 
 const COMPLETED: &str = "completed";
-/// An ending's source starts with the last response, the other members of its event, and a bridge's citations.
-pub const CLOSING: usize = 3;
 
 #[derive(Debug)]
 pub struct ResponsesEncoder {
-    request: ByteString,
+    tools: Arc<Tools>,
     /// The response as it opens.
     opening: String,
     is_started: bool,
@@ -31,29 +29,29 @@ pub struct ResponsesEncoder {
     /// The open item that text goes to.
     current: Option<usize>,
     /// The place of each of the provider's items, by its position in this attempt.
-    places: HashMap<u64, usize>,
+    places: HashMap<usize, usize>,
     /// For content, and for reasoning.
-    lanes: [Lane; 2],
+    next_text: [NextText; 2],
 }
 
 /// What the next text of a channel opens.
 #[derive(Debug)]
-struct Lane {
+struct NextText {
     /// The provider's item: its position, its JSON, and whether it is finished.
-    item: Option<(u64, String, bool)>,
+    item: Option<(usize, String, bool)>,
     part: Option<String>,
     kind: Kind,
     /// White space that cannot make an item by itself.
     blank: String,
 }
 
-fn lane_of(channel: Channel) -> usize {
+fn index_of(channel: Channel) -> usize {
     usize::from(channel == Channel::Reasoning)
 }
 
 /// Codex prints only the summary of reasoning, so that is where corrigo puts its own.
-fn fresh_lanes() -> [Lane; 2] {
-    [Kind::Answer, Kind::Summary].map(|kind| Lane { item: None, part: None, kind, blank: String::new() })
+fn no_next_text() -> [NextText; 2] {
+    [Kind::Answer, Kind::Summary].map(|kind| NextText { item: None, part: None, kind, blank: String::new() })
 }
 
 /// An item for `channel`, with no id or text.
@@ -65,34 +63,29 @@ pub fn made_item(channel: Channel) -> Object {
 }
 
 impl ResponsesEncoder {
-    /// An encoder for a client that has `received` these events already, in frames numbered below `next_number`.
-    pub fn new<'a>(
-        request: &Request,
-        fallback: Envelope,
-        received: impl Iterator<Item = Event<'a>>,
-        next_number: u64,
-    ) -> Self {
+    pub fn new(request: &Request, start: Start<'_>) -> Self {
+        let fallback = start.envelope;
         let rest = r#"{"object":"response","status":"in_progress","error":null,"incomplete_details":null,"output":[],
             "parallel_tool_calls":true,"tool_choice":"auto","tools":[],"store":false,"usage":null}"#;
         let opening =
             Object::new().with_text("id", &format!("resp_{}", fallback.id)).with("created_at", fallback.created);
         let mut encoder = Self {
-            request: request.body.clone(),
+            tools: Arc::clone(&request.tools),
             opening: opening.with_text("model", &fallback.model).with_members(Raw::new(rest), &[]).finish(),
             is_started: false,
             is_replaying: true,
             output: Output::new(fallback.id),
             current: None,
             places: HashMap::new(),
-            lanes: fresh_lanes(),
+            next_text: no_next_text(),
         };
-        received.for_each(|event| encoder.event(event, &mut Vec::new()));
+        start.forwarded.events.iter().for_each(|event| encoder.event(event, &mut Vec::new()));
         encoder.is_replaying = false;
-        (encoder.output.events.is_streaming, encoder.output.events.next) = (request.stream, next_number);
+        (encoder.output.events.is_streaming, encoder.output.events.next) =
+            (request.stream, super::numbering::next_number(start.forwarded));
         encoder
     }
 
-    #[inline]
     fn start(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.is_started, true) {
             self.announce("response.created", out);
@@ -104,13 +97,12 @@ impl ResponsesEncoder {
         self.output.events.write(kind, |event| event.with("response", &self.opening), out);
     }
 
-    #[inline]
     fn text(&mut self, channel: Channel, text: &str, out: &mut Vec<u8>) {
-        let lane = &self.lanes[lane_of(channel)];
-        match self.continued(channel).filter(|_| lane.part.is_none() && lane.blank.is_empty()) {
-            Some(place) => self.output.extend(place, lane.kind, text, out),
+        let next = &self.next_text[index_of(channel)];
+        match self.continued(channel).filter(|_| next.part.is_none() && next.blank.is_empty()) {
+            Some(place) => self.output.extend(place, next.kind, text, out),
             None => {
-                self.lanes[lane_of(channel)].blank.push_str(text);
+                self.next_text[index_of(channel)].blank.push_str(text);
                 if self.is_replaying || !text.trim_start().is_empty() {
                     self.catch_up(channel, out);
                 }
@@ -119,28 +111,27 @@ impl ResponsesEncoder {
     }
 
     /// The open item that more text of `channel` belongs to.
-    #[inline]
     fn continued(&self, channel: Channel) -> Option<usize> {
         let is_its = |place: &usize| self.output.items[*place].channel == Some(channel);
-        self.current.filter(is_its).filter(|_| self.lanes[lane_of(channel)].item.is_none())
+        self.current.filter(is_its).filter(|_| self.next_text[index_of(channel)].item.is_none())
     }
 
     /// Opens what was waiting for text in `channel`, and returns the item's place.
     fn catch_up(&mut self, channel: Channel, out: &mut Vec<u8>) -> usize {
         let place = self.continued(channel).unwrap_or_else(|| self.open(channel, out));
-        let lane = &mut self.lanes[lane_of(channel)];
-        if let Some(head) = lane.part.take() {
+        let next = &mut self.next_text[index_of(channel)];
+        if let Some(head) = next.part.take() {
             self.output.open_part(place, Raw::new(&head), out);
         }
-        if !lane.blank.is_empty() {
-            self.output.extend(place, lane.kind, &std::mem::take(&mut lane.blank), out);
+        if !next.blank.is_empty() {
+            self.output.extend(place, next.kind, &std::mem::take(&mut next.blank), out);
         }
         place
     }
 
     fn open(&mut self, channel: Channel, out: &mut Vec<u8>) -> usize {
         self.leave(out);
-        let place = match self.lanes[lane_of(channel)].item.take() {
+        let place = match self.next_text[index_of(channel)].item.take() {
             Some((at, item, is_done)) => {
                 let place = self.output.open(Raw::new(&item), out);
                 self.output.items[place].is_awaited = !is_done;
@@ -164,29 +155,28 @@ impl ResponsesEncoder {
         }
     }
 
-    fn foreign(&mut self, foreign: Raw<'_>, out: &mut Vec<u8>) {
-        let mut members = foreign.items();
-        let [at, event, is_staged] = std::array::from_fn(|_| members.next().unwrap_or(Raw::NULL));
+    fn foreign(&mut self, foreign: ForeignEvent<'_>, out: &mut Vec<u8>) {
+        let event = Raw::new(foreign.json);
         let [kind, item, part, delta, response] = event.fields(["type", "item", "part", "delta", "response"]);
         let kind = kind.text();
         if kind == "response.created" && !self.is_started {
             self.opening = response.to_string();
         }
         self.start(out);
-        match (at.as_u64(), &*kind) {
+        match (foreign.item, &*kind) {
             (None, "response.created") => {}
             (None, _) => {
                 self.output.events.write(&kind, |own| own.with_members(event, &["type", "sequence_number"]), out)
             }
             (Some(at), "response.output_item.added") => self.add_item(at, item, out),
             (Some(at), "response.output_item.done") => self.finish_item(at, item, out),
-            (Some(_), "response.content_part.added") if is_staged.is_true() => {
+            (Some(_), "response.content_part.added") if foreign.kind == ForeignKind::OpensText => {
                 let kind = Kind::of_part(part);
-                let lane = &mut self.lanes[lane_of(kind.channel())];
-                (lane.part, lane.kind) = (Some(part.to_string()), kind);
+                let next = &mut self.next_text[index_of(kind.channel())];
+                (next.part, next.kind) = (Some(part.to_string()), kind);
             }
             (Some(at), "response.content_part.done") if self.is_waiting(at, part) => {
-                self.lanes[lane_of(Kind::of_part(part).channel())].part = Some(part.to_string());
+                self.next_text[index_of(Kind::of_part(part).channel())].part = Some(part.to_string());
             }
             (Some(at), kind) => {
                 let Some(place) = self.place_of(at, out) else { return };
@@ -207,16 +197,16 @@ impl ResponsesEncoder {
     }
 
     /// Whether `part` of the provider's item `at` has not been opened, for want of text.
-    fn is_waiting(&self, at: u64, part: Raw<'_>) -> bool {
+    fn is_waiting(&self, at: usize, part: Raw<'_>) -> bool {
         let kind = Kind::of_part(part);
-        let lane = &self.lanes[lane_of(kind.channel())];
-        lane.kind == kind && lane.part.is_some() && (lane.item.is_some() || self.places.contains_key(&at))
+        let next = &self.next_text[index_of(kind.channel())];
+        next.kind == kind && next.part.is_some() && (next.item.is_some() || self.places.contains_key(&at))
     }
 
     /// The open item for an event about the provider's item `at`.
-    fn place_of(&mut self, at: u64, out: &mut Vec<u8>) -> Option<usize> {
+    fn place_of(&mut self, at: usize, out: &mut Vec<u8>) -> Option<usize> {
         let is_waiting =
-            |channel: &Channel| self.lanes[lane_of(*channel)].item.as_ref().is_some_and(|item| item.0 == at);
+            |channel: &Channel| self.next_text[index_of(*channel)].item.as_ref().is_some_and(|item| item.0 == at);
         if let Some(channel) = [Channel::Content, Channel::Reasoning].into_iter().find(is_waiting) {
             return Some(self.catch_up(channel, out));
         }
@@ -230,24 +220,24 @@ impl ResponsesEncoder {
         }
     }
 
-    fn add_item(&mut self, at: u64, item: Raw<'_>, out: &mut Vec<u8>) {
+    fn add_item(&mut self, at: usize, item: Raw<'_>, out: &mut Vec<u8>) {
         let Some(channel) = channel_of(item) else {
             self.leave(out);
             self.places.insert(at, self.output.open(item, out));
             return;
         };
-        let lane = &mut self.lanes[lane_of(channel)];
-        (lane.item, lane.part) = (Some((at, item.to_string(), false)), None);
+        let next = &mut self.next_text[index_of(channel)];
+        (next.item, next.part) = (Some((at, item.to_string(), false)), None);
         if self.is_replaying {
             self.open(channel, out);
         }
     }
 
-    fn finish_item(&mut self, at: u64, item: Raw<'_>, out: &mut Vec<u8>) {
+    fn finish_item(&mut self, at: usize, item: Raw<'_>, out: &mut Vec<u8>) {
         let channel = channel_of(item);
         // Reasoning with no text stands for what the provider keeps, and the next item depends on it.
         let is_sealed = is_signed(item) || (channel == Some(Channel::Reasoning) && parts_of(item).next().is_none());
-        let waiting = channel.and_then(|channel| self.lanes[lane_of(channel)].item.as_mut());
+        let waiting = channel.and_then(|channel| self.next_text[index_of(channel)].item.as_mut());
         if let Some(waiting) = waiting.filter(|waiting| waiting.0 == at) {
             *waiting = (at, item.to_string(), true);
             if !is_sealed {
@@ -297,8 +287,8 @@ impl Encoder for ResponsesEncoder {
                 self.start(out);
                 self.text(channel, text, out);
             }
-            Event::Foreign(foreign) => self.foreign(Raw::new(foreign), out),
-            Event::Signed | Event::Barrier | Event::Boundary => {}
+            Event::Foreign(foreign) => self.foreign(foreign, out),
+            _ => {}
         }
     }
 
@@ -316,7 +306,7 @@ impl Encoder for ResponsesEncoder {
             }
         }
         self.places.clear();
-        self.lanes = fresh_lanes();
+        self.next_text = no_next_text();
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
@@ -326,8 +316,10 @@ impl Encoder for ResponsesEncoder {
         self.start(out);
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) -> Result<(), Fault> {
-        let ([source, extras, citations], held) = closing::<CLOSING>(&ending.source);
+    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+        let closing = &ending.closing;
+        let [source, extras, citations] =
+            [&closing.finishing, &closing.trailing, &closing.citations].map(|json| Raw::new(json));
         let reason = |reason| Object::new().with_text("reason", reason).finish();
         let (status, details) = match &ending.finish {
             Finish::Other(status) if source.is_object() => (&**status, source.get("incomplete_details").to_string()),
@@ -339,14 +331,14 @@ impl Encoder for ResponsesEncoder {
         if citations.is_array() {
             self.output.cite(citations);
         }
-        let (rest, written) = (in_order(&ending.calls, held), self.output.items.len());
+        let (rest, written) = (in_order(ending), self.output.items.len());
         let cut = if status == COMPLETED { COMPLETED } else { "incomplete" };
         let status_at = |place: usize| if place + 1 == written + rest.len() { cut } else { COMPLETED };
         (0..written).for_each(|place| self.output.close(place, status_at(place), out));
         for (place, last) in (written..).zip(&rest) {
             match last {
                 Last::Call(call) => {
-                    self.output.whole(Raw::new(&super::call::item(call, &self.request)), status_at(place), out)
+                    self.output.whole(Raw::new(&super::call::item(call, &self.tools)), status_at(place), out)
                 }
                 Last::Block(item) => self.output.whole(*item, status_at(place), out),
             }
@@ -356,11 +348,10 @@ impl Encoder for ResponsesEncoder {
         let response = self.response(source, changes.with_some("usage", usage));
         if !self.output.events.is_streaming {
             out.extend_from_slice(response.finish().as_bytes());
-            return Ok(());
+            return;
         }
         let members = |event: Object| event.with("response", response).with_members(extras, &[]);
         self.output.events.write(&format!("response.{cut}"), members, out);
-        Ok(())
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {

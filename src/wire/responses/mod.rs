@@ -1,25 +1,38 @@
 //! OpenAI's Responses.
+//!
+//! **The problem.** A response says everything several times. The text "Hi." comes as deltas, again
+//! when its part is done, again when its item is done, and again in `response.completed`. Every event
+//! has a sequence number, and every item an index and an id. So moving `<think>Hm.</think>` out of a
+//! message changes all events after it, and Codex reads only the closing ones.
+//!
+//! **The decision.** `decode` reads each text once, from wherever it first appears, and passes the
+//! rest on as foreign events that name their item. `encode` keeps its own list of items (`output`),
+//! and writes every closing event from that list, never from the provider's copy. When it takes over
+//! in mid-stream, it first replays to nowhere the events that the client has, which rebuilds the list.
+//!
+//! **The cost.** The whole text of a turn stays in memory, even if it never needs a repair.
 
 mod call;
 mod citations;
 mod decode;
 mod encode;
-mod journal;
+mod leave;
+mod numbering;
 mod output;
 mod part;
-mod request;
-mod to_chat;
-mod tools;
+mod read;
+mod write;
 
 use bytestring::ByteString;
 
 use super::blocks::typed;
 use super::bridge::Overflow;
-use super::{Decoder, Fault, Protocol, finish};
+use super::{Decoder, Encoder, Fault, Forwarded, Protocol, Start, finish};
 use crate::basics::Api;
 use crate::json::{Object, Raw};
 use crate::record::Log;
-use crate::turn::{Call, Ending, Finish, Request, Transcript};
+use crate::turn::conversation::{Conversation, Syntax};
+use crate::turn::{Call, Ending, Finish, Request};
 
 /// The Responses API.
 #[derive(Debug)]
@@ -30,8 +43,20 @@ impl Protocol for Responses {
         "/responses"
     }
 
+    fn syntax(&self) -> &'static Syntax {
+        &read::SYNTAX
+    }
+
     fn read(&self, body: ByteString) -> Request {
-        request::read(body)
+        read::request(body)
+    }
+
+    fn write(&self, conversation: &Conversation<'_>) -> String {
+        write::request(conversation)
+    }
+
+    fn leave(&self, conversation: &mut Conversation<'_>) -> Result<(), Fault> {
+        leave::for_bridge(conversation)
     }
 
     fn decoder(&self, _: bool) -> Box<dyn Decoder> {
@@ -42,16 +67,20 @@ impl Protocol for Responses {
         Object::new().with("error", error_object(fault, false)).finish()
     }
 
-    fn follow_up(&self, body: Raw<'_>, turn: &Transcript, results: &[String]) -> String {
-        request::follow_up(body, turn, results)
+    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder> {
+        Box::new(encode::ResponsesEncoder::new(request, start))
     }
 
-    fn without_marked_reasoning(&self, body: Raw<'_>) -> Option<String> {
-        request::without_marked_reasoning(body)
+    fn keep_alive(&self, opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
+        numbering::keep_alive(opening, forwarded, out);
     }
 
-    fn to_chat(&self, body: Raw<'_>, log: &mut Log) -> Result<String, Fault> {
-        to_chat::translate(body, log)
+    fn renumbered(&self, frames: &[u8], forwarded: &Forwarded) -> Option<Vec<u8>> {
+        (forwarded.keep_alives > 0).then(|| numbering::renumber(frames, forwarded.keep_alives))
+    }
+
+    fn repeats_turn_at_end(&self) -> bool {
+        true
     }
 
     fn resolve_names(&self, request: &Request, calls: &mut [Call]) {

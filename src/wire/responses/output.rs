@@ -6,7 +6,8 @@ use super::call::payload;
 use super::part::{Kind, LISTS, channel_of, parts_of};
 use crate::basics::Channel;
 use crate::json::{Object, Raw, array, quote, quote_into};
-use crate::wire::blocks::{MARK, typed, write, write_number};
+use crate::wire::blocks::{typed, write, write_number};
+use crate::wire::mark::MARK;
 
 #[derive(Debug)]
 pub struct Output {
@@ -178,7 +179,6 @@ impl Output {
     }
 
     /// Whether the item at `place` has an open part of `kind`.
-    #[inline]
     fn has_part(&self, place: usize, kind: Kind) -> bool {
         self.items[place].lists[kind.list()].last().is_some_and(|part| part.kind == kind)
     }
@@ -192,7 +192,6 @@ impl Output {
     }
 
     /// Adds `text` to the open part of `kind`, or to a new one.
-    #[inline]
     pub fn extend(&mut self, place: usize, kind: Kind, text: &str, out: &mut Vec<u8>) {
         if !self.has_part(place, kind) {
             self.open_part(place, Raw::new(&kind.head().finish()), out);

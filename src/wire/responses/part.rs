@@ -96,7 +96,7 @@ pub fn parts_of(item: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
 
 /// Whether `item` is reasoning that its provider has encrypted.
 pub fn is_signed(item: Raw<'_>) -> bool {
-    !item.get("encrypted_content").is_blank() && !super::request::is_marked(item)
+    !item.get("encrypted_content").is_blank() && !super::read::is_marked(item)
 }
 
 /// Whether `part` has annotations, which hold offsets into its text.

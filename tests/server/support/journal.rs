@@ -68,7 +68,7 @@ pub fn lines(text: &str) -> Vec<Value> {
 /// Plays a captured turn in this process, with one of `streams` for each attempt.
 pub fn played(request: &Value, streams: &[String]) -> Finished {
     let request = corrigo::wire::protocol(Api::Chat).read(request.to_string().into());
-    let relay = Relay::new(Api::Chat, request, Arc::new(Settings { capture: true, ..Settings::default() }), 1);
+    let relay = Relay::new(request, Arc::new(Settings { capture: true, ..Settings::default() }), 1);
     let answers: Vec<_> = streams.iter().map(|stream| Answer::new(Api::Chat, stream.clone().into())).collect();
     play(relay, &answers, || 64).finished
 }

@@ -3,7 +3,7 @@
 //! A count raises the limits and never removes them: a model that is asked for 30 copies can still
 //! fail to stop.
 
-use crate::turn::{Entry, History};
+use crate::turn::History;
 
 /// Bytes read at each end of a message. What lies between is mostly pasted material.
 const EDGE: usize = 512;
@@ -38,11 +38,7 @@ impl Asked {
     pub fn in_history(history: &History) -> Self {
         let mut asked = Self::default();
         asked.read_message(&history.last_user_text());
-        for entry in history.newest_first() {
-            if let Entry::System(text) = entry {
-                asked.read_message(&text.as_str().unwrap_or_default());
-            }
-        }
+        history.texts().filter(|(role, _)| role.is_system()).for_each(|(_, text)| asked.read_message(&text.decode()));
         asked
     }
 

@@ -11,7 +11,7 @@ use super::verdict::refuse;
 use super::{ECHO, EXAMPLE, PARTIAL};
 use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, More, Place, Setting, Strength};
 use crate::record::Rule;
-use crate::turn::Entry;
+use crate::turn::conversation::{Part, Role};
 
 /// Openers that come to nothing may cost this many times the text, and this many bytes more. Past that, no calls are
 /// sought, which keeps the scan linear.
@@ -196,7 +196,9 @@ impl Scan<'_, '_> {
         let before = lane.recent.before(&self.text[..lane.at], lane.base + lane.at - lane.calls.words_from);
         let continues_request = lane.calls.words_from == 0 && before.trim().is_empty();
         match continues_request.then(|| self.context.request.history.newest_first().next()).flatten() {
-            Some(Entry::Assistant(prefill)) => introduces_example(&lane.recent.before(&prefill.text(), usize::MAX)),
+            Some((Role::Assistant, Part::Text(prefill))) => {
+                introduces_example(&lane.recent.before(&prefill.decode(), usize::MAX))
+            }
             _ => introduces_example(&before),
         }
     }

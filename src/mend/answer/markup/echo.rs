@@ -6,7 +6,9 @@
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 
-use crate::turn::{Entry, History};
+use crate::json::Escaped;
+use crate::turn::History;
+use crate::turn::conversation::{Part, Role};
 
 /// Up to this many texts are sought one by one, which is quicker than building an automaton.
 const FEW: usize = 16;
@@ -18,17 +20,18 @@ pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
     let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| essences(block)).collect();
     let shortest = sought.iter().map(Vec::len).min()?;
     let mut automaton = None;
-    let found = history.newest_first().find_map(|entry| {
-        let text = match entry {
-            Entry::System(text) | Entry::User(text) | Entry::Result(text) | Entry::Call { arguments: text, .. } => text,
-            Entry::Assistant(_) | Entry::Signed => return None,
-        };
+    let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
+        Part::Call(call) => vec![Escaped::new(&call.arguments_text())],
+        _ if role == Role::Assistant => Vec::new(),
+        _ => part.texts(),
+    });
+    let found = quotable.find_map(|text| {
         if text.source().len() < shortest || !clues.are_in(text.source()) {
             return None;
         }
         let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&sought).ok();
         let automaton = automaton.get_or_insert_with(|| (sought.len() > FEW).then(build).flatten());
-        essences(&text.as_str().unwrap_or(text.source().into())).iter().find_map(|source| match &automaton {
+        essences(&text.decode()).iter().find_map(|source| match &automaton {
             Some(automaton) => automaton.find(source).map(|found| found.pattern().as_usize()),
             None => sought.iter().position(|block| memmem::find(source, block).is_some()),
         })

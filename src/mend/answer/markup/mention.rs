@@ -1,7 +1,8 @@
 //! Tells think tags that are spoken of from those that mark a thought.
 
 use crate::dialect::{Cursor, More};
-use crate::turn::{Entry, History};
+use crate::turn::History;
+use crate::turn::conversation::Role;
 
 /// Words that make the tag before them the subject of a sentence, and with which no thought starts.
 const PREDICATES: [&str; 23] = [
@@ -34,12 +35,11 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
     // decoding.
     let letters = name.split(|character: char| !character.is_ascii_alphabetic()).max_by_key(|part| part.len());
     let letters = memchr::memmem::Finder::new(letters.unwrap_or_default());
-    history.newest_first().any(|entry| {
-        let (Entry::System(text) | Entry::User(text) | Entry::Assistant(text)) = entry else { return false };
-        if letters.find(text.source().as_bytes()).is_none() {
+    history.texts().any(|(role, text)| {
+        if role == Role::Tool || letters.find(text.source().as_bytes()).is_none() {
             return false;
         }
-        let text = text.text();
+        let text = text.decode();
         let is_tag = |at: usize| {
             let (before, after) = (&text[..at], &text[at + name.len()..]);
             is_bracketed(before.trim_end_matches('/'), after, tag) || (is_word && is_called_a_tag(before, after))

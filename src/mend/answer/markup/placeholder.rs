@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::dialect::Leaked;
-use crate::turn::{Entry, History};
+use crate::json::Escaped;
+use crate::turn::History;
+use crate::turn::conversation::Role;
 
 /// Longer values, and those of several lines, are documents, which may well have placeholders of
 /// their own.
@@ -51,9 +53,10 @@ pub(super) fn find<'a, T: Copy>(
             if known.contains(&suspect) {
                 continue;
             }
-            let has_it =
-                |entry| matches!(entry, Entry::User(text) | Entry::Result(text) if text.text().contains(&suspect));
-            if known.len() == MOST_SOUGHT || !history.newest_first().any(has_it) {
+            let has_it = |(role, text): (Role, Escaped<'_>)| {
+                matches!(role, Role::User | Role::Tool) && text.decode().contains(&suspect)
+            };
+            if known.len() == MOST_SOUGHT || !history.texts().any(has_it) {
                 return Some(call);
             }
             known.push(suspect);

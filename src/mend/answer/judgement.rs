@@ -4,13 +4,15 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::iter::repeat_with;
 
+use super::{Context, RefusedCalls, markup, repeats};
 use crate::basics::Completion;
 use crate::json::Raw;
-use crate::mend::answer::RefusedCalls;
-use crate::mend::answer::{Context, markup, repeats};
+use crate::mend::request::Correction;
+use crate::quirks::{self, Quirk};
 use crate::record::{End, Log, Refusal, Repair, Stage};
 use crate::settings::Mode;
-use crate::turn::{Call, Ending, Entry, Finish, Request, ToolChoice};
+use crate::turn::conversation::Part;
+use crate::turn::{Call, Ending, Finish, Origin, Request, ToolChoice};
 use crate::wire::{CALL_ID, FINISH_REASON};
 
 crate::rules! {
@@ -25,62 +27,68 @@ const CALL_REQUIRED: &str = "Error: this turn must be a tool call, and none was 
 
 /// A finished turn, ready to go out or to be asked for again.
 #[derive(Debug)]
-pub struct Verdict {
+pub struct Judgement {
+    /// The turn's ending, mended; or as it came, if a call was refused.
     pub ending: Ending,
+    /// [`End::Complete`], or what is wrong with the turn.
     pub end: End,
-    /// What to tell the model: for each call, if it was refused; or one line about a turn with no call.
-    pub complaints: Vec<Option<String>>,
+    /// What a re-ask would tell the model.
+    pub correction: Option<Correction>,
+    /// The calls, if one of them was refused.
     pub refused: Option<RefusedCalls>,
+    /// The token limit or a filter cut the turn inside its last call.
+    pub has_cut_call: bool,
 }
 
-impl Verdict {
-    /// `answered` says that the turn has content.
-    pub fn new(ending: Ending, refused: Option<RefusedCalls>, answered: bool, context: &mut Context<'_>) -> Self {
-        let complaints = refused.as_ref().map(|refused| refused.complaints.clone()).unwrap_or_default();
-        let mut verdict = Self { ending, end: End::Complete, complaints, refused };
+impl Judgement {
+    /// `has_answered` says that the turn has content.
+    pub(super) fn new(
+        ending: Ending,
+        refused: Option<RefusedCalls>,
+        has_answered: bool,
+        context: &mut Context<'_>,
+    ) -> Self {
         let request = context.request;
-        let has_refusal = verdict.complaints.iter().any(Option::is_some);
         // The token limit cuts nothing of a turn that ended before an invented result.
         let ended_early = context.log.repairs.iter().any(|repair| repair.rule == markup::INVENTED_RESULT.name);
-        let is_cut = !ended_early && verdict.ending.completion(request.token_limit) == Completion::Cut;
-        verdict.settle_finish(is_cut, request, context.log);
-        if is_cut {
-            return verdict;
-        }
-        verdict.end = match verdict.ending.calls.as_slice() {
-            _ if has_refusal => End::InvalidCall,
-            [] if request.choice.requires_call() && !request.tools.is_empty() && !verdict.ending.ran_hosted_tool => {
+        let is_cut = !ended_early && ending.completion(request.token_limit) == Completion::Cut;
+        let is_unreadable = |call: &Call| !call.freeform && Raw::parse_object(&call.arguments).is_none();
+        let has_cut_call = is_cut && ending.calls.last().is_some_and(is_unreadable);
+        let mut judgement = Self { ending, end: End::Complete, correction: None, refused, has_cut_call };
+        judgement.settle_finish(is_cut, request, context.log);
+
+        let owes_call =
+            request.choice.requires_call() && !request.tools.is_empty() && !judgement.ending.ran_hosted_tool;
+        (judgement.end, judgement.correction) = match (&judgement.refused, judgement.ending.calls.as_slice()) {
+            _ if is_cut => (End::Complete, None),
+            (Some(refused), _) => (End::InvalidCall, Some(Correction::OfCalls(refused.complaints.clone()))),
+            (None, []) if owes_call => {
                 context.log.refusals.push(Refusal::new(NO_CALL));
-                verdict.complaints = vec![Some(CALL_REQUIRED.to_owned())];
-                End::InvalidCall
+                (End::InvalidCall, Some(Correction::OfTurn(CALL_REQUIRED.to_owned())))
             }
-            [] if !answered => End::Empty,
-            [call] if is_reasked_repeat(call, context) => {
-                verdict.complaints = vec![Some(repeats::complaint(call))];
-                End::Repeat
+            (None, []) if !has_answered => (End::Empty, None),
+            (None, [call]) if is_reasked_repeat(call, context) => {
+                (End::Repeat, Some(Correction::OfCalls(vec![Some(repeats::complaint(call))])))
             }
-            _ => End::Complete,
+            (None, _) => (End::Complete, None),
         };
-        verdict
+        judgement
     }
 
+    /// Makes the finish reason true of the turn.
     fn settle_finish(&mut self, is_cut: bool, request: &Request, log: &mut Log) {
         let Ending { calls, finish, .. } = &mut self.ending;
         let is_forced = matches!(request.choice, ToolChoice::Named(_));
         let settled = match (&*finish, calls.last()) {
-            (Finish::Stop | Finish::Calls, Some(last))
-                if is_cut && !last.freeform && Raw::parse_object(&last.arguments).is_none() =>
-            {
-                Finish::Length
-            }
+            (Finish::Stop | Finish::Calls, _) if self.has_cut_call => Finish::Length,
             // A forced call rightly ends in `stop`.
-            (Finish::Stop, Some(last)) if !is_forced || last.source.is_empty() => Finish::Calls,
+            (Finish::Stop, Some(last)) if !is_forced || last.origin == Origin::Text => Finish::Calls,
             (Finish::Calls, None) if is_cut => Finish::Length,
             (Finish::Calls, None) => Finish::Stop,
             _ => return,
         };
         // The finish of a call that was found in text is part of that repair.
-        if calls.last().is_none_or(|last| !last.source.is_empty()) {
+        if calls.last().is_none_or(|last| last.origin != Origin::Text) {
             log.repair_once(FINISH_REASON);
         }
         *finish = settled;
@@ -98,7 +106,7 @@ fn is_reasked_repeat(call: &Call, context: &mut Context<'_>) -> bool {
 }
 
 /// Gives each call an id of its own, which the request does not hold either.
-pub fn settle_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::Rng, log: &mut Log) {
+pub fn give_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::Rng, log: &mut Log) {
     if matches!(calls, [only] if !only.id.is_empty()) {
         return;
     }
@@ -106,22 +114,17 @@ pub fn settle_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::
     // The request may be long, so it is searched once, for a stem that all new ids share.
     let mut stem = None;
     let earlier_calls = LazyCell::new(|| {
-        let is_call = |entry: &Entry<'_>| matches!(entry, Entry::Call { .. });
-        request
-            .model
-            .to_ascii_lowercase()
-            .contains("kimi-k2")
-            .then(|| request.history.newest_first().filter(is_call).count())
+        let calls = request.history.newest_first().filter(|(_, part)| matches!(part, Part::Call(_)));
+        quirks::has(&request.model, Quirk::NumbersCalls).then(|| calls.count())
     });
     let mut taken = HashSet::new();
     for (position, call) in calls.iter_mut().enumerate() {
         if call.id.is_empty() || taken.contains(&call.id) {
-            if !call.source.is_empty() {
+            if call.origin != Origin::Text {
                 log.repair_once(CALL_ID);
             }
-            // Kimi K2 leaks or drops calls once its history has ids of any other form.
-            let kimi_id = earlier_calls.map(|earlier| format!("functions.{}:{}", call.name, earlier + position));
-            call.id = kimi_id.filter(|id| !taken.contains(id)).unwrap_or_else(|| {
+            let numbered = earlier_calls.map(|earlier| format!("functions.{}:{}", call.name, earlier + position));
+            call.id = numbered.filter(|id| !taken.contains(id)).unwrap_or_else(|| {
                 let is_new = |stem: &String| !request.body.contains(stem.as_str());
                 let stem = stem.get_or_insert_with(|| repeat_with(|| draw(5)).find(is_new).unwrap_or_default());
                 // Nine letters and digits is the one form that Mistral takes, and it suits the others.

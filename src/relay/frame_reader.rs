@@ -1,5 +1,7 @@
 //! Cuts an answer's bytes into frames, after finding out whether it is a stream at all.
 
+use std::borrow::Cow;
+
 use crate::record::{End, Log};
 use crate::wire::sse::{Frame, Framer};
 use crate::wire::{BYTE_ORDER_MARK, Decoder, Fault, Shortcut, Sink};
@@ -20,76 +22,84 @@ pub enum Form {
 }
 
 #[derive(Debug, Default)]
-pub struct Reader {
+pub struct FrameReader {
     pub form: Form,
     framer: Framer,
-    pub shortcut: Shortcut,
+    shortcut: Shortcut,
     /// The start of an event, or all of an unstreamed reply.
     pub pending: Vec<u8>,
 }
 
-impl Reader {
-    /// Reads `bytes` while the form is unknown. Once it is known, returns all the bytes so far, to be read as usual.
-    pub fn sniff(&mut self, bytes: &[u8], log: &mut Log) -> Option<Vec<u8>> {
-        self.pending.extend_from_slice(bytes);
-        if BOM.starts_with(&self.pending) {
-            return None;
+/// A frame that has been decoded.
+pub struct ReadFrame<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    /// It was more than a comment.
+    pub has_data: bool,
+}
+
+impl FrameReader {
+    /// Finds out the form, as far as `bytes` show it. Returns what is now to be read: `bytes`, after any
+    /// that had to wait, and less a byte order mark.
+    pub fn find_form<'a>(&mut self, bytes: &'a [u8], log: &mut Log) -> Cow<'a, [u8]> {
+        if self.form != Form::Unknown {
+            return bytes.into();
         }
+        if let Some(form) = form_of(bytes).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0]) {
+            self.form = form;
+            return bytes.into();
+        }
+        self.pending.extend_from_slice(bytes);
         let text = self.pending.strip_prefix(BOM).unwrap_or(&self.pending);
         // Some providers keep an unstreamed answer alive with white space, which is looked at only once.
         let fresh = &text[text.len().saturating_sub(bytes.len() + BOM.len())..];
-        self.form = Self::form_of(fresh)?;
+        let Some(form) = form_of(fresh).filter(|_| !BOM.starts_with(&self.pending)) else { return Cow::default() };
+        self.form = form;
         if text.len() < self.pending.len() {
             log.repair_once(BYTE_ORDER_MARK);
             self.pending.drain(..BOM.len());
         }
-        Some(std::mem::take(&mut self.pending))
+        std::mem::take(&mut self.pending).into()
     }
 
-    /// The form of an answer that starts with `bytes`, unless they could be a byte order mark or are all blank.
-    pub fn form_of(bytes: &[u8]) -> Option<Form> {
-        match bytes.trim_ascii_start().first()? {
-            b'{' | b'[' => Some(Form::Whole),
-            b'<' => Some(Form::Page),
-            _ => Some(Form::Stream),
+    /// Takes the next whole frame out of `bytes` and decodes it.
+    pub fn read_frame<'a>(
+        &mut self,
+        bytes: &mut &'a [u8],
+        decoder: &mut dyn Decoder,
+        sink: &mut Sink<'_>,
+    ) -> Result<Option<ReadFrame<'a>>, Fault> {
+        if bytes.is_empty() {
+            return Ok(None);
         }
-    }
-
-    /// Whether `bytes` are the first of the answer and show its form by themselves.
-    #[inline]
-    pub fn starts_plainly(&mut self, bytes: &[u8]) -> bool {
-        if let Some(form) = Self::form_of(bytes).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0]) {
-            self.form = form;
+        if let Some(length) = self.pending.is_empty().then(|| self.read_alike(bytes, decoder, sink)).flatten() {
+            return Ok(bytes.split_off(..length).map(|frame| ReadFrame { bytes: frame.into(), has_data: true }));
         }
-        self.form != Form::Unknown
+        let Some(end) = self.framer.end_of_event(bytes).and_then(|length| bytes.split_off(..length)) else {
+            self.pending.extend_from_slice(std::mem::take(bytes));
+            return Ok(None);
+        };
+        if self.pending.is_empty() {
+            return Ok(Some(ReadFrame { bytes: end.into(), has_data: self.decode(end, decoder, sink)? }));
+        }
+        // A frame that lay in two reads has not been compared with the last one yet.
+        let mut frame = std::mem::take(&mut self.pending);
+        frame.extend_from_slice(end);
+        let has_data = self.read_alike(&frame, decoder, sink).is_some() || self.decode(&frame, decoder, sink)?;
+        Ok(Some(ReadFrame { bytes: frame.into(), has_data }))
     }
 
     /// Decodes the frame at the start of `bytes` if it is like the last one, and returns its length.
-    #[inline]
-    pub fn read_alike(&self, bytes: &[u8], decoder: &mut dyn Decoder, sink: &mut Sink<'_>) -> Option<usize> {
-        let found = self.shortcut.find(bytes).filter(|_| self.pending.is_empty())?;
+    fn read_alike(&self, bytes: &[u8], decoder: &mut dyn Decoder, sink: &mut Sink<'_>) -> Option<usize> {
+        let found = self.shortcut.find(bytes)?;
         decoder.more(found.escaped, found.number, sink);
         Some(found.length)
     }
 
-    /// Takes bytes up to the end of the next event. Returns them if they are the whole event; an event that began
-    /// earlier is whole in `pending`, and then they are empty.
-    pub fn take_event<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-        let Some(length) = self.framer.end_of_event(bytes) else {
-            self.pending.extend_from_slice(std::mem::take(bytes));
-            return None;
-        };
-        let (event, rest) = bytes.split_at(length);
-        *bytes = rest;
-        if self.pending.is_empty() {
-            return Some(event);
-        }
-        self.pending.extend_from_slice(event);
-        Some(&[])
-    }
-
     /// Decodes one event the general way. Returns whether it had data: comments are not progress.
     pub fn decode(&mut self, event: &[u8], decoder: &mut dyn Decoder, sink: &mut Sink<'_>) -> Result<bool, Fault> {
+        if decoder.is_done() {
+            return Ok(false);
+        }
         let frame = Frame::parse(text_of(event)?);
         let pattern = decoder.frame(&frame, sink)?;
         if frame.data.is_some() {
@@ -104,10 +114,9 @@ impl Reader {
     }
 
     /// Fails if the answer is a web page, or if too much of it is pending.
-    #[inline]
     pub fn check(&self, max_event: usize) -> Result<(), Fault> {
         match self.form {
-            // The same request would get the same page, so this counts as the upstream's refusal.
+            // The same request would get the same page, so this counts as the upstream's rejection.
             Form::Page => Err(Fault::new(
                 End::Rejected,
                 "the upstream answered with an HTML page, not with its API: check its URL, and whether it needs a login",
@@ -118,13 +127,20 @@ impl Reader {
     }
 }
 
+/// The form of an answer that starts with `bytes`, unless they are all blank.
+fn form_of(bytes: &[u8]) -> Option<Form> {
+    match bytes.trim_ascii_start().first()? {
+        b'{' | b'[' => Some(Form::Whole),
+        b'<' => Some(Form::Page),
+        _ => Some(Form::Stream),
+    }
+}
+
 /// Fails if `bytes` are too many to keep of one reply.
-#[inline]
 pub fn check_reply_size(bytes: usize, max_event: usize) -> Result<(), Fault> {
     check_size("a reply", bytes, max_event.saturating_mul(EVENTS_IN_A_REPLY))
 }
 
-#[inline]
 fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Fault> {
     if bytes > limit {
         let cause = format_args!("the provider sent {what} of more than {limit} bytes (see the setting max_event)");

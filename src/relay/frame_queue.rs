@@ -6,7 +6,7 @@ const PLAIN_BYTES: usize = 128 << 10;
 /// A queue of frames. A long call is some fifty times its own size in frames that hardly differ, so beyond
 /// [`PLAIN_BYTES`] only what sets a frame apart from the one before is kept.
 #[derive(Debug, Default)]
-pub struct Held {
+pub struct FrameQueue {
     plain: Vec<u8>,
     differences: Vec<Difference>,
     middles: Vec<u8>,
@@ -23,13 +23,12 @@ struct Difference {
     middle: u32,
 }
 
-impl Held {
-    /// A queue that holds `body`.
-    pub fn whole(body: Vec<u8>) -> Self {
-        Self { plain: body, ..Self::default() }
+impl FrameQueue {
+    /// Like [`push`](Self::push), with no copy if `frame` is the first, as an unstreamed reply is.
+    pub fn push_owned(&mut self, frame: Vec<u8>) {
+        if self.plain.is_empty() { self.plain = frame } else { self.push(&frame) }
     }
 
-    #[inline]
     pub fn push(&mut self, frame: &[u8]) {
         if self.plain.len() < PLAIN_BYTES {
             return self.plain.extend_from_slice(frame);
@@ -45,13 +44,7 @@ impl Held {
         frame.clone_into(&mut self.previous);
     }
 
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.plain.is_empty() && self.differences.is_empty()
-    }
-
     /// The memory in use.
-    #[inline]
     pub fn size(&self) -> usize {
         self.plain.len() + self.middles.len() + size_of_val(self.differences.as_slice())
     }
@@ -61,7 +54,10 @@ impl Held {
         if !self.plain.is_empty() {
             return Some(std::mem::take(&mut self.plain));
         }
-        let mut batch = Vec::with_capacity(if self.differences.is_empty() { 0 } else { PLAIN_BYTES + 1024 });
+        if self.differences.is_empty() {
+            return None;
+        }
+        let mut batch = Vec::with_capacity(PLAIN_BYTES + 1024);
         while let Some(difference) = self.differences.get(self.drained.0).filter(|_| batch.len() < PLAIN_BYTES) {
             let middle = self.drained.1..self.drained.1 + difference.middle as usize;
             let start = batch.len();
@@ -74,7 +70,7 @@ impl Held {
         if self.drained.0 == self.differences.len() {
             *self = Self::default();
         }
-        (!batch.is_empty()).then_some(batch)
+        Some(batch)
     }
 }
 

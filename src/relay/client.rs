@@ -1,0 +1,378 @@
+//! What the client gets, and in whose bytes. This module alone owns the latch.
+//!
+//! **The problem.** A sound turn must pass byte for byte, but whether it is sound shows only as it
+//! streams. And a repair is more than a change to one frame. If `<think>Hm.</think>Hi.` becomes a
+//! block of reasoning and a block of text, every later block has another index and every later event
+//! another sequence number, and the closing event must repeat the new text.
+//!
+//! **The decision.** A turn starts by forwarding: each of the provider's frames goes out as
+//! it came, unless a stage is holding some of its text, as `markup` holds a `<`. Then the frames wait
+//! in the attempt's [`Queue`], beside the events that the stages release. If the hold ends with no
+//! repair, the frames go out and the events are dropped. At the first repair the frames are dropped,
+//! and the latch trips: an encoder takes over at the point that the client has
+//! reached, and writes events from then on. The latch never resets. A bridged attempt has no frames
+//! that the client could read, and neither has one that follows another attempt's output.
+//!
+//! **The cost.** After one repair, the rest of the turn is written anew although it may be sound.
+//! Its meaning and its unknown members survive that, but its spelling does not.
+
+use std::sync::Arc;
+
+use super::Candidate;
+use super::attempt::Attempt;
+use super::frame_queue::FrameQueue;
+use super::trace::transcribe;
+use crate::basics::{Api, Channel};
+use crate::json::Raw;
+use crate::mend::answer::Judgement;
+use crate::retry::Seen;
+use crate::turn::{Event, Events, Request, Transcript};
+use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, protocol};
+
+/// How much of the frames that a repair replaced is kept for the inspector.
+const TRACED_FRAME_BYTES: usize = 32 << 10;
+
+/// The client's side of a turn, which outlives any one attempt.
+pub struct Client {
+    asked: Arc<Request>,
+    seed: u64,
+    /// The latch: while there is no encoder, all that the client has received is the provider's own frames.
+    encoder: Option<Box<dyn Encoder>>,
+    /// How far those frames have brought the client.
+    forwarded: Forwarded,
+    seen: Seen,
+    /// The client has the headers of a stream.
+    is_open: bool,
+    received: Transcript,
+    /// How much of the provider's own reasoning and content was forwarded and is not in `received`
+    /// yet. It is copied once, when it is needed, and not for each chunk.
+    forwarded_text: Option<[usize; 2]>,
+    /// Output that arose while the driver had no buffer to give.
+    unsent: Vec<u8>,
+}
+
+/// What of one attempt has not gone out.
+pub struct Queue {
+    /// The provider's frames, for as long as the client could be sent them.
+    frames: Option<FrameQueue>,
+    /// What those frames said, if the API's closing events repeat it.
+    decoded: Events,
+    /// What the stages have released of those frames.
+    events: Events,
+    filter: Filter,
+}
+
+/// Keeps a later attempt from telling the client again what an earlier one has.
+#[derive(Clone, Copy, Debug)]
+struct Filter {
+    drops_reasoning: bool,
+    drops_content: bool,
+    /// The provider speaks another API than the client.
+    drops_foreign: bool,
+    /// The answer has begun, so what follows no longer repeats the reasoning that the client has.
+    is_answering: bool,
+}
+
+/// The last bytes of a turn, in batches. They are separate so that the record can be committed first.
+#[derive(Default)]
+pub struct Reply {
+    encoded: Vec<u8>,
+    /// The provider's frames, which follow `encoded`, with what is needed to forward them.
+    frames: Option<(FrameQueue, Api, Forwarded)>,
+}
+
+impl Client {
+    pub fn new(asked: Arc<Request>, seed: u64) -> Self {
+        Self {
+            asked,
+            seed,
+            encoder: None,
+            forwarded: Forwarded::default(),
+            seen: Seen::Nothing,
+            is_open: false,
+            received: Transcript::default(),
+            forwarded_text: None,
+            unsent: Vec::new(),
+        }
+    }
+
+    /// The client gets the headers of its stream now, if it asked for one.
+    pub fn open(&mut self) {
+        self.is_open = self.asked.stream;
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn seen(&self) -> Seen {
+        self.seen
+    }
+
+    pub fn has_content(&self) -> bool {
+        self.seen == Seen::Content
+    }
+
+    /// The queue for a new attempt, whose provider speaks `api`.
+    pub fn queue_for(&self, api: Api, is_reask: bool) -> Queue {
+        let (has_spoken, is_bridged) = (self.seen >= Seen::Reasoning, api != self.asked.api());
+        Queue {
+            frames: (!is_bridged && self.seen == Seen::Nothing).then(FrameQueue::default),
+            decoded: Events::default(),
+            events: Events::default(),
+            filter: Filter {
+                drops_reasoning: has_spoken,
+                drops_content: has_spoken && is_reask,
+                drops_foreign: is_bridged,
+                is_answering: false,
+            },
+        }
+    }
+
+    /// Appends the output that is waiting for a buffer.
+    pub fn flush(&mut self, out: &mut Vec<u8>) {
+        if !self.unsent.is_empty() {
+            out.append(&mut self.unsent);
+        }
+    }
+
+    /// Sends on the `frame` that `attempt` has just read, or what became of it; or queues it.
+    pub fn pass(&mut self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8], may_send: bool, out: &mut Vec<u8>) {
+        self.drop_useless_frames(attempt, queue, frame);
+        let protocol = protocol(attempt.api());
+        if queue.frames.is_some() && protocol.repeats_turn_at_end() {
+            attempt.last_events().iter().filter(Forwarded::needs).for_each(|event| queue.decoded.push(event));
+        }
+        match &mut queue.frames {
+            Some(frames) if may_send && !attempt.is_holding() => {
+                let forwarded = &mut self.forwarded;
+                while let Some(batch) = frames.next_batch() {
+                    out.extend_from_slice(&protocol.renumbered(&batch, forwarded).unwrap_or(batch));
+                }
+                out.extend_from_slice(protocol.renumbered(frame, forwarded).as_deref().unwrap_or(frame));
+                forwarded.advance(attempt.position(), &mut queue.decoded);
+                self.note_forwarded(attempt.sent(), &mut queue.events);
+            }
+            Some(frames) => frames.push(frame),
+            None if may_send && !queue.events.is_empty() => self.encode(attempt, queue, out),
+            None => {}
+        }
+        if self.seen == Seen::Content {
+            attempt.note_answer_sent();
+        }
+    }
+
+    /// Drops the queued frames if the client can no longer be sent them, `frame` among them.
+    fn drop_useless_frames(&self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8]) {
+        let must_encode = attempt.is_repaired() || self.encoder.is_some();
+        if let Some(mut frames) = queue.frames.take_if(|frames| must_encode || frames.size() > attempt.most_held()) {
+            let replaced = frames.next_batch().unwrap_or_default();
+            attempt.trace.frames = replaced.iter().chain(frame).take(TRACED_FRAME_BYTES).copied().collect();
+        }
+    }
+
+    /// Notes that the client has received `events`, and so all that the provider has `sent`, in the provider's frames.
+    fn note_forwarded(&mut self, sent: &Transcript, events: &mut Events) {
+        self.forwarded_text = Some([sent.reasoning.len(), sent.content.len()]);
+        if self.seen < Seen::Content {
+            self.seen = events.iter().map(seen_in).fold(self.seen.max(Seen::Opening), Seen::max);
+        }
+        events.clear();
+    }
+
+    /// Copies into `received` what was forwarded of `attempt`, before that attempt is put aside.
+    pub fn catch_up(&mut self, attempt: &Attempt) {
+        if let Some([reasoning, content]) = self.forwarded_text.take() {
+            attempt.sent().reasoning[..reasoning].clone_into(&mut self.received.reasoning);
+            attempt.sent().content[..content].clone_into(&mut self.received.content);
+        }
+    }
+
+    /// Writes those of the queued events that the filter lets through.
+    fn encode(&mut self, attempt: &Attempt, queue: &mut Queue, out: &mut Vec<u8>) {
+        self.catch_up(attempt);
+        self.seen = self.seen.max(Seen::Opening);
+        for event in queue.events.iter().filter(|event| queue.filter.admits(*event)) {
+            transcribe(&mut self.received, event);
+            self.seen = self.seen.max(seen_in(event));
+            self.encoder(Some(attempt)).event(event, out);
+        }
+        queue.events.clear();
+    }
+
+    /// Trips the latch, unless it has tripped. The encoder goes on where the frames of `attempt` left off.
+    fn encoder(&mut self, attempt: Option<&Attempt>) -> &mut dyn Encoder {
+        &mut **self.encoder.get_or_insert_with(|| {
+            let envelope = Envelope::new(&self.asked, self.seed, attempt.map_or("", Attempt::opening));
+            let native = attempt.filter(|attempt| attempt.api() == self.asked.api());
+            let (opening, read) = native.map(|attempt| (attempt.opening(), attempt.position())).unwrap_or_default();
+            let start = Start { opening: Raw::new(opening), read, forwarded: &self.forwarded, envelope };
+            protocol(self.asked.api()).encoder(&self.asked, start)
+        })
+    }
+
+    /// The turn that the client would have after the rest of `queue`.
+    pub fn turn_with(&self, queue: &Queue) -> Transcript {
+        let mut turn = self.received.clone();
+        queue.events.iter().for_each(|event| turn.push(event));
+        turn
+    }
+
+    /// No more of `attempt` will reach the client. The encoder continues what has.
+    pub fn give_up(&mut self, attempt: &Attempt) {
+        if self.seen > Seen::Nothing {
+            self.write_later(|client, out| client.encoder(Some(attempt)).restart(out));
+        }
+    }
+
+    /// A later attempt has done better than the fallback `earlier`, whose attempt is returned for the record.
+    pub fn replace(&mut self, (mut earlier, judgement): (Box<Candidate>, Box<Judgement>)) -> Attempt {
+        let Candidate { attempt, queue } = &mut *earlier;
+        if self.seen >= Seen::Reasoning {
+            // The later attempt's text is dropped, so the client needs the rest of this one's.
+            judgement.refused.inspect(|refused| refused.release_prose(&mut queue.events));
+            self.write_later(|client, out| client.encode(attempt, queue, out));
+        }
+        self.give_up(attempt);
+        earlier.attempt
+    }
+
+    fn write_later(&mut self, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        let mut unsent = std::mem::take(&mut self.unsent);
+        write(self, &mut unsent);
+        self.unsent = unsent;
+    }
+
+    /// Appends a keep-alive that fits into the output of `speaker`.
+    pub fn keep_alive(&mut self, speaker: Option<&Candidate>, out: &mut Vec<u8>) {
+        match speaker {
+            Some(Candidate { attempt, queue }) if queue.frames.is_some() && self.encoder.is_none() => {
+                protocol(attempt.api()).keep_alive(attempt.opening(), &mut self.forwarded, out);
+            }
+            _ => self.encoder(speaker.map(|speaker| &speaker.attempt)).keep_alive(out),
+        }
+    }
+
+    /// Ends the turn with `candidate`. Fails if the client's API cannot carry its calls.
+    pub fn deliver(&mut self, candidate: &mut Candidate, judgement: Box<Judgement>) -> Result<Reply, Fault> {
+        let (Candidate { attempt, queue }, mut ending) = (candidate, judgement.ending);
+        judgement.refused.inspect(|refused| refused.release_markup(&mut queue.events));
+        self.drop_useless_frames(attempt, queue, &[]);
+        if let Some(frames) = queue.frames.take() {
+            let frames = Some((frames, attempt.api(), std::mem::take(&mut self.forwarded)));
+            self.note_forwarded(attempt.sent(), &mut queue.events);
+            self.catch_up(attempt);
+            self.received.tool_calls = ending.calls;
+            return Ok(Reply { encoded: std::mem::take(&mut self.unsent), frames });
+        }
+        let calls = ending.calls.clone();
+        if attempt.api() != self.asked.api() {
+            protocol(self.asked.api()).adopt(&self.asked, &mut ending)?;
+        }
+        let mut encoded = std::mem::take(&mut self.unsent);
+        self.encode(attempt, queue, &mut encoded);
+        self.encoder(Some(attempt)).end(&ending, &mut encoded);
+        self.received.tool_calls = calls;
+        Ok(encoded.into())
+    }
+
+    /// Ends the turn in `fault`: as an event if the client has the headers of a stream, and else as a whole body.
+    pub fn fail(&mut self, attempt: Option<&Attempt>, fault: &Fault) -> Reply {
+        if !self.is_open {
+            let api = self.asked.api();
+            return fault.body_in(api).map_or_else(|| protocol(api).error_body(fault).into_bytes(), Vec::from).into();
+        }
+        let mut encoded = std::mem::take(&mut self.unsent);
+        self.encoder(attempt).fail(fault, &mut encoded);
+        encoded.into()
+    }
+
+    /// What the client has received in all.
+    pub fn into_received(self) -> Transcript {
+        self.received
+    }
+}
+
+fn seen_in(event: Event<'_>) -> Seen {
+    match event {
+        _ if event.is_answer() => Seen::Content,
+        Event::Text(Channel::Reasoning, _) => Seen::Reasoning,
+        _ => Seen::Opening,
+    }
+}
+
+impl Queue {
+    /// The list to which the attempt appends what its stages release.
+    pub fn events(&mut self) -> &mut Events {
+        &mut self.events
+    }
+
+    /// Queues the last `bytes` of the answer.
+    pub fn hold_last(&mut self, bytes: Vec<u8>) {
+        if let Some(frames) = &mut self.frames {
+            frames.push_owned(bytes);
+        }
+    }
+
+    /// Whether the last event is some of the answer.
+    pub fn has_begun_answer(&self) -> bool {
+        self.events.iter().next_back().is_some_and(Event::is_answer)
+    }
+
+    /// Whether the client would get some of the answer's text from this queue.
+    pub fn has_text_to_send(&self) -> bool {
+        !self.filter.drops_content && self.events.iter().any(Event::is_answer)
+    }
+
+    /// The memory in use.
+    pub fn size(&self) -> usize {
+        self.frames.as_ref().map_or(0, FrameQueue::size) + self.events.bytes()
+    }
+}
+
+impl Filter {
+    fn admits(&mut self, event: Event<'_>) -> bool {
+        match event {
+            Event::Text(Channel::Reasoning, _) | Event::Signed => {
+                !self.drops_reasoning || (self.is_answering && !self.drops_content)
+            }
+            Event::Text(..) | Event::TextPinned | Event::OtherBlock => {
+                self.is_answering |= event.is_answer();
+                !self.drops_content
+            }
+            Event::Foreign(_) => {
+                !self.drops_foreign && !self.drops_content && (self.is_answering || !self.drops_reasoning)
+            }
+            // Calls go out whole, with the ending.
+            Event::CallStart { .. } | Event::CallPiece { .. } => false,
+        }
+    }
+}
+
+impl Reply {
+    /// All of its batches in one.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        let mut all = self.next().unwrap_or_default();
+        self.for_each(|batch| all.extend_from_slice(&batch));
+        all
+    }
+}
+
+impl From<Vec<u8>> for Reply {
+    fn from(encoded: Vec<u8>) -> Self {
+        Self { encoded, frames: None }
+    }
+}
+
+impl Iterator for Reply {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        if !self.encoded.is_empty() {
+            return Some(std::mem::take(&mut self.encoded));
+        }
+        let (frames, api, forwarded) = self.frames.as_mut()?;
+        let batch = frames.next_batch()?;
+        Some(protocol(*api).renumbered(&batch, forwarded).unwrap_or(batch))
+    }
+}

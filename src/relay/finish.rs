@@ -1,0 +1,90 @@
+//! The end of a turn: its last bytes, and the report of all its attempts.
+
+use super::recorder::Recorder;
+use super::{Candidate, Relay, Reply, State, Trace};
+use crate::record::{End, Outcome, Report};
+use crate::wire::Fault;
+
+/// A turn that is over.
+pub struct Finished {
+    /// What happened.
+    pub report: Report,
+    /// The words behind the report.
+    pub trace: Trace,
+    /// The rest of a stream, or the whole body of any other reply.
+    pub reply: Reply,
+    /// The status of a reply that is an error. A stream that had begun ends in an error event instead.
+    pub error_status: Option<u16>,
+    /// Why the turn ended in an error.
+    pub fault: Option<Fault>,
+    /// The attempt that the reply came from, so whose headers go with it.
+    pub attempt: Option<usize>,
+}
+
+impl Relay {
+    /// Ends the turn. Called before [`Next::Finish`](super::Next), it cancels it.
+    pub fn finish(mut self) -> Finished {
+        let cancelled = || Fault::new(End::Cancelled, "the turn was cancelled");
+        if matches!(self.state, State::Reading(_)) {
+            let _ = self.close(Some(cancelled()));
+        }
+        let (candidate, delivered) = match std::mem::replace(&mut self.state, State::Waiting) {
+            State::Delivering(mut candidate, judgement) => {
+                let outcome = self.outcome_of(&candidate, judgement.end);
+                let reply = self.client.deliver(&mut candidate, judgement);
+                (Some(candidate), reply.map(|reply| (reply, outcome)))
+            }
+            State::Failing(candidate, fault) => (candidate, Err(fault)),
+            State::Waiting | State::Reading(_) => (None, Err(cancelled())),
+        };
+        let attempt = candidate.map(|candidate| candidate.attempt);
+        let (mut reply, outcome, fault) = match delivered {
+            Ok((reply, outcome)) => (reply, outcome, None),
+            Err(fault) => (self.client.fail(attempt.as_ref(), &fault), outcome_of_fault(&fault), Some(fault)),
+        };
+        if self.recorder.capture.is_some() {
+            let whole = reply.into_bytes();
+            self.recorder.capture(&[], &whole);
+            reply = whole.into();
+        }
+
+        let error_status = fault.as_ref().filter(|_| !self.client.is_open()).map(|fault| fault.status);
+        let received = self.client.into_received();
+        let site_of = |name| Some(attempt.as_ref()?.offered().tools.get(name)?.site());
+        let calls = received.tool_calls.iter().filter_map(|call| site_of(&call.name)).collect();
+        let number = attempt.as_ref().map(|attempt| attempt.number());
+        let unused = self.fallback.map(|(fallback, _)| fallback.attempt);
+        unused.into_iter().chain(attempt).for_each(|attempt| self.recorder.retire(attempt));
+
+        let Recorder { log, attempts, traces, loops, capture, .. } = self.recorder;
+        let (api, model) = (self.asked.api(), self.asked.model.clone());
+        Finished {
+            report: Report { api, model, outcome, attempts, log, loops, calls },
+            trace: Trace { request: self.asked, attempts: traces, received, capture },
+            reply,
+            error_status,
+            fault,
+            attempt: number,
+        }
+    }
+
+    /// The outcome of a turn that ends with `candidate`, which ended as `end`.
+    fn outcome_of(&self, Candidate { attempt, .. }: &Candidate, end: End) -> Outcome {
+        if end == End::Repeat || !attempt.log.refusals.is_empty() {
+            Outcome::Refused
+        } else if attempt.is_repaired() || self.recorder.has_retried_before(attempt.number()) {
+            Outcome::Repaired
+        } else {
+            Outcome::Clean
+        }
+    }
+}
+
+fn outcome_of_fault(fault: &Fault) -> Outcome {
+    match fault.end {
+        End::Loop => Outcome::Cut,
+        End::InvalidCall => Outcome::Refused,
+        End::Cancelled => Outcome::Cancelled,
+        _ => Outcome::Error,
+    }
+}

@@ -1,0 +1,119 @@
+//! Collects what each attempt of a turn did, for its report, its trace and its capture.
+
+use std::sync::Arc;
+
+use super::attempt::Attempt;
+use super::{Answer, AttemptTrace, Capture, Target};
+use crate::record::{self, End, Log, Loop, Timing};
+use crate::retry::Decision;
+use crate::wire::Fault;
+
+#[derive(Default)]
+pub struct Recorder {
+    pub log: Log,
+    pub attempts: Vec<record::Attempt>,
+    pub traces: Vec<AttemptTrace>,
+    pub loops: Vec<Loop>,
+    pub capture: Option<Capture>,
+    /// Part of a turn cannot be replayed, so past this size none of it is captured.
+    capture_limit: usize,
+}
+
+impl Recorder {
+    pub fn new(capture: Option<Capture>, capture_limit: usize) -> Self {
+        Self { capture, capture_limit, ..Self::default() }
+    }
+
+    /// Opens the entry of an attempt whose request differs from the client's by `change`, and returns its number.
+    /// `edits` are the findings about that request, of which those that are on record already are dropped.
+    pub fn begin(&mut self, target: &Target<'_>, change: Option<String>, mut edits: Log) -> usize {
+        let number = self.attempts.len();
+        edits
+            .notes
+            .retain(|note| self.log.notes.iter().all(|known| (&known.rule, &known.site) != (&note.rule, &note.site)));
+        self.log.absorb(edits, number);
+        self.attempts.push(record::Attempt {
+            upstream: Arc::clone(&target.name),
+            end: End::Cancelled,
+            status: None,
+            usage: None,
+            output_bytes: 0,
+            change,
+            policy: None,
+            timing: Timing::default(),
+        });
+        self.traces.push(AttemptTrace::default());
+        if let Some(capture) = &mut self.capture {
+            capture.answers.push(Answer::new(target.api, Vec::new()));
+        }
+        number
+    }
+
+    fn captured_answer(&mut self) -> Option<&mut Answer> {
+        self.capture.as_mut()?.answers.last_mut()
+    }
+
+    /// Keeps bytes of the provider's `answer` and of the client's `reply`, if the turn is captured.
+    pub fn capture(&mut self, answer: &[u8], reply: &[u8]) {
+        let Some(capture) = &mut self.capture else { return };
+        capture.reply.extend_from_slice(reply);
+        if let Some(last) = capture.answers.last_mut() {
+            last.body.extend_from_slice(answer);
+            if last.body.len().max(capture.reply.len()) > self.capture_limit {
+                self.capture = None;
+            }
+        }
+    }
+
+    pub fn rejected(&mut self, status: u16, body: &[u8]) {
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.status = Some(status);
+        }
+        if let Some(answer) = self.captured_answer() {
+            (answer.status, answer.body) = (status, body.to_vec());
+        }
+    }
+
+    pub fn interrupted(&mut self, fault: Option<&Fault>) {
+        if let Some(answer) = self.captured_answer() {
+            answer.interruption = fault.map(|fault| (fault.end, fault.message.clone()));
+        }
+    }
+
+    /// Notes how `attempt` ended, and what a policy decided then, with that policy's name.
+    pub fn end(&mut self, attempt: &mut Attempt, end: End, decided: Option<(Decision, &'static str)>) {
+        if let Some(entry) = self.attempts.get_mut(attempt.number()) {
+            (entry.end, entry.policy) = (end, decided.map(|(_, policy)| policy.into()));
+            (entry.usage, entry.output_bytes) = (attempt.usage(), attempt.output_bytes());
+        }
+        if let Some(answer) = self.captured_answer() {
+            answer.has_next = matches!(decided, Some((Decision::FailOver, _)));
+        }
+        self.loops.extend(attempt.take_loop());
+    }
+
+    /// Takes over what an attempt found, once no more of it can reach the client.
+    pub fn retire(&mut self, attempt: Attempt) {
+        let number = attempt.number();
+        let (log, trace) = attempt.into_record();
+        self.log.absorb(log, number);
+        if let Some(slot) = self.traces.get_mut(number) {
+            *slot = trace;
+        }
+    }
+
+    /// How the attempts before the current one ended.
+    pub fn earlier_ends(&self) -> Vec<End> {
+        self.attempts.iter().take(self.attempts.len().saturating_sub(1)).map(|attempt| attempt.end).collect()
+    }
+
+    /// Whether the attempt `number` took the place of one that failed. A stale connection does not
+    /// count: it comes from corrigo's own pool, and the model did nothing wrong.
+    pub fn has_retried_before(&self, number: usize) -> bool {
+        self.attempts.iter().take(number).any(|attempt| attempt.end != End::StaleConnection)
+    }
+
+    pub fn loop_count(&self) -> usize {
+        self.loops.len()
+    }
+}

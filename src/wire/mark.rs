@@ -1,0 +1,34 @@
+//! corrigo's mark on reasoning that it made or cut.
+//!
+//! Clients send reasoning back with its signature, and a provider refuses a signature that it did not
+//! make. So corrigo writes its mark where the signature goes, and leaves marked reasoning out of later
+//! requests. A bridge also stows there, after a colon, what its provider wants back with its calls.
+
+use crate::json::{Object, Raw};
+
+/// Stands in for a signature.
+pub const MARK: &str = "corrigo";
+
+/// Whether the signature or encrypted reasoning `seal` is the mark, alone or before what is stowed there.
+pub fn is_mark(seal: Raw<'_>) -> bool {
+    seal.escaped().and_then(|seal| seal.split(':').next()) == Some(MARK)
+}
+
+/// Whether the request `body` could hold marked reasoning.
+pub fn may_be_in(body: &str) -> bool {
+    let bytes = body.as_bytes();
+    // The bare word is in every request of someone who works on corrigo.
+    memchr::memmem::find_iter(bytes, MARK).any(|at| bytes[..at].ends_with(b"\"") || bytes[..at].ends_with(b"\"rs_"))
+}
+
+/// The seal that carries `members`, if there are any.
+pub fn stow(members: Object) -> Option<String> {
+    (!members.is_empty()).then(|| format!("{MARK}:{members}"))
+}
+
+/// The members that [`stow`] put into the string `seal`, each with its JSON.
+pub fn stowed(seal: Raw<'_>) -> Vec<(String, String)> {
+    let text = seal.text();
+    let members = text.split_once(':').and_then(|(_, json)| Raw::parse_object(json));
+    members.into_iter().flat_map(Raw::members).map(|(key, value)| (key.into_owned(), value.to_string())).collect()
+}

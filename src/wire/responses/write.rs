@@ -1,0 +1,126 @@
+//! Writes a conversation as a Responses request.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::call::payload;
+use crate::json::{Escaped, List, Object, quote};
+use crate::turn::ToolChoice;
+use crate::turn::conversation::{Conversation, Declaration, Kept, Message, Part, Parts, PastCall, Role, ToolKind};
+use crate::wire::blocks::typed;
+
+pub fn request(conversation: &Conversation<'_>) -> String {
+    let (messages, tools) = (conversation.changed_messages(), conversation.changed_tools());
+    let choice = &conversation.choice;
+    let replaced = [
+        messages.map(|_| "instructions"),
+        messages.map(|_| "input"),
+        tools.map(|_| "tools"),
+        choice.is_changed().then_some("tool_choice"),
+    ];
+    conversation.parameters.write(&replaced, |mut body| {
+        body = body.with_some("tool_choice", choice.as_ref().filter(|_| choice.is_changed()).map(tool_choice));
+        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
+            body = body.with_list("tools", tools, write_tool);
+        }
+        let Some(mut messages) = messages.map(Vec::as_slice) else { return body };
+        if let [system, rest @ ..] = messages
+            && system.role == Role::System
+            && !system.source().is_object()
+        {
+            let text = Escaped::paragraphs(system.parts.iter().filter_map(|part| part.as_text()));
+            (body, messages) = (body.with("instructions", text), rest);
+        }
+        let mut call_types = HashMap::new();
+        body.with_list("input", messages, |list, message| write_message(list, message, &mut call_types))
+    })
+}
+
+fn tool_choice(choice: &ToolChoice) -> String {
+    match choice {
+        ToolChoice::Auto | ToolChoice::Among { required: false, .. } => quote("auto"),
+        ToolChoice::Required | ToolChoice::Among { required: true, .. } => quote("required"),
+        ToolChoice::None => quote("none"),
+        ToolChoice::Named(name) => typed("function").with_text("name", name).finish(),
+    }
+}
+
+fn write_tool(list: &mut List, tool: &Kept<'_, Declaration<'_>>) {
+    match (tool.verbatim(), &tool.kind) {
+        (None, ToolKind::Function { parameters, strict }) => list.push_object(|object| {
+            object
+                .with_text("type", "function")
+                .with_text("name", &tool.name)
+                .with("description", &tool.description)
+                .with_some("parameters", parameters.as_ref())
+                .with_given("strict", *strict)
+                .with_members(tool.source(), &["type", "name", "description", "parameters", "strict"])
+        }),
+        (None, ToolKind::Namespace(members)) => list.push_object(|object| {
+            object.with_members(tool.source(), &["tools"]).with_list("tools", members, write_tool)
+        }),
+        _ => list.push(tool.source()),
+    }
+}
+
+/// The type of each call so far, by its id. The type of a result follows from it.
+type CallTypes<'a> = HashMap<&'a str, Cow<'a, str>>;
+
+fn write_message<'a>(list: &mut List, message: &'a Kept<'_, Message<'_>>, call_types: &mut CallTypes<'a>) {
+    for part in &message.parts {
+        if let Part::Call(call) = &**part {
+            let by_kind = if call.is_freeform { "custom_tool_call" } else { "function_call" };
+            let own = part.source().get("type").as_str().filter(|own| payload(own).is_none());
+            call_types.insert(&call.id, own.unwrap_or(by_kind.into()));
+        }
+    }
+    match (message.verbatim(), message.role) {
+        (Some(source), _) => list.push(source),
+        (None, Role::Assistant | Role::Tool) => {
+            message.parts.iter().for_each(|part| write_item(list, part, call_types))
+        }
+        (None, Role::Unknown) => list.push(message.source()),
+        (None, role) => list.push_object(|item| {
+            let item = item.with_text("type", "message").with_text("role", role.into());
+            with_content(item, "content", &message.parts).with_members(message.source(), &["type", "role", "content"])
+        }),
+    }
+}
+
+fn write_item(list: &mut List, part: &Kept<'_, Part<'_>>, call_types: &CallTypes<'_>) {
+    let type_of = |id: &str| call_types.get(id).map_or("function_call", |kind| kind);
+    match (part.verbatim(), &**part) {
+        (None, Part::Text(text)) => list.push(typed("message").with_text("role", "assistant").with("content", text)),
+        (None, Part::Call(call)) => list.push_object(|item| {
+            // With its id, a provider would look for the reasoning item that went before the call.
+            let known = ["type", "id", "status", "call_id", "namespace", "name", "arguments", "input"];
+            with_call(item, call, type_of(&call.id)).with_members(part.source(), &known)
+        }),
+        (None, Part::Result(result)) => list.push_object(|item| {
+            let item = item.with_text("type", &format!("{}_output", type_of(&result.id)));
+            let item = with_content(item.with_text("call_id", &result.id), "output", &result.parts);
+            item.with_members(part.source(), &["type", "call_id", "output"])
+        }),
+        _ if part.source().is_object() => list.push(part.source()),
+        // A provider takes back only the reasoning items that it made itself.
+        _ => {}
+    }
+}
+
+fn with_call(item: Object, call: &PastCall<'_>, kind: &str) -> Object {
+    let item = item.with_text("type", kind).with_text("call_id", &call.id);
+    let Some((key, _)) = payload(kind) else { return item };
+    let item = if call.namespace.is_empty() { item } else { item.with_text("namespace", &call.namespace) };
+    item.with_text("name", &call.name).with_text(key, &call.arguments_text())
+}
+
+/// Adds `parts` under `key`, as the bare string that they came as or else as a list.
+fn with_content(item: Object, key: &str, parts: &Parts<'_>) -> Object {
+    if parts.iter().all(|part| part.as_text().is_some() && !part.source().is_object()) {
+        return item.with(key, Escaped::paragraphs(parts.iter().filter_map(|part| part.as_text())));
+    }
+    item.with_list(key, parts, |list, part| match (part.verbatim(), part.as_text()) {
+        (None, Some(text)) => list.push(typed("input_text").with("text", text)),
+        _ => list.push(part.source()),
+    })
+}
