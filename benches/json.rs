@@ -104,7 +104,7 @@ worst_cases! {
     open_brackets: r#"{"a": "x "#, r#"({["y", "#, r#""}"#;
     open_comments: r#"{"a": "x "#, r#""y", /* "#, r#""}"#;
     long_gaps: r#"{"a": "x "y""#, ", ] } ", r#"z"}"#;
-    witnesses: r#"{"a": "\d "#, r#"x\n\\'"#, r#""}"#;
+    lone_backslashes: r#"{"a": "\d "#, r#"x\n\\'"#, r#""}"#;
 
     inch_marks: "{'a': 'x ", "1'", " y'}";
     many_keys: "{", "k#####: 1 ", "}";

@@ -194,7 +194,7 @@ fn nestings() -> impl Iterator<Item = (Level, Beside)> {
     Level::VARIANTS.iter().flat_map(|&level| Beside::VARIANTS.iter().map(move |&beside| (level, beside)))
 }
 
-#[divan::bench(consts = [6, 60], max_time = 0.2, args = nestings())]
+#[divan::bench(consts = [3, 6], max_time = 0.2, args = nestings())]
 fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, (level, beside): (Level, Beside)) {
     let items = match beside {
         Beside::Nothing => String::new(),

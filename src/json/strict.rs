@@ -1,12 +1,15 @@
-//! A shortcut in front of serde_json's strict parse, which takes three times as long over a reply's long strings.
+//! A shortcut in front of serde_json's strict parse, which takes three times as long over a reply's
+//! long strings.
 
 use super::ends::{first_below, first_match};
 
-/// One bit of a word holds the kind of each open list or object, above a first bit that marks the outside.
+/// One bit of a word holds the kind of each open list or object, above a first bit that marks the
+/// outside.
 const OUTSIDE: u64 = 1;
 const BLOCK: usize = 32;
 
-/// Whether `text` is one JSON value, or `None` if it is given up at 63 levels. It cannot say what is wrong.
+/// Whether `text` is one JSON value, or `None` if it is given up at 63 levels. It cannot say what
+/// is wrong.
 pub(super) fn is_strict(text: &[u8]) -> Option<bool> {
     let mut open = OUTSIDE;
     let is_value = after_value(text, &mut open).is_some_and(<[u8]>::is_empty);
@@ -90,7 +93,8 @@ pub(crate) fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// Steps to a quote, a backslash or a control character: by words, and by whole blocks once a string has proved long.
+/// Steps to a quote, a backslash or a control character: by words, and by whole blocks once a
+/// string has proved long.
 #[inline(always)]
 fn after_plain(mut rest: &[u8]) -> &[u8] {
     // The flipped bit makes a space of a quote, and keeps control characters below it.

@@ -7,10 +7,9 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::coerce::Step;
-use super::each::Validators;
 use super::graph::{self, Id, Part, ROOT};
-use super::instance::Text;
-use super::node::{Branch, Node, distinct};
+use super::instance::JsonText;
+use super::node::{Branch, Node};
 use super::pattern::{self, Compiler};
 use super::read::{self, Layout};
 use super::rules::MARKUP_IN_STRING;
@@ -28,13 +27,15 @@ pub struct Schema {
     parts: Vec<Part>,
     patterns: usize,
     compiler: Compiler,
-    whole: Validator<Text>,
-    /// Only a failing call needs them.
-    each: OnceLock<Arc<Validators>>,
+    whole: Validator<JsonText>,
+    /// A validator for each part, by its id. Only a failing call needs them, so they are compiled
+    /// late. A part that does not compile admits nothing.
+    part_validators: OnceLock<Vec<Option<Validator<JsonText>>>>,
 }
 
 impl Schema {
-    /// Compiles `source`, or finds it in a bounded cache. `None` if it does not compile or is too large to be safe.
+    /// Compiles `source`, or finds it in a bounded cache. `None` if it does not compile or is too
+    /// large to be safe.
     pub fn compile(source: &str) -> Option<Arc<Self>> {
         static CACHE: LazyLock<Cache<String, Option<Arc<Schema>>, Weight>> =
             LazyLock::new(|| Cache::with_weighter(1024, CACHE_BYTES, Weight));
@@ -59,20 +60,14 @@ impl Schema {
         Tree::index(text).is_some_and(|tree| suspicions(tree.root(), &self.root()).iter().any(is_about_key))
     }
 
-    /// What it says of the whole value.
+    /// What the schema says of the whole value.
     pub fn root(&self) -> Node<'_> {
         self.node(&[ROOT])
     }
 
-    /// What it says of a place to which the parts `ids` apply.
+    /// What the schema says of a place to which the parts `ids` apply.
     pub(super) fn node(&self, ids: &[Id]) -> Node<'_> {
         Node::new(&self.parts, ids)
-    }
-
-    /// The parts that `ids` stand for. Each branch of a union has its own reference to a definition that they share.
-    pub(super) fn resolved(&self, ids: &[Id]) -> Vec<Id> {
-        let target = |&id: &Id| self.parts[id].all.first().copied().filter(|_| self.parts[id].is_alias);
-        distinct(ids.iter().filter_map(|&id| std::iter::successors(Some(id), target).last()).collect())
     }
 
     /// Whether `value` is valid as a whole.
@@ -82,12 +77,19 @@ impl Schema {
 
     /// Whether `value` is valid in each of the parts `ids`.
     pub(super) fn fits(&self, value: Value<'_>, ids: &[Id]) -> bool {
-        let each = || self.each.get_or_init(|| Validators::compile(&self.source, &self.compiler));
-        let fits = |id| if id == ROOT { self.is_valid(value) } else { each().fits(value, id) };
-        ids.iter().all(|&id| value.is(self.parts[id].types) && fits(id))
+        let validators = || self.part_validators.get_or_init(|| self.compile_parts().unwrap_or_default());
+        let validator = |id: Id| if id == ROOT { Some(&self.whole) } else { validators().get(id)?.as_ref() };
+        ids.iter().all(|&id| value.is(self.parts[id].types) && validator(id).is_some_and(|part| part.is_valid(value)))
     }
 
-    /// The branches of `node` that `object` may be meant for: a `const` tag that fits one rules out those it fails.
+    fn compile_parts(&self) -> Option<Vec<Option<Validator<JsonText>>>> {
+        let flat = read::read(Tree::index(&self.source)?.root(), Layout::Flat, &self.compiler)?;
+        let by_pointer = self.compiler.options().build_map(&flat.document).ok()?;
+        Some((0..flat.parts.len()).map(|id| by_pointer.get(&read::pointer(id)).cloned()).collect())
+    }
+
+    /// The branches of `node` that `object` may be meant for: a `const` tag that fits one rules out
+    /// those it fails.
     pub(super) fn branches_for<'n, 'a>(&self, object: Value<'_>, node: &'n Node<'a>) -> Vec<&'n Branch<'a>> {
         let mut branches: Vec<_> = node.admitting(Types::OBJECT).collect();
         for (key, value) in object.entries() {
@@ -117,7 +119,7 @@ impl Schema {
         }
         let whole = compiler.options().build(&reading.document).ok()?;
         let (parts, patterns) = (reading.parts, reading.patterns);
-        Some(Self { source: source.into(), parts, patterns, compiler, whole, each: OnceLock::new() })
+        Some(Self { source: source.into(), parts, patterns, compiler, whole, part_validators: OnceLock::new() })
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn listed<'a>(words: impl Iterator<Item = impl Into<Cow<'a, str>>>, s
 }
 
 /// Two readings, each from a little before the point where they part.
-pub(super) fn rivals(one: &str, other: &str) -> String {
+pub(super) fn two_readings(one: &str, other: &str) -> String {
     let shared = one.bytes().zip(other.bytes()).take_while(|(one, other)| one == other).count();
     let start = one.floor_char_boundary(shared.saturating_sub(MAX_SHOWN / 2));
     let lead = if start > 0 { "…" } else { "" };

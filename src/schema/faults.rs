@@ -1,10 +1,11 @@
 //! Lists what is wrong with a call as it was sent, for the model that sent it.
 //!
-//! The validator's own list of errors can be exponential in a schema's unions. This walk follows one branch.
+//! The validator's own list of errors can be exponential in a schema's unions. This walk follows
+//! one branch.
 
 use std::collections::HashSet;
 
-use super::coerce::Stop;
+use super::coerce::{MAX_DEPTH, NoReading};
 use super::compiled::Schema;
 use super::describe::{self, given, listed, shown, wanted};
 use super::graph::{Id, ROOT};
@@ -15,9 +16,10 @@ use super::types::Types;
 
 pub(super) const MAX_FAULTS: usize = 5;
 
-/// One line for each of the first faults of `arguments`. The one that `stop` names is always among them.
-pub(super) fn faults(arguments: Value<'_>, schema: &Schema, stop: &Stop) -> Vec<String> {
-    let mut walk = Walk { schema, stop, faults: Vec::new() };
+/// One line for each of the first faults of `arguments`. The one that `failure` names is always
+/// among them.
+pub(super) fn faults(arguments: Value<'_>, schema: &Schema, failure: &NoReading) -> Vec<String> {
+    let mut walk = Walk { schema, failure, faults: Vec::new(), depth: 0 };
     walk.value(arguments, &[ROOT], "");
     walk.faults.sort_by_key(|(at, _)| *at);
     walk.faults.into_iter().map(|(_, line)| line).collect()
@@ -25,9 +27,10 @@ pub(super) fn faults(arguments: Value<'_>, schema: &Schema, stop: &Stop) -> Vec<
 
 struct Walk<'a> {
     schema: &'a Schema,
-    stop: &'a Stop,
+    failure: &'a NoReading,
     /// Each with the offset that orders it.
     faults: Vec<(usize, String)>,
+    depth: usize,
 }
 
 impl Walk<'_> {
@@ -36,16 +39,19 @@ impl Walk<'_> {
             return;
         }
         let (node, before) = (self.schema.node(ids), self.faults.len());
-        let is_stop = self.stop.at == value.range().start;
-        match (value.kind(), &self.stop.rivals[..]) {
-            (_, [one, other]) if is_stop => {
-                let (given, rivals) = (given(value), describe::rivals(one, other));
+        let is_failure = self.failure.at == value.range().start;
+        self.depth += 1;
+        match (value.kind(), &self.failure.readings[..]) {
+            (_, [one, other]) if is_failure => {
+                let (given, rivals) = (given(value), describe::two_readings(one, other));
                 self.add(
                     value.range().start,
                     path,
                     &format!("expected {}; got {given}, which {rivals}", wanted(&node)),
                 );
             }
+            // Each level validates all that is below it, so the walk goes no deeper than coercion.
+            _ if self.depth > MAX_DEPTH => {}
             (Types::OBJECT, _) => {
                 if let [branch] = self.schema.branches_for(value, &node)[..] {
                     self.object(value, branch, path);
@@ -60,6 +66,7 @@ impl Walk<'_> {
             }
             _ => {}
         }
+        self.depth -= 1;
         if self.faults.len() == before {
             let wanted = if node.branches.is_empty() { "something else".into() } else { wanted(&node) };
             self.add(value.range().start, path, &format!("expected {wanted}; got {}", given(value)));
@@ -81,7 +88,7 @@ impl Walk<'_> {
             if !self.has_room(value.range().end) {
                 continue;
             }
-            if self.stop.at == at && self.stop.reason == RIVAL_KEYS {
+            if self.failure.at == at && self.failure.reason == RIVAL_KEYS {
                 self.add(at, &path_to(&name), "names the same parameter as another key");
             } else if branch.forbids(&name) {
                 let allowed = match listed(branch.declared().filter(|key| !branch.forbids(key)), ", ") {
@@ -95,9 +102,10 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether a fault in what ends at `end` can be listed. The last line is kept until the walk reaches the stop.
+    /// Whether a fault in what ends at `end` can be listed. The last line is kept until the walk
+    /// reaches the failure.
     fn has_room(&self, end: usize) -> bool {
-        self.faults.len() + usize::from(end <= self.stop.at) < MAX_FAULTS
+        self.faults.len() + usize::from(end <= self.failure.at) < MAX_FAULTS
     }
 
     fn add(&mut self, at: usize, path: &str, fault: &str) {

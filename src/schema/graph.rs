@@ -19,30 +19,30 @@ pub(super) const ROOT: Id = 0;
 /// One subschema, as far as coercion and its messages need it.
 #[derive(Debug, Default)]
 pub(super) struct Part {
-    /// What its `type`, `enum` and `const` leave.
+    /// The types that `type`, `enum` and `const` leave.
     pub types: Types,
-    /// The source text of each member of its `enum`, or of its `const`.
+    /// The source text of each member of `enum`, or of `const`.
     pub members: Option<Vec<String>>,
     pub properties: IndexMap<String, Id>,
     pub required: IndexSet<String>,
     pub patterns: Vec<(Pattern, Id)>,
-    /// The schema of keys that neither `properties` nor `patterns` name, unless it admits everything.
+    /// The schema of keys that neither `properties` nor `patterns` name, unless it admits
+    /// everything.
     pub others: Option<Id>,
-    /// It forbids the keys that no part beside it names.
+    /// `unevaluatedProperties` is `false`, which forbids the keys that no part beside this one
+    /// names.
     pub sealed: bool,
     pub prefix: Vec<Id>,
     pub items: Option<Id>,
-    /// Its reference and its `allOf`.
+    /// The targets of `$ref` and `allOf`.
     pub all: Vec<Id>,
-    /// It says nothing but its reference.
-    pub is_alias: bool,
-    /// Its `anyOf` and its `oneOf`.
+    /// The branches of `anyOf` and of `oneOf`.
     pub unions: Vec<Vec<Id>>,
     /// `not`, `if` and the like, which only check a result.
     pub conditions: Vec<Id>,
-    /// Its `description` may give null or an empty value a meaning.
+    /// The `description` may give null or an empty value a meaning.
     pub explains_null: bool,
-    /// Its bounds and its `pattern`, each as the keyword and the source text of its value.
+    /// The bounds and the `pattern`, each as the keyword and the source text of its value.
     pub limits: Vec<(&'static str, String)>,
 }
 

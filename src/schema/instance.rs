@@ -1,6 +1,7 @@
 //! Lets the `jsonschema` crate validate a [`Tree`] where it lies.
 //!
-//! A `serde_json::Value` would copy every string, round long numbers, and reject `1e400` or half a surrogate pair.
+//! A `serde_json::Value` would copy every string, round long numbers, and reject `1e400` or half a
+//! surrogate pair.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -16,14 +17,15 @@ use crate::json::quote;
 
 /// JSON that stays text.
 #[derive(Debug)]
-pub(super) struct Text;
+pub(super) struct JsonText;
 
-impl Json for Text {
+impl Json for JsonText {
     type Node<'a> = Value<'a>;
     type PreparedKey = Box<str>;
     type StringBuffer = ();
 
-    // A lookup takes a pass over the members or a sort of them, so one pass is always the cheaper way.
+    // A lookup takes a pass over the members or a sort of them, so one pass is always the cheaper
+    // way.
     const KEYS_PER_LOOKUP: usize = 1 << 16;
     const MEMBERS_PER_PROPERTY: usize = 1 << 16;
     const ACYCLIC: bool = true;
@@ -38,7 +40,7 @@ impl Json for Text {
     }
 }
 
-impl<'a> Node<'a, Text> for Value<'a> {
+impl<'a> Node<'a, JsonText> for Value<'a> {
     type Object = Self;
     type Array = Self;
     type Number = Self;
@@ -92,7 +94,7 @@ impl<'a> Node<'a, Text> for Value<'a> {
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Some(NodeIdentity::new(self.target().address()))
+        Some(NodeIdentity::new(self.address()))
     }
 }
 
@@ -109,7 +111,7 @@ pub(super) fn to_serde(value: Value<'_>) -> serde_json::Value {
 
 type Named<'a> = fn((Value<'a>, Value<'a>)) -> (Cow<'a, str>, Value<'a>);
 
-impl<'a> Object<'a, Text> for Value<'a> {
+impl<'a> Object<'a, JsonText> for Value<'a> {
     type Node = Self;
     type MemberName = Cow<'a, str>;
     type MembersIter = Map<Entries<'a>, Named<'a>>;
@@ -127,7 +129,7 @@ impl<'a> Object<'a, Text> for Value<'a> {
     }
 }
 
-impl<'a> Array<'a, Text> for Value<'a> {
+impl<'a> Array<'a, JsonText> for Value<'a> {
     type Node = Self;
     type ElementsIter = Children<'a>;
 

@@ -1,10 +1,10 @@
-//! The way of a call's arguments: a strict parse or JSON repair, then validation, then coercion.
+//! Takes a call's arguments through a strict parse or JSON repair, then validation, then coercion.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::coerce::{Step, Stop, coerce};
+use super::coerce::{NoReading, Step, coerce};
 use super::compiled::Schema;
 use super::describe::{self, shown};
 use super::faults::{MAX_FAULTS, faults};
@@ -29,7 +29,8 @@ pub enum Verdict {
     Refused(Vec<String>),
 }
 
-/// Takes a call's arguments through JSON repair and coercion, all or nothing, and logs what it did under `site`.
+/// Takes a call's arguments through JSON repair and coercion, all or nothing, and logs what it did
+/// under `site`.
 pub fn mend(
     arguments: &str,
     schema: Option<&Schema>,
@@ -38,17 +39,17 @@ pub fn mend(
     site: &Site,
     log: &mut Log,
 ) -> Verdict {
-    let call = Call { arguments, schema, completion, settings, site };
+    let mender = Mender { arguments, schema, completion, settings, site };
     let outcome = match Raw::parse(arguments) {
         Ok(_) if !settings.is_on(Stage::Coerce) => Ok(None),
-        Ok(value) => call.parsed(value, log),
+        Ok(value) => mender.parsed(value, log),
         Err(_) if !settings.is_on(Stage::Json) => Ok(None),
-        Err(_) if arguments.trim().is_empty() && settings.is_on(Stage::Coerce) => call.blank(),
-        Err(error) => call.broken(&error.to_string()).map(Some),
+        Err(_) if arguments.trim().is_empty() && settings.is_on(Stage::Coerce) => mender.blank(),
+        Err(error) => mender.broken(&error.to_string()).map(Some),
     };
-    match outcome.and_then(|candidate| candidate.map(|candidate| call.confirm(candidate)).transpose()) {
+    match outcome.and_then(|repaired| repaired.map(|repaired| mender.confirm(repaired)).transpose()) {
         Ok(None) => Verdict::Sound,
-        Ok(Some(Candidate { text, repairs })) => {
+        Ok(Some(Unconfirmed { text, repairs })) => {
             log.repairs.extend(repairs);
             Verdict::Mended(text)
         }
@@ -59,7 +60,8 @@ pub fn mend(
     }
 }
 
-struct Call<'a> {
+/// One call's arguments, and all that decides how they are mended.
+struct Mender<'a> {
     arguments: &'a str,
     schema: Option<&'a Schema>,
     completion: Completion,
@@ -68,7 +70,7 @@ struct Call<'a> {
 }
 
 /// Arguments as the rules have made them, not yet confirmed.
-struct Candidate {
+struct Unconfirmed {
     text: String,
     repairs: Vec<Repair>,
 }
@@ -78,9 +80,9 @@ struct Rejected {
     faults: Vec<String>,
 }
 
-impl Call<'_> {
+impl Mender<'_> {
     /// Arguments that parse. `None` if they pass as they are.
-    fn parsed(&self, value: Raw<'_>, log: &mut Log) -> Result<Option<Candidate>, Rejected> {
+    fn parsed(&self, value: Raw<'_>, log: &mut Log) -> Result<Option<Unconfirmed>, Rejected> {
         let is_vacant = value.is_null() || (value.is_array() && value.is_blank());
         if is_vacant && self.needs_nothing() && self.completion != Completion::Cut && self.settings.allows(NO_ARGUMENTS)
         {
@@ -101,14 +103,15 @@ impl Call<'_> {
         Ok(self.encoded_twice(value))
     }
 
-    /// The object inside arguments that are a string. JSON repair finds it even with no schema to ask for one.
-    fn encoded_twice(&self, value: Raw<'_>) -> Option<Candidate> {
+    /// The object inside arguments that are a string. JSON repair finds it even with no schema to
+    /// ask for one.
+    fn encoded_twice(&self, value: Raw<'_>) -> Option<Unconfirmed> {
         let is_wanted = || self.schema.is_none_or(|schema| !schema.root().wants(Types::STRING));
         value.escaped().filter(|_| self.settings.is_on(Stage::Json) && is_wanted())?;
-        self.broken("the arguments are a string").and_then(|candidate| self.confirm(candidate)).ok()
+        self.broken("the arguments are a string").and_then(|repaired| self.confirm(repaired)).ok()
     }
 
-    fn blank(&self) -> Result<Option<Candidate>, Rejected> {
+    fn blank(&self) -> Result<Option<Unconfirmed>, Rejected> {
         if self.completion == Completion::Cut {
             return Err(self.rejected(CUT_ARGUMENTS, 0, vec!["arguments: cut off before they began.".into()]));
         }
@@ -120,13 +123,15 @@ impl Call<'_> {
     }
 
     /// Arguments that do not parse, for the reason `error`.
-    fn broken(&self, error: &str) -> Result<Candidate, Rejected> {
+    fn broken(&self, error: &str) -> Result<Unconfirmed, Rejected> {
         let shape = self.schema.map_or(Node::ANY, Schema::root);
         let outcome = json::repair(self.arguments, shape, self.completion);
         let Repaired { text, edits } =
             outcome.and_then(|repaired| repaired.under(self.settings)).map_err(|refused| {
                 let fault = match (&refused.readings[..], self.arguments.get(refused.at..).unwrap_or_default()) {
-                    ([one, other, ..], _) => format!("arguments: {error}; the text {}.", describe::rivals(one, other)),
+                    ([one, other, ..], _) => {
+                        format!("arguments: {error}; the text {}.", describe::two_readings(one, other))
+                    }
                     (_, "") => format!("arguments: {error}."),
                     (_, rest) => format!("arguments: {error}; see the text from {} on.", json::quote(&shown(rest))),
                 };
@@ -141,65 +146,67 @@ impl Call<'_> {
         })
     }
 
-    /// A repaired text, which has passed a strict parse, coerced as well if the schema asks for that.
-    fn fitted(&self, mut candidate: Candidate) -> Result<Candidate, Rejected> {
-        let (Some(schema), Some(tree)) = (self.schema, Tree::index(&candidate.text)) else { return Ok(candidate) };
+    /// A repaired text, which has passed a strict parse, coerced as well if the schema asks for
+    /// that.
+    fn fitted(&self, mut repaired: Unconfirmed) -> Result<Unconfirmed, Rejected> {
+        let (Some(schema), Some(tree)) = (self.schema, Tree::index(&repaired.text)) else { return Ok(repaired) };
         if schema.is_valid(tree.root()) {
-            return Ok(candidate);
+            return Ok(repaired);
         }
-        let coerced = self.coerced(&candidate.text, &tree, schema)?;
-        candidate.repairs.extend(coerced.repairs);
-        Ok(Candidate { text: coerced.text, ..candidate })
+        let coerced = self.coerced(&repaired.text, &tree, schema)?;
+        repaired.repairs.extend(coerced.repairs);
+        Ok(Unconfirmed { text: coerced.text, ..repaired })
     }
 
     /// The one reading of `text`, which fails `schema`.
-    fn coerced(&self, text: &str, tree: &Tree<'_>, schema: &Schema) -> Result<Candidate, Rejected> {
+    fn coerced(&self, text: &str, tree: &Tree<'_>, schema: &Schema) -> Result<Unconfirmed, Rejected> {
         let outcome = coerce(tree.root(), schema, self.site.tool.as_deref()).and_then(|(mended, steps)| {
             match steps.iter().find(|step| !self.settings.allows(step.rule)) {
-                Some(step) => Err(Stop::at(step)),
+                Some(step) => Err(NoReading::at(step)),
                 None => Ok((mended, steps)),
             }
         });
         match outcome {
             Ok((mended, steps)) => {
-                let cause = steps.first().map(|step| faults(tree.root(), schema, &Stop::at(step)).join(" "));
+                let cause = steps.first().map(|step| faults(tree.root(), schema, &NoReading::at(step)).join(" "));
                 let cause = cause.unwrap_or_default();
                 let evidence = Evidence { cause, before: text.into(), after: vec![mended.as_str().into()] };
-                Ok(Candidate { text: mended, repairs: self.repairs(steps, &evidence) })
+                Ok(Unconfirmed { text: mended, repairs: self.repairs(steps, &evidence) })
             }
-            Err(stop) => {
-                let mut rejected = self.rejected(stop.reason, stop.at, faults(tree.root(), schema, &stop));
-                rejected.refusal.site.parameter = stop.parameter;
+            Err(failure) => {
+                let mut rejected = self.rejected(failure.reason, failure.at, faults(tree.root(), schema, &failure));
+                rejected.refusal.site.parameter = failure.parameter;
                 rejected.refusal.evidence.before = text.into();
-                rejected.refusal.evidence.after = stop.rivals;
+                rejected.refusal.evidence.after = failure.readings;
                 Err(rejected)
             }
         }
     }
 
-    /// The one gate to [`Verdict::Mended`]. It trusts no rule: the text is parsed and validated afresh.
-    fn confirm(&self, candidate: Candidate) -> Result<Candidate, Rejected> {
+    /// The one gate to [`Verdict::Mended`]. No rule is trusted: the text is parsed and validated
+    /// afresh.
+    fn confirm(&self, repaired: Unconfirmed) -> Result<Unconfirmed, Rejected> {
         let is_accepted = match self.schema {
-            Some(schema) => schema.accepts(&candidate.text),
-            None => Raw::parse_object(&candidate.text).is_some(),
+            Some(schema) => schema.accepts(&repaired.text),
+            None => Raw::parse_object(&repaired.text).is_some(),
         };
         let fault = || vec!["arguments: expected one JSON object.".into()];
-        if is_accepted { Ok(candidate) } else { Err(self.rejected(INVALID_VALUE, 0, fault())) }
+        if is_accepted { Ok(repaired) } else { Err(self.rejected(INVALID_VALUE, 0, fault())) }
     }
 
     fn needs_nothing(&self) -> bool {
         self.schema.is_none_or(|schema| schema.accepts("{}") && !schema.root().wants_list())
     }
 
-    fn no_arguments(&self) -> Candidate {
+    fn no_arguments(&self) -> Unconfirmed {
         let edit = Edit::new(0..self.arguments.len(), "{}", NO_ARGUMENTS);
         self.edited("{}".into(), vec![edit], "the call has no arguments")
     }
 
-    fn edited(&self, text: String, edits: Vec<Edit>, cause: &str) -> Candidate {
+    fn edited(&self, text: String, edits: Vec<Edit>, cause: &str) -> Unconfirmed {
         let evidence =
             Evidence { cause: cause.into(), before: self.arguments.into(), after: vec![text.as_str().into()] };
-        Candidate { text, repairs: Repair::from_edits(&edits, self.site, &evidence) }
+        Unconfirmed { text, repairs: Repair::from_edits(&edits, self.site, &evidence) }
     }
 
     /// One repair for each rule and parameter among `steps`.

@@ -1,12 +1,11 @@
 //! Validation against a tool's JSON Schema, and coercion of what fails it.
 //!
-//! Valid means what JSON Schema says, with three changes: `format` is not checked, `nullable: true` admits null, and
-//! an `integer` is written with no fraction or exponent.
+//! Valid means what JSON Schema says, with three changes: `format` is not checked, `nullable: true`
+//! admits null, and an `integer` is written with no fraction or exponent.
 
 mod coerce;
 mod compiled;
 mod describe;
-mod each;
 mod faults;
 mod graph;
 mod instance;
@@ -14,7 +13,6 @@ mod mend;
 mod node;
 mod number;
 mod parameter;
-mod patchwork;
 mod pattern;
 mod read;
 mod rules;

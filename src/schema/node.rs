@@ -147,7 +147,7 @@ impl<'a> Branch<'a> {
         self.parts.iter().filter_map(|part| part.members.as_deref()).min_by_key(|members| members.len())
     }
 
-    /// The keys that it names. One that several parts name comes once for each.
+    /// The keys that the branch names. One that several parts name comes once for each.
     pub fn declared(&self) -> impl Iterator<Item = &'a str> {
         let keys = |part: &&'a Part| {
             let part = *part;
@@ -173,7 +173,8 @@ impl<'a> Branch<'a> {
         self.parts.iter().any(|part| part.required.contains(key))
     }
 
-    /// Whether the description of this object, or of its `key`, may give null or an empty value a meaning.
+    /// Whether the description of this object, or of its `key`, may give null or an empty value a
+    /// meaning.
     pub fn explains_null(&self, key: &str) -> bool {
         let member = Node::new(self.graph, &self.member(key));
         member.branches.iter().chain([self]).flat_map(|branch| &branch.parts).any(|part| part.explains_null)

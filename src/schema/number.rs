@@ -1,7 +1,5 @@
 //! Numbers as text: no digit passes through a double.
 
-use std::fmt;
-
 use crate::json::Raw;
 
 /// The digits of the largest 64-bit integer: the most that an exponent is written out to.
@@ -25,14 +23,15 @@ pub(super) fn as_integer(text: &str) -> Option<String> {
     fits.then(|| format!("{sign}{digits}{}", "0".repeat(zeros)))
 }
 
-/// Whether the dot of the JSON number `text` may mark thousands, as in German `25.000` or `1.250`. A fraction seldom
-/// ends in a zero at its third place.
+/// Whether the dot of the JSON number `text` may mark thousands, as in German `25.000` or `1.250`.
+/// A fraction seldom ends in a zero at its third place.
 pub(super) fn may_have_thousands_dot(text: &str) -> bool {
     let text = text.strip_prefix('-').unwrap_or(text);
     is_grouped(text, '.') && text.ends_with('0')
 }
 
-/// Whether `text` is one number as people write it: `12,500`, or with `fractions` also `2,5` and `1.200,5`.
+/// Whether `text` is one number as people write it: `12,500`, or with `fractions` also `2,5` and
+/// `1.200,5`.
 pub(super) fn is_one_with_commas(text: &str, fractions: bool) -> bool {
     let text = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
@@ -55,7 +54,7 @@ fn is_grouped(whole: &str, separator: char) -> bool {
 }
 
 /// A number in the one form that all its spellings share.
-#[derive(Debug)]
+#[derive(Hash)]
 pub(super) struct Decimal {
     sign: &'static str,
     digits: String,
@@ -76,11 +75,5 @@ impl Decimal {
         let shift = i64::try_from(whole.len()).ok()? - i64::try_from(significant.len()).ok()?;
         let exponent = exponent.parse::<i64>().ok()?.checked_add(shift)?;
         Some(Self { sign, digits: significant.trim_start_matches('0').into(), exponent })
-    }
-}
-
-impl fmt::Display for Decimal {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}e{}", self.sign, self.digits, self.exponent)
     }
 }

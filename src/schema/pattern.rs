@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jsonschema::{Draft, PatternCache, PatternOptions, Retrieve, ValidationOptions, Validator};
 use serde_json::json;
 
-use super::instance::Text;
+use super::instance::JsonText;
 
 /// The bytes that one compiled expression may take, and as many again for its cache.
 pub(super) const MAX_BYTES: usize = 256 << 10;
@@ -16,8 +16,8 @@ pub(super) struct Compiler(PatternCache);
 
 impl Compiler {
     /// Nothing is fetched, `format` is not checked, and a match takes linear time.
-    pub fn options(&self) -> ValidationOptions<'static, Arc<dyn Retrieve>, Text> {
-        jsonschema::options_for::<Text>()
+    pub fn options(&self) -> ValidationOptions<'static, Arc<dyn Retrieve>, JsonText> {
+        jsonschema::options_for::<JsonText>()
             .offline()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(false)
@@ -31,17 +31,18 @@ impl Compiler {
     }
 }
 
-/// Whether `source` is an expression at all, if only to an engine that backtracks. It is parsed, and never run.
+/// Whether `source` is an expression at all, if only to an engine that backtracks. It is parsed,
+/// and never run.
 pub(super) fn is_expression(source: &str) -> bool {
     fancy_regex::Expr::parse_tree(source).is_ok()
 }
 
 /// An expression that matches in linear time.
 #[derive(Debug)]
-pub(super) struct Pattern(Validator<Text>);
+pub(super) struct Pattern(Validator<JsonText>);
 
 impl Pattern {
     pub fn matches(&self, text: &str) -> bool {
-        <Text as jsonschema::json::Json>::with_string_node(&mut (), text, |value| self.0.is_valid(value))
+        <JsonText as jsonschema::json::Json>::with_string_node(&mut (), text, |value| self.0.is_valid(value))
     }
 }

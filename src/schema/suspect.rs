@@ -1,4 +1,4 @@
-//! What is odd about a valid call. It passes all the same.
+//! Finds what is odd about a valid call, for the record. The call passes all the same.
 
 use std::cell::LazyCell;
 
@@ -25,7 +25,8 @@ const MARKUP: [&str; 10] = [
     "|tool_call",
 ];
 
-/// A model that slips in a long list does so in its first items too, and a valid call should cost little.
+/// A model that slips in a long list does so in its first items too, and a valid call should cost
+/// little.
 const ITEMS_SEEN: usize = 4;
 
 /// The first sighting of each kind of oddity.

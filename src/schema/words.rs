@@ -1,8 +1,10 @@
 //! The spellings that count as one word.
 
-/// `word` in lower case, less each `_`, `-` or space between two letters, or between a letter and a digit.
+/// `word` in lower case, less each `_`, `-` or space between two letters, or between a letter and a
+/// digit.
 ///
-/// What may carry meaning stays: a `-` before a digit (`UTC-5`), and the case of a flag (`-I`) or of a sole letter.
+/// What may carry meaning stays: a `-` before a digit (`UTC-5`), and the case of a flag (`-I`) or
+/// of a sole letter.
 pub(crate) fn fold(word: &str) -> impl Iterator<Item = char> {
     let is_joint = move |at: usize, mark| match (word[..at].chars().next_back(), word[at + 1..].chars().next()) {
         (Some(before), Some(after)) if after.is_alphabetic() => before.is_alphanumeric(),
@@ -20,7 +22,8 @@ pub(crate) fn folds_like(one: &str, other: &str) -> bool {
     fold(one).eq(fold(other))
 }
 
-/// `text` less the white space around it and the closing tags at its end, such as `</parameter>` or `<|call|>`.
+/// `text` less the white space around it and the closing tags at its end, such as `</parameter>` or
+/// `<|call|>`.
 pub(crate) fn without_closing_tags(text: &str) -> &str {
     let mut text = text.trim();
     while let Some((rest, tag)) = text.strip_suffix('>').and_then(|text| text.rsplit_once('<')) {
@@ -38,7 +41,8 @@ pub(super) fn is_null_word(text: &str) -> bool {
     matches!(text.trim(), "null" | "None")
 }
 
-/// Whether a `description` may give null or an empty value a meaning, as "Pass null to clear the date" does.
+/// Whether a `description` may give null or an empty value a meaning, as "Pass null to clear the
+/// date" does.
 pub(crate) fn explains_null(description: &str) -> bool {
     const PHRASES: [&str; 8] = ["null", "Null", "NULL", "None", "empty string", "to clear", "clears", "unset"];
     let is_part = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '/');

@@ -182,14 +182,24 @@ fn schemas_that_double_at_each_level_of_a_value_come_to_an_end() {
     let level = |next: &Value| json!({"type": "object", "properties": {"v": next}});
     let unions = chain(50, |next| json!({"anyOf": [level(&next), level(&next)]}));
     assert_sound(&unions, &nested(51, "1"));
-    assert_refused(&unions, &nested(51, r#""x""#), "invalid-value");
-    assert_mended(&unions, &nested(51, r#""1""#), &nested(51, "1"));
+    assert_refused(&unions, &nested(51, r#""x""#), "too-complex");
     let conjunctions = chain(50, |next| json!({"allOf": [level(&next), level(&next)]}));
     assert_sound(&conjunctions, &nested(51, "1"));
-    assert_mended(&conjunctions, &nested(51, r#""1""#), &nested(51, "1"));
+    assert_refused(&conjunctions, &nested(51, r#""1""#), "too-complex");
     let sealed = chain(50, |next| json!({"anyOf": [level(&next), level(&next)], "unevaluatedProperties": false}));
     assert_sound(&sealed, &nested(51, "1"));
-    assert_refused(&sealed, &nested(51, r#""x""#), "invalid-value");
+    assert_refused(&sealed, &nested(51, r#""x""#), "too-complex");
+}
+
+#[test]
+fn a_failing_value_is_mended_down_to_sixteen_levels() {
+    let deep = |depth| (0..depth).fold(json!({"type": "integer"}), |inner, _| holding(inner));
+    assert_mended(&deep(16), &nested(16, r#""1""#), &nested(16, "1"));
+    assert_refused(&deep(17), &nested(17, r#""1""#), "too-complex");
+    assert_sound(&deep(17), &nested(17, "1"));
+
+    let unions = chain(8, |next| json!({"anyOf": [holding(next.clone()), holding(next)]}));
+    assert_mended(&unions, &nested(9, r#""1""#), &nested(9, "1"));
 }
 
 #[test]
@@ -268,7 +278,7 @@ fn what_one_branch_made_of_a_value_keeps_neither_its_siblings_nor_its_name_in_an
 }
 
 #[test]
-fn branches_that_refer_to_one_definition_share_its_reading_unless_they_add_to_it() {
+fn branches_that_refer_to_one_definition_agree_on_its_reading_unless_they_add_to_it() {
     let leaf = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
     let branch = |least: usize, mut reference: Value| {
         reference["$ref"] = "#/$defs/leaf".into();
@@ -282,7 +292,8 @@ fn branches_that_refer_to_one_definition_share_its_reading_unless_they_add_to_it
     let branch =
         |most: usize| json!({"properties": {"v": {"$ref": "#"}, "n": {"type": "integer"}}, "maxProperties": most});
     let schema = json!({"anyOf": (2..42).map(branch).collect::<Vec<_>>()});
-    assert_mended(&schema, &nested(30, r#"{"n": "1"}"#), &nested(30, r#"{"n": 1}"#));
+    assert_mended(&schema, &nested(1, r#"{"n": "1"}"#), &nested(1, r#"{"n": 1}"#));
+    assert_refused(&schema, &nested(10, r#"{"n": "1"}"#), "too-complex");
 }
 
 #[test]

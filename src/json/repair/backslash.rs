@@ -1,17 +1,24 @@
 //! Decides what each backslash in a string means.
 //!
-//! An invalid escape keeps its backslash. It is also a *witness*: its writer does not always double backslashes, so
-//! the valid escapes near it may not be meant. Where both readings are plausible, the text is refused.
+//! A *lone backslash* starts no escape of JSON, as in `\d`, and is kept as a backslash. It also
+//! shows that its writer does not always double backslashes, so the valid escapes near it may not
+//! be meant: in `"cd C:\app\nmake"` the `\n` is a line break, or the start of a folder's name.
+//! [`Habits`] gathers what the whole call shows of its writer, and [`Surroundings`] what the text
+//! around one escape looks like. Where both readings are plausible the text is refused. Elsewhere a
+//! valid escape means what it means in JSON.
+//!
+//! The cost is that a writer that doubles no backslash is sometimes taken for one that forgot a
+//! few, and its `\\` becomes one backslash.
 
 use super::escape::{self, Escape, Kind};
 use super::habits::Habits;
 use super::lex::Delimiter;
-use super::place::Place;
-use super::reading::{Reading, Text};
+use super::reading::{Reading, ScannedString};
 use super::rules::{
     AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE, PYTHON_ESCAPE,
     VERBATIM_TEXT, WINDOWS_PATH,
 };
+use super::surroundings::Surroundings;
 use super::{Refused, edit};
 use crate::json::quote;
 use crate::record::{Edit, Rule};
@@ -19,17 +26,17 @@ use crate::record::{Edit, Rule};
 const PATH_KEYS: [&str; 6] = ["path", "file", "filename", "dir", "directory", "cwd"];
 const SHELL_KEYS: [&str; 2] = ["command", "cmd"];
 
-/// The marks that models escape without need, and how many show that habit. A command or a pattern does escape `$` or
-/// `*`, so those count only in text of several lines.
+/// The marks that models escape without need, and how many show that habit. A command or a pattern
+/// does escape `$` or `*`, so those count only in text of several lines.
 const ESCAPED_MARKS: [(&str, usize); 7] = [("`", 1), ("${", 1), ("_", 1), ("$", 2), ("*", 2), ("#", 2), ("!", 2)];
 
 /// An escape that cannot be decided.
-pub(super) struct Doubt {
+pub(super) struct UndecidedEscape {
     reason: Rule,
     at: usize,
 }
 
-impl Doubt {
+impl UndecidedEscape {
     /// The refusal, with the text read once with an escape here and once with a backslash.
     pub fn refusal(self, text: &str, mut reading: Reading) -> Refused {
         let Self { reason, at } = self;
@@ -46,37 +53,39 @@ impl Doubt {
     }
 }
 
-/// Adds the edits for all backslashes and sorts the edits of `reading`. Gives the first escape that is in doubt.
-pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<Doubt> {
+/// Adds the edits for all backslashes and sorts the edits of `reading`. Gives the first escape that
+/// is in doubt.
+pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<UndecidedEscape> {
     let Reading { edits, strings, escapes, has_single_quoted_key, .. } = reading;
-    let values = || strings.iter().map(|string| Value::new(text, string, escapes, *has_single_quoted_key));
-    let call = values().map(|value| value.own).fold(Habits::default(), Habits::and);
-    let doubt = values().fold(None, |doubt, value| doubt.or(Value { call, ..value }.resolve(edits)));
-    if !edits.is_sorted_by_key(|edit| (edit.at().start, edit.at().end)) {
-        edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
-    }
+    let values = || strings.iter().map(|string| EscapeResolver::new(text, string, escapes, *has_single_quoted_key));
+    let call = values()
+        .fold(Habits::default(), |call, value| call.with(value.text, value.string, value.escapes, value.is_python));
+    let doubt = values().fold(None, |doubt, value| doubt.or(EscapeResolver { call, ..value }.resolve(edits)));
+    edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
     doubt
 }
 
 /// A string, with what it and its call show of their writer's habits.
-struct Value<'a> {
+struct EscapeResolver<'a> {
     /// The text up to the end of the string.
     text: &'a str,
-    string: &'a Text,
+    string: &'a ScannedString,
     escapes: &'a [Escape],
     is_python: bool,
+    /// What this string shows.
     own: Habits,
+    /// What all the strings of the call show.
     call: Habits,
-    /// It has an apostrophe without a backslash.
+    /// The string has an apostrophe without a backslash.
     has_bare_apostrophe: bool,
     has_space: bool,
 }
 
-impl<'a> Value<'a> {
-    fn new(text: &'a str, string: &'a Text, escapes: &'a [Escape], has_single_quoted_key: bool) -> Self {
+impl<'a> EscapeResolver<'a> {
+    fn new(text: &'a str, string: &'a ScannedString, escapes: &'a [Escape], has_single_quoted_key: bool) -> Self {
         let (text, escapes) = (&text[..string.inside.end], &escapes[string.escapes.clone()]);
         let is_python = has_single_quoted_key || string.delimiter == Delimiter::Single;
-        let own = Habits::of(text, string, escapes, is_python);
+        let own = Habits::default().with(text, string, escapes, is_python);
         let content = &text[string.inside.clone()];
         Self {
             text,
@@ -90,21 +99,20 @@ impl<'a> Value<'a> {
         }
     }
 
-    fn resolve(&self, edits: &mut Vec<Edit>) -> Option<Doubt> {
+    fn resolve(&self, edits: &mut Vec<Edit>) -> Option<UndecidedEscape> {
         let is_drive_path = self.is_drive_path();
-        if is_drive_path && (self.own.has_witness() || self.call.has_witness() && !self.has_space) {
+        if is_drive_path && (self.own.has_lone() || self.call.has_lone() && !self.has_space) {
             let backslashes =
                 memchr::memchr_iter(b'\\', self.content().as_bytes()).map(|at| self.string.inside.start + at);
             edits.extend(backslashes.map(|at| edit(at..at, "\\", WINDOWS_PATH)));
             return None;
         }
+        // A writer that escapes neither quotes nor newlines may have escaped nothing at all.
         let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline;
-        let needless = self.own.has_witness().then(|| self.needless_escape()).flatten();
-        let mut doubt = needless.map(|at| Doubt { reason: NEEDLESS_ESCAPE, at });
+        let needless = self.own.has_lone().then(|| self.needless_escape()).flatten();
+        let mut doubt = needless.map(|at| UndecidedEscape { reason: NEEDLESS_ESCAPE, at });
         for escape in self.escapes {
-            if let Some(edit) = self.edit(escape) {
-                edits.push(edit);
-            }
+            edits.extend(self.edit(escape));
             if doubt.is_some() {
                 continue;
             }
@@ -114,12 +122,11 @@ impl<'a> Value<'a> {
                 _ if is_drive_path || self.is_ambiguous(escape) => AMBIGUOUS_ESCAPE,
                 _ => continue,
             };
-            doubt = Some(Doubt { reason, at: escape.at() });
+            doubt = Some(UndecidedEscape { reason, at: escape.at() });
         }
         doubt
     }
 
-    #[inline]
     fn edit(&self, escape: &Escape) -> Option<Edit> {
         let (at, kind) = (escape.at(), escape.kind);
         let literal = || Some(edit(at..at, "\\", LONE_BACKSLASH));
@@ -127,7 +134,7 @@ impl<'a> Value<'a> {
             Kind::Apostrophe => {
                 Some(edit(at..at + 1, "", if self.is_python { PYTHON_ESCAPE } else { ESCAPED_APOSTROPHE }))
             }
-            Kind::Rare if self.call.has_witness() && self.starts_word(at) => literal(),
+            Kind::Rare if self.call.has_lone() && self.starts_word(at) => literal(),
             Kind::Invalid => match escape::python(self.text.as_bytes(), at).filter(|_| self.is_python) {
                 Some((character, length)) => {
                     let quoted = quote(&character.to_string());
@@ -139,34 +146,42 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline]
     fn is_ambiguous(&self, escape: &Escape) -> bool {
         let (bytes, at, Self { own, call, .. }) = (self.text.as_bytes(), escape.at(), self);
         let is_unescaped = self.string.has_raw_newline || self.has_only_raw_quotes();
         match escape.kind {
             Kind::Space => {
+                // `printf("a\n")`.
                 (is_unescaped || call.is_lax()) && !call.doubles_before_escapes() && self.is_in_literal(escape)
-                    || own.has_witness() && self.may_be_text(at)
+                    // `cd C:\app\nmake`.
+                    || own.has_lone() && self.may_be_text(at)
+                    // `\(x \neq 0\)`.
                     || call.is_tex && self.may_be_tex(at)
+                    // `"path": "src\new"`.
                     || !self.has_space && self.is_named(&PATH_KEYS)
             }
             Kind::Backslash => call.is_lax() && self.may_be_two(escape),
-            // A shell needs the backslash of `echo it\'s`, and source code may have one in `"can\'t"`.
+            // A shell needs the backslash of `echo it\'s`, and source code may have one in
+            // `"can\'t"`.
             Kind::Apostrophe if !self.is_python => {
                 let is_in_shell = || own.apostrophes % 2 == 1 && self.is_named(&SHELL_KEYS);
-                own.has_witness()
+                own.has_lone()
                     || self.has_bare_apostrophe
                     || if escape.is_in_quotes { own.has_line_break } else { is_in_shell() }
             }
-            Kind::Rare => call.has_witness() != self.starts_word(at),
-            Kind::Slash => call.has_witness() || self.is_python,
-            // `repr` writes `\x1b`, but never `\a` or `\1`, which are more often TeX or a back reference.
+            // `\bword\d` is a pattern. `\bword` with no lone backslash, or `\f$` beside one, may be
+            // either.
+            Kind::Rare => call.has_lone() != self.starts_word(at),
+            // `s/\/\d//` needs its backslash, and JSON drops it.
+            Kind::Slash => call.has_lone() || self.is_python,
+            // `repr` writes `\x1b`, but never `\a` or `\1`, which are more often TeX or a back
+            // reference.
             Kind::Invalid if self.is_python && escape::is_python(bytes, at) => {
-                own.has_witness() == escape::python(bytes, at).is_some()
+                own.has_lone() == escape::python(bytes, at).is_some()
             }
             // In `\uc0c8\로` the writer began an escape, and then wrote the character itself.
             Kind::Invalid => call.has_code_escape && bytes.get(at + 1).is_some_and(|next| !next.is_ascii()),
-            Kind::Unicode => call.has_witness() && !call.has_only_slips() && self.may_be_code(escape),
+            Kind::Unicode => call.has_lone() && !call.has_only_slips() && self.may_be_code(escape),
             Kind::Apostrophe | Kind::Quote | Kind::HalfPair => false,
         }
     }
@@ -175,15 +190,16 @@ impl<'a> Value<'a> {
         &self.text[self.string.inside.start..]
     }
 
-    fn place(&self, at: usize) -> Place<'a> {
-        Place::of(self.content().as_bytes(), at - self.string.inside.start)
+    fn around(&self, at: usize) -> Surroundings<'a> {
+        Surroundings::of(self.content().as_bytes(), at - self.string.inside.start)
     }
 
     fn has_only_raw_quotes(&self) -> bool {
         self.string.has_raw_quote && !self.own.has_escaped_quote
     }
 
-    /// `C:\Users\new`, but not a path and then a second line, nor one whose backslashes are doubled.
+    /// `C:\Users\new`, but not a path and then a second line, nor one whose backslashes are
+    /// doubled.
     fn is_drive_path(&self) -> bool {
         let content = self.content();
         let [drive, b':', b'\\', path @ ..] = content.as_bytes() else { return false };
@@ -192,13 +208,13 @@ impl<'a> Value<'a> {
             extension > 0 && matches!(content.as_bytes()[..at - extension], [.., stem, b'.'] if stem != b'\\')
         };
         // `a:\nb` is more likely a line of YAML.
-        (matches!(drive, b'C'..=b'Z') || drive.is_ascii_alphabetic() && self.own.has_witness())
+        (matches!(drive, b'C'..=b'Z') || drive.is_ascii_alphabetic() && self.own.has_lone())
             && !path.iter().any(|byte| matches!(byte, ..b' ' | b'<' | b'>' | b':' | b'"' | b'|' | b'?' | b'*'))
             && !content.contains("\\\\")
             && !content.match_indices("\\n").any(ends_file_name)
     }
 
-    /// Whether its key ends in one of `names`.
+    /// Whether the string's key ends in one of `names`.
     fn is_named(&self, names: &[&str]) -> bool {
         let key = &self.text.as_bytes()[self.string.key.clone()];
         let ends_in = |name: &&str| {
@@ -213,67 +229,71 @@ impl<'a> Value<'a> {
     }
 
     /// Whether the escape stands in a one-line literal of the content, as in `printf("a\n")`.
-    #[inline]
     fn is_in_literal(&self, escape: &Escape) -> bool {
-        let (place, own) = (self.place(escape.at()), self.string.delimiter.first_byte());
+        let (around, own) = (self.around(escape.at()), self.string.delimiter.first_byte());
         if escape.is_in_quotes {
-            return place.is_in_short_literal(own);
+            return around.is_in_short_literal(own);
         }
-        place.is_in_quoted_word(own) || self.call.is_lax() && place.is_in_quoted_phrase(own)
+        around.is_in_quoted_word(own) || self.call.is_lax() && around.is_in_quoted_phrase(own)
     }
 
-    /// Whether the `\n`, `\r` or `\t` at `at`, beside a witness, may be a backslash and a letter.
+    /// Whether the `\n`, `\r` or `\t` at `at`, beside a lone backslash, may be a backslash and a
+    /// letter.
     fn may_be_text(&self, at: usize) -> bool {
-        let place = self.place(at);
+        let around = self.around(at);
         !self.has_space
-            || place.continues_path()
-            || place.is_in_pattern()
+            || around.continues_path()
+            || around.is_in_pattern()
             || match self.text.as_bytes()[at + 1] {
-                b'r' => !place.after.starts_with(b"\\n"),
-                b't' => !place.is_in_indent(),
-                _ => place.is_amid_line(),
+                b'r' => !around.after.starts_with(b"\\n"),
+                b't' => !around.is_in_indent(),
+                _ => around.is_amid_line(),
             }
     }
 
-    /// Whether the `\n`, `\r` or `\t` at `at` may start a command, such as `\neq`, `\rho` or `\times`.
+    /// Whether the `\n`, `\r` or `\t` at `at` may start a command, such as `\neq`, `\rho` or
+    /// `\times`.
     fn may_be_tex(&self, at: usize) -> bool {
-        let place = self.place(at);
+        let around = self.around(at);
         match self.text.as_bytes()[at + 1] {
-            b'n' => place.spells_tex_command(),
-            _ => place.after.first().is_some_and(u8::is_ascii_lowercase),
+            b'n' => around.spells_tex_command(),
+            _ => around.after.first().is_some_and(u8::is_ascii_lowercase),
         }
     }
 
-    /// Whether a `\u00e9` beside a witness may be six characters of source code.
+    /// Whether a `\u00e9` beside a lone backslash may be six characters of source code.
     fn may_be_code(&self, escape: &Escape) -> bool {
         self.own.is_mostly_single()
-            || self.call.has_byte_witness
+            || self.call.has_lone_byte_escape
             || self.call.has_raw_non_ascii
             || self.is_in_literal(escape)
-            || self.place(escape.at()).is_in_class()
+            || self.around(escape.at()).is_in_class()
     }
 
-    /// Whether a `\\` from a lax writer may be two backslashes, or a single one and the start of an escape.
+    /// Whether a `\\` from a lax writer may be two backslashes, or a single one and the start of an
+    /// escape.
     fn may_be_two(&self, escape: &Escape) -> bool {
-        let (place, Self { own, call, .. }) = (self.place(escape.at()), self);
-        let may_start_path = own.has_witness() && !own.has_byte_witness && place.starts_network_path();
-        if may_start_path || own.is_tex && place.may_break_row() {
+        let (around, Self { own, call, .. }) = (self.around(escape.at()), self);
+        let may_start_path = own.has_lone() && !own.has_lone_byte_escape && around.starts_network_path();
+        if may_start_path || own.is_tex && around.may_break_row() {
             return true;
         }
-        if call.has_single_before_quote && !place.after.starts_with(b"\"") {
+        if call.has_single_before_quote && !around.after.starts_with(b"\"") {
             return true;
         }
-        if call.has_only_slips() || place.is_one_of_two_pairs() || place.is_pair_of_plain_literal() {
+        if call.has_only_slips() || around.is_one_of_two_pairs() || around.is_pair_of_plain_literal() {
             return false;
         }
-        // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command seldom does.
+        // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command
+        // seldom does.
         let may_be_source = own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape);
-        call.has_witness() && (place.may_be_escaped_backslash() || may_be_source && !place.needs_doubling())
-            || !call.doubles_before_escapes() && place.may_continue_line()
+        call.has_lone() && (around.may_be_escaped_backslash() || may_be_source && !around.needs_doubling())
+            || !call.doubles_before_escapes() && around.may_continue_line()
     }
 
-    /// The first backslash before a mark that has one wherever it stands. Models escape marks as if their text stood
-    /// in a template literal or in Markdown, and real text almost never escapes every one.
+    /// The first backslash before a mark that has one wherever it stands. Models escape marks as if
+    /// their text stood in a template literal or in Markdown, and real text almost never escapes
+    /// every one.
     fn needless_escape(&self) -> Option<usize> {
         let content = self.content();
         let is_always_escaped = |&&(mark, fewest): &&(&str, usize)| {

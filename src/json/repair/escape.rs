@@ -36,8 +36,8 @@ pub(super) enum Kind {
     Invalid,
 }
 
-/// The kind and the length of the escape whose backslash is at `at`. An invalid one is the backslash alone.
-#[inline]
+/// The kind and the length of the escape whose backslash is at `at`. An invalid one is the
+/// backslash alone.
 pub(super) fn at(bytes: &[u8], at: usize) -> (Kind, usize) {
     match bytes.get(at + 1) {
         Some(b'n' | b'r' | b't') => (Kind::Space, 2),

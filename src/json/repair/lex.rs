@@ -4,8 +4,8 @@ use super::rules::{COMMENT, CURLY_QUOTE, SINGLE_QUOTE, STRAY_SPACE};
 use crate::json::ends::{first_below, first_match};
 use crate::record::Rule;
 
-/// How far a look ahead may go. It keeps the work for each byte constant.
-pub(super) const REACH: usize = 200;
+/// How far a heuristic may look ahead or back. The limit keeps the work for each byte constant.
+pub(super) const MAX_LOOK: usize = 200;
 
 /// The quotes around a string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,6 @@ pub(super) enum Delimiter {
 
 impl Delimiter {
     /// Models mix up left and right curly quotes, so either may open or close a string.
-    #[inline]
     pub fn at(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [b'"', ..] => Some(Self::Double),
@@ -45,7 +44,7 @@ impl Delimiter {
         matches!(self, Self::Single | Self::CurlySingle)
     }
 
-    /// The rule that rewrites it, if JSON does not have it.
+    /// The rule that rewrites this delimiter, if JSON does not have it.
     pub fn rule(self) -> Option<Rule> {
         match self {
             Self::Double => None,
@@ -79,7 +78,7 @@ pub(super) fn is_word(byte: u8) -> bool {
 /// The word that could be a key without quotes.
 pub(super) fn bare_word(text: &str) -> &str {
     let is_part = |character: char| character.is_alphanumeric() || matches!(character, '_' | '$' | '-' | '.');
-    let end = text.char_indices().find(|&(at, character)| at >= REACH || !is_part(character));
+    let end = text.char_indices().find(|&(at, character)| at >= MAX_LOOK || !is_part(character));
     &text[..end.map_or(text.len(), |(at, _)| at)]
 }
 
@@ -87,7 +86,7 @@ pub(super) fn bare_word(text: &str) -> &str {
 pub(super) struct Name<'a> {
     pub text: &'a str,
     pub delimiter: Option<Delimiter>,
-    /// The text after it, from the next token on.
+    /// The text after the name, from the next token on.
     pub rest: &'a str,
 }
 
@@ -98,12 +97,12 @@ impl<'a> Name<'a> {
             Some(delimiter) => {
                 let inside = &text[delimiter.width()..];
                 let closes = |&at: &usize| Delimiter::at(&inside.as_bytes()[at..]) == Some(delimiter);
-                let end = (0..inside.len().min(REACH)).find(closes)?;
+                let end = (0..inside.len().min(MAX_LOOK)).find(closes)?;
                 (&inside[..end], &inside[end + delimiter.width()..])
             }
             None => text.split_at(bare_word(text).len()),
         };
-        let rest = &rest[rest.bytes().take(REACH).take_while(|&byte| is_space(byte)).count()..];
+        let rest = &rest[rest.bytes().take(MAX_LOOK).take_while(|&byte| is_space(byte)).count()..];
         is_plausible_key(name).then_some(Self { text: name, delimiter, rest })
     }
 
@@ -121,7 +120,8 @@ fn is_plausible_key(name: &str) -> bool {
         && !name.contains(['\n', '\\'])
 }
 
-/// The length of the longest start of `bytes` that could begin a number, and whether it is a whole one.
+/// The length of the longest start of `bytes` that could begin a number, and whether it is a whole
+/// one.
 pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
     let digits = |from: usize| {
         let count = bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -137,9 +137,9 @@ pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
     (end, is_whole)
 }
 
-/// The offset of the next double quote, backslash, control character or `extra` byte, found eight bytes at a time.
-/// Vector searches take three needles at most, and these come too close together to pay for starting one.
-#[inline]
+/// The offset of the next double quote, backslash, control character or `extra` byte, found eight
+/// bytes at a time. Vector searches take three needles at most, and these come too close together
+/// to pay for starting one.
 pub(super) fn next_special(bytes: &[u8], mut at: usize, extra: u8) -> Option<usize> {
     while let Some(chunk) = bytes.get(at..)?.first_chunk::<8>() {
         let word = u64::from_le_bytes(*chunk);

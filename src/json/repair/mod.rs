@@ -1,30 +1,36 @@
 //! Lexical repair of text that failed a strict parse.
 //!
-//! A repair is a list of edits to the original, so what is not broken keeps its spelling. The steps are:
+//! A repair is a list of edits to the original, so what is not broken keeps its spelling. The steps
+//! are:
 //!
 //! 1. `wrapper` takes off a fence and trailing tokens, and `encoded` a second layer of encoding.
-//! 2. `pass` parses tolerantly. If that fails, `search` decides which raw quotes end their strings.
+//! 2. `pass` parses tolerantly. If that fails, some *raw quote*, one with no backslash before it,
+//!    may be text and not the end of its string. `search` then parses again: `string_end` judges
+//!    each raw quote, and `broken_structure` objects where the fault seems to lie between the
+//!    strings.
 //! 3. `backslash` decides what each escape means, and `roots` picks the one object out of several.
 //!
-//! Any step that finds two plausible readings refuses.
+//! A *reading* is one way to understand the text. Any step that finds two plausible readings
+//! refuses.
 
-mod ahead;
-mod aside;
 mod backslash;
+mod brackets;
+mod broken_structure;
 mod encoded;
 mod escape;
 mod habits;
 mod lex;
+mod literals;
 mod pass;
-mod place;
 mod prose;
 mod reading;
+mod remarks;
 mod roots;
 mod rules;
 mod search;
-mod signs;
 mod string;
-mod tally;
+mod string_end;
+mod surroundings;
 mod wrapper;
 
 use std::ops::Range;
@@ -50,7 +56,7 @@ const MAX_ENCODINGS: usize = 2;
 pub struct Repaired {
     /// Strict JSON.
     pub text: String,
-    /// The edits to the original, in order. None if it was sound.
+    /// The edits to the original, in order. There are none if the original was sound.
     pub edits: Vec<Edit>,
 }
 
@@ -60,16 +66,16 @@ pub struct Repaired {
 pub struct Refused {
     /// The reason.
     pub reason: Rule,
-    /// The byte offset at which it showed.
+    /// The byte offset at which the reason showed.
     pub at: usize,
-    /// The rival readings, if there were two.
+    /// The two readings, if the text has two.
     pub readings: Vec<String>,
 }
 
 /// The one reading of `text` as a JSON object or array.
 ///
-/// `shape` gives the keys that are expected, which tell where a string with raw quotes ends. The caller checks the
-/// result against the rest of its schema.
+/// `shape` gives the keys that are expected, which tell where a string with raw quotes ends. The
+/// caller checks the result against the rest of its schema.
 ///
 /// ```
 /// use corrigo::basics::Completion;
@@ -120,6 +126,8 @@ fn edits_for(text: &str, shape: &impl Shape, completion: Completion, encodings: 
         let lacks_brace = reading.lacks_brace;
         let edits = reading.into_edits(text)?;
         let is_sole_defect = edits.len() == 1 && before.is_empty() && after.is_empty();
+        // `{"path": "a.rs"` gets its brace only from a writer that finished and made no other
+        // mistake.
         if lacks_brace && !(is_sole_defect && completion == Completion::Proven) {
             return Err(Refused::new(UNFINISHED, body.end));
         }
@@ -156,7 +164,7 @@ impl Refused {
     }
 }
 
-#[inline]
+/// Short for [`Edit::new`], which nearly every rule calls.
 fn edit(at: Range<usize>, with: &str, rule: Rule) -> Edit {
     Edit::new(at, with, rule)
 }

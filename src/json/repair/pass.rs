@@ -1,9 +1,13 @@
-//! The tolerant parser: one scan of a text, which ends as a reading, as dead, or as cut (`unfinished`).
+//! The tolerant parser. A *pass* is one scan of the text, and ends in one of three ways: with a
+//! reading, with a fault of syntax or of keys, or at the end of the text with something still open
+//! (`unfinished`).
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::ops::Range;
 
+use foldhash::HashSet;
+
+use super::broken_structure::{self, RawQuote};
 use super::lex::{self, Delimiter, Name};
 use super::reading::Reading;
 use super::rules::{
@@ -12,40 +16,38 @@ use super::rules::{
     TRAILING_COMMA, UNFINISHED, UNKNOWN_BARE_KEY, UNSETTLED_STRING, WRONG_KEYS,
 };
 use super::search::Choices;
-use super::signs::{self, RawQuote};
-use super::{MAX_DEPTH, Refused, aside, edit, tally};
+use super::{MAX_DEPTH, Refused, edit, literals, remarks};
 use crate::json::{Shape, unescape};
 use crate::record::Rule;
-
-/// From this many bytes on, the memory of a pass matters.
-const LONG: usize = 256 << 10;
 
 pub(super) struct Pass<'a, S> {
     pub text: &'a str,
     pub at: usize,
     /// The open objects and arrays, outermost first.
-    pub frames: Vec<Frame<'a, S>>,
+    pub containers: Vec<Container<'a, S>>,
     pub reading: Reading,
-    /// Without these, a string ends at its first raw quote.
+    /// What a search has chosen for this pass. With `None`, each string ends at its first raw
+    /// quote.
     pub choices: Option<&'a mut Choices>,
     /// The raw quotes that were read as text.
     pub raw_quotes: Vec<RawQuote>,
     /// The inside of the last string value, while only closers have come after it.
     last_string: Option<Range<usize>>,
+    /// A written `\n`, `\r` or `\t` has stood between tokens.
     has_written_space: bool,
 }
 
 /// An open object or array.
-pub(super) struct Frame<'a, S> {
+pub(super) struct Container<'a, S> {
     pub shape: S,
     pub closer: u8,
-    pub keys: Keys<'a>,
+    pub keys: HashSet<Cow<'a, str>>,
 }
 
 impl<'a, S: Shape> Pass<'a, S> {
     pub fn new(text: &'a str, at: usize, choices: Option<&'a mut Choices>) -> Self {
-        let (frames, reading, raw_quotes) = (Vec::new(), Reading::default(), Vec::new());
-        Self { text, at, frames, reading, choices, raw_quotes, last_string: None, has_written_space: false }
+        let (containers, reading, raw_quotes) = (Vec::new(), Reading::default(), Vec::new());
+        Self { text, at, containers, reading, choices, raw_quotes, last_string: None, has_written_space: false }
     }
 
     /// Reads to the end of the text.
@@ -53,7 +55,6 @@ impl<'a, S: Shape> Pass<'a, S> {
         if !matches!(self.peek()?, Some(b'{' | b'[')) {
             return Err(self.fault(NO_OBJECT));
         }
-        self.make_room();
         self.root(shape)?;
         while self.at < self.text.len() {
             let (last_string, end) = (self.last_string.clone(), self.at);
@@ -67,26 +68,15 @@ impl<'a, S: Shape> Pass<'a, S> {
                 Some(_) => return Err(self.fault(SYNTAX)),
                 None => {}
             }
-            // What is dropped here may have been the rest of that string.
+            // What is dropped here may have been the rest of the last string: in `{"a": "x = "}}`
+            // the text may have been cut in the literal `"}}"`.
             let bytes = self.text.as_bytes();
-            if last_string.is_some_and(|inside| tally::may_go_on(&bytes[inside], &bytes[end..])) {
+            if last_string.is_some_and(|inside| literals::may_go_on(&bytes[inside], &bytes[end..])) {
                 return Err(Refused::new(UNSETTLED_STRING, end));
             }
             self.last_string = None;
         }
         Ok(self.reading)
-    }
-
-    /// Sizes the lists for a search, which is mostly quotes and their edits, or for a long text. Growing them would
-    /// cost more time than counting, and twice the memory.
-    fn make_room(&mut self) {
-        let (is_search, is_long) = (self.choices.is_some(), self.text.len() > LONG);
-        let count =
-            |byte, is_needed| if is_needed { memchr::memchr_iter(byte, self.text.as_bytes()).count() } else { 0 };
-        let (quotes, backslashes) = (count(b'"', is_search), count(b'\\', is_long));
-        self.reading.edits.reserve(quotes + backslashes + count(b'\n', is_long) + count(b'\'', is_long));
-        self.reading.escapes.reserve(backslashes);
-        self.raw_quotes.reserve(quotes);
     }
 
     /// Reads one object or array, and gives the offset at which it ends.
@@ -103,12 +93,12 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     fn container(&mut self, shape: S) -> Result<(), Refused> {
-        if self.frames.len() == MAX_DEPTH {
+        if self.containers.len() == MAX_DEPTH {
             return Err(self.fault(NESTED_TOO_DEEP));
         }
         let closer = if self.rest().starts_with('{') { b'}' } else { b']' };
         let first_quote = self.raw_quotes.len();
-        self.frames.push(Frame { shape: shape.clone(), closer, keys: Keys::default() });
+        self.containers.push(Container { shape: shape.clone(), closer, keys: HashSet::default() });
         self.at += 1;
         self.last_string = None;
         let mut count = 0;
@@ -124,19 +114,19 @@ impl<'a, S: Shape> Pass<'a, S> {
             has_more = self.separator(closer)?;
         }
         let is_searched_object = self.choices.is_some() && closer == b'}';
-        if let Some(frame) = self.frames.pop().filter(|_| is_searched_object && count > 0) {
-            if !shape.required().all(|key| frame.keys.contains(key)) {
+        if let Some(container) = self.containers.pop().filter(|_| is_searched_object && count > 0) {
+            if !shape.required().all(|key| container.keys.contains(key)) {
                 return Err(self.fault(WRONG_KEYS));
             }
-            let lacking = shape.declared().filter(|key| !frame.keys.contains(key));
-            let sign = signs::swallowed_key(self.text, &self.raw_quotes[first_quote..], lacking);
-            self.note(sign);
+            let lacking = shape.declared().filter(|&key| !container.keys.contains(key));
+            self.object_to(broken_structure::swallowed_key(self.text, &self.raw_quotes[first_quote..], lacking));
         }
         self.at = self.text.len().min(self.at + 1);
         Ok(())
     }
 
-    /// Reads what comes after a member or an item. Stops at the next one, and says so, or at `closer`.
+    /// Reads what comes after a member or an item. Stops at the next one and returns `true`, or at
+    /// `closer`.
     fn separator(&mut self, closer: u8) -> Result<bool, Refused> {
         let end = self.at;
         let last = self.text.as_bytes()[end - 1];
@@ -154,12 +144,13 @@ impl<'a, S: Shape> Pass<'a, S> {
         if next == closer {
             return Ok(false);
         }
-        // A bare word that touches a quote is far more likely to be the text of the string. So is an undeclared
-        // one in quotes, if that string looks broken off.
-        let is_settled = || self.expect_settled(self.last_string.clone(), end).is_ok();
-        let is_declared = |key: &str| self.frames.last().is_some_and(|frame| frame.shape.declares(key));
-        let starts_member =
-            |key: Name<'_>| self.at > end || key.delimiter.is_some() && (is_declared(key.text) || is_settled());
+        // `{"a": "x" "b": 1}` lacks a comma. In `{"a": "say "b: 1}` a bare word touches the quote,
+        // and is far more likely to be the text of the string. So is an undeclared word in quotes,
+        // if that string looks broken off.
+        let is_declared = |key: &str| self.containers.last().is_some_and(|container| container.shape.declares(key));
+        let starts_member = |key: Name<'_>| {
+            self.at > end || key.delimiter.is_some() && (is_declared(key.text) || self.is_last_string_settled())
+        };
         let lacks_comma = if closer == b'}' {
             Name::key_at(self.rest()).is_some_and(starts_member)
         } else {
@@ -172,10 +163,10 @@ impl<'a, S: Shape> Pass<'a, S> {
         Ok(true)
     }
 
+    /// Closes `{"path": "a.rs"`, but not `{"limit": 1`, whose number may have been cut.
     fn missing_brace(&mut self, closer: u8, last: u8) -> Result<(), Refused> {
-        let is_outer_brace = closer == b'}' && self.frames.len() == 1 && self.reading.roots.is_empty();
-        let is_settled = || self.expect_settled(self.last_string.clone(), self.at).is_ok();
-        if !is_outer_brace || self.choices.is_some() || last.is_ascii_digit() || !is_settled() {
+        let is_outer_brace = closer == b'}' && self.containers.len() == 1 && self.reading.roots.is_empty();
+        if !is_outer_brace || self.choices.is_some() || last.is_ascii_digit() || !self.is_last_string_settled() {
             return Err(self.fault(UNFINISHED));
         }
         self.reading.lacks_brace = true;
@@ -183,9 +174,8 @@ impl<'a, S: Shape> Pass<'a, S> {
         Ok(())
     }
 
-    fn expect_settled(&self, string: Option<Range<usize>>, at: usize) -> Result<(), Refused> {
-        let is_settled = string.is_none_or(|inside| tally::is_settled(&self.text.as_bytes()[inside]));
-        if is_settled { Ok(()) } else { Err(Refused::new(UNSETTLED_STRING, at)) }
+    fn is_last_string_settled(&self) -> bool {
+        self.last_string.clone().is_none_or(|inside| literals::is_settled(&self.text.as_bytes()[inside]))
     }
 
     /// Reads a key and its colon.
@@ -214,7 +204,7 @@ impl<'a, S: Shape> Pass<'a, S> {
             UNKNOWN_BARE_KEY
         } else if self.choices.is_some() && shape.forbids(&key) {
             WRONG_KEYS
-        } else if !self.frames.last_mut().is_some_and(|frame| frame.keys.insert(key.clone())) {
+        } else if !self.containers.last_mut().is_some_and(|container| container.keys.insert(key.clone())) {
             REPEATED_KEY
         } else {
             self.at += 1;
@@ -258,7 +248,6 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     /// Steps over white space and comments to the next token.
-    #[inline]
     fn peek(&mut self) -> Result<Option<u8>, Refused> {
         loop {
             match self.text.as_bytes().get(self.at) {
@@ -272,8 +261,8 @@ impl<'a, S: Shape> Pass<'a, S> {
     fn drop_filler(&mut self) -> Result<bool, Refused> {
         let Some((length, rule)) = lex::filler(self.rest().as_bytes()) else { return Ok(false) };
         let filler = &self.rest()[..length];
-        // Such a comment may be the rest of the string before it, or hide the members on its later lines, or the
-        // real end of the text.
+        // A comment with a quote in it may be no comment: `"a "//host/b"` is one string. It may
+        // also hide the members on its later lines, or the real end of the text.
         let hides_end = length == self.rest().len() && filler.ends_with(['}', ']']);
         if rule == COMMENT
             && filler.contains('"')
@@ -281,10 +270,11 @@ impl<'a, S: Shape> Pass<'a, S> {
         {
             return Err(self.fault(SYNTAX));
         }
-        let closer = self.frames.last().map(|frame| frame.closer);
-        if rule == COMMENT && aside::is_placeholder(self.text, self.at..self.at + length, closer) {
-            self.note(Some(self.fault(PLACEHOLDER_COMMENT)));
+        let closer = self.containers.last().map(|container| container.closer);
+        if rule == COMMENT && remarks::is_placeholder(self.text, self.at..self.at + length, closer) {
+            self.object_to(Some(self.fault(PLACEHOLDER_COMMENT)));
         }
+        // In `{"a": "x"\n}` the only written line break may belong at the end of the value.
         if filler.starts_with('\\') && !std::mem::replace(&mut self.has_written_space, true) {
             let after = self.rest().trim_start_matches(['\\', 'n', 'r', 't', ' ']);
             if after.starts_with(['}', ']']) {
@@ -301,11 +291,10 @@ impl<'a, S: Shape> Pass<'a, S> {
         self.at += length;
     }
 
-    /// Keeps `sign` against this reading, should it be the one that survives.
-    pub fn note(&mut self, sign: Option<Refused>) {
-        if self.reading.sign.is_none() {
-            self.reading.sign = sign;
-        }
+    /// Keeps the first reason to refuse this reading. The pass goes on, because a reading that will
+    /// be refused must still count as the rival of any other.
+    pub fn object_to(&mut self, objection: Option<Refused>) {
+        self.reading.objection = self.reading.objection.take().or(objection);
     }
 
     fn rest(&self) -> &'a str {
@@ -314,32 +303,5 @@ impl<'a, S: Shape> Pass<'a, S> {
 
     fn fault(&self, reason: Rule) -> Refused {
         Refused::new(reason, if reason == UNFINISHED { self.text.len() } else { self.at })
-    }
-}
-
-/// The keys of one object. Most objects have a few, which are found faster without hashing.
-#[derive(Default)]
-pub(super) struct Keys<'a> {
-    first: Vec<Cow<'a, str>>,
-    rest: Option<HashSet<Cow<'a, str>>>,
-}
-
-impl<'a> Keys<'a> {
-    const FEW: usize = 16;
-
-    pub fn contains(&self, key: &str) -> bool {
-        self.first.iter().any(|known| known == key) || self.rest.as_ref().is_some_and(|rest| rest.contains(key))
-    }
-
-    /// Whether `key` is new.
-    fn insert(&mut self, key: Cow<'a, str>) -> bool {
-        if self.first.contains(&key) {
-            return false;
-        }
-        if self.first.len() == Self::FEW {
-            return self.rest.get_or_insert_default().insert(key);
-        }
-        self.first.push(key);
-        true
     }
 }

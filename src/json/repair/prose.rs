@@ -7,12 +7,13 @@ use super::pass::Pass;
 use super::roots::is_same;
 use super::rules::{DIFFERENT_OBJECTS, EXAMPLE_OBJECT, FORMAT_MISMATCH, NO_OBJECT, PROSE, SYNTAX, UNFINISHED};
 use super::wrapper::Wrapper;
-use super::{Refused, Repaired, aside, edit, repair};
+use super::{Refused, Repaired, edit, remarks, repair};
 use crate::basics::Completion;
 use crate::json::{Raw, Shape};
 use crate::record::Edit;
 
-/// Like [`repair`], but the result must be one that `fits`, and it may stand in prose if no other there does.
+/// Like [`repair`], but the result must be one that `fits`, and it may stand in prose if no other
+/// there does.
 pub fn repair_content(
     text: &str,
     shape: impl Shape,
@@ -61,7 +62,7 @@ fn in_prose(text: &str, shape: &impl Shape, fits: impl Fn(&str) -> bool) -> Resu
     }
 
     let (place, Repaired { text: json, edits }) = found.ok_or(missing)?;
-    if aside::is_example(text, place.clone()) {
+    if remarks::is_example(text, place.clone()) {
         return Err(Refused::new(EXAMPLE_OBJECT, place.start));
     }
     let prose = |range: Range<usize>| (!range.is_empty()).then(|| edit(range, "", PROSE));
@@ -70,8 +71,8 @@ fn in_prose(text: &str, shape: &impl Shape, fits: impl Fn(&str) -> bool) -> Resu
     Ok(Repaired { text: json, edits })
 }
 
-/// Steps through prose to the next object, or array of objects. Brackets that the prose leaves open or closes without
-/// opening show that such an object is only a part of something broken.
+/// Steps through prose to the next object, or array of objects. Brackets that the prose leaves open
+/// or closes without opening show that such an object is only a part of something broken.
 fn next_start(text: &str, from: usize) -> Result<Option<usize>, Refused> {
     let (mut braces, mut brackets) = (0_usize, 0_usize);
     let mut rest = text[from..].trim_ascii_start();
@@ -100,7 +101,8 @@ fn next_start(text: &str, from: usize) -> Result<Option<usize>, Refused> {
     if braces == 0 { Ok(None) } else { Err(Refused::new(UNFINISHED, text.len())) }
 }
 
-/// Whether `text`, after a brace, starts with a quoted key, and is no sketch such as `{"verdict": ...}`.
+/// Whether `text`, after a brace, starts with a quoted key, and is no sketch such as
+/// `{"verdict": ...}`.
 fn starts_members(text: &str) -> bool {
     let text = text.trim_ascii_start();
     let Some(key) = Name::key_at(text).filter(|key| key.delimiter.is_some()) else { return text.starts_with('"') };

@@ -1,4 +1,5 @@
-//! Several objects in a row, of which one may be meant.
+//! Picks the one object that is meant out of several in a row, as in `{}{"a": 1}`. A *root* is a
+//! value at the top level of the text.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -40,7 +41,8 @@ fn within(edits: &[Edit], range: &Range<usize>) -> Range<usize> {
         ..edits.partition_point(|edit| edit.at().end <= range.end)
 }
 
-/// Whether two strict values differ only in spacing, escapes and the order of keys. Numbers keep every digit.
+/// Whether two strict values differ only in spacing, escapes and the order of keys. Numbers keep
+/// every digit.
 pub(super) fn is_same(one: Raw<'_>, other: Raw<'_>) -> bool {
     if one == other {
         true

@@ -1,38 +1,42 @@
-//! Reads one string: finds its end, escapes what JSON forbids in it, and notes its backslashes for later.
+//! Reads one string: finds its end, escapes what JSON forbids in it, and notes its backslashes for
+//! later.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::ahead::Verdict;
+use super::brackets::Brackets;
+use super::broken_structure::{self, RawQuote};
 use super::escape::{self, Escape, Kind};
 use super::lex::{Delimiter, next_special};
+use super::literals::Literals;
 use super::pass::Pass;
-use super::reading::Text;
+use super::reading::ScannedString;
 use super::rules::{CONTROL_CHARACTER, INNER_QUOTE, UNFINISHED};
-use super::signs::{self, RawQuote};
-use super::tally::{Brackets, Tally};
+use super::string_end::QuoteRole;
 use super::{Refused, edit};
 use crate::json::Shape;
 
 /// A string that has not ended yet.
-pub(super) struct Open {
+pub(super) struct OpenString {
     pub delimiter: Delimiter,
-    /// Where its content starts.
+    /// Where the content starts.
     pub start: usize,
-    pub tally: Tally,
+    pub literals: Literals,
     pub brackets: Brackets,
-    /// Its first entry in the raw quotes of the pass.
+    /// Where the raw quotes of this string start in [`Pass::raw_quotes`].
     first_quote: usize,
     has_doubt: bool,
 }
 
 impl<S: Shape> Pass<'_, S> {
-    /// Reads the value of `key` (empty in an array), or with `None` a key. Gives the range between the delimiters.
+    /// Reads the value of `key` (empty in an array), or with `None` a key. Gives the range between
+    /// the delimiters.
     pub fn string(&mut self, delimiter: Delimiter, key: Option<Range<usize>>) -> Result<Range<usize>, Refused> {
         self.delimiter(delimiter);
         let (bytes, start) = (self.text.as_bytes(), self.at);
-        let (tally, brackets) = (Tally::new(delimiter, start), Brackets::default());
-        let mut open = Open { delimiter, start, tally, brackets, first_quote: self.raw_quotes.len(), has_doubt: false };
+        let (literals, brackets) = (Literals::new(delimiter, start), Brackets::default());
+        let mut open =
+            OpenString { delimiter, start, literals, brackets, first_quote: self.raw_quotes.len(), has_doubt: false };
         let is_searched = key.is_some() && self.choices.is_some();
         let first_escape = self.reading.escapes.len();
         let mut has_raw_newline = false;
@@ -49,7 +53,7 @@ impl<S: Shape> Pass<'_, S> {
                     self.reading.edits.push(edit(at..at + 1, &escaped(control), CONTROL_CHARACTER));
                     if control == b'\n' {
                         has_raw_newline = true;
-                        open.tally.new_line(at + 1);
+                        open.literals.new_line(at + 1);
                     }
                     1
                 }
@@ -59,6 +63,7 @@ impl<S: Shape> Pass<'_, S> {
                     }
                     self.raw_quote(at, &mut open)
                 }
+                // A double quote within single or curly ones needs a backslash in JSON.
                 other => {
                     let rule = delimiter.rule().filter(|_| other == b'"');
                     self.reading.edits.extend(rule.map(|rule| edit(at..at, "\\", rule)));
@@ -69,7 +74,8 @@ impl<S: Shape> Pass<'_, S> {
 
         let has_raw_quote = self.raw_quotes.len() > open.first_quote;
         let (inside, escapes) = (start..at, first_escape..self.reading.escapes.len());
-        let text = Text { inside, delimiter, escapes, has_raw_quote, has_raw_newline, key: key.unwrap_or_default() };
+        let text =
+            ScannedString { inside, delimiter, escapes, has_raw_quote, has_raw_newline, key: key.unwrap_or_default() };
         if has_raw_quote {
             self.review(&text, &mut open);
         }
@@ -89,20 +95,15 @@ impl<S: Shape> Pass<'_, S> {
     }
 
     /// Notes the escape at `at`, and gives its length.
-    #[inline]
-    fn escape(&mut self, at: usize, open: &mut Open) -> usize {
+    fn escape(&mut self, at: usize, open: &mut OpenString) -> usize {
         let bytes = self.text.as_bytes();
         let (kind, length) = escape::at(bytes, at);
-        if self.reading.escapes.is_empty() {
-            // Room for a newline on each line of a short file spares the first, small steps of growth.
-            self.reading.escapes.reserve((bytes.len() / 16).min(64));
-        }
-        self.reading.escapes.push(Escape::new(at, kind, open.tally.is_inside));
+        self.reading.escapes.push(Escape::new(at, kind, open.literals.is_in_literal));
         match kind {
-            Kind::Space if bytes[at + 1] == b'n' => open.tally.new_line(at + 2),
-            Kind::Backslash => open.tally.backslash(at),
+            Kind::Space if bytes[at + 1] == b'n' => open.literals.new_line(at + 2),
+            Kind::Backslash => open.literals.backslash(at),
             Kind::Quote | Kind::Apostrophe if bytes[at + 1] == open.delimiter.first_byte() => {
-                open.tally.quote(bytes, at, at + 2);
+                open.literals.quote(bytes, at, at + 2);
             }
             _ => {}
         }
@@ -110,24 +111,22 @@ impl<S: Shape> Pass<'_, S> {
     }
 
     /// Takes the quote at `at` for text, and gives its length.
-    #[inline]
-    fn raw_quote(&mut self, at: usize, open: &mut Open) -> usize {
-        let (is_inside, end) = (open.tally.is_inside, at + open.delimiter.width());
-        let counts = open.tally.quote(self.text.as_bytes(), at, end);
-        self.raw_quotes.push(RawQuote::new(at, open, is_inside, counts));
+    fn raw_quote(&mut self, at: usize, open: &mut OpenString) -> usize {
+        let (is_in_literal, end) = (open.literals.is_in_literal, at + open.delimiter.width());
+        let counts = open.literals.quote(self.text.as_bytes(), at, end);
+        self.raw_quotes.push(RawQuote::new(at, open, is_in_literal, counts));
         if open.delimiter == Delimiter::Double {
             self.reading.edits.push(edit(at..at, "\\", INNER_QUOTE));
         }
         end - at
     }
 
-    #[inline]
-    fn ends_at(&mut self, at: usize, open: &mut Open) -> bool {
-        match (self.judge(at, open), &mut self.choices) {
-            (Verdict::Content, _) => false,
-            (Verdict::Doubtful { is_enclosed }, Some(choices)) => {
+    fn ends_at(&mut self, at: usize, open: &mut OpenString) -> bool {
+        match (self.role_of_quote(at, open), &mut self.choices) {
+            (QuoteRole::Content, _) => false,
+            (QuoteRole::Doubtful { is_enclosed }, Some(choices)) => {
                 let ends = choices.ends_at(at);
-                choices.is_unclean |= !is_enclosed;
+                choices.needs_other_passes |= !is_enclosed;
                 open.has_doubt = true;
                 ends
             }
@@ -135,23 +134,23 @@ impl<S: Shape> Pass<'_, S> {
         }
     }
 
-    /// Weighs a string that has ended, and had raw quotes.
-    fn review(&mut self, text: &Text, open: &mut Open) {
+    /// Checks a string that has ended and had raw quotes: is it balanced, and does it hide broken
+    /// structure?
+    fn review(&mut self, text: &ScannedString, open: &mut OpenString) {
         if let Some(choices) = self.choices.as_mut().filter(|_| open.has_doubt) {
             let content = &self.text.as_bytes()[text.inside.clone()];
-            choices.is_unclean |= open.tally.is_odd || !open.brackets.of(content).are_balanced();
+            choices.needs_other_passes |= open.literals.is_odd || !open.brackets.of(content).are_balanced();
         }
         let (quotes, escapes) = (&self.raw_quotes[open.first_quote..], &self.reading.escapes[text.escapes.clone()]);
         let so_far = &self.text[..text.inside.end];
-        let is_own_key = |key: &str| self.frames.last().is_some_and(|frame| frame.keys.contains(key));
-        let sign = signs::in_string(so_far, quotes, escapes, open.tally.is_odd)
-            .or_else(|| signs::swallowed_item(so_far, quotes, is_own_key));
-        self.note(sign);
+        let is_own_key = |key: &str| self.containers.last().is_some_and(|container| container.keys.contains(key));
+        let objection = broken_structure::in_string(so_far, quotes, escapes, open.literals.is_odd)
+            .or_else(|| broken_structure::swallowed_item(so_far, quotes, is_own_key));
+        self.object_to(objection);
     }
 }
 
 /// The escape for a control character.
-#[inline]
 fn escaped(control: u8) -> Cow<'static, str> {
     match control {
         b'\n' => "\\n".into(),

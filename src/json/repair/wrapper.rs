@@ -10,7 +10,7 @@ const LONGEST_TOKEN: usize = 64;
 
 /// A text, split into its body and the edits that remove the rest.
 pub(super) struct Wrapper {
-    /// It neither starts nor ends with white space.
+    /// The body neither starts nor ends with white space.
     pub body: Range<usize>,
     pub before: Vec<Edit>,
     pub after: Vec<Edit>,

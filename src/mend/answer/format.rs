@@ -21,7 +21,8 @@ impl JsonContent {
     pub fn push(&mut self, text: &str, context: &mut Context<'_>, out: &mut Events) {
         if !self.has_begun && !text.trim_ascii_start().is_empty() {
             self.has_begun = true;
-            // A provider that enforces the schema writes sound JSON, and its clients parse it as it streams.
+            // A provider that enforces the schema writes sound JSON, and its clients parse it as it
+            // streams.
             let is_strict = context.request.format.as_ref().is_some_and(|format| format.strict);
             // After a prefill, the content is only the rest of a value.
             if (is_strict && text.trim_ascii_start().starts_with('{')) || context.request.is_prefilled() {

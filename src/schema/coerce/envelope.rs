@@ -1,29 +1,30 @@
 //! The rules for arguments that arrive inside a wrapper.
 
-use super::{Coercer, Failing, Pool, Stop};
+use super::{Candidates, Coercer, Failing, NoReading};
 use crate::json::{Object, Shape};
 use crate::schema::node::Node;
-use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{BARE_VALUE, ENVELOPE};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
 
 const WRAPPERS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
 
-impl<'a> Coercer<'a> {
-    pub(super) fn envelope(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
-        let Failing { value, place, node } = failing;
-        let Some(inner) = place.is_root().then(|| self.wrapped(value, node)).flatten() else {
+impl Coercer<'_> {
+    pub(super) fn envelope(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let Failing { value, location, node } = failing;
+        let Some(inner) = location.is_root().then(|| self.wrapped(value, node)).flatten() else {
             return Ok(());
         };
+        // `{"arguments": "cargo fmt"}` is the one parameter, and `{"arguments": {"path": "a"}}` is
+        // all of them.
         if let Some(key) = inner.as_str().and_then(|text| bare_key(text.trim(), node)) {
-            return self.offer(BARE_VALUE, Object::new().with(key, Patchwork::of(inner)).to_string(), failing, pool);
+            return self.offer(BARE_VALUE, Object::new().with(key, inner.source()).to_string(), failing, candidates);
         }
-        pool.offer(self.value(inner, &place.again()).map(|reading| reading.after(ENVELOPE, failing)))
+        candidates.offer(self.value(inner, &location.again()).map(|reading| reading.after(ENVELOPE, failing)))
     }
 
     /// The value under the wrapper, if `object` has nothing else but perhaps the tool's own name.
-    fn wrapped(&self, object: Value<'a>, node: &Node<'_>) -> Option<Value<'a>> {
+    fn wrapped<'a>(&self, object: Value<'a>, node: &Node<'_>) -> Option<Value<'a>> {
         let is_own_name = |key: Value<'_>, value: Value<'_>| {
             key.text() == "name" && self.tool.is_some() && value.as_str().as_deref() == self.tool
         };

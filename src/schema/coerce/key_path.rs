@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::MAX_DEPTH;
+use crate::json::{Object, array};
 use crate::schema::node::Branch;
-use crate::schema::patchwork::Patchwork;
 use crate::schema::tree::Value;
 
 /// One step of a path.
@@ -34,10 +34,11 @@ pub(super) fn parse<'a>(key: &str, branch: &Branch<'a>) -> Option<(&'a str, Vec<
     rest.is_empty().then_some((head, segments))
 }
 
-/// The value that has each leaf at its path. `None` if the paths clash, or their indexes have a gap.
-pub(super) fn nest<'a>(leaves: Vec<(&[Segment], Value<'a>)>) -> Option<Patchwork<'a>> {
+/// The value that has each leaf at its path. `None` if the paths clash, or their indexes have a
+/// gap.
+pub(super) fn nest(leaves: Vec<(&[Segment], Value<'_>)>) -> Option<String> {
     if let [([], value)] = leaves[..] {
-        return Some(Patchwork::of(value));
+        return Some(value.source().into());
     }
     let (mut items, mut members) = (BTreeMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
     for (path, value) in leaves {
@@ -47,11 +48,11 @@ pub(super) fn nest<'a>(leaves: Vec<(&[Segment], Value<'a>)>) -> Option<Patchwork
         }
     }
     if items.is_empty() {
-        let members = members.into_iter().map(|(key, leaves)| Some((key.as_str(), nest(leaves)?)));
-        return members.collect::<Option<Vec<_>>>().map(Patchwork::object);
+        let add = |object: Object, (key, leaves): (&String, _)| Some(object.with(key, nest(leaves)?));
+        return members.into_iter().try_fold(Object::new(), add).map(Object::finish);
     }
     if !members.is_empty() || !items.keys().copied().eq(0..items.len()) {
         return None;
     }
-    items.into_values().map(nest).collect::<Option<Vec<_>>>().map(Patchwork::list)
+    items.into_values().map(nest).collect::<Option<Vec<_>>>().map(array)
 }

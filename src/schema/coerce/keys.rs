@@ -7,10 +7,9 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::key_path::{self, Segment};
-use super::{Place, Slot, Stop};
+use super::{Location, NoReading, Slot};
 use crate::record::Rule;
 use crate::schema::node::Branch;
-use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{KEY_ALIAS, KEY_SPELLING, MISSING_KEY, RIVAL_KEYS, UNKNOWN_KEY};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -29,33 +28,38 @@ const ALIASES: [&[&str]; 5] = [
 pub(super) struct Member<'a> {
     pub key: Value<'a>,
     pub value: Value<'a>,
-    /// The key that it will have.
+    /// The key that the member will have.
     pub name: Cow<'a, str>,
-    pub fate: Fate<'a>,
+    pub change: KeyChange,
 }
 
-pub(super) enum Fate<'a> {
+pub(super) enum KeyChange {
     Kept,
     Renamed(Rule),
-    /// It is a forbidden parameter, and null.
+    /// The key is a forbidden parameter, and its value is null.
     Dropped,
-    /// It is the first of the paths into one key, and its value gives way to this one, which they spell together.
-    Nested(Patchwork<'a>),
-    /// It is a later one of those paths.
+    /// The key is the first of the paths into one declared key, as in `edits[0].old`. The text is
+    /// the value that all those paths spell together.
+    Nested(String),
+    /// The key is a later one of those paths.
     Merged,
 }
 
 /// Decides on each key of `object`, such that none is forbidden, missing or claimed twice.
-pub(super) fn plan<'a>(object: Value<'a>, branch: &Branch<'a>, place: &Place<'_>) -> Result<Vec<Member<'a>>, Stop> {
-    let stop = |reason, at: Value<'_>, name: &str| {
+pub(super) fn plan<'a>(
+    object: Value<'a>,
+    branch: &Branch<'a>,
+    location: &Location<'_>,
+) -> Result<Vec<Member<'a>>, NoReading> {
+    let failure = |reason, at: Value<'_>, name: &str| {
         let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
-        Stop::new(reason, at, &place.child(slot, &[]))
+        NoReading::new(reason, at, &location.child(slot, &[]))
     };
-    let member = |(key, value): (Value<'a>, _)| Member { key, value, name: key.text(), fate: Fate::Kept };
+    let member = |(key, value): (Value<'a>, _)| Member { key, value, name: key.text(), change: KeyChange::Kept };
     let mut members: Vec<_> = object.entries().map(member).collect();
     let mut names = HashSet::new();
     if let Some(repeated) = members.iter().find(|member| !names.insert(member.name.clone())) {
-        return Err(stop(RIVAL_KEYS, repeated.key, &repeated.name));
+        return Err(failure(RIVAL_KEYS, repeated.key, &repeated.name));
     }
 
     let missing: Vec<_> = branch.required().filter(|key| !names.contains(*key)).collect();
@@ -70,36 +74,36 @@ pub(super) fn plan<'a>(object: Value<'a>, branch: &Branch<'a>, place: &Place<'_>
         let spelled = spellings.declared_as(&key).map(|name| (KEY_SPELLING, name));
         if let Some((rule, name)) = spelled.or_else(|| Some((KEY_ALIAS, alias(&key, &missing)?))) {
             if !names.insert(name.into()) {
-                return Err(stop(RIVAL_KEYS, member.key, name));
+                return Err(failure(RIVAL_KEYS, member.key, name));
             }
-            (member.name, member.fate) = (name.into(), Fate::Renamed(rule));
+            (member.name, member.change) = (name.into(), KeyChange::Renamed(rule));
         } else if let Some((name, segments)) = key_path::parse(&key, branch) {
-            (member.name, member.fate) = (name.into(), Fate::Merged);
+            (member.name, member.change) = (name.into(), KeyChange::Merged);
             paths.entry(name).or_default().push((index, segments));
-        } else if branch.forbids(&key) && member.value.is(Types::NULL) && place.is_root() {
-            member.fate = Fate::Dropped;
+        } else if branch.forbids(&key) && member.value.is(Types::NULL) && location.is_root() {
+            member.change = KeyChange::Dropped;
         } else if branch.forbids(&key) {
-            return Err(stop(UNKNOWN_KEY, member.key, &key));
+            return Err(failure(UNKNOWN_KEY, member.key, &key));
         } else if !member.value.is(Types::NULL) {
             ignored = ignored.or(Some(member.key));
         }
     }
-    // A model that misnames one key may count on another: renamed, `{"cmd": "git clean -fd", "cwd": "/tmp/x"}` would
-    // run in the wrong folder.
-    if let Some(key) = ignored.filter(|_| members.iter().any(|member| !matches!(member.fate, Fate::Kept))) {
-        return Err(stop(UNKNOWN_KEY, key, &key.text()));
+    // A model that misnames one key may count on another: renamed,
+    // `{"cmd": "git clean -fd", "cwd": "/tmp/x"}` would run in the wrong folder.
+    if let Some(key) = ignored.filter(|_| members.iter().any(|member| !matches!(member.change, KeyChange::Kept))) {
+        return Err(failure(UNKNOWN_KEY, key, &key.text()));
     }
 
     for (name, paths) in paths {
         let leaves = paths.iter().map(|(index, segments)| (&segments[..], members[*index].value)).collect();
         let first = &mut members[paths[0].0];
         if !names.insert(name.into()) {
-            return Err(stop(RIVAL_KEYS, first.key, name));
+            return Err(failure(RIVAL_KEYS, first.key, name));
         }
-        first.fate = Fate::Nested(key_path::nest(leaves).ok_or_else(|| stop(UNKNOWN_KEY, first.key, name))?);
+        first.change = KeyChange::Nested(key_path::nest(leaves).ok_or_else(|| failure(UNKNOWN_KEY, first.key, name))?);
     }
     match missing.into_iter().find(|key| !names.contains(*key)) {
-        Some(key) => Err(stop(MISSING_KEY, object, key)),
+        Some(key) => Err(failure(MISSING_KEY, object, key)),
         None => Ok(members),
     }
 }
@@ -117,7 +121,8 @@ impl<'a> Spellings<'a> {
         Self(spellings)
     }
 
-    /// The one declared key that `key` spells, apart from white space, a pair of quotes and closing tags.
+    /// The one declared key that `key` spells, apart from white space, a pair of quotes and closing
+    /// tags.
     pub fn declared_as(&self, key: &str) -> Option<&'a str> {
         let key = without_closing_tags(key);
         let unquoted = ['"', '\''].into_iter().find_map(|quote| key.strip_prefix(quote)?.strip_suffix(quote));

@@ -1,16 +1,16 @@
-//! The rules that turn strings, lists and objects into one another. What they yield is coerced in turn.
+//! The rules that turn strings, lists and objects into one another. What they yield is coerced in
+//! turn.
 
 use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
 use super::split::split;
-use super::{Coercer, Failing, Outcome, Pool, Reading, Slot, Stop, work_of};
+use super::{Candidates, Coerced, Coercer, Failing, NoReading, Reading, Slot, work_of};
 use crate::basics::Completion;
 use crate::json::{self, Quoted, Raw, Shape, array, quote};
 use crate::record::Rule;
 use crate::schema::node::Node;
-use crate::schema::patchwork::Patchwork;
 use crate::schema::rules::{DECODE, INDEXED, ITEM, JSON_TEXT, SPLIT, UNWRAP, WRAP};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -21,37 +21,41 @@ const DOCUMENT_KEYS: [&str; 5] = ["content", "contents", "text", "body", "data"]
 /// The words that may stand for an empty list.
 const NO_ITEMS: [&str; 5] = ["null", "none", "nil", "undefined", "n/a"];
 
-impl<'a> Coercer<'a> {
-    pub(super) fn shapes(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
-        let Failing { value, place, node } = failing;
+impl Coercer<'_> {
+    pub(super) fn shapes(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let Failing { value, location, node } = failing;
+        // `"[1, 2]"` for a list.
         if let Some(decoded) = value.as_str().and_then(|text| decode(&text, node)) {
-            let outcome =
-                self.derived(Patchwork::plain(decoded.text), value, place, |value| self.value(value, &place.again()));
+            let outcome = self.derived(&decoded.text, value, location, |value| self.value(value, &location.again()));
             let rules = decoded.repairs.into_iter().rev().chain([DECODE]);
-            pool.offer(outcome.map(|reading| rules.fold(reading, |reading, rule| reading.after(rule, failing))))?;
+            candidates
+                .offer(outcome.map(|reading| rules.fold(reading, |reading, rule| reading.after(rule, failing))))?;
         }
-        if node.wants(Types::STRING) && value.is(Types::LIST | Types::OBJECT) && is_json_document(value, place.slot) {
+        // `{"path": "a.json", "content": {"a": 1}}`, where the content is a string.
+        if node.wants(Types::STRING) && value.is(Types::LIST | Types::OBJECT) && is_json_document(value, location.slot)
+        {
             // Strings may be the document's lines, or a list that is the document.
             if value.is_filled() && value.is(Types::LIST) && value.items().all(|item| item.is(Types::STRING)) {
                 return Ok(());
             }
-            self.offer(JSON_TEXT, quote(&Patchwork::of(value).to_string()), failing, pool)?;
+            self.offer(JSON_TEXT, quote(value.source()), failing, candidates)?;
         }
+        // `["README.md"]` for a string.
         if let Some(item) = sole_item(value, node) {
-            pool.offer(self.value(item, &place.again()).map(|reading| reading.after(UNWRAP, failing)))?;
+            candidates.offer(self.value(item, &location.again()).map(|reading| reading.after(UNWRAP, failing)))?;
         }
-        if node.wants_list() && !place.is_root() {
-            self.lists(failing, pool)?;
+        if node.wants_list() && !location.is_root() {
+            self.lists(failing, candidates)?;
         }
         Ok(())
     }
 
     /// The rules that make a list.
-    fn lists(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
-        let Failing { value, place, node } = failing;
-        let mut offer = |rule: Rule, list: Patchwork<'a>| {
-            let outcome = self.derived(list, value, place, |list| self.list(list, failing));
-            pool.offer(outcome.map(|reading| reading.after(rule, failing)))
+    fn lists(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let Failing { value, location, node } = failing;
+        let mut offer = |rule: Rule, list: String| {
+            let outcome = self.derived(&list, value, location, |list| self.list(list, failing));
+            candidates.offer(outcome.map(|reading| reading.after(rule, failing)))
         };
         if let Some(list) = indexed(value).filter(|_| !node.wants_object()) {
             offer(INDEXED, list)?;
@@ -60,36 +64,36 @@ impl<'a> Coercer<'a> {
             offer(ITEM, list)?;
         }
         // In a list of lists, `[1, 2]` could be one row or two.
-        if matches!(place.slot, Slot::Item) {
+        if matches!(location.slot, Slot::Item) {
             return Ok(());
         }
         let text = value.text();
-        self.spend(text.matches(',').count() * work_of(&node.item(0)), value, place)?;
-        if let Some(pieces) = split(&text, node, place.slot) {
-            offer(SPLIT, Patchwork::plain(array(pieces.into_iter().map(Quoted))))?;
+        self.spend(text.matches(',').count() * work_of(&node.item(0)), value, location)?;
+        if let Some(pieces) = split(&text, node, location.slot) {
+            offer(SPLIT, array(pieces.into_iter().map(Quoted)))?;
         }
         if is_one_item(value) {
-            offer(WRAP, Patchwork::list([Patchwork::of(value)]))?;
+            offer(WRAP, array([value.source()]))?;
         }
         Ok(())
     }
 
     /// A list that a rule has made, with its items coerced.
-    fn list(&self, value: Value<'a>, Failing { place, node, .. }: Failing<'a, '_>) -> Outcome<'a> {
-        if self.fits(value, place)? {
+    fn list(&self, value: Value<'_>, Failing { location, node, .. }: Failing<'_>) -> Coerced {
+        if self.fits(value, location)? {
             return Ok(Reading::unchanged(value));
         }
-        let failing = Failing { value, place, node };
-        let mut pool = Pool::new(failing);
-        self.items(failing, &mut pool)?;
-        self.conclude(pool, failing)
+        let failing = Failing { value, location, node };
+        let mut candidates = Candidates::new(failing);
+        self.items(failing, &mut candidates)?;
+        candidates.finish()
     }
 }
 
 /// The JSON inside a string.
 struct Decoded {
     text: String,
-    /// The rules of JSON repair that it took.
+    /// The rules of JSON repair that the text needed.
     repairs: Vec<Rule>,
 }
 
@@ -109,7 +113,8 @@ fn decode(text: &str, node: &Node<'_>) -> Option<Decoded> {
     None
 }
 
-/// All of `text` as one list, object or string. No bracket is added, and nothing after the value is dropped.
+/// All of `text` as one list, object or string. No bracket is added, and nothing after the value is
+/// dropped.
 fn parse(text: &str, node: &Node<'_>) -> Option<Decoded> {
     if !text.starts_with(['[', '{', '"']) {
         return None;
@@ -176,24 +181,24 @@ fn is_one_item(value: Value<'_>) -> bool {
 }
 
 /// The values of an object whose keys are exactly `0` to n−1, as a list.
-fn indexed(object: Value<'_>) -> Option<Patchwork<'_>> {
+fn indexed(object: Value<'_>) -> Option<String> {
     let mut items = vec![None; object.entries().count()];
     for (key, value) in object.entries() {
         let key = key.text();
         let index = key.parse::<usize>().ok().filter(|index| index.to_string() == key)?;
-        *items.get_mut(index)? = Some(Patchwork::of(value));
+        *items.get_mut(index)? = Some(value.source());
     }
-    items.into_iter().collect::<Option<Vec<_>>>().filter(|items| !items.is_empty()).map(Patchwork::list)
+    items.into_iter().collect::<Option<Vec<_>>>().filter(|items| !items.is_empty()).map(array)
 }
 
 /// The list that an object with the one key `item` stands for.
-fn under_item(object: Value<'_>) -> Option<Patchwork<'_>> {
+fn under_item(object: Value<'_>) -> Option<String> {
     let mut entries = object.entries();
     let (_, value) = entries.next().filter(|(key, _)| key.text() == "item" && entries.next().is_none())?;
     match value.kind() {
-        Types::LIST => Some(Patchwork::of(value)),
+        Types::LIST => Some(value.source().into()),
         // This may be the list in a string, or one odd item.
         Types::STRING if value.text().trim_start().starts_with('[') => None,
-        _ => Some(Patchwork::list([Patchwork::of(value)])),
+        _ => Some(array([value.source()])),
     }
 }

@@ -1,7 +1,7 @@
 //! When text with commas is a list.
 
 use super::Slot;
-use super::types::members_like;
+use super::scalars::members_like;
 use crate::json::Shape;
 use crate::schema::node::Node;
 use crate::schema::number;
@@ -27,8 +27,8 @@ fn is_typed(text: &str, pieces: &[&str], list: &Node<'_>) -> bool {
     !is_one_number && members_like(text, &first).is_empty() && pieces.iter().enumerate().all(is_item)
 }
 
-/// Each piece is a whole path by its own look, or the key is named for paths and each piece is a bare word. A mix
-/// may be one path with a comma in it: `docs/Smith,J.pdf`.
+/// Each piece is a whole path by its own look, or the key is named for paths and each piece is a
+/// bare word. A mix may be one path with a comma in it: `docs/Smith,J.pdf`.
 fn is_free(text: &str, pieces: &[&str], item: &Node<'_>, slot: Slot<'_>) -> bool {
     let is_plain =
         |piece: &&str| piece.chars().all(|character| character.is_alphanumeric() || "_-./*".contains(character));

@@ -1,8 +1,9 @@
-//! The keywords that say something of a value by themselves: its type, its members, its keys and its bounds.
+//! The keywords that say something of a value by themselves: its type, its members, its keys and
+//! its bounds.
 
 use serde_json::Value as Json;
 
-use super::Draft;
+use super::Subschema;
 use crate::schema::instance::to_serde;
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -24,8 +25,9 @@ const BOUNDS: [&str; 13] = [
     "maxProperties",
 ];
 
-/// Adds the keyword `name` of the subschema `source` to its draft, if it is one of these. `None` if it is malformed.
-pub(super) fn read(name: &str, value: Value<'_>, source: Value<'_>, draft: &mut Draft) -> Option<()> {
+/// Adds the keyword `name` of the subschema `source` to its draft, if it is one of these. `None` if
+/// it is malformed.
+pub(super) fn read(name: &str, value: Value<'_>, source: Value<'_>, draft: &mut Subschema) -> Option<()> {
     match name {
         "type" => {
             let names = type_names(value);
@@ -63,11 +65,12 @@ fn types(names: &[String]) -> Option<Types> {
     names.iter().map(|name| Types::named(name)).reduce(|one, other| Some(one? | other?))?
 }
 
-fn members(name: &str, value: Value<'_>, members: Vec<Value<'_>>, source: Value<'_>, draft: &mut Draft) {
+fn members(name: &str, value: Value<'_>, members: Vec<Value<'_>>, source: Value<'_>, draft: &mut Subschema) {
     // Members compare by value, so `1.0` admits `1`, and `1` admits `1.0`.
     let kind = |member: &Value<'_>| if member.is(Types::NUMBER) { Types::NUMBER } else { member.kind() };
     let kinds = members.iter().map(kind).fold(Types::NONE, |kinds, kind| kinds | kind);
-    // No call could meet an `enum` that was meant for a list's items, or Gemini's strings for an integer.
+    // No call could meet an `enum` that was meant for a list's items, or Gemini's strings for an
+    // integer.
     let declared = source.get("type").and_then(|names| types(&type_names(names)));
     if !kinds.meets(declared.unwrap_or(Types::ALL)) {
         return;
@@ -77,7 +80,7 @@ fn members(name: &str, value: Value<'_>, members: Vec<Value<'_>>, source: Value<
     draft.set(name, to_serde(value));
 }
 
-fn bound(name: &str, value: Value<'_>, source: Value<'_>, draft: &mut Draft) {
+fn bound(name: &str, value: Value<'_>, source: Value<'_>, draft: &mut Subschema) {
     // Draft 4 makes a bound exclusive with a flag beside it.
     let flagged = |flag: &'static str| source.get(flag).is_some_and(|set| set.source() == "true").then_some(flag);
     let exclusive = match name {

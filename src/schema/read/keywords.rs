@@ -1,8 +1,9 @@
-//! The keywords that hold subschemas or patterns. Each function returns `None` if its keyword is malformed.
+//! The keywords that hold subschemas or patterns. Each function returns `None` if its keyword is
+//! malformed.
 
 use serde_json::Map;
 
-use super::{Draft, Reader, assertions};
+use super::{SchemaParser, Subschema, assertions};
 use crate::schema::instance::to_serde;
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
@@ -10,9 +11,15 @@ use crate::schema::types::Types;
 /// The keywords under which a subschema that admits more can make the whole admit less.
 const CONTRARY: [&str; 7] = ["not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems"];
 
-impl<'a> Reader<'a> {
+impl<'a> SchemaParser<'a> {
     /// Adds the keyword `name` of the subschema `source` to its draft.
-    pub(super) fn keyword(&mut self, name: &str, value: Value<'a>, source: Value<'a>, draft: &mut Draft) -> Option<()> {
+    pub(super) fn keyword(
+        &mut self,
+        name: &str,
+        value: Value<'a>,
+        source: Value<'a>,
+        draft: &mut Subschema,
+    ) -> Option<()> {
         match name {
             "not" if value.source() == "true" || (value.is(Types::OBJECT) && !value.is_filled()) => {
                 draft.part.types = Types::NONE;
@@ -28,7 +35,7 @@ impl<'a> Reader<'a> {
             "additionalProperties" => {
                 let subschema = self.subschema(value)?;
                 let is_open = subschema.keywords.is_empty();
-                let (id, schema) = self.add(subschema).map(|child| self.inward(child))?;
+                let (id, schema) = self.add(subschema)?;
                 draft.part.others = (!is_open).then_some(id);
                 draft.set(name, schema);
             }
@@ -40,12 +47,12 @@ impl<'a> Reader<'a> {
                 draft.set("$ref", self.address(id));
             }
             "allOf" => {
-                let (ids, schemas) = self.children(value, Self::child)?;
+                let (ids, schemas) = self.children(value)?;
                 draft.part.all.extend(ids);
                 draft.set(name, schemas);
             }
             "anyOf" | "oneOf" => {
-                let (ids, schemas) = self.children(value, Self::child)?;
+                let (ids, schemas) = self.children(value)?;
                 draft.part.unions.push(ids);
                 draft.set(if self.lenient { "anyOf" } else { name }, schemas);
             }
@@ -64,11 +71,11 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn properties(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
+    fn properties(&mut self, value: Value<'a>, draft: &mut Subschema) -> Option<()> {
         let mut schemas = Map::new();
         draft.part.properties.clear();
         for (key, subschema) in value.entries() {
-            let (id, schema) = self.inner(subschema)?;
+            let (id, schema) = self.child(subschema)?;
             draft.part.properties.insert(key.text().into(), id);
             schemas.insert(key.text().into(), schema);
         }
@@ -76,14 +83,14 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn pattern_properties(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
+    fn pattern_properties(&mut self, value: Value<'a>, draft: &mut Subschema) -> Option<()> {
         let mut kept = Map::new();
         for (key, subschema) in value.entries() {
-            // A lost pattern may match any key, and says nothing of its value.
+            // A pattern that is left out may match any key, and says nothing of its value.
             let (pattern, (id, schema)) = if self.keeps(&key.text())? {
-                (key.text(), self.inner(subschema)?)
+                (key.text(), self.child(subschema)?)
             } else {
-                ("".into(), self.add(Draft::default())?)
+                ("".into(), self.add(Subschema::default())?)
             };
             draft.part.patterns.push((self.compiler.pattern(&pattern)?, id));
             kept.insert(pattern.into(), schema);
@@ -93,13 +100,13 @@ impl<'a> Reader<'a> {
     }
 
     /// A list of schemas is a tuple, and one schema is for all further items, under whichever name.
-    fn items(&mut self, value: Value<'a>, draft: &mut Draft) -> Option<()> {
+    fn items(&mut self, value: Value<'a>, draft: &mut Subschema) -> Option<()> {
         if !value.is(Types::LIST) {
-            let (id, schema) = self.inner(value)?;
+            let (id, schema) = self.child(value)?;
             draft.part.items = Some(id);
             draft.set("items", schema);
         } else if value.is_filled() {
-            let (ids, schemas) = self.children(value, Self::inner)?;
+            let (ids, schemas) = self.children(value)?;
             draft.part.prefix = ids;
             draft.set("prefixItems", schemas);
         }
@@ -107,11 +114,11 @@ impl<'a> Reader<'a> {
     }
 
     /// A list of keys stands for a schema that requires them.
-    fn dependencies(&mut self, name: &str, value: Value<'a>, draft: &mut Draft) -> Option<()> {
+    fn dependencies(&mut self, name: &str, value: Value<'a>, draft: &mut Subschema) -> Option<()> {
         let mut dependencies = Map::new();
         for (key, dependency) in value.entries() {
             let (id, schema) = if dependency.is(Types::LIST) {
-                let mut required = Draft::default();
+                let mut required = Subschema::default();
                 assertions::read("required", dependency, value, &mut required)?;
                 self.add(required)?
             } else {

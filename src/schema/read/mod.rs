@@ -1,7 +1,8 @@
-//! Reads a schema of any draft into its [`Part`]s, and into one draft 2020-12 document for the validator.
+//! Reads a schema of any draft into its [`Part`]s, and into one draft 2020-12 document for the
+//! validator.
 //!
-//! Clients mix drafts and seldom name one, so each keyword is read by its own form. Annotations are left out of
-//! the document.
+//! Clients mix drafts and seldom name one, so each keyword is read by its own form. Annotations are
+//! left out of the document.
 
 mod assertions;
 mod keywords;
@@ -30,9 +31,6 @@ pub(super) enum Layout {
     Flat,
 }
 
-/// In the flat document, the keyword that names the part for a member or an item.
-pub(super) const INNER_PART: &str = "innerPart";
-
 /// Where the flat document has the part `id`.
 pub(super) fn pointer(id: Id) -> String {
     format!("#/$defs/{id}")
@@ -40,28 +38,30 @@ pub(super) fn pointer(id: Id) -> String {
 
 /// A schema, read.
 #[derive(Debug)]
-pub(super) struct Reading {
+pub(super) struct ParsedSchema {
     pub parts: Vec<Part>,
     pub document: Json,
-    /// How many different expressions it has.
+    /// How many different regular expressions the schema has.
     pub patterns: usize,
 }
 
 /// `None` if the schema is malformed or too large, or refers to anything outside itself.
-pub(super) fn read(root: Value<'_>, layout: Layout, compiler: &Compiler) -> Option<Reading> {
-    let mut reader = Reader::new(root, layout, compiler, false);
-    let reading = reader.read()?;
-    let lost_pattern = reader.patterns.values().any(|is_kept| !is_kept);
-    if lost_pattern { Reader::new(root, layout, compiler, true).read() } else { Some(reading) }
+pub(super) fn read(root: Value<'_>, layout: Layout, compiler: &Compiler) -> Option<ParsedSchema> {
+    let mut parser = SchemaParser::new(root, layout, compiler, false);
+    let reading = parser.read()?;
+    let lost_pattern = parser.patterns.values().any(|is_kept| !is_kept);
+    if lost_pattern { SchemaParser::new(root, layout, compiler, true).read() } else { Some(reading) }
 }
 
-struct Reader<'a> {
+struct SchemaParser<'a> {
     layout: Layout,
     compiler: &'a Compiler,
     targets: Targets<'a>,
     /// Up to draft 7, the keywords beside a `$ref` mean nothing.
     reference_stands_alone: bool,
-    /// Leave out each keyword that would turn a lost pattern against a valid value.
+    /// Some pattern cannot be matched in linear time and is left out, so its subschema admits too
+    /// much. Under `not` or `oneOf` that would fail a valid value, so such keywords are left out or
+    /// relaxed too.
     lenient: bool,
     /// Each pattern, and whether it is kept.
     patterns: HashMap<String, bool>,
@@ -72,22 +72,20 @@ struct Reader<'a> {
     definitions: Map<String, Json>,
 }
 
-type ReadChild<'a> = fn(&mut Reader<'a>, Value<'a>) -> Option<(Id, Json)>;
-
 /// One subschema under construction, in both forms.
 #[derive(Default)]
-struct Draft {
+struct Subschema {
     part: Part,
     keywords: Map<String, Json>,
 }
 
-impl Draft {
+impl Subschema {
     fn set(&mut self, keyword: &str, value: impl Into<Json>) {
         self.keywords.insert(keyword.into(), value.into());
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SchemaParser<'a> {
     fn new(root: Value<'a>, layout: Layout, compiler: &'a Compiler, lenient: bool) -> Self {
         Self {
             layout,
@@ -103,10 +101,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read(&mut self) -> Option<Reading> {
+    fn read(&mut self) -> Option<ParsedSchema> {
         let mut document = Map::new();
         while let Some((id, source)) = self.unread.pop() {
-            let Draft { part, keywords } = self.subschema(source)?;
+            let Subschema { part, keywords } = self.subschema(source)?;
             self.parts[id] = part;
             if (id, self.layout) == (ROOT, Layout::Nested) {
                 document = keywords;
@@ -118,11 +116,11 @@ impl<'a> Reader<'a> {
             document.insert("$defs".into(), std::mem::take(&mut self.definitions).into());
         }
         let parts = std::mem::take(&mut self.parts);
-        Some(Reading { parts, document: document.into(), patterns: self.patterns.len().min(MAX_PATTERNS) })
+        Some(ParsedSchema { parts, document: document.into(), patterns: self.patterns.len().min(MAX_PATTERNS) })
     }
 
-    fn subschema(&mut self, source: Value<'a>) -> Option<Draft> {
-        let mut draft = Draft::default();
+    fn subschema(&mut self, source: Value<'a>) -> Option<Subschema> {
+        let mut draft = Subschema::default();
         match source.source() {
             "true" => return Some(draft),
             "false" => {
@@ -145,20 +143,20 @@ impl<'a> Reader<'a> {
                 name => self.keyword(name, value, source, &mut draft)?,
             }
         }
-        draft.part.is_alias = draft.part.all.len() == 1 && draft.keywords.keys().eq(["$ref"]);
         if nullable { self.or_null(draft) } else { Some(draft) }
     }
 
-    fn or_null(&mut self, draft: Draft) -> Option<Draft> {
-        let mut null = Draft::default();
+    fn or_null(&mut self, draft: Subschema) -> Option<Subschema> {
+        let mut null = Subschema::default();
         null.part.types = Types::NULL;
         null.set("type", "null");
         let (ids, schemas): (Vec<_>, Vec<_>) = [self.add(draft)?, self.add(null)?].into_iter().unzip();
         let keywords = Map::from_iter([("anyOf".into(), schemas.into())]);
-        Some(Draft { part: Part { unions: vec![ids], ..Part::default() }, keywords })
+        Some(Subschema { part: Part { unions: vec![ids], ..Part::default() }, keywords })
     }
 
-    /// Whether the expression `source` can be matched in linear time. `None` if it is no expression.
+    /// Whether the expression `source` can be matched in linear time. `None` if it is no
+    /// expression.
     fn keeps(&mut self, source: &str) -> Option<bool> {
         if let Some(&is_kept) = self.patterns.get(source) {
             return Some(is_kept);
@@ -187,22 +185,13 @@ impl<'a> Reader<'a> {
         self.add(draft)
     }
 
-    /// A child that applies to a member or an item.
-    fn inner(&mut self, source: Value<'a>) -> Option<(Id, Json)> {
-        self.child(source).map(|child| self.inward(child))
-    }
-
-    fn inward(&self, (id, schema): (Id, Json)) -> (Id, Json) {
-        (id, if self.layout == Layout::Flat { json!({ INNER_PART: id }) } else { schema })
-    }
-
-    fn children(&mut self, list: Value<'a>, read: ReadChild<'a>) -> Option<(Vec<Id>, Json)> {
-        let (ids, schemas): (_, Vec<_>) = list.items().map(|item| read(self, item)).collect::<Option<_>>()?;
+    fn children(&mut self, list: Value<'a>) -> Option<(Vec<Id>, Json)> {
+        let (ids, schemas): (_, Vec<_>) = list.items().map(|item| self.child(item)).collect::<Option<_>>()?;
         Some((ids, schemas.into()))
     }
 
     /// Gives a subschema its id, and returns what stands for it in its parent.
-    fn add(&mut self, Draft { part, keywords }: Draft) -> Option<(Id, Json)> {
+    fn add(&mut self, Subschema { part, keywords }: Subschema) -> Option<(Id, Json)> {
         let id = self.parts.len();
         // The validator has faster paths for a plain `false`.
         let schema = if part.types == Types::NONE { false.into() } else { keywords.into() };

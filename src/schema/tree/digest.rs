@@ -1,4 +1,4 @@
-//! Tells whether two values are equal, however each is written, without comparing their contents again.
+//! Tells whether two values are equal, however each is written.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
@@ -10,19 +10,18 @@ use crate::schema::types::Types;
 pub(in crate::schema) type Digest = [u64; 2];
 
 impl Value<'_> {
-    /// A hash that two values share if they are equal. Its keys are secret, so at 128 bits no others can be made to.
+    /// A hash that two values share if they are equal. The hash has 128 bits and secret keys, so no
+    /// sender can make unequal values share one.
     pub fn digest(self) -> Digest {
-        let of_contents = || {
-            let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
-            members.sort_by_key(|[key, _]| *key);
-            hash(self.kind(), (members, self.items().map(Self::digest).collect::<Vec<_>>()))
-        };
         match self.kind() {
-            Types::OBJECT | Types::LIST if self.is_long() => *self.notes().digest.get_or_init(of_contents),
-            Types::OBJECT | Types::LIST => of_contents(),
+            Types::OBJECT | Types::LIST => {
+                let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
+                members.sort_by_key(|[key, _]| *key);
+                hash(self.kind(), (members, self.items().map(Self::digest).collect::<Vec<_>>()))
+            }
             Types::STRING => hash(Types::STRING, self.text()),
             kind => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
-                Some(number) => hash(Types::NUMBER, number.to_string()),
+                Some(number) => hash(Types::NUMBER, number),
                 None => hash(kind, self.source()),
             },
         }

@@ -22,8 +22,8 @@ crate::rules! {
     }
 }
 
-/// Mends each call that can be mended, and leaves the others whole. For each call it returns, if the call was
-/// refused, the tool result that tells the model why.
+/// Mends each call that can be mended, and leaves the others whole. For each call it returns, if
+/// the call was refused, the tool result that tells the model why.
 pub fn judge(calls: &mut [Call], completion: Completion, context: &mut Context<'_>) -> Vec<Option<String>> {
     // A stop sequence can end a turn before its arguments end.
     let completion = if context.request.has_stop_sequence { completion.without_proof() } else { completion };
@@ -62,18 +62,21 @@ fn mend_for(
     log: &mut Log,
 ) -> Verdict {
     let (schema, site) = (tool.and_then(Tool::schema), tool.map(Tool::site).unwrap_or_default());
-    let unsafe_rule = match tool {
-        // Nothing is known of a tool whose schema does not compile, not even that it requires nothing.
+    let risky_rule = match tool {
+        // Nothing is known of a tool whose schema does not compile, not even that it requires
+        // nothing.
         Some(tool) if schema.is_none() && tool.parameters().is_some() => NO_ARGUMENTS,
+        // "Pass null to clear the date" gives a null a meaning, which dropping it would lose.
         Some(tool) if tool.explains_null => ABSENT,
         _ => return mend(arguments, schema, completion, settings, &site, log),
     };
     let mut settings = settings.clone();
-    settings.rules_off.push(unsafe_rule);
+    settings.rules_off.push(risky_rule);
     mend(arguments, schema, completion, &settings, &site, log)
 }
 
-/// Gives a call with an undeclared name its declared one, but only along with arguments that fit that tool.
+/// Gives a call with an undeclared name its declared one, but only along with arguments that fit
+/// that tool.
 fn rename(call: &mut Call, completion: Completion, context: &mut Context<'_>) -> Result<(), Box<Refusal>> {
     let evidence = |after: Vec<_>| Evidence {
         cause: "no tool of this name is declared".into(),
@@ -97,7 +100,8 @@ fn rename(call: &mut Call, completion: Completion, context: &mut Context<'_>) ->
         Verdict::Sound if Raw::is_valid(arguments) => arguments.into(),
         Verdict::Sound | Verdict::Refused(_) => return Err(unfit()),
     };
-    // A model that has another tool's name in mind may count on that tool's keys too, which this one would ignore.
+    // A model that has another tool's name in mind may count on that tool's keys too, which this
+    // one would ignore.
     let is_other_name = found.rules.iter().any(|rule| *rule != name::NAME_MARKUP);
     if is_other_name && found.tool.schema().is_some_and(|schema| schema.ignores_a_key(&arguments)) {
         return Err(unfit());

@@ -1,4 +1,5 @@
-//! Finds the declared tool that an undeclared name stands for. A name that is merely near one stands for none.
+//! Finds the declared tool that an undeclared name stands for. A name that is merely near one
+//! stands for none.
 
 use crate::basics::Completion;
 use crate::dialect;
@@ -32,7 +33,8 @@ const CHANNEL: &str = "<|channel|>";
 const HEADER_WORDS: [&str; 8] =
     [CHANNEL, "<|constrain|>", "<|message|>", "commentary", "analysis", "final", "json", "code"];
 
-/// The tools that harnesses have built in. A model that calls one means the local machine, and no MCP server.
+/// The tools that harnesses have built in. A model that calls one means the local machine, and no
+/// MCP server.
 const BUILT_IN: &str = "agent apply_patch bash cat cmd computer create_file delete_file edit edit_file exec \
     exec_command execute execute_bash execute_command fetch find glob grep list list_dir list_directory list_files \
     local_shell ls move_file multi_edit notebook_edit patch powershell python read read_file read_many_files replace \
@@ -139,7 +141,8 @@ fn without_header(name: &str) -> Option<&str> {
     is_header(header).then_some(recipient)
 }
 
-/// Whether `written` is the `NAME` of a `declared` `mcp__SERVER__NAME`, or names its server another way: `SERVER:NAME`.
+/// Whether `written` is the `NAME` of a `declared` `mcp__SERVER__NAME`, or names its server another
+/// way: `SERVER:NAME`.
 fn is_server_tool(declared: &str, written: &str) -> bool {
     let unprefixed = declared.strip_prefix("mcp__");
     let Some((server, name)) = unprefixed.unwrap_or(declared).split_once("__") else { return false };

@@ -16,7 +16,8 @@ pub(super) fn bad_arguments(call: &Call, faults: &[String]) -> String {
     )
 }
 
-/// For a call to `name`, which is not declared. All the tools are listed, so that none is suggested.
+/// For a call to `name`, which is not declared. All the tools are listed, so that none is
+/// suggested.
 pub(super) fn unknown_tool(name: &str, request: &Request) -> String {
     let tools: Vec<_> =
         request.tools.iter().map(|tool| &*tool.name).filter(|name| request.choice.allows(name)).collect();

@@ -1,23 +1,26 @@
 //! What the text around an escape looks like: a literal, a path, a regular expression or TeX.
 
-use super::lex::{REACH, is_word};
+use super::lex::{MAX_LOOK, is_word};
 
-/// TeX commands that would read as a newline and the rest of a word. So do all that start with `new`.
+/// TeX commands that would read as a newline and the rest of a word. So do all that start with
+/// `new`.
 const TEX_COMMANDS: &str = "nabla natural ncong ne nearrow neg neq nexists ngeq ni nleq nmid nobreak nocite node \
     noindent nolimits nonumber nopagebreak norm normalfont normalsize not notag note notin nparallel nsim nsubseteq \
     nu num numberwithin nwarrow";
 
 /// The content near an escape of two bytes, as it is written.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Surroundings<'a> {
     before: &'a [u8],
     pub after: &'a [u8],
 }
 
-impl<'a> Place<'a> {
-    #[inline]
+impl<'a> Surroundings<'a> {
     pub fn of(content: &'a [u8], at: usize) -> Self {
-        Self { before: &content[at.saturating_sub(REACH)..at], after: &content[at + 2..content.len().min(at + REACH)] }
+        Self {
+            before: &content[at.saturating_sub(MAX_LOOK)..at],
+            after: &content[at + 2..content.len().min(at + MAX_LOOK)],
+        }
     }
 
     /// Whether `quote` comes before the next raw newline.
@@ -25,8 +28,9 @@ impl<'a> Place<'a> {
         self.after.iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == quote)
     }
 
-    /// Whether the literal that is open here ends at the next `quote`, and may be one line long. A raw literal such as
-    /// `r#"…"#` has real line breaks, and a quote between `(` and a letter starts a literal.
+    /// Whether the literal that is open here ends at the next `quote`, and may be one line long. A
+    /// raw literal such as `r#"…"#` has real line breaks, and a quote between `(` and a letter
+    /// starts a literal.
     pub fn is_in_short_literal(self, quote: u8) -> bool {
         let Some(end) = memchr::memchr2(quote, b'\n', self.after).filter(|&end| self.after[end] == quote) else {
             return false;
@@ -38,9 +42,8 @@ impl<'a> Place<'a> {
         !starts_literal && !opens_raw_literal
     }
 
-    /// `'%s\n'`: between quotes other than `own`, with no space up to the closing one. Such quotes also stand alone in
-    /// prose and in code, so more is asked of them.
-    #[inline]
+    /// `'%s\n'`: between quotes other than `own`, with no space up to the closing one. Such quotes
+    /// also stand alone in prose and in code, so more is asked of them.
     pub fn is_in_quoted_word(self, own: u8) -> bool {
         let end = self.after.iter().position(|byte| matches!(byte, 0..=b' ' | b'\'' | b'`' | b'"'));
         let Some(&[quote @ b'!'..=b'~', ref rest @ ..]) = end.map(|end| &self.after[end..]) else { return false };
@@ -52,9 +55,9 @@ impl<'a> Place<'a> {
             && (is_alone() || is_open(self.line()))
     }
 
-    /// `say('one\n two')`: between quotes other than `own` that open where code has a literal. After a mere space
-    /// they more often hold prose or a script, whose lines are real. So are those of a template that opens with one
-    /// and an indent.
+    /// `say('one\n two')`: between quotes other than `own` that open where code has a literal.
+    /// After a mere space they more often hold prose or a script, whose lines are real. So are
+    /// those of a template that opens with one and an indent.
     pub fn is_in_quoted_phrase(self, own: u8) -> bool {
         const LEADS: [&str; 12] = ["(", "[", "=", ",", ":", "?", "+", "$", "return", "printf", "echo -e", "sed"];
         let line = self.line();
@@ -73,18 +76,20 @@ impl<'a> Place<'a> {
         self.after.starts_with(b"?") || self.is_in_class()
     }
 
-    /// Between square brackets, with no space. A bracket after a backslash opens no class.
+    /// `[^\n]`: between square brackets, with no space. A bracket after a backslash opens no class.
     pub fn is_in_class(self) -> bool {
         let (line, is_edge) = (self.line(), |byte: &u8| b"[] ".contains(byte));
         let opens = |at: usize| line[at] == b'[' && !line[..at].ends_with(b"\\");
         self.after.iter().find(|byte| is_edge(byte)) == Some(&b']') && line.iter().rposition(is_edge).is_some_and(opens)
     }
 
+    /// Whether only white space stands before the escape on its line.
     pub fn is_in_indent(self) -> bool {
         unindented(self.line()).is_empty()
     }
 
-    /// `use \n here` or `\r\n (two bytes)`: a line seldom ends in one space, and the next seldom starts with one.
+    /// `use \n here` or `\r\n (two bytes)`: a line seldom ends in one space, and the next seldom
+    /// starts with one.
     pub fn is_amid_line(self) -> bool {
         matches!(self.before, [.., b'!'..=b'~', b' '] | [.., b'!'..=b'~', b' ', b'\\', b'r'])
             && !self.before.ends_with(b"\\n ")
@@ -106,8 +111,10 @@ impl<'a> Place<'a> {
         }
         let line = self.line();
         let line = unindented(line.strip_suffix(b"\\r").unwrap_or(line));
+        // `cd ..\new` and `cd C:\new`.
         let is_dotted = matches!(line, [b'.'] | [.., b' ' | b'.' | b'"', b'.']);
         let is_drive = matches!(line, [_, b':'] | [.., b' ' | b'"' | b'=', _, b':']);
+        // `app\new\src`: another name follows.
         let leads_on = match self.after[name..] {
             // `2\. Second` and `Total\$5` escape a mark, and name nothing.
             [b'\\', b'.' | b'-' | b'$' | b'%' | b'~', next, ..] => next.is_ascii_alphabetic() || next == b'.',
@@ -142,7 +149,8 @@ impl<'a> Place<'a> {
         self.after.first().is_none_or(|next| b" \n\r\\[".contains(next))
     }
 
-    /// `'\\'`, `/\\/g`, `(\\'|.)` or `[^\\<]`, where a single backslash would escape a closer, or a mark that needs none.
+    /// `'\\'`, `/\\/g`, `(\\'|.)` or `[^\\<]`, where a single backslash would escape a closer, or a
+    /// mark that needs none.
     pub fn may_be_escaped_backslash(self) -> bool {
         let quote: &[u8] = match self.after {
             [b'/', b'g' | b',' | b')', ..] if self.before.ends_with(b"/") => return true,
@@ -159,20 +167,22 @@ impl<'a> Place<'a> {
         !rest.starts_with(quote) && (is_whole_literal || !is_closed_later)
     }
 
-    /// `\\n` may be a backslash that was left single, and then a newline: after a space or `"""`, or before an
-    /// indent.
+    /// `\\n` may be a backslash that was left single, and then a newline: after a space or `"""`,
+    /// or before an indent.
     pub fn may_continue_line(self) -> bool {
         let may_end_line = [&b" "[..], b"\\t", b"\"\\\"", b"\"\"\""].iter().any(|end| self.before.ends_with(end));
         self.after.strip_prefix(b"n").is_some_and(|next| may_end_line || unindented(next).len() < next.len())
     }
 
-    /// Whether this `\\` is half of four backslashes. Text seldom has so many of its own, so they are doubled.
+    /// Whether this `\\` is half of four backslashes. Text seldom has so many of its own, so they
+    /// are doubled.
     pub fn is_one_of_two_pairs(self) -> bool {
         self.before.ends_with(b"\\\\") || self.after.starts_with(b"\\\\")
     }
 
-    /// Whether this `\\` and a third backslash stand for the two that a plain literal needs, as in `"C:\\\Users"`. Three
-    /// backslashes of a text's own are mostly in a raw literal or a regular expression.
+    /// Whether this `\\` and a third backslash stand for the two that a plain literal needs, as in
+    /// `"C:\\\Users"`. Three backslashes of a text's own are mostly in a raw literal or a regular
+    /// expression.
     pub fn is_pair_of_plain_literal(self) -> bool {
         let line = self.line();
         let is_raw = |pair: &[u8; 2]| matches!(pair, [b'r' | b'#', b'"' | b'\'' | b'\\']);
@@ -181,7 +191,8 @@ impl<'a> Place<'a> {
             && !line.array_windows().any(|pair| is_raw(pair) || pair == b"(/")
     }
 
-    /// Whether this `\\` spares an escape of the content: `a\\n\"` ends a literal, and ` \\\n` continues a line.
+    /// Whether this `\\` spares an escape of the content: `a\\n\"` ends a literal, and ` \\\n`
+    /// continues a line.
     pub fn spares_an_escape(self) -> bool {
         match self.after {
             [b'n', b'"' | b'\'', ..] | [b'n', b'\\', b'"', ..] => {

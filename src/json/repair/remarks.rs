@@ -1,8 +1,9 @@
-//! Whether the words beside JSON can be dropped: a comment between its tokens, or the prose around it.
+//! Whether the words beside JSON can be dropped: a comment between its tokens, or the prose around
+//! it.
 
 use std::ops::Range;
 
-use super::lex::{REACH, is_word};
+use super::lex::{MAX_LOOK, is_word};
 
 /// What a comment says when it stands for values, or calls the one beside it a placeholder.
 const OMISSIONS: &str = "...|…|rest of|the rest|remaining|unchanged|existing|omitted|truncated|etc|and so on|same as|\
@@ -13,10 +14,11 @@ const OMISSIONS: &str = "...|…|rest of|the rest|remaining|unchanged|existing|o
 const HEDGES: &str = "example|e.g.|for instance|such as|like this|look like|looks like|something like|would|\
     template|placeholder|sample|dummy|hypothetical|cannot|can't|can’t|unable|i need|please provide";
 
-/// Whether the comment at `comment` may stand for values. `closer` is that of the object or array around it.
+/// Whether the comment at `comment` may stand for values. `closer` is that of the object or array
+/// around it.
 ///
-/// A remark follows its value on the same line, or stands before a key. `[/* files */]` and a comment on a line of its
-/// own before a closer do neither.
+/// A remark follows its value on the same line, or stands before a key. `[/* files */]` and a
+/// comment on a line of its own before a closer do neither.
 pub(super) fn is_placeholder(text: &str, comment: Range<usize>, closer: Option<u8>) -> bool {
     let before = text[..comment.start].trim_end_matches([' ', '\t']);
     let follows_value = !before.ends_with(['\n', '\r', '[', '{']);
@@ -29,10 +31,10 @@ pub(super) fn is_placeholder(text: &str, comment: Range<usize>, closer: Option<u
     is_in_place_of_value || has_phrase(&text[comment], OMISSIONS)
 }
 
-/// Whether the prose of `text` only shows the object at `object`: it asks a question, hedges, or goes on with its
-/// sentence, as in `The input {"id": 1} has no date.`
+/// Whether the prose of `text` only shows the object at `object`: it asks a question, hedges, or
+/// goes on with its sentence, as in `The input {"id": 1} has no date.`
 pub(super) fn is_example(text: &str, object: Range<usize>) -> bool {
-    let before = &text[text.ceil_char_boundary(object.start.saturating_sub(REACH))..object.start];
+    let before = &text[text.ceil_char_boundary(object.start.saturating_sub(MAX_LOOK))..object.start];
     let after = &text[object.end..];
     let asks = |prose: &str| prose.split_whitespace().any(|word| word.trim_end_matches('*').ends_with('?'));
     let is_mid_sentence = after.trim_start_matches([' ', '`', ',']).starts_with(char::is_lowercase);
@@ -40,7 +42,8 @@ pub(super) fn is_example(text: &str, object: Range<usize>) -> bool {
         || [before, after].iter().any(|prose| asks(prose) || prose.contains(['？', '؟']) || has_phrase(prose, HEDGES))
 }
 
-/// Whether `text` has one of `phrases`, which `|` parts, in any case and not within a longer word or a path.
+/// Whether `text` has one of `phrases`, which `|` parts, in any case and not within a longer word
+/// or a path.
 fn has_phrase(text: &str, phrases: &str) -> bool {
     let text = text.to_lowercase();
     let is_part = |byte: Option<&u8>| byte.is_some_and(|&byte| is_word(byte));

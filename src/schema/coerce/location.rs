@@ -6,14 +6,12 @@ use crate::schema::tree::Value;
 
 /// One place in a call, and the parts of the schema that apply there.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Location<'a> {
     pub ids: &'a [Id],
     pub slot: Slot<'a>,
-    /// The containers around it, and the shape rules that led to it.
+    /// The number of containers around the value, and of shape rules that led to it.
     pub depth: usize,
     pub parameter: Parameter<'a>,
-    /// What holds it is read in several ways, so it may be asked about again.
-    pub is_shared: bool,
 }
 
 /// How a value is held.
@@ -30,18 +28,18 @@ pub(super) enum Slot<'a> {
     Item,
 }
 
-impl Place<'_> {
-    pub const ROOT: Place<'static> =
-        Place { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root, is_shared: false };
+impl Location<'_> {
+    pub const ROOT: Location<'static> =
+        Location { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root };
 
-    pub fn child<'a>(&'a self, slot: Slot<'a>, ids: &'a [Id]) -> Place<'a> {
+    pub fn child<'a>(&'a self, slot: Slot<'a>, ids: &'a [Id]) -> Location<'a> {
         let parameter = match slot {
             Slot::Root => Parameter::Root,
             Slot::Property { name, .. } => Parameter::Declared(&self.parameter, name),
             Slot::MapValue => Parameter::Undeclared(&self.parameter),
             Slot::Item => Parameter::Item(&self.parameter),
         };
-        Place { ids, slot, depth: self.depth + 1, parameter, is_shared: self.is_shared }
+        Location { ids, slot, depth: self.depth + 1, parameter }
     }
 
     /// Whether the arguments as a whole stand here.

@@ -1,6 +1,6 @@
 //! The rules that turn one scalar into another.
 
-use super::{Coercer, Failing, Pool, Slot, Stop};
+use super::{Candidates, Coercer, Failing, NoReading, Slot};
 use crate::json::{Raw, quote};
 use crate::schema::node::Node;
 use crate::schema::number;
@@ -12,12 +12,12 @@ use crate::schema::words::{folds_like, is_null_word};
 const MIN_FOLDED: usize = 3;
 const MAX_UNIT: usize = 4;
 
-impl<'a> Coercer<'a> {
-    pub(super) fn types(&self, failing: Failing<'a, '_>, pool: &mut Pool<'a, '_>) -> Result<(), Stop> {
-        let Failing { value, place, node } = failing;
+impl Coercer<'_> {
+    pub(super) fn scalars(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let Failing { value, location, node } = failing;
         let text = value.as_str().unwrap_or(value.source().into());
         let text = text.trim();
-        let mut offer = |rule, text: String| self.offer(rule, text, failing, pool);
+        let mut offer = |rule, text: String| self.offer(rule, text, failing, candidates);
 
         if node.wants(Types::NUMBER) && number::is_number(text) && !number::may_have_thousands_dot(text) {
             // Where both forms fit they are one number, and the first keeps the model's spelling.
@@ -32,7 +32,7 @@ impl<'a> Coercer<'a> {
             offer(BOOLEAN, truth.to_string())?;
         }
         // As a parameter, `false` more likely means "none" than the word.
-        let is_listed = matches!(place.slot, Slot::Item | Slot::MapValue);
+        let is_listed = matches!(location.slot, Slot::Item | Slot::MapValue);
         if node.wants(Types::STRING) && (value.is(Types::NUMBER) || (value.is(Types::BOOLEAN) && is_listed)) {
             offer(STRING, quote(text))?;
         }
@@ -65,7 +65,8 @@ pub(super) fn members_like<'a>(text: &str, node: &Node<'a>) -> Vec<&'a str> {
     matching(&|member| folds_like(member, text) && !(may_be_unit(member) && may_be_unit(text)))
 }
 
-/// Whether `word` is short and mixes cases, as units do. `mWh` is not `MWh`, and `MBps` is not `Mbps`.
+/// Whether `word` is short and mixes cases, as units do. `mWh` is not `MWh`, and `MBps` is not
+/// `Mbps`.
 fn may_be_unit(word: &str) -> bool {
     word.len() <= MAX_UNIT && word.contains(char::is_uppercase) && word.contains(char::is_lowercase)
 }

@@ -1,11 +1,17 @@
-//! Signs that a text is damaged in its structure, so that reading its raw quotes as text would hide the damage.
+//! Objects to a reading whose raw quotes are better explained by damage between the strings.
+//!
+//! `{"command": "ls", "description" "x"}` lacks a colon. With its raw quotes read as text it parses
+//! too, as the one command `ls", "description" "x`, which must not run. Each function here looks
+//! for one such kind of damage, and gives the offset at which it shows. The cost is that content
+//! which happens to look the same is refused.
 
 use super::Refused;
+use super::brackets::Brackets;
 use super::escape::{Escape, Kind};
 use super::lex::{Delimiter, Name, is_word};
+use super::literals::is_opening;
 use super::rules::{DOUBLED_DELIMITER, JOINED_STRINGS, NESTED_ESCAPE, SWALLOWED_KEY};
-use super::string::Open;
-use super::tally::{Brackets, is_opening};
+use super::string::OpenString;
 
 /// A raw quote that was read as text.
 #[derive(Clone, Copy, Debug)]
@@ -14,15 +20,15 @@ pub(super) struct RawQuote {
     /// Where the content of its string starts.
     string: u32,
     pub delimiter: Delimiter,
-    /// A literal of the content was open before it.
-    pub is_inside: bool,
-    /// It opens or closes such a literal.
+    /// A literal of the content was open before the quote.
+    pub is_in_literal: bool,
+    /// The quote opens or closes such a literal.
     pub counts: bool,
 }
 
 impl RawQuote {
-    pub fn new(at: usize, open: &Open, is_inside: bool, counts: bool) -> Self {
-        Self { at: at as u32, string: open.start as u32, delimiter: open.delimiter, is_inside, counts }
+    pub fn new(at: usize, open: &OpenString, is_in_literal: bool, counts: bool) -> Self {
+        Self { at: at as u32, string: open.start as u32, delimiter: open.delimiter, is_in_literal, counts }
     }
 
     pub fn at(&self) -> usize {
@@ -37,11 +43,13 @@ impl RawQuote {
         self.at() + self.delimiter.width()
     }
 
-    fn before<'a>(&self, text: &'a str) -> &'a [u8] {
+    /// The content of its string up to the quote.
+    pub fn before<'a>(&self, text: &'a str) -> &'a [u8] {
         &text.as_bytes()[self.string()..self.at()]
     }
 
-    /// Whether it may be a quote of the key `key`. Those of a word in running text are not: `grep "path" a.txt`.
+    /// Whether this may be a quote of the key `key`. Those of a word in running text are not:
+    /// `grep "path" a.txt`.
     fn is_beside(&self, text: &str, key: &[u8]) -> bool {
         let (before, after) = (self.before(text), &text.as_bytes()[self.end()..]);
         let is_edge = |byte: Option<&u8>| byte.is_none_or(|&byte| !is_word(byte));
@@ -51,15 +59,16 @@ impl RawQuote {
                 [b':' | b'=' | b'"', ..] | [b'>', b'!'..=b'~', ..]
             );
             let is_placed = matches!(before.trim_ascii_end().last(), None | Some(b',' | b';' | b'='));
-            !self.is_inside && rest.starts_with(b"\"") && !is_named && !is_placed
+            !self.is_in_literal && rest.starts_with(b"\"") && !is_named && !is_placed
         };
         let opens = after.strip_prefix(key).is_some_and(|rest| is_edge(rest.first()) && !is_running_text(rest));
-        let may_close = !self.is_inside || after.starts_with(b":");
+        let may_close = !self.is_in_literal || after.starts_with(b":");
         opens || may_close && before.strip_suffix(key).is_some_and(|rest| is_edge(rest.last()))
     }
 }
 
-/// The first sign in the string that `text` ends with. `is_odd` is the count of all its quotes.
+/// The first objection to the string that `text` ends with. `is_odd` says that its quotes do not
+/// pair up.
 pub(super) fn in_string(text: &str, quotes: &[RawQuote], escapes: &[Escape], is_odd: bool) -> Option<Refused> {
     let found = |reason, at: Option<usize>| at.map(|at| Refused::new(reason, at));
     found(DOUBLED_DELIMITER, doubled_delimiter(text, quotes, is_odd))
@@ -68,7 +77,8 @@ pub(super) fn in_string(text: &str, quotes: &[RawQuote], escapes: &[Escape], is_
         .or_else(|| found(NESTED_ESCAPE, nested_escape(text, quotes, escapes)))
 }
 
-/// A raw quote beside a key that its object lacks, outside any brace of the content: `"ls", "description" "x"`.
+/// A raw quote beside a key that its object lacks, outside any brace of the content:
+/// `"ls", "description" "x"`.
 pub(super) fn swallowed_key<'a>(
     text: &str,
     quotes: &[RawQuote],
@@ -77,55 +87,63 @@ pub(super) fn swallowed_key<'a>(
     if quotes.is_empty() {
         return None;
     }
-    let quote = lacking.find_map(|key| {
-        quotes.chunk_by(|one, next| one.string() == next.string()).find_map(|quotes| {
-            let mut brackets = Brackets::default();
-            let mut beside = quotes.iter().filter(|quote| quote.is_beside(text, key.as_bytes()));
-            beside.find(|quote| !brackets.of(quote.before(text)).has_open_brace())
-        })
+    let at = lacking.find_map(|key| {
+        let mut strings = quotes.chunk_by(|one, next| one.string == next.string);
+        strings.find_map(|quotes| outside_braces(text, quotes, |quote| quote.is_beside(text, key.as_bytes())))
     })?;
-    Some(Refused::new(SWALLOWED_KEY, quote.at()))
+    Some(Refused::new(SWALLOWED_KEY, at))
 }
 
-/// A quote and a brace that close nothing in the content, and then a key that the string's own object has. The string
-/// may have swallowed the next item of its array: `"a"},;"old": "b"`.
-pub(super) fn swallowed_item(text: &str, quotes: &[RawQuote], is_own_key: impl Fn(&str) -> bool) -> Option<Refused> {
+/// The offset of the first of one string's `quotes` that `is_suspect` and stands in no brace of the
+/// content.
+fn outside_braces(text: &str, quotes: &[RawQuote], is_suspect: impl Fn(&RawQuote) -> bool) -> Option<usize> {
     let mut brackets = Brackets::default();
-    let mut suspects = quotes.iter().filter(|quote| {
+    quotes.iter().find(|quote| is_suspect(quote) && !brackets.of(quote.before(text)).has_open_brace()).map(RawQuote::at)
+}
+
+/// A quote and a brace that close nothing in the content, and then a key that the string's own
+/// object has. The string may have swallowed the next item of its array: `"a"},;"old": "b"`.
+pub(super) fn swallowed_item(text: &str, quotes: &[RawQuote], is_own_key: impl Fn(&str) -> bool) -> Option<Refused> {
+    let at = outside_braces(text, quotes, |quote| {
         let next = text[quote.end()..].strip_prefix('}').map(|rest| rest.trim_start_matches(|c| " ,;:{}]".contains(c)));
         next.and_then(Name::key_at).is_some_and(|key| key.delimiter.is_some() && is_own_key(key.text))
-    });
-    let quote = suspects.find(|quote| !brackets.of(quote.before(text)).has_open_brace())?;
-    Some(Refused::new(SWALLOWED_KEY, quote.at()))
+    })?;
+    Some(Refused::new(SWALLOWED_KEY, at))
 }
 
-/// A first raw quote that looks like the end of its string, with an expression or broken structure after it:
-/// `"a" + "b"`, `"a" "b"`, `"a"; "key": "b"`.
+/// A first raw quote that looks like the end of its string, with an expression or broken structure
+/// after it: `"a" + "b"`, `"a" "b"`, `"a"; "key": "b"`.
 fn early_end(text: &str, quotes: &[RawQuote]) -> Option<usize> {
-    let first = quotes.first().filter(|first| !first.is_inside)?;
+    let first = quotes.first().filter(|first| !first.is_in_literal)?;
     let (before, after) = (first.before(text), &text[first.end()..]);
     let starts_with_quote = |text: &str| Delimiter::at(text.trim_ascii_start().as_bytes()) == Some(first.delimiter);
     let next = after.trim_start_matches([' ', '\t']);
     // What is left if one character stands where a comma should.
     let after_comma = next.strip_prefix([',', ';', '.', ':', '\'', '}', ']']).unwrap_or(next).trim_ascii_start();
 
+    // `"a" + "b"`.
     let is_sum = next.strip_prefix('+').is_some_and(|term| starts_with_quote(term) || after.starts_with(" + "));
+    // `"a"` and then `"b"` on the next line, as Python and C join literals.
     let next_line = ["\n", "\r\n", "\\\n", "\\n"].iter().find_map(|line_break| next.strip_prefix(line_break));
     let is_continued = first.counts && next_line.is_some_and(starts_with_quote);
+    // `"a"; "key": "b"`.
     let is_before_key = Name::key_at(after_comma).is_some_and(|key| key.delimiter.is_some() || next.starts_with(','));
     if is_sum || is_continued || is_before_key {
         return Some(first.at());
     }
 
-    // `-d","` is an option with its argument.
+    // A literal starts in `echo "a`, and `-d","` is an option with its argument.
     if is_opening(before) || matches!(before, [.., b' ', b'-', letter] if letter.is_ascii_alphabetic()) {
         return None;
     }
+    // `"a" "b"`, but not `{"": 1}` or `"""`.
     let is_empty_literal = matches!(before.last(), Some(b'{' | b':' | b',')) && after.starts_with('"');
     let is_before_string = starts_with_quote(after_comma) && !is_empty_literal && !after.starts_with("\"\"");
+    // `"a". Then "b"`: a literal seldom opens at the end of a word.
     let is_after_word = first.counts
         && !first.delimiter.is_apostrophe()
         && matches!(before, [.., letter, last] if is_word(*last) && *letter != b'\\');
+    // `"a"], {"key": "b"`.
     let is_before_item = after_comma.strip_prefix(',').is_some_and(|item| {
         Name::key_at(item.trim_start_matches([' ', '\n', '{'])).is_some_and(|key| key.delimiter.is_some())
     });
@@ -136,26 +154,28 @@ fn early_end(text: &str, quotes: &[RawQuote]) -> Option<usize> {
     is_closing.then_some(first.at())
 }
 
-/// A first raw quote that looks like the start of the next key or item, after a lost delimiter: `"a, "key": "b"`.
+/// A first raw quote that looks like the start of the next key or item, after a lost delimiter:
+/// `"a, "key": "b"`.
 fn lost_end(text: &str, quotes: &[RawQuote], is_odd: bool) -> Option<usize> {
     let first = quotes.first()?;
     let before = first.before(text).trim_ascii_end();
     let follows_comma = before.strip_suffix(b"{").unwrap_or(before).trim_ascii_end().ends_with(b",");
     let is_key_on_same_line =
         || first.at() - first.string() - before.len() < 2 && Name::key_at(&text[first.at()..]).is_some();
-    // In `f(a, "b\")` the one raw quote pairs with an escaped one. The start of an item stands in no bracket of the
-    // item before it.
+    // In `f(a, "b\")` the one raw quote pairs with an escaped one. The start of an item stands in
+    // no bracket of the item before it.
     let is_unpaired = || quotes.len() == 1 && !(first.counts && Brackets::default().of(before).has_open());
     (follows_comma && (is_odd || is_unpaired() || is_key_on_same_line())).then_some(first.at())
 }
 
-/// A quote and a brace that close nothing in the content, so they may close the object: `"a"} or {"key": "b"`.
+/// A quote and a brace that close nothing in the content, so they may close the object:
+/// `"a"} or {"key": "b"`.
 fn early_brace(text: &str, quotes: &[RawQuote]) -> Option<usize> {
-    let mut brackets = Brackets::default();
-    let mut suspects = quotes.iter().filter(|quote| {
-        !quote.is_inside && text[quote.end()..].trim_ascii_start().starts_with('}') && !is_opening(quote.before(text))
-    });
-    suspects.find(|quote| !brackets.of(quote.before(text)).has_open_brace()).map(|quote| quote.at())
+    outside_braces(text, quotes, |quote| {
+        !quote.is_in_literal
+            && text[quote.end()..].trim_ascii_start().starts_with('}')
+            && !is_opening(quote.before(text))
+    })
 }
 
 /// `"a.py""` or `"""text"""`.
@@ -168,7 +188,8 @@ fn doubled_delimiter(text: &str, quotes: &[RawQuote], is_odd: bool) -> Option<us
     (is_unpaired || is_tripled).then_some(if at_start { first.at() } else { last.at() })
 }
 
-/// A value that ends in a single backslash, which then escapes its delimiter: `"C:\dir\", "key": "b"`.
+/// A value that ends in a single backslash, which then escapes its delimiter:
+/// `"C:\dir\", "key": "b"`.
 fn escaped_end(text: &str, quotes: &[RawQuote], escapes: &[Escape]) -> Option<usize> {
     let first = quotes.first()?;
     let escape = escapes[..escapes.partition_point(|escape| escape.at() < first.at())].last()?;
@@ -184,7 +205,7 @@ fn nested_escape(text: &str, quotes: &[RawQuote], escapes: &[Escape]) -> Option<
     let own = if quotes.first()?.delimiter == Delimiter::Single { Kind::Apostrophe } else { Kind::Quote };
     let mut escaped = escapes.iter().filter(|escape| escape.kind == own).map(|escape| escape.at()).peekable();
     escaped.peek()?;
-    let mut literals = quotes.array_windows().filter(|[opener, _]| opener.counts && !opener.is_inside);
+    let mut literals = quotes.array_windows().filter(|[opener, _]| opener.counts && !opener.is_in_literal);
     literals.find_map(|[opener, closer]| {
         while escaped.next_if(|&at| at < opener.at()).is_some() {}
         let is_one_line = || !text[opener.at()..closer.at()].contains('\n');
