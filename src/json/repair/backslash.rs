@@ -102,9 +102,8 @@ impl<'a> EscapeResolver<'a> {
     fn resolve(&self, edits: &mut Vec<Edit>) -> Option<UndecidedEscape> {
         let is_drive_path = self.is_drive_path();
         if is_drive_path && (self.own.has_lone() || self.call.has_lone() && !self.has_space) {
-            let backslashes =
-                memchr::memchr_iter(b'\\', self.content().as_bytes()).map(|at| self.string.inside.start + at);
-            edits.extend(backslashes.map(|at| edit(at..at, "\\", WINDOWS_PATH)));
+            let start = self.string.inside.start;
+            edits.extend(self.content().match_indices('\\').map(|(at, _)| edit(start + at..start + at, "\\", WINDOWS_PATH)));
             return None;
         }
         // A writer that escapes neither quotes nor newlines may have escaped nothing at all.
@@ -216,11 +215,8 @@ impl<'a> EscapeResolver<'a> {
 
     /// Whether the string's key ends in one of `names`.
     fn is_named(&self, names: &[&str]) -> bool {
-        let key = &self.text.as_bytes()[self.string.key.clone()];
-        let ends_in = |name: &&str| {
-            key.len() >= name.len() && key[key.len() - name.len()..].eq_ignore_ascii_case(name.as_bytes())
-        };
-        names.iter().any(ends_in)
+        let key = self.text[self.string.key.clone()].to_ascii_lowercase();
+        names.iter().any(|name| key.ends_with(name))
     }
 
     /// `\b`, or `\f` before a letter.

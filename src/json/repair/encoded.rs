@@ -25,7 +25,7 @@ pub(super) fn through(
     let repaired = repair(&apply(text, body.clone(), &decoding));
     let mut origin = Origin { decoding: decoding.into_iter().peekable(), shift: body.start };
     let repairs = repaired.map_err(|refused| Refused { at: origin.of(refused.at, drop), ..refused })?;
-    let mut edits = Vec::with_capacity(origin.decoding.len() + repairs.len());
+    let mut edits = Vec::new();
     for repair in repairs {
         let start = origin.of(repair.at().start, |passed| edits.push(passed));
         // An escape within the range is replaced along with it.
@@ -40,7 +40,7 @@ fn decode(text: &str, start: usize) -> Result<Vec<Edit>, Refused> {
     let bytes = text.as_bytes();
     let has_quotes = bytes[start] == b'"';
     let mut at = start + usize::from(has_quotes);
-    let mut edits = Vec::with_capacity(memchr::memchr_iter(b'\\', bytes).count() + 2);
+    let mut edits = Vec::new();
     let end = match string_end(bytes, at) {
         Some(end) if has_quotes && end == text.len() => end - 1,
         Some(end) => return Err(Refused::new(SYNTAX, end - 1)),
