@@ -6,16 +6,14 @@ mod escaped;
 mod raw;
 mod repair;
 mod shape;
-mod strict;
 mod text;
 mod write;
 
-pub(crate) use ends::string_end;
+pub(crate) use ends::{after_string, string_end};
 pub use escaped::Escaped;
 pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
-pub(crate) use strict::after_string;
 pub(crate) use text::has_escape;
 pub use text::{Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into};
 pub(crate) use write::with_room;

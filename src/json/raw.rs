@@ -10,7 +10,6 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 
 use super::cursor::Cursor;
-use super::strict::is_strict;
 use super::text::unescape;
 
 /// The source text of one JSON value.
@@ -33,15 +32,13 @@ impl<'a> Raw<'a> {
 
     /// Checks that `text` is one JSON value. Half a surrogate pair is accepted.
     pub fn parse(text: &'a str) -> Result<Self, serde_json::Error> {
-        if is_strict(text.as_bytes()) != Some(true) {
-            serde_json::from_str::<IgnoredAny>(text)?;
-        }
+        serde_json::from_str::<IgnoredAny>(text)?;
         Ok(Self::new(text))
     }
 
-    /// Whether [`parse`](Self::parse) accepts `text`, without the cost of saying why not.
+    /// Whether [`parse`](Self::parse) accepts `text`.
     pub fn is_valid(text: &str) -> bool {
-        is_strict(text.as_bytes()).unwrap_or_else(|| serde_json::from_str::<IgnoredAny>(text).is_ok())
+        Raw::parse(text).is_ok()
     }
 
     /// `text`, if it is one JSON value as Python writes and reads it: `NaN`, `Infinity` and `-Infinity` are numbers.

@@ -103,7 +103,9 @@ impl<'a> EscapeResolver<'a> {
         let is_drive_path = self.is_drive_path();
         if is_drive_path && (self.own.has_lone() || self.call.has_lone() && !self.has_space) {
             let start = self.string.inside.start;
-            edits.extend(self.content().match_indices('\\').map(|(at, _)| edit(start + at..start + at, "\\", WINDOWS_PATH)));
+            edits.extend(
+                self.content().match_indices('\\').map(|(at, _)| edit(start + at..start + at, "\\", WINDOWS_PATH)),
+            );
             return None;
         }
         // A writer that escapes neither quotes nor newlines may have escaped nothing at all.

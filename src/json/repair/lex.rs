@@ -1,7 +1,6 @@
 //! The small tokens of tolerant JSON, each read from the start of a text.
 
 use super::rules::{COMMENT, CURLY_QUOTE, SINGLE_QUOTE, STRAY_SPACE};
-use crate::json::ends::{first_below, first_match};
 use crate::record::Rule;
 
 /// How far a heuristic may look ahead or back. The limit keeps the work for each byte constant.
@@ -135,20 +134,4 @@ pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
         (end, is_whole) = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))));
     }
     (end, is_whole)
-}
-
-/// The offset of the next double quote, backslash, control character or `extra` byte, found eight
-/// bytes at a time. Vector searches take three needles at most, and these come too close together
-/// to pay for starting one.
-pub(super) fn next_special(bytes: &[u8], mut at: usize, extra: u8) -> Option<usize> {
-    while let Some(chunk) = bytes.get(at..)?.first_chunk::<8>() {
-        let word = u64::from_le_bytes(*chunk);
-        let found =
-            first_below(word, b' ') | first_match(word, b'"') | first_match(word, b'\\') | first_match(word, extra);
-        if found != 0 {
-            return Some(at + found.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    (at..bytes.len()).find(|&at| matches!(bytes[at], ..b' ' | b'"' | b'\\') || bytes[at] == extra)
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::brackets::Brackets;
 use super::broken_structure::{self, RawQuote};
 use super::escape::{self, Escape, Kind};
-use super::lex::{Delimiter, next_special};
+use super::lex::Delimiter;
 use super::literals::Literals;
 use super::pass::Pass;
 use super::reading::ScannedString;
@@ -15,6 +15,7 @@ use super::rules::{CONTROL_CHARACTER, INNER_QUOTE, UNFINISHED};
 use super::string_end::QuoteRole;
 use super::{Refused, edit};
 use crate::json::Shape;
+use crate::json::ends::next_special;
 
 /// A string that has not ended yet.
 pub(super) struct OpenString {
