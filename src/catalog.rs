@@ -3,7 +3,7 @@
 use crate::mend::answer::{arguments, loops, markup, repeats};
 use crate::mend::{answer, request};
 use crate::record::{Rule, Stage};
-use crate::{json, schema, wire};
+use crate::{dialect, json, schema, wire};
 
 /// The rules that change a turn.
 pub fn repairs() -> impl Iterator<Item = Rule> {
@@ -13,10 +13,18 @@ pub fn repairs() -> impl Iterator<Item = Rule> {
 
 /// The reasons to leave a defect as it is.
 pub fn refusals() -> impl Iterator<Item = Rule> {
-    [json::REFUSALS, schema::REFUSALS, arguments::REFUSALS, markup::REFUSALS, wire::REFUSALS, answer::REFUSALS]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        json::REFUSALS,
+        schema::REFUSALS,
+        arguments::REFUSALS,
+        dialect::FAULTS,
+        markup::REFUSALS,
+        wire::REFUSALS,
+        answer::REFUSALS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// What is recorded though the reply is unchanged.

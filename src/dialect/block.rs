@@ -1,16 +1,20 @@
 //! Reads one block of call markup: its openers, a body of any family, and its closers.
 //!
-//! Models mix rows, so the markers of all strong rows combine freely, and the row that owns most of them names the
-//! block. A weak row is also ordinary text, and is read only as itself.
+//! In `<tool_call><function=bash><parameter=command>ls</parameter></function></tool_call>`, the
+//! *opener* `<tool_call>` names no tool, the *head* `<function=bash>` does, and the *body* holds
+//! the arguments.
+//!
+//! Models mix rows, so the markers of all strong rows combine freely, and the row that owns most of
+//! them names the block. A weak row is also ordinary text, and is read only as itself.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::calls::{END_TOKENS, Pair, Patterns};
-use super::marker::{closer_of, longest};
 use super::pattern::{Cursor, More};
-use super::sieve::{self, Rows};
+use super::prefix_filter::{DEPTH, candidates};
+use super::rows::{Rows, closer_of, longest};
 use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT};
 use crate::basics::Completion;
 use crate::json::Raw;
@@ -18,7 +22,7 @@ use crate::record::{Log, Repair, Rule, Site};
 use crate::schema::{self, Node, Schema, Verdict};
 use crate::settings::Settings;
 use crate::turn::conversation::Role;
-use crate::turn::{Request, Tool};
+use crate::turn::{Call, Request, Tool};
 
 const MOST_OPENERS: usize = 4;
 
@@ -33,16 +37,17 @@ pub(crate) enum Place {
 
 /// What the reader must know beyond the text.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Setting<'a> {
+pub(crate) struct Surroundings<'a> {
     pub request: &'a Request,
     pub settings: &'a Settings,
     pub place: Place,
     /// How the text ended, once it has.
     pub end: Option<Completion>,
-    /// Nothing that follows could excuse a strong block that names the wrong tool, so reading may stop at the name.
+    /// Nothing that follows could excuse a strong block that names the wrong tool, so reading may
+    /// stop at the name.
     pub stop_at_name: bool,
     /// The closers of the thought that the block stands in, which are not the block's.
-    pub outside: Patterns,
+    pub think_closers: Patterns,
     /// The row of the block just before, whose wrapper may still be open.
     pub previous: Option<Rule>,
     /// Whether the prompt shows a tool's name as a tag. The history is searched once, when that
@@ -54,27 +59,19 @@ pub(crate) struct Setting<'a> {
 #[derive(Debug)]
 pub(crate) struct Block {
     pub rule: Rule,
-    pub strength: Strength,
+    /// Its markers are never ordinary text.
+    pub is_strong: bool,
     /// Its bytes, with any end token that follows.
     pub length: usize,
     /// Its bytes without that token.
     pub markup: usize,
-    pub calls: Vec<Leaked>,
+    pub calls: Vec<Call>,
     /// Why it cannot be a call.
     pub fault: Option<Rule>,
     /// The last declared tool that it names.
     pub site: Site,
     /// What JSON repair did to its body.
     pub repairs: Vec<Repair>,
-}
-
-/// A call that was written as text.
-#[derive(Debug)]
-pub(crate) struct Leaked {
-    pub id: String,
-    pub name: String,
-    /// Strict JSON.
-    pub arguments: String,
 }
 
 /// Why a parser gave no call.
@@ -93,17 +90,17 @@ impl From<More> for Stop {
 }
 
 /// The block at the start of `text`, or else the bytes that were read in vain.
-pub(crate) fn read(text: &str, setting: &Setting<'_>) -> Result<Result<Block, usize>, More> {
-    let candidates = sieve::candidates(text, setting.place, &setting.request.tools);
-    let start = Cursor::new(text, setting.end.is_some()).with_tools(&setting.request.tools);
+pub(crate) fn read(text: &str, around: &Surroundings<'_>) -> Result<Result<Block, usize>, More> {
+    let candidates = candidates(text, around.place, &around.request.tools);
+    let start = Cursor::new(text, around.end.is_some()).with_tools(&around.request.tools);
     let strong = Some(candidates.and(Rows::STRONG)).filter(|rows| !rows.is_empty());
-    if strong.is_some() && text.len() < sieve::DEPTH && setting.end.is_none() {
+    if strong.is_some() && text.len() < DEPTH && around.end.is_none() {
         return Err(More);
     }
     let weak = candidates
         .without(Rows::STRONG)
         .iter()
-        .filter(|(_, row)| counts_at(row.strength, setting) || (row.closer_suffices && !text.starts_with('`')));
+        .filter(|(_, row)| counts_at(row.strength, around) || (row.closer_suffices && !text.starts_with('`')));
     let mut wasted = 0;
     for rows in strong.into_iter().chain(weak.map(|(index, _)| Rows::one(index))) {
         let opens = |(_, row): (_, &CallDialect)| {
@@ -112,7 +109,7 @@ pub(crate) fn read(text: &str, setting: &Setting<'_>) -> Result<Result<Block, us
         if !rows.iter().any(opens) {
             continue;
         }
-        let mut reader = Reader::new(start, setting, rows);
+        let mut reader = BlockReader::new(start, around, rows);
         match reader.block(rows)? {
             Some(block) if block.length > 0 => return Ok(Ok(block)),
             _ => wasted += reader.cursor.at,
@@ -121,18 +118,18 @@ pub(crate) fn read(text: &str, setting: &Setting<'_>) -> Result<Result<Block, us
     Ok(Err(wasted))
 }
 
-fn counts_at(strength: Strength, setting: &Setting<'_>) -> bool {
+fn counts_at(strength: Strength, around: &Surroundings<'_>) -> bool {
     match strength {
         Strength::Any => true,
-        Strength::Line => setting.place != Place::MidLine,
-        Strength::Whole => setting.place == Place::Start && setting.request.format.is_none(),
+        Strength::Line => around.place != Place::MidLine,
+        Strength::Whole => around.place == Place::Start && around.request.format.is_none(),
     }
 }
 
 /// The state of reading one block. Each family adds its methods in its own file.
-pub(super) struct Reader<'a> {
+pub(super) struct BlockReader<'a> {
     pub cursor: Cursor<'a>,
-    pub setting: &'a Setting<'a>,
+    pub around: &'a Surroundings<'a>,
     /// The row, if it is a weak one.
     pub weak: Option<&'static CallDialect>,
     /// The rows whose markers may be used.
@@ -142,19 +139,20 @@ pub(super) struct Reader<'a> {
     pub family: Family,
     /// The name in the head, which the closer of a tag-per-tool repeats.
     pub head: &'a str,
-    pub calls: Vec<Leaked>,
+    pub calls: Vec<Call>,
     pub fault: Option<Rule>,
     pub site: Site,
     pub repairs: Vec<Repair>,
-    hits: [u8; CALLS.len()],
+    /// For each row, how many of the markers that were read it owns.
+    votes: [u8; CALLS.len()],
 }
 
-impl<'a> Reader<'a> {
-    fn new(cursor: Cursor<'a>, setting: &'a Setting<'a>, rows: Rows) -> Self {
+impl<'a> BlockReader<'a> {
+    fn new(cursor: Cursor<'a>, around: &'a Surroundings<'a>, rows: Rows) -> Self {
         let weak = rows.without(Rows::STRONG).iter().next().map(|(_, row)| row);
         Self {
             cursor,
-            setting,
+            around,
             weak,
             allowed: if weak.is_some() { rows } else { Rows::STRONG },
             seen: Rows::NONE,
@@ -164,7 +162,7 @@ impl<'a> Reader<'a> {
             fault: None,
             site: Site::default(),
             repairs: Vec::new(),
-            hits: [0; CALLS.len()],
+            votes: [0; CALLS.len()],
         }
     }
 
@@ -178,15 +176,16 @@ impl<'a> Reader<'a> {
         let gave_up = self.gives_up();
         let closed = !gave_up && self.closers()?;
         let markup = self.cursor.at;
-        while !gave_up && let Some(after) = self.unless_outside(|next| next.after_any(END_TOKENS))? {
+        while !gave_up && let Some(after) = self.before_think_closer(|next| next.after_any(END_TOKENS))? {
             self.cursor = after;
         }
         let row = self.identify();
+        // `{"name": …}</tool_call>` has lost only its opener, and is as sure as a strong row.
         let strength = match self.weak {
             Some(row) if !(closed && row.closer_suffices) => row.strength,
             _ => Strength::Any,
         };
-        if !counts_at(strength, self.setting) {
+        if !counts_at(strength, self.around) {
             return Ok(None);
         }
         if strength != Strength::Any && self.fault.is_none() && !self.calls.iter().all(|call| self.fits(call)) {
@@ -194,7 +193,7 @@ impl<'a> Reader<'a> {
         }
         Ok(Some(Block {
             rule: row.rule,
-            strength,
+            is_strong: strength == Strength::Any,
             length: self.cursor.at,
             markup,
             calls: std::mem::take(&mut self.calls),
@@ -211,15 +210,16 @@ impl<'a> Reader<'a> {
         }
         let (mut owners, mut last) = (candidates, "");
         for _ in 0..MOST_OPENERS {
-            // An opener that does not belong with the one before shows that one to be a mere mention.
+            // In `<tool_call><tool_call>…`, or before an opener of another row, the first opener is
+            // a mere mention.
             let (rows, after) = longest(self.cursor, owners, |row| row.open)?.ok_or(Stop::Text)?;
             let opener = &after.text[self.cursor.at..after.at];
             if std::mem::replace(&mut last, opener) == opener && !self.seen.is_empty() {
                 break;
             }
             owners = rows;
-            self.credit(rows);
-            self.cursor = after.spaced();
+            self.admit(rows);
+            self.cursor = after.after_space();
             let family = self.weak.map(|row| row.family);
             if self.call(if family.is_none() { Rows::WRAPPABLE } else { self.allowed }, true)?
                 || (matches!(family, None | Some(Family::Envelope)) && self.envelopes()?)
@@ -244,63 +244,70 @@ impl<'a> Reader<'a> {
             },
         };
         let is_plain_xml = self.weak.is_some_and(|row| row.pair.is_some_and(Pair::is_element));
-        if is_plain_xml && !self.setting.shows_tool_tag.get_or_init(|| shows_tool_tag(self.setting.request)) {
+        if is_plain_xml && !self.around.shows_tool_tag.get_or_init(|| shows_tool_tag(self.around.request)) {
             return Ok(false);
         }
-        let (start, seen, hits) = (self.cursor, self.seen, self.hits);
-        self.credit(heads);
+        let (start, seen, votes) = (self.cursor, self.seen, self.votes);
+        self.admit(heads);
         (self.cursor, self.head) = (after, after.name);
         let started = self.arguments(heads)?;
         if !started {
-            (self.cursor, self.seen, self.hits) = (start, seen, hits);
+            (self.cursor, self.seen, self.votes) = (start, seen, votes);
         }
         Ok(started)
     }
 
+    /// Reads the arguments after a head of one of the rows `heads`, if any start here.
     fn arguments(&mut self, heads: Rows) -> Result<bool, Stop> {
-        let (name, next) = (self.head, self.cursor.spaced());
+        let (name, next) = (self.head, self.cursor.after_space());
         let families = || heads.iter().map(|(_, row)| row.family);
         let takes_json = self.weak.is_none_or(|row| row.family == Family::Named);
         if families().all(|family| family == Family::BareKeys) && next.sees("{")? {
+            // `call:bash{command:…}`
             self.family = Family::BareKeys;
             let tool = self.tool(name)?;
             self.cursor = next;
             let arguments = self.bare_keys(&node_of(tool))?;
             self.emit(name, tool, arguments);
         } else if takes_json && next.sees("(```json;```;) { (\";';};$W)")? {
+            // `<function=bash>{"command": …}`
             self.family = Family::Named;
             self.cursor = next;
             self.named_json(name)?;
         } else if self.closer_at(next)?.is_some() {
+            // `<function=list></function>` has no arguments.
             self.family = families().max_by_key(|&family| family == Family::KeyValue).unwrap_or(self.family);
             let tool = self.tool(name)?;
             self.emit(name, tool, "{}".into());
         } else {
+            // `<function=bash><parameter=command>…`
             return self.tagged_arguments(heads, name);
         }
         Ok(true)
     }
 
-    /// Counts a marker for the `rows` that own it.
-    pub fn credit(&mut self, rows: Rows) {
+    /// Counts an opening marker for the `rows` that own it, and lets their closers end the block.
+    pub fn admit(&mut self, rows: Rows) {
         self.seen = self.seen.or(rows);
         self.count(rows);
     }
 
+    /// Counts a marker towards the block's name only. A closer lets no further markers in.
     fn count(&mut self, rows: Rows) {
-        rows.iter().for_each(|(index, _)| self.hits[index] = self.hits[index].saturating_add(1));
+        rows.iter().for_each(|(index, _)| self.votes[index] = self.votes[index].saturating_add(1));
     }
 
+    /// The row that names the block: one of the body's family, and then the one with most markers.
     fn identify(&self) -> &'static CallDialect {
         let rank = |&(index, row): &(usize, &CallDialect)| {
-            (row.family == self.family, self.hits[index], Some(row.rule) == self.setting.previous, Reverse(index))
+            (row.family == self.family, self.votes[index], Some(row.rule) == self.around.previous, Reverse(index))
         };
         self.weak.or_else(|| self.seen.iter().max_by_key(rank).map(|(_, row)| row)).unwrap_or(&CALLS[0])
     }
 
     /// The declared tool that `written` names.
     pub fn declared(&self, written: &str) -> Option<&'a Tool> {
-        let tools = &self.setting.request.tools;
+        let tools = &self.around.request.tools;
         let prefixes = ["functions.", "default_api.", "default_api:"];
         let name = prefixes.iter().find_map(|prefix| written.strip_prefix(prefix)).unwrap_or(written);
         tools.get(written).or_else(|| tools.get(name)).or_else(|| tools.get(without_counter(name)?))
@@ -308,11 +315,12 @@ impl<'a> Reader<'a> {
 
     /// Like [`declared`](Self::declared), and notes the fault if the tool may not be called.
     pub fn tool(&mut self, written: &str) -> Result<Option<&'a Tool>, Stop> {
-        let (request, tool) = (self.setting.request, self.declared(written));
+        let (request, tool) = (self.around.request, self.declared(written));
         if let Some(tool) = tool {
             self.site = tool.site();
         }
         let fault = match tool {
+            // `{"name": "my-package", …}` is data.
             None if self.weak.is_some_and(|row| row.strength == Strength::Whole) => return Err(Stop::Text),
             Some(tool) if request.stored || !request.choice.allows(&tool.name) => FORBIDDEN,
             Some(tool) if !tool.freeform => return Ok(Some(tool)),
@@ -322,11 +330,14 @@ impl<'a> Reader<'a> {
         if self.gives_up() { Err(Stop::Fault(fault)) } else { Ok(tool) }
     }
 
+    /// Whether the rest of the block is not worth holding, as after `<tool_call>{"name":
+    /// "unknown"`.
     fn gives_up(&self) -> bool {
         let is_misnamed = self.fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
-        self.setting.stop_at_name && self.weak.is_none() && is_misnamed
+        self.around.stop_at_name && self.weak.is_none() && is_misnamed
     }
 
+    /// Adds a call to `tool`, whose name was `written` so, if that tool is declared.
     pub fn emit(&mut self, written: &str, tool: Option<&Tool>, arguments: String) {
         if matches!(self.family, Family::Envelope | Family::Named) && has_two_values(&arguments) {
             self.fault.get_or_insert(AMBIGUOUS);
@@ -334,12 +345,12 @@ impl<'a> Reader<'a> {
         // Kimi loses its way if the history has ids of another form than its own.
         let is_id = written.starts_with("functions.") && without_counter(written).is_some();
         let id = if is_id { written.into() } else { String::new() };
-        self.calls.extend(tool.map(|tool| Leaked { id, name: tool.name.clone(), arguments }));
+        self.calls.extend(tool.map(|tool| Call { id, name: tool.name.clone(), arguments, ..Call::default() }));
     }
 
-    fn fits(&self, call: &Leaked) -> bool {
+    fn fits(&self, call: &Call) -> bool {
         let schema = self.declared(&call.name).and_then(Tool::schema);
-        let (settings, scratch) = (self.setting.settings, &mut Log::default());
+        let (settings, scratch) = (self.around.settings, &mut Log::default());
         let verdict = schema::mend(&call.arguments, schema, Completion::Proven, settings, &self.site, scratch);
         !matches!(verdict, Verdict::Refused(_))
     }
@@ -354,19 +365,21 @@ impl<'a> Reader<'a> {
     fn closers(&mut self) -> Result<bool, More> {
         let (start, rows) = (self.cursor.at, self.seen.or(Rows::STRONG));
         self.cursor.name = self.head;
-        while let Some((owners, after)) = self.unless_outside(|next| closer_of(next, rows))? {
+        while let Some((owners, after)) = self.before_think_closer(|next| closer_of(next, rows))? {
             self.count(owners);
             self.cursor = after;
         }
         Ok(self.cursor.at > start)
     }
 
-    fn unless_outside<T>(&self, find: impl Fn(Cursor<'a>) -> Result<Option<T>, More>) -> Result<Option<T>, More> {
-        let next = self.cursor.spaced();
-        if next.after_any(self.setting.outside)?.is_some() { Ok(None) } else { find(next) }
+    /// What `find` finds after any white space, unless the closer of a thought stands there.
+    fn before_think_closer<T>(&self, find: impl Fn(Cursor<'a>) -> Result<Option<T>, More>) -> Result<Option<T>, More> {
+        let next = self.cursor.after_space();
+        if next.after_any(self.around.think_closers)?.is_some() { Ok(None) } else { find(next) }
     }
 
-    /// Finds the end of a block whose body cannot be read, so that nothing inside it is taken for a call.
+    /// Finds the end of a block whose body cannot be read, so that nothing inside it is taken for a
+    /// call.
     fn skip_broken(&mut self, fault: Rule) -> Result<(), More> {
         self.fault.get_or_insert(fault);
         let has_closer = self.seen.iter().any(|(_, row)| !(row.close.is_empty() && row.end.is_empty()));
@@ -374,7 +387,7 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         if fault != CUT {
-            for mark in self.cursor.marks() {
+            for mark in self.cursor.brackets() {
                 if self.closer_at(mark)?.is_some() {
                     self.cursor = mark;
                     return Ok(());
@@ -399,7 +412,7 @@ pub(super) fn ran_out(cursor: Cursor<'_>) -> Stop {
 /// since a user may paste XML that has such a tag by chance.
 fn shows_tool_tag(request: &Request) -> bool {
     let has_tag = |text: &str| {
-        let mut tags = Cursor::new(text, true).with_tools(&request.tools).marks();
+        let mut tags = Cursor::new(text, true).with_tools(&request.tools).brackets();
         tags.any(|tag| tag.sees("<$D>") == Ok(true))
     };
     request.history.texts().any(|(role, text)| match role {
@@ -416,6 +429,7 @@ fn has_two_values(arguments: &str) -> bool {
     members.any(|(key, value)| values.insert(key, value.source()).is_some_and(|other| other != value.source()))
 }
 
+/// `functions.bash:0` without its `:0`.
 fn without_counter(name: &str) -> Option<&str> {
     name.rsplit_once(':').filter(|(_, counter)| counter.parse::<u64>().is_ok()).map(|(name, _)| name)
 }

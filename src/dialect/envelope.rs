@@ -1,6 +1,6 @@
 //! The family whose JSON holds both the name and the arguments.
 
-use super::block::{Reader, Stop, node_of};
+use super::block::{BlockReader, Stop, node_of};
 use super::pattern::Cursor;
 use super::{AMBIGUOUS, BROKEN, Family, Place, UNDECLARED};
 use crate::basics::Completion;
@@ -15,7 +15,7 @@ const IGNORED: [&str; 3] = ["id", "tool_call_id", "type"];
 const NAME_KEY: &str = "(\";')(name;tool_name;recipient_name)(\";') : ";
 const DEEPEST: usize = 4;
 
-impl Reader<'_> {
+impl BlockReader<'_> {
     /// Reads the envelopes that start here, if any do.
     pub fn envelopes(&mut self) -> Result<bool, Stop> {
         if !self.cursor.sees("(```json;```;) ([;) { (\";';$W)")? {
@@ -26,24 +26,25 @@ impl Reader<'_> {
         loop {
             let is_named = self.look_at_keys()?;
             let may_repair = match self.weak {
-                Some(row) if row.closer_suffices => is_named && self.setting.place != Place::MidLine,
+                Some(row) if row.closer_suffices => is_named && self.around.place != Place::MidLine,
                 _ => true,
             };
-            let tools = &self.setting.request.tools;
+            let tools = &self.around.request.tools;
             let text = self.json(may_repair, |text| Envelope::around(text, tools))?;
             self.envelope(Raw::new(&text), 0)?;
-            let Some(next) = self.cursor.spaced().after_separator()? else { break };
+            let Some(next) = self.cursor.after_space().after_separator()? else { break };
             self.cursor = next;
         }
         self.close_fence(is_fenced).map(|()| true)
     }
 
-    /// Judges as much of the first object as has come, so that data and undeclared names are not held to their end.
-    /// Tells whether it starts with a name, or its other keys lead up to one.
+    /// Judges as much of the first object as has come, so that data and undeclared names are not
+    /// held to their end. Tells whether it starts with a name, or its other keys lead up to one.
     fn look_at_keys(&mut self) -> Result<bool, Stop> {
         let Some(mut cursor) = self.cursor.after("([;) { ")? else { return Ok(false) };
         for _ in 0..=IGNORED.len() + 1 {
             if let Some(value) = cursor.after(NAME_KEY)? {
+                // `"name": <function-name>` and `"name": ...` are a prompt's template.
                 if value.sees("(<;.;…;\"<)")? {
                     return Err(Stop::Text);
                 }
@@ -90,10 +91,13 @@ impl Reader<'_> {
             (values.next(), values.next().is_some())
         };
         match (&members[..], under(&NAMES), under(&ARGUMENTS)) {
+            // `{"name": "a", "tool_name": "b", …}`
             (_, (_, true), _) | (_, _, (_, true)) => Err(Stop::Fault(AMBIGUOUS)),
+            // `{"function": {"name": …}}`
             ([(key, nested)], ..) if NESTS.contains(&&**key) => self.envelope(*nested, depth + 1),
             ([_, _], (Some(name), _), (Some(arguments), _)) => self.enveloped(&name.text(), arguments),
             _ if self.weak.is_some() => Err(Stop::Text),
+            // Inside strong markup only: `{"name": "list"}` and `{"bash": {"command": …}}`.
             ([_], (Some(name), _), _) => self.enveloped(&name.text(), Raw::NULL),
             ([(name, arguments)], ..) if arguments.is_object() => self.enveloped(name, *arguments),
             (_, (None, _), _) => Err(Stop::Fault(UNDECLARED)),
@@ -127,7 +131,7 @@ impl Reader<'_> {
 impl<'a> Cursor<'a> {
     /// The start of an envelope that is joined to the one before.
     fn after_separator(self) -> Result<Option<Cursor<'a>>, Stop> {
-        let next = if matches!(self.peek()?, Some(b',' | b';')) { self.moved(self.at + 1).spaced() } else { self };
+        let next = if matches!(self.peek()?, Some(b',' | b';')) { self.moved(self.at + 1).after_space() } else { self };
         Ok(next.sees("{")?.then_some(next))
     }
 }
@@ -148,7 +152,8 @@ struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    /// The shape of the broken `text`. It knows the arguments' keys only if the text names one declared tool.
+    /// The shape of the broken `text`. It knows the arguments' keys only if the text names one
+    /// declared tool.
     fn around(text: &str, tools: &'a Tools) -> Self {
         let cursor = Cursor::new(text, true);
         let mut named = memchr::memchr2_iter(b'"', b'\'', text.as_bytes()).filter_map(|at| {

@@ -1,11 +1,12 @@
-//! Finds where a JSON body ends, and has it repaired if it is broken. Also the family of a name and JSON arguments.
+//! Finds where a JSON body ends, and has it repaired if it is broken. Also the family of a name and
+//! JSON arguments.
 
 use serde::de::IgnoredAny;
 
-use super::block::{Reader, Stop, node_of, ran_out};
+use super::block::{BlockReader, Stop, node_of, ran_out};
 use super::calls::END_TOKENS;
-use super::marker::longest;
 use super::pattern::{Cursor, More};
+use super::rows::longest;
 use super::{AMBIGUOUS, BROKEN};
 use crate::basics::Completion;
 use crate::json::{self, Raw, Shape};
@@ -14,7 +15,7 @@ use crate::record::{Evidence, Repair};
 /// How many closers a broken body is tried against, which keeps the work linear.
 const MOST_REPAIRS: usize = 4;
 
-impl<'a> Reader<'a> {
+impl<'a> BlockReader<'a> {
     /// Reads the JSON arguments of the tool `name`.
     pub fn named_json(&mut self, name: &str) -> Result<(), Stop> {
         let tool = self.tool(name)?;
@@ -28,9 +29,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Reads the end of a fence around a body. Without one, what follows a weak block is still in that fence.
+    /// Reads the end of a fence around a body. Without one, what follows a weak block is still in
+    /// that fence.
     pub fn close_fence(&mut self, is_fenced: bool) -> Result<(), Stop> {
-        if is_fenced && !self.cursor.eat(" ```")? && self.weak.is_some() && self.cursor.spaced().peek()?.is_some() {
+        if is_fenced && !self.cursor.eat(" ```")? && self.weak.is_some() && self.cursor.after_space().peek()?.is_some()
+        {
             return Err(Stop::Text);
         }
         Ok(())
@@ -43,15 +46,18 @@ impl<'a> Reader<'a> {
         match values.next() {
             Some(Ok(_)) => {
                 let after = start.moved(start.at + values.byte_offset());
-                // A surplus closer, or the rest of a string whose raw quote made the value close early.
+                // A surplus closer, or the rest of a string whose raw quote made the value close
+                // early.
                 let surplus = if self.weak.is_some() { "(\";})" } else { "(\";'; }; ])" };
-                let goes_on = may_repair && after.sees(surplus)? && self.closer_at(after.spaced())?.is_none();
+                let goes_on = may_repair && after.sees(surplus)? && self.closer_at(after.after_space())?.is_none();
                 if !goes_on {
                     self.cursor = after;
                     return Ok(start.text[start.at..after.at].into());
                 }
             }
+            // `{"command": 'ls'}`
             Some(Err(error)) if !error.is_eof() && may_repair => {}
+            // Broken JSON that nothing shows to be a call is text.
             Some(Err(error)) if !error.is_eof() => {
                 let lines = start.rest().split_inclusive('\n').take(error.line().saturating_sub(1));
                 return Err(self.read_in_vain(lines.map(str::len).sum::<usize>() + error.column()));
@@ -70,11 +76,12 @@ impl<'a> Reader<'a> {
         Stop::Text
     }
 
-    /// Repairs the text up to a closer. One that may stand in a string is passed if the text before it is no reading.
+    /// Repairs the text up to a closer. One that may stand in a string is passed if the text before
+    /// it is no reading.
     fn broken_json<S: Shape>(&mut self, shape: impl Fn(&str) -> S) -> Result<String, Stop> {
         let start = self.cursor;
         let (mut quotes, mut tries) = (Quotes::default(), 0);
-        for mark in start.marks() {
+        for mark in start.brackets() {
             if !self.ends_body(mark)? {
                 continue;
             }
@@ -91,7 +98,7 @@ impl<'a> Reader<'a> {
             }
         }
         // With no closer, only the body's own last bracket shows that it is whole.
-        let completion = match self.setting.end.ok_or(Stop::More)? {
+        let completion = match self.around.end.ok_or(Stop::More)? {
             Completion::Proven => Completion::Unproven,
             end => end,
         };
@@ -101,6 +108,7 @@ impl<'a> Reader<'a> {
             .map_err(|stop| if is_cut { ran_out(start) } else { stop })
     }
 
+    /// Whether a closer, an end token or the next call's opener stands at `mark`.
     fn ends_body(&self, mark: Cursor<'a>) -> Result<bool, More> {
         let is_unopened = self.weak.is_some_and(|row| row.closer_suffices);
         Ok(self.closer_at(mark)?.is_some()
@@ -115,7 +123,7 @@ impl<'a> Reader<'a> {
         let text = text.strip_suffix("```").unwrap_or(text);
         let repaired = json::repair(text, shape, completion)
             .map_err(|refused| Stop::Fault(if refused.readings.len() > 1 { AMBIGUOUS } else { BROKEN }))?;
-        if !repaired.edits.iter().all(|edit| self.setting.settings.allows(edit.rule)) {
+        if !repaired.edits.iter().all(|edit| self.around.settings.allows(edit.rule)) {
             return Err(Stop::Fault(BROKEN));
         }
         let cause = Raw::parse(text).err().map(|error| error.to_string()).unwrap_or_default();

@@ -57,7 +57,7 @@ impl<'a> Literals<'a> {
 
     /// The next byte that is not white space.
     fn next(&mut self) -> Result<u8, Stop> {
-        self.cursor = self.cursor.spaced();
+        self.cursor = self.cursor.after_space();
         self.cursor.peek()?.ok_or(ran_out(self.cursor))
     }
 
@@ -152,7 +152,8 @@ impl<'a> Literals<'a> {
     }
 }
 
-/// Applies Python's escapes, in which an unknown one keeps its backslash. `None` if one names no character.
+/// Applies Python's escapes, in which an unknown one keeps its backslash. `None` if one names no
+/// character.
 fn unescape(mut written: &str, is_json_like: bool) -> Option<String> {
     let mut text = String::with_capacity(written.len());
     while let Some((before, escape)) = written.split_once('\\') {

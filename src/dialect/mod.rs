@@ -1,30 +1,35 @@
 //! Dialects of leaked calls and think markup, as rows of data.
 //!
-//! A row names its markers as patterns. Calls fall into six [families](Family), each with one parser, so a
-//! new dialect of a known family is one row in `calls/` and one case in the corpus.
+//! A *row* describes one dialect. It is *strong* if its markers are never ordinary text, as with
+//! `<tool_call>`, and *weak* if they may be, as with bare JSON: see [`Strength`]. This module only
+//! reads markup. Whether a call is meant is decided in [`markup`](crate::mend::answer::markup).
+//!
+//! A row names its markers as patterns. Calls fall into six [families](Family), each with one
+//! parser, so a new dialect of a known family is one row in `calls/table.rs` and one case in the
+//! corpus.
 
+mod bare_keys;
 mod block;
 mod calls;
-mod ending;
 mod envelope;
 mod json_body;
-mod keys;
 mod literal;
-mod marker;
 mod pairs;
 mod pattern;
+mod prefix_filter;
 mod python;
-mod sieve;
+mod rows;
 mod thinks;
+mod trailer;
 
-pub(crate) use block::{Block, Leaked, Place, Setting, read};
+pub(crate) use block::{Block, Place, Surroundings, read};
 pub use calls::{CALLS, CallDialect, Family, Strength};
-pub(crate) use ending::{after_trailer, starts_result};
 pub use pairs::argument_pairs;
 pub(crate) use pattern::{Cursor, More, first_bytes};
-pub(crate) use sieve::{CALL_STOPS, Sieve, may_open};
+pub(crate) use prefix_filter::{CALL_START_BYTES, PrefixFilter, may_open};
 pub(crate) use thinks::{LEFTOVER_CLOSER, NO_OPENER};
 pub use thinks::{THINKS, ThinkDialect};
+pub(crate) use trailer::{after_trailer, starts_result};
 
 crate::rules! {
     /// What can be wrong with a block of call markup.

@@ -13,7 +13,8 @@
 //! | `$G` | nothing, if a word is glued on |
 //! | `$?` | nothing; the rest of the pattern must follow, but is not consumed |
 //!
-//! An answer other than [`More`] never changes when the text grows, which is why chunking cannot change a result.
+//! An answer other than [`More`] never changes when the text grows, which is why chunking cannot
+//! change a result.
 
 use crate::turn::Tools;
 
@@ -70,12 +71,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// This cursor after any white space.
-    pub fn spaced(self) -> Self {
+    pub fn after_space(self) -> Self {
         self.moved(self.at + self.bytes().iter().take_while(|byte| byte.is_ascii_whitespace()).count())
     }
 
     /// Where `pattern` ends, if it starts here.
-    #[inline]
     pub fn after(self, pattern: &str) -> Result<Option<Self>, More> {
         if self.rules_out(pattern.as_bytes()) {
             return Ok(None);
@@ -102,8 +102,8 @@ impl<'a> Cursor<'a> {
         Ok(self.after(pattern)?.map(|after| *self = after).is_some())
     }
 
-    /// The cursors from here on at which a marker could start.
-    pub fn marks(self) -> impl Iterator<Item = Self> {
+    /// A cursor at each `<`, `[` and `]` from here on, since a marker starts with one of those.
+    pub fn brackets(self) -> impl Iterator<Item = Self> {
         memchr::memchr3_iter(b'<', b'[', b']', self.bytes()).map(move |offset| self.moved(self.at + offset))
     }
 
@@ -111,8 +111,8 @@ impl<'a> Cursor<'a> {
         self.text.as_bytes().get(self.at..).unwrap_or_default()
     }
 
-    /// Whether the fixed start of `pattern` differs from the text, which is how nearly every match fails.
-    #[inline]
+    /// Whether the fixed start of `pattern` differs from the text, which is how nearly every match
+    /// fails.
     fn rules_out(&self, pattern: &[u8]) -> bool {
         let text = self.bytes();
         let mut same = 0;
@@ -137,7 +137,7 @@ impl<'a> Cursor<'a> {
             pattern = match pattern {
                 [] => return Ok(()),
                 [b' ', rest @ ..] => {
-                    *self = self.spaced();
+                    *self = self.after_space();
                     rest
                 }
                 [b'(', rest @ ..] => {
@@ -214,7 +214,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// `word` less the parts of a Harmony header that stripping has glued to it, unless a tool has that name.
+    /// `word` less the parts of a Harmony header that stripping has glued to it, unless a tool has
+    /// that name.
     fn without_header(&self, word: &'a str) -> &'a str {
         let is_declared = |name| self.tools.is_some_and(|tools| tools.get(name).is_some());
         let strip = |name: &'a str, part| name.strip_suffix(part).filter(|_| !is_declared(name)).unwrap_or(name);
@@ -225,7 +226,7 @@ impl<'a> Cursor<'a> {
         let mut name = None;
         self.is_string = None;
         for _ in 0..MOST_ATTRIBUTES {
-            let next = self.spaced();
+            let next = self.after_space();
             if !next.next()?.is_ascii_alphabetic() || next.at == self.at {
                 break;
             }
@@ -239,7 +240,7 @@ impl<'a> Cursor<'a> {
                 _ => {}
             }
         }
-        *self = self.spaced();
+        *self = self.after_space();
         name.map(|name| self.name = name).ok_or(Miss::Differs)
     }
 
@@ -285,7 +286,7 @@ pub(super) fn prefixes(pattern: &[u8], limit: usize) -> Vec<Vec<u8>> {
     tails.iter().map(|tail| [&pattern[..fixed], tail].concat()).collect()
 }
 
-/// The fixed bytes with which a match of one of `patterns` can start.
-pub(crate) fn first_bytes<'a>(patterns: &'a [&str]) -> impl Iterator<Item = u8> + 'a {
-    patterns.iter().flat_map(|pattern| prefixes(pattern.as_bytes(), 1)).flatten()
+/// The fixed bytes with which a match of `pattern` can start.
+pub(crate) fn first_bytes(pattern: &str) -> Vec<u8> {
+    prefixes(pattern.as_bytes(), 1).concat()
 }

@@ -1,6 +1,6 @@
 //! The family of Python calls.
 
-use super::block::{Reader, Stop, ran_out};
+use super::block::{BlockReader, Stop, ran_out};
 use super::literal::Literals;
 use super::pattern::{Cursor, More};
 use super::{BROKEN, Family};
@@ -12,7 +12,7 @@ struct Head<'a> {
     arguments: Cursor<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> BlockReader<'a> {
     /// Reads the calls that start here, in a list or one after another, if any do.
     pub fn python_calls(&mut self) -> Result<bool, Stop> {
         let mut cursor = self.cursor;
@@ -25,9 +25,9 @@ impl<'a> Reader<'a> {
         self.family = Family::Python;
         while let Some(head) = next {
             self.python_call(&head)?;
-            let after = self.cursor.spaced();
+            let after = self.cursor.after_space();
             let is_joined = matches!(after.peek()?, Some(b',' | b';'));
-            next = self.python_head(after.moved(after.at + usize::from(is_joined)).spaced())?;
+            next = self.python_head(after.moved(after.at + usize::from(is_joined)).after_space())?;
         }
         if is_listed {
             self.cursor.eat(" ,")?;
@@ -38,11 +38,11 @@ impl<'a> Reader<'a> {
 
     fn python_head(&self, cursor: Cursor<'a>) -> Result<Option<Head<'a>>, More> {
         let Some(mut head) = bracket_after_name(cursor)? else { return Ok(None) };
-        let inner = if head.name == "print" { bracket_after_name(head.spaced())? } else { None };
+        let inner = if head.name == "print" { bracket_after_name(head.after_space())? } else { None };
         head = inner.unwrap_or(head);
         let name = head.name.strip_suffix(".call").filter(|_| self.declared(head.name).is_none()).unwrap_or(head.name);
         // A word before a bracket is also prose, as in "tag(s)".
-        let is_call = self.declared(name).is_some() || head.sees(" $W =")? || head.spaced().peek()? == Some(b')');
+        let is_call = self.declared(name).is_some() || head.sees(" $W =")? || head.after_space().peek()? == Some(b')');
         Ok(is_call.then_some(Head { name, is_printed: inner.is_some(), arguments: head }))
     }
 
@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
     }
 
     fn expect(&mut self, wanted: u8) -> Result<(), Stop> {
-        let next = self.cursor.spaced();
+        let next = self.cursor.after_space();
         if next.peek()?.ok_or(ran_out(next))? != wanted {
             return Err(Stop::Fault(BROKEN));
         }

@@ -15,7 +15,8 @@ pub struct ThinkDialect {
     pub sample: &'static str,
     /// The servers' `--reasoning-parser` for it.
     pub parsers: Parsers,
-    /// Parts of the model's name, in lower case, of which one must be there. Empty if any model may write it.
+    /// Parts of the model's name, in lower case, of which one must be there. Empty if any model may
+    /// write it.
     pub only_for: &'static [&'static str],
     /// The opener is ordinary text until its closer comes.
     pub(crate) needs_closer: bool,
@@ -26,11 +27,15 @@ pub struct ThinkDialect {
     pub(crate) answer_close: Patterns,
 }
 
+/// Starts a row. One whose markers have a single spelling needs no sample.
 macro_rules! row {
-    ($name:literal, $models:literal, $sample:literal, $open:expr, $close:expr) => {
+    ($name:literal, $models:literal, $open:literal, $close:literal) => {
+        row!($name, $models, concat!($open, "Plan.", $close, "Done."), [$open], [$close])
+    };
+    ($name:literal, $models:literal, $sample:expr, $open:expr, $close:expr) => {
         row!($name, concat!("Thoughts in the content, in the form of ", $models, "."); $models, $sample, $open, $close)
     };
-    ($name:literal, $about:expr; $models:literal, $sample:literal, $open:expr, $close:expr) => {
+    ($name:literal, $about:expr; $models:literal, $sample:expr, $open:expr, $close:expr) => {
         ThinkDialect {
             rule: Rule(&Definition { stage: Stage::Think, name: $name, about: $about }),
             models: $models,
@@ -67,30 +72,29 @@ pub const THINKS: &[ThinkDialect] = &[
     row!("think-ernie45", "ERNIE 4.5", "<think>Plan.</think><response>Done.</response>", ["<think>"], ["</think>"])
         .answered(&["<response>"], &["</response>"]).only(&["ernie"]).served("ernie45", ""),
     row!("think", "DeepSeek, Qwen, GLM, Kimi K2, MiniMax M2, Nemotron, Step, OLMo and most others",
-        "<think>Plan.</think>Done.", ["<think>"], ["</think>"]).served("deepseek_r1", "deepseek-r1"),
-    row!("think-seed", "Seed-OSS", "<seed:think>Plan.</seed:think>Done.", ["<seed:think>"], ["</seed:think>"])
+        "<think>", "</think>").served("deepseek_r1", "deepseek-r1"),
+    row!("think-seed", "Seed-OSS", "<seed:think>", "</seed:think>")
         .served("seed_oss", ""),
-    row!("think-minimax", "MiniMax M3", "<mm:think>Plan.</mm:think>Done.", ["<mm:think>"], ["</mm:think>"])
+    row!("think-minimax", "MiniMax M3", "<mm:think>", "</mm:think>")
         .served("minimax_m3", "minimax-m3"),
-    row!("think-ernie", "ERNIE 5.5", "<ernie:think>Plan.</ernie:think>Done.", ["<ernie:think>"], ["</ernie:think>"])
+    row!("think-ernie", "ERNIE 5.5", "<ernie:think>", "</ernie:think>")
         .served("", "ernie55"),
     row!("think-k2-horizon", "K2 Horizon", "<ifm|think>Plan.</ifm|think>Done.",
         ["<ifm|think(_faster;_fast;)>"], ["</ifm|think(_faster;_fast;)>"]).served("k2_horizon", "k2_horizon"),
     row!("think-suffixed", "Hunyuan V3 and later", "<think:6124c78e>Plan.</think:6124c78e>Done.",
         ["<think:$W>"], ["</think:$W>"]).served("hy_v3", "hunyuan"),
-    row!("think-thinking", "Claude and its imitators", "<thinking>Plan.</thinking>Done.", ["<thinking>"], ["</thinking>"]),
-    row!("think-thought", "EXAONE Deep and other fine-tunes", "<thought>Plan.</thought>Done.", ["<thought>"], ["</thought>"]),
-    row!("think-reasoning", "fine-tunes", "<reasoning>Plan.</reasoning>Done.", ["<reasoning>"], ["</reasoning>"]),
-    row!("think-scratchpad", "fine-tunes", "<scratchpad>Plan.</scratchpad>Done.", ["<scratchpad>"], ["</scratchpad>"]),
-    row!("think-mistral", "Mistral", "[THINK]Plan.[/THINK]Done.", ["[THINK]"], ["[/THINK]"]).served("mistral", "mistral"),
-    row!("think-kimi", "Kimi VL", "◁think▷Plan.◁/think▷Done.", ["◁think▷"], ["◁/think▷"]).served("", "kimi"),
-    row!("think-apertus", "Apertus", "<|inner_prefix|>Plan.<|inner_suffix|>Done.", ["<|inner_prefix|>"], ["<|inner_suffix|>"])
+    row!("think-thinking", "Claude and its imitators", "<thinking>", "</thinking>"),
+    row!("think-thought", "EXAONE Deep and other fine-tunes", "<thought>", "</thought>"),
+    row!("think-reasoning", "fine-tunes", "<reasoning>", "</reasoning>"),
+    row!("think-scratchpad", "fine-tunes", "<scratchpad>", "</scratchpad>"),
+    row!("think-mistral", "Mistral", "[THINK]", "[/THINK]").served("mistral", "mistral"),
+    row!("think-kimi", "Kimi VL", "◁think▷", "◁/think▷").served("", "kimi"),
+    row!("think-apertus", "Apertus", "<|inner_prefix|>", "<|inner_suffix|>")
         .served("", "apertus2509"),
     row!("think-gemma4", "Gemma 4", "<|channel>thought\nPlan.<channel|>Done.", ["<|channel>thought"], ["<channel|>"])
         .served("gemma4", "gemma4"),
-    row!("think-ergo", "Ergo", "<ctrl1>Plan.<ctrl2>Done.", ["<ctrl1>"], ["<ctrl2>"]).served("ergo", "ergo"),
-    row!("think-plamo", "PLaMo 3", "<|plamo:begin_think:plamo|>Plan.<|plamo:end_think:plamo|>Done.",
-        ["<|plamo:begin_think:plamo|>"], ["<|plamo:end_think:plamo|>"]).served("plamo3", ""),
+    row!("think-ergo", "Ergo", "<ctrl1>", "<ctrl2>").served("ergo", "ergo"),
+    row!("think-plamo", "PLaMo 3", "<|plamo:begin_think:plamo|>", "<|plamo:end_think:plamo|>").served("plamo3", ""),
     row!("think-harmony", "gpt-oss",
         "<|channel|>analysis<|message|>Plan.<|end|><|start|>assistant<|channel|>final<|message|>Done.<|return|>",
         ["(<|start|>assistant ;)<|channel|>analysis <|message|>"],

@@ -1,64 +1,18 @@
-//! The dialects in which models write calls.
+//! What a row says about one way to write a call.
 
-/// Starts a row. Its sample calls `get_weather` for the city `Oslo`.
-macro_rules! row {
-    ($name:literal, $family:ident, $strength:ident, $models:literal, $sample:expr) => {
-        CallDialect {
-            rule: $crate::record::Rule(&$crate::record::Definition {
-                stage: $crate::record::Stage::Leak,
-                name: $name,
-                about: concat!("A call written as text, in the form of ", $models, "."),
-            }),
-            family: super::Family::$family,
-            strength: super::Strength::$strength,
-            models: $models,
-            sample: $sample,
-            parsers: $crate::dialect::Parsers::NONE,
-            open: &[],
-            close: &[],
-            head: &[],
-            inner_head: &[],
-            end: &[],
-            pair: None,
-            closer_suffices: false,
-        }
-    };
-}
+mod table;
 
-mod code;
-mod json;
-mod tags;
-
-pub(super) use code::STRING_TOKENS;
 use strum::Display;
-pub(super) use tags::MINIMAX_PREFIX;
+pub use table::CALLS;
 
 use super::Parsers;
 use crate::record::Rule;
 
-const GROUPS: [&[CallDialect]; 7] =
-    [json::ENVELOPES, json::NAMED, tags::PARAMETERS, tags::KEY_VALUES, code::PYTHON, code::BARE_KEYS, code::STRIPPED];
+/// What MiniMax M3 writes before every tag.
+pub(super) const MINIMAX_PREFIX: &str = "]<]minimax[>[";
 
-/// Every call dialect, by family, and last the forms that are left when a server strips special tokens. Where the
-/// markers of a call fit two rows equally, the earlier one names it.
-pub const CALLS: &[CallDialect] = &{
-    const COUNT: usize = {
-        let (mut count, mut group) = (0, 0);
-        while group < GROUPS.len() {
-            count += GROUPS[group].len();
-            group += 1;
-        }
-        count
-    };
-    let mut rows = [GROUPS[0][0]; COUNT];
-    let (mut filled, mut group) = (0, 0);
-    while group < GROUPS.len() {
-        rows.split_at_mut(filled).1.split_at_mut(GROUPS[group].len()).0.copy_from_slice(GROUPS[group]);
-        filled += GROUPS[group].len();
-        group += 1;
-    }
-    rows
-};
+/// What stands on both sides of a string among bare keys.
+pub(super) const STRING_TOKENS: Patterns = &["<|\"|>", "<escape>", "<ctrl46>"];
 
 /// Tokens that end a turn, and go with the call that they follow.
 pub(super) const END_TOKENS: Patterns = &[
@@ -94,7 +48,8 @@ pub struct CallDialect {
     /// What closes a head.
     pub(super) end: Patterns,
     pub(super) pair: Option<Pair>,
-    /// It is some strong row's body without the opener, so that row's closer makes it count anywhere.
+    /// It is some strong row's body without the opener, so that row's closer makes it count
+    /// anywhere.
     pub(super) closer_suffices: bool,
 }
 

@@ -1,6 +1,7 @@
-//! Tells markup that the model only repeats from markup that it wrote.
+//! Tells markup that the model only repeats from markup that it wrote. A model that has read a file
+//! with `<tool_call>…</tool_call>` in it may quote that, and must not run it.
 //!
-//! Texts are compared by their essence, which leaves out what changes when a tool shows a file and
+//! Texts are compared in a normal form, which leaves out what changes when a tool shows a file and
 //! a model quotes it: white space, letter case, escapes, and what stands before each line.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
@@ -16,8 +17,8 @@ const FEW: usize = 16;
 /// The position of one of `blocks` that a prompt, a tool result or an earlier call's argument
 /// holds.
 pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
-    let clues = Clues::of(blocks)?;
-    let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| essences(block)).collect();
+    let words = SharedWords::of(blocks)?;
+    let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| normal_forms(block)).collect();
     let shortest = sought.iter().map(Vec::len).min()?;
     let mut automaton = None;
     let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
@@ -26,24 +27,24 @@ pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
         _ => part.texts(),
     });
     let found = quotable.find_map(|text| {
-        if text.source().len() < shortest || !clues.are_in(text.source()) {
+        if text.source().len() < shortest || !words.are_in(text.source()) {
             return None;
         }
         let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&sought).ok();
         let automaton = automaton.get_or_insert_with(|| (sought.len() > FEW).then(build).flatten());
-        essences(&text.decode()).iter().find_map(|source| match &automaton {
+        normal_forms(&text.decode()).iter().find_map(|source| match &automaton {
             Some(automaton) => automaton.find(source).map(|found| found.pattern().as_usize()),
             None => sought.iter().position(|block| memmem::find(source, block).is_some()),
         })
     });
-    found.map(|position| position / ESSENCES)
+    found.map(|position| position / FORMS)
 }
 
 /// The longest words that all blocks have. A text that lacks one holds no block, and most of a long
 /// history is passed over so.
-struct Clues<'a>(Vec<[memmem::Finder<'a>; 2]>);
+struct SharedWords<'a>(Vec<[memmem::Finder<'a>; 2]>);
 
-impl<'a> Clues<'a> {
+impl<'a> SharedWords<'a> {
     const MOST: usize = 4;
     const SHORTEST: usize = 8;
 
@@ -65,11 +66,11 @@ impl<'a> Clues<'a> {
     }
 }
 
-const ESSENCES: usize = 2;
+const FORMS: usize = 2;
 
-/// The essence of `text` with its lines whole, and without their prefixes. The first line of a
+/// The normal form of `text` with its lines whole, and without their prefixes. The first line of a
 /// block may stand in the middle of a line, so neither is enough alone.
-fn essences(text: &str) -> [Vec<u8>; ESSENCES] {
+fn normal_forms(text: &str) -> [Vec<u8>; FORMS] {
     let plain = unescaped(text);
     let lines: Vec<&[u8]> = plain.split(|&byte| byte == b'\n').collect();
     let bare = lines.iter().enumerate().flat_map(|(number, line)| {
@@ -77,8 +78,8 @@ fn essences(text: &str) -> [Vec<u8>; ESSENCES] {
         let shared = neighbours.map(|other| shared_prefix(line, other)).max().unwrap_or(0);
         line[shared..].iter().skip_while(|byte| b" \t0123456789+-#*/:|>;%.".contains(byte))
     });
-    let is_ink = |byte: &u8| *byte > b' ';
-    [plain.iter().copied().filter(is_ink).collect(), bare.copied().filter(is_ink).collect()]
+    let is_visible = |byte: &u8| *byte > b' ';
+    [plain.iter().copied().filter(is_visible).collect(), bare.copied().filter(is_visible).collect()]
 }
 
 /// The length of what `line` starts with like `other` does, whatever their numbers, as in

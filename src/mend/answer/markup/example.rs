@@ -67,6 +67,7 @@ fn is_announced(before: &str) -> bool {
         let is_heading = words.split_whitespace().count() <= 2 && !sentence.ends_with(SENTENCE_ENDS);
         has_any(&words, SHOWS) || (is_heading && has_any(&words, NAMES))
     };
+    // "For example:", or with a colon a lone "Or:", "The format is:" or "An example. It lists:".
     announces(last)
         || (has_colon && (words == " or " || has_any(&words, NAMES) || sentences.next().is_some_and(announces)))
 }

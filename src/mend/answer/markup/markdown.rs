@@ -1,4 +1,5 @@
-//! Tells code and quotation from prose, a character at a time. Where Markdown is unclear, it says code.
+//! Tells code and quotation from prose, a character at a time. Where Markdown is unclear, it says
+//! code.
 
 const CODE_INDENT: usize = 4;
 const FENCE: usize = 3;
@@ -15,6 +16,16 @@ pub(super) enum Within {
     Span,
     /// A fence of this character.
     Fence(char),
+}
+
+impl Within {
+    pub fn is_prose(self) -> bool {
+        matches!(self, Self::LineStart | Self::Prose)
+    }
+
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::Span | Self::Fence(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +53,7 @@ struct Run {
 
 #[derive(Clone, Copy, Debug, Default)]
 enum Line {
+    /// Only white space has come on this line.
     #[default]
     Lead,
     /// Only what may be the markers of list items, and whether a space has followed them.
@@ -51,8 +63,10 @@ enum Line {
     Prose,
     /// Nothing more on this line matters.
     Skipped,
+    /// Inside a span that this many backticks opened.
     Span(usize),
-    /// A run that opens a fence unless the line shows otherwise. After prose, only one word may follow it.
+    /// A run that opens a fence unless the line shows otherwise. After prose, only one word may
+    /// follow it.
     Opening {
         run: Run,
         after_prose: bool,
@@ -78,13 +92,11 @@ impl Markdown {
     }
 
     /// Whether only a newline or a backtick can change the state.
-    #[inline]
     pub fn is_steady(&self) -> bool {
         self.run.is_none() && matches!(self.line, Line::Prose | Line::Skipped | Line::Span(_))
     }
 
     /// What `next`, the character that comes now, lies in.
-    #[inline]
     pub fn before(&mut self, next: char) -> Within {
         if let Some(run) = self.run.take_if(|run| run.mark != next) {
             self.end_run(run);
@@ -101,7 +113,6 @@ impl Markdown {
     }
 
     /// Reads the character that [`before`](Self::before) was last asked about.
-    #[inline]
     pub fn step(&mut self, character: char) {
         if let Some(run) = &mut self.run {
             run.length += 1;
@@ -116,14 +127,17 @@ impl Markdown {
             | (Line::Prose | Line::Span(_) | Line::Bullet { .. }, '`') => {
                 self.run = Some(Run { mark: character, length: 1 });
             }
+            // "```ls```" on one line is a span, and opens no fence.
             (Line::Opening { run: Run { mark: '`', length }, .. }, '`') => {
                 (self.line, self.run) = (Line::Span(length), Some(Run { mark: '`', length: 1 }));
             }
+            // "Here: ```json" opens a fence, and "Use ``` to open one" does not.
             (Line::Opening { run, after_prose: true }, _) if !character.is_ascii_alphanumeric() => {
                 self.line = Line::Span(run.length);
             }
             (Line::Closing, _) | (Line::Lead | Line::Bullet { is_spaced: true }, '>') => self.line = Line::Skipped,
             (Line::Lead, _) if self.fence.is_some() => self.line = Line::Skipped,
+            // After "1. " or "- ", a fence or a quotation may still open.
             (Line::Lead | Line::Bullet { .. }, '-' | '*' | '+' | '0'..='9' | '.' | ')' | ' ') => {
                 self.line = Line::Bullet { is_spaced: character == ' ' };
                 self.bullet += 1;

@@ -5,10 +5,8 @@ use crate::turn::History;
 use crate::turn::conversation::Role;
 
 /// Words that make the tag before them the subject of a sentence, and with which no thought starts.
-const PREDICATES: [&str; 23] = [
-    "is", "are", "was", "and", "or", "tag", "tags", "token", "tokens", "block", "blocks", "marks", "opens", "closes",
-    "starts", "ends", "begins", "means", "tells", "wraps", "ist", "est", "es",
-];
+const PREDICATES: &str = "is are was and or tag tags token tokens block blocks marks opens closes \
+    starts ends begins means tells wraps ist est es";
 
 /// Whether the sentence goes on after the tag that ends at `after`, as in "`<think>` is how…" or
 /// "`<think>...</think>` tags hold…".
@@ -23,7 +21,7 @@ pub(super) fn is_subject(after: Cursor<'_>) -> Result<bool, More> {
         return Ok(true);
     }
     let is_word = is_spaced && next.peek()?.is_some_and(|first| first.is_ascii_lowercase());
-    Ok(is_word && next.after("$N")?.is_some_and(|word| PREDICATES.contains(&word.name)))
+    Ok(is_word && next.after("$N")?.is_some_and(|word| PREDICATES.split(' ').any(|known| known == word.name)))
 }
 
 /// Whether the prompt or an earlier answer holds `tag`, or names it as in "use think tags". Whoever

@@ -1,27 +1,66 @@
-//! Think markup and leaked calls in reasoning and content.
+//! Finds tool calls and thoughts that a model wrote as text.
 //!
-//! Each channel is a `Lane`, which passes clean text on and scans the rest. Calls that it finds
-//! wait, with all that follows them, for the end of the turn: only that shows that no words follow
-//! the last one, and that the turn has no native twin, bad sibling or cut.
+//! # The problem
+//!
+//! A server with the wrong parser, or none, leaves the model's own markup in the text. The harness
+//! then shows the user a call, and runs nothing. But the same bytes also stand in examples, in
+//! quotations and in plans that the model abandons, and a call made of those gets executed.
+//!
+//! ```text
+//! Let me look.
+//! <tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>
+//! ```
+//!
+//! This is a call. With "Shall I go ahead?" on the next line, it is a question to the user.
+//!
+//! # The decision
+//!
+//! A *block* is the markup of one call or several, as `dialect` reads it. A turn's blocks become
+//! calls, all or none, if all of these hold:
+//!
+//! 1. Each block is whole, has one reading, and names a declared tool that `tool_choice` allows. A
+//!    form that is also ordinary text, such as bare JSON, must stand where its row says and pass
+//!    the tool's schema (`dialect`).
+//! 2. None stands in code, a quotation or an element such as `<pre>`, or after words that announce
+//!    an example (`markdown`, `call_finder`, `example`).
+//! 3. No words follow the last block, and at most a short remark with no question stands between
+//!    two (`waiting`). A result that the model invents ends the turn (`invented`).
+//! 4. Nothing else in the answer that is shaped like a call has stayed text (`call_finder`).
+//! 5. No value is a placeholder, and no block repeats the prompt or a tool's result (`placeholder`,
+//!    `echo`).
+//! 6. The token limit did not cut the turn, and it has no native call. A block that equals a native
+//!    call is only removed (`held_calls`).
+//! 7. Blocks in reasoning end that reasoning, and the turn has nothing else (`scanner`).
+//!
+//! Only the end of the turn shows most of these, so a block is held, with all that follows it,
+//! until then. Text before it streams. Thoughts need no such wait, and move to the reasoning as
+//! they come (`think_finder`).
+//!
+//! # The known cost
+//!
+//! A real call that words follow is missed. An example that ends the turn, and that nothing marks
+//! as one, is taken for a call. A leaked call reaches the client no sooner than the turn's end.
 
-mod calls;
+mod call_finder;
 mod echo;
-mod ending;
 mod example;
-mod lane;
+mod held_calls;
+mod invented;
+mod look_behind;
 mod markdown;
 mod mention;
 mod placeholder;
-mod recent;
-mod stops;
-mod think;
-mod verdict;
+mod position;
+mod scanner;
+mod start_bytes;
+mod think_finder;
+mod waiting;
 
-use lane::Lane;
+use scanner::Scanner;
 
 use super::Context;
 use crate::basics::{Channel, Completion};
-use crate::dialect::{self, CALLS, THINKS};
+use crate::dialect::{CALLS, THINKS};
 use crate::record::Rule;
 use crate::turn::{Call, Events};
 
@@ -35,7 +74,7 @@ crate::rules! {
 
 crate::rules! {
     /// Why a sound block is still no call.
-    OBJECTIONS: Leak {
+    REFUSALS: Leak {
         WORDS_FOLLOW = "words-after-call", "Words follow the markup, so it does not end the turn.";
         EXAMPLE = "example", "The text before the markup calls it an example, or shows it to be a line of a diff or a comment.";
         PLACEHOLDER = "placeholder", "A value in the markup is a placeholder, such as `<your_word>`.";
@@ -48,7 +87,7 @@ crate::rules! {
 }
 
 crate::rules! {
-    /// What it records of text that passes unchanged.
+    /// What this stage records of text that passes unchanged.
     NOTES: Think {
         LATE_CLOSER = "think-closer-too-late", "A `</think>` with no opener came after the text before it had gone out.";
     }
@@ -59,20 +98,11 @@ pub fn rules() -> impl Iterator<Item = Rule> {
     CALLS.iter().map(|row| row.rule).chain(REPAIRS.iter().copied()).chain(THINKS.iter().map(|row| row.rule))
 }
 
-/// Its reasons to leave markup as text.
-pub const REFUSALS: &[Rule] = &{
-    let mut all = [ECHO; dialect::FAULTS.len() + OBJECTIONS.len()];
-    let (faults, objections) = all.split_at_mut(dialect::FAULTS.len());
-    faults.copy_from_slice(dialect::FAULTS);
-    objections.copy_from_slice(OBJECTIONS);
-    all
-};
-
-/// The end of a turn's text, out of which calls were taken. Which form the client gets is known only
-/// when those calls have been judged: markup whose call is refused stays text.
+/// The end of a turn's text, out of which calls were taken. Which form the client gets is known
+/// only when those calls have been judged: markup whose call is refused stays text.
 #[derive(Debug)]
 pub struct LeakedText {
-    /// Where it goes.
+    /// Where the text goes.
     pub channel: Channel,
     /// The text with the markup.
     pub as_it_came: String,
@@ -83,8 +113,8 @@ pub struct LeakedText {
 /// Reads one attempt's text as it arrives.
 #[derive(Debug)]
 pub struct Markup {
-    reasoning: Lane,
-    content: Lane,
+    reasoning: Scanner,
+    content: Scanner,
     whole: bool,
     has_reasoned: bool,
     /// Content other than white space has come.
@@ -94,7 +124,7 @@ pub struct Markup {
 impl Markup {
     /// `whole` says that the client waits for the whole reply, so holding text back costs nothing.
     pub fn new(context: &Context<'_>, whole: bool) -> Self {
-        let (reasoning, content) = (Lane::new(Channel::Reasoning, context), Lane::new(Channel::Content, context));
+        let (reasoning, content) = (Scanner::new(Channel::Reasoning, context), Scanner::new(Channel::Content, context));
         Self { reasoning, content, whole, has_reasoned: false, has_answered: false }
     }
 
@@ -104,10 +134,8 @@ impl Markup {
         match channel {
             Channel::Content if self.content.passes(text) => out.text(channel, text),
             Channel::Content => self.push_content(text, context, out),
-            Channel::Reasoning if self.is_over() => self.content.discard(channel, text, context),
-            Channel::Reasoning if !self.content.has_anything() && self.reasoning.passes(text) => {
-                out.text(channel, text)
-            }
+            Channel::Reasoning if self.is_over() => self.content.push(channel, text, context, out),
+            Channel::Reasoning if self.content.is_empty() && self.reasoning.passes(text) => out.text(channel, text),
             Channel::Reasoning => self.push_reasoning(text, context, out),
             Channel::Arguments => out.text(channel, text),
         }
@@ -121,13 +149,13 @@ impl Markup {
             self.end_reasoning(Completion::Unproven, context, out);
             self.content.begin_answer(first, self.whole, self.has_reasoned, context);
         }
-        self.content.push(text, context, out);
+        self.content.push(Channel::Content, text, context, out);
     }
 
     fn push_reasoning(&mut self, text: &str, context: &mut Context<'_>, out: &mut Events) {
         if !text.trim_ascii().is_empty() {
             self.has_reasoned = true;
-            self.content.release_draft(context, out);
+            self.content.replace_draft(None, context, out);
         }
         if self.has_answered {
             return out.text(Channel::Reasoning, text);
@@ -136,14 +164,14 @@ impl Markup {
         if !self.reasoning.is_holding() {
             self.content.release_blank(context, out);
         }
-        self.reasoning.push(text, context, out);
+        self.reasoning.push(Channel::Reasoning, text, context, out);
     }
 
-    /// Hands the calls that end the reasoning to the content, which decides whether they were drafts.
+    /// Hands the calls that end the reasoning to the content, which decides whether they were
+    /// drafts.
     fn end_reasoning(&mut self, completion: Completion, context: &mut Context<'_>, out: &mut Events) {
-        if let Some(draft) = self.reasoning.end_thought(completion, context, out) {
-            self.content.release_draft(context, out);
-            self.content.draft = Some(draft);
+        if let draft @ Some(_) = self.reasoning.end_reasoning(completion, context, out) {
+            self.content.replace_draft(draft, context, out);
         }
     }
 
@@ -163,15 +191,14 @@ impl Markup {
     /// discarded, and [`finish`](Self::finish) gives the calls whatever its `completion`.
     #[inline]
     pub fn is_over(&self) -> bool {
-        self.content.invented.is_some()
+        self.content.is_over()
     }
 
-    /// The reasoning so far is signed: releases it uncut. A call that ends it may still be copied out.
+    /// The reasoning so far is signed: releases it uncut. A call that ends it may still be copied
+    /// out.
     pub fn seal_reasoning(&mut self, context: &mut Context<'_>, out: &mut Events) {
         self.end_reasoning(Completion::Unproven, context, out);
-        if let Some(draft) = self.content.draft.as_mut().filter(|draft| draft.channel == Channel::Reasoning) {
-            draft.send(out);
-        }
+        self.content.seal_draft(out);
     }
 
     /// Gives up on whatever is held, and releases it as text. The calls of a turn that is over
@@ -181,8 +208,8 @@ impl Markup {
         self.content.release(context, out);
     }
 
-    /// The turn is over. Appends the leaked calls, without ids, to the native `calls`, and returns the text
-    /// that held them. Releases all other text.
+    /// The turn is over. Appends the leaked calls, without ids, to the native `calls`, and returns
+    /// the text that held them. Releases all other text.
     pub fn finish(
         &mut self,
         completion: Completion,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::dialect::Leaked;
+use super::waiting::FoundBlock;
 use crate::json::Escaped;
 use crate::turn::History;
 use crate::turn::conversation::Role;
@@ -16,37 +16,17 @@ const MOST_SOUGHT: usize = 4;
 /// Words that ask the reader to fill something in.
 const REQUESTS: [&str; 3] = ["your", "insert", "enter"];
 /// What a lone word in angle brackets names, if it is no HTML tag.
-const NOUNS: [&str; 16] = [
-    "value",
-    "name",
-    "word",
-    "keyword",
-    "term",
-    "string",
-    "query",
-    "file",
-    "filename",
-    "filepath",
-    "directory",
-    "folder",
-    "url",
-    "id",
-    "city",
-    "location",
-];
+const NOUNS: &str =
+    "value name word keyword term string query file filename filepath directory folder url id city location";
 
-/// The first of `calls` that has a placeholder for a value. `has_lead_in` says that words came
+/// The first of `blocks` that has a placeholder for a value. `has_lead_in` says that words came
 /// before.
 ///
 /// A value that the user or a tool wrote is meant as it is, as in a search for `YOUR_API_KEY`.
-pub(super) fn find<'a, T: Copy>(
-    calls: impl Iterator<Item = (T, &'a Leaked)>,
-    has_lead_in: bool,
-    history: &History,
-) -> Option<T> {
+pub(super) fn find<'a>(blocks: &'a [FoundBlock], has_lead_in: bool, history: &History) -> Option<&'a FoundBlock> {
     let mut known: Vec<String> = Vec::new();
-    for (call, Leaked { arguments, .. }) in calls {
-        let Ok(arguments) = serde_json::from_str(arguments) else { continue };
+    for (found, call) in blocks.iter().flat_map(|found| std::iter::repeat(found).zip(&found.block.calls)) {
+        let Ok(arguments) = serde_json::from_str(&call.arguments) else { continue };
         let mut suspects = Vec::new();
         collect("", arguments, has_lead_in, &mut suspects);
         for suspect in suspects {
@@ -57,7 +37,7 @@ pub(super) fn find<'a, T: Copy>(
                 matches!(role, Role::User | Role::Tool) && text.decode().contains(&suspect)
             };
             if known.len() == MOST_SOUGHT || !history.texts().any(has_it) {
-                return Some(call);
+                return Some(found);
             }
             known.push(suspect);
         }
@@ -98,7 +78,8 @@ fn is_plain_placeholder(key: &str, value: &str) -> bool {
 /// `<search term>`, `<city>`, `YOUR_API_KEY`, `name_here` or `/path/to/file`. A model that has no
 /// value also writes these into calls that it means, but then without a word before them.
 fn is_likely_placeholder(value: &str) -> bool {
-    let is_named = |inside: &str| inside.contains(['_', ' ']) || !inside.is_ascii() || NOUNS.contains(&inside);
+    let is_named =
+        |inside: &str| inside.contains(['_', ' ']) || !inside.is_ascii() || NOUNS.split(' ').any(|noun| noun == inside);
     let is_request = value.starts_with("your_")
         || value.starts_with("your-")
         || value.ends_with("_here")

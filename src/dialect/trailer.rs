@@ -1,9 +1,8 @@
 //! What may follow a turn's last call: closers, special tokens, and a result that no tool gave.
 
 use super::calls::{END_TOKENS, Patterns};
-use super::marker::longest;
 use super::pattern::{Cursor, More};
-use super::sieve::Rows;
+use super::rows::{Rows, longest};
 
 /// Closers of any spelling, as in `</function_invocation>`, surplus brackets and special tokens.
 /// Other closers, such as `</pre>`, show that the call stood in a document.

@@ -1,19 +1,19 @@
-//! The end of the text that a lane no longer holds, for the rules that look back from a call.
+//! The end of the text that the scanner no longer holds, for the rules that look back from a call.
 
 /// How many bytes a rule may look back.
 const REACH: usize = 240;
 
 /// At least the last [`REACH`] bytes that it was given.
 #[derive(Debug, Default)]
-pub(super) struct Recent(Vec<u8>);
+pub(super) struct LookBehind(Vec<u8>);
 
-impl Recent {
+impl LookBehind {
     #[inline]
     pub fn push(&mut self, text: &str) {
         if self.0.len() + text.len() > self.0.capacity() {
             self.make_room();
         }
-        self.0.extend_from_slice(last(text.as_bytes(), REACH));
+        self.0.extend_from_slice(&text.as_bytes()[text.len().saturating_sub(REACH)..]);
     }
 
     #[cold]
@@ -33,8 +33,4 @@ impl Recent {
         bytes.reverse();
         String::from_utf8_lossy(&bytes).into_owned()
     }
-}
-
-fn last(bytes: &[u8], length: usize) -> &[u8] {
-    &bytes[bytes.len().saturating_sub(length)..]
 }

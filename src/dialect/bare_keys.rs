@@ -1,6 +1,6 @@
 //! The family of bare keys and a string token, which a server may have stripped.
 
-use super::block::{Reader, Stop, ran_out};
+use super::block::{BlockReader, Stop, ran_out};
 use super::calls::STRING_TOKENS;
 use super::literal::Literals;
 use super::pairs::typed;
@@ -9,7 +9,7 @@ use super::{AMBIGUOUS, BROKEN, CUT};
 use crate::json::{Object, Shape};
 use crate::schema::Node;
 
-impl Reader<'_> {
+impl BlockReader<'_> {
     /// Reads the object that starts here.
     pub fn bare_keys(&mut self, node: &Node<'_>) -> Result<String, Stop> {
         let start = self.cursor;
@@ -21,6 +21,7 @@ impl Reader<'_> {
             Err(Stop::Fault(fault)) if fault == CUT => literal,
             // Where no token is left, `404` may be a string, and only the schema can tell.
             Ok(_) if literals.saw_string || self.weak.is_none() => literal,
+            // `{command:ls -la,cwd:/tmp}`
             _ => match self.unquoted(start, node) {
                 Err(Stop::Fault(_)) if literal.is_ok() => literal,
                 unquoted => unquoted,
@@ -62,7 +63,7 @@ impl Reader<'_> {
 
 /// The declared key at `cursor`, and the offset of its value.
 fn declared_key<'a>(cursor: Cursor<'a>, node: &Node<'_>) -> Result<Option<(&'a str, usize)>, More> {
-    let cursor = cursor.spaced();
+    let cursor = cursor.after_space();
     let key = cursor.after("$N")?.and_then(|after| after.name.split_once(':')).map(|(key, _)| key);
     Ok(key.filter(|key| node.declares(key)).map(|key| (key, cursor.at + key.len() + 1)))
 }
