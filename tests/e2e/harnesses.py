@@ -18,7 +18,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -154,37 +154,65 @@ def model(harness: Harness, defect: Callable[[Harness], Turn]) -> Callable[[Json
     return answer
 
 
+@dataclass(frozen=True)
+class Workspace:
+    """A fresh HOME and an empty repository for one run of a harness."""
+
+    home: Path
+    work: Path
+
+    def put(self, path: str, text: str) -> Path:
+        file = self.home / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def written(self) -> str | None:
+        file = self.work / "out.txt"
+        return file.read_text() if file.exists() else None
+
+    def run(self, command: list[str], seconds: float = 120) -> tuple[int, str]:
+        """The command's exit status, and all that it printed. The command is killed after `seconds`."""
+        env = QUIET | {"HOME": str(self.home), "PATH": f"{INSTALLED}/node_modules/.bin:/usr/bin:/bin"}
+        env |= {"OPENAI_API_KEY": "made-up", "OPENAI_BASE_URL": ELSEWHERE, "ANTHROPIC_AUTH_TOKEN": "made-up"}
+        with tempfile.TemporaryFile("w+") as log:
+            child = subprocess.Popen(
+                command,
+                cwd=self.work,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(seconds)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            status = child.wait()
+            log.seek(0)
+            return status, log.read()
+
+
+@contextlib.contextmanager
+def workspace() -> Iterator[Workspace]:
+    # Not under /tmp, where Codex refuses to set up its sandbox's helpers.
+    with tempfile.TemporaryDirectory(dir=INSTALLED.parent) as scratch:
+        space = Workspace(Path(scratch, "home"), Path(scratch, "work"))
+        space.home.mkdir()
+        subprocess.run(["git", "init", "--quiet", space.work], check=True)
+        yield space
+
+
 def writes_the_file(name: str, defect: Callable[[Harness], Turn], repairs: bool) -> tuple[bool, str]:
     """Whether the harness wrote the right file and left its settings alone, and all that it printed."""
     harness = HARNESSES[name]
-    # Not under /tmp, where Codex refuses to set up its sandbox's helpers.
-    with tempfile.TemporaryDirectory(dir=INSTALLED.parent) as scratch, provider(model(harness, defect)) as url:
-        home, work = Path(scratch, "home"), Path(scratch, "work")
-        settings = home / harness.settings_path
-        settings.parent.mkdir(parents=True)
-        settings.write_text(harness.settings)
-        subprocess.run(["git", "init", "--quiet", work], check=True)
-        env = QUIET | {"HOME": str(home), "PATH": f"{INSTALLED}/node_modules/.bin:/usr/bin:/bin"}
-        env |= {"OPENAI_API_KEY": "made-up", "OPENAI_BASE_URL": ELSEWHERE, "ANTHROPIC_AUTH_TOKEN": "made-up"}
+    with workspace() as space, provider(model(harness, defect)) as url:
+        settings = space.put(harness.settings_path, harness.settings)
         off = [f"--{stage}=off" for stage in ("json", "coerce", "leak", "think", "loops")] + ["--attempts=1"]
         command = [CORRIGO, "run", "--upstream", url, "--upstream-api", "chat", *([] if repairs else off)]
-        printed = run([*command, "--", name, *harness.arguments], work, env)
-        written = work / "out.txt"
-        return written.exists() and written.read_text() == EXPECTED and ELSEWHERE in settings.read_text(), printed
-
-
-def run(command: list[str], directory: Path, env: dict[str, str]) -> str:
-    with tempfile.TemporaryFile("w+") as log:
-        child = subprocess.Popen(
-            command, cwd=directory, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(120)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
-        log.seek(0)
-        return log.read()
+        _, printed = space.run([*command, "--", name, *harness.arguments])
+        return space.written() == EXPECTED and ELSEWHERE in settings.read_text(), printed
 
 
 def install() -> None:
@@ -195,7 +223,12 @@ def install() -> None:
     subprocess.run(["npm", "install", "--no-fund", "--no-audit", "--loglevel=error"], cwd=INSTALLED, check=True)
 
 
-def raise_loopback() -> None:
+def isolate() -> None:
+    """Installs the harnesses, and starts this script again in a network namespace that has only loopback."""
+    if "HARNESSES_ISOLATED" not in os.environ:
+        install()
+        command = ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv]
+        os.execvpe(command[0], command, os.environ | {"HARNESSES_ISOLATED": "1"})
     set_interface_flags, up = 0x8914, 1
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, set_interface_flags, struct.pack("16sh22x", b"lo", up))
@@ -206,12 +239,8 @@ def main() -> int:
     parser.add_argument("--only", action="append", choices=HARNESSES)
     parser.add_argument("--defect", action="append", choices=DEFECTS)
     parser.add_argument("--no-baseline", action="store_true", help="skip the runs with every repair off")
-    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if not args.isolated:
-        install()
-        return subprocess.call(["unshare", "--map-root-user", "--net", sys.executable, *sys.argv, "--isolated"])
-    raise_loopback()
+    isolate()
 
     runs = [(name, defect) for name in args.only or HARNESSES for defect in args.defect or DEFECTS]
     repaired = unaided = 0

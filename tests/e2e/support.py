@@ -71,20 +71,24 @@ def corrigo(upstream: str, *flags: str) -> Iterator[Proxy]:
 
 @dataclass(frozen=True)
 class Turn:
-    """What a scripted model says. Each call is a tool's name and its raw arguments."""
+    """What a scripted model says. Each call is a tool's name and its raw arguments.
+
+    The provider waits `before_headers` seconds before it answers at all, and `after_opening` after a stream's first
+    event. It spreads the other events over `writing` seconds, and waits `pause` before the finish reason.
+    """
 
     reasoning: str = ""
     content: str = ""
     calls: tuple[tuple[str, str], ...] = ()
     status: int = 200
     dies: bool = False
+    before_headers: float = 0
+    after_opening: float = 0
+    writing: float = 0
     pause: float = 0
     finish: str = ""
 
     def deltas(self) -> Iterator[Json]:
-        def pieces(text: str) -> list[str]:
-            return [text[at : at + 7] for at in range(0, len(text), 7)]
-
         yield {"role": "assistant", "content": ""}
         yield from ({"reasoning_content": piece} for piece in pieces(self.reasoning))
         yield from ({"content": piece} for piece in pieces(self.content))
@@ -93,9 +97,44 @@ class Turn:
             for piece in pieces(arguments):
                 yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
+    def messages_events(self) -> Iterator[Json]:
+        """The content and the calls as a stream of the Messages API."""
+        usage = {"input_tokens": 20, "output_tokens": 10}
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "usage": usage}
+        yield {"type": "message_start", "message": message | {"content": []}}
+        blocks: list[tuple[Json, list[Json]]] = []
+        if self.content:
+            deltas = [{"type": "text_delta", "text": piece} for piece in pieces(self.content)]
+            blocks.append(({"type": "text", "text": ""}, deltas))
+        for name, arguments in self.calls:
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments)]
+            blocks.append(
+                ({"type": "tool_use", "id": f"toolu_{os.urandom(6).hex()}", "name": name, "input": {}}, deltas)
+            )
+        for index, (block, deltas) in enumerate(blocks):
+            yield {"type": "content_block_start", "index": index, "content_block": block}
+            yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+            yield {"type": "content_block_stop", "index": index}
+        ending = {"stop_reason": "tool_use" if self.calls else "end_turn"}
+        yield {"type": "message_delta", "delta": ending, "usage": usage}
+        yield {"type": "message_stop"}
+
+    def paced(self, events: Iterator[Json]) -> Iterator[Json]:
+        opening, *rest = events
+        yield opening
+        time.sleep(self.after_opening)
+        for event in rest:
+            if self.writing:
+                time.sleep(self.writing / len(rest))
+            yield event
+
     def message(self) -> Json:
         calls = [call_object(name, arguments) for name, arguments in self.calls]
         return {"role": "assistant", "content": self.content, "reasoning_content": self.reasoning, "tool_calls": calls}
+
+
+def pieces(text: str) -> list[str]:
+    return [text[at : at + 7] for at in range(0, len(text), 7)]
 
 
 def call_object(name: str, arguments: str) -> Json:
@@ -104,7 +143,7 @@ def call_object(name: str, arguments: str) -> Json:
 
 @contextlib.contextmanager
 def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
-    """A Chat Completions server that answers each request as `model` says. Yields its base URL."""
+    """A server of Chat Completions and of streamed Messages that answers as `model` says. Yields its base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *_: Any) -> None:
@@ -119,11 +158,16 @@ def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
             turn = model(request)
             streams = bool(request.get("stream")) and turn.status == 200
-            self.send_response(turn.status)
-            self.send_header("content-type", "text/event-stream" if streams else "application/json")
-            self.end_headers()
+            time.sleep(turn.before_headers)
             with contextlib.suppress(ConnectionError):
-                self.answer(turn, streams)
+                self.send_response(turn.status)
+                self.send_header("content-type", "text/event-stream" if streams else "application/json")
+                self.end_headers()
+                if streams and self.path.startswith("/v1/messages"):
+                    for event in turn.paced(turn.messages_events()):
+                        self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+                else:
+                    self.answer(turn, streams)
 
         def answer(self, turn: Turn, streams: bool) -> None:
             envelope = {"id": "chatcmpl-1", "created": 1, "model": "scripted"}
@@ -140,7 +184,7 @@ def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
                 chunk = envelope | {"object": "chat.completion.chunk"} | fields
                 self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
-            for delta in turn.deltas():
+            for delta in turn.paced(turn.deltas()):
                 send({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]})
             time.sleep(turn.pause)
             if not turn.dies:
