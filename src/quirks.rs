@@ -34,3 +34,92 @@ pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 /// How the types start of Anthropic's built-in tools that a client runs itself. An agent that is built
 /// on one can do nothing without it.
 pub const CLIENT_RUN_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_2", "memory_"];
+
+/// What a provider says by a finish reason.
+#[derive(Clone, Copy, Debug)]
+pub enum Meaning {
+    /// The model ended its answer.
+    Stop,
+    /// The model ended with calls.
+    Calls,
+    /// The token limit or the context window cut the turn.
+    Length,
+    /// A content filter cut the turn, or the model refused.
+    Filtered,
+    /// The provider's own loop detector cut the turn.
+    Loop,
+    /// The turn is sound but not over: the client asks for the rest.
+    Paused,
+    /// The provider gave up.
+    Failed,
+}
+
+/// Each meaning with its spellings, which match in any case. Gateways pass on another API's words, so
+/// one table serves all APIs.
+pub const FINISH_REASONS: [(Meaning, &[&str]); 7] = [
+    (Meaning::Stop, &["stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"]),
+    (Meaning::Calls, &["tool_calls", "tool_use", "tool_call", "function_call"]),
+    (
+        Meaning::Length,
+        &["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "token_limit"],
+    ),
+    (
+        Meaning::Filtered,
+        &[
+            "content_filter",
+            "refusal",
+            "content_filtered",
+            "guardrail_intervened",
+            "sensitive",
+            "safety",
+            "recitation",
+            "blocklist",
+            "prohibited_content",
+            "spii",
+        ],
+    ),
+    (Meaning::Loop, &["repetition"]),
+    (Meaning::Paused, &["pause_turn", "compaction", "queued", "in_progress"]),
+    (
+        Meaning::Failed,
+        &[
+            "error",
+            "abort",
+            "aborted",
+            "cancelled",
+            "canceled",
+            "timeout",
+            "network_error",
+            "server_error",
+            "internal_error",
+            "insufficient_system_resource",
+        ],
+    ),
+];
+
+/// The items of Responses that only a provider runs. xAI gives them a `call_id` all the same.
+pub const HOSTED_CALLS: [&str; 6] = [
+    "web_search_call",
+    "x_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_call",
+];
+
+/// What servers of Chat Completions call the model's reasoning. corrigo writes the first.
+pub const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
+
+/// The members of a choice in which vLLM and SGLang name the stop sequence that ended it.
+pub const STOP_SEQUENCE_MEMBERS: [&str; 2] = ["stop_reason", "matched_stop"];
+
+/// The members of a choice that hold its finish reason. OpenRouter adds the second.
+pub const FINISH_REASON_MEMBERS: [&str; 2] = ["finish_reason", "native_finish_reason"];
+
+/// The names for the tokens that were read from a cache, written to one, and spent on reasoning. Each
+/// is a member of `usage`, or of one of its objects whose name ends in `_details`.
+pub const USAGE_PARTS: [&[&str]; 3] = [
+    &["cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"],
+    &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"],
+    &["reasoning_tokens"],
+];

@@ -85,6 +85,25 @@ impl<'a> Cursor<'a> {
         (fields, has_more)
     }
 
+    /// Gives each member to `visit`, and returns what `read` makes of the array under `list` on the
+    /// way.
+    pub fn members_through<T: Default>(
+        &mut self,
+        list: &str,
+        read: impl Fn(&mut Self) -> T,
+        mut visit: impl FnMut(Cow<'a, str>, Raw<'a>),
+    ) -> T {
+        let mut items = None;
+        while let Some(key) = self.key() {
+            let value;
+            (value, items) = if key == list { self.value_through(b'[', &read) } else { (self.value(), items) };
+            if let Some(value) = value {
+                visit(key, value);
+            }
+        }
+        items.unwrap_or_default()
+    }
+
     pub fn values(&mut self) -> Vec<Raw<'a>> {
         std::iter::from_fn(|| self.value()).collect()
     }
@@ -94,8 +113,9 @@ impl<'a> Cursor<'a> {
         Some((value?, fields.unwrap_or([Raw::NULL; N])))
     }
 
-    /// The next value, and if that starts with `opener`, what `read` makes of its contents on the way.
-    pub fn value_through<T>(&mut self, opener: u8, read: impl FnOnce(&mut Self) -> T) -> (Option<Raw<'a>>, Option<T>) {
+    /// The next value, and if that starts with `opener`, what `read` makes of its contents on the
+    /// way.
+    fn value_through<T>(&mut self, opener: u8, read: impl FnOnce(&mut Self) -> T) -> (Option<Raw<'a>>, Option<T>) {
         if self.peek() != Some(opener) {
             return (self.value(), None);
         }

@@ -9,8 +9,8 @@ pub(crate) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
     if bytes.get(at) == Some(&b'"') { Some(at + 1) } else { long_string_end(bytes, at) }
 }
 
-/// Steps over the first few words of a string, up to a quote or a backslash. Most strings are keys and tokens, which
-/// end before a vector search has paid for its start.
+/// Steps over the first few words of a string, up to a quote or a backslash. Most strings are keys
+/// and tokens, which end before a vector search has paid for its start.
 #[inline(always)]
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
     const WORDS: usize = 3;

@@ -1,4 +1,5 @@
-//! Text that stays in JSON's spelling, so that it passes from one request to another with no decoding.
+//! Text that stays in JSON's spelling, so that it passes from one request to another with no
+//! decoding.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,7 +1,8 @@
 //! Reads the few fields that matter out of JSON text, and keeps the spelling of all the rest.
 //!
-//! A 200 KB request is mostly strings that nobody looks at, and this reader jumps from quote to quote through them.
-//! It does not validate: on text that is not JSON it yields less, and never panics. Call [`Raw::parse`] where that matters.
+//! A 200 KB request is mostly strings that nobody looks at, and this reader jumps from quote to
+//! quote through them. The reader does not validate: on text that is not JSON it yields less, and
+//! never panics. Call [`Raw::parse`] where that matters.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -41,9 +42,11 @@ impl<'a> Raw<'a> {
         Raw::parse(text).is_ok()
     }
 
-    /// `text`, if it is one JSON value as Python writes and reads it: `NaN`, `Infinity` and `-Infinity` are numbers.
+    /// `text`, if it is one JSON value as Python writes and reads it: `NaN`, `Infinity` and
+    /// `-Infinity` are numbers.
     pub fn parse_with_non_finite(text: &'a str) -> Option<Self> {
-        // An empty list is valid wherever a value may stand, and inside a string. It is valid nowhere else.
+        // An empty list is valid wherever a value may stand, and inside a string. It is valid
+        // nowhere else.
         let finite = || text.replace("-Infinity", "[]").replace("Infinity", "[]").replace("NaN", "[]");
         (Self::is_valid(text) || Self::is_valid(&finite())).then(|| Self::new(text))
     }
@@ -90,8 +93,9 @@ impl<'a> Raw<'a> {
         self.is_null() || self.0 == "\"\"" || ((self.is_object() || self.is_array()) && is_hollow())
     }
 
-    /// Whether this is [blank](Self::is_blank), or an object with only blank, `0` and `false` members. Some servers write
-    /// an absent field as such a structure: `{"name": "", "input": ""}`.
+    /// Whether this is [blank](Self::is_blank), or an object with only blank, `0` and `false`
+    /// members. Some servers write an absent field as such a structure:
+    /// `{"name": "", "input": ""}`.
     pub fn is_unset(self) -> bool {
         let is_zero = |(_, value): (_, Self)| value.is_blank() || matches!(value.0, "0" | "false");
         self.is_blank() || (self.is_object() && self.members().all(is_zero))
@@ -128,7 +132,8 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || cursor.value())
     }
 
-    /// The member named `key`, or `null`. Of a repeated key every reader here takes the last, as providers and clients do.
+    /// The member named `key`, or `null`. Of a repeated key every reader here takes the last, as
+    /// providers and clients do.
     pub fn get(self, key: &str) -> Raw<'a> {
         self.members().filter(|(name, _)| name == key).last().map_or(Raw::NULL, |(_, value)| value)
     }
@@ -138,7 +143,8 @@ impl<'a> Raw<'a> {
         self.fields_and_more(keys).0
     }
 
-    /// Like [`fields`](Self::fields), and whether any other member is more than [blank](Self::is_blank).
+    /// Like [`fields`](Self::fields), and whether any other member is more than
+    /// [blank](Self::is_blank).
     #[inline]
     pub fn fields_and_more<const N: usize>(self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
         if self.is_object() { self.members().0.fields_and_more(keys) } else { ([Raw::NULL; N], false) }
@@ -156,13 +162,15 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || Some((cursor.key()?, cursor.value_or_known(known)?)))
     }
 
-    /// Like [`fields`](Self::fields), and in the same pass the items of the array under `list`.
-    pub fn fields_and_items<const N: usize>(self, keys: [&str; N], list: &str) -> ([Raw<'a>; N], Vec<Raw<'a>>) {
-        self.fields_and(keys, list, Cursor::values)
+    /// The members of an object and, from the same pass, the items of the array under `list`.
+    pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
+        let mut members = Vec::with_capacity(16);
+        let items = self.members().0.members_through(list, Cursor::values, |key, value| members.push((key, value)));
+        (members, items)
     }
 
-    /// Like [`fields`](Self::fields), and what `read` makes in the same pass of the items under `list`, each with its
-    /// fields `part_keys`.
+    /// Like [`fields`](Self::fields), and what `read` makes in the same pass of the items under
+    /// `list`, each with its fields `part_keys`.
     pub fn fields_and_parts<const N: usize, const M: usize, T: Default>(
         self,
         keys: [&str; N],
@@ -170,28 +178,14 @@ impl<'a> Raw<'a> {
         part_keys: [&str; M],
         read: impl Fn(&mut dyn Iterator<Item = (Raw<'a>, [Raw<'a>; M])>) -> T,
     ) -> ([Raw<'a>; N], T) {
-        self.fields_and(keys, list, |inside| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys))))
-    }
-
-    fn fields_and<const N: usize, T: Default>(
-        self,
-        keys: [&str; N],
-        list: &str,
-        read: impl Fn(&mut Cursor<'a>) -> T,
-    ) -> ([Raw<'a>; N], T) {
-        let (mut cursor, mut fields, mut items) = (self.members().0, [Raw::NULL; N], None);
-        while let Some(name) = cursor.key() {
-            let value;
-            if name == list {
-                (value, items) = cursor.value_through(b'[', &read);
-            } else {
-                value = cursor.value();
-            }
-            if let Some((value, position)) = value.zip(keys.iter().position(|key| *key == name)) {
+        let mut fields = [Raw::NULL; N];
+        let read = |inside: &mut Cursor<'a>| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys)));
+        let parts = self.members().0.members_through(list, read, |name, value| {
+            if let Some(position) = keys.iter().position(|key| *key == name) {
                 fields[position] = value;
             }
-        }
-        (fields, items.unwrap_or_default())
+        });
+        (fields, parts)
     }
 }
 

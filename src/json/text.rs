@@ -17,7 +17,8 @@ pub fn unescape(escaped: &str) -> Cow<'_, str> {
     Cow::Owned(text)
 }
 
-/// Whether the inside of a JSON string differs from its text. A token ends before a vector search has paid for its start.
+/// Whether the inside of a JSON string differs from its text. A token ends before a vector search
+/// has paid for its start.
 #[inline]
 pub(crate) fn has_escape(escaped: &str) -> bool {
     let bytes = escaped.as_bytes();
@@ -60,7 +61,8 @@ fn code_unit(text: &str) -> Option<u16> {
     u16::from_str_radix(digits, 16).ok()
 }
 
-/// Splits the inside of a JSON string before a last escape that is the first half of a surrogate pair.
+/// Splits the inside of a JSON string before a last escape that is the first half of a surrogate
+/// pair.
 pub fn split_high_surrogate(escaped: &str) -> Option<(&str, &str)> {
     let (head, half) = escaped.split_at_checked(escaped.len().checked_sub(6)?)?;
     let is_high = code_unit(half).is_some_and(|unit| (0xD800..0xDC00).contains(&unit));
@@ -71,6 +73,11 @@ pub fn split_high_surrogate(escaped: &str) -> Option<(&str, &str)> {
 pub fn quote_into(text: &str, out: &mut Vec<u8>) {
     // Neither a string nor a write to memory can fail.
     let _ = serde_json::to_writer(out, text);
+}
+
+/// Appends `number` as JSON.
+pub fn write_number(number: u64, out: &mut Vec<u8>) {
+    let _ = serde_json::to_writer(out, &number);
 }
 
 /// `text` as a JSON string.

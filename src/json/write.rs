@@ -9,7 +9,7 @@ use super::{Quoted, Raw};
 #[derive(Debug, Default)]
 #[must_use]
 pub struct Object {
-    /// All of it but the closing brace. Inside another object or a list, it starts with their text.
+    /// The object less its closing brace. Inside another object or a list, their text comes first.
     text: String,
     has_members: bool,
 }
@@ -37,7 +37,8 @@ impl Object {
         Self::new().with_members(source, dropped)
     }
 
-    /// Adds a member whose value formats as JSON: a number, a [`Raw`], a [`Quoted`] or another object.
+    /// Adds a member whose value formats as JSON: a number, a [`Raw`], a [`Quoted`] or another
+    /// object.
     pub fn with(mut self, key: &str, value: impl Display) -> Self {
         // A write to a string cannot fail.
         let _ = write!(self.start_member(key), "{value}");
@@ -50,7 +51,8 @@ impl Object {
         self
     }
 
-    /// Adds an object, which `fill` writes in place. So a long text is copied once however deep it lies.
+    /// Adds an object, which `fill` writes in place. So a long text is copied once however deep it
+    /// lies.
     pub fn with_object(mut self, key: &str, fill: impl FnOnce(Object) -> Object) -> Self {
         self.start_member(key);
         Self { text: fill(Self { text: self.text, has_members: false }).finish(), ..self }
@@ -80,7 +82,8 @@ impl Object {
         self.text.push(if std::mem::replace(&mut self.has_members, true) { ',' } else { '{' });
     }
 
-    /// Writes `key` and its colon, and returns the writer of its value. The first makes room for a few short members.
+    /// Writes `key` and its colon, and returns the writer of its value. The first makes room for a
+    /// few short members.
     fn start_member(&mut self, key: &str) -> Roomy<'_> {
         self.text.reserve(key.len() + if self.text.capacity() == 0 { 192 } else { 8 });
         self.separate();
@@ -118,20 +121,31 @@ impl Object {
         Self::from_members(source, &replaced).with_members(Raw::new(&changes), &[])
     }
 
-    /// Its text, without a copy.
+    /// The object's text, without a copy.
     pub fn finish(self) -> String {
         self.finish_with("}")
     }
 
-    /// Its text, with `tail` in place of the closing brace.
+    /// The object's text, with `tail` in place of the closing brace.
     pub fn finish_with(self, tail: &str) -> String {
         self.text + if self.has_members { "" } else { "{" } + tail
     }
 
-    /// Whether it has no members.
+    /// Whether the object has no members.
     pub fn is_empty(&self) -> bool {
         !self.has_members
     }
+}
+
+impl<K: AsRef<str>, V: Display> FromIterator<(K, V)> for Object {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(members: I) -> Self {
+        members.into_iter().fold(Self::new(), |object, (key, value)| object.with(key.as_ref(), value))
+    }
+}
+
+/// An object whose first member is `"type": kind`.
+pub fn typed(kind: &str) -> Object {
+    Object::new().with_text("type", kind)
 }
 
 impl Display for Object {

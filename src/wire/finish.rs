@@ -1,8 +1,10 @@
-//! What providers mean by their finish reasons. Gateways pass on another API's words, so one table serves all APIs.
+//! What providers mean by their finish reasons.
 
-use super::Fault;
+use super::{FINISH_REASON, Fault};
+use crate::json::Raw;
+use crate::quirks::{FINISH_REASONS, Meaning};
 use crate::record::{End, Log, Refusal};
-use crate::turn::Finish;
+use crate::turn::{Call, Finish};
 
 crate::rules! {
     /// Endings after which a turn is left as it came.
@@ -12,65 +14,9 @@ crate::rules! {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Meaning {
-    Stop,
-    Calls,
-    Length,
-    Filtered,
-    /// The provider's own loop detector cut the turn.
-    Loop,
-    /// The turn is sound but not over: the client asks for the rest.
-    Paused,
-    /// The provider gave up.
-    Failed,
-}
-
-/// Each meaning with its spellings, which match in any case.
-const REASONS: [(Meaning, &[&str]); 7] = [
-    (Meaning::Stop, &["stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"]),
-    (Meaning::Calls, &["tool_calls", "tool_use", "tool_call", "function_call"]),
-    (
-        Meaning::Length,
-        &["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "token_limit"],
-    ),
-    (
-        Meaning::Filtered,
-        &[
-            "content_filter",
-            "refusal",
-            "content_filtered",
-            "guardrail_intervened",
-            "sensitive",
-            "safety",
-            "recitation",
-            "blocklist",
-            "prohibited_content",
-            "spii",
-        ],
-    ),
-    (Meaning::Loop, &["repetition"]),
-    (Meaning::Paused, &["pause_turn", "compaction", "queued", "in_progress"]),
-    (
-        Meaning::Failed,
-        &[
-            "error",
-            "abort",
-            "aborted",
-            "cancelled",
-            "canceled",
-            "timeout",
-            "network_error",
-            "server_error",
-            "internal_error",
-            "insufficient_system_resource",
-        ],
-    ),
-];
-
 fn meaning(reason: &str) -> Option<Meaning> {
     let is_spelled = |spellings: &[&str]| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(reason));
-    REASONS.iter().find(|(_, spellings)| is_spelled(spellings)).map(|(meaning, _)| *meaning)
+    FINISH_REASONS.iter().find(|(_, spellings)| is_spelled(spellings)).map(|(meaning, _)| *meaning)
 }
 
 /// The finish that `reason` stands for. Fails if the provider says by it that it gave up.
@@ -100,4 +46,16 @@ pub fn record(reason: &str, log: &mut Log) {
         refusal.evidence.cause = format!("the finish reason is {:?}", &reason[..reason.floor_char_boundary(64)]);
         log.refusals.push(refusal);
     }
+}
+
+/// The finish of a stream that has closed in good order after these `calls`. Unless the provider's
+/// `finish` is known to be meant, arguments that do not parse show that the stream was cut.
+pub fn settle(finish: Option<Finish>, is_meant: bool, calls: &[Call], log: &mut Log) -> Result<Finish, Fault> {
+    if !is_meant && calls.iter().any(|call| !call.freeform && !Raw::is_valid(&call.arguments)) {
+        return Err(Fault::unfinished());
+    }
+    Ok(finish.unwrap_or_else(|| {
+        log.repair_once(FINISH_REASON);
+        if calls.is_empty() { Finish::Stop } else { Finish::Calls }
+    }))
 }

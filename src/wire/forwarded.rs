@@ -25,7 +25,7 @@ pub enum OpenBlock {
     Text,
     /// Reasoning.
     Thinking {
-        /// Its signature has come, so no more text may be added.
+        /// The block's signature has come, so no more text may be added.
         is_signed: bool,
     },
     /// Any other.
@@ -44,7 +44,8 @@ pub struct Forwarded {
 }
 
 impl Forwarded {
-    /// Whether an encoder that takes over needs `event`, in an API whose closing events repeat the turn.
+    /// Whether an encoder that takes over needs `event`, in an API whose closing events repeat the
+    /// turn.
     pub fn needs(event: &Event<'_>) -> bool {
         match event {
             Event::Foreign(foreign) => foreign.kind != ForeignKind::Passing,
@@ -67,7 +68,7 @@ pub struct Start<'a> {
     pub opening: Raw<'a>,
     /// How far that answer has been read.
     pub read: Position,
-    /// How much of it the client has.
+    /// How much of that answer the client has.
     pub forwarded: &'a Forwarded,
     /// What names the answer where `opening` does not.
     pub envelope: Envelope,
@@ -85,7 +86,8 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// The envelope of an answer to `request` that has this `opening`, in any API. Its id derives from `seed`.
+    /// The envelope of an answer to `request` that has this `opening`, in any API. The id derives
+    /// from `seed`.
     pub fn new(request: &Request, seed: u64, opening: &str) -> Self {
         let [model, created] = Raw::new(opening).fields(["model", "created"]);
         let model = model.as_str().filter(|model| !model.is_empty()).map_or_else(|| request.model.clone(), Into::into);

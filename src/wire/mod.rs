@@ -1,35 +1,38 @@
 //! Bytes to a turn and back: a folder for each API, and none for any vendor.
 //!
-//! In each folder, `read` and `write` are the request's way in and out, and `decode` and `encode` the
-//! answer's. A bridge is one API's reader with another's writer, and that other's decoder with the
-//! first one's encoder.
+//! In each folder, `read` and `write` are the request's way in and out, and `decode` and `encode`
+//! the answer's. A bridge is one API's reader with another's writer, and that other's decoder with
+//! the first one's encoder.
 
-mod blocks;
 pub mod bridge;
 pub mod chat;
+mod decoder;
+mod encoder;
 mod fault;
 mod finish;
 mod forwarded;
 pub mod mark;
 pub mod messages;
-mod pieces;
+mod request;
 pub mod responses;
 mod shortcut;
 pub mod sse;
+mod unescaper;
 mod usage;
 
 use bytestring::ByteString;
+pub use decoder::{Decoded, Decoder};
+pub use encoder::Encoder;
 pub use fault::Fault;
 pub use finish::REFUSALS;
 pub use forwarded::{Envelope, Forwarded, OpenBlock, Position, Start};
-pub(crate) use pieces::Pieces;
+use request::RequestWriter;
 pub use shortcut::{Pattern, Shortcut};
+use unescaper::Unescaper;
 
-use crate::basics::{Api, Usage};
-use crate::json::Raw;
-use crate::record::Log;
+use crate::basics::Api;
 use crate::turn::conversation::{Conversation, Syntax};
-use crate::turn::{Call, Ending, Event, Events, Request};
+use crate::turn::{Ending, Request};
 
 crate::rules! {
     /// Repairs of a stream's framing.
@@ -49,131 +52,68 @@ crate::rules! {
 }
 
 /// The protocol of `api`.
-pub fn protocol(api: Api) -> &'static dyn Protocol {
+pub fn protocol(api: Api) -> &'static Protocol {
     match api {
-        Api::Chat => &chat::Chat,
-        Api::Responses => &responses::Responses,
-        Api::Messages => &messages::Messages,
+        Api::Chat => &chat::PROTOCOL,
+        Api::Responses => &responses::PROTOCOL,
+        Api::Messages => &messages::PROTOCOL,
     }
 }
 
-/// All that differs between APIs.
-pub trait Protocol: Sync {
-    /// Its path below `/v1`.
-    fn path(&self) -> &'static str;
+/// All that differs between APIs. Each folder fills in one.
+pub struct Protocol {
+    path: &'static str,
+    /// How the API spells a request.
+    pub syntax: &'static Syntax,
+    read: fn(ByteString) -> Request,
+    writer: &'static RequestWriter,
+    /// Readies a conversation of this API for a bridge. Fails if it asks for what no bridge can
+    /// give.
+    pub before_bridge: fn(&mut Conversation<'_>) -> Result<(), Fault>,
+    /// Completes a conversation that a bridge has brought into this API.
+    pub after_bridge: fn(&mut Conversation<'_>),
+    /// Makes a decoder for one answer. The flag says that the client speaks another API.
+    pub decoder: fn(bool) -> Box<dyn Decoder>,
+    /// Makes an encoder for the form, streamed or whole, that the request asks for.
+    pub encoder: fn(&Request, Start<'_>) -> Box<dyn Encoder>,
+    /// Writes a keep-alive between the forwarded frames of an answer, given the JSON that opened
+    /// it.
+    pub keep_alive: fn(&str, &mut Forwarded, &mut Vec<u8>),
+    /// The API's events are numbered, and its closing events repeat the whole turn, which must be
+    /// kept.
+    pub repeats_turn_at_end: bool,
+    error_body: fn(&Fault) -> String,
+    /// Turns the ending of another API's answer into one of this API, with the calls that the
+    /// request declared. Fails if this API cannot carry those calls.
+    pub translate_ending: fn(&Request, &mut Ending) -> Result<(), Fault>,
+}
 
-    /// How it spells a request.
-    fn syntax(&self) -> &'static Syntax;
+impl Protocol {
+    /// The API's path below `/v1`.
+    pub fn path(&self) -> &'static str {
+        self.path
+    }
 
-    /// Reads the few fields that matter. A body that is not a request reads as an empty one: the provider judges it.
-    fn read(&self, body: ByteString) -> Request;
+    /// Reads the few fields that matter. A body that is not a request reads as an empty one: the
+    /// provider judges it.
+    pub fn read(&self, body: ByteString) -> Request {
+        (self.read)(body)
+    }
 
     /// The body for `conversation`, which is in this API.
-    fn write(&self, conversation: &Conversation<'_>) -> String;
-
-    /// Readies a conversation of this API for a bridge. Fails if it asks for what no bridge can give.
-    fn leave(&self, _conversation: &mut Conversation<'_>) -> Result<(), Fault> {
-        Ok(())
+    pub fn write(&self, conversation: &Conversation<'_>) -> String {
+        self.writer.write(conversation)
     }
 
-    /// Completes a conversation that a bridge has brought into this API.
-    fn enter(&self, _conversation: &mut Conversation<'_>) {}
-
-    /// A decoder for one answer. `bridged` says that the client speaks another API.
-    fn decoder(&self, bridged: bool) -> Box<dyn Decoder>;
-
-    /// An encoder that goes on from `start`, in the form (streamed or whole) that `request` asks for.
-    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder>;
-
-    /// Writes a keep-alive between the `forwarded` frames of the answer that has this `opening`.
-    fn keep_alive(&self, opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>);
-
-    /// What the client gets for whole `frames`, if keep-alives among those `forwarded` have used up their numbers.
-    fn renumbered(&self, _frames: &[u8], _forwarded: &Forwarded) -> Option<Vec<u8>> {
-        None
-    }
-
-    /// Whether its closing events repeat the whole turn, so that all of a turn must be kept.
-    fn repeats_turn_at_end(&self) -> bool {
-        false
+    /// What the client gets for whole `frames`, if keep-alives among those `forwarded` have used up
+    /// their numbers.
+    pub fn renumbered(&self, frames: &[u8], forwarded: &Forwarded) -> Option<Vec<u8>> {
+        (self.repeats_turn_at_end && forwarded.keep_alives > 0)
+            .then(|| responses::renumber(frames, forwarded.keep_alives))
     }
 
     /// The body of an error that is sent with [`Fault::status`].
-    fn error_body(&self, fault: &Fault) -> String;
-
-    /// Gives `calls` the names under which `request` declares their tools, where this API has two ways to say one.
-    fn resolve_names(&self, _request: &Request, _calls: &mut [Call]) {}
-
-    /// Turns the `ending` of a Chat Completions answer into one of this API, with the calls that `request` declared.
-    fn adopt(&self, _request: &Request, _ending: &mut Ending) -> Result<(), Fault> {
-        Ok(())
+    pub fn error_body(&self, fault: &Fault) -> String {
+        (self.error_body)(fault)
     }
-}
-
-/// Where a decoder puts what it reads.
-#[derive(Debug)]
-pub struct Sink<'a> {
-    /// The events, in order.
-    pub events: &'a mut Events,
-    /// A repair logged here ends the forwarding of raw frames.
-    pub log: &'a mut Log,
-}
-
-/// Reads one answer.
-pub trait Decoder: Send {
-    /// Reads a frame. If it is only more text, returns the values in which the next such frame would differ.
-    ///
-    /// A comment or a `ping` yields no event. Encoded, it would put off the keep-alives that a client does count.
-    fn frame<'f>(&mut self, frame: &'f sse::Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault>;
-
-    /// Reads a frame that matched the last [`Pattern`]: the inside of its text string, and its number if it has one.
-    fn more(&mut self, escaped: &str, number: Option<u64>, sink: &mut Sink<'_>);
-
-    /// Reads an unstreamed reply, which is valid JSON.
-    fn whole(&mut self, body: Raw<'_>, sink: &mut Sink<'_>) -> Result<(), Fault>;
-
-    /// Whether the frames so far must wait: a call has begun, the turn's end is in sight, or a block has opened
-    /// and its first text may yet turn it into something else.
-    fn is_holding(&self) -> bool;
-
-    /// Whether the stream's last event has come.
-    fn is_done(&self) -> bool;
-
-    /// No more will come. Fails if the provider did not finish the turn.
-    fn end(&mut self, log: &mut Log) -> Result<Ending, Fault>;
-
-    /// The calls as far as they came, for the record of an attempt that failed.
-    fn partial_calls(&self) -> Vec<Call>;
-
-    /// The token counts so far.
-    fn usage(&self) -> Option<Usage>;
-
-    /// Bytes other than text and arguments that are kept until the turn ends.
-    fn kept_bytes(&self) -> usize {
-        0
-    }
-
-    /// The JSON object that has the answer's `id` and `model`, or nothing if it has not come.
-    fn opening(&self) -> &str;
-
-    /// How far the stream has come.
-    fn position(&self) -> Position;
-}
-
-/// Writes one turn to the client. It may be fed by several attempts, and an unstreamed one writes only at the end.
-pub trait Encoder: Send {
-    /// Writes reasoning, content or something foreign. Calls come with the ending.
-    fn event(&mut self, event: Event<'_>, out: &mut Vec<u8>);
-
-    /// The attempt that wrote the events so far was given up, and any that follow come from another.
-    fn restart(&mut self, _out: &mut Vec<u8>) {}
-
-    /// Writes a keep-alive.
-    fn keep_alive(&mut self, out: &mut Vec<u8>);
-
-    /// Writes the calls and the end of the turn.
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>);
-
-    /// Ends a stream in the error that clients retry. An open block stays open, so that they drop it.
-    fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>);
 }

@@ -1,6 +1,8 @@
-//! Most frames differ from the one before only in their text. This matches those without framing or parsing them.
+//! Most frames differ from the one before only in their text. The shortcut matches those without
+//! framing or parsing them.
 //!
-//! It only ever stands in front of a decoder: what does not match exactly takes the general path.
+//! The shortcut only ever stands in front of a decoder: what does not match exactly takes the
+//! general path.
 
 use std::ops::Range;
 
@@ -17,6 +19,14 @@ pub struct Pattern<'a> {
     pub number: Raw<'a>,
 }
 
+impl<'a> Pattern<'a> {
+    /// The pattern of frames that differ only in the string `text`.
+    pub fn of(text: Raw<'a>) -> Self {
+        Self { text, padding: Raw::NULL, number: Raw::NULL }
+    }
+}
+
+/// A place in which the next frame may differ.
 #[derive(Clone, Copy, Debug)]
 enum Hole {
     Text,
@@ -39,18 +49,20 @@ pub struct Shortcut {
 pub struct Match<'a> {
     /// The frame's length.
     pub length: usize,
-    /// The inside of its text string.
+    /// The inside of the frame's text string.
     pub escaped: &'a str,
-    /// Its number.
+    /// The frame's number, if it has one.
     pub number: Option<u64>,
 }
 
 impl Shortcut {
-    /// Remembers the frame `raw`, from which `pattern` was read. With no pattern, nothing matches any more.
+    /// Remembers the frame `raw`, from which `pattern` was read. With no pattern, nothing matches
+    /// any more.
     pub fn learn(&mut self, raw: &str, pattern: Option<Pattern<'_>>) {
         self.literal.clear();
         self.holes.clear();
-        // After a lone CR the framer must see the next byte, which may be the LF that belongs to it.
+        // After a lone CR the framer must see the next byte, which may be the LF that belongs to
+        // it.
         let Some(pattern) = pattern.filter(|_| raw.ends_with('\n') && !raw.starts_with('\n')) else { return };
         let inside =
             |string: Raw<'_>| string.escaped().map(|_| string.range_in(raw)).map(|at| at.start + 1..at.end - 1);

@@ -15,7 +15,8 @@ pub struct Framer {
 }
 
 impl Framer {
-    /// Scans the next `bytes` of the stream. If an event ends in them, stops there and returns their count.
+    /// Scans the next `bytes` of the stream. If an event ends in them, stops there and returns
+    /// their count.
     pub fn end_of_event(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         loop {
@@ -42,7 +43,8 @@ impl Framer {
         }
     }
 
-    /// Whether the bytes since the last end are a whole event, but for the second half of its last CRLF.
+    /// Whether the bytes since the last end are a whole event, but for the second half of its last
+    /// CRLF.
     pub fn lacks_only_lf(&self) -> bool {
         self.awaiting_lf
     }
@@ -89,14 +91,13 @@ impl<'a> Frame<'a> {
 }
 
 /// Writes an event whose data is JSON. JSON that came on several lines goes out on one.
+/// A `name` that would break the frame is left out.
 pub fn write(name: Option<&str>, data: impl Display, out: &mut Vec<u8>) {
-    if let Some(name) = name {
-        out.extend_from_slice(b"event: ");
-        out.extend_from_slice(name.as_bytes());
-        out.push(b'\n');
+    // A write to memory cannot fail.
+    if let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(['\n', '\r'])) {
+        let _ = writeln!(out, "event: {name}");
     }
     let start = out.len();
-    // A write to memory cannot fail.
     let _ = write!(out, "data: {data}");
     onto_one_line(&mut out[start..]);
     out.extend_from_slice(b"\n\n");

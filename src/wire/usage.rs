@@ -2,67 +2,34 @@
 
 use crate::basics::Usage;
 use crate::json::Raw;
-
-#[derive(Clone, Copy, Debug)]
-enum Count {
-    Input,
-    Output,
-    Total,
-    Cached,
-    CacheWritten,
-    Reasoning,
-}
-
-/// The members of `usage` itself.
-const TOTALS: [(&str, Count); 5] = [
-    ("prompt_tokens", Count::Input),
-    ("completion_tokens", Count::Output),
-    ("total_tokens", Count::Total),
-    ("input_tokens", Count::Input),
-    ("output_tokens", Count::Output),
-];
-/// The members of `usage`, or of any of its objects whose name ends in `_details`.
-const PARTS: [(&str, Count); 8] = [
-    ("cached_tokens", Count::Cached),
-    ("reasoning_tokens", Count::Reasoning),
-    ("cache_write_tokens", Count::CacheWritten),
-    ("num_cached_tokens", Count::Cached),
-    ("prompt_cache_hit_tokens", Count::Cached),
-    ("cache_read_input_tokens", Count::Cached),
-    ("cache_creation_input_tokens", Count::CacheWritten),
-    ("cache_creation_tokens", Count::CacheWritten),
-];
+use crate::quirks::USAGE_PARTS;
 
 /// The counts in `usage`, if it has one for the output.
 pub fn read(usage: Raw<'_>) -> Option<Usage> {
-    let mut counts = [None; 6];
-    let mut take = |rows: &[(&str, Count)], key: &str, value: Raw<'_>| {
-        if let Some(&(_, count)) = rows.iter().find(|(name, _)| *name == key) {
-            counts[count as usize] = counts[count as usize].max(value.as_u64());
+    let (mut input, mut output, mut total, mut parts) = (None, None, None, [None; 3]);
+    let mut take_part = |key: &str, value: Raw<'_>| {
+        if let Some(position) = USAGE_PARTS.iter().position(|names| names.contains(&key)) {
+            parts[position] = parts[position].max(value.as_u64());
         }
     };
     for (key, value) in usage.members() {
-        if key.ends_with("_details") {
-            value.members().for_each(|(key, value)| take(&PARTS, &key, value));
-        } else {
-            take(&TOTALS, &key, value);
-            take(&PARTS, &key, value);
+        match &*key {
+            "prompt_tokens" | "input_tokens" => input = input.max(value.as_u64()),
+            "completion_tokens" | "output_tokens" => output = output.max(value.as_u64()),
+            "total_tokens" => total = value.as_u64(),
+            key if key.ends_with("_details") => value.members().for_each(|(key, value)| take_part(&key, value)),
+            key => take_part(key, value),
         }
     }
-    let count = |count: Count| counts[count as usize].unwrap_or(0);
-    let usage = Usage {
-        input: count(Count::Input),
-        output: counts[Count::Output as usize]?,
-        cached: count(Count::Cached),
-        cache_written: count(Count::CacheWritten),
-        reasoning: count(Count::Reasoning),
-        has_reasoning_apart: false,
-    };
-    Some(with_total(usage, count(Count::Total)))
+    let [cached, cache_written, reasoning] = parts.map(Option::unwrap_or_default);
+    let usage =
+        Usage { input: input.unwrap_or(0), output: output?, cached, cache_written, reasoning, ..Usage::default() };
+    Some(with_total(usage, total.unwrap_or(0)))
 }
 
-/// `usage` with the tokens that its provider counts only in the `total`. With 10 in, 3 out and a total of 113, the
-/// other 100 are reasoning (xAI, Gemini), unless they are just the tokens of the cache.
+/// `usage` with the tokens that its provider counts only in the `total`. With 10 in, 3 out and a
+/// total of 113, the other 100 are reasoning (xAI, Gemini), unless they are just the tokens of the
+/// cache.
 fn with_total(usage: Usage, total: u64) -> Usage {
     match total.saturating_sub(usage.input).saturating_sub(usage.output) {
         rest if rest == 0 || usage.input == 0 => usage,

@@ -1,6 +1,7 @@
 //! The end of a Chat Completions answer, for a client of another API.
 //!
-//! What the provider wants back with its calls is stowed in a marked block of opaque reasoning, which clients return.
+//! What the provider wants back with its calls goes into the payload of a marked block of reasoning
+//! (see `mark`), which clients return.
 
 use super::alias;
 use crate::json::{Object, Raw};
@@ -8,25 +9,28 @@ use crate::record::End;
 use crate::turn::{Closing, Ending, Finish, Origin, Request};
 use crate::wire::Fault;
 
-/// The member that holds OpenRouter's signed reasoning, in a message and among what is stowed.
+/// The member that holds OpenRouter's signed reasoning, in a message and in the payload of a mark.
 pub const DETAILS: &str = "reasoning_details";
 
 /// What a Chat Completions answer holds beside its text and calls.
 #[derive(Debug)]
-pub struct Adopted {
-    /// What must return with the calls: OpenRouter's signed reasoning, and Gemini's signatures by their calls' ids.
+pub struct ProviderExtras {
+    /// What must return with the calls: OpenRouter's signed reasoning, and Gemini's signatures by
+    /// their calls' ids.
     pub returning: Object,
     /// How the provider closed the turn.
     pub closing: Closing,
 }
 
-/// The key under which a provider's id is stowed, when the client was given `short_id` in its place.
+/// The key under which a mark's payload holds a provider's id, when the client was given `short_id`
+/// in its place.
 pub fn long_id_key(short_id: &str) -> String {
     format!("id:{short_id}")
 }
 
-/// Gives the calls the names that `request` declared, and takes out of `ending` all that is in the provider's JSON.
-pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Adopted, Fault> {
+/// Gives the calls the names that `request` declared, and takes out of `ending` all that is in the
+/// provider's JSON.
+pub fn take_extras(request: &Request, ending: &mut Ending) -> Result<ProviderExtras, Fault> {
     // Neither API can name an unknown reason, so the client would take the call for finished.
     let is_unknown = matches!(ending.finish, Finish::Other(_));
     if is_unknown && ending.calls.iter().any(|call| Raw::parse_object(&call.arguments).is_none()) {
@@ -42,5 +46,5 @@ pub fn adopt(request: &Request, ending: &mut Ending) -> Result<Adopted, Fault> {
         returning = returning.with_given(&call.id, call.origin.json().get("extra_content"));
         call.origin = Origin::Provider(String::new());
     }
-    Ok(Adopted { returning, closing })
+    Ok(ProviderExtras { returning, closing })
 }

@@ -5,8 +5,8 @@ mod overflow;
 
 use std::borrow::Cow;
 
-pub(super) use ending::{Adopted, adopt};
 pub use ending::{DETAILS, long_id_key};
+pub(super) use ending::{ProviderExtras, take_extras};
 pub(super) use overflow::Overflow;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,7 +15,8 @@ use super::Fault;
 /// The longest name of a tool that Chat Completions accepts.
 const LONGEST_NAME: usize = 64;
 
-/// `name`, or if it is too long its two ends around its hash: the end tells the tools of one server apart.
+/// `name`, or if it is too long its two ends around its hash: the end tells the tools of one server
+/// apart.
 pub fn alias(name: &str) -> Cow<'_, str> {
     const HEAD: usize = 22;
     const TAIL: usize = LONGEST_NAME - HEAD - "_01234567_".len();

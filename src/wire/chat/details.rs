@@ -10,6 +10,7 @@ pub struct Details(Vec<Detail>);
 struct Detail {
     /// All members but the text.
     head: String,
+    /// The member that holds the text, if this type of detail has one.
     key: Option<&'static str>,
     text: String,
 }
@@ -35,14 +36,13 @@ impl Details {
             };
             let mut detail = self.0.pop_if(is_continued).unwrap_or(Detail { key, ..Detail::default() });
             let given = fragment.members().filter(|(name, value)| Some(&**name) != key && !value.is_null());
-            let changes = given.fold(Object::new(), |all, (name, value)| all.with(&name, value));
-            detail.head = Object::merged(Raw::new(&detail.head), changes).finish();
+            detail.head = Object::merged(Raw::new(&detail.head), Object::from_iter(given)).finish();
             detail.text.extend(key.map(|key| fragment.get(key).text()));
             self.0.push(detail);
         }
     }
 
-    /// Their JSON if any is signed, or else nothing: plain reasoning says the same.
+    /// The JSON of all details if any is signed, or else nothing: plain reasoning says the same.
     pub fn signed(&self) -> String {
         let whole = |Detail { head, key, text }: &Detail| {
             key.iter().fold(Object::from_members(Raw::new(head), &[]), |detail, key| detail.with_text(key, text))

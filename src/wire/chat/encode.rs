@@ -9,7 +9,7 @@ use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, array, quote_into, with_room};
 use crate::quirks::{self, Quirk};
 use crate::turn::{Call, Ending, Event, Finish, Origin, Request, Transcript};
-use crate::wire::{Encoder, Envelope, Fault, Protocol, Start, sse};
+use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, sse};
 
 /// What every chunk repeats: the members of the provider's `first` one, or else of `fallback`.
 fn envelope(first: Raw<'_>, fallback: &Envelope, stream: bool) -> Object {
@@ -23,8 +23,10 @@ fn envelope(first: Raw<'_>, fallback: &Envelope, stream: bool) -> Object {
     envelope.with_text("object", if stream { "chat.completion.chunk" } else { "chat.completion" })
 }
 
-/// Writes a chunk that says nothing, like the provider's `first`.
-pub fn keep_alive(first: Raw<'_>, out: &mut Vec<u8>) {
+/// Writes a chunk that says nothing, like the provider's `opening` one.
+pub fn keep_alive(opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
+    // Until some of this answer has gone out, another attempt with another id may yet replace it.
+    let first = if forwarded.position.has_id { Raw::new(opening) } else { Raw::NULL };
     let choices = r#"[{"index":0,"delta":{},"finish_reason":null}]"#;
     sse::write(None, envelope(first, &Envelope::default(), true).with("choices", choices), out);
 }
@@ -38,7 +40,8 @@ pub struct ChatEncoder {
     role_sent: bool,
     /// The provider will want a signature with each call that comes back to it.
     signs_calls: bool,
-    /// This attempt's reasoning is being dropped, and with it the encrypted details that its calls need.
+    /// This attempt's reasoning is being dropped, and with it the encrypted details that its calls
+    /// need.
     owes_details: bool,
     /// The text so far, where the client wants one whole completion.
     whole: Option<Transcript>,
@@ -72,7 +75,8 @@ impl ChatEncoder {
         }
     }
 
-    /// A call may be megabytes long, so it is copied once and not into each object around it.
+    /// Writes a chunk with one `call`. A call may be megabytes long, so it is copied once and not
+    /// into each object around it.
     fn send_call(&self, call: &str, details: &[Raw<'_>], out: &mut Vec<u8>) {
         out.reserve(with_room(call.len() + 4 * self.chunk_start.len()));
         self.delta(out, |out| {
@@ -86,7 +90,8 @@ impl ChatEncoder {
         });
     }
 
-    /// The envelope that the client knows, `choices`, and whatever else the provider's `source` holds.
+    /// The envelope that the client knows, `choices`, and whatever else the provider's `source`
+    /// holds.
     fn chunk(&self, choices: impl Display, source: Raw<'_>) -> Object {
         let extras = Object::from_members(source, &["id", "object", "created", "model", "choices"]);
         Object::merged(Raw::new(&self.envelope), extras).with("choices", choices)
@@ -104,6 +109,7 @@ impl ChatEncoder {
         head.with_object(kind, inside).with_members(source, &[kind]).with_some("extra_content", stand_in)
     }
 
+    /// The message of a whole completion, with the unknown members of the provider's `source`.
     fn message(&self, text: &Transcript, calls: &[Call], source: Raw<'_>) -> Object {
         let is_silent = text.content.is_empty() && !calls.is_empty();
         let message = Object::from_members(source, &READ_MEMBERS).with_text("role", "assistant");
@@ -181,6 +187,6 @@ impl Encoder for ChatEncoder {
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {
-        sse::write(None, super::Chat.error_body(fault), out);
+        sse::write(None, super::PROTOCOL.error_body(fault), out);
     }
 }

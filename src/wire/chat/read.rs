@@ -5,46 +5,25 @@ use bytestring::ByteString;
 use super::details::are_signed;
 use crate::basics::Api;
 use crate::json::{Escaped, Object, Raw};
+use crate::quirks::REASONING_MEMBERS;
 use crate::turn::conversation::{
     Declaration, Kept, Media, Message, Messages, Part, PastCall, Reasoning, Role, Syntax, ToolKind, ToolResult,
 };
-use crate::turn::{Format, History, Request, ToolChoice, Tools};
-
-/// Servers differ in what they call the model's reasoning.
-pub const REASONING_MEMBERS: [&str; 2] = ["reasoning_content", "reasoning"];
+use crate::turn::{Format, Request, ToolChoice};
+use crate::wire::request::{TopLevel, read_limit};
 
 pub static SYNTAX: Syntax = Syntax { api: Api::Chat, paths: &[], splits_turns: false, read_message, read_tool };
 
 pub fn request(body: ByteString) -> Request {
-    let keys = [
-        "model",
-        "stream",
-        "messages",
-        "tools",
-        "tool_choice",
-        "response_format",
-        "max_tokens",
-        "max_completion_tokens",
-        "n",
-        "logprobs",
-        "stop",
-    ];
-    let (fields, items) = Raw::new(&body).fields_and_items(keys, "messages");
-    let [model, stream, messages, tools, choice, format, limit, newer_limit, choices, logprobs, stop] = fields;
+    let top = TopLevel::read(&body, "messages");
     Request {
-        model: model.text().into_owned(),
-        stream: stream.is_true(),
-        tools: Tools::read(tools, &SYNTAX),
-        choice: read_tool_choice(choice),
-        format: read_format(format),
-        token_limit: [limit, newer_limit].into_iter().filter_map(Raw::as_u64).filter(|&limit| limit > 0).min(),
-        has_stop_sequence: !stop.is_blank(),
-        several_choices: choices.as_u64().is_some_and(|count| count > 1),
-        logprobs: logprobs.is_true(),
-        stored: false,
-        refuses_reasoning: false,
-        history: History::new(&SYNTAX, &body, Raw::NULL, messages, &items),
-        body,
+        choice: read_tool_choice(top.get("tool_choice")),
+        format: read_format(top.get("response_format")),
+        token_limit: ["max_tokens", "max_completion_tokens"].iter().filter_map(|key| read_limit(top.get(key))).min(),
+        has_stop_sequence: !top.get("stop").is_blank(),
+        several_choices: top.get("n").as_u64().is_some_and(|count| count > 1),
+        logprobs: top.get("logprobs").is_true(),
+        ..top.request(&SYNTAX, Raw::NULL, top.get("tools"))
     }
 }
 

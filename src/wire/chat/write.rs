@@ -1,35 +1,20 @@
 //! Writes a conversation as a Chat Completions request.
 
-use super::read::REASONING_MEMBERS;
-use crate::json::{Escaped, List, Object, Quoted, Raw, quote};
-use crate::turn::conversation::{Conversation, Declaration, Kept, Message, Part, PastCall, Role, ToolKind};
+use crate::json::{Escaped, List, Object, Raw, quote, typed};
+use crate::quirks::REASONING_MEMBERS;
+use crate::turn::conversation::{Declaration, Kept, Message, Part, PastCall, Role, ToolKind};
 use crate::turn::{Format, ToolChoice};
-use crate::wire::blocks::typed;
+use crate::wire::request::{RequestWriter, role_name, with_content, with_function, write_text};
 
-pub fn request(conversation: &Conversation<'_>) -> String {
-    let (messages, tools) = (conversation.changed_messages(), conversation.changed_tools());
-    let (choice, format) = (&conversation.choice, &conversation.format);
-    let replaced = [
-        messages.map(|_| "messages"),
-        tools.map(|_| "tools"),
-        choice.is_changed().then_some("tool_choice"),
-        format.is_changed().then_some("response_format"),
-    ];
-    conversation.parameters.write(&replaced, |mut body| {
-        body = body
-            .with_some("tool_choice", choice.as_ref().filter(|_| choice.is_changed()).map(tool_choice))
-            .with_some("response_format", format.as_ref().filter(|_| format.is_changed()).map(response_format));
-        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
-            body = body.with_list("tools", tools, write_tool);
-        }
-        match messages {
-            Some(messages) => body.with_list("messages", messages, write_message),
-            None => body,
-        }
-    })
-}
+pub static WRITER: RequestWriter = RequestWriter {
+    history_members: &["messages"],
+    with_history: |body, messages| body.with_list("messages", messages, write_message),
+    write_tool,
+    tool_choice,
+    format: Some(("response_format", response_format)),
+};
 
-fn tool_choice(choice: &ToolChoice) -> String {
+pub fn tool_choice(choice: &ToolChoice) -> String {
     match choice {
         ToolChoice::Auto | ToolChoice::Among { required: false, .. } => quote("auto"),
         ToolChoice::Required | ToolChoice::Among { required: true, .. } => quote("required"),
@@ -38,28 +23,23 @@ fn tool_choice(choice: &ToolChoice) -> String {
     }
 }
 
-fn response_format(format: &Format) -> Object {
-    let Some(schema) = &format.schema else { return typed("json_object") };
+fn response_format(format: &Format) -> String {
+    let Some(schema) = &format.schema else { return typed("json_object").finish() };
     let labels = Raw::new(&format.labels);
     let name = labels.get("name").as_str().filter(|name| !name.is_empty()).unwrap_or("answer".into());
     let named = Object::new().with_text("name", &name).with("schema", schema);
-    typed("json_schema").with("json_schema", named.with_members(labels, &["name"]))
+    typed("json_schema").with("json_schema", named.with_members(labels, &["name"])).finish()
 }
 
 pub fn write_tool(list: &mut List, tool: &Kept<'_, Declaration<'_>>) {
-    let (None, ToolKind::Function { parameters, strict }) = (tool.verbatim(), &tool.kind) else {
-        return list.push(tool.source());
-    };
+    let source = tool.source();
+    let (None, ToolKind::Function { .. }) = (tool.verbatim(), &tool.kind) else { return list.push(source) };
+    let function = |function| with_function(function, tool, "parameters", source.get("function"));
     list.push_object(|object| {
-        let object = object.with_text("type", "function").with_object("function", |function| {
-            function
-                .with_text("name", &tool.name)
-                .with("description", &tool.description)
-                .with_some("parameters", parameters.as_ref())
-                .with_given("strict", *strict)
-                .with_members(tool.source().get("function"), &["name", "description", "parameters", "strict"])
-        });
-        object.with_members(tool.source(), &["type", "function"])
+        object
+            .with_text("type", "function")
+            .with_object("function", function)
+            .with_members(source, &["type", "function"])
     });
 }
 
@@ -73,12 +53,11 @@ fn write_message(list: &mut List, message: &Kept<'_, Message<'_>>) {
 
 fn with_message(object: Object, message: &Kept<'_, Message<'_>>) -> Object {
     let (source, has_calls) = (message.source(), message.calls().next().is_some());
-    let role =
-        if message.role == Role::Unknown { source.get("role").text() } else { <&str>::from(message.role).into() };
-    let content: Vec<_> = message.parts.iter().filter(|part| is_content(part)).collect();
-    let mut object = match content[..] {
-        [] if has_calls => object.with_text("role", &role).with("content", Raw::NULL),
-        _ => with_content(object.with_text("role", &role), &content),
+    let content = message.parts.iter().filter(|part| is_content(part));
+    let object = object.with_text("role", &role_name(message));
+    let mut object = match content.clone().next() {
+        None if has_calls => object.with("content", Raw::NULL),
+        _ => with_content(object, "content", content, write_part),
     };
     for member in REASONING_MEMBERS {
         let thoughts = message.parts.iter().filter_map(|part| match &**part {
@@ -107,15 +86,9 @@ fn is_content(part: &Part<'_>) -> bool {
     !matches!(part, Part::Reasoning(_) | Part::ReasoningDetails { .. } | Part::Call(_))
 }
 
-/// Text goes as one string, which every server takes, unless the client sent it as a list.
-fn with_content(object: Object, parts: &[&Kept<'_, Part<'_>>]) -> Object {
-    if parts.iter().all(|part| part.as_text().is_some() && !part.source().is_object()) {
-        return object.with("content", Escaped::paragraphs(parts.iter().filter_map(|part| part.as_text())));
-    }
-    object.with_list("content", parts, |list, part| match (part.verbatim(), &***part) {
-        (None, Part::Text(text)) => list.push_object(|object| {
-            object.with_text("type", "text").with("text", text).with_members(part.source(), &["type", "text"])
-        }),
+fn write_part(list: &mut List, part: &Kept<'_, Part<'_>>) {
+    match (part.verbatim(), &**part) {
+        (None, Part::Text(text)) => write_text(list, "text", text, part.source()),
         (None, Part::Image(image)) => list.push_object(|object| {
             let url = |url: Object| url.with("url", image.url()).with_given("detail", image.label);
             object.with_text("type", "image_url").with_object("image_url", url)
@@ -127,15 +100,16 @@ fn with_content(object: Object, parts: &[&Kept<'_, Part<'_>>]) -> Object {
         }),
         (_, Part::Audio(source)) => list.push(source),
         _ => list.push(part.source()),
-    })
+    }
 }
 
 fn with_call(object: Object, call: &PastCall<'_>, source: Raw<'_>) -> Object {
     let (kind, key) = super::calls::member_names(call.is_freeform);
     let object = object.with_text("id", &call.id).with_text("type", kind).with_object(kind, |inner| {
+        let inner = inner.with_text("name", &call.name);
         let inner = match Raw::new(&call.arguments).escaped() {
-            Some(_) => inner.with_text("name", &call.name).with(key, &call.arguments),
-            None => inner.with_text("name", &call.name).with(key, Quoted(&call.arguments_text())),
+            Some(_) => inner.with(key, &call.arguments),
+            None => inner.with_text(key, &call.arguments_text()),
         };
         inner.with_members(source.get(kind), &["name", key])
     });
@@ -147,8 +121,12 @@ fn with_call(object: Object, call: &PastCall<'_>, source: Raw<'_>) -> Object {
 fn write_result(list: &mut List, part: &Kept<'_, Part<'_>>) {
     let (None, Part::Result(result)) = (part.verbatim(), &**part) else { return list.push(part.source()) };
     list.push_object(|object| {
-        let object = object.with_text("role", "tool").with_text("tool_call_id", &result.id);
-        let object = with_content(object, &Vec::from_iter(&result.parts));
-        object.with_members(part.source(), &["role", "tool_call_id", "content"])
+        // A result in the API's first form of tools has the role `function`, and no id.
+        let object = match part.source().get("role").as_str().filter(|role| role != "tool") {
+            Some(role) => object.with_text("role", &role),
+            None => object.with_text("role", "tool").with_text("tool_call_id", &result.id),
+        };
+        with_content(object, "content", result.parts.iter(), write_part)
+            .with_members(part.source(), &["role", "tool_call_id", "content"])
     });
 }

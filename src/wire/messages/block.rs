@@ -1,7 +1,8 @@
-//! Content blocks: putting one together from its deltas, and writing a row of them in either form.
+//! Content blocks: putting one together from its deltas, and writing them one after another,
+//! streamed or whole.
 
-use crate::json::{Object, Raw, array, quote_into};
-use crate::wire::blocks::{typed, write, write_number};
+use crate::json::{Object, Raw, array, quote_into, typed, write_number};
+use crate::wire::sse;
 
 /// A member of a block that arrives in pieces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +20,7 @@ impl Field {
         [Self::Text, Self::Thinking, Self::Signature, Self::Input].into_iter().find(|field| field.names().0 == kind)
     }
 
-    /// Its key in a delta.
+    /// The field's key in a delta.
     pub fn key(self) -> &'static str {
         self.names().1
     }
@@ -37,9 +38,11 @@ impl Field {
 /// A block and what its deltas have added so far.
 #[derive(Debug, Default)]
 pub struct Block {
+    /// The block as `content_block_start` gave it.
     pub head: String,
     /// The pieces of `input`.
     pub input: String,
+    /// Each other member that deltas have added to, with its text.
     strings: Vec<(String, String)>,
     citations: Vec<String>,
 }
@@ -98,14 +101,15 @@ pub fn take_apart(block: Raw<'_>) -> (String, Vec<(Field, std::borrow::Cow<'_, s
 
 /// Writes blocks one after another, as events or into the list of an unstreamed message.
 #[derive(Debug)]
-pub struct Row {
+pub struct BlockWriter {
     /// The blocks that have been opened.
     pub count: u64,
-    /// `None` in a stream.
+    /// The blocks of an unstreamed message, or `None` in a stream.
     pub whole: Option<Vec<Block>>,
 }
 
-impl Row {
+impl BlockWriter {
+    /// Opens a block.
     pub fn start(&mut self, head: String, out: &mut Vec<u8>) {
         self.count += 1;
         match &mut self.whole {
@@ -114,6 +118,7 @@ impl Row {
         }
     }
 
+    /// Adds `text` to a `field` of the open block.
     pub fn extend(&mut self, field: Field, text: &str, out: &mut Vec<u8>) {
         let (kind, key) = field.names();
         if let Some(blocks) = &mut self.whole {
@@ -136,6 +141,7 @@ impl Row {
         }
     }
 
+    /// Closes the open block.
     pub fn stop(&mut self, out: &mut Vec<u8>) {
         if self.whole.is_none() {
             self.write("content_block_stop", |event| event, out);
@@ -153,6 +159,6 @@ impl Row {
     }
 
     fn write(&self, kind: &str, members: impl FnOnce(Object) -> Object, out: &mut Vec<u8>) {
-        write(kind, members(typed(kind).with("index", self.count.saturating_sub(1))), out);
+        sse::write(Some(kind), members(typed(kind).with("index", self.count.saturating_sub(1))), out);
     }
 }

@@ -1,6 +1,8 @@
 //! `/v1/messages/count_tokens` for a provider that has no such endpoint.
 
+use super::read::read_content;
 use crate::json::{Object, Raw};
+use crate::turn::conversation::{Kept, Part, Parts, Reasoning};
 
 const ASCII_BYTES_PER_TOKEN: usize = 4;
 /// The role and the template's markers.
@@ -9,40 +11,27 @@ const TOKENS_PER_MESSAGE: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1600;
 /// A page of a PDF costs about as much as an image, and takes some 64 KB of base64.
 const PDF_BYTES_PER_TOKEN: usize = 40;
-/// A result may hold a document, which may hold blocks.
-const DEEPEST_BLOCK: usize = 3;
 
 /// The reply to the request `body`: an estimate, since the model's tokenizer is not at hand.
 pub fn count_tokens(body: Raw<'_>) -> String {
-    let ([system, tools], messages) = body.fields_and_items(["system", "tools"], "messages");
-    let said: usize = messages.iter().map(|message| TOKENS_PER_MESSAGE + content(message.get("content"), 0)).sum();
+    let [system, tools, messages] = body.fields(["system", "tools", "messages"]);
+    let content = |content| tokens(&read_content(content, 0));
+    let said: usize = messages.items().map(|message| TOKENS_PER_MESSAGE + content(message.get("content"))).sum();
     let declared: usize = tools.items().map(|tool| text(tool.source())).sum();
-    Object::new().with("input_tokens", content(system, 0) + declared + said).to_string()
+    Object::new().with("input_tokens", content(system) + declared + said).finish()
 }
 
-fn content(content: Raw<'_>, depth: usize) -> usize {
-    match content.escaped() {
-        Some(string) => text(string),
-        None => content.items().map(|item| block(item, depth)).sum(),
-    }
-}
-
-fn block(block: Raw<'_>, depth: usize) -> usize {
-    let [kind, words, thinking, nested, source] = block.fields(["type", "text", "thinking", "content", "source"]);
-    match &*kind.text() {
-        _ if depth > DEEPEST_BLOCK => text(block.source()),
-        "text" => content(words, depth + 1),
-        "thinking" => content(thinking, depth + 1),
-        "redacted_thinking" => 0,
-        "tool_result" => TOKENS_PER_MESSAGE + content(nested, depth + 1),
-        "image" => TOKENS_PER_IMAGE,
-        "document" => match source.fields(["type", "data", "content"]) {
-            [kind, data, _] if kind.text() == "text" => content(data, depth + 1),
-            [_, data, nested] if nested.is_null() => TOKENS_PER_IMAGE.max(data.source().len() / PDF_BYTES_PER_TOKEN),
-            [.., nested] => content(nested, depth + 1),
-        },
-        _ => text(block.source()),
-    }
+fn tokens(parts: &Parts<'_>) -> usize {
+    let of_part = |part: &Kept<'_, Part<'_>>| match &**part {
+        Part::Text(words) | Part::Reasoning(Reasoning { text: words, .. }) => text(words.source()),
+        Part::Result(result) => TOKENS_PER_MESSAGE + tokens(&result.parts),
+        Part::Document(parts) => tokens(parts),
+        Part::File(file) => TOKENS_PER_IMAGE.max(file.data.source().len() / PDF_BYTES_PER_TOKEN),
+        // Only images and documents have a `source`, whether or not their data is in the request.
+        _ if part.source().get("source").is_object() => TOKENS_PER_IMAGE,
+        _ => text(part.source().source()),
+    };
+    parts.iter().map(of_part).sum()
 }
 
 /// A character outside ASCII is about one token.

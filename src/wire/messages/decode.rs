@@ -1,16 +1,16 @@
-//! Events and whole messages to canonical events.
+//! The events of Messages, and whole messages, to corrigo's events.
 //!
 //! Whatever is neither text nor a call goes on as a foreign event, in the provider's own JSON.
 
 use super::block::{Block, Field};
 use crate::basics::{Api, Channel, Usage};
-use crate::json::{Object, Raw};
+use crate::json::{Object, Raw, typed};
 use crate::record::Log;
 use crate::turn::{Call, Closing, Ending, Event, Finish, HeldItem, Origin};
-use crate::wire::blocks::{check_error, check_held, read_frame, typed};
+use crate::wire::decoder::{check_error, check_held, read_frame};
 use crate::wire::mark::is_mark;
 use crate::wire::sse::Frame;
-use crate::wire::{CONTENT_PARTS, Decoder, FINISH_REASON, Fault, OpenBlock, Pattern, Pieces, Position, Sink, finish};
+use crate::wire::{CONTENT_PARTS, Decoded, Decoder, Fault, OpenBlock, Pattern, Position, Unescaper, finish};
 
 #[derive(Debug, Default)]
 pub struct MessagesDecoder {
@@ -19,17 +19,20 @@ pub struct MessagesDecoder {
     read: Position,
     /// The open block has shown nothing but white space.
     is_blank: bool,
+    /// The open block has citations.
     is_cited: bool,
-    /// The last event stopped a block of text. It waits for the next: if that is a call, keep-alives need the block.
+    /// The last event stopped a block of text. The stop waits for the next event: if that starts a
+    /// call, keep-alives need an open block.
     is_stop_last: bool,
     ran_hosted_tool: bool,
     /// Some block has shown more of the answer than white space.
     has_answered: bool,
     /// The first call and all blocks after it but plain text.
     held: Vec<HeldBlock>,
-    /// Where the text of the last delta went: to this held block or else to the stages, and to which field.
-    target: (Option<usize>, Field),
-    pieces: Pieces,
+    /// Where the text of the last delta went: to this held block or else to the stages, and to
+    /// which field.
+    destination: (Option<usize>, Field),
+    unescaper: Unescaper,
     finish: Option<Finish>,
     /// The `message_delta` with the stop reason.
     finishing: String,
@@ -39,6 +42,7 @@ pub struct MessagesDecoder {
     stop: Option<String>,
 }
 
+/// A block that waits for the end of the turn.
 #[derive(Debug)]
 struct HeldBlock {
     index: u64,
@@ -47,19 +51,20 @@ struct HeldBlock {
 }
 
 impl MessagesDecoder {
-    fn start_message(&mut self, message: Raw<'_>, sink: &mut Sink<'_>) -> Result<(), Fault> {
+    fn start_message(&mut self, message: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
         self.message = Object::from_members(message, &["content"]).finish();
         self.read.is_started = true;
         self.add_usage(message.get("usage"));
-        sink.events.push(Event::foreign(&typed("message_start").with("message", &self.message).finish()));
+        out.events.push(Event::foreign(&typed("message_start").with("message", &self.message).finish()));
         let [content, reason] = message.fields(["content", "stop_reason"]);
         for block in content.items() {
-            self.start_block(self.read.next, block, sink)?;
-            self.stop_block(self.read.next - 1, sink);
+            self.start_block(self.read.next, block, out)?;
+            self.stop_block(self.read.next - 1, out);
         }
-        // A call by the provider's code runner comes whole in `message_start`, and no `message_delta` follows.
+        // A call by the provider's code runner comes whole in `message_start`, and no
+        // `message_delta` follows.
         if !content.is_blank() {
-            self.read_finish(reason, sink.log)?;
+            self.read_finish(reason, out.log)?;
         }
         Ok(())
     }
@@ -73,7 +78,7 @@ impl MessagesDecoder {
         Ok(())
     }
 
-    fn start_block(&mut self, index: u64, block: Raw<'_>, sink: &mut Sink<'_>) -> Result<(), Fault> {
+    fn start_block(&mut self, index: u64, block: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
         let [kind, text, thinking, signature, citations] =
             block.fields(["type", "text", "thinking", "signature", "citations"]);
         let kind = kind.text();
@@ -83,11 +88,11 @@ impl MessagesDecoder {
         if kind == "tool_use" || !(is_text || self.held.is_empty()) {
             check_held(self.held.len())?;
             if kind == "tool_use" {
-                sink.events.push(Event::CallStart { position: self.held.len(), name: &block.get("name").text() });
+                out.events.push(Event::CallStart { position: self.held.len(), name: &block.get("name").text() });
             }
             self.held.push(HeldBlock { index, is_call: kind == "tool_use", block: Block::new(block.to_string()) });
             if kind == "redacted_thinking" || is_signature(signature) {
-                sink.events.push(Event::Signed);
+                out.events.push(Event::Signed);
             }
             return Ok(());
         }
@@ -98,27 +103,29 @@ impl MessagesDecoder {
         };
         (self.read.open, self.is_blank, self.is_cited) = (Some(open), open != OpenBlock::Other, false);
         let is_redacted = kind == "redacted_thinking";
-        // Text that a stage still holds must not slip into a cited block, or past one that may be signed.
+        // Text that a stage still holds must not slip into a cited block, or past one that may be
+        // signed.
         if (open == OpenBlock::Other && !is_redacted) || (self.has_answered && (!is_text || citations.is_array())) {
-            sink.events.push(if kind == "text" { Event::TextPinned } else { Event::OtherBlock });
+            out.events.push(if kind == "text" { Event::TextPinned } else { Event::OtherBlock });
         }
         if is_redacted {
-            sink.events.push(Event::Signed);
+            out.events.push(Event::Signed);
         }
-        sink.events.push(Event::foreign(&typed("content_block_start").with("content_block", block).finish()));
+        out.events.push(Event::foreign(&typed("content_block_start").with("content_block", block).finish()));
         if open != OpenBlock::Other {
-            self.target = (None, if is_text { Field::Text } else { Field::Thinking });
-            self.more(if is_text { text } else { thinking }.escaped().unwrap_or_default(), None, sink);
+            self.destination = (None, if is_text { Field::Text } else { Field::Thinking });
+            self.more(if is_text { text } else { thinking }.escaped().unwrap_or_default(), None, out);
             if !signature.is_blank() {
                 let delta = typed("signature_delta").with("signature", signature);
-                self.sign(signature, &typed("content_block_delta").with("delta", delta).finish(), sink);
+                self.sign(signature, &typed("content_block_delta").with("delta", delta).finish(), out);
             }
         }
         Ok(())
     }
 
-    /// If the delta is only more text, returns its string.
-    fn delta<'a>(&mut self, index: u64, delta: Raw<'a>, source: &str, sink: &mut Sink<'_>) -> Option<Raw<'a>> {
+    /// Reads a `delta` of the block `index`, from the event `source`. If the delta is only more
+    /// text, returns its string.
+    fn delta<'a>(&mut self, index: u64, delta: Raw<'a>, source: &str, out: &mut Decoded<'_>) -> Option<Raw<'a>> {
         let field = Field::of_delta(&delta.get("type").text());
         let string = field.map_or(Raw::NULL, |field| delta.get(field.key()));
         let held = self.held.iter().rposition(|held| held.index == index);
@@ -129,60 +136,63 @@ impl MessagesDecoder {
                 None,
                 None | Some(OpenBlock::Text | OpenBlock::Thinking { .. }),
             ) => {
-                // Some gateways send thinking into a text block, or the reverse. SDKs drop it there.
+                // Some gateways send thinking into a text block, or the reverse. SDKs drop it
+                // there.
                 let is_in_last = held.is_none() && index.saturating_add(1) == self.read.next && !string.is_blank();
                 if is_in_last && self.read.open.is_some_and(|open| (open == OpenBlock::Text) != (field == Field::Text))
                 {
-                    sink.log.repair_once(CONTENT_PARTS);
+                    out.log.repair_once(CONTENT_PARTS);
                 }
-                self.target = (held, field);
-                self.more(string.escaped()?, None, sink);
+                self.destination = (held, field);
+                self.more(string.escaped()?, None, out);
                 return Some(string);
             }
             (_, Some(held), _) => {
                 self.held[held].block.apply(delta);
                 if field == Some(Field::Signature) && is_signature(string) {
-                    sink.events.push(Event::Signed);
+                    out.events.push(Event::Signed);
                 }
             }
             (Some(Field::Signature), None, _) if string.is_blank() => {}
-            (Some(Field::Signature), None, _) => self.sign(string, source, sink),
+            (Some(Field::Signature), None, _) => self.sign(string, source, out),
             (_, None, open) => {
                 if open == Some(OpenBlock::Text) {
                     self.is_cited = true;
-                    sink.events.push(Event::TextPinned);
+                    out.events.push(Event::TextPinned);
                 }
-                sink.events.push(Event::foreign(source));
+                out.events.push(Event::foreign(source));
             }
         }
         None
     }
 
-    fn sign(&mut self, signature: Raw<'_>, source: &str, sink: &mut Sink<'_>) {
+    /// Passes on the event `source`, which gives the open reasoning its `signature`.
+    fn sign(&mut self, signature: Raw<'_>, source: &str, out: &mut Decoded<'_>) {
         (self.read.open, self.is_blank) = (Some(OpenBlock::Thinking { is_signed: true }), false);
         if is_signature(signature) {
-            sink.events.push(Event::Signed);
+            out.events.push(Event::Signed);
         }
-        sink.events.push(Event::foreign(source));
+        out.events.push(Event::foreign(source));
     }
 
-    fn stop_block(&mut self, index: u64, sink: &mut Sink<'_>) {
+    fn stop_block(&mut self, index: u64, out: &mut Decoded<'_>) {
         let is_held = self.held.iter().rev().any(|held| held.index == index);
         if let Some(open) = self.read.open.take_if(|_| !is_held) {
             self.is_stop_last = matches!(open, OpenBlock::Text | OpenBlock::Thinking { is_signed: false });
             if self.is_cited {
-                sink.events.push(Event::TextPinned);
+                out.events.push(Event::TextPinned);
             }
-            sink.events.push(Event::foreign(r#"{"type":"content_block_stop"}"#));
+            out.events.push(Event::foreign(r#"{"type":"content_block_stop"}"#));
         }
     }
 
+    /// Takes in more token counts. A later count replaces an earlier one, unless it is `null`.
     fn add_usage(&mut self, usage: Raw<'_>) {
         let earlier = Raw::new(&self.usage);
         let kept = earlier.members().filter(|(key, _)| usage.get(key).is_null());
         let given =
             usage.members().filter(|(key, value)| !value.is_null() || earlier.members().all(|old| old.0 != *key));
-        self.usage = kept.chain(given).fold(Object::new(), |all, (key, value)| all.with(&key, value)).finish();
+        self.usage = Object::from_iter(kept.chain(given)).finish();
     }
 
     fn calls(&self) -> impl Iterator<Item = Call> {
@@ -206,42 +216,41 @@ fn is_signature(signature: Raw<'_>) -> bool {
 }
 
 impl Decoder for MessagesDecoder {
-    fn frame<'f>(&mut self, frame: &'f Frame<'_>, sink: &mut Sink<'_>) -> Result<Option<Pattern<'f>>, Fault> {
+    fn frame<'f>(&mut self, frame: &'f Frame<'_>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'f>>, Fault> {
         let Some(event) = read_frame(Api::Messages, frame)? else { return Ok(None) };
         let [kind, index, delta, payload] = event.fields(["type", "index", "delta", "content_block"]);
         check_error(Api::Messages, kind, event)?;
         let latest = index.as_u64().unwrap_or(self.read.next.saturating_sub(1));
         match kind.as_str().as_deref().or(frame.event).unwrap_or_default() {
             "content_block_delta" => {
-                let text = self.delta(latest, delta, event.source(), sink);
-                return Ok(text.map(|text| Pattern { text, padding: Raw::NULL, number: Raw::NULL }));
+                return Ok(self.delta(latest, delta, event.source(), out).map(Pattern::of));
             }
-            "content_block_start" => self.start_block(index.as_u64().unwrap_or(self.read.next), payload, sink)?,
-            "content_block_stop" => self.stop_block(latest, sink),
+            "content_block_start" => self.start_block(index.as_u64().unwrap_or(self.read.next), payload, out)?,
+            "content_block_stop" => self.stop_block(latest, out),
             "message_start" if self.read.is_started => return Err(Fault::unfinished()),
-            "message_start" => self.start_message(event.get("message"), sink)?,
+            "message_start" => self.start_message(event.get("message"), out)?,
             "message_delta" => {
                 self.add_usage(event.get("usage"));
                 let reason = delta.get("stop_reason");
-                self.read_finish(reason, sink.log)?;
+                self.read_finish(reason, out.log)?;
                 if !reason.is_blank() || self.finish.is_none() {
                     event.source().clone_into(&mut self.finishing);
                 }
             }
             "message_stop" => self.stop = Some(event.to_string()),
             "ping" => {}
-            _ => sink.events.push(Event::foreign(event.source())),
+            _ => out.events.push(Event::foreign(event.source())),
         }
         Ok(None)
     }
 
-    fn more(&mut self, escaped: &str, _: Option<u64>, sink: &mut Sink<'_>) {
-        let text = self.pieces.text(escaped, sink.log);
+    fn more(&mut self, escaped: &str, _: Option<u64>, out: &mut Decoded<'_>) {
+        let text = self.unescaper.text(escaped, out.log);
         self.is_stop_last = false;
-        let channel = match self.target {
+        let channel = match self.destination {
             (Some(held), field) => {
                 self.held[held].block.extend(field.key(), text);
-                return sink.events.push(Event::CallPiece { position: held, text });
+                return out.events.push(Event::CallPiece { position: held, text });
             }
             (None, Field::Thinking) => Channel::Reasoning,
             (None, _) => Channel::Content,
@@ -249,18 +258,17 @@ impl Decoder for MessagesDecoder {
         if self.is_blank && !text.trim_start().is_empty() {
             (self.is_blank, self.has_answered) = (false, self.has_answered || channel == Channel::Content);
         }
-        sink.events.text(channel, text);
+        out.events.text(channel, text);
     }
 
-    fn whole(&mut self, body: Raw<'_>, sink: &mut Sink<'_>) -> Result<(), Fault> {
+    fn whole(&mut self, body: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
         let [content, reason] = body.fields(["content", "stop_reason"]);
         if !content.is_array() {
             return Err(Fault::from_provider(Api::Messages, None, body.source()));
         }
-        self.start_message(body, sink)?;
-        self.read_finish(reason, sink.log)?;
-        let stop = body.members().filter(|(key, _)| key.starts_with("stop_"));
-        let delta = stop.fold(Object::new(), |delta, (key, value)| delta.with(&key, value));
+        self.start_message(body, out)?;
+        self.read_finish(reason, out.log)?;
+        let delta = Object::from_iter(body.members().filter(|(key, _)| key.starts_with("stop_")));
         (self.finishing, self.stop) = (Object::new().with("delta", delta).finish(), Some(String::new()));
         Ok(())
     }
@@ -271,7 +279,7 @@ impl Decoder for MessagesDecoder {
             || !self.held.is_empty()
             || !self.finishing.is_empty()
             || self.is_done()
-            || self.pieces.is_holding()
+            || self.unescaper.is_holding()
     }
 
     fn is_done(&self) -> bool {
@@ -282,13 +290,7 @@ impl Decoder for MessagesDecoder {
         let stop = self.stop.clone().ok_or_else(Fault::unfinished)?;
         let calls: Vec<_> = self.calls().collect();
         let finish_given = self.finish.is_some();
-        if !finish_given {
-            if calls.iter().any(|call| !Raw::is_valid(&call.arguments)) {
-                return Err(Fault::unfinished());
-            }
-            log.repair_once(FINISH_REASON);
-        }
-        let finish = self.finish.clone().unwrap_or(if calls.is_empty() { Finish::Stop } else { Finish::Calls });
+        let finish = finish::settle(self.finish.clone(), finish_given, &calls, log)?;
         let item = |held: &HeldBlock| if held.is_call { HeldItem::Call } else { HeldItem::Block(held.block.whole()) };
         let closing = Closing {
             finishing: std::mem::take(&mut self.finishing),

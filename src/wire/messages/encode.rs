@@ -1,28 +1,28 @@
-//! Canonical events to Messages events, or to one whole message.
+//! corrigo's events to those of Messages, or to one whole message.
 //!
-//! A block opens with its first text, and closes only when another opens, so text that a stage held back still
-//! lands in the block that it came from.
+//! A block opens with its first text, and closes only when another opens, so text that a stage held
+//! back still lands in the block that it came from.
 
-use super::block::{Block, Field, Row, take_apart};
+use super::block::{Block, BlockWriter, Field, take_apart};
 use super::keep_alive;
 use crate::basics::{Channel, Usage};
-use crate::json::{Object, Raw, array};
+use crate::json::{Object, Raw, array, typed};
 use crate::turn::{Call, Ending, Event, Finish, Request};
-use crate::wire::blocks::{Last, in_order, typed, write};
+use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
-use crate::wire::{Encoder, Fault, OpenBlock, Position, Start, finish};
+use crate::wire::{Encoder, Fault, OpenBlock, Position, Start, finish, sse};
 
 #[derive(Debug)]
 pub struct MessagesEncoder {
     /// The message, less its content.
     message: String,
     is_started: bool,
-    row: Row,
+    blocks: BlockWriter,
     open: Option<OpenBlock>,
     /// The open reasoning is corrigo's own work.
     needs_mark: bool,
-    /// The provider has not stopped its latest block, which is of this kind.
-    providers: Option<OpenBlock>,
+    /// The kind of the provider's latest block, until the provider stops that block.
+    upstream_block: Option<OpenBlock>,
     /// The heads of the provider's blocks that have no text yet.
     next_text: Option<String>,
     next_thinking: Option<String>,
@@ -42,10 +42,10 @@ impl MessagesEncoder {
         Self {
             message: if message.is_object() { message.to_string() } else { made() },
             is_started: at.is_started,
-            row: Row { count: at.next, whole: (!request.stream).then(Vec::new) },
+            blocks: BlockWriter { count: at.next, whole: (!request.stream).then(Vec::new) },
             open: at.open,
             needs_mark: false,
-            providers: at.open,
+            upstream_block: at.open,
             next_text: None,
             next_thinking: None,
             blank: (Channel::Content, String::new()),
@@ -54,13 +54,13 @@ impl MessagesEncoder {
     }
 
     fn start_message(&mut self, out: &mut Vec<u8>) {
-        if !std::mem::replace(&mut self.is_started, true) && self.row.whole.is_none() {
+        if !std::mem::replace(&mut self.is_started, true) && self.blocks.whole.is_none() {
             let source = Raw::new(&self.message);
             let usage = Some(source.get("usage")).filter(|usage| usage.is_object());
             let message = Object::from_members(source, &["stop_reason", "stop_sequence", "usage"])
                 .with_members(Raw::new(r#"{"content":[],"stop_reason":null,"stop_sequence":null}"#), &[])
                 .with("usage", usage.map_or(r#"{"input_tokens":0,"output_tokens":0}"#, Raw::source));
-            write("message_start", typed("message_start").with("message", message), out);
+            sse::write(Some("message_start"), typed("message_start").with("message", message), out);
         }
     }
 
@@ -76,9 +76,10 @@ impl MessagesEncoder {
             }
             return;
         }
-        self.row.extend(field, text, out);
+        self.blocks.extend(field, text, out);
     }
 
+    /// Whether more text of `channel` belongs to the open block.
     fn continues(&self, channel: Channel) -> bool {
         match channel {
             Channel::Reasoning => {
@@ -98,27 +99,28 @@ impl MessagesEncoder {
             (OpenBlock::Text, Field::Text, self.next_text.take(), r#"{"type":"text","text":""}"#)
         };
         (self.open, self.needs_mark) = (Some(open), head.is_none());
-        self.row.start(head.unwrap_or_else(|| made.to_owned()), out);
+        self.blocks.start(head.unwrap_or_else(|| made.to_owned()), out);
         let waiting = std::mem::take(&mut self.blank.1);
         if self.blank.0 == channel && !waiting.is_empty() {
-            self.row.extend(field, &waiting, out);
+            self.blocks.extend(field, &waiting, out);
         }
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
         let Some(open) = self.open.take() else { return };
         if open == (OpenBlock::Thinking { is_signed: false }) && self.needs_mark {
-            self.row.extend(Field::Signature, MARK, out);
+            self.blocks.extend(Field::Signature, MARK, out);
         }
-        self.row.stop(out);
+        self.blocks.stop(out);
     }
 
+    /// Writes one of the provider's own events, under the index that its block has for the client.
     fn foreign(&mut self, event: Raw<'_>, out: &mut Vec<u8>) {
         let [kind, block, delta] = event.fields(["type", "content_block", "delta"]);
         match &*kind.text() {
             "content_block_start" => {
                 let [kind, citations] = block.fields(["type", "citations"]);
-                self.providers = Some(match &*kind.text() {
+                self.upstream_block = Some(match &*kind.text() {
                     "text" if citations.is_blank() => {
                         self.next_text = Some(take_apart(block).0);
                         OpenBlock::Text
@@ -129,18 +131,20 @@ impl MessagesEncoder {
                     }
                     _ => {
                         self.close(out);
-                        self.row.start_with(block, out);
+                        self.blocks.start_with(block, out);
                         *self.open.insert(OpenBlock::Other)
                     }
                 });
             }
             "content_block_delta" => {
                 let is_signature = delta.get("type").text() == "signature_delta";
-                let is_in_place = match self.providers {
-                    // The reasoning that it signs came in a text block too, and has been given its own.
+                let is_in_place = match self.upstream_block {
+                    // The reasoning that this delta signs came in a text block too, and has been
+                    // given its own.
                     Some(OpenBlock::Text) if is_signature && self.continues(Channel::Reasoning) => true,
                     None | Some(OpenBlock::Text) if is_signature => return,
-                    // The start of a later attempt's first text block is dropped along with its reasoning.
+                    // The start of a later attempt's first text block is dropped along with its
+                    // reasoning.
                     None | Some(OpenBlock::Text) => self.continues(Channel::Content),
                     Some(OpenBlock::Thinking { .. }) => {
                         matches!(self.open, Some(OpenBlock::Thinking { .. })) && self.next_thinking.is_none()
@@ -148,42 +152,44 @@ impl MessagesEncoder {
                     Some(OpenBlock::Other) => true,
                 };
                 if !is_in_place {
-                    let is_text = self.providers.is_none_or(|open| open == OpenBlock::Text);
+                    let is_text = self.upstream_block.is_none_or(|open| open == OpenBlock::Text);
                     self.open_for(if is_text { Channel::Content } else { Channel::Reasoning }, out);
                 }
                 if let Some(OpenBlock::Thinking { is_signed }) = &mut self.open {
                     *is_signed |= is_signature;
                 }
-                self.row.pass(event, out);
+                self.blocks.pass(event, out);
             }
             "content_block_stop" => {
-                self.providers = None;
+                self.upstream_block = None;
                 if matches!(self.open, Some(OpenBlock::Other | OpenBlock::Thinking { is_signed: true })) {
                     self.close(out);
                 }
             }
             "message_start" => {}
-            other if self.row.whole.is_none() => write(other, event, out),
+            other if self.blocks.whole.is_none() => sse::write(Some(other), event, out),
             _ => {}
         }
     }
 
     fn call(&mut self, call: &Call, out: &mut Vec<u8>) {
         let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name);
-        // An unstreamed message with `{}` in place of broken arguments would hold a call that nobody made.
+        // An unstreamed message with `{}` in place of broken arguments would hold a call that
+        // nobody made.
         let head = match Raw::parse(&call.arguments) {
-            _ if self.row.whole.is_none() || call.arguments.trim().is_empty() => head.with("input", "{}"),
+            _ if self.blocks.whole.is_none() || call.arguments.trim().is_empty() => head.with("input", "{}"),
             Ok(value) => head.with("input", value),
             Err(_) => head.with_text("input", &call.arguments),
         };
-        self.row.start(head.with_members(call.origin.json(), &["type", "id", "name"]).finish(), out);
-        if self.row.whole.is_none() && !call.arguments.trim().is_empty() {
-            self.row.extend(Field::Input, &call.arguments, out);
+        self.blocks.start(head.with_members(call.origin.json(), &["type", "id", "name"]).finish(), out);
+        if self.blocks.whole.is_none() && !call.arguments.trim().is_empty() {
+            self.blocks.extend(Field::Input, &call.arguments, out);
         }
     }
 }
 
-/// The stop reason and its companions, which are the provider's `delta` as long as that is still true.
+/// The stop reason and its companions, which are the provider's `delta` as long as that is still
+/// true.
 fn stop_members(ending: &Ending, delta: Raw<'_>) -> Object {
     if delta.get("stop_reason").as_str().is_some_and(|reason| finish::read(&reason).as_ref() == Ok(&ending.finish)) {
         return Object::from_members(delta, &[]);
@@ -227,7 +233,7 @@ impl Encoder for MessagesEncoder {
     }
 
     fn restart(&mut self, out: &mut Vec<u8>) {
-        self.needs_mark |= matches!(self.providers.take(), Some(OpenBlock::Thinking { .. }));
+        self.needs_mark |= matches!(self.upstream_block.take(), Some(OpenBlock::Thinking { .. }));
         if self.open != Some(OpenBlock::Text) {
             self.close(out);
         }
@@ -239,7 +245,8 @@ impl Encoder for MessagesEncoder {
         if keep_alive::is_event_due(self.pings) {
             self.start_message(out);
         }
-        let at = Position { is_started: self.is_started, next: self.row.count, open: self.open, ..Position::default() };
+        let at =
+            Position { is_started: self.is_started, next: self.blocks.count, open: self.open, ..Position::default() };
         keep_alive::write(at, &mut self.pings, out);
     }
 
@@ -249,12 +256,12 @@ impl Encoder for MessagesEncoder {
             [&closing.finishing, &closing.usage, &closing.trailing].map(|json| Raw::new(json));
         self.start_message(out);
         self.close(out);
-        for last in in_order(ending) {
-            match last {
-                Last::Call(call) => self.call(call, out),
-                Last::Block(block) => self.row.start_with(block, out),
+        for held in in_order(ending) {
+            match held {
+                HeldPart::Call(call) => self.call(call, out),
+                HeldPart::Block(block) => self.blocks.start_with(block, out),
             }
-            self.row.stop(out);
+            self.blocks.stop(out);
         }
         let usage = match usage.get("output_tokens").is_null() {
             true => usage_object(ending.usage.unwrap_or_default()),
@@ -262,9 +269,9 @@ impl Encoder for MessagesEncoder {
         };
         let delta = stop_members(ending, finishing.get("delta")).finish();
         let extras = |object: Object| object.with("usage", &usage).with_members(finishing, &["type", "delta", "usage"]);
-        let Some(blocks) = &self.row.whole else {
-            write("message_delta", extras(typed("message_delta").with("delta", delta)), out);
-            write("message_stop", typed("message_stop").with_members(stop, &["type"]), out);
+        let Some(blocks) = &self.blocks.whole else {
+            sse::write(Some("message_delta"), extras(typed("message_delta").with("delta", delta)), out);
+            sse::write(Some("message_stop"), typed("message_stop").with_members(stop, &["type"]), out);
             return;
         };
         let content = Object::new().with("content", array(blocks.iter().map(Block::whole)));
@@ -273,6 +280,6 @@ impl Encoder for MessagesEncoder {
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {
-        write("error", super::error(fault, true), out);
+        sse::write(Some("error"), super::error(fault, true), out);
     }
 }

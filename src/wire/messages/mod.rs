@@ -1,74 +1,39 @@
 //! Anthropic's Messages.
 
-mod adopt;
 mod block;
+mod bridge;
 mod count;
 mod decode;
 mod encode;
 mod id;
 mod keep_alive;
-mod leave;
 mod read;
 mod write;
 
-use bytestring::ByteString;
 pub use count::count_tokens;
 
-use super::blocks::typed;
 use super::bridge::Overflow;
-use super::{Decoder, Encoder, Fault, Forwarded, Protocol, Start};
+use super::{Fault, Protocol};
 use crate::basics::Api;
-use crate::turn::conversation::{Conversation, Syntax};
-use crate::turn::{Ending, Request};
+use crate::json::typed;
 
-/// The Messages API.
-#[derive(Debug)]
-pub struct Messages;
+pub(super) static PROTOCOL: Protocol = Protocol {
+    path: "/messages",
+    syntax: &read::SYNTAX,
+    read: read::request,
+    writer: &write::WRITER,
+    before_bridge: bridge::before_bridge,
+    after_bridge: |_| {},
+    decoder: |_| Box::<decode::MessagesDecoder>::default(),
+    encoder: |request, start| Box::new(encode::MessagesEncoder::new(request, &start)),
+    keep_alive: |_, forwarded, out| keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out),
+    repeats_turn_at_end: false,
+    error_body: |fault| error(fault, false),
+    translate_ending: bridge::translate_ending,
+};
 
-impl Protocol for Messages {
-    fn path(&self) -> &'static str {
-        "/messages"
-    }
-
-    fn syntax(&self) -> &'static Syntax {
-        &read::SYNTAX
-    }
-
-    fn read(&self, body: ByteString) -> Request {
-        read::request(body)
-    }
-
-    fn write(&self, conversation: &Conversation<'_>) -> String {
-        write::request(conversation)
-    }
-
-    fn leave(&self, conversation: &mut Conversation<'_>) -> Result<(), Fault> {
-        leave::for_bridge(conversation)
-    }
-
-    fn decoder(&self, _: bool) -> Box<dyn Decoder> {
-        Box::<decode::MessagesDecoder>::default()
-    }
-
-    fn error_body(&self, fault: &Fault) -> String {
-        error(fault, false)
-    }
-
-    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder> {
-        Box::new(encode::MessagesEncoder::new(request, &start))
-    }
-
-    fn keep_alive(&self, _: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
-        keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out);
-    }
-
-    fn adopt(&self, request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-        adopt::adopt(request, ending)
-    }
-}
-
-/// An error's body or event. In a stream, `overloaded_error` is the one type that every harness retries, and
-/// only a rate limit keeps its own, since a client should wait longer after it.
+/// An error's body or event. In a stream, `overloaded_error` is the one type that every harness
+/// retries, and only a rate limit keeps its own, since a client should wait longer after it.
 fn error(fault: &Fault, in_stream: bool) -> String {
     let body = typed("error");
     if let Some(original) = fault.original_in(Api::Messages) {

@@ -8,9 +8,10 @@ use crate::turn::conversation::{
     Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Reasoning, Role, Seal,
     Syntax, ToolKind, ToolResult,
 };
-use crate::turn::{History, Request, ToolChoice, Tools};
+use crate::turn::{Request, ToolChoice};
 use crate::wire::chat::read_format;
 use crate::wire::mark::is_mark;
+use crate::wire::request::{TopLevel, read_limit, read_role};
 
 /// A result may hold a document, which may hold blocks.
 const DEEPEST_BLOCK: usize = 3;
@@ -24,35 +25,14 @@ pub static SYNTAX: Syntax = Syntax {
 };
 
 pub fn request(body: ByteString) -> Request {
-    let keys = [
-        "model",
-        "stream",
-        "system",
-        "messages",
-        "tools",
-        "tool_choice",
-        "max_tokens",
-        "output_config",
-        "output_format",
-        "stop_sequences",
-        "thinking",
-    ];
-    let (fields, items) = Raw::new(&body).fields_and_items(keys, "messages");
-    let [model, stream, system, messages, tools, choice, limit, config, older_format, stop, thinking] = fields;
+    let top = TopLevel::read(&body, "messages");
     Request {
-        model: model.text().into_owned(),
-        stream: stream.is_true(),
-        tools: Tools::read(tools, &SYNTAX),
-        choice: read_tool_choice(choice),
-        format: read_format(config.get("format")).or_else(|| read_format(older_format)),
-        token_limit: limit.as_u64().filter(|&limit| limit > 0),
-        has_stop_sequence: !stop.is_blank(),
-        several_choices: false,
-        logprobs: false,
-        stored: false,
-        refuses_reasoning: matches!(&*thinking.get("type").text(), "" | "disabled"),
-        history: History::new(&SYNTAX, &body, system, messages, &items),
-        body,
+        choice: read_tool_choice(top.get("tool_choice")),
+        format: [top.get("output_config").get("format"), top.get("output_format")].into_iter().find_map(read_format),
+        token_limit: read_limit(top.get("max_tokens")),
+        has_stop_sequence: !top.get("stop_sequences").is_blank(),
+        refuses_reasoning: matches!(&*top.get("thinking").get("type").text(), "" | "disabled"),
+        ..top.request(&SYNTAX, top.get("system"), top.get("tools"))
     }
 }
 
@@ -87,11 +67,12 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
         parts = read_content(source, 0);
     }
 
-    let (role, is_result) = (Role::read(role), |part: &Kept<'a, Part<'a>>| matches!(**part, Part::Result(_)));
+    let (role, is_result) = (read_role(role), |part: &Kept<'a, Part<'a>>| matches!(**part, Part::Result(_)));
     match parts.iter().filter(|part| is_result(part)).count() {
         0 => messages.push(Kept::read(Message { role, parts }, source)),
         results if results == parts.len() => messages.push(Kept::read(Message { role: Role::Tool, parts }, source)),
-        // Results beside the user's words, as Claude Code sends its reminders. The writer joins them again.
+        // Results beside the user's words, as Claude Code sends its reminders. The writer joins
+        // them again.
         _ => {
             let (results, parts) = parts.into_iter().partition(is_result);
             messages.push(Kept::changed(Message { role: Role::Tool, parts: results }, source));
@@ -100,7 +81,7 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
     }
 }
 
-fn read_content(content: Raw<'_>, depth: usize) -> Parts<'_> {
+pub fn read_content(content: Raw<'_>, depth: usize) -> Parts<'_> {
     if depth > DEEPEST_BLOCK {
         return vec![Part::essential(format_args!("blocks that are nested more than {DEEPEST_BLOCK} deep")).into()];
     }

@@ -1,60 +1,39 @@
 //! Writes a conversation as a Messages request.
 
-use crate::json::{List, Object, Raw};
+use crate::json::{List, Object, Raw, typed};
 use crate::turn::ToolChoice;
-use crate::turn::conversation::{Conversation, Declaration, Kept, Message, Part, Role, ToolKind};
-use crate::wire::blocks::typed;
+use crate::turn::conversation::{Declaration, Kept, Message, Part, Role};
+use crate::wire::request::{RequestWriter, role_name, take_system, with_function, write_text};
 
-pub fn request(conversation: &Conversation<'_>) -> String {
-    let (messages, tools) = (conversation.changed_messages(), conversation.changed_tools());
-    let choice = &conversation.choice;
-    let replaced = [
-        messages.map(|_| "system"),
-        messages.map(|_| "messages"),
-        tools.map(|_| "tools"),
-        choice.is_changed().then_some("tool_choice"),
-    ];
-    conversation.parameters.write(&replaced, |mut body| {
-        body = body.with_some("tool_choice", choice.as_ref().filter(|_| choice.is_changed()).map(tool_choice));
-        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
-            body = body.with_list("tools", tools, write_tool);
-        }
-        let Some(mut messages) = messages.map(Vec::as_slice) else { return body };
-        if let [system, rest @ ..] = messages
-            && system.role == Role::System
-            && !system.source().is_object()
-        {
-            (body, messages) = (with_blocks(body, "system", &Vec::from_iter(&system.parts)), rest);
-        }
-        // Results and the words beside them were one message.
-        let are_one = |a: &Kept<'_, Message<'_>>, b: &Kept<'_, Message<'_>>| {
-            a.is_changed() && b.is_changed() && (a.role, b.role) == (Role::Tool, Role::User)
-        };
-        body.with_list("messages", messages.chunk_by(are_one), write_messages)
-    })
+pub static WRITER: RequestWriter =
+    RequestWriter { history_members: &["system", "messages"], with_history, write_tool, tool_choice, format: None };
+
+fn with_history(mut body: Object, mut messages: &[Kept<'_, Message<'_>>]) -> Object {
+    if let Some(system) = take_system(&mut messages) {
+        body = with_blocks(body, "system", &Vec::from_iter(&system.parts));
+    }
+    // The reader split a message that had both results and the user's words.
+    let were_one = |a: &Kept<'_, Message<'_>>, b: &Kept<'_, Message<'_>>| {
+        a.is_changed() && b.is_changed() && (a.role, b.role) == (Role::Tool, Role::User)
+    };
+    body.with_list("messages", messages.chunk_by(were_one), write_messages)
 }
 
-fn tool_choice(choice: &ToolChoice) -> Object {
-    match choice {
+fn tool_choice(choice: &ToolChoice) -> String {
+    let choice = match choice {
         ToolChoice::Auto | ToolChoice::Among { required: false, .. } => typed("auto"),
         ToolChoice::Required | ToolChoice::Among { required: true, .. } => typed("any"),
         ToolChoice::None => typed("none"),
         ToolChoice::Named(name) => typed("tool").with_text("name", name),
-    }
+    };
+    choice.finish()
 }
 
 fn write_tool(list: &mut List, tool: &Kept<'_, Declaration<'_>>) {
-    let (None, ToolKind::Function { parameters, strict }) = (tool.verbatim(), &tool.kind) else {
-        return list.push(tool.source());
-    };
-    list.push_object(|object| {
-        object
-            .with_text("name", &tool.name)
-            .with("description", &tool.description)
-            .with_some("input_schema", parameters.as_ref())
-            .with_given("strict", *strict)
-            .with_members(tool.source(), &["name", "description", "input_schema", "strict"])
-    });
+    match tool.verbatim() {
+        Some(source) => list.push(source),
+        None => list.push_object(|object| with_function(object, tool, "input_schema", tool.source())),
+    }
 }
 
 /// Writes `messages` as one.
@@ -63,11 +42,7 @@ fn write_messages(list: &mut List, messages: &[Kept<'_, Message<'_>>]) {
     if let Some(source) = first.verbatim() {
         return list.push(source);
     }
-    let role = match first.role {
-        Role::Tool => "user".into(),
-        Role::Unknown => first.source().get("role").text(),
-        role => <&str>::from(role).into(),
-    };
+    let role = if first.role == Role::Tool { "user".into() } else { role_name(first) };
     let parts: Vec<_> = messages.iter().flat_map(|message| &message.parts).collect();
     list.push_object(|object| {
         let object = with_blocks(object.with_text("role", &role), "content", &parts);
@@ -86,9 +61,7 @@ fn with_blocks(object: Object, key: &str, parts: &[&Kept<'_, Part<'_>>]) -> Obje
 fn write_block(list: &mut List, part: &Kept<'_, Part<'_>>) {
     let source = part.source();
     match (part.verbatim(), &**part) {
-        (None, Part::Text(text)) => list.push_object(|block| {
-            block.with_text("type", "text").with("text", text).with_members(source, &["type", "text"])
-        }),
+        (None, Part::Text(text)) => write_text(list, "text", text, source),
         // Signed reasoning is never edited, so this has no signature.
         (None, Part::Reasoning(reasoning)) => {
             list.push(typed("thinking").with("thinking", &reasoning.text).with_text("signature", ""));

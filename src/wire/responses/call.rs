@@ -2,27 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::citations;
-use super::encode::made_item;
 use super::read::named_by;
-use crate::basics::Channel;
-use crate::json::{Object, Raw};
-use crate::record::End;
-use crate::turn::{Call, Ending, HeldItem, Origin, Request, Tools};
-use crate::wire::blocks::typed;
-use crate::wire::{Fault, bridge, mark};
+use crate::json::{Object, Raw, typed};
+use crate::quirks::HOSTED_CALLS;
+use crate::turn::{Call, Origin, Request, Tools};
 
-/// Items that only a provider runs. xAI gives them a `call_id` all the same.
-const HOSTED: [&str; 6] = [
-    "web_search_call",
-    "x_search_call",
-    "file_search_call",
-    "code_interpreter_call",
-    "image_generation_call",
-    "mcp_call",
-];
-
-/// The member that holds the text of an item of the type `kind`, and the name of that text's events.
+/// The member that holds the text of an item of the type `kind`, and the name of that text's
+/// events.
 pub fn payload(kind: &str) -> Option<(&'static str, &'static str)> {
     match kind {
         "function_call" => Some(("arguments", "response.function_call_arguments")),
@@ -31,12 +17,14 @@ pub fn payload(kind: &str) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// Whether the client would execute `item`. What a provider has run itself has no `call_id`, or says where it ran.
+/// Whether the client would execute `item`. What a provider has run itself has no `call_id`, or
+/// says where it ran.
 pub fn is_call(item: Raw<'_>) -> bool {
     let [kind, id, execution, environment] = item.fields(["type", "call_id", "execution", "environment"]);
     let is_hosted = execution.text() == "server" || environment.get("type").text().starts_with("container");
     let kind = kind.text();
-    payload(&kind).is_some() || (kind.ends_with("_call") && !id.is_blank() && !is_hosted && !HOSTED.contains(&&*kind))
+    payload(&kind).is_some()
+        || (kind.ends_with("_call") && !id.is_blank() && !is_hosted && !HOSTED_CALLS.contains(&&*kind))
 }
 
 /// The call in `item`, whose deltas have added up to `streamed`. Clients go by the finished item.
@@ -60,8 +48,9 @@ pub fn read(item: Raw<'_>, streamed: &str, is_done: bool) -> Call {
     Call { name: named_by(item), arguments, origin, ..call }
 }
 
-/// Takes the namespace out of the name of `call` if it is only the tool's name again, and `request` has no such
-/// namespace. OpenAI calls a deferred tool in that way: `{"namespace": "find", "name": "find"}`.
+/// Takes the namespace out of the name of `call` if it is only the tool's name again, and `request`
+/// has no such namespace. OpenAI calls a deferred tool in that way:
+/// `{"namespace": "find", "name": "find"}`.
 pub fn resolve_name(request: &Request, call: &mut Call) {
     if request.tools.get(&call.name).is_none()
         && let Some(name) = own_namespace(call.origin.json())
@@ -95,24 +84,4 @@ pub fn item(call: &Call, tools: &Tools) -> String {
         head.with_members(source, &["type", "call_id", "name", "namespace"])
     };
     named.with_text(key, &call.arguments).finish()
-}
-
-/// Turns the calls of a Chat Completions provider into those that `request` declared.
-pub fn adopt(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-    let bridge::Adopted { returning, closing } = bridge::adopt(request, ending)?;
-    for call in &mut ending.calls {
-        if request.tools.get(&call.name).is_some_and(|tool| tool.is_custom) {
-            // Codex runs whatever the item holds, even under the status `incomplete`.
-            let input = Raw::parse_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
-            let cut = || Fault::new(End::InvalidCall, "the model's call to a custom tool has no whole input");
-            call.arguments = input.ok_or_else(cut)?.into_owned();
-            (call.freeform, call.origin) = (true, Origin::Provider(typed("custom_tool_call").finish()));
-        }
-    }
-    ending.closing.citations = citations::from_chat(Raw::new(&closing.citations), Raw::new(&closing.finishing));
-    if let Some(stowed) = mark::stow(returning) {
-        let item = made_item(Channel::Reasoning).with_text("encrypted_content", &stowed);
-        ending.closing.held.push(HeldItem::Block(item.finish()));
-    }
-    Ok(())
 }

@@ -1,17 +1,17 @@
-//! Canonical events to Responses events, or to one whole response.
+//! corrigo's events to those of Responses, or to one whole response.
 //!
-//! An item opens with its first text, and closes only when another opens, so text that a stage held back still lands
-//! in the item that it came from.
+//! An item opens with its first text, and closes only when another opens, so text that a stage held
+//! back still lands in the item that it came from.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::output::Output;
-use super::part::{Kind, channel_of, is_signed, parts_of};
+use super::part::{PartKind, channel_of, is_signed, parts_of};
 use crate::basics::{Channel, Usage};
-use crate::json::{Object, Raw, array, quote};
+use crate::json::{Object, Raw, array, quote, typed};
 use crate::turn::{Ending, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
-use crate::wire::blocks::{Last, in_order, typed};
+use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
 use crate::wire::{Encoder, Fault, Start, usage};
 
@@ -23,7 +23,8 @@ pub struct ResponsesEncoder {
     /// The response as it opens.
     opening: String,
     is_started: bool,
-    /// It is catching up with frames that the client has, so all happens at once and nothing is closed unasked.
+    /// The encoder is catching up with frames that the client has, so all happens at once and
+    /// nothing is closed unasked.
     is_replaying: bool,
     output: Output,
     /// The open item that text goes to.
@@ -39,19 +40,21 @@ pub struct ResponsesEncoder {
 struct NextText {
     /// The provider's item: its position, its JSON, and whether it is finished.
     item: Option<(usize, String, bool)>,
+    /// The provider's part, less its text.
     part: Option<String>,
-    kind: Kind,
+    kind: PartKind,
     /// White space that cannot make an item by itself.
     blank: String,
 }
 
+/// The position of `channel` in `next_text`.
 fn index_of(channel: Channel) -> usize {
     usize::from(channel == Channel::Reasoning)
 }
 
 /// Codex prints only the summary of reasoning, so that is where corrigo puts its own.
 fn no_next_text() -> [NextText; 2] {
-    [Kind::Answer, Kind::Summary].map(|kind| NextText { item: None, part: None, kind, blank: String::new() })
+    [PartKind::Answer, PartKind::Summary].map(|kind| NextText { item: None, part: None, kind, blank: String::new() })
 }
 
 /// An item for `channel`, with no id or text.
@@ -130,7 +133,7 @@ impl ResponsesEncoder {
     }
 
     fn open(&mut self, channel: Channel, out: &mut Vec<u8>) -> usize {
-        self.leave(out);
+        self.end_current(out);
         let place = match self.next_text[index_of(channel)].item.take() {
             Some((at, item, is_done)) => {
                 let place = self.output.open(Raw::new(&item), out);
@@ -147,7 +150,7 @@ impl ResponsesEncoder {
     }
 
     /// Closes the current item, unless it is reasoning whose encrypted form may still come.
-    fn leave(&mut self, out: &mut Vec<u8>) {
+    fn end_current(&mut self, out: &mut Vec<u8>) {
         let Some(place) = self.current.take().filter(|_| !self.is_replaying) else { return };
         let item = &self.output.items[place];
         if !(item.is_awaited && item.channel == Some(Channel::Reasoning)) {
@@ -155,6 +158,7 @@ impl ResponsesEncoder {
         }
     }
 
+    /// Writes one of the provider's own events, under the place that its item has for the client.
     fn foreign(&mut self, foreign: ForeignEvent<'_>, out: &mut Vec<u8>) {
         let event = Raw::new(foreign.json);
         let [kind, item, part, delta, response] = event.fields(["type", "item", "part", "delta", "response"]);
@@ -171,18 +175,18 @@ impl ResponsesEncoder {
             (Some(at), "response.output_item.added") => self.add_item(at, item, out),
             (Some(at), "response.output_item.done") => self.finish_item(at, item, out),
             (Some(_), "response.content_part.added") if foreign.kind == ForeignKind::OpensText => {
-                let kind = Kind::of_part(part);
+                let kind = PartKind::of_part(part);
                 let next = &mut self.next_text[index_of(kind.channel())];
                 (next.part, next.kind) = (Some(part.to_string()), kind);
             }
             (Some(at), "response.content_part.done") if self.is_waiting(at, part) => {
-                self.next_text[index_of(Kind::of_part(part).channel())].part = Some(part.to_string());
+                self.next_text[index_of(PartKind::of_part(part).channel())].part = Some(part.to_string());
             }
             (Some(at), kind) => {
                 let Some(place) = self.place_of(at, out) else { return };
                 let channel = self.output.items[place].channel;
                 let has_text = channel.is_some();
-                match kind.strip_suffix(".delta").and_then(Kind::of_events) {
+                match kind.strip_suffix(".delta").and_then(PartKind::of_events) {
                     Some(kind) if channel == Some(kind.channel()) => {
                         self.output.extend(place, kind, &delta.text(), out)
                     }
@@ -198,7 +202,7 @@ impl ResponsesEncoder {
 
     /// Whether `part` of the provider's item `at` has not been opened, for want of text.
     fn is_waiting(&self, at: usize, part: Raw<'_>) -> bool {
-        let kind = Kind::of_part(part);
+        let kind = PartKind::of_part(part);
         let next = &self.next_text[index_of(kind.channel())];
         next.kind == kind && next.part.is_some() && (next.item.is_some() || self.places.contains_key(&at))
     }
@@ -222,7 +226,7 @@ impl ResponsesEncoder {
 
     fn add_item(&mut self, at: usize, item: Raw<'_>, out: &mut Vec<u8>) {
         let Some(channel) = channel_of(item) else {
-            self.leave(out);
+            self.end_current(out);
             self.places.insert(at, self.output.open(item, out));
             return;
         };
@@ -235,7 +239,8 @@ impl ResponsesEncoder {
 
     fn finish_item(&mut self, at: usize, item: Raw<'_>, out: &mut Vec<u8>) {
         let channel = channel_of(item);
-        // Reasoning with no text stands for what the provider keeps, and the next item depends on it.
+        // Reasoning with no text stands for what the provider keeps, and the next item depends on
+        // it.
         let is_sealed = is_signed(item) || (channel == Some(Channel::Reasoning) && parts_of(item).next().is_none());
         let waiting = channel.and_then(|channel| self.next_text[index_of(channel)].item.as_mut());
         if let Some(waiting) = waiting.filter(|waiting| waiting.0 == at) {
@@ -255,12 +260,13 @@ impl ResponsesEncoder {
         }
     }
 
-    /// The response with `changes`, on the provider's last one if there is one. It keeps the id that the client knows.
+    /// The response with `changes`, on the provider's last one if there is one. The response keeps
+    /// the id that the client knows.
     fn response(&self, source: Raw<'_>, changes: Object) -> Object {
         let opening = Raw::new(&self.opening);
         let [id, created] = opening.fields(["id", "created_at"]);
         let items = self.output.items.iter().filter(|item| !item.is_open).map(|item| Raw::new(&item.json));
-        let answers = items.clone().flat_map(parts_of).filter(|part| Kind::of_part(*part) == Kind::Answer);
+        let answers = items.clone().flat_map(parts_of).filter(|part| PartKind::of_part(*part) == PartKind::Answer);
         let text = (!source.get("output_text").is_null())
             .then(|| quote(&String::from_iter(answers.map(|part| part.get("text").text()))));
         let changes = changes.with_given("id", id).with_given("created_at", created).with_some("output_text", text);
@@ -335,12 +341,12 @@ impl Encoder for ResponsesEncoder {
         let cut = if status == COMPLETED { COMPLETED } else { "incomplete" };
         let status_at = |place: usize| if place + 1 == written + rest.len() { cut } else { COMPLETED };
         (0..written).for_each(|place| self.output.close(place, status_at(place), out));
-        for (place, last) in (written..).zip(&rest) {
-            match last {
-                Last::Call(call) => {
+        for (place, held) in (written..).zip(&rest) {
+            match held {
+                HeldPart::Call(call) => {
                     self.output.whole(Raw::new(&super::call::item(call, &self.tools)), status_at(place), out)
                 }
-                Last::Block(item) => self.output.whole(*item, status_at(place), out),
+                HeldPart::Block(item) => self.output.whole(*item, status_at(place), out),
             }
         }
         let usage = (!source.is_object()).then(|| usage_object(ending.usage.unwrap_or_default()));

@@ -1,96 +1,52 @@
 //! OpenAI's Responses.
 //!
 //! **The problem.** A response says everything several times. The text "Hi." comes as deltas, again
-//! when its part is done, again when its item is done, and again in `response.completed`. Every event
-//! has a sequence number, and every item an index and an id. So moving `<think>Hm.</think>` out of a
-//! message changes all events after it, and Codex reads only the closing ones.
+//! when its part is done, again when its item is done, and again in `response.completed`. Every
+//! event has a sequence number, and every item an index and an id. So moving `<think>Hm.</think>`
+//! out of a message changes all events after it, and Codex reads only the closing ones.
 //!
 //! **The decision.** `decode` reads each text once, from wherever it first appears, and passes the
 //! rest on as foreign events that name their item. `encode` keeps its own list of items (`output`),
-//! and writes every closing event from that list, never from the provider's copy. When it takes over
-//! in mid-stream, it first replays to nowhere the events that the client has, which rebuilds the list.
+//! and writes every closing event from that list, never from the provider's copy. When it takes
+//! over in mid-stream, it first replays to nowhere the events that the client has, which rebuilds
+//! the list.
 //!
 //! **The cost.** The whole text of a turn stays in memory, even if it never needs a repair.
 
+mod bridge;
 mod call;
-mod citations;
 mod decode;
 mod encode;
-mod leave;
 mod numbering;
 mod output;
 mod part;
 mod read;
 mod write;
 
-use bytestring::ByteString;
+pub use call::resolve_name;
+pub(super) use numbering::renumber;
 
-use super::blocks::typed;
 use super::bridge::Overflow;
-use super::{Decoder, Encoder, Fault, Forwarded, Protocol, Start, finish};
+use super::{Fault, Protocol, finish};
 use crate::basics::Api;
-use crate::json::{Object, Raw};
+use crate::json::{Object, Raw, typed};
 use crate::record::Log;
-use crate::turn::conversation::{Conversation, Syntax};
-use crate::turn::{Call, Ending, Finish, Request};
+use crate::turn::Finish;
 
-/// The Responses API.
-#[derive(Debug)]
-pub struct Responses;
-
-impl Protocol for Responses {
-    fn path(&self) -> &'static str {
-        "/responses"
-    }
-
-    fn syntax(&self) -> &'static Syntax {
-        &read::SYNTAX
-    }
-
-    fn read(&self, body: ByteString) -> Request {
-        read::request(body)
-    }
-
-    fn write(&self, conversation: &Conversation<'_>) -> String {
-        write::request(conversation)
-    }
-
-    fn leave(&self, conversation: &mut Conversation<'_>) -> Result<(), Fault> {
-        leave::for_bridge(conversation)
-    }
-
-    fn decoder(&self, _: bool) -> Box<dyn Decoder> {
-        Box::<decode::ResponsesDecoder>::default()
-    }
-
-    fn error_body(&self, fault: &Fault) -> String {
-        Object::new().with("error", error_object(fault, false)).finish()
-    }
-
-    fn encoder(&self, request: &Request, start: Start<'_>) -> Box<dyn Encoder> {
-        Box::new(encode::ResponsesEncoder::new(request, start))
-    }
-
-    fn keep_alive(&self, opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
-        numbering::keep_alive(opening, forwarded, out);
-    }
-
-    fn renumbered(&self, frames: &[u8], forwarded: &Forwarded) -> Option<Vec<u8>> {
-        (forwarded.keep_alives > 0).then(|| numbering::renumber(frames, forwarded.keep_alives))
-    }
-
-    fn repeats_turn_at_end(&self) -> bool {
-        true
-    }
-
-    fn resolve_names(&self, request: &Request, calls: &mut [Call]) {
-        calls.iter_mut().for_each(|call| call::resolve_name(request, call));
-    }
-
-    fn adopt(&self, request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-        call::adopt(request, ending)
-    }
-}
+pub(super) static PROTOCOL: Protocol = Protocol {
+    path: "/responses",
+    syntax: &read::SYNTAX,
+    read: read::request,
+    writer: &write::WRITER,
+    before_bridge: bridge::before_bridge,
+    after_bridge: |_| {},
+    decoder: |_| Box::<decode::ResponsesDecoder>::default(),
+    encoder: |request, start| Box::new(encode::ResponsesEncoder::new(request, start)),
+    keep_alive: numbering::keep_alive,
+    repeats_turn_at_end: true,
+    error_body: |fault| Object::new().with("error", error_object(fault, false)).finish(),
+    translate_ending: bridge::translate_ending,
+};
 
 /// An error with the code that Codex acts on: in a stream it retries any that it does not know.
 fn error_object(fault: &Fault, in_stream: bool) -> String {

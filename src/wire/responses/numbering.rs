@@ -1,10 +1,9 @@
 //! Keep-alives among the provider's own frames. Each is an event, so it moves the sequence numbers
 //! of all later frames up by one.
 
-use super::output::Numbered;
-use crate::json::Raw;
+use super::output::EventWriter;
+use crate::json::{Raw, write_number};
 use crate::wire::Forwarded;
-use crate::wire::blocks::write_number;
 use crate::wire::sse::{self, Frame, Framer};
 
 /// The number of the client's next event.
@@ -15,10 +14,11 @@ pub fn next_number(forwarded: &Forwarded) -> u64 {
 /// Writes a keep-alive that repeats the response as it was at its `opening`.
 pub fn keep_alive(opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
     if forwarded.events.is_empty() || opening.is_empty() {
-        // SDKs take no event before `response.created`, and the response's id is the provider's to give.
+        // SDKs take no event before `response.created`, and the response's id is the provider's to
+        // give.
         return out.extend_from_slice(b": keep-alive\n\n");
     }
-    let mut events = Numbered { is_streaming: true, next: next_number(forwarded) };
+    let mut events = EventWriter { is_streaming: true, next: next_number(forwarded) };
     events.write("response.in_progress", |event| event.with("response", opening), out);
     forwarded.keep_alives += 1;
 }

@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 
 use super::call::payload;
-use super::part::{Kind, LISTS, channel_of, parts_of};
+use super::part::{LISTS, PartKind, channel_of, parts_of};
 use crate::basics::Channel;
-use crate::json::{Object, Raw, array, quote, quote_into};
-use crate::wire::blocks::{typed, write, write_number};
+use crate::json::{Object, Raw, array, quote, quote_into, typed, write_number};
 use crate::wire::mark::MARK;
+use crate::wire::sse;
 
+/// The items that the client has been told of. An item's *place* is its `output_index` there.
 #[derive(Debug)]
 pub struct Output {
-    pub events: Numbered,
+    pub events: EventWriter,
     pub items: Vec<Item>,
     ids: HashSet<String>,
     /// What made-up ids derive from.
@@ -20,39 +21,42 @@ pub struct Output {
 
 /// Numbers and writes events.
 #[derive(Debug, Default)]
-pub struct Numbered {
+pub struct EventWriter {
     pub is_streaming: bool,
     pub next: u64,
 }
 
+/// A message, reasoning, a call, or an item that corrigo does not read.
 #[derive(Debug)]
 pub struct Item {
     /// The item as it is known so far. Once it is closed, as it went out.
     pub json: String,
     pub channel: Option<Channel>,
     pub is_open: bool,
-    /// The provider has yet to finish it.
+    /// The provider has yet to finish the item.
     pub is_awaited: bool,
     id: String,
+    /// The parts of the item's `content`, and of its `summary`.
     lists: [Vec<Part>; 2],
 }
 
 #[derive(Debug)]
 struct Part {
-    kind: Kind,
+    kind: PartKind,
     head: String,
     text: String,
     /// A delta's frame up to its text.
     delta_start: String,
-    /// The events of its annotations. They wait for its end, which shows how much of its text has moved.
+    /// The events of the part's annotations. They wait for the part's end, which shows how much of
+    /// its text has moved.
     annotations: Vec<String>,
 }
 
-impl Numbered {
+impl EventWriter {
     /// Writes the event `kind` with `members`.
     pub fn write(&mut self, kind: &str, members: impl FnOnce(Object) -> Object, out: &mut Vec<u8>) {
         if self.is_streaming {
-            write(kind, members(typed(kind).with("sequence_number", self.next)), out);
+            sse::write(Some(kind), members(typed(kind).with("sequence_number", self.next)), out);
             self.next = self.next.saturating_add(1);
         }
     }
@@ -60,7 +64,7 @@ impl Numbered {
 
 impl Part {
     fn whole(&self) -> String {
-        if self.kind == Kind::Other {
+        if self.kind == PartKind::Other {
             return self.head.clone();
         }
         let (head, by) = (Raw::new(&self.head), self.moved());
@@ -98,7 +102,7 @@ impl Item {
     fn finished(&self, status: &str) -> String {
         let source = Raw::new(&self.json);
         let mut changes = Object::new().with_text("id", &self.id);
-        let theirs = parts_of(source).map(|part| part.get(Kind::of_part(part).key()).text());
+        let theirs = parts_of(source).map(|part| part.get(PartKind::of_part(part).key()).text());
         if !theirs.eq(self.lists.iter().flatten().map(|part| part.text.as_str())) {
             for (names, parts) in LISTS
                 .iter()
@@ -115,10 +119,11 @@ impl Item {
 
 impl Output {
     pub fn new(seed: String) -> Self {
-        Self { events: Numbered::default(), items: Vec::new(), ids: HashSet::new(), seed }
+        Self { events: EventWriter::default(), items: Vec::new(), ids: HashSet::new(), seed }
     }
 
-    /// Adds `item` with no text yet, and returns its place. It keeps its id unless another attempt used that.
+    /// Adds `item` with no text yet, and returns its place. The item keeps its id unless another
+    /// attempt used that.
     pub fn open(&mut self, item: Raw<'_>, out: &mut Vec<u8>) -> usize {
         let (place, channel) = (self.items.len(), channel_of(item));
         let [kind, id, status, content] = item.fields(["type", "id", "status", "content"]);
@@ -158,7 +163,7 @@ impl Output {
 
     /// Adds a part to the item at `place`, after the one that is open in its list.
     pub fn open_part(&mut self, place: usize, head: Raw<'_>, out: &mut Vec<u8>) {
-        let kind = Kind::of_part(head);
+        let kind = PartKind::of_part(head);
         let list = kind.list();
         self.close_part(place, list, out);
         let item = &mut self.items[place];
@@ -171,7 +176,7 @@ impl Output {
         let name = format!("{}.delta", kind.events());
         let start = typed(&name).with_text("item_id", &item.id).with("output_index", place);
         let start = start.with(LISTS[list].index, item.lists[list].len());
-        let start = start.with_some("logprobs", (kind == Kind::Answer).then_some("[]")).finish();
+        let start = start.with_some("logprobs", (kind == PartKind::Answer).then_some("[]")).finish();
         part.delta_start = format!("event: {name}\ndata: {},\"delta\":", &start[..start.len() - 1]);
         item.lists[list].push(part);
         let members = |event| item.locate(event, place, Some(list)).with("part", empty);
@@ -179,20 +184,20 @@ impl Output {
     }
 
     /// Whether the item at `place` has an open part of `kind`.
-    fn has_part(&self, place: usize, kind: Kind) -> bool {
+    fn has_part(&self, place: usize, kind: PartKind) -> bool {
         self.items[place].lists[kind.list()].last().is_some_and(|part| part.kind == kind)
     }
 
     /// Takes over what the provider knew of the open part only at its end, such as annotations.
     pub fn update_part(&mut self, place: usize, head: Raw<'_>) {
-        let kind = Kind::of_part(head);
+        let kind = PartKind::of_part(head);
         if let Some(part) = self.items[place].lists[kind.list()].last_mut().filter(|part| part.kind == kind) {
             head.source().clone_into(&mut part.head);
         }
     }
 
     /// Adds `text` to the open part of `kind`, or to a new one.
-    pub fn extend(&mut self, place: usize, kind: Kind, text: &str, out: &mut Vec<u8>) {
+    pub fn extend(&mut self, place: usize, kind: PartKind, text: &str, out: &mut Vec<u8>) {
         if !self.has_part(place, kind) {
             self.open_part(place, Raw::new(&kind.head().finish()), out);
         }
@@ -219,7 +224,8 @@ impl Output {
 
     /// Keeps the provider's `event`, which annotates the open part of the item at `place`.
     pub fn annotate(&mut self, place: usize, event: Raw<'_>) {
-        if let Some(part) = self.items[place].lists[Kind::Answer.list()].last_mut().filter(|_| self.events.is_streaming)
+        if let Some(part) =
+            self.items[place].lists[PartKind::Answer.list()].last_mut().filter(|_| self.events.is_streaming)
         {
             part.annotations.push(event.to_string());
         }
@@ -227,10 +233,10 @@ impl Output {
 
     /// Gives the list of `annotations` to the text of the last message that is open.
     pub fn cite(&mut self, annotations: Raw<'_>) {
-        let has_text = |place: &usize| self.items[*place].is_open && self.has_part(*place, Kind::Answer);
+        let has_text = |place: &usize| self.items[*place].is_open && self.has_part(*place, PartKind::Answer);
         let Some(place) = (0..self.items.len()).rfind(has_text) else { return };
         let head =
-            Object::merged(Raw::new(&Kind::Answer.head().finish()), Object::new().with("annotations", annotations));
+            Object::merged(Raw::new(&PartKind::Answer.head().finish()), Object::new().with("annotations", annotations));
         self.update_part(place, Raw::new(&head.finish()));
         for (index, annotation) in annotations.items().enumerate() {
             let event = typed("response.output_text.annotation.added").with("content_index", 0);
@@ -253,9 +259,9 @@ impl Output {
         let item = &self.items[place];
         let Some(part) = item.lists[list].last() else { return };
         let locate = |event| item.locate(event, place, Some(list));
-        if part.kind != Kind::Other {
+        if part.kind != PartKind::Other {
             let logprobs = Some(Raw::new(&part.head).get("logprobs")).filter(|given| given.is_array());
-            let logprobs = (part.kind == Kind::Answer).then(|| logprobs.map_or("[]", Raw::source));
+            let logprobs = (part.kind == PartKind::Answer).then(|| logprobs.map_or("[]", Raw::source));
             let members = |event| locate(event).with_text(part.kind.key(), &part.text).with_some("logprobs", logprobs);
             self.events.write(&format!("{}.done", part.kind.events()), members, out);
         }
@@ -300,9 +306,9 @@ impl Output {
     pub fn whole(&mut self, item: Raw<'_>, status: &str, out: &mut Vec<u8>) {
         let place = self.open(item, out);
         for part in parts_of(item).filter(|_| channel_of(item).is_some()) {
-            let kind = Kind::of_part(part);
+            let kind = PartKind::of_part(part);
             self.open_part(place, part, out);
-            if kind != Kind::Other {
+            if kind != PartKind::Other {
                 self.extend(place, kind, &part.get(kind.key()).text(), out);
             }
         }

@@ -1,17 +1,16 @@
 //! The parts that hold the text of messages and of reasoning.
 
 use crate::basics::Channel;
-use crate::json::{Object, Raw};
-use crate::wire::blocks::typed;
+use crate::json::{Object, Raw, typed};
 
 /// The type of a part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum PartKind {
     Answer,
     Refusal,
     Thought,
     Summary,
-    /// One that has no text that corrigo knows of.
+    /// A part that has no text that corrigo knows of.
     Other,
 }
 
@@ -29,7 +28,7 @@ pub const LISTS: [ListNames; 2] = [
     ListNames { member: "summary", index: "summary_index", events: "response.reasoning_summary_part" },
 ];
 
-impl Kind {
+impl PartKind {
     const KNOWN: [Self; 4] = [Self::Answer, Self::Refusal, Self::Thought, Self::Summary];
 
     pub fn of_part(part: Raw<'_>) -> Self {
@@ -44,17 +43,17 @@ impl Kind {
         known.or((stem == "response.reasoning").then_some(Self::Thought))
     }
 
-    /// The start of the type of its text events.
+    /// The start of the type of this kind's text events.
     pub fn events(self) -> &'static str {
         self.names().1
     }
 
-    /// The member that holds its text.
+    /// The member that holds a part's text.
     pub fn key(self) -> &'static str {
         if self == Self::Refusal { "refusal" } else { "text" }
     }
 
-    /// Its list's position in [`LISTS`].
+    /// The position in [`LISTS`] of the list that holds such parts.
     pub fn list(self) -> usize {
         usize::from(self == Self::Summary)
     }

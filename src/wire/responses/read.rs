@@ -8,9 +8,10 @@ use crate::turn::conversation::{
     Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Reasoning, Role, Seal,
     Syntax, ToolKind, ToolResult, full_name,
 };
-use crate::turn::{History, Request, ToolChoice, Tools};
+use crate::turn::{Request, ToolChoice};
 use crate::wire::chat;
 use crate::wire::mark::{MARK, is_mark};
+use crate::wire::request::{TopLevel, read_limit, read_role};
 
 /// The items that load more tools in the course of a conversation.
 const LOADING_ITEMS: [&str; 2] = ["tool_search_output", "additional_tools"];
@@ -24,44 +25,23 @@ pub static SYNTAX: Syntax = Syntax {
 };
 
 pub fn request(body: ByteString) -> Request {
-    let keys = [
-        "model",
-        "stream",
-        "instructions",
-        "input",
-        "tools",
-        "tool_choice",
-        "text",
-        "max_output_tokens",
-        "store",
-        "include",
-        "top_logprobs",
-        "conversation",
-    ];
-    let (fields, items) = Raw::new(&body).fields_and_items(keys, "input");
-    let [model, stream, instructions, input, tools, choice, text, limit, store, include, top, conversation] = fields;
+    let top = TopLevel::read(&body, "input");
+    let tools = top.get("tools");
     // The search for the key is quicker than a pass over the members of every item.
     let key = memchr::memmem::Finder::new("\"tools\"");
-    let loading = items.iter().filter(|item| {
+    let loading = top.items.iter().filter(|item| {
         key.find(item.source().as_bytes()).is_some() && LOADING_ITEMS.contains(&&*item.get("type").text())
     });
     let loaded: Vec<_> = loading.flat_map(|item| item.get("tools").items()).collect();
     let all_tools = (!loaded.is_empty()).then(|| array(tools.items().chain(loaded)));
     Request {
-        model: model.text().into_owned(),
-        stream: stream.is_true(),
-        tools: Tools::read(all_tools.as_deref().map_or(tools, Raw::new), &SYNTAX),
-        choice: read_tool_choice(choice),
-        format: chat::read_format(text.get("format")),
-        token_limit: limit.as_u64().filter(|&limit| limit > 0),
-        has_stop_sequence: false,
-        several_choices: false,
-        logprobs: top.as_u64().is_some_and(|count| count > 0)
-            || include.items().any(|part| part.text().ends_with("logprobs")),
-        stored: store.source() != "false" || !conversation.is_blank(),
-        refuses_reasoning: false,
-        history: History::new(&SYNTAX, &body, instructions, input, &items),
-        body,
+        choice: read_tool_choice(top.get("tool_choice")),
+        format: chat::read_format(top.get("text").get("format")),
+        token_limit: read_limit(top.get("max_output_tokens")),
+        logprobs: read_limit(top.get("top_logprobs")).is_some()
+            || top.get("include").items().any(|part| part.text().ends_with("logprobs")),
+        stored: top.get("store").source() != "false" || !top.get("conversation").is_blank(),
+        ..top.request(&SYNTAX, top.get("instructions"), all_tools.as_deref().map_or(tools, Raw::new))
     }
 }
 
@@ -124,15 +104,19 @@ fn read_tool_choice(choice: Raw<'_>) -> ToolChoice {
     }
 }
 
-/// Whether `item` is, or refers to, reasoning that corrigo made or cut. An id that has gone out cannot be changed,
-/// and some clients send none back, so the mark is in `encrypted_content` too.
+/// Whether `item` is, or refers to, reasoning that corrigo made or cut. An id that has gone out
+/// cannot be changed, and some clients send none back, so the mark is in `encrypted_content` too.
 pub fn is_marked(item: Raw<'_>) -> bool {
     let [id, encrypted] = item.fields(["id", "encrypted_content"]);
     id.text().strip_prefix("rs_").is_some_and(|id| id.starts_with(MARK)) || is_mark(encrypted)
 }
 
-/// Reads an item of `input`, or a bare string. In the model's turn and in results, each item is one part.
+/// Reads an item of `input`, or the value of `instructions`, or an `input` that is a bare string.
+/// In the model's turn and in results, each item is one part.
 fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
+    if !item.is_object() {
+        return messages.push(Kept::read(Message { role: Role::User, parts: read_content(item) }, item));
+    }
     let keys = [
         "type",
         "role",
@@ -148,14 +132,13 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
     let (fields, mut parts): (_, Parts<'a>) =
         item.fields_and_parts(keys, "content", PART_KEYS, |parts| parts.map(read_part).collect());
     let [kind, role, content, id, name, namespace, arguments, input, output, encrypted] = fields;
-    parts.extend(read_bare_content(if item.is_object() { content } else { item }));
+    parts.extend(read_bare_content(content));
     let call = |arguments: Raw<'a>, is_freeform| {
         let (id, name, namespace, arguments) = (id.text(), name.text(), namespace.text(), arguments.source().into());
         Part::Call(PastCall { id, namespace, name, arguments, is_freeform, signature: None })
     };
     let is_signed = !encrypted.is_blank();
     let (role, part) = match (&*kind.text(), &*role.text()) {
-        _ if !item.is_object() => return messages.push(Kept::read(Message { role: Role::User, parts }, item)),
         ("" | "message", "assistant") => (Role::Assistant, Part::Text(joined(&parts))),
         ("" | "item_reference", "") if !is_marked(item) => {
             (Role::User, Part::essential("a reference to a stored item (set store to false)"))
@@ -170,7 +153,7 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
             let text = text.unwrap_or_else(|| joined(&read_content(item.get("summary"))));
             (Role::Assistant, Part::Reasoning(Reasoning { text, seal, member: None }))
         }
-        ("" | "message", _) => return messages.push(Kept::read(Message { role: Role::read(role), parts }, item)),
+        ("" | "message", _) => return messages.push(Kept::read(Message { role: read_role(role), parts }, item)),
         ("function_call", _) => (Role::Assistant, call(arguments, false)),
         ("custom_tool_call", _) => (Role::Assistant, call(input, true)),
         ("function_call_output" | "custom_tool_call_output", _) => {

@@ -4,57 +4,38 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::call::payload;
-use crate::json::{Escaped, List, Object, quote};
+use crate::json::{Escaped, List, Object, typed};
 use crate::turn::ToolChoice;
-use crate::turn::conversation::{Conversation, Declaration, Kept, Message, Part, Parts, PastCall, Role, ToolKind};
-use crate::wire::blocks::typed;
+use crate::turn::conversation::{Declaration, Kept, Message, Part, PastCall, Role, ToolKind};
+use crate::wire::chat;
+use crate::wire::request::{RequestWriter, take_system, with_content, with_function, write_text};
 
-pub fn request(conversation: &Conversation<'_>) -> String {
-    let (messages, tools) = (conversation.changed_messages(), conversation.changed_tools());
-    let choice = &conversation.choice;
-    let replaced = [
-        messages.map(|_| "instructions"),
-        messages.map(|_| "input"),
-        tools.map(|_| "tools"),
-        choice.is_changed().then_some("tool_choice"),
-    ];
-    conversation.parameters.write(&replaced, |mut body| {
-        body = body.with_some("tool_choice", choice.as_ref().filter(|_| choice.is_changed()).map(tool_choice));
-        if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
-            body = body.with_list("tools", tools, write_tool);
+pub static WRITER: RequestWriter =
+    RequestWriter { history_members: &["instructions", "input"], with_history, write_tool, tool_choice, format: None };
+
+fn with_history(mut body: Object, mut messages: &[Kept<'_, Message<'_>>]) -> Object {
+    body = match take_system(&mut messages) {
+        Some(system) if system.is_changed() => {
+            body.with("instructions", Escaped::paragraphs(system.parts.iter().filter_map(|part| part.as_text())))
         }
-        let Some(mut messages) = messages.map(Vec::as_slice) else { return body };
-        if let [system, rest @ ..] = messages
-            && system.role == Role::System
-            && !system.source().is_object()
-        {
-            let text = Escaped::paragraphs(system.parts.iter().filter_map(|part| part.as_text()));
-            (body, messages) = (body.with("instructions", text), rest);
-        }
-        let mut call_types = HashMap::new();
-        body.with_list("input", messages, |list, message| write_message(list, message, &mut call_types))
-    })
+        system => body.with_some("instructions", system.map(Kept::source)),
+    };
+    let mut call_types = HashMap::new();
+    body.with_list("input", messages, |list, message| write_message(list, message, &mut call_types))
 }
 
 fn tool_choice(choice: &ToolChoice) -> String {
     match choice {
-        ToolChoice::Auto | ToolChoice::Among { required: false, .. } => quote("auto"),
-        ToolChoice::Required | ToolChoice::Among { required: true, .. } => quote("required"),
-        ToolChoice::None => quote("none"),
         ToolChoice::Named(name) => typed("function").with_text("name", name).finish(),
+        choice => chat::tool_choice(choice),
     }
 }
 
 fn write_tool(list: &mut List, tool: &Kept<'_, Declaration<'_>>) {
     match (tool.verbatim(), &tool.kind) {
-        (None, ToolKind::Function { parameters, strict }) => list.push_object(|object| {
-            object
-                .with_text("type", "function")
-                .with_text("name", &tool.name)
-                .with("description", &tool.description)
-                .with_some("parameters", parameters.as_ref())
-                .with_given("strict", *strict)
-                .with_members(tool.source(), &["type", "name", "description", "parameters", "strict"])
+        (None, ToolKind::Function { .. }) => list.push_object(|object| {
+            let kind = tool.source().is_null().then_some("\"function\"");
+            with_function(object.with_some("type", kind), tool, "parameters", tool.source())
         }),
         (None, ToolKind::Namespace(members)) => list.push_object(|object| {
             object.with_members(tool.source(), &["tools"]).with_list("tools", members, write_tool)
@@ -82,7 +63,8 @@ fn write_message<'a>(list: &mut List, message: &'a Kept<'_, Message<'_>>, call_t
         (None, Role::Unknown) => list.push(message.source()),
         (None, role) => list.push_object(|item| {
             let item = item.with_text("type", "message").with_text("role", role.into());
-            with_content(item, "content", &message.parts).with_members(message.source(), &["type", "role", "content"])
+            with_content(item, "content", message.parts.iter(), write_part)
+                .with_members(message.source(), &["type", "role", "content"])
         }),
     }
 }
@@ -98,7 +80,7 @@ fn write_item(list: &mut List, part: &Kept<'_, Part<'_>>, call_types: &CallTypes
         }),
         (None, Part::Result(result)) => list.push_object(|item| {
             let item = item.with_text("type", &format!("{}_output", type_of(&result.id)));
-            let item = with_content(item.with_text("call_id", &result.id), "output", &result.parts);
+            let item = with_content(item.with_text("call_id", &result.id), "output", result.parts.iter(), write_part);
             item.with_members(part.source(), &["type", "call_id", "output"])
         }),
         _ if part.source().is_object() => list.push(part.source()),
@@ -114,13 +96,9 @@ fn with_call(item: Object, call: &PastCall<'_>, kind: &str) -> Object {
     item.with_text("name", &call.name).with_text(key, &call.arguments_text())
 }
 
-/// Adds `parts` under `key`, as the bare string that they came as or else as a list.
-fn with_content(item: Object, key: &str, parts: &Parts<'_>) -> Object {
-    if parts.iter().all(|part| part.as_text().is_some() && !part.source().is_object()) {
-        return item.with(key, Escaped::paragraphs(parts.iter().filter_map(|part| part.as_text())));
-    }
-    item.with_list(key, parts, |list, part| match (part.verbatim(), part.as_text()) {
-        (None, Some(text)) => list.push(typed("input_text").with("text", text)),
+fn write_part(list: &mut List, part: &Kept<'_, Part<'_>>) {
+    match (part.verbatim(), part.as_text()) {
+        (None, Some(text)) => write_text(list, "input_text", text, part.source()),
         _ => list.push(part.source()),
-    })
+    }
 }

@@ -1,4 +1,5 @@
-//! The text of a stream's JSON strings, one piece after another.
+//! The text of a stream's JSON strings, one piece after another. A provider may end one piece in
+//! `\ud83d` and start the next with `\ude00`, which are one character.
 
 use super::SPLIT_SURROGATE;
 use crate::json::{has_escape, split_high_surrogate, unescape_into};
@@ -6,12 +7,12 @@ use crate::record::Log;
 
 /// Unescapes pieces without allocating, and joins a surrogate pair that lies in two of them.
 #[derive(Debug, Default)]
-pub struct Pieces {
+pub struct Unescaper {
     text: String,
     high_half: String,
 }
 
-impl Pieces {
+impl Unescaper {
     /// The text of the piece whose JSON string holds `escaped`.
     pub fn text<'a>(&'a mut self, escaped: &'a str, log: &mut Log) -> &'a str {
         if self.high_half.is_empty() && !has_escape(escaped) {
