@@ -15,7 +15,7 @@ use crate::mend::answer::{Context, Judgement, Stages};
 use crate::record::{End, Log, Loop};
 use crate::settings::Settings;
 use crate::turn::{Ending, Event, Events, Finish, Request, Transcript};
-use crate::wire::{Decoder, Fault, Position, REPLY_FORM, Sink, protocol};
+use crate::wire::{Decoded, Decoder, Fault, Position, REPLY_FORM, protocol, responses};
 
 /// Raw frames, and text that waits for the end of the turn, may be this many times the limit on held arguments.
 const HELD_FACTOR: usize = 8;
@@ -46,7 +46,7 @@ impl Attempt {
     pub fn new(number: usize, api: Api, offered: Arc<Request>, settings: &Arc<Settings>) -> Self {
         Self {
             stages: Stages::new(&offered, settings),
-            decoder: protocol(api).decoder(api != offered.api()),
+            decoder: (protocol(api).decoder)(api != offered.api()),
             settings: Arc::clone(settings),
             number,
             api,
@@ -92,7 +92,7 @@ impl Attempt {
         released: &mut Events,
     ) -> Result<Option<Cow<'a, [u8]>>, Fault> {
         self.decoded.clear();
-        let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
+        let sink = &mut Decoded { events: &mut self.decoded, log: &mut self.log };
         let Some(ReadFrame { bytes: frame, has_data }) = self.reader.read_frame(bytes, &mut *self.decoder, sink)?
         else {
             return Ok(None);
@@ -131,7 +131,7 @@ impl Attempt {
     /// Fails if too much of the answer is pending or kept.
     pub fn check_size(&self, client: Api) -> Result<(), Fault> {
         self.reader.check(self.settings.max_event)?;
-        if !protocol(client).repeats_turn_at_end() {
+        if !protocol(client).repeats_turn_at_end {
             return Ok(());
         }
         if self.output_bytes > self.most_held() {
@@ -159,7 +159,7 @@ impl Attempt {
         let is_event = self.reader.form != Form::Whole && self.reader.ends_in_event();
         let mut rest = std::mem::take(&mut self.reader.pending);
         self.decoded.clear();
-        let sink = &mut Sink { events: &mut self.decoded, log: &mut self.log };
+        let sink = &mut Decoded { events: &mut self.decoded, log: &mut self.log };
         if self.reader.form == Form::Whole {
             let not_json = || Fault::new(End::Dead, "the provider's answer is not whole JSON");
             self.decoder.whole(Raw::parse_with_non_finite(text_of(&rest)?).ok_or_else(not_json)?, sink)?;
@@ -169,7 +169,7 @@ impl Attempt {
             rest.clear();
         }
         let mut ending = self.decoder.end(&mut self.log)?;
-        protocol(self.api).resolve_names(&self.offered, &mut ending.calls);
+        ending.calls.iter_mut().for_each(|call| responses::resolve_name(&self.offered, call));
         self.trace.sent.tool_calls.clone_from(&ending.calls);
         self.trace.was_cut = ending.completion(self.offered.token_limit) == Completion::Cut;
         if self.reader.form == Form::Whole {

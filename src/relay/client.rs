@@ -140,7 +140,7 @@ impl Client {
     pub fn pass(&mut self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8], may_send: bool, out: &mut Vec<u8>) {
         self.drop_useless_frames(attempt, queue, frame);
         let protocol = protocol(attempt.api());
-        if queue.frames.is_some() && protocol.repeats_turn_at_end() {
+        if queue.frames.is_some() && protocol.repeats_turn_at_end {
             attempt.last_events().iter().filter(Forwarded::needs).for_each(|event| queue.decoded.push(event));
         }
         match &mut queue.frames {
@@ -207,7 +207,7 @@ impl Client {
             let native = attempt.filter(|attempt| attempt.api() == self.asked.api());
             let (opening, read) = native.map(|attempt| (attempt.opening(), attempt.position())).unwrap_or_default();
             let start = Start { opening: Raw::new(opening), read, forwarded: &self.forwarded, envelope };
-            protocol(self.asked.api()).encoder(&self.asked, start)
+            (protocol(self.asked.api()).encoder)(&self.asked, start)
         })
     }
 
@@ -247,7 +247,7 @@ impl Client {
     pub fn keep_alive(&mut self, speaker: Option<&Candidate>, out: &mut Vec<u8>) {
         match speaker {
             Some(Candidate { attempt, queue }) if queue.frames.is_some() && self.encoder.is_none() => {
-                protocol(attempt.api()).keep_alive(attempt.opening(), &mut self.forwarded, out);
+                (protocol(attempt.api()).keep_alive)(attempt.opening(), &mut self.forwarded, out);
             }
             _ => self.encoder(speaker.map(|speaker| &speaker.attempt)).keep_alive(out),
         }
@@ -267,7 +267,7 @@ impl Client {
         }
         let calls = ending.calls.clone();
         if attempt.api() != self.asked.api() {
-            protocol(self.asked.api()).adopt(&self.asked, &mut ending)?;
+            (protocol(self.asked.api()).translate_ending)(&self.asked, &mut ending)?;
         }
         let mut encoded = std::mem::take(&mut self.unsent);
         self.encode(attempt, queue, &mut encoded);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::record::{End, Log};
 use crate::wire::sse::{Frame, Framer};
-use crate::wire::{BYTE_ORDER_MARK, Decoder, Fault, Shortcut, Sink};
+use crate::wire::{BYTE_ORDER_MARK, Decoded, Decoder, Fault, Shortcut};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// An unstreamed reply holds a whole turn, so it may be this many times the limit on one event.
@@ -66,12 +66,12 @@ impl FrameReader {
         &mut self,
         bytes: &mut &'a [u8],
         decoder: &mut dyn Decoder,
-        sink: &mut Sink<'_>,
+        out: &mut Decoded<'_>,
     ) -> Result<Option<ReadFrame<'a>>, Fault> {
         if bytes.is_empty() {
             return Ok(None);
         }
-        if let Some(length) = self.pending.is_empty().then(|| self.read_alike(bytes, decoder, sink)).flatten() {
+        if let Some(length) = self.pending.is_empty().then(|| self.read_alike(bytes, decoder, out)).flatten() {
             return Ok(bytes.split_off(..length).map(|frame| ReadFrame { bytes: frame.into(), has_data: true }));
         }
         let Some(end) = self.framer.end_of_event(bytes).and_then(|length| bytes.split_off(..length)) else {
@@ -79,29 +79,29 @@ impl FrameReader {
             return Ok(None);
         };
         if self.pending.is_empty() {
-            return Ok(Some(ReadFrame { bytes: end.into(), has_data: self.decode(end, decoder, sink)? }));
+            return Ok(Some(ReadFrame { bytes: end.into(), has_data: self.decode(end, decoder, out)? }));
         }
         // A frame that lay in two reads has not been compared with the last one yet.
         let mut frame = std::mem::take(&mut self.pending);
         frame.extend_from_slice(end);
-        let has_data = self.read_alike(&frame, decoder, sink).is_some() || self.decode(&frame, decoder, sink)?;
+        let has_data = self.read_alike(&frame, decoder, out).is_some() || self.decode(&frame, decoder, out)?;
         Ok(Some(ReadFrame { bytes: frame.into(), has_data }))
     }
 
     /// Decodes the frame at the start of `bytes` if it is like the last one, and returns its length.
-    fn read_alike(&self, bytes: &[u8], decoder: &mut dyn Decoder, sink: &mut Sink<'_>) -> Option<usize> {
+    fn read_alike(&self, bytes: &[u8], decoder: &mut dyn Decoder, out: &mut Decoded<'_>) -> Option<usize> {
         let found = self.shortcut.find(bytes)?;
-        decoder.more(found.escaped, found.number, sink);
+        decoder.more(found.escaped, found.number, out);
         Some(found.length)
     }
 
     /// Decodes one event the general way. Returns whether it had data: comments are not progress.
-    pub fn decode(&mut self, event: &[u8], decoder: &mut dyn Decoder, sink: &mut Sink<'_>) -> Result<bool, Fault> {
+    pub fn decode(&mut self, event: &[u8], decoder: &mut dyn Decoder, out: &mut Decoded<'_>) -> Result<bool, Fault> {
         if decoder.is_done() {
             return Ok(false);
         }
         let frame = Frame::parse(text_of(event)?);
-        let pattern = decoder.frame(&frame, sink)?;
+        let pattern = decoder.frame(&frame, out)?;
         if frame.data.is_some() {
             self.shortcut.learn(frame.raw, pattern);
         }

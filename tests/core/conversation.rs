@@ -1,7 +1,9 @@
 //! A conversation keeps the client's bytes where it is not edited, and their meaning where it is.
 
 use corrigo::basics::Api;
+use corrigo::mend::request::{Correction, FollowUp, Plan, can_carry, prepare};
 use corrigo::turn::conversation::{Conversation, Parameter, Part, Parts, Role};
+use corrigo::turn::{Call, Origin, Transcript};
 use corrigo::wire::protocol;
 use serde_json::Value;
 
@@ -105,4 +107,37 @@ fn an_edit_of_one_part_leaves_the_bytes_of_the_others() {
             "{rewritten}"
         );
     }
+}
+
+#[test]
+fn a_bridge_rejects_a_message_with_no_role_of_its_api() {
+    for (api, list) in [(Api::Messages, "messages"), (Api::Responses, "input")] {
+        for (role, is_known) in [(r#""role": "user","#, true), (r#""role": "tool","#, false), ("", false)] {
+            let body = format!(r#"{{"{list}": [{{"type": "message", {role} "content": "Hi."}}]}}"#);
+            assert_eq!(can_carry(&protocol(api).read(body.into()), Api::Chat), is_known, "{api} {role}");
+        }
+    }
+}
+
+#[test]
+fn rarer_spellings_survive_an_edit_of_the_history() {
+    let listed = r#"{"instructions":[{"type":"message","role":"developer","content":"Be brief."}],"input":[]}"#;
+    let touched = edited(Api::Responses, listed, |conversation| conversation.messages().reverse());
+    assert_eq!(touched, listed);
+
+    let legacy = r#"{"messages":[{"role":"function","content":"long","name":"ls"}]}"#;
+    let shortened = edited(Api::Chat, legacy, |conversation| {
+        conversation.replace_parts(|part| part.as_text().map(|_| Part::text("short").into()));
+    });
+    assert_eq!(shortened, legacy.replace("long", "short"));
+}
+
+#[test]
+fn a_reask_returns_the_signature_of_a_call() {
+    let origin = Origin::Provider(r#"{"extra_content":{"google":{"thought_signature":"s"}}}"#.into());
+    let turn = Transcript { tool_calls: vec![Call { origin, ..Call::default() }], ..Transcript::default() };
+    let follow_up = Some(FollowUp { turn, correction: Correction::OfCalls(vec![Some("Wrong.".into())]) });
+    let (asked, plan) = (protocol(Api::Chat).read(REQUESTS[0].1.into()), Plan { follow_up, ..Plan::default() });
+    let sent = prepare(&asked.into(), Api::Chat, None, &plan, &Default::default(), &mut Default::default()).unwrap();
+    assert!(sent.body.contains(r#""extra_content":{"google":{"thought_signature":"s"}}"#), "{}", sent.body);
 }

@@ -15,8 +15,7 @@ use crate::record::{Log, Repair, Rule, Site};
 use crate::turn::conversation::{Conversation, Foreign, Message, Parameter, Part, Parts, Role, Seal, ToolKind};
 use crate::turn::{Request, ToolChoice, Tools};
 use crate::wire::bridge::{DETAILS, alias, invalid, long_id_key, uncarried};
-use crate::wire::mark::stowed;
-use crate::wire::{Fault, protocol};
+use crate::wire::{Fault, mark, protocol};
 
 /// Makes `conversation` one in `api`. Returns the client's request with the tools as they are now declared.
 pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -> Result<Request, Fault> {
@@ -26,7 +25,7 @@ pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -
         return Err(Fault::rejection(400, "unsupported_api", message));
     }
     check_form(conversation)?;
-    protocol(asked.api()).leave(conversation)?;
+    (protocol(asked.api()).before_bridge)(conversation)?;
     let offered = declare_functions(conversation, log)?;
 
     let (is_gemini, mut stowed) =
@@ -44,8 +43,8 @@ pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -
     if is_gemini {
         messages.iter_mut().for_each(|message| sign_for_gemini(message));
     }
-    conversation.translate(protocol(api).syntax());
-    protocol(api).enter(conversation);
+    conversation.translate(protocol(api).syntax);
+    (protocol(api).after_bridge)(conversation);
     Ok(offered)
 }
 
@@ -59,8 +58,10 @@ fn check_form(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
     } else if !list.is_array() && (asked.api() != Api::Responses || list.escaped().is_none()) {
         return Err(invalid("the request has no list of messages"));
     }
-    let roles = conversation.messages().iter().filter(|message| message.role == Role::Unknown);
-    match roles.map(|message| message.source().get("role")).find(|role| !role.is_null()) {
+    // An item that is no message has no role, and is rejected by its type.
+    let is_item = |message: &Message<'_>| matches!(message.parts.first().map(|part| &**part), Some(Part::Foreign(_)));
+    let unknown = conversation.messages().iter().find(|message| message.role == Role::Unknown && !is_item(message));
+    match unknown.map(|message| message.source().get("role")) {
         Some(role) => Err(invalid(format!("a message has the unknown role {}", Quoted(&role.text())))),
         None => Ok(()),
     }
@@ -127,7 +128,7 @@ fn restore_stowed(message: &mut Message<'_>, known: &mut HashMap<String, String>
         if let Part::Reasoning(reasoning) = &**part
             && let Seal::Marked(seal) = reasoning.seal
         {
-            known.extend(stowed(seal));
+            known.extend(mark::payload(seal));
         }
     }
     if known.is_empty() {

@@ -78,7 +78,9 @@ fn past_call<'a>(call: &'a Call, offered: &'a Request) -> Kept<'a, Part<'a>> {
         name: name.into(),
         arguments: quote(if is_readable { &call.arguments } else { "{}" }).into(),
         is_freeform: call.freeform,
-        signature: None,
+        signature: Some(source.get("extra_content"))
+            .filter(|given| !given.is_blank())
+            .map(|given| given.source().into()),
     };
     Kept::changed(Part::Call(past), source)
 }
