@@ -5,7 +5,7 @@ use crate::json::{Object, Raw, typed};
 use crate::quirks;
 use crate::record::End;
 use crate::turn::conversation::{Conversation, Parameter, Part, Role};
-use crate::turn::{Ending, Finish, HeldItem, Request};
+use crate::turn::{Ending, Finish, HeldItem, Request, Tool};
 use crate::wire::bridge::{self, ProviderExtras, uncarried};
 use crate::wire::{Fault, mark};
 
@@ -38,7 +38,7 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 
 /// Turns the `ending` of a Chat Completions answer into one that answers `request`.
 pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-    check_calls(ending, request.stream)?;
+    check_calls(ending, request)?;
     let ProviderExtras { mut returning, closing } = bridge::take_extras(request, ending)?;
     for call in &mut ending.calls {
         call.id = match id::encode(&call.id, &request.body) {
@@ -79,12 +79,14 @@ fn stop_sequence<'a>(choice: Raw<'_>, sequences: Raw<'a>) -> Option<Raw<'a>> {
 
 /// Fails if a client would take a call for whole that is not: Anthropic's SDKs complete broken JSON
 /// without a word. In a stream, the stop reason of a cut turn warns them.
-fn check_calls(ending: &Ending, is_streamed: bool) -> Result<(), Fault> {
+fn check_calls(ending: &Ending, request: &Request) -> Result<(), Fault> {
     let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
     for (position, call) in ending.calls.iter().enumerate() {
         let can_carry = match call.arguments.trim() {
-            "" => !is_cut || position + 1 < ending.calls.len(),
-            arguments => Raw::parse_object(arguments).is_some() || (is_cut && is_streamed),
+            "" if is_cut && position + 1 == ending.calls.len() => false,
+            // Blank arguments go out as `{}`, which the model did not write.
+            "" => request.tools.get(&call.name).and_then(Tool::schema).is_none_or(|schema| schema.accepts("{}")),
+            arguments => Raw::parse_object(arguments).is_some() || (is_cut && request.stream),
         };
         if !can_carry {
             let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };
