@@ -38,12 +38,29 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
             return false;
         }
         let text = text.decode();
+        let text = if role == Role::Assistant { without_own_thoughts(&text, tag) } else { &text };
         let is_tag = |at: usize| {
             let (before, after) = (&text[..at], &text[at + name.len()..]);
             is_bracketed(before.trim_end_matches('/'), after, tag) || (is_word && is_called_a_tag(before, after))
         };
         text.contains(tag) || text.match_indices(name).any(|(at, _)| is_tag(at))
     })
+}
+
+/// An earlier `answer` less the blocks of `tag` that open it, which show only the model's habit.
+/// They stay if they are the first of several elements, as in
+/// `<reasoning>Fine.</reasoning><score>5</score>`: that is a format which a program reads.
+fn without_own_thoughts<'a>(answer: &'a str, tag: &str) -> &'a str {
+    let opener = tag.replacen('/', "", 1);
+    let (bracket, name) = opener.split_at(opener.ceil_char_boundary(1));
+    let closer = format!("{bracket}/{name}");
+    let mut rest = answer.trim();
+    while let Some(thought) = rest.strip_prefix(&opener) {
+        rest = thought.split_once(&closer).map_or("", |(_, rest)| rest.trim_start());
+    }
+    let element = rest.strip_prefix('<').and_then(|rest| rest.split_once('>')).map(|(name, _)| name);
+    let is_format = element.is_some_and(|name| !name.contains("call") && rest.contains(&format!("</{name}>")));
+    if is_format { answer } else { rest }
 }
 
 fn is_bracketed(before: &str, after: &str, tag: &str) -> bool {

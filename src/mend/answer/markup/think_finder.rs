@@ -172,8 +172,10 @@ impl ThinkFinder {
             match here.cursor.after_any(row.open) {
                 Ok(None) => {}
                 _ if !row.fits(&context.request.model) => {}
-                // "`<think>` is how…"
-                Ok(Some(after)) if !row.needs_closer && mention::is_subject(after)? => return Ok(None),
+                // "`<think>` is how…". A block after another may go on in the middle of a sentence.
+                Ok(Some(after)) if !row.needs_closer && self.wrapper.is_none() && mention::is_subject(after)? => {
+                    return Ok(None);
+                }
                 after => return Ok(after?.and_then(|after| Some((self.open(row, here, after.at, context)?, after.at)))),
             }
         }
