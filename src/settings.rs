@@ -45,6 +45,10 @@ pub struct Settings {
     pub max_held: usize,
     /// Keep the raw request, answers and reply of the turn.
     pub capture: bool,
+    /// The model's window in tokens at the current attempt's upstream, if the user gave it.
+    pub context: Option<u64>,
+    /// The most tokens that the model may write at that upstream.
+    pub max_output: Option<u64>,
 }
 
 impl Default for Settings {
@@ -63,6 +67,8 @@ impl Default for Settings {
             max_event: 16 << 20,
             max_held: 16 << 20,
             capture: false,
+            context: None,
+            max_output: None,
         }
     }
 }

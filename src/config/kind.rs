@@ -99,6 +99,8 @@ pub(super) const RULES: Kind<Vec<Rule>> =
         .of(Form::List);
 pub(super) const ATTEMPTS: Kind<usize> = Kind::new("N", |text| number(text, 1..=100), ToString::to_string);
 pub(super) const COUNT: Kind<usize> = Kind::new("N", |text| number(text, 1..=10_000_000), ToString::to_string);
+pub(super) const TOKENS: Kind<Option<u64>> =
+    Kind::new("TOKENS", |text| unless_auto(text, |text| number(text, 1..=1_000_000_000)), |count| or(count, "auto"));
 pub(super) const THREADS: Kind<Option<usize>> =
     Kind::new("N", |text| unless_auto(text, |text| number(text, 1..=1024)), |count| or(count, "auto"));
 pub(super) const FACTOR: Kind<f64> = Kind::new("FACTOR", |text| number(text, 0.1..=1000.0), ToString::to_string);

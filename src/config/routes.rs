@@ -35,6 +35,17 @@ struct Resolved {
     values: Values,
 }
 
+impl Route {
+    /// The turn's settings, with those that each upstream has for itself taken from `upstream`.
+    pub fn settings_at(&self, upstream: &Upstream) -> Arc<Settings> {
+        let &Upstream { context, max_output, .. } = upstream;
+        if (context, max_output) == (self.settings.context, self.settings.max_output) {
+            return Arc::clone(&self.settings);
+        }
+        Arc::new(Settings { context, max_output, ..Settings::clone(&self.settings) })
+    }
+}
+
 impl Routes {
     pub fn resolve(layers: &Layers, upstreams: &[Upstream], problems: &mut Problems) -> Self {
         let names = || layers.upstreams.iter().map(|upstream| &upstream.name);
@@ -74,7 +85,9 @@ impl Resolved {
         let sections = layers.upstreams_of(model);
         let for_model = |section: &&Section| {
             let upstream = upstreams.iter().find(|upstream| *upstream.name == section.name)?;
-            Some(Upstream { timeouts: layers.values(Some(section), model).timeouts(), ..upstream.clone() })
+            let values = layers.values(Some(section), model);
+            let (context, max_output) = (values.context, values.max_output);
+            Some(Upstream { timeouts: values.timeouts(), context, max_output, ..upstream.clone() })
         };
         let values = layers.values(sections.first().copied(), model);
         let route = Route {

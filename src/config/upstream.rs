@@ -24,6 +24,10 @@ pub struct Upstream {
     pub key_variable: Option<Arc<str>>,
     /// How long to wait for it. In a [`Route`](super::Route), the model's section has had its say.
     pub timeouts: Timeouts,
+    /// The setting `context` here. In a route, the model's section has had its say.
+    pub context: Option<u64>,
+    /// The setting `max_output` here, likewise.
+    pub max_output: Option<u64>,
 }
 
 /// The time limits of one attempt.
@@ -78,7 +82,8 @@ pub(super) fn resolve(layers: &Layers, environment: &Environment, problems: &mut
         let key = named.and_then(|(origin, name)| problems.take(key(name, origin, &url, environment)));
         let key_variable = named.map(|(_, name)| name.into());
         let api = values.upstream_api.or(url.names_chat.then_some(Api::Chat));
-        Some(Upstream { name: section.name.as_str().into(), url, api, key, key_variable, timeouts })
+        let (name, context, max_output) = (section.name.as_str().into(), values.context, values.max_output);
+        Some(Upstream { name, url, api, key, key_variable, timeouts, context, max_output })
     };
     layers.upstreams.iter().filter_map(resolve_one).collect()
 }

@@ -111,6 +111,10 @@ settings! {
         /// The variable that holds the key of `upstream`. Without it, the client's key passes
         /// through.
         upstream_key_env: Option<String> = None, VARIABLE, Process;
+        /// The model's context window. `run` passes it on, so that the harness compacts in time.
+        context: Option<u64> = None, TOKENS, Section;
+        /// The most tokens that the model may write in one turn.
+        max_output: Option<u64> = None, TOKENS, Section;
     }
     Listeners {
         /// The proxy's address. Port 0 takes a free one.
@@ -249,6 +253,8 @@ impl Values {
             max_event: self.max_event,
             max_held: self.max_held,
             capture: self.capture,
+            context: self.context,
+            max_output: self.max_output,
         }
     }
 

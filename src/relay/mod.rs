@@ -145,6 +145,11 @@ impl Relay {
         &self.asked
     }
 
+    /// Replaces the settings from the next attempt on. Some differ from one upstream to the next.
+    pub fn use_settings(&mut self, settings: Arc<Settings>) {
+        self.settings = settings;
+    }
+
     /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
     pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
         self.backups.clone_from(&target.backups);

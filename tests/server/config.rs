@@ -56,6 +56,19 @@ fn a_model_goes_by_its_name_then_by_pattern_then_to_the_first_upstream() {
 }
 
 #[test]
+fn each_upstream_of_a_model_has_its_own_window() {
+    let toml = TWO_UPSTREAMS.replace("api = \"chat\"", "context = 8192") + "max_output = 512";
+    let config = Config::load(&sources(&toml, &[("CORRIGO_CONTEXT", "64000")])).unwrap();
+    let limits = |model, set| {
+        let route = config.route(model, set).unwrap();
+        let settings = route.upstreams.iter().map(|upstream| route.settings_at(upstream));
+        settings.map(|settings| (settings.context, settings.max_output)).collect::<Vec<_>>()
+    };
+    assert_eq!(limits("qwen3", Some("loops=off")), [(Some(8192), None), (Some(64000), None)]);
+    assert_eq!(limits("qwen-small", None), [(Some(64000), Some(512))]);
+}
+
+#[test]
 fn each_layer_beats_the_one_before() {
     let attempts = |layers: usize| {
         let line = |layer: usize| if layer <= layers { format!("attempts = {}", 10 + layer) } else { String::new() };

@@ -17,7 +17,7 @@ const KEY_VARIABLE: &str = "CORRIGO_HARNESS_KEY";
 /// Clients do not start without a key, even if the upstream needs none.
 const NO_KEY: &str = "unused";
 /// What a harness is told where it must be told something.
-const USUAL_CONTEXT: u32 = 128_000;
+const USUAL_CONTEXT: u64 = 128_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harness {
@@ -38,7 +38,7 @@ pub struct Connection<'a> {
     /// The first upstream of the model.
     pub upstream: &'a Upstream,
     pub model: Option<String>,
-    pub context: Option<u32>,
+    pub context: Option<u64>,
 }
 
 impl Harness {
@@ -281,7 +281,7 @@ fn bypass_http_proxy(launch: &mut Launch) {
 }
 
 /// Servers reject a request whose prompt and token limit together pass the window.
-fn output_limit(context: u32) -> u32 {
+fn output_limit(context: u64) -> u64 {
     (context / 4).min(32_000)
 }
 

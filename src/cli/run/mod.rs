@@ -34,9 +34,6 @@ pub struct Args {
     /// The model to use, if the harness's own arguments name none
     #[arg(long)]
     model: Option<String>,
-    /// The model's context window, so that the harness compacts in time
-    #[arg(long, value_name = "TOKENS")]
-    context: Option<u32>,
     /// claude, codex, opencode, qwen, pi, or any command that reads OPENAI_BASE_URL or
     /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
@@ -68,7 +65,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     let route = config.route(model.as_deref().unwrap_or_default(), None)?;
     let upstream = route.upstreams.first().context("the model has no upstream")?;
     let (origin, token) = (server.origin(), config.client_token.as_ref());
-    harness.connect(&mut launch, &Connection { origin: &origin, token, upstream, model, context: args.context })?;
+    harness.connect(&mut launch, &Connection { origin: &origin, token, upstream, model, context: upstream.context })?;
 
     let inspector = super::serve::inspector_link(&server, &config);
     summary::opening(upstream, &inspector);

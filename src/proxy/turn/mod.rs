@@ -120,6 +120,7 @@ impl TurnDriver<'_> {
             let api = upstream.api.unwrap_or(self.api);
             let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
             let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
+            recorded.relay.use_settings(route.settings_at(upstream));
             // The relay moves into the closure and back, since the closure may run on another
             // thread.
             let body;
