@@ -4,25 +4,16 @@
 
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/core/api_script.rs"]
-mod script;
-
 use corrigo::basics::Api;
 use corrigo::record::Log;
 use corrigo::relay::{Step, Target};
 use corrigo::wire::protocol;
 use divan::Bencher;
 use divan::counter::{BytesCount, ItemsCount};
+use kit::apis::ROUTES;
+use kit::script;
 use serde_json::json;
 
-const ROUTES: [(Api, Api); 5] = [
-    (Api::Chat, Api::Chat),
-    (Api::Messages, Api::Messages),
-    (Api::Responses, Api::Responses),
-    (Api::Messages, Api::Chat),
-    (Api::Responses, Api::Chat),
-];
 const CHUNKS: usize = 4000;
 const TOKEN: usize = 4;
 
@@ -39,11 +30,7 @@ fn prose(bytes: usize) -> String {
 #[divan::bench(args = ROUTES, max_time = 1)]
 fn chunk(bencher: Bencher<'_, '_>, (client, provider): (Api, Api)) {
     let turn = script::turn(json!({"content": prose(CHUNKS * TOKEN)}));
-    let answer = match provider {
-        Api::Chat => turn.stream(|| TOKEN),
-        _ => script::stream(provider, &script::blocks_of(provider, &turn), "stop", || TOKEN),
-    };
-    let answer = String::from_utf8(answer).unwrap();
+    let answer = String::from_utf8(script::answer(provider, &turn, true, || TOKEN).body).unwrap();
     let frames: Vec<_> = answer.split_inclusive("\n\n").collect();
     let (request, mut out) = (script::ask(client, true), Vec::new());
     bencher.counter(ItemsCount::new(CHUNKS)).bench_local(|| {

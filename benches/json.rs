@@ -4,15 +4,11 @@
 
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/core/json_damage.rs"]
-mod damage;
-
 use corrigo::basics::Completion;
 use corrigo::json::{AnyShape, repair};
-use damage::Damage;
 use divan::Bencher;
 use divan::counter::BytesCount;
+use kit::json_damage::{self as damage, Damage};
 use serde_json::{Value, json};
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];

@@ -7,9 +7,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/core/json_damage.rs"]
-mod damage;
 mod rivals;
 
 use std::collections::HashMap;
@@ -19,7 +16,7 @@ use std::sync::Arc;
 use corrigo::basics::Completion;
 use corrigo::json::{self, AnyShape, Refused, Repaired};
 use corrigo::schema::Schema;
-use damage::{Damage, Generator, Sample};
+use kit::json_damage::{self as damage, Damage, Generator, Sample};
 use serde_json::Value;
 use strum::IntoEnumIterator;
 

@@ -53,7 +53,7 @@ impl Client {
         }
         let ticket = self.target.provider.issue(script.clone());
         let request = script.prompt.with_ticket(ticket.number);
-        let message = Request::post(script.workload.api.path())
+        let message = Request::post(crate::workload::path(script.workload.api))
             .header("host", self.target.address.to_string())
             .header("content-type", "application/json")
             .header("authorization", format!("Bearer {KEY}"))

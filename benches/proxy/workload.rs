@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub use corrigo::Api;
+
 use crate::text::Kind;
 
 /// The model that every request names.
@@ -9,21 +11,9 @@ pub const MODEL: &str = "bench-32b-instruct";
 /// The tool that every call is to.
 pub const TOOL: &str = "write_file";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    Chat,
-    Responses,
-    Messages,
-}
-
-impl Api {
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Chat => "/v1/chat/completions",
-            Self::Responses => "/v1/responses",
-            Self::Messages => "/v1/messages",
-        }
-    }
+/// Where a request in `api` goes.
+pub fn path(api: Api) -> String {
+    format!("/v1{}", corrigo::wire::protocol(api).path())
 }
 
 /// Whose way of writing chunks the provider follows.

@@ -45,8 +45,16 @@ impl std::fmt::Display for Received {
 }
 
 impl Case {
-    /// Says how `got` differs from what this case expects. `original` is the reply with no proxy.
-    pub fn judge(&self, got: &Received, original: &Received, same_bytes: bool, report: &Report) -> Result<(), String> {
+    /// Says how `got` differs from what this case expects. `original` is the answer of
+    /// the provider, which speaks `served`.
+    pub fn judge(
+        &self,
+        got: &Received,
+        original: &Received,
+        served: Api,
+        same_bytes: bool,
+        report: &Report,
+    ) -> Result<(), String> {
         let expect = Raw::new(self.expect.get());
         let word = expect.as_str();
         let was_cut = report.attempts.first().is_some_and(|attempt| attempt.end == End::Loop);
@@ -54,7 +62,11 @@ impl Case {
             Some("unchanged") => same_bytes,
             Some("error") => got.error.is_some(),
             Some("loop") => got.error.is_some() && was_cut,
-            Some("refused") => got.error.is_some() || same_bytes || (got.defect.is_none() && keeps(got, original)),
+            // The `input` of a call in Messages is an object, so a bridge cannot pass on broken arguments.
+            Some("refused") if got.error.is_some() => {
+                original.finish.is_none() || (report.api == Api::Messages && served != report.api)
+            }
+            Some("refused") => same_bytes || (got.defect.is_none() && keeps(got, original)),
             Some(other) => return Err(format!("\"{other}\" is none of unchanged, refused, error and loop")),
             None => got.error.is_none() && got.defect.is_none() && is_turn(got, expect),
         };

@@ -132,7 +132,7 @@ impl Case {
             let read = |bytes: &[u8]| Received::read(Api::Chat, bytes);
             let (got, original) = (read(&played.output), read(&answers[0].body));
             let difference =
-                self.judge(&got, &original, played.output == answers[0].body, &played.finished.report).err();
+                self.judge(&got, &original, Api::Chat, played.output == answers[0].body, &played.finished.report).err();
             Ok(Trial { form: form.name, played, difference })
         };
         self.forms().map(play_form).collect()

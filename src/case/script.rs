@@ -130,9 +130,10 @@ impl Upstream {
 /// `text` in pieces of as many characters as `size` says.
 pub fn pieces(mut text: &str, mut size: impl FnMut() -> usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
+        let count = (!text.is_empty()).then(&mut size)?.max(1);
         let piece;
-        (piece, text) = text.split_at(text.char_indices().nth(size().max(1)).map_or(text.len(), |(at, _)| at));
-        (!piece.is_empty()).then_some(piece)
+        (piece, text) = text.split_at(text.char_indices().nth(count).map_or(text.len(), |(at, _)| at));
+        Some(piece)
     })
 }
 

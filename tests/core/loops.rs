@@ -1,7 +1,5 @@
 //! The loop detector.
 
-use std::path::Path;
-
 use corrigo::basics::Channel::{self, Arguments, Content, Reasoning};
 use corrigo::case::Upstream;
 use corrigo::mend::answer::loops::{self, AfterCut, Loops};
@@ -9,9 +7,8 @@ use corrigo::record::{End, Loop};
 use corrigo::settings::Settings;
 use corrigo::turn::{Format, Request};
 use fastrand::Rng;
+use kit::turns::{arguments_of, request, run, streamed, turn, whole};
 use serde_json::{Value, json};
-
-use crate::turns::{arguments_of, request, run, streamed, turn, whole};
 
 const LINE: &str = "I will not push to the main branch on a Friday.\n";
 
@@ -52,14 +49,6 @@ fn unrolled(text: &str, unit: &str) -> String {
     text
 }
 
-fn source_files(directory: &Path) -> Vec<String> {
-    let mut paths: Vec<_> = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.sort();
-    let read =
-        |path: &Path| if path.is_dir() { source_files(path) } else { Vec::from_iter(std::fs::read_to_string(path)) };
-    paths.iter().flat_map(|path| read(path)).collect()
-}
-
 #[test]
 fn the_corpus_is_judged_right_however_it_is_cut() {
     let files = [
@@ -98,8 +87,8 @@ fn the_corpus_is_judged_right_however_it_is_cut() {
 }
 
 #[test]
-fn the_source_of_this_crate_is_no_loop() {
-    for file in source_files(Path::new("src")) {
+fn source_and_docs_are_no_loop() {
+    for file in kit::texts::all() {
         for (channel, text) in [(Content, &file), (Arguments, &Value::from(file.as_str()).to_string())] {
             assert_eq!(rule(channel, text), None, "{}", file.lines().next().unwrap());
         }
@@ -154,7 +143,7 @@ fn each_kind_of_text_has_its_limit() {
 
 #[test]
 fn a_loop_is_placed_in_the_text_as_it_was_written() {
-    let (lead, unit) = (Value::from(include_str!("../../src/turn/ending.rs")).to_string(), r#"print(\"again\")\n"#);
+    let (lead, unit) = (Value::from(kit::texts::RUST).to_string(), r#"print(\"again\")\n"#);
     let found = judge(Arguments, &unrolled(&lead, unit), &Request::default()).unwrap();
     assert_eq!(found.period, Some(unit.len()));
     assert!(found.start.abs_diff(lead.len()) <= 192, "{found:?}");
@@ -209,7 +198,7 @@ fn the_last_attempt_runs_on_and_its_end_decides() {
 
 #[test]
 fn only_repetition_that_reaches_the_token_limit_makes_an_unstreamed_reply_a_loop() {
-    let source = include_str!("../../src/turn/ending.rs");
+    let source = kit::texts::RUST;
     let asked = json!({"stream": false, "messages": [{"role": "system", "content": "Write each line 500 times."}]});
     for (fields, content, is_loop) in [
         (json!({"stream": false}), LINE.repeat(60), true),

@@ -1,35 +1,12 @@
-//! Tests of the synchronous core.
+//! Tests of the synchronous core, by subject. What they share with other tests is in `tests/kit`.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
-mod api_bridge;
-mod api_client;
-mod api_corpus;
-mod api_keep_alive;
-mod api_native;
-mod api_providers;
-mod api_script;
-mod conversation;
+
+mod apis;
+mod coercion;
 mod corpus;
-mod loops;
-
-mod coerce_calls;
-mod coerce_properties;
-mod coerce_schemas;
-mod coerce_support;
+mod dialects;
+mod json;
 mod layers;
-mod never_worse;
-mod relay_properties;
-mod relay_recovery;
-mod relay_settings;
-mod simulation;
-mod turns;
-
-mod dialect_properties;
-mod dialect_prose;
-mod dialect_rows;
-mod dialect_support;
-#[allow(dead_code, reason = "the benchmarks use the rest")]
-mod json_damage;
-mod json_format;
-mod json_properties;
-mod json_repair;
+mod loops;
+mod relay;

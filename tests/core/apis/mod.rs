@@ -1,0 +1,7 @@
+//! Each API by itself, and the bridges between them.
+
+mod bridge;
+mod conversation;
+mod keep_alive;
+mod native;
+mod providers;

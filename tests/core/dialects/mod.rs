@@ -1,0 +1,6 @@
+//! Leaked calls and think markup.
+
+mod properties;
+mod prose;
+mod rows;
+mod support;

@@ -1,0 +1,5 @@
+//! JSON that does not parse.
+
+mod format;
+mod properties;
+mod repair;

@@ -1,0 +1,7 @@
+//! Whole turns through the relay: attempts, faults and settings.
+
+mod never_worse;
+mod properties;
+mod recovery;
+mod settings;
+mod simulation;
