@@ -9,7 +9,7 @@ fn targets(mock: &Mock) -> Vec<String> {
 }
 
 fn messages_request(model: &str) -> String {
-    json!({"model": model, "max_tokens": 9, "messages": [{"role": "user", "content": "Hello."}]}).to_string()
+    json!({"model": model, "max_tokens": 99, "messages": [{"role": "user", "content": "Hello."}]}).to_string()
 }
 
 #[test]
