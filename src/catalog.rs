@@ -1,6 +1,6 @@
 //! Every rule by name, for settings, the manual and the corpus's coverage.
 
-use crate::mend::answer::{arguments, loops, markup, repeats};
+use crate::mend::answer::{arguments, cut_prompt, loops, markup, repeats};
 use crate::mend::{answer, request};
 use crate::record::{Rule, Stage};
 use crate::{dialect, json, schema, wire};
@@ -29,7 +29,10 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
 
 /// What is recorded though the reply is unchanged.
 pub fn notes() -> impl Iterator<Item = Rule> {
-    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, request::NOTES].into_iter().flatten().copied()
+    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, cut_prompt::NOTES, request::NOTES]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 /// The rules that a setting can turn off: all repairs but those of the wire, without which no client could read the turn.

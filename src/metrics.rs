@@ -14,6 +14,7 @@ use strum::IntoEnumIterator;
 use crate::basics::{Api, Channel};
 use crate::catalog;
 use crate::journal::{OTHER, clip};
+use crate::mend::answer::cut_prompt::CUT_PROMPT;
 use crate::printable::safe;
 use crate::record::{End, Outcome, Report};
 
@@ -30,6 +31,7 @@ pub struct Metrics {
     pub(crate) refusals: IntCounterVec,
     pub(crate) loops: IntCounterVec,
     pub(crate) retries: IntCounterVec,
+    pub(crate) cut_prompts: IntCounter,
     tokens: IntCounterVec,
     turn_duration: HistogramVec,
     first_chunk: HistogramVec,
@@ -75,6 +77,7 @@ impl Metrics {
                 "Attempts that another one followed, by their upstream and how they ended.",
                 &["upstream", "reason"],
             )?,
+            cut_prompts: all.counter("cut_prompts_total", "Turns of whose prompt the provider read only a part.")?,
             tokens: all.counters(
                 "tokens_total",
                 "Tokens of all attempts, as providers counted them.",
@@ -140,6 +143,9 @@ impl Metrics {
         }
         for refusal in &report.log.refusals {
             self.refusals.with_label_values(&[model, refusal.stage.into(), &refusal.reason]).inc();
+        }
+        if report.log.notes.iter().any(|note| note.rule == CUT_PROMPT.name) {
+            self.cut_prompts.inc();
         }
         for found in &report.loops {
             self.loops.with_label_values(&[model, found.channel.into()]).inc();

@@ -21,6 +21,8 @@ pub struct Summary {
     pub loops: u64,
     /// Attempts after a turn's first.
     pub retries: u64,
+    /// Turns of whose prompt the provider read only a part.
+    pub cut_prompts: u64,
     /// Records that went to the log, since the journal did not take them in time.
     pub dropped: u64,
 }
@@ -35,6 +37,7 @@ impl Summary {
             refusals: sums(&metrics.refusals, "reason"),
             loops: total(&metrics.loops, "channel"),
             retries: total(&metrics.retries, "reason"),
+            cut_prompts: metrics.cut_prompts.get(),
             dropped: metrics.journal_dropped.get(),
         }
     }

@@ -71,6 +71,14 @@ impl<S> Flags<S> {
         Config::load(&self.sources).inspect(|config| config.warnings.iter().for_each(terminal::warning))
     }
 
+    /// The whole configuration. If it names no upstream, that is the one server on this machine.
+    pub fn config_or_local(&mut self) -> anyhow::Result<Config> {
+        if self.sources.lacks_only_upstream() {
+            self.sources.found = super::local::find(&self.values()?.local_ports)?;
+        }
+        Ok(self.config()?)
+    }
+
     /// The settings of the top level alone.
     pub fn values(&self) -> Result<Values, Problems> {
         Values::load(&self.sources)
@@ -111,6 +119,7 @@ impl<S: Selection> clap::FromArgMatches for Flags<S> {
             text: None,
             flags: given.chain(matches.get_many("set").into_iter().flatten().cloned()).collect(),
             environment: Environment::current(),
+            found: Vec::new(),
         };
         Ok(Self { sources, selection: PhantomData })
     }

@@ -9,6 +9,7 @@ mod config;
 mod demo;
 mod doctor;
 pub mod flags;
+mod local;
 mod log;
 mod logging;
 mod parsers;
@@ -33,7 +34,7 @@ use crate::config::Problems;
 /// Repairs a model's broken tool calls, leaked markup and loops as they stream
 #[derive(Parser)]
 #[command(name = "corrigo", version, styles = terminal::HELP, max_term_width = 120)]
-#[command(after_help = "Start with `corrigo demo`, then `corrigo serve --upstream URL`.")]
+#[command(after_help = "Start with `corrigo demo`, then `corrigo serve` for a local server or `corrigo serve URL`.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -44,7 +45,7 @@ enum Command {
     /// See five broken turns repaired; needs no key or model
     Demo(demo::Args),
     /// Run the proxy
-    Serve(Flags<All>),
+    Serve(serve::Args),
     /// Run a harness through the proxy
     Run(run::Args),
     /// Probe a model: what it supports, and what it needs repaired

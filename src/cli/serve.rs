@@ -1,21 +1,58 @@
 //! `corrigo serve`: the proxy, in the foreground until a signal ends it.
 
 use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
 use super::{Status, logging};
 use crate::config::Config;
 use crate::server::Server;
+use crate::upstream::{Client, Network};
 
 /// What a shell reports of a process that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 
-pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
-    let config = flags.config()?;
+#[derive(clap::Args)]
+pub struct Args {
+    /// The upstream's base URL [default: the one server on this machine]
+    #[arg(conflicts_with = "upstream")]
+    url: Option<String>,
+    /// The proxy's port, in place of that of `listen`
+    #[arg(long, short)]
+    port: Option<u16>,
+    #[command(flatten)]
+    flags: Flags<All>,
+}
+
+pub fn run(Args { url, port, mut flags }: Args) -> anyhow::Result<Status> {
+    flags.sources.flags.extend(url.map(|url| ("upstream".to_owned(), url)));
+    if let Some(port) = port {
+        let listen = SocketAddr::new(flags.values()?.listen.ip(), port);
+        flags.sources = flags.sources.flag("listen", listen);
+    }
+    let config = flags.config_or_local()?;
     logging::init(&config);
     let server = Server::start(config.clone())?;
-    until_stopped(server, |server| announce(server, &config))
+    until_stopped(server, |server| {
+        announce(server, &config);
+        warn_of_silent_upstreams(&config);
+    })
+}
+
+/// Connects to each upstream in the background. One that is down may come up later, so the proxy
+/// starts all the same.
+fn warn_of_silent_upstreams(config: &Config) {
+    let client = Client::new(Arc::new(Network::of(config)));
+    for upstream in config.upstreams.iter().filter(|upstream| !upstream.is_found).cloned() {
+        let client = client.clone();
+        tokio::spawn(async move {
+            if let Err(error) = client.reach(&upstream.url.origin(), upstream.timeouts.connect).await {
+                tracing::warn!("upstream `{}` ({}) does not answer: {error}", upstream.name, upstream.url);
+            }
+        });
+    }
 }
 
 /// Serves until a signal, then drains until a second one. `announce` runs once a signal is safe to

@@ -93,6 +93,9 @@ pub(super) const ORIGINS: Kind<Vec<String>> =
     Kind::new("ORIGINS", |text| list(text, origin), |origins: &Vec<_>| join(origins)).of(Form::List);
 pub(super) const HOSTS: Kind<Vec<String>> =
     Kind::new("HOSTS", |text| list(text, host), |hosts: &Vec<_>| join(hosts)).of(Form::List);
+pub(super) const PORTS: Kind<Vec<u16>> =
+    Kind::new("PORTS", |text| list(text, |port| number(port, 1..=u16::MAX)), |ports: &Vec<_>| join(ports))
+        .of(Form::List);
 pub(super) const MODE: Kind<Mode> = Kind::new("MODE", mode, ToString::to_string);
 pub(super) const RULES: Kind<Vec<Rule>> =
     Kind::new("RULES", |text| list(text, rule), |rules: &Vec<Rule>| join(rules.iter().map(|rule| rule.name)))

@@ -26,6 +26,9 @@ pub struct Sources {
     pub flags: Vec<(String, String)>,
     /// The environment.
     pub environment: Environment,
+    /// The names and values of settings for a server that was found on this machine. Every other
+    /// source beats them.
+    pub found: Vec<(&'static str, String)>,
 }
 
 /// Where a value comes from.
@@ -33,6 +36,8 @@ pub struct Sources {
 pub enum Origin {
     /// Nobody set it.
     Default,
+    /// The search for a local server.
+    Found,
     /// The file.
     File {
         /// The file's path, as given.
@@ -115,6 +120,12 @@ impl Sources {
         problems.or(SETTINGS.iter().map(explain).collect())
     }
 
+    /// Whether these sources name no upstream, and have no other mistake.
+    pub fn lacks_only_upstream(&self) -> bool {
+        let mut problems = Problems::default();
+        Layers::read(self, &mut problems).upstreams.is_empty() && problems.0.is_empty()
+    }
+
     /// The file to read, if there is one.
     pub fn path(&self) -> Option<PathBuf> {
         let named = self.file.clone().or(self.environment.get("CORRIGO_CONFIG").map(PathBuf::from));
@@ -133,6 +144,8 @@ impl Layers {
         let journal = environment.default_journal().map(|path| path.to_string_lossy().into_owned());
         let journal = Assignment::named("journal", journal.as_deref().unwrap_or("off"), Origin::Default, environment);
         layers.top.splice(..0, problems.take(journal));
+        let found = sources.found.iter().map(|(name, text)| Assignment::named(name, text, Origin::Found, environment));
+        layers.top.splice(..0, found.filter_map(|assignment| problems.take(assignment)));
         for setting in SETTINGS {
             if let Some(text) = environment.get(&setting.variable()) {
                 let origin = Origin::Variable(setting.variable());
@@ -259,6 +272,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Default => f.write_str("default"),
+            Self::Found => f.write_str("the local server"),
             Self::File { path, line } => write!(f, "{}:{line}", path.display()),
             Self::Variable(name) => f.write_str(name),
             Self::Flag(name) => write!(f, "--{}", name.replace('_', "-")),

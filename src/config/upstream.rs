@@ -18,6 +18,8 @@ pub struct Upstream {
     pub url: BaseUrl,
     /// The API that it speaks, unless that is whichever the client does.
     pub api: Option<Api>,
+    /// Nobody named it: it was found on this machine, so no client's key is meant for it.
+    pub is_found: bool,
     /// The upstream's own key.
     pub key: Option<Secret>,
     /// The variable that the key came from.
@@ -83,7 +85,8 @@ pub(super) fn resolve(layers: &Layers, environment: &Environment, problems: &mut
         let key_variable = named.map(|(_, name)| name.into());
         let api = values.upstream_api.or(url.names_chat.then_some(Api::Chat));
         let (name, context, max_output) = (section.name.as_str().into(), values.context, values.max_output);
-        Some(Upstream { name, url, api, key, key_variable, timeouts, context, max_output })
+        let is_found = section.origin_of("upstream") == Some(&Origin::Found);
+        Some(Upstream { name, url, api, is_found, key, key_variable, timeouts, context, max_output })
     };
     layers.upstreams.iter().filter_map(resolve_one).collect()
 }

@@ -36,6 +36,11 @@ impl BaseUrl {
         self.origin.host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
+    /// Whether the server is on this machine or the user's own network.
+    pub fn is_private(&self) -> bool {
+        is_private(self.host())
+    }
+
     /// The scheme and authority alone.
     pub fn origin(&self) -> Uri {
         self.origin.clone()

@@ -111,6 +111,9 @@ settings! {
         /// The variable that holds the key of `upstream`. Without it, the client's key passes
         /// through.
         upstream_key_env: Option<String> = None, VARIABLE, Process;
+        /// The ports of 127.0.0.1 at which `serve`, `run` and `doctor` look for a server if no
+        /// upstream is given, or `none`.
+        local_ports: Vec<u16> = vec![11434, 8080, 8000, 30000, 1234], PORTS, Process;
         /// The model's context window. `run` passes it on, so that the harness compacts in time.
         context: Option<u64> = None, TOKENS, Section;
         /// The most tokens that the model may write in one turn.

@@ -52,7 +52,7 @@ impl Outbound<'_> {
             _ => {
                 name.starts_with("x-corrigo-")
                     || (self.is_bridged && (name.starts_with("anthropic-") || name == "openai-beta"))
-                    || (!self.is_first && is_credential(name))
+                    || (!self.is_meant_by_client() && is_credential(name))
             }
         };
         let options = connection_options(given);
@@ -75,7 +75,13 @@ impl Outbound<'_> {
 
     /// Whether the upstream gets the client's key, since it has none configured.
     fn passes_key(&self) -> bool {
-        self.is_first && !self.upstream.holds_key()
+        self.is_meant_by_client() && !self.upstream.holds_key()
+    }
+
+    /// Whether the client's credentials are for this upstream. Any user of the machine could have
+    /// opened the port at which a server was found.
+    fn is_meant_by_client(&self) -> bool {
+        self.is_first && !self.upstream.is_found
     }
 
     fn uri(&self, given: &Uri) -> Result<Uri, Fault> {

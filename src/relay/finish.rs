@@ -2,7 +2,8 @@
 
 use super::recorder::Recorder;
 use super::{Candidate, Relay, Reply, State, Trace};
-use crate::record::{End, Outcome, Report};
+use crate::mend::answer::cut_prompt::{CUT_PROMPT, is_cut};
+use crate::record::{End, Outcome, Repair, Report};
 use crate::wire::Fault;
 
 /// A turn that is over.
@@ -30,7 +31,11 @@ impl Relay {
         }
         let (candidate, delivered) = match std::mem::replace(&mut self.state, State::Waiting) {
             State::Delivering(mut candidate, judgement) => {
-                let outcome = self.outcome_of(&candidate, judgement.end);
+                let mut outcome = self.outcome_of(&candidate, judgement.end);
+                if candidate.attempt.usage().is_some_and(|usage| is_cut(&self.asked, usage, &self.settings)) {
+                    candidate.attempt.log.notes.push(Repair::new(CUT_PROMPT));
+                    outcome = outcome.max(Outcome::Refused);
+                }
                 let reply = self.client.deliver(&mut candidate, judgement);
                 (Some(candidate), reply.map(|reply| (reply, outcome)))
             }

@@ -109,6 +109,11 @@ impl Client {
         link.send(request).await.map_err(|failure| failure.into_error().into())
     }
 
+    /// Connects to the server of `uri`, and sends no request.
+    pub async fn reach(&self, uri: &Uri, max_wait: Duration) -> Result<(), Error> {
+        self.connect(uri, max_wait).await.map(drop)
+    }
+
     /// A new connection. If clients have taken every descriptor, each request waits a different
     /// time for one, so that those which give up first free theirs for the rest.
     async fn connect(&self, uri: &Uri, max_wait: Duration) -> Result<Link, Error> {

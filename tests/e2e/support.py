@@ -87,6 +87,7 @@ class Turn:
     writing: float = 0
     pause: float = 0
     finish: str = ""
+    prompt_tokens: int = 20
 
     def deltas(self) -> Iterator[Json]:
         yield {"role": "assistant", "content": ""}
@@ -142,7 +143,7 @@ def call_object(name: str, arguments: str) -> Json:
 
 
 @contextlib.contextmanager
-def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
+def provider(model: Callable[[Json], Turn], listed: Sequence[Json] = ()) -> Iterator[str]:
     """A server of Chat Completions and of streamed Messages that answers as `model` says. Yields its base URL."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -152,7 +153,7 @@ def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
         def do_GET(self) -> None:
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(b'{"object": "list", "data": []}')
+            self.wfile.write(json.dumps({"object": "list", "data": list(listed)}).encode())
 
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -172,7 +173,8 @@ def provider(model: Callable[[Json], Turn]) -> Iterator[str]:
         def answer(self, turn: Turn, streams: bool) -> None:
             envelope = {"id": "chatcmpl-1", "created": 1, "model": "scripted"}
             ending = {"index": 0, "finish_reason": turn.finish or ("tool_calls" if turn.calls else "stop")}
-            usage = {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30}
+            usage = {"prompt_tokens": turn.prompt_tokens, "completion_tokens": 10}
+            usage["total_tokens"] = turn.prompt_tokens + 10
             if not streams:
                 choices = [ending | {"message": turn.message()}]
                 reply = envelope | {"object": "chat.completion", "choices": choices, "usage": usage}

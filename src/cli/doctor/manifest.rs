@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::basics::Api;
+use crate::cli::local::Model;
 use crate::cli::terminal::{ACCENT, BAD, DIM, GOOD, STRONG, WARN, hanging, safe};
 use crate::config::Upstream;
 
@@ -14,6 +15,8 @@ pub struct Manifest {
     upstream: String,
     pub api: Api,
     pub model: Option<String>,
+    /// What the server says of the model.
+    pub declared: Model,
     /// The model replies, streams and calls tools, with repairs if need be.
     #[serde(rename = "usable")]
     pub is_usable: bool,
@@ -71,6 +74,7 @@ impl Manifest {
             upstream: upstream.url.to_string(),
             api,
             model: None,
+            declared: Model::default(),
             is_usable: false,
             problem: None,
             probes: Vec::new(),
@@ -84,7 +88,8 @@ impl Manifest {
     }
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let model = safe(self.model.as_deref().unwrap_or_default());
+        let model = Model { name: self.model.clone().unwrap_or_default(), ..self.declared.clone() }.to_string();
+        let model = safe(&model);
         writeln!(out, "{STRONG}{model}{STRONG:#} at {ACCENT}{}{ACCENT:#}\n", self.upstream)?;
         for finding in &self.probes {
             let (style, support) = match finding.support {

@@ -4,6 +4,7 @@ mod advice;
 mod manifest;
 mod prober;
 mod probes;
+mod window;
 
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The upstream's base URL [default: the one server on this machine]
+    #[arg(conflicts_with = "upstream")]
+    url: Option<String>,
     /// The model to probe. It can be left out if the upstream has only one
     #[arg(long)]
     model: Option<String>,
@@ -32,7 +36,8 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> anyhow::Result<Status> {
     args.flags.sources = args.flags.sources.flag("journal", "off");
-    let config = args.flags.config()?;
+    args.flags.sources.flags.extend(args.url.map(|url| ("upstream".to_owned(), url)));
+    let config = args.flags.config_or_local()?;
     let style = ProgressStyle::with_template("{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len}  {msg}")?;
     let progress = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
     progress.enable_steady_tick(Duration::from_millis(100));
@@ -86,6 +91,8 @@ async fn probe_model(config: &Config, model: Option<String>, progress: &Progress
     }
     let works = |(probe, found): (&Probe, &manifest::ProbeResult)| !probe.is_essential || found.support != Support::No;
     manifest.is_usable = probes.iter().zip(&manifest.probes).all(works);
+    progress.set_message("the window");
+    window::check(config, upstream, &prober, model, &mut manifest).await;
     advice::add(&mut manifest, &listed);
     Ok(manifest)
 }

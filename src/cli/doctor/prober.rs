@@ -126,7 +126,8 @@ impl<'a> Prober<'a> {
         Diagnosis { cause, message }
     }
 
-    async fn relay(&self, api: Api, body: &Value) -> Result<Answer, Failure> {
+    /// Sends `body` once, and passes the answer through the relay.
+    pub async fn relay(&self, api: Api, body: &Value) -> Result<Answer, Failure> {
         let started = Instant::now();
         let mut response = self.send(question::post(&self.upstream.url, api, body), api).await?;
         let mut turn = Turn::with_settings(api, &body.to_string(), Settings::default());

@@ -1,6 +1,7 @@
 //! What points each harness at the proxy. None of it edits a file of the user's, and all of it
 //! outranks those files.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -8,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::launch::Launch;
 use crate::basics::Api;
+use crate::cli::local::Model;
 use crate::config::{Secret, Upstream};
 
 /// What the harnesses that have named providers call this one.
@@ -18,6 +20,7 @@ const KEY_VARIABLE: &str = "CORRIGO_HARNESS_KEY";
 const NO_KEY: &str = "unused";
 /// What a harness is told where it must be told something.
 const USUAL_CONTEXT: u64 = 128_000;
+const USUAL_OUTPUT: u64 = 32_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harness {
@@ -29,6 +32,19 @@ pub enum Harness {
     Other,
 }
 
+/// Arguments with which a harness goes to another server, whatever `run` has set.
+const OVERRIDING_OPTIONS: [(Harness, &str); 4] = [
+    (Harness::Codex, "--oss"),
+    (Harness::Codex, "--remote"),
+    (Harness::OpenCode, "attach"),
+    (Harness::OpenCode, "--attach"),
+];
+/// Agents that speak another API, or only to their maker's service.
+const UNPOINTABLE: [&str; 5] = ["gemini", "cursor-agent", "amp", "auggie", "kiro-cli"];
+/// Commands that start another, which then gets none of the arguments that `run` adds.
+const WRAPPERS: [&str; 12] =
+    ["sh", "bash", "zsh", "env", "sudo", "nohup", "timeout", "npm", "pnpm", "yarn", "docker", "ssh"];
+
 /// What a harness is connected to.
 pub struct Connection<'a> {
     /// The proxy's URL, with no path.
@@ -38,18 +54,22 @@ pub struct Connection<'a> {
     /// The first upstream of the model.
     pub upstream: &'a Upstream,
     pub model: Option<String>,
-    pub context: Option<u64>,
+    /// What is known of that model.
+    pub known: &'a Model,
 }
 
 impl Harness {
     /// Goes by the program's name, or by the package's under `npx` and its like.
     pub fn of(launch: &Launch) -> Self {
-        let name_of = |path| Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
         let mut name = name_of(&launch.program);
         if ["npx", "pnpx", "bunx"].contains(&name.as_str()) {
             let package = launch.options.iter().find(|arg| !arg.as_encoded_bytes().starts_with(b"-"));
-            name = package.map(name_of).unwrap_or_default();
+            name = package.map(|package| name_of(package)).unwrap_or_default();
         }
+        Self::named(&name)
+    }
+
+    fn named(name: &str) -> Self {
         match name.split('@').next().unwrap_or_default() {
             "claude" | "claude-code" => Self::ClaudeCode,
             "codex" => Self::Codex,
@@ -58,6 +78,40 @@ impl Harness {
             "pi" | "pi-coding-agent" => Self::Pi,
             _ => Self::Other,
         }
+    }
+
+    /// Why this command may not come to the proxy, if that can be told beforehand.
+    pub fn obstacle(self, launch: &Launch) -> Option<String> {
+        let program = name_of(&launch.program);
+        let words = || launch.options.iter().filter_map(|arg| arg.to_str()?.split([' ', '=']).next());
+        if self != Self::Other {
+            let option = words().find(|word| OVERRIDING_OPTIONS.contains(&(self, word)))?;
+            return Some(format!("with `{option}`, {program} chooses its own server, and corrigo cannot change that"));
+        }
+        if UNPOINTABLE.contains(&program.as_str()) {
+            return Some(format!("corrigo cannot point {program} at the proxy: it reads no base URL that `run` sets"));
+        }
+        let inner = words().find(|word| Self::named(&name_of(word.as_ref())) != Self::Other)?;
+        WRAPPERS.contains(&program.as_str()).then(|| {
+            format!("corrigo cannot point {inner} at the proxy through {program}: write `corrigo run -- {inner}`")
+        })
+    }
+
+    /// About how many tokens its instructions and tools take, at four bytes a token.
+    pub fn first_request_tokens(self) -> u64 {
+        match self {
+            Self::QwenCode => 19_000,
+            Self::ClaudeCode => 12_000,
+            Self::Codex => 10_000,
+            Self::OpenCode => 9_000,
+            Self::Pi => 1_400,
+            Self::Other => 0,
+        }
+    }
+
+    /// Whether its first request half fills `window`, which leaves no room for the work.
+    pub fn is_cramped_by(self, window: u64) -> bool {
+        window < 2 * self.first_request_tokens()
     }
 
     /// Takes the model out of the harness's own arguments. [`Self::connect`] puts it back.
@@ -107,6 +161,23 @@ impl Connection<'_> {
         self.model.as_deref().unwrap_or_default()
     }
 
+    /// The model's window and the most that it may write, if either is known. Servers reject a
+    /// request whose prompt and token limit together pass the window.
+    fn limits(&self) -> Option<(u64, u64)> {
+        let context = self.known.window.or(self.upstream.max_output.map(|_| USUAL_CONTEXT))?;
+        Some((context, self.upstream.max_output.unwrap_or((context / 4).min(USUAL_OUTPUT))))
+    }
+
+    /// The kinds of input. A harness drops images from a model that it does not know, so they are
+    /// on unless the server says that the model takes none.
+    fn inputs(&self) -> &'static [&'static str] {
+        if self.known.takes_images == Some(false) { &["text"] } else { &["text", "image"] }
+    }
+
+    fn may_reason(&self) -> bool {
+        self.known.reasons != Some(false)
+    }
+
     /// The API for a harness that speaks them all.
     fn api(&self) -> Api {
         self.upstream.api.unwrap_or(Api::Chat)
@@ -145,9 +216,16 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
             unset.iter().filter(|name| launch.inherited.get(name).is_none()).for_each(|name| env[name] = json!(model));
         }
     }
-    if let Some(tokens) = to.context {
+    if let Some(tokens) = to.known.window {
         env["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = tokens.to_string().into();
-        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = output_limit(tokens).to_string().into();
+        // Claude Code keeps thousands of tokens in reserve, so in a small window it would refuse
+        // even a greeting by itself. With this, the server decides what fits.
+        if Harness::ClaudeCode.is_cramped_by(tokens) {
+            env["CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE"] = USUAL_CONTEXT.to_string().into();
+        }
+    }
+    if let Some((_, output)) = to.limits() {
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = output.to_string().into();
     }
     let own = match launch.take(&["--settings"]) {
         Some(json) if json.trim_start().starts_with('{') => object(&json, "--settings")?,
@@ -166,7 +244,7 @@ fn codex(launch: &mut Launch, to: &Connection<'_>) {
     let provider = format!(r#"{{name="{PROVIDER}",base_url="{}",env_key="{KEY_VARIABLE}"}}"#, to.base_url());
     launch.option("-c", format!("model_providers.{PROVIDER}={provider}"));
     launch.option("-c", format!("model_provider={PROVIDER}"));
-    if let Some(tokens) = to.context {
+    if let Some(tokens) = to.known.window {
         launch.option("-c", format!("model_context_window={tokens}"));
     }
     if let Some(model) = &to.model {
@@ -181,11 +259,18 @@ fn opencode(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         Api::Responses => "@ai-sdk/openai",
         Api::Messages => "@ai-sdk/anthropic",
     };
-    let limits = to.context.map(|tokens| json!({"limit": {"context": tokens, "output": output_limit(tokens)}}));
+    let mut model = json!({
+        "attachment": to.inputs().contains(&"image"),
+        "modalities": {"input": to.inputs(), "output": ["text"]},
+        "reasoning": to.may_reason(),
+    });
+    if let Some((context, output)) = to.limits() {
+        model["limit"] = json!({"context": context, "output": output});
+    }
     let provider = json!({
         "npm": package,
         "options": {"baseURL": to.base_url(), "apiKey": to.key(launch, to.api())},
-        "models": {to.model(): limits.unwrap_or(json!({}))},
+        "models": {to.model(): model},
     });
     let model = format!("{PROVIDER}/{}", to.model());
     let ours = json!({
@@ -210,8 +295,9 @@ fn qwen_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         _ => "/etc/qwen-code/settings.json",
     }));
     let mut entry = json!({"id": to.model(), "baseUrl": to.base_url(), "envKey": "OPENAI_API_KEY"});
-    if let Some(tokens) = to.context {
-        entry["generationConfig"] = json!({"contextWindowSize": tokens});
+    entry["generationConfig"] = json!({"modalities": {"image": to.inputs().contains(&"image")}});
+    if let Some(tokens) = to.known.window {
+        entry["generationConfig"]["contextWindowSize"] = tokens.into();
     }
     let policy = if system.exists() { object_in(&system)? } else { json!({}) };
     let settings = merged(policy, json!({"modelProviders": {"openai": [entry]}}));
@@ -235,14 +321,17 @@ fn pi(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         Api::Responses => ("openai-responses", to.base_url()),
         Api::Messages => ("anthropic-messages", to.origin.to_owned()),
     };
-    let context = to.context.unwrap_or(USUAL_CONTEXT);
+    let (context, output) = to.limits().unwrap_or((USUAL_CONTEXT, USUAL_OUTPUT));
+    // pi would send a model that reasons an effort and the role `developer`, which many servers refuse.
+    let sends_effort = to.known.reasons == Some(true) || launch.options.iter().any(|arg| arg == "--thinking");
     let model = json!({
         "id": to.model(),
         "name": to.model(),
-        "reasoning": false,
-        "input": ["text"],
+        "reasoning": to.may_reason(),
+        "compat": {"supportsDeveloperRole": false, "supportsReasoningEffort": sends_effort},
+        "input": to.inputs(),
         "contextWindow": context,
-        "maxTokens": output_limit(context),
+        "maxTokens": output,
         "cost": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
     });
     let provider = json!({"baseUrl": base_url, "api": api, "apiKey": to.key(launch, to.api()), "models": [model]});
@@ -258,7 +347,9 @@ fn usual_variables(launch: &mut Launch, to: &Connection<'_>) {
     launch.set("OPENAI_API_BASE", to.base_url());
     launch.set("OPENAI_API_KEY", to.key(launch, Api::Chat));
     launch.set("ANTHROPIC_BASE_URL", to.origin);
-    launch.set("ANTHROPIC_API_BASE", to.origin);
+    for name in ["ANTHROPIC_API_BASE", "OLLAMA_HOST", "OLLAMA_API_BASE", "OLLAMA_BASE_URL"] {
+        launch.set(name, to.origin);
+    }
     if to.token.is_some() || launch.inherited.get("ANTHROPIC_AUTH_TOKEN").is_none() {
         launch.set("ANTHROPIC_API_KEY", to.key(launch, Api::Messages));
     }
@@ -280,9 +371,9 @@ fn bypass_http_proxy(launch: &mut Launch) {
     }
 }
 
-/// Servers reject a request whose prompt and token limit together pass the window.
-fn output_limit(context: u64) -> u64 {
-    (context / 4).min(32_000)
+/// The name of a program or a package, as in `claude` for `/usr/bin/Claude.exe`.
+fn name_of(path: &OsStr) -> String {
+    Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 fn object_in(path: &Path) -> anyhow::Result<Value> {

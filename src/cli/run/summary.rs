@@ -2,23 +2,27 @@
 
 use std::path::Path;
 
+use super::model::Choice;
 use crate::audit::Summary;
+use crate::cli::local::{Model, Product};
 use crate::cli::terminal::{self, ACCENT, DIM, STRONG, count, safe};
-use crate::config::Upstream;
 use crate::record::Outcome;
 
 /// Rules that are named; the rest are in the journal.
 const MOST_RULES: usize = 6;
 
-pub fn opening(upstream: &Upstream, inspector: &str) {
-    terminal::say(format_args!("{DIM}corrigo: in front of {}\n  inspector at {inspector}{DIM:#}", upstream.url));
+pub fn opening(Choice { name, model, upstream, .. }: &Choice, inspector: &str) {
+    let line =
+        |name: &String| format!("\n  model {}", safe(&Model { name: name.clone(), ..model.clone() }.to_string()));
+    let model = name.as_ref().map(line).unwrap_or_default();
+    terminal::say(format_args!("{DIM}corrigo: in front of {}{model}\n  inspector at {inspector}{DIM:#}", upstream.url));
 }
 
 /// `reader` is the command that lists the records, if there is a journal.
-pub fn closing(totals: &Summary, reader: Option<&str>, log: Option<&Path>) {
+pub fn closing(totals: &Summary, product: Product, reader: Option<&str>, log: Option<&Path>) {
     let outcomes: Vec<_> = totals.outcomes.iter().map(|(outcome, turns)| format!("{turns} {outcome}")).collect();
     let headline = match totals.turns() {
-        0 => "no turn came through".to_owned(),
+        0 => "no turn came through. If the command did ask a model, it went past corrigo".to_owned(),
         turns => format!("{} ({})", count(turns, "turn"), outcomes.join(", ")),
     };
     let recovery = [(totals.loops, "loop"), (totals.retries, "further attempt")];
@@ -34,6 +38,13 @@ pub fn closing(totals: &Summary, reader: Option<&str>, log: Option<&Path>) {
     terminal::say(format_args!("{STRONG}corrigo:{STRONG:#} {headline}"));
     for (label, text) in lines.iter().filter(|(_, text)| !text.is_empty()) {
         terminal::say(format_args!("  {DIM}{label:9}{DIM:#}{text}"));
+    }
+    if totals.cut_prompts > 0 {
+        let (turns, remedy) = (count(totals.cut_prompts, "turn"), product.how_to_widen());
+        terminal::warning(format_args!(
+            "in {turns} the server counted far fewer tokens than were sent, so the model read only part of the prompt. \
+             {remedy} If the window is as large as it can be, pass it as --context."
+        ));
     }
 }
 

@@ -3,6 +3,7 @@
 //! A stage that holds text either releases it exactly as it came, or logs a repair first.
 
 pub mod arguments;
+pub mod cut_prompt;
 pub mod format;
 mod judgement;
 pub mod loops;

@@ -28,6 +28,8 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_corrigo"));
         command.args(args).current_dir(&self.0).stdin(Stdio::null());
         command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin");
+        // No test may look at a port that it has not opened.
+        command.env("CORRIGO_LOCAL_PORTS", "none");
         command
     }
 }

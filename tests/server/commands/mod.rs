@@ -3,5 +3,6 @@
 mod basics;
 mod demo;
 mod doctor;
+mod local;
 mod repair;
 mod run;

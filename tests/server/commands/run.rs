@@ -13,14 +13,18 @@ use crate::support::{Mock, chat, post};
 
 /// Runs `script` as the command `name`. The shell writes the file: a descriptor that was open for
 /// writing in this process could be inherited by another test's child, and make it busy.
-fn harness(home: &Home, mock: &Mock, name: &str, script: &str, flags: &[&str]) -> Command {
+pub fn script_as(home: &Home, name: &str, script: &str, flags: &[&str]) -> Command {
     let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0"; chmod +x "$0""#;
     assert!(Command::new("sh").args(["-c", write, name, script]).current_dir(&home.0).status().unwrap().success());
-    home.corrigo(&[&["run", "--upstream", &mock.url()], flags, &["--", &format!("./{name}")]].concat())
+    home.corrigo(&[&["run"], flags, &["--", &format!("./{name}")]].concat())
+}
+
+fn harness(home: &Home, mock: &Mock, name: &str, script: &str, flags: &[&str]) -> Command {
+    script_as(home, name, script, &[&["--upstream", &mock.url()], flags].concat())
 }
 
 /// Starts `command` and waits for its first line.
-fn started(command: &mut Command) -> (Child, String) {
+pub fn started(command: &mut Command) -> (Child, String) {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -135,6 +139,43 @@ fn claude_code_gets_merged_settings_and_no_token_in_its_arguments() {
     let env = &serde_json::from_str::<Value>(&ended.stdout).unwrap()["env"];
     let names = ["A", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_DEFAULT_HAIKU_MODEL", "CLAUDE_CODE_MAX_CONTEXT_TOKENS"];
     assert_eq!(names.map(|name| &env[name]), ["1", "marker", "qwen", "32000"]);
+}
+
+#[test]
+fn images_and_reasoning_stay_on_for_a_model_of_which_nothing_is_known() {
+    let (home, mock) = (Home::new(), unused_mock());
+    for (name, script, wanted) in [
+        ("pi", r#"cat "$2""#, r#""reasoning":true,"#),
+        ("pi", r#"cat "$2""#, r#""input":["text","image"]"#),
+        ("opencode", r#"echo "$OPENCODE_CONFIG_CONTENT""#, r#"["text","image"],"output":["text"]},"reasoning":true"#),
+        ("qwen", r#"cat "$QWEN_CODE_SYSTEM_SETTINGS_PATH""#, r#""modalities":{"image":true}"#),
+    ] {
+        let given = finish(&mut harness(&home, &mock, name, script, &["--model", "m"])).stdout;
+        assert!(given.contains(wanted), "{given}");
+    }
+}
+
+#[test]
+fn ollamas_clients_get_the_proxy_too() {
+    let script = "echo $ANTHROPIC_BASE_URL $OLLAMA_HOST $OLLAMA_API_BASE $OLLAMA_BASE_URL";
+    let given = finish(&mut harness(&Home::new(), &unused_mock(), "agent", script, &[])).stdout;
+    let urls: Vec<_> = given.split_whitespace().collect();
+    assert_eq!(urls, [urls[0]; 4]);
+}
+
+#[test]
+fn a_command_that_cannot_be_pointed_at_the_proxy_is_named() {
+    let (home, mock) = (Home::new(), unused_mock());
+    for (name, args, warning) in [
+        ("gemini", &[][..], Some("cannot point gemini at the proxy")),
+        ("codex", &["exec", "--oss"], Some("with `--oss`, codex chooses its own server")),
+        ("bash", &["-c", "codex exec"], Some("write `corrigo run -- codex`")),
+        ("agent", &["pi"], None),
+    ] {
+        let said = finish(harness(&home, &mock, name, "true", &[]).args(args)).stderr;
+        assert!(warning.map_or(!said.contains("warning"), |warning| said.contains(warning)), "{said}");
+        assert!(said.contains("it went past corrigo"), "{said}");
+    }
 }
 
 #[test]

@@ -103,7 +103,8 @@ impl Launch {
 }
 
 fn at_home<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
-    command.current_dir(home).env_clear().env("HOME", home).env("CORRIGO_JOURNAL", home.join("journal.db"))
+    command.current_dir(home).env_clear().env("HOME", home).env("CORRIGO_LOCAL_PORTS", "none");
+    command.env("CORRIGO_JOURNAL", home.join("journal.db"))
 }
 
 fn has_exited(child: &mut Child) -> bool {

@@ -43,8 +43,12 @@ impl Mock {
         thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| !state.is_stopped.load(Ordering::SeqCst)) {
                 let (state, script) = (Arc::clone(&state), Arc::clone(&script));
-                state.accepted.fetch_add(1, Ordering::SeqCst);
                 thread::spawn(move || {
+                    // `serve` connects once as it starts, and sends nothing.
+                    if socket.peek(&mut [0]).unwrap_or(0) == 0 {
+                        return;
+                    }
+                    state.accepted.fetch_add(1, Ordering::SeqCst);
                     let _ended_by = serve(socket, &state, &*script);
                     state.closed.fetch_add(1, Ordering::SeqCst);
                 });
@@ -75,7 +79,7 @@ impl Mock {
         self.state.requests.lock().unwrap().clone()
     }
 
-    /// The connections that it has accepted in all.
+    /// The connections that have brought it anything.
     pub fn connections(&self) -> usize {
         self.state.accepted.load(Ordering::SeqCst)
     }

@@ -33,6 +33,7 @@ struct Secure {
 
 #[derive(Default)]
 struct Counts {
+    /// Those that brought a request. `serve` also connects once as it starts.
     connections: AtomicUsize,
     /// Each open answer holds a share.
     answers: Arc<()>,
@@ -61,9 +62,11 @@ impl Secure {
         runtime.spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 let Ok(socket) = acceptor.accept(socket).await else { continue };
-                shared.connections.fetch_add(1, Ordering::SeqCst);
-                let counts = Arc::clone(&shared);
-                let service = hyper::service::service_fn(move |request| answer(request, Arc::clone(&counts.answers)));
+                let (counts, first_request) = (Arc::clone(&shared), std::sync::Once::new());
+                let service = hyper::service::service_fn(move |request| {
+                    first_request.call_once(|| _ = counts.connections.fetch_add(1, Ordering::SeqCst));
+                    answer(request, Arc::clone(&counts.answers))
+                });
                 if protocol == "h2" {
                     let mut builder = http2::Builder::new(TokioExecutor::new());
                     tokio::spawn(builder.max_concurrent_streams(3).serve_connection(TokioIo::new(socket), service));
@@ -184,9 +187,9 @@ fn a_failed_handshake_says_what_to_do() {
         (plain.local_addr().unwrap(), "http://"),
     ];
     let _answering = std::thread::spawn(move || {
-        let (mut socket, _) = plain.accept().unwrap();
-        std::io::Write::write_all(&mut socket, b"HTTP/1.1 400 Bad Request\r\n\r\n").unwrap();
-        socket
+        let answer =
+            |mut socket| std::io::Write::write_all(&mut socket, b"HTTP/1.1 400 Bad Request\r\n\r\n").map(|()| socket);
+        plain.incoming().flatten().take(2).map(answer).collect::<Vec<_>>()
     });
     for (address, advice) in cases {
         let reply =
@@ -213,7 +216,8 @@ fn https_proxy_gets_a_tunnel_and_http_proxy_the_whole_url() {
     assert_eq!(said(&format!("https://{far_end}"), "HTTPS_PROXY"), "HTTP/2.0");
 
     let requests = gate.requests();
-    let targets: Vec<_> = requests.iter().map(|request| request.target()).collect();
+    let mut targets: Vec<_> = requests.iter().map(|request| request.target()).collect();
+    targets.dedup();
     assert_eq!(targets, ["provider.test:443", "http://provider.test:8000/v1/chat/completions"], "loopback goes direct");
     assert!(requests.iter().all(|request| request.header("proxy-authorization") == Some("Basic dXNlcjp3b3Jk")));
 }
