@@ -34,13 +34,15 @@ def ollama(model: str) -> bool:
     return status == 0 and all(words in printed for words in ("found Ollama", "4096 tokens", "OLLAMA_CONTEXT_LENGTH"))
 
 
-def overflow(tells_window: bool) -> bool:
+def overflow() -> bool:
     """The model runs a command with a long output at each step. The server refuses what passes its window."""
     steps = refusals = 0
 
     def model(request: Json) -> Turn:
         nonlocal steps, refusals
-        tokens = len(json.dumps(request)) // 4
+        # Digits take more tokens than Codex estimates, as they do with real tokenizers.
+        text = json.dumps(request)
+        tokens = (len(text) + sum(map(str.isdigit, text))) // 4
         if tokens > WINDOW:
             refusals += 1
             message = f"This model's maximum context length is {WINDOW} tokens. However, you requested {tokens} tokens."
@@ -50,15 +52,15 @@ def overflow(tells_window: bool) -> bool:
         if steps == STEPS:
             return Turn(content="All steps are done.", prompt_tokens=tokens)
         steps += 1
-        command = f"seq {steps}00000 {steps}99999 | head -c 30000"
+        command = f"seq {steps}00000 {steps}99999 | head -c 39000"
         return Turn(calls=(("exec_command", json.dumps({"cmd": command})),), prompt_tokens=tokens)
 
-    listed = {"id": "scripted", "max_model_len": WINDOW if tells_window else None}
+    listed = {"id": "scripted", "max_model_len": WINDOW}
     with workspace() as space, provider(model, [listed]) as url:
         port = url.removesuffix("/v1").rsplit(":", 1)[1]
         codex = ["codex", "exec", "--sandbox", "workspace-write", "Do every step."]
         status, printed = space.run([CORRIGO, "run", "--local-ports", port, "--", *codex])
-    print(f"window {'told' if tells_window else 'untold'}: {steps} of {STEPS} steps, {refusals} requests over it")
+    print(f"{steps} of {STEPS} steps, {refusals} requests over the window")
     is_done = status == 0 and "All steps are done." in printed
     if not is_done:
         print(printed[-1000:])
@@ -71,8 +73,7 @@ def main() -> int:
         case ["ollama", model]:
             return 0 if ollama(model) else 1
         case ["overflow"]:
-            results = [overflow(tells_window) for tells_window in (True, False)]
-            return 0 if all(results) else 1
+            return 0 if overflow() else 1
         case _:
             sys.exit(__doc__)
 

@@ -14,7 +14,12 @@ const MOST_RULES: usize = 6;
 pub fn opening(Choice { name, model, upstream, .. }: &Choice, inspector: &str) {
     let line =
         |name: &String| format!("\n  model {}", safe(&Model { name: name.clone(), ..model.clone() }.to_string()));
-    let model = name.as_ref().map(line).unwrap_or_default();
+    let hint = if model.window.is_none() {
+        " (pass its window as --context, so that the harness compacts in time)"
+    } else {
+        ""
+    };
+    let model = name.as_ref().map(|name| line(name) + hint).unwrap_or_default();
     terminal::say(format_args!("{DIM}corrigo: in front of {}{model}\n  inspector at {inspector}{DIM:#}", upstream.url));
 }
 
