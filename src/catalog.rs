@@ -1,13 +1,15 @@
 //! Every rule by name, for settings, the manual and the corpus's coverage.
 
-use crate::mend::answer::{arguments, cut_prompt, loops, markup, repeats};
+use crate::mend::answer::{arguments, cut_prompt, loops, markup, repeats, swallowed};
+use crate::mend::request::rejected;
 use crate::mend::{answer, request};
 use crate::record::{Rule, Stage};
 use crate::{dialect, json, schema, wire};
 
 /// The rules that change a turn.
 pub fn repairs() -> impl Iterator<Item = Rule> {
-    let listed = [json::RULES, schema::RULES, arguments::RULES, loops::RULES, wire::RULES];
+    let listed =
+        [json::RULES, schema::RULES, arguments::RULES, loops::RULES, rejected::RULES, swallowed::RULES, wire::RULES];
     listed.into_iter().flatten().copied().chain(markup::rules())
 }
 
@@ -19,6 +21,7 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
         arguments::REFUSALS,
         dialect::FAULTS,
         markup::REFUSALS,
+        swallowed::REFUSALS,
         wire::REFUSALS,
         answer::REFUSALS,
     ]
@@ -29,7 +32,7 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
 
 /// What is recorded though the reply is unchanged.
 pub fn notes() -> impl Iterator<Item = Rule> {
-    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, cut_prompt::NOTES, request::NOTES]
+    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, cut_prompt::NOTES, rejected::NOTES, request::NOTES]
         .into_iter()
         .flatten()
         .copied()

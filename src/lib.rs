@@ -21,7 +21,8 @@ pub mod json;
 #[doc(hidden)]
 pub mod schema;
 
-mod quirks;
+#[doc(hidden)]
+pub mod quirks;
 #[doc(hidden)]
 pub mod turn;
 
@@ -81,4 +82,4 @@ pub use basics::{Api, Channel, Usage};
 pub use library::{Error, JsonRepair, Mended, Turn, repair_json};
 pub use record::{Outcome, Refusal, Repair, Report};
 #[doc(inline)]
-pub use settings::{Mode, Settings};
+pub use settings::{Mode, Settings, ToolFormat, ToolMode};

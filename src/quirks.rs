@@ -1,6 +1,8 @@
 //! All that corrigo knows of single vendors, models and harnesses, as rows of data. The code that
 //! reads a row is the same for all of them.
 
+pub mod rejections;
+
 /// Something that a family of models needs or does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quirk {
@@ -8,10 +10,13 @@ pub enum Quirk {
     SignsCalls,
     /// It leaks or drops calls once its history has ids of another form than `functions.NAME:N`.
     NumbersCalls,
+    /// Its provider takes empty reasoning for none.
+    NeedsSomeReasoning,
 }
 
 /// Each row is a piece of a model's name, in lower case.
-const MODELS: &[(&str, Quirk)] = &[("gemini", Quirk::SignsCalls), ("kimi-k2", Quirk::NumbersCalls)];
+const MODELS: &[(&str, Quirk)] =
+    &[("gemini", Quirk::SignsCalls), ("kimi-k2", Quirk::NumbersCalls), ("kimi", Quirk::NeedsSomeReasoning)];
 
 /// Whether the model of this name has `quirk`.
 pub fn has(model: &str, quirk: Quirk) -> bool {
@@ -22,6 +27,11 @@ pub fn has(model: &str, quirk: Quirk) -> bool {
 /// The `extra_content` that Gemini documents for a call that it did not sign.
 pub const GEMINI_STAND_IN: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
+/// Whether the `extra_content` of a call is only that stand-in, however a client has spaced it.
+pub fn is_stand_in(extra_content: &str) -> bool {
+    extra_content.contains("skip_thought_signature_validator")
+}
+
 /// The members by which vLLM and SGLang are told to continue the last message.
 pub const PREFILL_MEMBERS: [&str; 2] = ["continue_final_message", "add_generation_prompt"];
 
@@ -31,9 +41,11 @@ pub const BILLING_LINE: &str = "x-anthropic-billing-header:";
 /// Claude Code declares this tool only to switch on deferred loading.
 pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 
-/// How the types start of Anthropic's built-in tools that a client runs itself. An agent that is built
-/// on one can do nothing without it.
-pub const CLIENT_RUN_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_2", "memory_"];
+/// Whether Anthropic's built-in tool of the type `kind` is one that a client runs itself. An agent that
+/// is built on one can do nothing without it.
+pub fn is_run_by_client(kind: &str) -> bool {
+    ["bash_", "text_editor_", "computer_2", "memory_"].iter().any(|stem| kind.starts_with(stem))
+}
 
 /// What a provider says by a finish reason.
 #[derive(Clone, Copy, Debug)]

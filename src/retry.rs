@@ -19,6 +19,8 @@ pub struct Situation<'a> {
     pub streamed: bool,
     /// A later upstream can carry the request, which holds nothing that only this one can read.
     pub can_fail_over: bool,
+    /// The provider rejected the request for a known cause that it really has.
+    pub can_mend: bool,
     /// The provider stores the turn, or it has several choices: two attempts cannot be joined into one reply.
     pub indivisible: bool,
     /// The turn is empty for a reason that another attempt would meet too: a stop sequence, a prefill that was the
@@ -48,6 +50,8 @@ pub enum Decision {
     Resend,
     /// The client's own request again, without the change that the provider rejected.
     Revert,
+    /// The request with one more mend.
+    Mend,
     /// The request with other sampling.
     Vary,
     /// The request, the turn, and what was wrong with it.
@@ -82,12 +86,20 @@ impl Situation<'_> {
     }
 }
 
+/// The name of the policy that mends a rejected request.
+pub const MEND: &str = "mend";
+
 /// The policies, in the order in which they are asked.
 pub const POLICIES: &[Policy] = &[
     Policy {
         name: "final",
         about: "A turn that was cancelled, passed a size limit or met a shutdown ends.",
         decide: |now| matches!(now.end, End::Cancelled | End::Shutdown | End::TooLarge).then_some(Decision::Stop),
+    },
+    Policy {
+        name: MEND,
+        about: "A rejected request is mended and sent again, up to four times. That costs no attempt, since nothing was generated.",
+        decide: |now| now.can_mend.then_some(Decision::Mend),
     },
     Policy {
         name: "budget",

@@ -16,6 +16,30 @@ pub enum Mode {
     Observe,
 }
 
+/// How tools reach the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum ToolMode {
+    /// In the request's `tools`, or in the prompt if the server rejects those.
+    Auto,
+    /// Always in `tools`.
+    Native,
+    /// Always in the prompt.
+    Prompt,
+}
+
+/// How a model whose tools are in the prompt is asked to write a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum ToolFormat {
+    /// JSON inside `<tool_call>`, which can follow prose.
+    Hermes,
+    /// Bare JSON, as the whole answer.
+    Json,
+    /// Tags with raw values, which need no escapes.
+    Xml,
+}
+
 /// How one turn is repaired. The default has every repair on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -31,6 +55,14 @@ pub struct Settings {
     pub loops: Mode,
     /// Re-asking when the same call comes turn after turn.
     pub repeats: Mode,
+    /// Mending a request that a server rejects, and recovering a call that it swallows.
+    pub request: Mode,
+    /// How tools reach the model.
+    pub tool_mode: ToolMode,
+    /// How calls are asked for when the tools are in the prompt.
+    pub tool_format: ToolFormat,
+    /// Ask llama-server again where its grammar bent a value.
+    pub unbend: bool,
     /// Single rules that are off.
     pub rules_off: Vec<Rule>,
     /// Requests to providers that one turn may make, the first included.
@@ -60,6 +92,10 @@ impl Default for Settings {
             think: Mode::On,
             loops: Mode::On,
             repeats: Mode::Observe,
+            request: Mode::On,
+            tool_mode: ToolMode::Auto,
+            tool_format: ToolFormat::Hermes,
+            unbend: false,
             rules_off: Vec::new(),
             attempts: 3,
             loop_tolerance: 1.0,
@@ -83,6 +119,7 @@ impl Settings {
             Stage::Think => self.think,
             Stage::Loops => self.loops,
             Stage::Repeats => self.repeats,
+            Stage::Request => self.request,
             Stage::Wire => Mode::On,
         }
     }

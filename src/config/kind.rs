@@ -20,7 +20,7 @@ use super::{BaseUrl, Secret};
 use crate::basics::Api;
 use crate::catalog;
 use crate::record::Rule;
-use crate::settings::Mode;
+use crate::settings::{Mode, ToolFormat, ToolMode};
 
 /// How the process writes its own messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
@@ -97,6 +97,8 @@ pub(super) const PORTS: Kind<Vec<u16>> =
     Kind::new("PORTS", |text| list(text, |port| number(port, 1..=u16::MAX)), |ports: &Vec<_>| join(ports))
         .of(Form::List);
 pub(super) const MODE: Kind<Mode> = Kind::new("MODE", mode, ToString::to_string);
+pub(super) const TOOL_MODE: Kind<ToolMode> = Kind::new("MODE", choice, ToString::to_string);
+pub(super) const TOOL_FORMAT: Kind<ToolFormat> = Kind::new("FORMAT", choice, ToString::to_string);
 pub(super) const RULES: Kind<Vec<Rule>> =
     Kind::new("RULES", |text| list(text, rule), |rules: &Vec<Rule>| join(rules.iter().map(|rule| rule.name)))
         .of(Form::List);

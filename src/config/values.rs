@@ -11,7 +11,7 @@ use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
 use crate::basics::Api;
 use crate::record::Rule;
-use crate::settings::{Mode, Settings};
+use crate::settings::{Mode, Settings, ToolFormat, ToolMode};
 
 /// The declaration of a setting.
 #[derive(Debug)]
@@ -147,6 +147,14 @@ settings! {
         loops: Mode = Settings::default().loops, MODE, Request;
         /// Re-ask when the same call comes turn after turn.
         repeats: Mode = Settings::default().repeats, MODE, Request;
+        /// Mend a request that a server rejects, and recover a call that it swallows.
+        request: Mode = Settings::default().request, MODE, Request;
+        /// How tools reach the model. `auto` puts them in the prompt if the server rejects them.
+        tool_mode: ToolMode = Settings::default().tool_mode, TOOL_MODE, Section;
+        /// How a model whose tools are in the prompt is asked to write a call.
+        tool_format: ToolFormat = Settings::default().tool_format, TOOL_FORMAT, Section;
+        /// Ask llama-server again where its grammar bent a value. It slows every turn that has tools.
+        unbend: bool = Settings::default().unbend, SWITCH, Section;
         /// Single rules to turn off.
         rules_off: Vec<Rule> = Settings::default().rules_off, RULES, Request;
         /// Requests to providers that one turn may make: the first, retries, a re-ask and failover.
@@ -249,6 +257,10 @@ impl Values {
             think: self.think,
             loops: self.loops,
             repeats: self.repeats,
+            request: self.request,
+            tool_mode: self.tool_mode,
+            tool_format: self.tool_format,
+            unbend: self.unbend,
             rules_off: self.rules_off.clone(),
             attempts: self.attempts,
             loop_tolerance: self.loop_tolerance,

@@ -20,6 +20,7 @@ mod models;
 mod offload;
 mod purge;
 mod read_body;
+mod remembered;
 mod socket;
 mod turn;
 mod workers;
@@ -59,6 +60,7 @@ pub(crate) struct Proxy {
     via: HeaderValue,
     open_requests: AtomicUsize,
     memory: Arc<Memory>,
+    mends: remembered::RememberedMends,
 }
 
 /// One request, and all that it takes to answer it. The request counts as open until this is
@@ -76,7 +78,7 @@ impl Proxy {
         let via = HeaderValue::try_from(format!("1.1 corrigo-{:016x}", getrandom::u64()?))?;
         let (lifecycle, open_requests) = Default::default();
         let memory = Memory::new(config.memory_limit());
-        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, memory }))
+        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, memory, mends: Default::default() }))
     }
 
     pub fn lifecycle(&self) -> &Arc<Lifecycle> {

@@ -102,6 +102,9 @@ pub struct Repair {
     /// Its first [`MAX_EDITS`](Self::MAX_EDITS) edits.
     #[serde(default)]
     pub edits: Vec<Span>,
+    /// For a mend of a request, the first of the paths that it changed, such as `messages[3]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
     /// How many edits came after those.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub more_edits: usize,
@@ -125,7 +128,7 @@ impl Repair {
     pub fn new(rule: Rule) -> Self {
         let (stage, rule) = (rule.stage, Cow::Borrowed(rule.0.name));
         let (site, evidence) = (Site::default(), Evidence::default());
-        Self { stage, rule, site, edits: Vec::new(), more_edits: 0, attempt: 0, evidence }
+        Self { stage, rule, site, edits: Vec::new(), paths: Vec::new(), more_edits: 0, attempt: 0, evidence }
     }
 
     /// Lists an edit, or counts it if the list is full.

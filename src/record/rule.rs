@@ -35,7 +35,9 @@ pub enum Stage {
     Loops,
     /// The same call turn after turn.
     Repeats,
-    /// Framing, ids, finish reasons and edits to the request.
+    /// Requests that a server rejects, and calls that it swallows.
+    Request,
+    /// Framing, ids, finish reasons, and what a bridge or a budget leaves out.
     Wire,
 }
 

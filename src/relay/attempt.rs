@@ -11,10 +11,12 @@ use super::trace::{AttemptTrace, transcribe};
 use crate::basics::{Api, Completion, Usage};
 use crate::json::Raw;
 use crate::mend::answer::loops::AfterCut;
-use crate::mend::answer::{Context, Judgement, Stages};
-use crate::record::{End, Log, Loop};
+use crate::mend::answer::{Context, Judgement, Stages, Tokens, swallowed};
+use crate::mend::request::Prepared;
+use crate::quirks::rejections::Cause;
+use crate::record::{End, Log, Loop, Rule, Stage};
 use crate::settings::Settings;
-use crate::turn::{Ending, Event, Events, Finish, Request, Transcript};
+use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
 use crate::wire::{Decoded, Decoder, Fault, Position, REPLY_FORM, protocol, responses};
 
 /// Raw frames, and text that waits for the end of the turn, may be this many times the limit on held arguments.
@@ -40,6 +42,10 @@ pub struct Attempt {
     /// Counts the events with data.
     progress: u64,
     is_signed: bool,
+    /// The tools were in the prompt, so a call written as text is no defect.
+    is_prompted: bool,
+    /// The model's tokens, if corrigo asked for them.
+    tokens: Option<Box<Tokens>>,
 }
 
 impl Attempt {
@@ -59,6 +65,17 @@ impl Attempt {
             argument_bytes: 0,
             progress: 0,
             is_signed: false,
+            is_prompted: false,
+            tokens: None,
+        }
+    }
+
+    /// An attempt that answers the request `prepared`.
+    pub fn answering(number: usize, api: Api, prepared: &Prepared, settings: &Arc<Settings>) -> Self {
+        Self {
+            is_prompted: prepared.applied.iter().any(|mend| mend.cause == Cause::PromptedTools),
+            tokens: prepared.asks_for_tokens.then(Box::default),
+            ..Self::new(number, api, Arc::clone(&prepared.offered), settings)
         }
     }
 
@@ -113,6 +130,9 @@ impl Attempt {
                     self.argument_bytes += text.len();
                 }
                 Event::Signed => self.is_signed = true,
+                Event::Foreign(foreign) if self.output_bytes < self.settings.max_held => {
+                    self.tokens.iter_mut().for_each(|tokens| tokens.read(Raw::new(foreign.json)));
+                }
                 _ => {}
             }
             self.stages.push(event, context, released);
@@ -193,11 +213,31 @@ impl Attempt {
             self.stages.find_loop_at_token_limit(&self.trace.sent, &self.offered, &self.settings);
             self.check_loop()?;
         }
-        if (self.reader.form == Form::Stream) != self.offered.stream {
+        if self.has_begun() && self.tokens.is_none() && (self.reader.form == Form::Stream) != self.offered.stream {
             self.log.repair_once(REPLY_FORM);
         }
         let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
         Ok(Box::new(self.stages.finish(ending, &self.trace.sent.tool_calls, has_answered, random, context, released)))
+    }
+
+    /// The valid calls that `text`, which the server kept from the answer, ends in. They are logged under `rule`.
+    pub fn recover_calls(&mut self, text: &str, completion: Completion, rule: Rule) -> Option<Vec<Call>> {
+        // Beside a call that has begun to arrive, the text is only the rest of it.
+        if !self.settings.allows(rule) || self.has_native_calls() {
+            return None;
+        }
+        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+        swallowed::calls_in(text, completion, context).inspect(|_| self.log.repair_once(rule))
+    }
+
+    fn has_native_calls(&self) -> bool {
+        self.argument_bytes > 0 || !self.trace.sent.tool_calls.is_empty() || !self.decoder.partial_calls().is_empty()
+    }
+
+    /// Whether the turn's calls are whole, and all that the model still writes is a result that it invented.
+    /// With native tools a real call may still follow, so only a prompted turn ends there.
+    pub fn has_invented_result(&self) -> bool {
+        self.is_prompted && self.stages.is_over() && !self.decoder.is_done() && !self.has_native_calls()
     }
 
     /// Whether the frames so far may not go out yet.
@@ -230,7 +270,22 @@ impl Attempt {
         if self.offered.several_choices {
             self.log.repairs.clear();
         }
+        let is_prompted = self.is_prompted;
+        self.log.notes.extend(self.log.repairs.extract_if(.., |repair| is_prompted && repair.stage == Stage::Leak));
         (self.log, self.trace)
+    }
+
+    /// Whether anything was wrong with the answer and has been put right.
+    pub fn had_defect(&self) -> bool {
+        self.is_repaired() && self.log.repairs.iter().any(|repair| !self.is_prompted || repair.stage != Stage::Leak)
+    }
+
+    pub fn is_prompted(&self) -> bool {
+        self.is_prompted
+    }
+
+    pub fn tokens(&self) -> Option<&Tokens> {
+        self.tokens.as_deref()
     }
 
     pub fn number(&self) -> usize {

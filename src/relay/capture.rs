@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finished, Next, Relay, Step, Target};
 use crate::basics::Api;
+use crate::mend::request::Mend;
 use crate::record::End;
 use crate::settings::Settings;
 use crate::turn::Request;
@@ -41,12 +42,15 @@ pub struct Answer {
     pub interruption: Option<(End, String)>,
     /// Whether there was another upstream to turn to.
     pub has_next: bool,
+    /// The mends that were remembered for its upstream.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recalled: Vec<Mend>,
 }
 
 impl Answer {
     /// A success that ends in good order.
     pub fn new(api: Api, body: Vec<u8>) -> Self {
-        Self { api, status: 200, body, interruption: None, has_next: false }
+        Self { api, status: 200, body, interruption: None, has_next: false, recalled: Vec::new() }
     }
 }
 
@@ -80,6 +84,7 @@ pub fn play(mut relay: Relay, answers: &[Answer], mut read_size: impl FnMut() ->
     for answer in answers.iter().chain(answers.last().into_iter().cycle()) {
         let backups = Vec::from_iter(answer.has_next.then_some(relay.asked.api()));
         let target = Target { name: "replay".into(), api: answer.api, model: None, backups };
+        relay.recall(&answer.recalled);
         let Ok(request) = relay.begin(&target) else { break };
         requests.push(request);
         if feed(&mut relay, answer, &mut read_size, &mut output) == Next::Finish {

@@ -25,8 +25,9 @@ use super::trace::transcribe;
 use crate::basics::{Api, Channel};
 use crate::json::Raw;
 use crate::mend::answer::Judgement;
+use crate::mend::request::restore_calls;
 use crate::retry::Seen;
-use crate::turn::{Event, Events, Request, Transcript};
+use crate::turn::{Event, Events, Finish, Request, Transcript};
 use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, protocol};
 
 /// How much of the frames that a repair replaced is kept for the inspector.
@@ -67,7 +68,6 @@ pub struct Queue {
 struct Filter {
     drops_reasoning: bool,
     drops_content: bool,
-    /// The provider speaks another API than the client.
     drops_foreign: bool,
     /// The answer has begun, so what follows no longer repeats the reasoning that the client has.
     is_answering: bool,
@@ -113,17 +113,19 @@ impl Client {
         self.seen == Seen::Content
     }
 
-    /// The queue for a new attempt, whose provider speaks `api`.
-    pub fn queue_for(&self, api: Api, is_reask: bool) -> Queue {
-        let (has_spoken, is_bridged) = (self.seen >= Seen::Reasoning, api != self.asked.api());
+    /// The queue for a new `attempt`.
+    pub fn queue_for(&self, attempt: &Attempt, is_reask: bool) -> Queue {
+        let has_spoken = self.seen >= Seen::Reasoning;
+        // Frames in another API, or with tokens that the client did not ask for, are not for the client.
+        let has_other_frames = attempt.api() != self.asked.api() || attempt.tokens().is_some();
         Queue {
-            frames: (!is_bridged && self.seen == Seen::Nothing).then(FrameQueue::default),
+            frames: (!has_other_frames && self.seen == Seen::Nothing).then(FrameQueue::default),
             decoded: Events::default(),
             events: Events::default(),
             filter: Filter {
                 drops_reasoning: has_spoken,
                 drops_content: has_spoken && is_reask,
-                drops_foreign: is_bridged,
+                drops_foreign: has_other_frames,
                 is_answering: false,
             },
         }
@@ -255,8 +257,22 @@ impl Client {
 
     /// Ends the turn with `candidate`. Fails if the client's API cannot carry its calls.
     pub fn deliver(&mut self, candidate: &mut Candidate, judgement: Box<Judgement>) -> Result<Reply, Fault> {
-        let (Candidate { attempt, queue }, mut ending) = (candidate, judgement.ending);
-        judgement.refused.inspect(|refused| refused.release_markup(&mut queue.events));
+        let Candidate { attempt, queue } = candidate;
+        let Judgement { mut ending, refused, .. } = *judgement;
+        match refused {
+            // Under prompted tools corrigo stands in for the server's parser, which would pass such a call on.
+            Some(mut refused) if attempt.is_prompted() && refused.are_readable() => {
+                refused.release_prose(&mut queue.events);
+                attempt.log.repairs.append(&mut refused.repairs);
+                (ending.calls, ending.finish) = (refused.calls, Finish::Calls);
+            }
+            Some(refused) => refused.release_markup(&mut queue.events),
+            None => {}
+        }
+        let has_other_tools = !Arc::ptr_eq(&attempt.offered().tools, &self.asked.tools);
+        if has_other_tools && !ending.calls.is_empty() {
+            queue.drop_frames();
+        }
         self.drop_useless_frames(attempt, queue, &[]);
         if let Some(frames) = queue.frames.take() {
             let frames = Some((frames, attempt.api(), std::mem::take(&mut self.forwarded)));
@@ -268,6 +284,9 @@ impl Client {
         let calls = ending.calls.clone();
         if attempt.api() != self.asked.api() {
             (protocol(self.asked.api()).translate_ending)(&self.asked, &mut ending)?;
+        }
+        if has_other_tools {
+            restore_calls(&self.asked.tools, &mut ending.calls)?;
         }
         let mut encoded = std::mem::take(&mut self.unsent);
         self.encode(attempt, queue, &mut encoded);
@@ -305,6 +324,11 @@ impl Queue {
     /// The list to which the attempt appends what its stages release.
     pub fn events(&mut self) -> &mut Events {
         &mut self.events
+    }
+
+    /// The provider's frames do not hold the turn that the client is to get.
+    pub fn drop_frames(&mut self) {
+        self.frames = None;
     }
 
     /// Queues the last `bytes` of the answer.

@@ -3,7 +3,7 @@
 use super::recorder::Recorder;
 use super::{Candidate, Relay, Reply, State, Trace};
 use crate::mend::answer::cut_prompt::{CUT_PROMPT, is_cut};
-use crate::record::{End, Outcome, Repair, Report};
+use crate::record::{End, Outcome, Repair, Report, Stage};
 use crate::wire::Fault;
 
 /// A turn that is over.
@@ -75,9 +75,10 @@ impl Relay {
 
     /// The outcome of a turn that ends with `candidate`, which ended as `end`.
     fn outcome_of(&self, Candidate { attempt, .. }: &Candidate, end: End) -> Outcome {
+        let is_mended = self.recorder.log.repairs.iter().any(|repair| repair.stage == Stage::Request);
         if end == End::Repeat || !attempt.log.refusals.is_empty() {
             Outcome::Refused
-        } else if attempt.is_repaired() || self.recorder.has_retried_before(attempt.number()) {
+        } else if attempt.had_defect() || self.recorder.has_retried_before(attempt.number()) || is_mended {
             Outcome::Repaired
         } else {
             Outcome::Clean

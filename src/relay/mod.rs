@@ -26,8 +26,10 @@ mod client;
 mod finish;
 mod frame_queue;
 mod frame_reader;
+mod mending;
 mod recorder;
 mod recover;
+mod swallowed;
 mod trace;
 
 use std::sync::Arc;
@@ -41,13 +43,14 @@ pub use trace::{AttemptTrace, Trace};
 
 use self::attempt::Attempt;
 use self::client::{Client, Queue};
+use self::mending::Mending;
 use self::recorder::Recorder;
 use crate::basics::Api;
 use crate::mend::answer::Judgement;
 use crate::mend::request::{self, Plan};
 use crate::record::{End, Log};
 use crate::settings::Settings;
-use crate::turn::{Finish, Request};
+use crate::turn::{Ending, Finish, Request};
 use crate::wire::Fault;
 
 /// Where an attempt goes.
@@ -99,6 +102,7 @@ pub struct Relay {
     fallback: Option<(Box<Candidate>, Box<Judgement>)>,
     /// What the current or next attempt asks that the client did not.
     plan: Plan,
+    mending: Mending,
     /// The APIs of the upstreams after the current one.
     backups: Vec<Api>,
     client: Client,
@@ -133,7 +137,8 @@ impl Relay {
             random: fastrand::Rng::with_seed(seed),
             state: State::Waiting,
             fallback: None,
-            plan: Plan::default(),
+            plan: Plan { seed: seed as u32 >> 1, ..Plan::default() },
+            mending: Mending::default(),
             backups: Vec::new(),
             asked,
             settings,
@@ -153,6 +158,7 @@ impl Relay {
     /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
     pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
         self.backups.clone_from(&target.backups);
+        self.mending.model = target.model.map(Into::into);
         let mut notes = Log::default();
         let prepared =
             match request::prepare(&self.asked, target.api, target.model, &self.plan, &self.settings, &mut notes) {
@@ -163,10 +169,11 @@ impl Relay {
                     return Err(Next::Finish);
                 }
             };
-        let number = self.recorder.begin(target, prepared.change, notes);
-        let mut attempt = Attempt::new(number, target.api, prepared.offered, &self.settings);
+        let number = self.recorder.begin(target, prepared.change.clone(), notes);
+        self.recorder.recalled(&self.mending.recalled);
+        let mut attempt = Attempt::answering(number, target.api, &prepared, &self.settings);
         attempt.expect_after_cut(self.after_cut(&attempt), self.recorder.loop_count() > 0);
-        let queue = self.client.queue_for(target.api, self.is_reasking());
+        let queue = self.client.queue_for(&attempt, self.is_reasking());
         self.state = State::Reading(Box::new(Candidate { attempt, queue }));
         Ok(prepared.body.into_bytes())
     }
@@ -182,7 +189,7 @@ impl Relay {
         let Some(attempt) = self.attempt() else { return Next::Finish };
         let fault = Fault::from_response(attempt.api(), status, body);
         self.recorder.rejected(status, body);
-        self.recover(Err(fault))
+        self.fail(fault)
     }
 
     /// Reads more of the answer, and appends what the client gets now to `out`. Nothing is appended for a client
@@ -191,7 +198,7 @@ impl Relay {
         let start = out.len();
         let read = self.read(bytes, out);
         self.recorder.capture(bytes, &out[start..]);
-        read.unwrap_or_else(|fault| Step::Over(self.recover(Err(fault))))
+        read.unwrap_or_else(|fault| Step::Over(self.fail(fault)))
     }
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Result<Step, Fault> {
@@ -211,6 +218,11 @@ impl Relay {
             self.client.pass(attempt, queue, &frame, may_send, out);
         }
         attempt.check_size(self.asked.api())?;
+        if attempt.has_invented_result() {
+            // The turn ended at its calls, so the rest of the answer is not waited for, or paid for.
+            queue.drop_frames();
+            return Ok(Step::Over(self.judge(Ending::new(Finish::Stop, true))));
+        }
         Ok(if attempt.is_done() { Step::Complete } else { Step::Read })
     }
 
@@ -237,8 +249,21 @@ impl Relay {
             (Err(unfinished), Some(fault)) if unfinished.end == End::Dead => Err(fault),
             (ending, _) => ending,
         };
-        let has_answered = self.client.has_content();
-        let judgement = ending.and_then(|ending| attempt.judge(ending, has_answered, &mut self.random, queue.events()));
+        match ending {
+            Ok(ending) => self.judge(ending),
+            Err(fault) => self.fail(fault),
+        }
+    }
+
+    /// The current attempt has a finished turn.
+    fn judge(&mut self, mut ending: Ending) -> Next {
+        let State::Reading(candidate) = &mut self.state else { return Next::Finish };
+        let Candidate { attempt, queue } = &mut **candidate;
+        swallowed::restore_deleted_calls(attempt, &mut ending);
+        let mut judgement = attempt.judge(ending, self.client.has_content(), &mut self.random, queue.events());
+        if let (Ok(judgement), None) = (&mut judgement, &self.fallback) {
+            swallowed::suspect_parser(attempt, judgement, &self.settings);
+        }
         self.recover(judgement)
     }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::{Answer, AttemptTrace, Capture, Target};
+use crate::mend::request::Mend;
 use crate::record::{self, End, Log, Loop, Timing};
-use crate::retry::Decision;
+use crate::retry::{Decision, MEND};
 use crate::wire::Fault;
 
 #[derive(Default)]
@@ -28,6 +29,9 @@ impl Recorder {
     /// `edits` are the findings about that request, of which those that are on record already are dropped.
     pub fn begin(&mut self, target: &Target<'_>, change: Option<String>, mut edits: Log) -> usize {
         let number = self.attempts.len();
+        edits
+            .repairs
+            .retain(|new| self.log.repairs.iter().all(|known| (&known.rule, &known.paths) != (&new.rule, &new.paths)));
         edits
             .notes
             .retain(|note| self.log.notes.iter().all(|known| (&known.rule, &known.site) != (&note.rule, &note.site)));
@@ -102,9 +106,17 @@ impl Recorder {
         }
     }
 
-    /// How the attempts before the current one ended.
+    /// How the attempts before the current one ended, less the rejections that were mended.
     pub fn earlier_ends(&self) -> Vec<End> {
-        self.attempts.iter().take(self.attempts.len().saturating_sub(1)).map(|attempt| attempt.end).collect()
+        let earlier = self.attempts.iter().take(self.attempts.len().saturating_sub(1));
+        earlier.filter(|attempt| attempt.policy.as_deref() != Some(MEND)).map(|attempt| attempt.end).collect()
+    }
+
+    /// Notes the `mends` that the driver remembered for the attempt that has just begun.
+    pub fn recalled(&mut self, mends: &[Mend]) {
+        if let Some(answer) = self.captured_answer() {
+            answer.recalled = mends.to_vec();
+        }
     }
 
     /// Whether the attempt `number` took the place of one that failed. A stale connection does not

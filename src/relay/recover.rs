@@ -1,12 +1,15 @@
 //! Between two attempts: asks the policies what follows a failure, and sets that up.
 
 use super::attempt::Attempt;
+use super::mending::Mending;
 use super::{Candidate, Next, Relay, State};
 use crate::mend::answer::loops::AfterCut;
 use crate::mend::answer::{Judgement, NO_ANSWER, give_ids, repeats};
 use crate::mend::request::{self, FollowUp, Plan};
+use crate::quirks::rejections::Detour;
 use crate::record::{End, Log, Refusal};
 use crate::retry::{Decision, Seen, Situation, decide};
+use crate::turn::Call;
 use crate::turn::conversation::Role;
 use crate::wire::{Fault, KEPT_CALLS};
 
@@ -25,16 +28,20 @@ impl Relay {
             self.compare_with_fallback(&mut candidate, judgement);
         }
         let end = result.as_ref().map_or_else(|fault| fault.end, |judgement| judgement.end);
-        let decided = (end != End::Complete).then(|| self.decide(&mut candidate.attempt, end, result.as_ref().err()));
+        let decided = (end != End::Complete).then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
         self.recorder.end(&mut candidate.attempt, end, decided);
 
         let decision = decided.map_or(Decision::Stop, |(decision, _)| decision);
         match (decision, &result) {
             (Decision::Stop, _) => return self.conclude(candidate, result),
-            (Decision::Resend, _) => {}
+            (Decision::Mend, _) | (Decision::Resend, Err(_)) => {}
+            (Decision::Resend, Ok(judgement)) => self.plan.detour = detour_of(judgement),
             (Decision::Vary, _) => self.plan.loops = self.recorder.loop_count(),
             (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
-            (Decision::Reask | Decision::Revert | Decision::FailOver, _) => self.plan = Plan::default(),
+            (Decision::Reask | Decision::Revert, _) => self.plan.loops = 0,
+            (Decision::FailOver, _) => {
+                (self.plan, self.mending) = (Plan { seed: self.plan.seed, ..Plan::default() }, Mending::default())
+            }
         }
         match result {
             Ok(judgement) => {
@@ -62,7 +69,7 @@ impl Relay {
     }
 
     /// A turn that would do as a first attempt may still not give what the fallback lacked. If it
-    /// does, the fallback's sound calls go before its own.
+    /// does, its calls take the place of the refused ones among the fallback's.
     fn compare_with_fallback(&mut self, candidate: &mut Candidate, judgement: &mut Judgement) {
         let Some((earlier, first)) = self.fallback.as_mut().filter(|_| judgement.end == End::Complete) else { return };
         // A model that was sent the same request again knows nothing of its first turn, and writes all of it anew.
@@ -71,33 +78,55 @@ impl Relay {
         let calls = &mut judgement.ending.calls;
         calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
 
+        let before_bend = first.swallowing.as_ref().and_then(|swallowing| swallowing.before_bend.as_deref());
+        let is_same_call_unbent = before_bend.is_none_or(|start| {
+            let names = |calls: &[Call]| Vec::from_iter(calls.iter().map(|call| call.name.clone()));
+            candidate.attempt.sent().content.contains(start) && names(calls) == names(&first.ending.calls)
+        });
         let (has_calls, has_text) = (!calls.is_empty(), candidate.queue.has_text_to_send());
         judgement.end = match first.end {
             End::Empty if !has_calls && !has_text => End::Empty,
             End::Empty => End::Complete,
-            _ if judgement.has_cut_call => End::InvalidCall,
+            _ if judgement.has_cut_call || !is_same_call_unbent => End::InvalidCall,
             End::Repeat if has_text => End::Complete,
             _ if has_calls => End::Complete,
             _ => End::InvalidCall,
         };
         if let Some(refused) = refused.take().filter(|_| judgement.end == End::Complete && !kept.is_empty()) {
-            calls.splice(..0, kept);
+            // A later call may depend on the one that was refused, as `rm -r data` does on `cp -r data bak`.
+            let mut kept = kept.into_iter();
+            calls
+                .splice(..0, kept.by_ref().take(refused.complaints.iter().take_while(|fault| fault.is_none()).count()));
+            calls.extend(kept);
             give_ids(calls, &self.asked, &mut self.random, &mut Log::default());
             earlier.attempt.log.repairs.append(&mut refused.repairs);
             candidate.attempt.log.repair_once(KEPT_CALLS);
         }
     }
 
-    fn decide(&self, attempt: &mut Attempt, end: End, fault: Option<&Fault>) -> (Decision, &'static str) {
-        let silence_is_meant = end == End::Empty && self.explains_silence(attempt);
+    fn decide(
+        &mut self,
+        attempt: &mut Attempt,
+        end: End,
+        result: Result<&Judgement, &Fault>,
+    ) -> (Decision, &'static str) {
+        let is_swallowed = result.is_ok_and(|judgement| judgement.swallowing.is_some());
+        let silence_is_meant = end == End::Empty && !is_swallowed && self.explains_silence(attempt);
         if end == End::Empty && !silence_is_meant {
             attempt.log.refusals.push(Refusal::new(NO_ANSWER));
         }
-        let transient = fault.is_some_and(Fault::is_transient);
+        let transient = result.is_err_and(Fault::is_transient);
+        let can_mend = result.is_err_and(|fault| self.plan_mend(attempt, fault));
         // A signature holds only for the provider that made it.
         let can_fail_over = transient && self.has_able_backup() && !self.asked.history.is_signed();
         let earlier = self.recorder.earlier_ends();
-        decide(&Situation { transient, can_fail_over, silence_is_meant, ..self.situation(attempt, end, &earlier) })
+        decide(&Situation {
+            transient,
+            can_fail_over,
+            can_mend,
+            silence_is_meant,
+            ..self.situation(attempt, end, &earlier)
+        })
     }
 
     /// What the policies would do if `attempt`, which is about to start, were cut as a loop.
@@ -120,6 +149,7 @@ impl Relay {
             indivisible: attempt.offered().stored || self.asked.several_choices,
             transient: false,
             can_fail_over: false,
+            can_mend: false,
             silence_is_meant: false,
         }
     }
@@ -134,11 +164,13 @@ impl Relay {
     fn plan_reask(&self, candidate: &Candidate, judgement: &Judgement) -> Plan {
         // Signed reasoning can be bound to the messages before it, so none may be added that the client never sees.
         let is_signed = candidate.attempt.is_signed() || self.asked.history.is_signed();
-        let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else { return Plan::default() };
+        let plan = Plan { detour: detour_of(judgement), ..self.plan.clone() };
+        let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else { return plan };
         let mut turn = self.client.turn_with(&candidate.queue);
         turn.tool_calls
             .clone_from(judgement.refused.as_ref().map_or(&judgement.ending.calls, |refused| &refused.calls));
-        Plan { follow_up: Some(FollowUp { turn, correction }), ..self.plan.clone() }
+        let reasoning_member = candidate.attempt.position().reasoning_member;
+        Plan { follow_up: Some(FollowUp { turn, reasoning_member, correction }), ..plan }
     }
 
     /// Picks what the turn ends with: the last attempt, or the fallback if that attempt is no better.
@@ -148,14 +180,21 @@ impl Relay {
             Ok(judgement) => judgement.end != End::Complete,
             Err(fault) => fault.end != End::Cancelled,
         };
-        self.state = if let Some((fallback, judgement)) = self.fallback.take_if(|_| prefers_fallback) {
+        let (mut candidate, result) = if let Some((fallback, judgement)) = self.fallback.take_if(|_| prefers_fallback) {
             self.recorder.retire(candidate.attempt);
-            State::Delivering(fallback, judgement)
+            (fallback, Ok(judgement))
         } else {
             self.drop_fallback();
-            match result {
-                Ok(judgement) => State::Delivering(candidate, judgement),
-                Err(fault) => State::Failing(Some(candidate), fault),
+            (candidate, result)
+        };
+        self.state = match result {
+            Ok(mut judgement) => match judgement.swallowing.take().and_then(|swallowing| swallowing.fault) {
+                Some(fault) => State::Failing(Some(candidate), fault),
+                None => State::Delivering(candidate, judgement),
+            },
+            Err(fault) => {
+                let fault = self.error_for_client(&mut candidate.attempt, fault);
+                State::Failing(Some(candidate), fault)
             }
         };
         Next::Finish
@@ -166,4 +205,8 @@ impl Relay {
             self.recorder.retire(self.client.replace(fallback));
         }
     }
+}
+
+fn detour_of(judgement: &Judgement) -> Detour {
+    judgement.swallowing.as_ref().map_or(Detour::None, |swallowing| swallowing.detour)
 }

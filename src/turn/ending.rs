@@ -88,6 +88,8 @@ pub struct Closing {
     pub usage: String,
     /// OpenRouter's signed `reasoning_details`.
     pub reasoning_details: String,
+    /// The member in which chunks brought reasoning.
+    pub reasoning_member: Option<&'static str>,
     /// The list of the pages that the text cites, for a bridge.
     pub citations: String,
     /// The first call and all that came after it but text. Signed reasoning must keep its place among the calls.

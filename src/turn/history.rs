@@ -75,10 +75,11 @@ impl History {
 
     /// Adds `next` to `earlier`. Their items are neighbours in the body, so one slice holds both.
     fn join<'a>(&'a self, earlier: &mut Kept<'a, Message<'a>>, next: Kept<'a, Message<'a>>) {
-        let sources = earlier.verbatim().zip(next.verbatim());
+        let range_of = |message: &Kept<'_, Message<'_>>| message.verbatim().map(|source| source.range_in(&self.body));
+        let sources = range_of(earlier).zip(range_of(&next));
         earlier.parts.append(&mut next.into_value().parts);
         if let Some((first, last)) = sources {
-            let both = self.at(&(first.range_in(&self.body).start..last.range_in(&self.body).end));
+            let both = self.at(&(first.start..last.end));
             *earlier = Kept::read(Message { role: earlier.role, parts: std::mem::take(&mut earlier.parts) }, both);
         }
     }

@@ -110,6 +110,26 @@ impl Fault {
         }
     }
 
+    /// All that the error says of its cause, in lower case: its message, code, type and parameter.
+    pub fn words(&self) -> String {
+        let error = self.original.as_ref().map_or(Raw::NULL, |(_, error)| Raw::new(error));
+        let [kind, parameter] = error.fields(["type", "param"]).map(Raw::text);
+        // "invalid_request_error" is the type of nearly every rejection, and would make each say "invalid".
+        let labels = [self.code.as_deref().unwrap_or_default(), &kind, &parameter];
+        let labels = labels.into_iter().filter(|label| !label.ends_with("request_error"));
+        // An error may quote a whole request, and its cause comes first.
+        let message = &self.message[..self.message.floor_char_boundary(4096)];
+        std::iter::once(message).chain(labels).collect::<Vec<_>>().join(" ").to_lowercase()
+    }
+
+    /// The text of the member `key` of the provider's error, or of the error that a router has wrapped in it.
+    pub fn member(&self, key: &str) -> Option<String> {
+        let error = Raw::new(&self.original.as_ref()?.1);
+        let wrapped = error.get("metadata").get("raw");
+        let wrapped = wrapped.as_str().unwrap_or(wrapped.source().into());
+        [error, error_and_usage(&wrapped).0].into_iter().find_map(|error| error.get(key).as_str()).map(Into::into)
+    }
+
     /// The provider's own response, if it is written in `api`.
     pub fn body_in(&self, api: Api) -> Option<&[u8]> {
         self.response.as_deref().filter(|(origin, _)| *origin == api).map(|(_, body)| body.as_slice())

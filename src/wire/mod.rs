@@ -20,6 +20,7 @@ pub mod sse;
 mod unescaper;
 mod usage;
 
+pub use bridge::Overflow;
 use bytestring::ByteString;
 pub use decoder::{Decoded, Decoder};
 pub use encoder::Encoder;
@@ -46,7 +47,7 @@ crate::rules! {
         CALL_HEAD = "call-head", "An id or name that came late, twice or in pieces is sent once.";
         CUMULATIVE_ARGUMENTS = "cumulative-arguments", "Of pieces that each repeat the arguments so far, the last is kept.";
         ARGUMENTS_OBJECT = "arguments-object", "Arguments sent as an object become the string that clients expect.";
-        KEPT_CALLS = "kept-calls", "The sound calls of a turn that was asked for again go out before those of the answer.";
+        KEPT_CALLS = "kept-calls", "The sound calls of a turn that was asked for again keep their places beside those of the answer.";
         FINISH_REASON = "finish-reason", "A finish reason that is missing, or does not match the turn, is set.";
     }
 }

@@ -99,7 +99,7 @@ pub fn take_system<'m, 'a, 'b>(messages: &mut &'m [Kept<'a, Message<'b>>]) -> Op
 }
 
 /// The name of the role of `message`.
-pub fn role_name<'a>(message: &Kept<'a, Message<'_>>) -> Cow<'a, str> {
+pub fn role_name<'a>(message: &'a Kept<'_, Message<'_>>) -> Cow<'a, str> {
     match message.role {
         Role::Unknown => message.source().get("role").text(),
         role => <&str>::from(role).into(),

@@ -135,7 +135,7 @@ pub const CALLS: &[CallDialect] = &[
         r#"<|start|>assistant<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{"city": "Oslo"}<|call|>"#)
         .headed(HARMONY_HEADS, &["<|call|>"]).served("openai", "gpt-oss"),
     row!("function-tag", Named, Any, "Llama 3.1, Functionary 3.1", r#"<function=get_weather>{"city": "Oslo"}</function>"#)
-        .headed(&["<function=$N>"], &["</function>"]),
+        .headed(&["<function=$N>", "<function=$N(=;)$?{"], &["</function>"]),
     row!("named-tag", Named, Any, "models that imitate a harness's prompt",
         r#"<tool_call name="get_weather">{"city": "Oslo"}</tool_call>"#)
         .headed(&["<tool_call$A>"], &["</tool_call>"]),

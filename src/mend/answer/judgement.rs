@@ -8,12 +8,13 @@ use super::{Context, RefusedCalls, markup, repeats};
 use crate::basics::Completion;
 use crate::json::Raw;
 use crate::mend::request::Correction;
+use crate::quirks::rejections::Detour;
 use crate::quirks::{self, Quirk};
 use crate::record::{End, Log, Refusal, Repair, Stage};
 use crate::settings::Mode;
 use crate::turn::conversation::Part;
 use crate::turn::{Call, Ending, Finish, Origin, Request, ToolChoice};
-use crate::wire::{CALL_ID, FINISH_REASON};
+use crate::wire::{CALL_ID, FINISH_REASON, Fault};
 
 crate::rules! {
     /// What is wrong with a turn as a whole.
@@ -38,9 +39,34 @@ pub struct Judgement {
     pub refused: Option<RefusedCalls>,
     /// The token limit or a filter cut the turn inside its last call.
     pub has_cut_call: bool,
+    /// What the server's own parser did to the turn's call.
+    pub swallowing: Option<Swallowed>,
+}
+
+/// A call that a server's parser kept from corrigo, or changed.
+#[derive(Debug)]
+pub struct Swallowed {
+    /// The way round that parser.
+    pub detour: Detour,
+    /// The server's error, which the client gets if no later attempt does better.
+    pub fault: Option<Fault>,
+    /// For a bent value, the text that a second attempt must repeat to count as the same call.
+    pub before_bend: Option<String>,
 }
 
 impl Judgement {
+    /// A turn that ended in `fault`, because the server could not read its call.
+    pub fn of_swallowed_call(fault: Fault, detour: Detour) -> Self {
+        Self {
+            ending: Ending::new(Finish::Stop, false),
+            end: End::InvalidCall,
+            correction: Some(Correction::OfTurn(super::swallowed::correction(&fault))),
+            refused: None,
+            has_cut_call: false,
+            swallowing: Some(Swallowed { detour, fault: Some(fault), before_bend: None }),
+        }
+    }
+
     /// `has_answered` says that the turn has content.
     pub(super) fn new(
         ending: Ending,
@@ -54,7 +80,8 @@ impl Judgement {
         let is_cut = !ended_early && ending.completion(request.token_limit) == Completion::Cut;
         let is_unreadable = |call: &Call| !call.freeform && Raw::parse_object(&call.arguments).is_none();
         let has_cut_call = is_cut && ending.calls.last().is_some_and(is_unreadable);
-        let mut judgement = Self { ending, end: End::Complete, correction: None, refused, has_cut_call };
+        let mut judgement =
+            Self { ending, end: End::Complete, correction: None, refused, has_cut_call, swallowing: None };
         judgement.settle_finish(is_cut, request, context.log);
 
         let owes_call =

@@ -11,10 +11,13 @@ pub mod markup;
 mod pipeline;
 pub mod repeats;
 mod stages;
+pub mod swallowed;
+mod tokens;
 
-pub use judgement::{Judgement, NO_ANSWER, REFUSALS, give_ids};
+pub use judgement::{Judgement, NO_ANSWER, REFUSALS, Swallowed, give_ids};
 pub use pipeline::{Pipeline, RefusedCalls};
 pub use stages::Stages;
+pub use tokens::Tokens;
 
 use crate::record::Log;
 use crate::settings::Settings;

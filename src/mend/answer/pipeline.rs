@@ -27,6 +27,12 @@ impl RefusedCalls {
         self.calls.iter().zip(&self.complaints).filter(|(_, complaint)| complaint.is_none()).map(|(call, _)| call)
     }
 
+    /// Whether there are calls, and all have arguments that are a JSON object.
+    pub fn are_readable(&self) -> bool {
+        !self.calls.is_empty()
+            && self.calls.iter().all(|call| crate::json::Raw::parse_object(&call.arguments).is_some())
+    }
+
     /// Releases the text that the calls were written in, for a turn that goes on as it came.
     pub fn release_markup(&self, out: &mut Events) {
         self.leaked.iter().for_each(|leaked| out.text(leaked.channel, &leaked.as_it_came));

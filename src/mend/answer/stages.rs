@@ -71,6 +71,11 @@ impl Stages {
         self.pipeline.is_holding()
     }
 
+    /// Whether the turn's calls are whole, and all that the model still writes is a result that it invented.
+    pub fn is_over(&self) -> bool {
+        self.pipeline.is_over()
+    }
+
     /// The token limit ended the turn that the provider `sent`. Repetition that was still going on is a loop.
     pub fn find_loop_at_token_limit(&mut self, sent: &Transcript, request: &Request, settings: &Settings) {
         if self.found_loop.is_none() {

@@ -7,14 +7,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{DROPPED_HISTORY, DROPPED_TOOL, order, tools};
+use super::{DROPPED_HISTORY, DROPPED_TOOL, calls, order, tools};
 use crate::basics::Api;
 use crate::json::{Escaped, Quoted, Raw};
-use crate::quirks::{self, Quirk};
+use crate::quirks::{self, Quirk, REASONING_MEMBERS};
 use crate::record::{Log, Repair, Rule, Site};
 use crate::turn::conversation::{Conversation, Foreign, Message, Parameter, Part, Parts, Role, Seal, ToolKind};
 use crate::turn::{Request, ToolChoice, Tools};
-use crate::wire::bridge::{DETAILS, alias, invalid, long_id_key, uncarried};
+use crate::wire::bridge::{DETAILS, REASONING_MEMBER, alias, invalid, long_id_key, uncarried};
 use crate::wire::{Fault, mark, protocol};
 
 /// Makes `conversation` one in `api`. Returns the client's request with the tools as they are now declared.
@@ -41,7 +41,7 @@ pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -
     order::media_after_results(messages);
     order::join_neighbours(messages, &[Role::Assistant]);
     if is_gemini {
-        messages.iter_mut().for_each(|message| sign_for_gemini(message));
+        calls::add_stand_in_signatures(messages);
     }
     conversation.translate(protocol(api).syntax);
     (protocol(api).after_bridge)(conversation);
@@ -84,7 +84,7 @@ fn declare_functions(conversation: &mut Conversation<'_>, log: &mut Log) -> Resu
         let is_forced = asked.choice == ToolChoice::Named(tool.name.to_string());
         match &tool.kind {
             _ if tool.name == quirks::PLACEHOLDER_TOOL => {}
-            ToolKind::BuiltIn(kind) if quirks::CLIENT_RUN_TOOLS.iter().any(|stem| kind.starts_with(stem)) => {
+            ToolKind::BuiltIn(kind) if quirks::is_run_by_client(kind) => {
                 return Err(uncarried(format_args!("the built-in tool {}, which has no schema,", Quoted(kind))));
             }
             ToolKind::BuiltIn(kind) if is_forced => {
@@ -147,6 +147,13 @@ fn restore_stowed(message: &mut Message<'_>, known: &mut HashMap<String, String>
             *signature = known.remove(&**id).map(Into::into);
         }
     }
+    if let Some(member) = known.remove(REASONING_MEMBER) {
+        for part in &mut message.parts {
+            if let Part::Reasoning(reasoning) = &mut **part {
+                reasoning.member = REASONING_MEMBERS.into_iter().find(|known| Raw::new(&member).text() == *known);
+            }
+        }
+    }
     if message.calls().next().is_some()
         && let Some(json) = known.remove(DETAILS)
     {
@@ -164,6 +171,7 @@ fn plain_parts<'a>(parts: Parts<'a>, role: Role, log: &mut Log) -> Result<Parts<
                 if reasoning.seal == Seal::Encrypted {
                     note(DROPPED_HISTORY, None, log);
                 }
+                reasoning.seal = Seal::None;
                 !reasoning.text.is_empty()
             }
             Part::Call(call) => {
@@ -216,15 +224,6 @@ fn say_error(parts: &mut Parts<'_>) {
         parts.remove(first).as_text().into_iter().for_each(|words| text.push(words));
     }
     parts.insert(0, Part::Text(text).into());
-}
-
-/// Gemini refuses a turn of calls whose first has no signature, and documents a stand-in.
-fn sign_for_gemini(message: &mut Message<'_>) {
-    if let Some(Part::Call(first)) =
-        message.parts.iter_mut().map(|part| &mut **part).find(|part| matches!(part, Part::Call(_)))
-    {
-        first.signature.get_or_insert(quirks::GEMINI_STAND_IN.into());
-    }
 }
 
 /// Notes, once, that `rule` left something out.

@@ -12,6 +12,8 @@ const SOUND_CALL_KEPT: &str = "This call is valid, and will run with the correct
 pub struct FollowUp {
     /// What the model wrote.
     pub turn: Transcript,
+    /// The member in which a Chat Completions provider sent its reasoning.
+    pub reasoning_member: Option<&'static str>,
     /// What it is told.
     pub correction: Correction,
 }
@@ -29,7 +31,8 @@ impl FollowUp {
     pub(super) fn append_to<'a>(&'a self, conversation: &mut Conversation<'a>, offered: &'a Request) {
         let Transcript { reasoning, content, tool_calls } = &self.turn;
         // Only unsigned turns are followed up, and their providers want the reasoning back.
-        let thought = Reasoning { text: Escaped::new(reasoning), ..Reasoning::default() };
+        let thought =
+            Reasoning { text: Escaped::new(reasoning), member: self.reasoning_member, ..Reasoning::default() };
         let thought = (!reasoning.is_empty() && !offered.refuses_reasoning).then_some(Part::Reasoning(thought));
         let mut words = take_prefill(conversation);
         words.push(&Escaped::new(content));

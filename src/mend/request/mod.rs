@@ -6,21 +6,31 @@
 
 mod bridge;
 mod budget;
+mod calls;
+mod content;
 mod follow_up;
 mod order;
+mod parameters;
+mod prompted;
+pub mod rejected;
 mod sampling;
+mod schemas;
 mod tools;
 
 use std::sync::Arc;
 
 use bytestring::ByteString;
 pub use follow_up::{Correction, FollowUp};
+pub use rejected::Mend;
+pub use tools::restore_calls;
 
 use crate::basics::Api;
-use crate::record::Log;
-use crate::settings::Settings;
-use crate::turn::Request;
+use crate::json::Quoted;
+use crate::quirks::rejections::{Cause, Detour};
+use crate::record::{Log, Repair};
+use crate::settings::{Settings, ToolMode};
 use crate::turn::conversation::{Conversation, Parameter, Part, Reasoning, Seal};
+use crate::turn::{Request, ToolChoice};
 use crate::wire::{Fault, mark, protocol};
 
 crate::rules! {
@@ -39,6 +49,12 @@ pub struct Plan {
     pub follow_up: Option<FollowUp>,
     /// How many loops the sampling is meant to escape.
     pub loops: usize,
+    /// The mends that this upstream needs.
+    pub mends: Vec<Mend>,
+    /// The way round a parser that has swallowed a call.
+    pub detour: Detour,
+    /// The seed under `unbend`, with which a second attempt writes the same tokens.
+    pub seed: u32,
 }
 
 /// A request that is ready to be sent.
@@ -50,6 +66,10 @@ pub struct Prepared {
     pub offered: Arc<Request>,
     /// How the plan changed it, in words for the record.
     pub change: Option<String>,
+    /// The plan's mends whose causes the request had.
+    pub applied: Vec<Mend>,
+    /// It asks for the model's tokens, which the client did not.
+    pub asks_for_tokens: bool,
 }
 
 /// The request for an upstream that is spoken to in `api`, and asked for `model` if that is not the
@@ -62,17 +82,26 @@ pub fn prepare(
     settings: &Settings,
     log: &mut Log,
 ) -> Result<Prepared, Fault> {
-    let mut prepared = Prepared { body: asked.body.clone(), offered: Arc::clone(asked), change: None };
+    let mut prepared = Prepared {
+        body: asked.body.clone(),
+        offered: Arc::clone(asked),
+        change: None,
+        applied: Vec::new(),
+        asks_for_tokens: false,
+    };
     let model = model.filter(|model| *model != asked.model);
     let has_marks = asked.api() != Api::Chat && mark::may_be_in(&asked.body);
-    let has_plan = plan.follow_up.is_some() || plan.loops > 0;
-    if api == asked.api() && model.is_none() && !has_marks && !has_plan && settings.tool_result_budget.is_none() {
+    let has_plan = plan.follow_up.is_some() || plan.loops > 0 || !plan.mends.is_empty() || plan.detour != Detour::None;
+    let has_setting =
+        settings.tool_result_budget.is_some() || settings.tool_mode == ToolMode::Prompt || settings.unbend;
+    if api == asked.api() && model.is_none() && !has_marks && !has_plan && !has_setting {
         return Ok(prepared);
     }
 
+    let offered;
     let mut conversation = Conversation::new(asked);
     if let Some(model) = model {
-        conversation.parameters.set(Parameter::Model, crate::json::Quoted(model));
+        conversation.parameters.set(Parameter::Model, Quoted(model));
     }
     if let Some(budget) = settings.tool_result_budget {
         budget::shorten_results(&mut conversation, budget, log);
@@ -83,16 +112,74 @@ pub fn prepare(
         remove_marked_reasoning(&mut conversation);
     }
     if let Some(follow_up) = &plan.follow_up {
-        follow_up.append_to(&mut conversation, &prepared.offered);
+        offered = Arc::clone(&prepared.offered);
+        follow_up.append_to(&mut conversation, &offered);
+        if api == Api::Chat && matches!(follow_up.correction, Correction::OfTurn(_)) {
+            tools::narrow_to_forced(&mut conversation);
+        }
         prepared.change = Some("re-ask".to_owned());
     }
     if plan.loops > 0 {
         prepared.change = Some(sampling::vary(&mut conversation, plan.loops));
     }
-    if conversation.is_changed() {
+    if api == Api::Chat && !asked.tools.is_empty() && !asked.logprobs {
+        prepared.asks_for_tokens = go_round_parser(&mut conversation, plan, settings);
+    }
+    // A mend may take the messages apart and find nothing to change, so it reports its changes itself.
+    let is_changed = conversation.is_changed();
+    prepared.applied = apply_mends(&mut conversation, &plan.mends, settings, log);
+    if api == asked.api()
+        && prepared.applied.iter().any(|mend| matches!(mend.cause, Cause::ToolTypes | Cause::PromptedTools))
+    {
+        prepared.offered = tools::offered_as_functions(asked).map_or(prepared.offered, Arc::new);
+    }
+    if is_changed || !prepared.applied.is_empty() {
         prepared.body = protocol(api).write(&conversation).into();
     }
     Ok(prepared)
+}
+
+/// Applies `mends` in the order of their causes, and logs and returns those that changed anything.
+fn apply_mends(conversation: &mut Conversation<'_>, mends: &[Mend], settings: &Settings, log: &mut Log) -> Vec<Mend> {
+    const MOST_PATHS: usize = 32;
+    let mut mends = mends.to_vec();
+    mends.extend((settings.tool_mode == ToolMode::Prompt).then(|| Mend::new(Cause::PromptedTools)));
+    mends.sort();
+    mends.dedup();
+    mends.retain(|mend| {
+        let mut paths = mend.apply(conversation, settings);
+        paths.truncate(MOST_PATHS);
+        let is_applied = !paths.is_empty();
+        // Prompted tools are on every turn of their model, and would hide its real repairs.
+        let findings = if mend.cause == Cause::PromptedTools { &mut log.notes } else { &mut log.repairs };
+        findings.extend(is_applied.then(|| Repair { paths, ..Repair::new(mend.rule()) }));
+        is_applied
+    });
+    mends
+}
+
+/// Asks a local server for what its own parser hides. Returns whether that is the model's tokens.
+fn go_round_parser(conversation: &mut Conversation<'_>, plan: &Plan, settings: &Settings) -> bool {
+    let streams = conversation.asked().stream;
+    let parameters = &mut conversation.parameters;
+    if settings.unbend && plan.loops == 0 && parameters.get(Parameter::Seed).is_null() {
+        parameters.set(Parameter::Seed, plan.seed);
+    }
+    match plan.detour {
+        Detour::ParserOff => *conversation.choice = Some(ToolChoice::None),
+        Detour::Tokens => {
+            parameters.set_member("logprobs", true);
+            // When Ollama's parser fails, only a stream has brought the tokens before that.
+            if !streams {
+                parameters.set(Parameter::Stream, true);
+                parameters.set_member("stream_options.include_usage", true);
+            }
+        }
+        // llama.cpp rejects `logprobs` beside tools in a stream, and takes this.
+        Detour::None if settings.unbend => parameters.set_member("n_probs", 1),
+        Detour::None => return false,
+    }
+    plan.detour != Detour::ParserOff
 }
 
 /// Whether an upstream that is spoken to in `api` can be sent what the client `asked`.

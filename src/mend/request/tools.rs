@@ -3,7 +3,11 @@
 use std::borrow::Cow;
 
 use crate::json::{Escaped, Object, Raw, quote};
+use crate::quirks;
+use crate::record::End;
 use crate::turn::conversation::{Conversation, Declaration, Kept, Part, PastCall, ToolKind, full_name};
+use crate::turn::{Call, Origin, Request, ToolChoice, Tools};
+use crate::wire::Fault;
 
 /// The parameters of the function that stands in for a custom tool.
 const ONE_STRING: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The tool's whole input, as raw text."}},"required":["input"],"additionalProperties":false}"#;
@@ -30,7 +34,7 @@ pub fn as_functions(conversation: &mut Conversation<'_>) {
         }
         // The type of a result follows from that of its call, so it is written anew.
         Part::Result(_) if part.source().get("type").text() == "custom_tool_call_output" => {
-            Some(Kept::changed((**part).clone(), part.source()))
+            Some(part.with_value((**part).clone()))
         }
         _ => None,
     });
@@ -46,4 +50,54 @@ fn as_function<'a>(tool: Kept<'a, Declaration<'a>>) -> Kept<'a, Declaration<'a>>
     }
     let kind = ToolKind::Function { parameters: Some(Cow::Borrowed(ONE_STRING)), strict: Raw::NULL };
     Declaration { name: tool.name.clone(), description, kind }.into()
+}
+
+/// The built-in tools of `asked` that `error` names, such as `web_search`.
+pub fn named_built_in(error: &str, asked: &Request) -> Vec<String> {
+    let built_in = asked.tools.iter().filter(|tool| tool.freeform && !tool.is_custom);
+    built_in.map(|tool| tool.name.clone()).filter(|name| error.contains(name.as_str())).collect()
+}
+
+/// Leaves out the built-in tool `name`, unless the client runs it itself or forces it.
+pub fn remove_built_in(conversation: &mut Conversation<'_>, name: &str) {
+    let is_forced = !matches!(conversation.asked().choice, ToolChoice::Auto | ToolChoice::None);
+    conversation.tools().retain(|tool| match &tool.kind {
+        ToolKind::BuiltIn(kind) => is_forced || tool.name != name || quirks::is_run_by_client(kind),
+        _ => true,
+    });
+}
+
+/// Declares only the forced tool, and requires a call. llama.cpp takes a named choice for `auto`.
+pub fn narrow_to_forced(conversation: &mut Conversation<'_>) {
+    if let Some(ToolChoice::Named(name)) = (*conversation.choice).clone() {
+        conversation.tools().retain(|tool| tool.name == name);
+        *conversation.choice = Some(ToolChoice::Required);
+    }
+}
+
+/// The request that the client `asked` with its tools as [`as_functions`] declares them, if that changes any.
+pub fn offered_as_functions(asked: &Request) -> Option<Request> {
+    asked.tools.iter().any(|tool| tool.is_custom || !tool.split_name().0.is_empty()).then(|| {
+        let mut conversation = Conversation::new(asked);
+        as_functions(&mut conversation);
+        Request { tools: Tools::new(conversation.tools()).into(), ..asked.clone() }
+    })
+}
+
+/// Undoes [`as_functions`] in the `calls` of an answer. Fails if a call to a custom tool has no whole
+/// input: Codex runs whatever the item holds, even under the status `incomplete`.
+pub fn restore_calls(declared: &Tools, calls: &mut [Call]) -> Result<(), Fault> {
+    for call in calls.iter_mut().filter(|call| !call.freeform) {
+        let Some(tool) = declared.get(&call.name).filter(|tool| tool.is_custom || !tool.split_name().0.is_empty())
+        else {
+            continue;
+        };
+        call.origin = Origin::Provider(String::new());
+        if tool.is_custom {
+            let input = Raw::parse_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
+            let cut = || Fault::new(End::InvalidCall, "the model's call to a custom tool has no whole input");
+            (call.arguments, call.freeform) = (input.ok_or_else(cut)?.into_owned(), true);
+        }
+    }
+    Ok(())
 }

@@ -32,6 +32,7 @@ use crate::relay::{Next, Relay, Target};
 use crate::wire::{Fault, protocol};
 
 const REPAIRS: HeaderName = HeaderName::from_static("x-corrigo-repairs");
+const ATTEMPTS: HeaderName = HeaderName::from_static("x-corrigo-attempts");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 /// Past this size, reading a request takes long enough for other streams to notice.
@@ -121,6 +122,9 @@ impl TurnDriver<'_> {
             let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
             let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
             recorded.relay.use_settings(route.settings_at(upstream));
+            let asked = Arc::clone(recorded.relay.request());
+            let key = || (Arc::clone(&upstream.name), api, route.model.as_deref().unwrap_or(&asked.model).to_owned());
+            recorded.relay.recall(&self.exchange.proxy.mends.recall(key));
             // The relay moves into the closure and back, since the closure may run on another
             // thread.
             let body;
@@ -144,6 +148,7 @@ impl TurnDriver<'_> {
             let endpoint = Some(protocol(api).path());
             let outbound = Outbound { upstream, is_first: position == 0, api, is_bridged: api != self.api, endpoint };
             let result = Attempt::new(self, &mut recorded, &outbound).run(body).await;
+            self.exchange.proxy.mends.remember(key, recorded.relay.found_mends());
             self.is_unanswered &=
                 matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
             let next;
@@ -206,8 +211,10 @@ impl TurnDriver<'_> {
         }
     }
 
-    fn deliver_whole(&mut self, FinalReply { reply, error_status, attempt, repairs, .. }: FinalReply) {
+    fn deliver_whole(&mut self, FinalReply { reply, error_status, attempt, attempts, repairs, .. }: FinalReply) {
         let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take());
+        // A call that was taken out of an error goes out as a success, without that error's headers.
+        let head = head.filter(|head| error_status.is_some() || head.status().is_success());
         let is_own_error = head.is_none();
         let mut response = head.unwrap_or_default().map(|()| reply.into_bytes());
         if let Some(status) = error_status {
@@ -218,7 +225,10 @@ impl TurnDriver<'_> {
         }
         if response.body().trim_ascii_start().starts_with(b"{") {
             set_content_type(response.headers_mut(), "application/json");
+        } else if self.wants_stream && error_status.is_none() {
+            set_content_type(response.headers_mut(), "text/event-stream");
         }
+        response.headers_mut().insert(ATTEMPTS, attempts.into());
         response.headers_mut().insert(REPAIRS, repairs.into());
         headers::identify(response.headers_mut(), || self.id);
         let length = response.body().len();

@@ -29,6 +29,7 @@ pub struct FinalReply {
     pub has_failed: bool,
     pub error_status: Option<u16>,
     pub attempt: Option<usize>,
+    pub attempts: usize,
     pub repairs: usize,
 }
 
@@ -50,7 +51,7 @@ impl RecordedRelay {
         let (Finished { report, trace, reply, error_status, attempt, fault }, audit) =
             RecordOnDrop::into_inner(recorded).finish();
         let (has_failed, repairs) = (fault.is_some(), report.log.repairs.len());
-        let last = FinalReply { reply, has_failed, error_status, attempt, repairs };
+        let last = FinalReply { reply, has_failed, error_status, attempt, attempts: report.attempts.len(), repairs };
         (Box::new(last), audit.commit(report, trace))
     }
 

@@ -236,7 +236,7 @@ impl<'a> Part<'a> {
     pub fn is_signed(&self) -> bool {
         match self {
             Self::Reasoning(reasoning) => matches!(reasoning.seal, Seal::Signed | Seal::Encrypted),
-            Self::Call(call) => call.signature.is_some(),
+            Self::Call(call) => call.signature.as_ref().is_some_and(|json| !crate::quirks::is_stand_in(json)),
             Self::ReasoningDetails { is_signed, .. }
             | Self::Foreign(Foreign::ProvidersWork { is_signed } | Foreign::Essential { is_signed, .. }) => *is_signed,
             _ => false,

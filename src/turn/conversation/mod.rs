@@ -114,6 +114,34 @@ impl<'a> Conversation<'a> {
             || self.changed_tools().is_some()
     }
 
+    /// Whether a provider signed or encrypted any of the history that is left.
+    pub fn is_signed(&mut self) -> bool {
+        self.messages().iter().flat_map(|message| &message.parts).any(|part| part.is_signed())
+    }
+
+    /// Runs `edit`, and returns the paths of what it changed, such as `messages[3]` or `temperature`.
+    /// A position counts the messages of this model, in which a turn's results are one.
+    pub fn paths_edited_by(&mut self, edit: impl FnOnce(&mut Self)) -> Vec<String> {
+        fn take_edits<T>(list: &mut Option<Kept<'_, Vec<Kept<'_, T>>>>) -> Vec<usize> {
+            let items = list.iter_mut().flat_map(|list| list.quietly().iter_mut());
+            items.enumerate().filter_map(|(position, item)| item.take_edit().then_some(position)).collect()
+        }
+        let (counts, parameters) = (self.counts(), self.parameters.clone());
+        drop((take_edits(&mut self.messages), take_edits(&mut self.tools)));
+        edit(self);
+        let mut paths = self.parameters.differences(&parameters);
+        let edited = [("messages", take_edits(&mut self.messages)), ("tools", take_edits(&mut self.tools))];
+        for ((name, positions), (before, after)) in edited.into_iter().zip(counts.into_iter().zip(self.counts())) {
+            paths.extend((positions.is_empty() && before != after).then(|| name.to_owned()));
+            paths.extend(positions.into_iter().map(|position| format!("{name}[{position}]")));
+        }
+        paths
+    }
+
+    fn counts(&mut self) -> [usize; 2] {
+        [self.messages().len(), self.tools().len()]
+    }
+
     /// Replaces each part for which `replace` gives another, and returns how many that were. The
     /// parts inside results and documents are offered too. All other messages keep their bytes.
     pub fn replace_parts(

@@ -147,6 +147,23 @@ impl<'a> Parameters<'a> {
         true
     }
 
+    /// The keys whose values are not as they were `before`.
+    pub(super) fn differences(&self, before: &Self) -> Vec<String> {
+        let has = |side: &Self, member: &Member<'_>| {
+            // The client's own value is known by its place, and may be too long to compare.
+            let is_same = |own: &Member<'_>| std::ptr::eq(&*own.value, &*member.value) || own.value == member.value;
+            side.members.iter().any(|own| own.key == member.key && is_same(own))
+        };
+        let all = self.members.iter().chain(&before.members);
+        let mut keys: Vec<_> = all
+            .filter(|member| !has(self, member) || !has(before, member))
+            .map(|member| member.key.to_string())
+            .collect();
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+
     /// Each [`Parameter`] that is set, where `syntax` keeps it.
     pub(super) fn translated(&self, syntax: &'static Syntax) -> Self {
         let mut translated = Self { syntax, members: Vec::new(), tail: "}", bytes: self.bytes, is_changed: true };

@@ -12,6 +12,9 @@ use crate::wire::Fault;
 /// The member that holds OpenRouter's signed reasoning, in a message and in the payload of a mark.
 pub const DETAILS: &str = "reasoning_details";
 
+/// What is stowed under this key is the member in which the provider wants its reasoning back.
+pub const REASONING_MEMBER: &str = "reasoning_member";
+
 /// What a Chat Completions answer holds beside its text and calls.
 #[derive(Debug)]
 pub struct ProviderExtras {
@@ -39,6 +42,10 @@ pub fn take_extras(request: &Request, ending: &mut Ending) -> Result<ProviderExt
     let closing = std::mem::take(&mut ending.closing);
     let details = Some(&closing.reasoning_details).filter(|details| !details.is_empty() && !ending.calls.is_empty());
     let mut returning = Object::new().with_some(DETAILS, details);
+    // Ollama and Groq write `reasoning`, and ignore or reject the usual name. Templates need it back only beside calls.
+    if let Some(member) = closing.reasoning_member.filter(|member| *member == "reasoning" && !ending.calls.is_empty()) {
+        returning = returning.with_text(REASONING_MEMBER, member);
+    }
     for call in &mut ending.calls {
         if let Some(tool) = request.tools.iter().find(|tool| alias(&tool.name) == call.name) {
             call.name.clone_from(&tool.name);

@@ -5,9 +5,9 @@ mod overflow;
 
 use std::borrow::Cow;
 
-pub use ending::{DETAILS, long_id_key};
+pub use ending::{DETAILS, REASONING_MEMBER, long_id_key};
 pub(super) use ending::{ProviderExtras, take_extras};
-pub(super) use overflow::Overflow;
+pub use overflow::Overflow;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Fault;

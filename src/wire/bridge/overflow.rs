@@ -42,33 +42,45 @@ const OTHER_SIGNS: &[&str] = &[
     "reduce the length of the messages",
 ];
 
-/// A context overflow that a Chat Completions provider reported.
+/// A provider's report that a request does not fit the model's context.
 #[derive(Debug)]
 pub struct Overflow {
-    /// The tokens that were asked for and the most that fit, if it names both.
-    pub counts: Option<(u64, u64)>,
+    /// The most tokens that fit, if it names that.
+    pub window: Option<u64>,
+    /// The tokens that were asked for, if it names more than fit.
+    pub asked: Option<u64>,
 }
 
 impl Overflow {
-    /// The overflow that `fault` reports, for a client of `api`. A provider of that API has the right words already.
-    pub fn find(fault: &Fault, api: Api) -> Option<Self> {
-        if fault.status == 429 || fault.original_in(api).is_some() {
-            return None;
-        }
-        let kind = fault.original_in(Api::Chat).map(|error| error.get("type").text()).unwrap_or_default();
-        let code = fault.code.as_deref().unwrap_or_default();
-        let words = format!("{} {code} {kind}", fault.message).to_ascii_lowercase();
+    /// The overflow that `fault` reports.
+    pub fn find(fault: &Fault) -> Option<Self> {
+        let words = fault.words();
         let after_limit = LIMITS.iter().find_map(|phrase| Some(words.split_once(phrase)?.1));
-        if after_limit.is_none() && !OTHER_SIGNS.iter().any(|sign| words.contains(sign)) {
+        if fault.status == 429 || (after_limit.is_none() && !OTHER_SIGNS.iter().any(|sign| words.contains(sign))) {
             return None;
         }
-        let limit = after_limit.and_then(|rest| numbers(rest).next());
-        Some(Self { counts: numbers(&words).max().zip(limit).filter(|(asked, limit)| asked > limit) })
+        let window = after_limit.and_then(|rest| Self::numbers(rest).first().copied());
+        Some(Self {
+            window,
+            asked: Self::numbers(&fault.message).into_iter().max().filter(|&asked| Some(asked) > window),
+        })
     }
-}
 
-/// The words of `text` that are whole numbers.
-fn numbers(text: &str) -> impl Iterator<Item = u64> {
-    let words = text.split(|character: char| !character.is_ascii_alphanumeric() && character != ',');
-    words.filter_map(|word| word.replace(',', "").parse().ok())
+    /// The words of `text` that are whole numbers, such as `32,768`.
+    pub fn numbers(text: &str) -> Vec<u64> {
+        let words = text.split(|character: char| !character.is_ascii_alphanumeric() && character != ',');
+        words.filter_map(|word| word.replace(',', "").parse().ok()).collect()
+    }
+
+    /// Whether `fault` says so in the words on which clients of `api` compact their history.
+    pub fn is_understood(fault: &Fault, api: Api) -> bool {
+        match api {
+            Api::Messages => {
+                ["prompt is too long", "exceed context limit"].iter().any(|words| fault.message.contains(words))
+            }
+            Api::Responses => fault.code.as_deref() == Some("context_length_exceeded"),
+            // Chat Completions has no such words, so its clients know those of many servers.
+            _ => true,
+        }
+    }
 }

@@ -318,6 +318,7 @@ impl Decoder for ChatDecoder {
         let closing = Closing {
             finishing: std::mem::take(&mut self.finishing),
             trailing: std::mem::take(&mut self.trailing),
+            reasoning_member: self.reasoning_key,
             reasoning_details: self.details.signed(),
             citations: if self.annotations.is_empty() { String::new() } else { format!("[{}]", self.annotations) },
             ..Closing::default()

@@ -38,6 +38,8 @@ pub struct ChatEncoder {
     chunk_start: String,
     reasoning_key: &'static str,
     role_sent: bool,
+    /// The client asked for log probabilities. Any others are those that corrigo asked for.
+    keeps_logprobs: bool,
     /// The provider will want a signature with each call that comes back to it.
     signs_calls: bool,
     /// This attempt's reasoning is being dropped, and with it the encrypted details that its calls
@@ -57,6 +59,7 @@ impl ChatEncoder {
             reasoning_key: start.read.reasoning_member.unwrap_or("reasoning_content"),
             role_sent: start.forwarded.position.is_started,
             signs_calls: quirks::has(&request.model, Quirk::SignsCalls),
+            keeps_logprobs: request.logprobs,
             owes_details: false,
             whole: (!request.stream).then(Transcript::default),
         }
@@ -164,8 +167,13 @@ impl Encoder for ChatEncoder {
             Finish::Other(reason) => reason,
         };
         // In a stream, the log probabilities of the last chunk have gone out as a foreign event.
-        let dropped =
-            ["index", "delta", "message", "finish_reason", if self.whole.is_some() { "" } else { "logprobs" }];
+        let dropped = [
+            "index",
+            "delta",
+            "message",
+            "finish_reason",
+            if self.whole.is_some() && self.keeps_logprobs { "" } else { "logprobs" },
+        ];
         let choice = Object::from_members(source, &dropped).with("index", 0).with_text("finish_reason", reason);
         if let Some(text) = &self.whole {
             let choices = array([choice.with("message", self.message(text, &ending.calls, source.get("message")))]);

@@ -40,8 +40,8 @@ fn error(fault: &Fault, in_stream: bool) -> String {
         return body.with("error", original).finish();
     }
     let words = &fault.message;
-    if let Some(overflow) = Overflow::find(fault, Api::Messages) {
-        let message = match overflow.counts {
+    if let Some(overflow) = Overflow::find(fault) {
+        let message = match overflow.asked.zip(overflow.window) {
             Some((asked, limit)) => format!("prompt is too long: {asked} tokens > {limit} maximum ({words})"),
             None => format!("prompt is too long: {words}"),
         };

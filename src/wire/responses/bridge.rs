@@ -3,9 +3,8 @@
 use super::encode::made_item;
 use crate::basics::Channel;
 use crate::json::{Object, Raw, array, typed};
-use crate::record::End;
 use crate::turn::conversation::Conversation;
-use crate::turn::{Ending, HeldItem, Origin, Request};
+use crate::turn::{Ending, HeldItem, Request};
 use crate::wire::bridge::{self, uncarried};
 use crate::wire::{Fault, mark};
 
@@ -35,15 +34,6 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 /// Turns the calls of a Chat Completions provider into those that `request` declared.
 pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
     let bridge::ProviderExtras { returning, closing } = bridge::take_extras(request, ending)?;
-    for call in &mut ending.calls {
-        if request.tools.get(&call.name).is_some_and(|tool| tool.is_custom) {
-            // Codex runs whatever the item holds, even under the status `incomplete`.
-            let input = Raw::parse_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
-            let cut = || Fault::new(End::InvalidCall, "the model's call to a custom tool has no whole input");
-            call.arguments = input.ok_or_else(cut)?.into_owned();
-            (call.freeform, call.origin) = (true, Origin::Provider(typed("custom_tool_call").finish()));
-        }
-    }
     ending.closing.citations = citations(Raw::new(&closing.citations), Raw::new(&closing.finishing));
     if let Some(seal) = mark::with_payload(returning) {
         let item = made_item(Channel::Reasoning).with_text("encrypted_content", &seal);

@@ -68,7 +68,8 @@ fn own_namespace(item: Raw<'_>) -> Option<Cow<'_, str>> {
 /// The item for `call`, with all else that the provider's had.
 pub fn item(call: &Call, tools: &Tools) -> String {
     let source = call.origin.json();
-    let kind = source.get("type").as_str().unwrap_or("function_call".into());
+    let kind =
+        source.get("type").as_str().unwrap_or(if call.freeform { "custom_tool_call" } else { "function_call" }.into());
     let Some((key, _)) = payload(&kind) else {
         // Of an item that corrigo does not read, only the id can have been mended.
         return Object::merged(source, Object::new().with_text("call_id", &call.id)).finish();

@@ -55,7 +55,7 @@ fn error_object(fault: &Fault, in_stream: bool) -> String {
     }
     let kind = if fault.is_transient() { "server_error" } else { "invalid_request_error" };
     let (kind, code) = match fault.code.as_deref() {
-        _ if Overflow::find(fault, Api::Responses).is_some() => ("invalid_request_error", "context_length_exceeded"),
+        _ if Overflow::find(fault).is_some() => ("invalid_request_error", "context_length_exceeded"),
         Some(code @ "insufficient_quota") => (code, code),
         _ if in_stream && fault.status == 429 => ("rate_limit_error", "rate_limit_exceeded"),
         _ if in_stream => (kind, if fault.is_transient() { kind } else { "invalid_prompt" }),

@@ -1,0 +1,174 @@
+//! Mends a request that a server has rejected.
+//!
+//! **The problem.** A harness sends its whole history on every turn, so one message that a server
+//! dislikes ends the session for good. Say that the token limit cut a call, and the harness stored it.
+//! llama.cpp then answers every later turn with "Failed to parse tool call arguments as JSON".
+//!
+//! **The decision.** The request goes out untouched. If the error has the signs of a [`Cause`], and
+//! that cause's edit really changes the request, the edited request is sent. Each edit depends only on
+//! the message or tool that it changes, so later turns repeat the same bytes and prompt caches hold.
+//!
+//! **The cost.** A rejected round trip for each cause, whenever a process has forgotten the mend.
+
+use serde::{Deserialize, Serialize};
+
+use super::{calls, content, order, parameters, prompted, schemas, tools};
+use crate::quirks::rejections::{self, Cause, NO_PLACE_FOR_RESULTS, REJECTING_STATUSES, REJECTIONS, has_signs};
+use crate::record::Rule;
+use crate::settings::{Settings, ToolMode};
+use crate::turn::Request;
+use crate::turn::conversation::{Conversation, Role};
+use crate::wire::{Fault, Overflow};
+
+crate::rules! {
+    /// The mends of a rejected request.
+    RULES: Request {
+        STALE_SIGNATURE = "stale-signature", "Reasoning whose signature the provider cannot verify is left out.";
+        TOOL_TYPES = "tool-types", "Custom tools and the members of a namespace are declared as functions.";
+        BUILT_IN_TOOLS = "built-in-tools", "A built-in tool that the server names and cannot run is left out.";
+        SCHEMA_SHAPE = "schema-shape", "Schemas get the plain form that strict providers want: a type for each value, items for each list, a bare `$ref`, and no union at the root.";
+        SCHEMA_KEYWORDS = "schema-keywords", "Keywords that the provider does not know leave the schemas that are sent. `const` becomes `enum`.";
+        SCHEMA_BOUNDS = "schema-bounds", "Patterns and bounds on length leave the schemas that are sent, since a grammar cannot hold them.";
+        SCHEMA_REFERENCES = "schema-references", "Each `$ref` in the schemas that are sent is written out.";
+        PAST_ARGUMENTS = "past-arguments", "Past arguments that are no JSON object become `{\"_invalid_arguments\": TEXT}`.";
+        PAST_NAMES = "past-names", "A past call to an undeclared tool gets a name that the provider accepts.";
+        IMAGES = "images", "An image in the history becomes a notice, unless the newest user message has one.";
+        FILES = "files", "A file in the history becomes a notice, unless the newest user message has one.";
+        EMPTY_MESSAGE = "empty-message", "Empty messages and empty texts are left out, and an empty result says that it is empty.";
+        UNPAIRED_CALLS = "unpaired-calls", "Each call is followed by its result, or by a notice that none was recorded. A result with no call becomes user text.";
+        PARALLEL_CALLS = "parallel-calls", "Several calls in one past message get a message each.";
+        CALL_IDS = "call-ids", "Past calls and their results get unique ids of nine letters and digits.";
+        DEVELOPER_ROLE = "developer-role", "A developer message becomes a system message.";
+        LATE_SYSTEM = "late-system", "Leading system messages are joined, and a later one becomes user text where it stands.";
+        SYSTEM_ROLE = "system-role", "For a model with no system role, all system text becomes user text.";
+        USER_AFTER_RESULT = "user-after-result", "A short assistant message goes between a result and the user's next words.";
+        ALTERNATION = "alternation", "Neighbours of one role are joined, and a short message goes where roles would not alternate.";
+        LAST_MESSAGE = "last-message", "A history that ends in a finished answer gets a user message that says to continue.";
+        PLAIN_CONTENT = "plain-content", "Content that is `null`, or a list of texts, becomes one string.";
+        REASONING_REQUIRED = "reasoning-required", "Past turns get their reasoning under the name that the provider wants, or empty reasoning.";
+        SIGNATURE_REQUIRED = "signature-required", "A past call that lost Gemini's signature gets the documented stand-in.";
+        LIMIT_NAME = "limit-name", "`max_tokens` becomes `max_completion_tokens`, or the reverse.";
+        OUTPUT_LIMIT = "output-limit", "An output limit that does not fit is lowered, if at least 4,096 tokens remain.";
+        EFFORT_LEVEL = "effort-level", "A level of effort becomes the nearest that the error names, or is left out.";
+        HINT = "hint", "A member that only advises the server, such as `store` or `temperature`, is left out.";
+        OVERFLOW_WORDS = "overflow-words", "A prompt that is too long is reported in the words on which the client's API compacts.";
+    }
+}
+
+crate::rules! {
+    /// What is recorded of a request whose tools are in its prompt.
+    NOTES: Request {
+        PROMPTED_TOOLS = "prompted-tools", "The tools were declared in the prompt, and calls read from the model's text.";
+    }
+}
+
+/// An edit that gets a request past one cause of rejection.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mend {
+    /// What it is for.
+    pub cause: Cause,
+    /// What the error said that the edit needs, such as the member to leave out. Never the error's own text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+type Edit = fn(&mut Conversation<'_>, &Mend, &Settings);
+
+impl Mend {
+    /// The mend for a cause that needs no detail.
+    pub fn new(cause: Cause) -> Self {
+        Self { cause, detail: String::new() }
+    }
+
+    fn definition(&self) -> (Rule, Edit) {
+        use Cause::*;
+        match self.cause {
+            StaleSignature => (STALE_SIGNATURE, |it, _, _| content::remove_signed_reasoning(it)),
+            ToolTypes => (TOOL_TYPES, |it, _, _| tools::as_functions(it)),
+            BuiltInTools => (BUILT_IN_TOOLS, |it, mend, _| tools::remove_built_in(it, &mend.detail)),
+            SchemaShape => (SCHEMA_SHAPE, |it, _, _| schemas::make_plain(it)),
+            SchemaKeywords => (SCHEMA_KEYWORDS, |it, mend, _| schemas::remove_keywords(it, &mend.detail)),
+            SchemaBounds => (SCHEMA_BOUNDS, |it, _, _| schemas::remove_bounds(it)),
+            SchemaReferences => (SCHEMA_REFERENCES, |it, _, _| schemas::write_out_references(it)),
+            PastArguments => (PAST_ARGUMENTS, |it, _, _| calls::wrap_broken_arguments(it)),
+            PastNames => (PAST_NAMES, |it, _, _| calls::make_names_plain(it)),
+            Images => (IMAGES, |it, _, _| content::remove_images(it)),
+            Files => (FILES, |it, _, _| content::remove_files(it)),
+            EmptyMessage => (EMPTY_MESSAGE, |it, _, _| content::remove_empty(it)),
+            UnpairedCalls => (UNPAIRED_CALLS, |it, _, _| calls::pair(it)),
+            ParallelCalls => (PARALLEL_CALLS, |it, _, _| calls::one_in_each_message(it)),
+            CallIds => (CALL_IDS, |it, _, _| calls::shorten_ids(it)),
+            PromptedTools => (PROMPTED_TOOLS, |it, _, settings| prompted::declare(it, settings.tool_format)),
+            DeveloperRole => (DEVELOPER_ROLE, |it, _, _| order::developer_as_system(it.messages())),
+            LateSystem => (LATE_SYSTEM, |it, _, _| order::system_first(it.messages())),
+            SystemRole => (SYSTEM_ROLE, |it, _, _| order::system_as_user(it.messages())),
+            UserAfterResult => (USER_AFTER_RESULT, |it, _, _| order::answer_results(it.messages())),
+            Alternation => (ALTERNATION, |it, _, _| order::alternate(it.messages())),
+            LastMessage => (LAST_MESSAGE, |it, _, _| order::end_with_user(it.messages())),
+            PlainContent => (PLAIN_CONTENT, |it, _, _| content::as_strings(it)),
+            ReasoningRequired => (REASONING_REQUIRED, |it, _, _| content::add_reasoning(it)),
+            SignatureRequired => (SIGNATURE_REQUIRED, |it, _, _| calls::add_stand_in_signatures(it.messages())),
+            LimitName => (LIMIT_NAME, |it, mend, _| parameters::rename_limit(it, &mend.detail)),
+            OutputLimit => (OUTPUT_LIMIT, |it, mend, _| parameters::set_limit(it, &mend.detail)),
+            EffortLevel => (EFFORT_LEVEL, |it, mend, _| parameters::change_effort(it, &mend.detail)),
+            Hint => (HINT, |it, mend, _| parameters::remove_hint(it, &mend.detail)),
+        }
+    }
+
+    /// The rule under which it is recorded.
+    pub fn rule(&self) -> Rule {
+        self.definition().0
+    }
+
+    /// Whether a later turn may be mended so before it is rejected. An output limit depends on the
+    /// prompt's length, and nobody but the provider can tell a stale signature from a good one.
+    pub fn may_be_remembered(&self) -> bool {
+        !matches!(self.cause, Cause::OutputLimit | Cause::StaleSignature)
+    }
+
+    /// Makes the edit, and returns the paths of what it changed: none if the request lacks the cause.
+    pub(super) fn apply(&self, conversation: &mut Conversation<'_>, settings: &Settings) -> Vec<String> {
+        // A signature can be bound to all the messages before it.
+        let edits_messages = (Cause::PastArguments..=Cause::ReasoningRequired).contains(&self.cause)
+            || self.detail.starts_with("messages.");
+        if edits_messages && conversation.is_signed() {
+            return Vec::new();
+        }
+        conversation.paths_edited_by(|conversation| self.definition().1(conversation, self, settings))
+    }
+}
+
+/// What the error `fault` calls for, the likeliest first. The mends of one group are made together.
+/// Whether the request has their causes is not known yet.
+pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
+    let error = fault.words();
+    let is_overflow = Overflow::find(fault).is_some();
+    let has_results = || asked.history.newest_first().any(|(role, _)| role == Role::Tool);
+    let last_resort = (has_signs(&error, NO_PLACE_FOR_RESULTS) && has_results()).then_some(Cause::PromptedTools);
+    let causes = REJECTIONS.iter().filter(|(_, terms)| has_signs(&error, terms)).map(|(cause, _)| *cause);
+    let causes = causes.chain(last_resort).filter(|&cause| match cause {
+        _ if !REJECTING_STATUSES.contains(&fault.status) => false,
+        Cause::OutputLimit => true,
+        Cause::PromptedTools if settings.tool_mode == ToolMode::Native => false,
+        _ => !is_overflow,
+    });
+    let group = |cause| {
+        let details = match cause {
+            Cause::BuiltInTools => tools::named_built_in(&error, asked),
+            Cause::SchemaKeywords => vec![schemas::named_keywords(&error, rejections::COMMON_KEYWORDS)],
+            Cause::LimitName => vec![parameters::rejected_limit_name(&error)],
+            Cause::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
+            Cause::EffortLevel => parameters::nearest_efforts(&error),
+            Cause::Hint => parameters::named_hints(&error, asked),
+            _ => vec![String::new()],
+        };
+        let mends = details.into_iter().map(|detail| Mend { cause, detail });
+        mends.filter(|mend| !settings.rules_off.contains(&mend.rule())).collect()
+    };
+    causes.map(group).collect()
+}
+
+/// Whether `text` has `word` with no letter, digit or underscore beside it.
+pub(super) fn has_word(text: &str, word: &str) -> bool {
+    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_').any(|each| each == word)
+}
