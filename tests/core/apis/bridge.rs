@@ -175,7 +175,7 @@ fn signed_reasoning_details_return_whole_with_their_calls() {
             json!({"input": blocks})
         };
         let request = with(&ask(api, true), history);
-        let said = json!({"role": "assistant", "content": null, "reasoning_content": "Let me see.",
+        let said = json!({"role": "assistant", "content": null, "reasoning": "Let me see.",
             "reasoning_details": details, "tool_calls": [call]});
         let (chat, log) = translated(api, &request);
         assert_eq!((&chat["messages"], log), (&json!([said]), Log::default()));
