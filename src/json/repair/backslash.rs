@@ -3,13 +3,15 @@
 //! A *lone backslash* starts no escape of JSON, as in `\d`, and is kept as a backslash. It also
 //! shows that its writer does not always double backslashes, so the valid escapes near it may not
 //! be meant: in `"cd C:\app\nmake"` the `\n` is a line break, or the start of a folder's name.
-//! [`Habits`] gathers what the whole call shows of its writer, and [`Surroundings`] what the text
-//! around one escape looks like. Where both readings are plausible the text is refused. Elsewhere a
-//! valid escape means what it means in JSON.
+//! [`Doubling`] weighs whether the writer doubles backslashes after all, and then JSON's reading
+//! stands. If not, [`Habits`] gathers what the whole call shows of its writer, and [`Surroundings`]
+//! what the text around one escape looks like. Where both readings are plausible the text is
+//! refused. Elsewhere a valid escape means what it means in JSON.
 //!
 //! The cost is that a writer that doubles no backslash is sometimes taken for one that forgot a
 //! few, and its `\\` becomes one backslash.
 
+use super::doubling::Doubling;
 use super::escape::{self, Escape, Kind};
 use super::habits::Habits;
 use super::lex::Delimiter;
@@ -18,7 +20,7 @@ use super::rules::{
     AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE, PYTHON_ESCAPE,
     VERBATIM_TEXT, WINDOWS_PATH,
 };
-use super::surroundings::Surroundings;
+use super::surroundings::{Quoting, Surroundings};
 use super::{Refused, edit};
 use crate::json::quote;
 use crate::record::{Edit, Rule};
@@ -60,7 +62,13 @@ pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<UndecidedEsca
     let values = || strings.iter().map(|string| EscapeResolver::new(text, string, escapes, *has_single_quoted_key));
     let call = values()
         .fold(Habits::default(), |call, value| call.with(value.text, value.string, value.escapes, value.is_python));
-    let doubt = values().fold(None, |doubt, value| doubt.or(EscapeResolver { call, ..value }.resolve(edits)));
+    // The clues matter only where a `\\` stands beside a lone backslash or a raw quote.
+    let mut doubling = Doubling::default();
+    if call.doubled > 0 && (call.is_lax() || strings.iter().any(|string| string.has_raw_quote)) {
+        values().for_each(|value| doubling.add(value.text.as_bytes(), value.string.inside.start, value.escapes));
+    }
+    let doubles = doubling.is_shown() && !call.leaves_single_before_quote();
+    let doubt = values().fold(None, |doubt, value| doubt.or(EscapeResolver { call, doubles, ..value }.resolve(edits)));
     edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
     doubt
 }
@@ -76,6 +84,8 @@ struct EscapeResolver<'a> {
     own: Habits,
     /// What all the strings of the call show.
     call: Habits,
+    /// The writer doubles its backslashes, but for the lone ones.
+    doubles: bool,
     /// The string has an apostrophe without a backslash.
     has_bare_apostrophe: bool,
     has_space: bool,
@@ -94,6 +104,7 @@ impl<'a> EscapeResolver<'a> {
             is_python,
             own,
             call: own,
+            doubles: false,
             has_bare_apostrophe: own.apostrophes > 0 && content.matches('\'').count() > own.apostrophes,
             has_space: content.contains([' ', '\n', '\t']),
         }
@@ -109,7 +120,7 @@ impl<'a> EscapeResolver<'a> {
             return None;
         }
         // A writer that escapes neither quotes nor newlines may have escaped nothing at all.
-        let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline;
+        let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline && !self.has_only_doubled();
         let needless = self.own.has_lone().then(|| self.needless_escape()).flatten();
         let mut doubt = needless.map(|at| UndecidedEscape { reason: NEEDLESS_ESCAPE, at });
         for escape in self.escapes {
@@ -151,6 +162,13 @@ impl<'a> EscapeResolver<'a> {
         let (bytes, at, Self { own, call, .. }) = (self.text.as_bytes(), escape.at(), self);
         let is_unescaped = self.string.has_raw_newline || self.has_only_raw_quotes();
         match escape.kind {
+            // `"path": "src\new"`.
+            Kind::Space if !self.has_space && self.is_named(&PATH_KEYS) => true,
+            // `\\host\share`.
+            Kind::Backslash if own.has_lone() && !own.has_lone_byte_escape && self.around(at).starts_network_path() => {
+                true
+            }
+            Kind::Space | Kind::Backslash | Kind::Unicode if self.doubles => false,
             Kind::Space => {
                 // `printf("a\n")`.
                 (is_unescaped || call.is_lax()) && !call.doubles_before_escapes() && self.is_in_literal(escape)
@@ -158,8 +176,10 @@ impl<'a> EscapeResolver<'a> {
                     || own.has_lone() && self.may_be_text(at)
                     // `\(x \neq 0\)`.
                     || call.is_tex && self.may_be_tex(at)
-                    // `"path": "src\new"`.
-                    || !self.has_space && self.is_named(&PATH_KEYS)
+                    // `b'\n\x12'`.
+                    || own.has_lone() && self.around(at).starts_literal()
+                    // `split(/\r?\n/)`.
+                    || call.is_lax() && self.around(at).is_in_raw_literal()
             }
             Kind::Backslash => call.is_lax() && self.may_be_two(escape),
             // A shell needs the backslash of `echo it\'s`, and source code may have one in
@@ -168,13 +188,15 @@ impl<'a> EscapeResolver<'a> {
                 let is_in_shell = || own.apostrophes % 2 == 1 && self.is_named(&SHELL_KEYS);
                 own.has_lone()
                     || self.has_bare_apostrophe
+                    // `\'\'\'` stands in a docstring, and `\'{e}` in TeX.
+                    || matches!(bytes[at + 2..], [b'{', _, b'}', ..] | [b'\\', b'\'', b'\\', b'\'', ..])
                     || if escape.is_in_quotes { own.has_line_break } else { is_in_shell() }
             }
             // `\bword\d` is a pattern. `\bword` with no lone backslash, or `\f$` beside one, may be
             // either.
             Kind::Rare => call.has_lone() != self.starts_word(at),
             // `s/\/\d//` needs its backslash, and JSON drops it.
-            Kind::Slash => call.has_lone() || self.is_python,
+            Kind::Slash => call.has_lone() || call.leaves_single_before_quote() || self.is_python,
             // `repr` writes `\x1b`, but never `\a` or `\1`, which are more often TeX or a back
             // reference.
             Kind::Invalid if self.is_python && escape::is_python(bytes, at) => {
@@ -182,7 +204,7 @@ impl<'a> EscapeResolver<'a> {
             }
             // In `\uc0c8\로` the writer began an escape, and then wrote the character itself.
             Kind::Invalid => call.has_code_escape && bytes.get(at + 1).is_some_and(|next| !next.is_ascii()),
-            Kind::Unicode => call.has_lone() && !call.has_only_slips() && self.may_be_code(escape),
+            Kind::Unicode => call.leaves_single_before_quote() || call.has_lone() && self.may_be_code(escape),
             Kind::Apostrophe | Kind::Quote | Kind::HalfPair => false,
         }
     }
@@ -197,6 +219,12 @@ impl<'a> EscapeResolver<'a> {
 
     fn has_only_raw_quotes(&self) -> bool {
         self.string.has_raw_quote && !self.own.has_escaped_quote
+    }
+
+    /// Whether every backslash is doubled, and some plainly by the writer, as in `printf("a\\n")`.
+    fn has_only_doubled(&self) -> bool {
+        (self.doubles || self.own.doubles_before_escapes())
+            && self.escapes.iter().all(|escape| escape.kind == Kind::Backslash)
     }
 
     /// `C:\Users\new`, but not a path and then a second line, nor one whose backslashes are
@@ -230,7 +258,8 @@ impl<'a> EscapeResolver<'a> {
     fn is_in_literal(&self, escape: &Escape) -> bool {
         let (around, own) = (self.around(escape.at()), self.string.delimiter.first_byte());
         if escape.is_in_quotes {
-            return around.is_in_short_literal(own);
+            // The count of quotes is wrong after `'"[^"]*'`, where they stand in another literal.
+            return around.is_in_short_literal(own) && (own != b'"' || around.quoting().0 != Quoting::Outside);
         }
         around.is_in_quoted_word(own) || self.call.is_lax() && around.is_in_quoted_phrase(own)
     }
@@ -244,7 +273,14 @@ impl<'a> EscapeResolver<'a> {
             || around.is_in_pattern()
             || match self.text.as_bytes()[at + 1] {
                 b'r' => !around.after.starts_with(b"\\n"),
-                b't' => !around.is_in_indent(),
+                // Source code lines up its columns with tabs, as in `#define\tMAX\t8`.
+                b't' => {
+                    !around.is_in_indent()
+                        && (!self.own.has_line_break
+                            || self.may_be_tex(at)
+                            || matches!(around.after, [b']' | b'|' | b')' | b'+' | b'*', ..])
+                            || around.quoting().0 != Quoting::Outside)
+                }
                 _ => around.is_amid_line(),
             }
     }
@@ -266,26 +302,25 @@ impl<'a> EscapeResolver<'a> {
             || self.call.has_raw_non_ascii
             || self.is_in_literal(escape)
             || self.around(escape.at()).is_in_class()
+            || self.around(escape.at()).is_in_raw_literal()
     }
 
     /// Whether a `\\` from a lax writer may be two backslashes, or a single one and the start of an
     /// escape.
     fn may_be_two(&self, escape: &Escape) -> bool {
         let (around, Self { own, call, .. }) = (self.around(escape.at()), self);
-        let may_start_path = own.has_lone() && !own.has_lone_byte_escape && around.starts_network_path();
-        if may_start_path || own.is_tex && around.may_break_row() {
+        if own.is_tex && around.may_break_row() {
             return true;
         }
-        if call.has_single_before_quote && !around.after.starts_with(b"\"") {
-            return true;
-        }
-        if call.has_only_slips() || around.is_one_of_two_pairs() || around.is_pair_of_plain_literal() {
-            return false;
+        if call.leaves_single_before_quote() {
+            // Only the `\\"` themselves have one reading.
+            return !around.after.starts_with(b"\"");
         }
         // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command
         // seldom does.
-        let may_be_source = own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape);
-        call.has_lone() && (around.may_be_escaped_backslash() || may_be_source && !around.needs_doubling())
+        let may_be_source =
+            own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape) && !around.needs_doubling();
+        call.has_lone() && (may_be_source || around.may_be_escaped_backslash())
             || !call.doubles_before_escapes() && around.may_continue_line()
     }
 
@@ -300,9 +335,10 @@ impl<'a> EscapeResolver<'a> {
                 && places.clone().nth(fewest - 1).is_some()
                 && places.all(|at| content[..at].ends_with('\\'))
         };
-        ESCAPED_MARKS.iter().filter(is_always_escaped).find_map(|(mark, _)| {
+        ESCAPED_MARKS.iter().filter(is_always_escaped).find_map(|&(mark, fewest)| {
             let mut lone = self.escapes.iter().filter(|escape| escape.kind == Kind::Invalid).map(Escape::at);
-            lone.find(|at| self.text[at + 1..].starts_with(mark))
+            let is_in_pattern = |at| fewest > 1 && self.around(at).quoting().0 == Quoting::Raw;
+            lone.find(|&at| self.text[at + 1..].starts_with(mark) && !is_in_pattern(at))
         })
     }
 }

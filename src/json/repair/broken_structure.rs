@@ -8,7 +8,7 @@
 use super::Refused;
 use super::brackets::Brackets;
 use super::escape::{Escape, Kind};
-use super::lex::{Delimiter, Name, is_word};
+use super::lex::{Delimiter, Name, bare_word, is_word};
 use super::literals::is_opening;
 use super::rules::{DOUBLED_DELIMITER, JOINED_STRINGS, NESTED_ESCAPE, SWALLOWED_KEY};
 use super::string::OpenString;
@@ -101,13 +101,18 @@ fn outside_braces(text: &str, quotes: &[RawQuote], is_suspect: impl Fn(&RawQuote
     quotes.iter().find(|quote| is_suspect(quote) && !brackets.of(quote.before(text)).has_open_brace()).map(RawQuote::at)
 }
 
-/// A quote and a brace that close nothing in the content, and then a key that the string's own
-/// object has. The string may have swallowed the next item of its array: `"a"},;"old": "b"`.
+/// A quote, punctuation with a brace in it, and then a key that the string's own object has. The
+/// string may have swallowed the next item of its array: `"a"},;"old": "b"` or `"a"],{"old": "b"`.
+/// A `"}` that closes a brace of the content is not suspect.
 pub(super) fn swallowed_item(text: &str, quotes: &[RawQuote], is_own_key: impl Fn(&str) -> bool) -> Option<Refused> {
-    let at = outside_braces(text, quotes, |quote| {
-        let next = text[quote.end()..].strip_prefix('}').map(|rest| rest.trim_start_matches(|c| " ,;:{}]".contains(c)));
-        next.and_then(Name::key_at).is_some_and(|key| key.delimiter.is_some() && is_own_key(key.text))
-    })?;
+    let is_before_item = |quote: &RawQuote| {
+        let after = &text[quote.end()..];
+        let (gap, next) = after.split_at(after.bytes().take_while(|byte| b" ,;:'{}]".contains(byte)).count());
+        (gap.starts_with('}') || gap.contains('{') && !gap.starts_with([':', '{']))
+            && next.strip_prefix('"').is_some_and(|key| is_own_key(bare_word(key)))
+    };
+    let unclosed = quotes.iter().find(|quote| !text[quote.end()..].starts_with('}') && is_before_item(quote));
+    let at = unclosed.map(RawQuote::at).or_else(|| outside_braces(text, quotes, is_before_item))?;
     Some(Refused::new(SWALLOWED_KEY, at))
 }
 
@@ -181,7 +186,17 @@ fn early_brace(text: &str, quotes: &[RawQuote]) -> Option<usize> {
 /// `"a.py""` or `"""text"""`.
 fn doubled_delimiter(text: &str, quotes: &[RawQuote], is_odd: bool) -> Option<usize> {
     let (first, last) = (quotes.first()?, quotes.last()?);
-    let (at_start, at_end) = (first.at() == first.string(), last.end() == text.len());
+    // The quotes at the edge of a docstring are three, and its first or last line is no empty
+    // literal: `x = ""`.
+    let content = &text[first.string()..];
+    let opens_docstring = ["\"\"\"", "\"\\\"\\\""]
+        .iter()
+        .any(|triple| content.strip_prefix(triple).is_some_and(|rest| !rest.starts_with("\\\"")));
+    let closes_docstring = content
+        .strip_suffix("\\\"\\\"\"")
+        .is_some_and(|text| text.trim_end_matches(' ').ends_with("\\n") || text.ends_with('.'));
+    let (at_start, at_end) =
+        (first.at() == first.string() && !opens_docstring, last.end() == text.len() && !closes_docstring);
     let touch = |pair: Option<&[RawQuote; 2]>| pair.is_some_and(|[one, next]| one.end() == next.at());
     let is_unpaired = (at_start || at_end) && (quotes.len() == 1 || is_odd);
     let is_tripled = at_start && at_end && touch(quotes.first_chunk()) && touch(quotes.last_chunk());

@@ -11,28 +11,21 @@ use super::surroundings::Surroundings;
 
 /// So many lone backslashes in one string are a habit, and no slip.
 const MANY_LONE: usize = 5;
-/// With fewer doubled backslashes than this for each lone backslash, both kinds may be the text's
-/// own.
-const DOUBLED_PER_SLIP: usize = 2;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Habits {
     /// The lone backslashes, such as `\d`.
     lone: usize,
     /// The `\\`.
-    doubled: usize,
-    /// What follows the lone backslashes, and what follows the `\\`, each as a set of
-    /// [`follower`]s.
-    after_lone: u128,
-    after_doubled: u128,
+    pub doubled: usize,
     /// The `\'`, outside Python.
     pub apostrophes: usize,
     /// A `\\` spares an escape of the content, as in `printf(\"a\\n\")`.
     has_doubled_escape: bool,
     /// An escape of the content seems to be left single, as in `printf(\"a\n\")`.
     has_single_escape: bool,
-    /// A `\\"` stands among escaped quotes: the content's `\"`, with its backslash left single.
-    pub has_single_before_quote: bool,
+    /// A `\\"`.
+    has_pair_before_raw_quote: bool,
     pub has_escaped_quote: bool,
     pub has_line_break: bool,
     /// A `\u00e9`.
@@ -49,8 +42,7 @@ impl Habits {
     pub fn with(mut self, text: &str, string: &ScannedString, escapes: &[Escape], is_python: bool) -> Self {
         let (bytes, content) = (text.as_bytes(), &text.as_bytes()[string.inside.clone()]);
         let has = |kind| escapes.iter().any(|escape| escape.kind == kind);
-        let has_escaped_quote = has(Kind::Quote);
-        self.has_escaped_quote |= has_escaped_quote;
+        self.has_escaped_quote |= has(Kind::Quote);
         self.has_line_break |= string.has_raw_newline;
         self.has_raw_non_ascii |= has(Kind::Unicode) && !content.is_ascii();
         for escape in escapes {
@@ -63,9 +55,8 @@ impl Habits {
                 }
                 Kind::Backslash => {
                     self.doubled += 1;
-                    self.after_doubled |= follower(&rest[1..]);
-                    self.has_single_before_quote |=
-                        has_escaped_quote && string.delimiter == Delimiter::Double && rest.starts_with(b"\\\"");
+                    self.has_pair_before_raw_quote |=
+                        string.delimiter == Delimiter::Double && rest.starts_with(b"\\\"");
                     self.has_doubled_escape = self.has_doubled_escape
                         || Surroundings::of(content, at - string.inside.start).spares_an_escape();
                 }
@@ -73,7 +64,6 @@ impl Habits {
                 Kind::Unicode => self.has_code_escape = true,
                 Kind::Invalid if !is_python || !escape::is_python(bytes, at) => {
                     self.lone += 1;
-                    self.after_lone |= follower(rest);
                     self.has_lone_byte_escape |= escape::python(bytes, at).is_some();
                     self.is_tex |= rest.get(..3).is_some_and(|name| name.iter().all(u8::is_ascii_lowercase))
                         || matches!(rest, [b'(' | b'[', next, ..] if next.is_ascii_alphanumeric() || b" \\".contains(next));
@@ -84,44 +74,29 @@ impl Habits {
         self
     }
 
+    /// Whether the content's `\"` was written with its backslash left single, by a writer that
+    /// escapes its other quotes.
+    pub fn leaves_single_before_quote(&self) -> bool {
+        self.has_pair_before_raw_quote && self.has_escaped_quote
+    }
+
     pub fn has_lone(&self) -> bool {
         self.lone > 0
     }
 
     /// Whether there is a lone backslash, or weaker evidence of single backslashes.
     pub fn is_lax(&self) -> bool {
-        self.has_lone() || self.apostrophes > 0 || self.has_single_before_quote
+        self.has_lone() || self.apostrophes > 0 || self.leaves_single_before_quote()
     }
 
     pub fn is_mostly_single(&self) -> bool {
         self.lone >= MANY_LONE && self.lone > self.doubled
     }
 
-    /// Whether the writer doubles backslashes, and has forgotten a few: each lone backslash has a
-    /// doubled twin, as in `\\x9f\x92\\x99`.
-    pub fn has_only_slips(&self) -> bool {
-        let has_twins = self.after_lone & !self.after_doubled == 0;
-        self.has_lone() && has_twins && self.doubled >= self.lone * DOUBLED_PER_SLIP && !self.shows_single_escape()
-    }
-
     /// Whether the writer doubles a backslash that would start an escape, so that its `\n` is a
     /// line break.
     pub fn doubles_before_escapes(&self) -> bool {
-        (self.has_doubled_escape || self.has_only_slips()) && !self.shows_single_escape()
-    }
-
-    fn shows_single_escape(&self) -> bool {
-        self.has_single_escape || self.has_single_before_quote || self.apostrophes > 0
-    }
-}
-
-/// A bit for what `text`, after a backslash, starts with. All names share one, and so do all
-/// digits.
-fn follower(text: &[u8]) -> u128 {
-    1 << match text {
-        [b'A'..=b'Z' | b'a'..=b'w', b'a'..=b'z', b'a'..=b'z', ..] => b'a',
-        [b'0'..=b'9', ..] => b'0',
-        [byte @ ..0x80, ..] => *byte,
-        _ => 0,
+        self.has_doubled_escape
+            && !(self.has_single_escape || self.leaves_single_before_quote() || self.apostrophes > 0)
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Literals {
     pub is_odd: bool,
     pub line_start: usize,
     /// Quotes of a `"""` that are still to come.
-    triple: u8,
+    pub triple: u8,
     /// The offset after the last backslash of the content that escapes something there.
     after_backslash: usize,
 }
@@ -90,8 +90,8 @@ fn ends_in_number(line: &[u8]) -> bool {
     before.is_none_or(|&byte| !is_word(byte) && !matches!(byte, b'$' | b'"'))
 }
 
-/// Whether a quote after `content` would stand where a literal starts: after a space, an operator
-/// or a prefix.
+/// Whether a quote after `content` would stand where a literal starts: after a space, a tab, an
+/// operator or a prefix.
 pub(super) fn is_opening(content: &[u8]) -> bool {
     const PREFIXES: [&[u8]; 7] = [b"b", b"f", b"r", b"br", b"rb", b"fr", b"rf"];
     let unhashed = content.strip_suffix(b"##").or(content.strip_suffix(b"#")).unwrap_or(content);
@@ -103,7 +103,9 @@ pub(super) fn is_opening(content: &[u8]) -> bool {
             [] => false,
         })
     };
-    matches!(content.last(), Some(b' ' | b'(' | b'[' | b'=' | b'+' | b'^')) || PREFIXES.iter().any(is_prefix)
+    matches!(content.last(), Some(b' ' | b'\t' | b'(' | b'[' | b'=' | b'+' | b'^'))
+        || content.ends_with(b"\\t")
+        || PREFIXES.iter().any(is_prefix)
 }
 
 /// Whether `content` looks whole, and not like text that was broken off at a quote of its own.
@@ -119,9 +121,15 @@ pub(super) fn is_settled(content: &[u8]) -> bool {
 /// been broken off at a quote of its own.
 pub(super) fn may_go_on(content: &[u8], surplus: &[u8]) -> bool {
     let closers = surplus.iter().filter(|byte| b"}]".contains(byte));
-    let lacks_them = Brackets::default().of(content).are_closed_by(closers);
-    let quotes = memchr::memchr_iter(b'"', content).count();
+    // A piece from the middle of a file leaves blocks open, and a closer that it lacked would have
+    // an indent.
+    let is_piece = content.trim_ascii_start().len() < content.len() || content.starts_with(b"\\t");
+    let last_line = memchr::memmem::rfind(content, b"\\n").map_or(content, |at| &content[at + 2..]);
+    let is_whole_lines =
+        is_piece && last_line.len() < content.len() && !content.ends_with(b" ") && !content.ends_with(b"\\t");
+    let lacks_them = !is_whole_lines && Brackets::default().of(content).are_closed_by(closers);
+    let quotes = |text| memchr::memchr_iter(b'"', text).count();
     // A writer that has escaped its other quotes would have escaped one that opens a literal here.
-    let may_open_literal = quotes == 0 && is_opening(content);
-    lacks_them || quotes % 2 == 1 || may_open_literal
+    let may_open_literal = quotes(content) == 0 && is_opening(content);
+    lacks_them || quotes(last_line) % 2 == 1 && !last_line.ends_with(br#"\"\"\""#) || may_open_literal
 }

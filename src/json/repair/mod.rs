@@ -16,6 +16,7 @@
 mod backslash;
 mod brackets;
 mod broken_structure;
+mod doubling;
 mod encoded;
 mod escape;
 mod habits;

@@ -34,7 +34,7 @@ pub(super) struct Pass<'a, S> {
     /// The inside of the last string value, while only closers have come after it.
     last_string: Option<Range<usize>>,
     /// A written `\n`, `\r` or `\t` has stood between tokens.
-    has_written_space: bool,
+    pub has_written_space: bool,
 }
 
 /// An open object or array.
@@ -71,7 +71,11 @@ impl<'a, S: Shape> Pass<'a, S> {
             // What is dropped here may have been the rest of the last string: in `{"a": "x = "}}`
             // the text may have been cut in the literal `"}}"`.
             let bytes = self.text.as_bytes();
-            if last_string.is_some_and(|inside| literals::may_go_on(&bytes[inside], &bytes[end..])) {
+            // Not so in `"}]}}`: a brace of the string would stand before the `]`.
+            let may_go_on = |inside: Range<usize>| {
+                !bytes[inside.end..end].contains(&b']') && literals::may_go_on(&bytes[inside], &bytes[end..])
+            };
+            if last_string.is_some_and(may_go_on) {
                 return Err(Refused::new(UNSETTLED_STRING, end));
             }
             self.last_string = None;

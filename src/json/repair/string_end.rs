@@ -90,6 +90,12 @@ impl<'a, S: Shape> Pass<'a, S> {
             return QuoteRole::Content;
         }
 
+        // `"{\n  "a": "b▸",\n  "c": …`: the quote closes a literal, and this writer has put no
+        // written line break between tokens.
+        if is_in_literal && gap.has_written_space && !self.has_written_space {
+            return QuoteRole::Content;
+        }
+
         let container = gap.depth.and_then(|depth| self.containers.get(depth.checked_sub(1)?));
         let is_in_array = container.is_some_and(|container| container.closer == b']');
         // `[{"old": "a▸"}, {"old": …`: the next object follows.
@@ -99,6 +105,12 @@ impl<'a, S: Shape> Pass<'a, S> {
         // `["ls▸", "-l"]`: the next item follows. So it seems to in `["f("a▸", "b")"]`, where a
         // literal and a bracket are open, and in `["cut -d ▸", " a"]`, where a literal may start.
         if is_in_array && gap.has_comma && starts_value(gap.rest) {
+            // `["{"a": "b▸", "c": 1}"]`: no item has a colon after it. In `["  "b▸","], …` what
+            // looks like the start of an item is the end of this one.
+            let is_before_end = ["\"],", "\"]}"].iter().any(|end| gap.rest.starts_with(end));
+            if is_in_literal && (is_before_end || Name::key_at(gap.rest).is_some()) {
+                return QuoteRole::Content;
+            }
             let is_doubtful = is_in_literal || is_opening(content) || open.brackets.of(content).has_open();
             return if is_doubtful { self.doubtful(content, open) } else { QuoteRole::End };
         }
@@ -119,6 +131,8 @@ impl<'a, S: Shape> Pass<'a, S> {
         let is_doubtful = open.literals.is_in_literal
             // `"say "a\nb▸"}`: an earlier line left a quote unpaired.
             || open.literals.is_odd
+            // `"help = {"a": """Text.\n""▸"}`: the quote is the third of a `"""`.
+            || open.literals.triple > 0
             // `"f("a")▸"\n}`: the written line break is more likely content.
             || gap.has_written_space
             // `"f(r#"{"a":"b▸"}`.
@@ -155,7 +169,12 @@ impl<'a, S: Shape> Pass<'a, S> {
         // `"""Docs.""▸"\n path: str`, since a field often follows the docstring of its class.
         let ends_docstring = !gap.has_comma && content.ends_with(b"\"\"");
         if !is_like_string && (!is_declared || ends_docstring) {
-            return if looks_like_end() { QuoteRole::End } else { QuoteRole::Content };
+            // In `"""Text.""▸", 'EXAMPLES': …` the quote is the third of a `"""`.
+            return if looks_like_end() && !(is_foreign && open.literals.triple > 0) {
+                QuoteRole::End
+            } else {
+                QuoteRole::Content
+            };
         }
         // `"echo "a"▸", "timeout": 5`: the usual end. But in `"{"size": "27\"▸", "unit": …` the
         // content has a brace open, and the key is not one of the schema's.
@@ -170,12 +189,12 @@ impl<'a, S: Shape> Pass<'a, S> {
         if !gap.has_closer && (is_foreign || is_taken) { QuoteRole::Content } else { self.doubtful(content, open) }
     }
 
-    /// Whether the last raw quote was counted as closing a literal, though it stands after
-    /// `opener`. Quotes within a literal, as in `r#"{"a":"b"}"#`, turn the count around.
+    /// Whether the last raw quote of this line was counted as closing a literal, though it stands
+    /// after `opener`. Quotes within a literal, as in `r#"{"a":"b"}"#`, turn the count around.
     fn may_be_miscounted(&self, open: &OpenString, opener: &[u8]) -> bool {
         self.raw_quotes
             .last()
-            .filter(|last| last.string() == open.start && last.is_in_literal)
+            .filter(|last| last.at() >= open.literals.line_start && last.is_in_literal)
             .is_some_and(|last| last.before(self.text).trim_ascii_end().ends_with(opener))
     }
 

@@ -8,6 +8,16 @@ const TEX_COMMANDS: &str = "nabla natural ncong ne nearrow neg neq nexists ngeq 
     noindent nolimits nonumber nopagebreak norm normalfont normalsize not notag note notin nparallel nsim nsubseteq \
     nu num numberwithin nwarrow";
 
+/// The kind of literal that a place in source code stands in, as far as its own line shows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quoting {
+    Outside,
+    /// `"…"`, `'…'` or a template, in which the code writes `\\` for one backslash.
+    Plain,
+    /// `r"…"` or `/…/`, in which it does not.
+    Raw,
+}
+
 /// The content near an escape of two bytes, as it is written.
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
@@ -19,8 +29,54 @@ impl<'a> Surroundings<'a> {
     pub fn of(content: &'a [u8], at: usize) -> Self {
         Self {
             before: &content[at.saturating_sub(MAX_LOOK)..at],
-            after: &content[at + 2..content.len().min(at + MAX_LOOK)],
+            after: content.get(at + 2..content.len().min(at + MAX_LOOK)).unwrap_or_default(),
         }
+    }
+
+    /// The literal that is open at the escape, and the character that would close it.
+    pub fn quoting(self) -> (Quoting, Option<u8>) {
+        let (line, mut open) = (self.line(), (Quoting::Outside, None));
+        for (at, &byte) in line.iter().enumerate().filter(|(_, byte)| b"\"'`/".contains(byte)) {
+            let before = line[..at].strip_suffix(b"\\").filter(|_| byte == b'"').unwrap_or(&line[..at]);
+            let is_escaped = before.ends_with(b"\\") && !before.ends_with(b"\\\\\\\\");
+            open = match (byte, before) {
+                _ if open.1 == Some(byte) && !is_escaped => (Quoting::Outside, None),
+                _ if open.1.is_some() || is_escaped => open,
+                // `split(/a/)` has a pattern, and `a / b` and `f(); // b` have none.
+                (b'/', _)
+                    if matches!(
+                        before.trim_ascii_end(),
+                        [] | [.., b'(' | b'=' | b',' | b'!' | b':'] | [.., b'\\', b't'] | [.., b'u', b'r', b'n']
+                    ) && !matches!(line.get(at + 1), Some(b'/' | b' ' | b'*')) =>
+                {
+                    (Quoting::Raw, Some(byte))
+                }
+                (b'/', _) => open,
+                (_, [.., b'r'] | [.., b'r', b'b' | b'#']) => (Quoting::Raw, Some(byte)),
+                // `it's`, but not `b'a'`.
+                (b'\'', [.., letter]) if letter.is_ascii_alphabetic() && !b"bfu".contains(letter) => open,
+                _ => (Quoting::Plain, Some(byte)),
+            };
+        }
+        open
+    }
+
+    /// Whether `closer` comes before the next raw or written newline.
+    pub fn is_closed_on_line(self, closer: u8) -> bool {
+        let end = memchr::memmem::find(self.after, b"\\n").unwrap_or(self.after.len());
+        Self { after: &self.after[..end], ..self }.is_closed_by(closer)
+    }
+
+    /// `/\n/` or `r'[\r\n ]'`: in a raw literal that ends before the next line starts. A line
+    /// starts with an indent, or with a comment if the literal is a pattern.
+    pub fn is_in_raw_literal(self) -> bool {
+        let starts_line = self.after.starts_with(b"  ")
+            || self.after.starts_with(b"\\t")
+            || self.after.starts_with(b"//")
+            || self.before.ends_with(b"#\\\"");
+        let opens_class = self.before.ends_with(b"[") || self.before.ends_with(b"[^");
+        !starts_line
+            && matches!(self.quoting(), (Quoting::Raw, Some(closer)) if opens_class || self.is_closed_on_line(closer))
     }
 
     /// Whether `quote` comes before the next raw newline.
@@ -39,7 +95,10 @@ impl<'a> Surroundings<'a> {
         let starts_literal = matches!(inside.last(), Some(b'(' | b' ' | b'[' | b'='))
             && self.after.get(end + 1).is_some_and(u8::is_ascii_alphabetic);
         let opens_raw_literal = self.before.ends_with(b"r#\"") || self.before.ends_with(b"r#\\\"");
-        !starts_literal && !opens_raw_literal
+        // A quotation in a comment runs on to the next line, which has the comment's mark too.
+        let mark = unindented(self.line()).first().filter(|mark| b"*/#".contains(mark));
+        let continues_comment = mark.is_some() && mark == unindented(self.after).first();
+        !starts_literal && !opens_raw_literal && !continues_comment
     }
 
     /// `'%s\n'`: between quotes other than `own`, with no space up to the closing one. Such quotes
@@ -59,7 +118,7 @@ impl<'a> Surroundings<'a> {
     /// After a mere space they more often hold prose or a script, whose lines are real. So are
     /// those of a template that opens with one and an indent.
     pub fn is_in_quoted_phrase(self, own: u8) -> bool {
-        const LEADS: [&str; 12] = ["(", "[", "=", ",", ":", "?", "+", "$", "return", "printf", "echo -e", "sed"];
+        const LEADS: [&str; 13] = ["(", "[", "=", ",", ":", "?", "+", "$", "return", "printf", "echo -e", "sed", "if"];
         let line = self.line();
         b"'`".iter().filter(|&&quote| quote != own).any(|&quote| {
             let Some(opener) = memchr::memrchr(quote, line) else { return false };
@@ -71,9 +130,10 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    /// `[^\r\n]` or `\r?\n`.
+    /// `[^\r\n]`, `\r?\n` or `(.*?\n)`.
     pub fn is_in_pattern(self) -> bool {
-        self.after.starts_with(b"?") || self.is_in_class()
+        let ends_group = matches!((self.before, self.after), ([.., b'?' | b'=' | b'|' | b'*'], [b')' | b'|', ..]));
+        self.after.starts_with(b"?") || ends_group || self.is_in_class()
     }
 
     /// `[^\n]`: between square brackets, with no space. A bracket after a backslash opens no class.
@@ -81,6 +141,39 @@ impl<'a> Surroundings<'a> {
         let (line, is_edge) = (self.line(), |byte: &u8| b"[] ".contains(byte));
         let opens = |at: usize| line[at] == b'[' && !line[..at].ends_with(b"\\");
         self.after.iter().find(|byte| is_edge(byte)) == Some(&b']') && line.iter().rposition(is_edge).is_some_and(opens)
+    }
+
+    /// Whether a quote of any kind stands before the escape.
+    pub fn follows_quote(self) -> bool {
+        matches!(self.before, [.., b'"' | b'\'' | b'`'])
+    }
+
+    /// Whether `"""`, `'''` or a backtick stands before the escape, and so opens a literal of
+    /// several lines.
+    pub fn follows_opener_of_lines(self) -> bool {
+        [r#"\"\"\""#, "\"\"\"", "'''", "`", r#"#\""#].iter().any(|opener| self.before.ends_with(opener.as_bytes()))
+    }
+
+    /// `b'\n\x12…`: the escape starts a literal of one line, which may be too long to see its end.
+    pub fn starts_literal(self) -> bool {
+        self.follows_quote()
+            && !self.follows_opener_of_lines()
+            && !self.after.starts_with(b"  ")
+            && self.quoting().0 != Quoting::Outside
+    }
+
+    /// Whether this `\\` starts the backslashes of `'\\\\'` or of `'it\\'s'`.
+    pub fn is_in_usual_literal(self) -> bool {
+        match self.after {
+            [b'\\', b'\\', b'\'', ..] | [b'\\', b'\\', b'\\', b'"', ..] => self.follows_quote(),
+            [b'\'', b'a'..=b'z', ..] => self.before.last().is_some_and(u8::is_ascii_alphabetic),
+            _ => false,
+        }
+    }
+
+    /// Whether a space stands before the escape.
+    pub fn starts_word(self) -> bool {
+        self.before.ends_with(b" ")
     }
 
     /// Whether only white space stands before the escape on its line.
@@ -149,20 +242,20 @@ impl<'a> Surroundings<'a> {
         self.after.first().is_none_or(|next| b" \n\r\\[".contains(next))
     }
 
-    /// `'\\'`, `/\\/g`, `(\\'|.)` or `[^\\<]`, where a single backslash would escape a closer, or a
-    /// mark that needs none.
+    /// `'\\'`, `/\\/g`, `(\\'|.)`, `\\x[0-9]` or `[^\\<]`, where a single backslash would escape a
+    /// closer, or a mark that needs none.
     pub fn may_be_escaped_backslash(self) -> bool {
         let quote: &[u8] = match self.after {
             [b'/', b'g' | b',' | b')', ..] if self.before.ends_with(b"/") => return true,
             [b'\'', b'|', ..] | [b'\\', b'"', b'|', ..] => return true,
+            [b'x' | b'u' | b'U', b'[' | b'(' | b'|' | b')' | b'$', ..] => return true,
             [b'\'' | b'`', ..] => &self.after[..1],
             [b'\\', b'"', ..] => &self.after[..2],
             [b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'-', ..] => return false,
             _ => return self.is_in_class(),
         };
         let rest = &self.after[quote.len()..];
-        let line = &rest[..memchr::memmem::find(rest, b"\\n").unwrap_or(rest.len())];
-        let is_closed_later = Self { after: line, ..self }.is_closed_by(quote[quote.len() - 1]);
+        let is_closed_later = Self { after: rest, ..self }.is_closed_on_line(quote[quote.len() - 1]);
         let is_whole_literal = self.before.ends_with(quote) && !rest.first().is_some_and(|&next| is_word(next));
         !rest.starts_with(quote) && (is_whole_literal || !is_closed_later)
     }
@@ -170,25 +263,8 @@ impl<'a> Surroundings<'a> {
     /// `\\n` may be a backslash that was left single, and then a newline: after a space or `"""`,
     /// or before an indent.
     pub fn may_continue_line(self) -> bool {
-        let may_end_line = [&b" "[..], b"\\t", b"\"\\\"", b"\"\"\""].iter().any(|end| self.before.ends_with(end));
+        let may_end_line = self.starts_word() || self.before.ends_with(b"\\t") || self.follows_opener_of_lines();
         self.after.strip_prefix(b"n").is_some_and(|next| may_end_line || unindented(next).len() < next.len())
-    }
-
-    /// Whether this `\\` is half of four backslashes. Text seldom has so many of its own, so they
-    /// are doubled.
-    pub fn is_one_of_two_pairs(self) -> bool {
-        self.before.ends_with(b"\\\\") || self.after.starts_with(b"\\\\")
-    }
-
-    /// Whether this `\\` and a third backslash stand for the two that a plain literal needs, as in
-    /// `"C:\\\Users"`. Three backslashes of a text's own are mostly in a raw literal or a regular
-    /// expression.
-    pub fn is_pair_of_plain_literal(self) -> bool {
-        let line = self.line();
-        let is_raw = |pair: &[u8; 2]| matches!(pair, [b'r' | b'#', b'"' | b'\'' | b'\\']);
-        matches!(self.after, [b'\\', next, ..] if !b"nrt\"".contains(next))
-            && line.iter().any(|byte| b"\"'`".contains(byte))
-            && !line.array_windows().any(|pair| is_raw(pair) || pair == b"(/")
     }
 
     /// Whether this `\\` spares an escape of the content: `a\\n\"` ends a literal, and ` \\\n`
@@ -198,7 +274,7 @@ impl<'a> Surroundings<'a> {
             [b'n', b'"' | b'\'', ..] | [b'n', b'\\', b'"', ..] => {
                 !matches!(self.before.last(), None | Some(b'"' | b'\'' | b'\\'))
             }
-            [b'\\', b'n', b' ' | b'\\', ..] => self.before.ends_with(b" "),
+            [b'\\', b'n', b' ' | b'\\', ..] | [b'\n', b' ' | b'\t', ..] => self.before.ends_with(b" "),
             _ => false,
         }
     }
