@@ -3,7 +3,7 @@
 //! A *lone backslash* starts no escape of JSON, as in `\d`, and is kept as a backslash. It also
 //! shows that its writer does not always double backslashes, so the valid escapes near it may not
 //! be meant: in `"cd C:\app\nmake"` the `\n` is a line break, or the start of a folder's name.
-//! [`Doubling`] weighs whether the writer doubles backslashes after all, and then JSON's reading
+//! [`Clues`] weighs whether the writer doubles backslashes after all, and then JSON's reading
 //! stands. If not, [`Habits`] gathers what the whole call shows of its writer, and [`Surroundings`]
 //! what the text around one escape looks like. Where both readings are plausible the text is
 //! refused. Elsewhere a valid escape means what it means in JSON.
@@ -11,20 +11,22 @@
 //! The cost is that a writer that doubles no backslash is sometimes taken for one that forgot a
 //! few, and its `\\` becomes one backslash.
 
-use super::doubling::Doubling;
+use super::doubling::Clues;
 use super::escape::{self, Escape, Kind};
 use super::habits::Habits;
 use super::lex::Delimiter;
 use super::reading::{Reading, ScannedString};
 use super::rules::{
-    AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE, PYTHON_ESCAPE,
-    VERBATIM_TEXT, WINDOWS_PATH,
+    ABANDONED_ESCAPE, AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE,
+    PYTHON_ESCAPE, VERBATIM_TEXT, WINDOWS_PATH,
 };
 use super::surroundings::{Quoting, Surroundings};
 use super::{Refused, edit};
 use crate::json::quote;
 use crate::record::{Edit, Rule};
 
+/// So many `\u` escapes in one string show a writer that uses them for all that is not ASCII.
+const MANY_CODES: usize = 3;
 const PATH_KEYS: [&str; 6] = ["path", "file", "filename", "dir", "directory", "cwd"];
 const SHELL_KEYS: [&str; 2] = ["command", "cmd"];
 
@@ -63,11 +65,11 @@ pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<UndecidedEsca
     let call = values()
         .fold(Habits::default(), |call, value| call.with(value.text, value.string, value.escapes, value.is_python));
     // The clues matter only where a `\\` stands beside a lone backslash or a raw quote.
-    let mut doubling = Doubling::default();
+    let mut clues = Clues::default();
     if call.doubled > 0 && (call.is_lax() || strings.iter().any(|string| string.has_raw_quote)) {
-        values().for_each(|value| doubling.add(value.text.as_bytes(), value.string.inside.start, value.escapes));
+        values().for_each(|value| clues.add(value.text.as_bytes(), value.string.inside.start, value.escapes));
     }
-    let doubles = doubling.is_shown() && !call.leaves_single_before_quote();
+    let doubles = clues.show_doubling() && !call.leaves_single_before_quote();
     let doubt = values().fold(None, |doubt, value| doubt.or(EscapeResolver { call, doubles, ..value }.resolve(edits)));
     edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
     doubt
@@ -121,6 +123,10 @@ impl<'a> EscapeResolver<'a> {
         }
         // A writer that escapes neither quotes nor newlines may have escaped nothing at all.
         let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline && !self.has_only_doubled();
+        if let Some(at) = self.abandoned_escape() {
+            edits.push(edit(at..at + 1, "", ABANDONED_ESCAPE));
+            return None;
+        }
         let needless = self.own.has_lone().then(|| self.needless_escape()).flatten();
         let mut doubt = needless.map(|at| UndecidedEscape { reason: NEEDLESS_ESCAPE, at });
         for escape in self.escapes {
@@ -219,6 +225,22 @@ impl<'a> EscapeResolver<'a> {
 
     fn has_only_raw_quotes(&self) -> bool {
         self.string.has_raw_quote && !self.own.has_escaped_quote
+    }
+
+    /// The backslash of `\uc0c8\로 \ub9cc\ub4e0`. The writer gives all other characters by their
+    /// codes, so it began one here too, and then wrote the character itself. Anything else that is
+    /// odd in the call leaves that in doubt.
+    fn abandoned_escape(&self) -> Option<usize> {
+        let count = |kind| self.escapes.iter().filter(|escape| escape.kind == kind).count();
+        let [code, lone] = self.escapes.array_windows().find(|[_, next]| next.kind == Kind::Invalid)?;
+        let is_sole_defect = self.call.lone == 1
+            && !self.string.has_raw_quote
+            && count(Kind::Unicode) + count(Kind::Space) + count(Kind::Quote) + 1 == self.escapes.len();
+        let is_within_word = code.kind == Kind::Unicode && code.at() + 6 == lone.at();
+        let raw = self.content().char_indices().filter(|(_, character)| !character.is_ascii());
+        let is_only_raw = raw.map(|(at, _)| self.string.inside.start + at).eq([lone.at() + 1]);
+        (is_sole_defect && is_within_word && self.has_space && count(Kind::Unicode) >= MANY_CODES && is_only_raw)
+            .then_some(lone.at())
     }
 
     /// Whether every backslash is doubled, and some plainly by the writer, as in `printf("a\\n")`.

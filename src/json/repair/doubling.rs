@@ -70,7 +70,7 @@ enum Clue {
     PairBeforeQuote,
     /// `r"\\("`: a pattern escapes a mark.
     PairBeforeMarkInRaw,
-    /// `\\\]`, where a pattern may have a backslash and an escaped mark.
+    /// `[/\\\]`: three backslashes where a pattern needs two.
     ThreeBeforeMark,
     /// `\\d`, which would start no escape if it were single, outside any literal.
     NeedlessPairOutside,
@@ -133,9 +133,9 @@ impl Clue {
 
 /// The clues of the strings of a call so far.
 #[derive(Default)]
-pub(super) struct Doubling {
+pub(super) struct Clues {
     /// A bit for each [`Clue`].
-    clues: u32,
+    found: u32,
     lone: usize,
     pairs: usize,
     /// For each [`Quoting`], the characters after a lone backslash, as a set of ASCII codes.
@@ -147,7 +147,7 @@ pub(super) struct Doubling {
     after_needless_pair: [u128; 3],
 }
 
-impl Doubling {
+impl Clues {
     /// Adds the clues of a string whose content starts at `start` and ends with `text`.
     pub fn add(&mut self, text: &[u8], start: usize, escapes: &[Escape]) {
         for run in escapes.chunk_by(|one, next| one.kind == Kind::Backslash && one.at() + 2 == next.at()) {
@@ -220,7 +220,7 @@ impl Doubling {
     }
 
     /// Whether the clues show a writer that doubles its backslashes, but for its lone ones.
-    pub fn is_shown(mut self) -> bool {
+    pub fn show_doubling(mut self) -> bool {
         let needless = self.after_needless_pair;
         for (lone, needless) in self.after_lone.into_iter().zip(needless) {
             let is_mixed = lone != 0 && needless != 0;
@@ -233,11 +233,11 @@ impl Doubling {
         self.note(Clue::NeedlessPairOutside, needless[Quoting::Outside as usize] != 0);
         self.note(Clue::NeedlessPairInLiteral, needless[Quoting::Plain as usize] != 0);
         self.note(Clue::NeedlessPairAmongLone, self.lone > 1 && needless != [0; 3]);
-        let found = Clue::VARIANTS.iter().filter(|&&clue| self.clues >> clue as u32 & 1 == 1);
+        let found = Clue::VARIANTS.iter().filter(|&&clue| self.found >> clue as u32 & 1 == 1);
         found.map(|clue| clue.weight()).sum::<i32>() >= ENOUGH
     }
 
     fn note(&mut self, clue: Clue, is_found: bool) {
-        self.clues |= u32::from(is_found) << clue as u32;
+        self.found |= u32::from(is_found) << clue as u32;
     }
 }

@@ -15,7 +15,7 @@ const MANY_LONE: usize = 5;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Habits {
     /// The lone backslashes, such as `\d`.
-    lone: usize,
+    pub lone: usize,
     /// The `\\`.
     pub doubled: usize,
     /// The `\'`, outside Python.

@@ -100,7 +100,14 @@ impl<'a, S: Shape> Pass<'a, S> {
         if self.containers.len() == MAX_DEPTH {
             return Err(self.fault(NESTED_TOO_DEEP));
         }
-        let closer = if self.rest().starts_with('{') { b'}' } else { b']' };
+        let (start, closer) = (
+            self.at,
+            match self.text.as_bytes()[self.at] {
+                b'{' => b'}',
+                b'[' => b']',
+                _ => b')',
+            },
+        );
         let first_quote = self.raw_quotes.len();
         self.containers.push(Container { shape: shape.clone(), closer, keys: HashSet::default() });
         self.at += 1;
@@ -116,6 +123,14 @@ impl<'a, S: Shape> Pass<'a, S> {
             }
             count += 1;
             has_more = self.separator(closer)?;
+        }
+        if closer == b')' {
+            // `("a")` is no tuple, but `("a",)` is.
+            if count == 1 && !self.text[..self.at].trim_ascii_end().ends_with(',') {
+                return Err(Refused::new(SYNTAX, start));
+            }
+            let brackets = [(start, "["), (self.at, "]")];
+            self.reading.edits.extend(brackets.map(|(at, with)| edit(at..at + 1, with, PYTHON_LITERAL)));
         }
         let is_searched_object = self.choices.is_some() && closer == b'}';
         if let Some(container) = self.containers.pop().filter(|_| is_searched_object && count > 0) {
@@ -194,7 +209,12 @@ impl<'a, S: Shape> Pass<'a, S> {
         if delimiter.is_none() && !key.is_empty() {
             self.replace(0, "\"", BARE_KEY);
             self.at += key.len();
-            self.replace(0, "\"", BARE_KEY);
+            // `description": "x"` has lost only its opening quote.
+            if self.rest().starts_with("\":") && shape.declares(&key) {
+                self.at += 1;
+            } else {
+                self.replace(0, "\"", BARE_KEY);
+            }
         }
         self.reading.has_single_quoted_key |= delimiter == Some(Delimiter::Single);
         self.last_string = None;
@@ -228,6 +248,9 @@ impl<'a, S: Shape> Pass<'a, S> {
         }
         let (length, is_whole) = match rest {
             [b'{' | b'[', ..] => return self.container(shape()),
+            // A search does not know `)` for a closer, so it could not find the end of a string in
+            // a tuple.
+            [b'(', ..] if self.choices.is_none() => return self.container(shape()),
             [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] => return Err(self.fault(LEADING_ZERO)),
             [b'-' | b'0'..=b'9', ..] => lex::number(rest),
             _ => match lex::bare_word(self.rest()) {

@@ -14,7 +14,7 @@ crate::rules! {
         COMMENT = "comment", "Drops a comment between tokens that stands for no value.";
         STRAY_SPACE = "stray-space", "Drops a written `\\n`, a byte order mark or a no-break space between tokens.";
         BARE_KEY = "bare-key", "Puts quotes around a key.";
-        PYTHON_LITERAL = "python-literal", "Rewrites `True`, `False` and `None` outside strings.";
+        PYTHON_LITERAL = "python-literal", "Rewrites `True`, `False`, `None` and tuples outside strings.";
         CURLY_QUOTE = "curly-quote", "Rewrites a string that curly quotes delimit.";
         SINGLE_QUOTE = "single-quote", "Rewrites a string that single quotes delimit.";
         PYTHON_ESCAPE = "python-escape", "Rewrites an escape of Python's, such as `\\x1b`, in single-quoted JSON.";
@@ -23,6 +23,7 @@ crate::rules! {
         LONE_BACKSLASH = "lone-backslash", "Keeps a backslash that starts no escape, as in `\\d`.";
         WINDOWS_PATH = "windows-path", "Keeps every backslash of a drive path, as in `C:\\Users\\new`.";
         ESCAPED_APOSTROPHE = "escaped-apostrophe", "Drops the backslash of `\\'`, where every apostrophe has one.";
+        ABANDONED_ESCAPE = "abandoned-escape", "Drops a backslash before the one character that is not written as `\\u` and its code.";
         SURPLUS_CLOSER = "surplus-closer", "Drops closing brackets after the end of the JSON.";
         MISSING_BRACE = "missing-brace", "Adds the outer brace, if the model ended its turn and nothing else is amiss.";
     }

@@ -127,18 +127,20 @@ impl<'a, S: Shape> Pass<'a, S> {
     /// `"echo "done"▸"}`. That quote is the end, unless the text may have been cut in the middle of
     /// the content.
     fn role_of_last_quote(&self, content: &[u8], gap: &Gap<'_>, open: &OpenString) -> QuoteRole {
+        let line = &content[open.literals.line_start - open.start..];
         // `"d = {"a": "b▸"}`: the quote would close a literal.
         let is_doubtful = open.literals.is_in_literal
             // `"say "a\nb▸"}`: an earlier line left a quote unpaired.
             || open.literals.is_odd
-            // `"help = {"a": """Text.\n""▸"}`: the quote is the third of a `"""`.
-            || open.literals.triple > 0
+            // `"help = {"a": """Text.\n""▸"}`: the quote is the third of a `"""` on a line of its
+            // own.
+            || line.trim_ascii() == b"\"\""
             // `"f("a")▸"\n}`: the written line break is more likely content.
             || gap.has_written_space
             // `"f(r#"{"a":"b▸"}`.
             || self.may_be_miscounted(open, b"r#")
             // `"d = {"a": 27▸"}`: the brace may close the content's own.
-            || has_open_brace(&content[open.literals.line_start - open.start..])
+            || has_open_brace(line)
             // `"f("a") + ▸"}`: a literal may start here.
             || is_opening(content) && !self.raw_quotes.is_empty();
         if is_doubtful { QuoteRole::Doubtful { is_enclosed: false } } else { QuoteRole::End }

@@ -53,8 +53,12 @@ impl<'a> Surroundings<'a> {
                 }
                 (b'/', _) => open,
                 (_, [.., b'r'] | [.., b'r', b'b' | b'#']) => (Quoting::Raw, Some(byte)),
-                // `it's`, but not `b'a'`.
-                (b'\'', [.., letter]) if letter.is_ascii_alphabetic() && !b"bfu".contains(letter) => open,
+                // `it's`, but not `b'a'` or a quote after a tab.
+                (b'\'', [.., letter])
+                    if letter.is_ascii_alphabetic() && !b"bfu".contains(letter) && !before.ends_with(b"\\t") =>
+                {
+                    open
+                }
                 _ => (Quoting::Plain, Some(byte)),
             };
         }

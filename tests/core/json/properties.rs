@@ -57,7 +57,7 @@ fn damaged_calls_come_back_exactly_or_not_at_all() {
         }
     }
     println!("{exact} of {broken} are exact");
-    assert!(exact * 100 >= broken * 94);
+    assert!(exact * 100 >= broken * 97);
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn a_refusal_names_its_reason_and_its_place() {
         ("joined-strings", r#"[{"a": "x;"#, r#""', {"a": "y\n"}]"#),
         ("doubled-delimiter", r#"{"a": ""#, r#"""x"""}"#),
         ("nested-escape", r#"{"a": "sh "echo "#, r#"\"x\"""}"#),
-        ("verbatim-text", "{\"a\": \"say \"x\"\n", r#"\t"}"#),
+        ("verbatim-text", "{\"a\": \"say \"x\"\n", r#"\ty"}"#),
         ("ambiguous-escape", r#"{"a": "\d x"#, r#"\t"}"#),
         ("ambiguous-escape", r#"{"a": "\d x"#, r#"\r"}"#),
         ("ambiguous-escape", r#"{"a": "\d"#, r#"\n"}"#),

@@ -122,6 +122,9 @@ fn peel(name: &str) -> Option<&str> {
     Some(without_closing_tags(name))
         .filter(|rest| rest.len() < name.len())
         .or_else(|| without_header(name))
+        // `list_dir json`: a server has dropped the tokens of the header, and left its content
+        // type.
+        .or_else(|| name.strip_suffix("json").filter(|rest| rest.ends_with(char::is_whitespace)))
         .or_else(|| name.rsplit_once(':').filter(|(_, counter)| is_counter(counter)).map(|(rest, _)| rest))
         .or_else(|| PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)))
 }
