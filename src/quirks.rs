@@ -12,16 +12,27 @@ pub enum Quirk {
     NumbersCalls,
     /// Its provider takes empty reasoning for none.
     NeedsSomeReasoning,
+    /// Its template writes `<think>`, so its content starts inside a thought.
+    StartsInThought,
 }
 
-/// Each row is a piece of a model's name, in lower case.
-const MODELS: &[(&str, Quirk)] =
-    &[("gemini", Quirk::SignsCalls), ("kimi-k2", Quirk::NumbersCalls), ("kimi", Quirk::NeedsSomeReasoning)];
+/// Each row has the pieces that a model's name must hold, in lower case and without punctuation.
+const MODELS: &[(&[&str], Quirk)] = &[
+    (&["gemini"], Quirk::SignsCalls),
+    (&["kimik2"], Quirk::NumbersCalls),
+    (&["kimi"], Quirk::NeedsSomeReasoning),
+    (&["deepseekr1"], Quirk::StartsInThought),
+    (&["qwq"], Quirk::StartsInThought),
+    (&["qwen3", "thinking"], Quirk::StartsInThought),
+    (&["minimaxm2"], Quirk::StartsInThought),
+    (&["step35"], Quirk::StartsInThought),
+];
 
 /// Whether the model of this name has `quirk`.
 pub fn has(model: &str, quirk: Quirk) -> bool {
-    let model = model.to_ascii_lowercase();
-    MODELS.iter().any(|(piece, its)| *its == quirk && model.contains(piece))
+    let mut name = model.to_ascii_lowercase();
+    name.retain(|character| character.is_ascii_alphanumeric());
+    MODELS.iter().any(|(pieces, its)| *its == quirk && pieces.iter().all(|piece| name.contains(piece)))
 }
 
 /// The `extra_content` that Gemini documents for a call that it did not sign.

@@ -12,11 +12,8 @@ use super::position::Position;
 use super::{LATE_CLOSER, mention};
 use crate::dialect::{Cursor, LEFTOVER_CLOSER, More, NO_OPENER, PrefixFilter, THINKS, ThinkDialect};
 use crate::mend::answer::Context;
+use crate::quirks::{self, Quirk};
 use crate::record::{Evidence, Repair, Rule, Span};
-
-/// Models whose template writes `<think>`, so that their content starts inside a thought. A row has
-/// all the parts that a name must have, in lower case and without punctuation.
-const THINK_FIRST: &[&[&str]] = &[&["deepseekr1"], &["qwq"], &["qwen3", "thinking"], &["minimaxm2"], &["step35"]];
 
 /// The markers that count at the start of the text.
 static OPENERS: LazyLock<PrefixFilter> = LazyLock::new(|| {
@@ -89,7 +86,7 @@ impl ThinkFinder {
         let is_held_anyway = whole || format.is_some_and(|format| !(format.strict && first == '{'));
         self.has_reasoned = has_reasoned;
         self.expects_lone_closer = true;
-        self.starts_in_thought = !has_reasoned && thinks_first(&context.request.model);
+        self.starts_in_thought = !has_reasoned && quirks::has(&context.request.model, Quirk::StartsInThought);
         self.awaits_lone_closer =
             may_move(&NO_OPENER, context) && (is_held_anyway || (format.is_none() && self.starts_in_thought));
     }
@@ -347,12 +344,6 @@ impl ThinkFinder {
         let has_answer = follows_call || after.after_space().peek()?.is_some();
         Ok(!words.is_empty() && (self.starts_in_thought || (has_answer && !is_in_sentence)))
     }
-}
-
-fn thinks_first(model: &str) -> bool {
-    let mut name = model.to_ascii_lowercase();
-    name.retain(|character| character.is_ascii_alphanumeric());
-    THINK_FIRST.iter().any(|parts| parts.iter().all(|part| name.contains(part)))
 }
 
 /// Whether the settings and the client let a thought of `row` move to the reasoning.
