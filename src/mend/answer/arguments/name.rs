@@ -129,7 +129,9 @@ fn peel(name: &str) -> Option<&str> {
         .or_else(|| PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)))
 }
 
-/// The recipient in a Harmony header, which stands before the channel or after `to=`.
+/// The recipient in a Harmony header, which stands before the channel or after `to=`. A server may
+/// leave a no-break space for the special tokens. A plain space is not enough: `read json` may mean
+/// `read_json`.
 fn without_header(name: &str) -> Option<&str> {
     let is_header = |mut text: &str| {
         while let Some(rest) = HEADER_WORDS.iter().find_map(|word| text.trim_start().strip_prefix(word)) {
@@ -140,7 +142,7 @@ fn without_header(name: &str) -> Option<&str> {
     if name.starts_with(CHANNEL) {
         return name.split_once("to=").filter(|(header, _)| is_header(header)).map(|(_, recipient)| recipient);
     }
-    let (recipient, header) = name.split_at(name.find("<|")?);
+    let (recipient, header) = name.split_at(name.find("<|").or_else(|| name.find('\u{a0}'))?);
     is_header(header).then_some(recipient)
 }
 
