@@ -23,7 +23,7 @@ fn read(request: &Request, [reasoning, content]: [&str; 2], whole: bool, piece_s
         }
     }
     let leaked = markup.finish(Completion::Proven, &mut turn.tool_calls, context, &mut out);
-    leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
+    leaked.inspect(|leaked| out.text(leaked.channel, if leaked.correction.is_some() { &leaked.as_it_came } else { &leaked.without_calls }));
     out.iter().for_each(|event| turn.push(event));
     (turn, !log.repairs.is_empty())
 }

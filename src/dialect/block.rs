@@ -12,10 +12,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::calls::{END_TOKENS, Pair, Patterns};
+use super::damaged::{bracket_step, named_tool};
 use super::pattern::{Cursor, More};
 use super::prefix_filter::{DEPTH, candidates};
 use super::rows::{Rows, closer_of, longest};
-use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT};
+use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT, UNMARKED};
 use crate::basics::Completion;
 use crate::json::Raw;
 use crate::record::{Log, Repair, Rule, Site};
@@ -46,6 +47,8 @@ pub(crate) struct Surroundings<'a> {
     /// Nothing that follows could excuse a strong block that names the wrong tool, so reading may
     /// stop at the name.
     pub stop_at_name: bool,
+    /// A weak form that does not count in this place is read all the same, as an attempt at a call.
+    pub seeks_attempts: bool,
     /// The closers of the thought that the block stands in, which are not the block's.
     pub think_closers: Patterns,
     /// The row of the block just before, whose wrapper may still be open.
@@ -68,6 +71,8 @@ pub(crate) struct Block {
     pub calls: Vec<Call>,
     /// Why it cannot be a call.
     pub fault: Option<Rule>,
+    /// What the parser or the schema said of that fault, for the model.
+    pub details: Vec<String>,
     /// The last declared tool that it names.
     pub site: Site,
     /// What JSON repair did to its body.
@@ -97,10 +102,9 @@ pub(crate) fn read(text: &str, around: &Surroundings<'_>) -> Result<Result<Block
     if strong.is_some() && text.len() < DEPTH && around.end.is_none() {
         return Err(More);
     }
-    let weak = candidates
-        .without(Rows::STRONG)
-        .iter()
-        .filter(|(_, row)| counts_at(row.strength, around) || (row.closer_suffices && !text.starts_with('`')));
+    let weak = candidates.without(Rows::STRONG).iter().filter(|(_, row)| {
+        counts_at(row.strength, around) || around.seeks_attempts || (row.closer_suffices && !text.starts_with('`'))
+    });
     let mut wasted = 0;
     for rows in strong.into_iter().chain(weak.map(|(index, _)| Rows::one(index))) {
         let opens = |(_, row): (_, &CallDialect)| {
@@ -141,6 +145,7 @@ pub(super) struct BlockReader<'a> {
     pub head: &'a str,
     pub calls: Vec<Call>,
     pub fault: Option<Rule>,
+    pub details: Vec<String>,
     pub site: Site,
     pub repairs: Vec<Repair>,
     /// For each row, how many of the markers that were read it owns.
@@ -160,6 +165,7 @@ impl<'a> BlockReader<'a> {
             head: "",
             calls: Vec::new(),
             fault: None,
+            details: Vec::new(),
             site: Site::default(),
             repairs: Vec::new(),
             votes: [0; CALLS.len()],
@@ -171,7 +177,8 @@ impl<'a> BlockReader<'a> {
             Ok(()) => {}
             Err(Stop::More) => return Err(More),
             Err(Stop::Text) => return Ok(None),
-            Err(Stop::Fault(fault)) => self.skip_broken(fault)?,
+            Err(Stop::Fault(fault)) if !self.skip_broken(fault)? => return Ok(None),
+            Err(Stop::Fault(_)) => {}
         }
         let gave_up = self.gives_up();
         let closed = !gave_up && self.closers()?;
@@ -185,11 +192,18 @@ impl<'a> BlockReader<'a> {
             Some(row) if !(closed && row.closer_suffices) => row.strength,
             _ => Strength::Any,
         };
-        if !counts_at(strength, self.around) {
+        // A broken body may not have been read as far as its name.
+        if self.site.tool.is_none() && self.fault.is_some_and(|fault| fault != UNDECLARED) {
+            let text = &self.cursor.text[..markup];
+            self.site = named_tool(text, &self.around.request.tools).map(Tool::site).unwrap_or_default();
+        }
+        let counts = counts_at(strength, self.around);
+        if !counts && !(self.around.seeks_attempts && self.site.tool.is_some()) {
             return Ok(None);
         }
-        if strength != Strength::Any && self.fault.is_none() && !self.calls.iter().all(|call| self.fits(call)) {
-            self.fault = Some(UNFIT);
+        if strength != Strength::Any && self.fault.is_none() {
+            self.details = self.calls.iter().flat_map(|call| self.schema_faults(call)).collect();
+            self.fault = if self.details.is_empty() { (!counts).then_some(UNMARKED) } else { Some(UNFIT) };
         }
         Ok(Some(Block {
             rule: row.rule,
@@ -198,6 +212,7 @@ impl<'a> BlockReader<'a> {
             markup,
             calls: std::mem::take(&mut self.calls),
             fault: self.fault,
+            details: std::mem::take(&mut self.details),
             site: std::mem::take(&mut self.site),
             repairs: std::mem::take(&mut self.repairs),
         }))
@@ -210,11 +225,12 @@ impl<'a> BlockReader<'a> {
         }
         let (mut owners, mut last) = (candidates, "");
         for _ in 0..MOST_OPENERS {
-            // In `<tool_call><tool_call>…`, or before an opener of another row, the first opener is
-            // a mere mention.
+            // Before an opener of another row, or in "I use <tool_call>⏎<tool_call>…", the first
+            // opener is a mere mention.
             let (rows, after) = longest(self.cursor, owners, |row| row.open)?.ok_or(Stop::Text)?;
             let opener = &after.text[self.cursor.at..after.at];
-            if std::mem::replace(&mut last, opener) == opener && !self.seen.is_empty() {
+            let is_repeated = std::mem::replace(&mut last, opener) == opener && !self.seen.is_empty();
+            if is_repeated && (self.weak.is_some() || self.around.place == Place::MidLine) {
                 break;
             }
             owners = rows;
@@ -223,7 +239,7 @@ impl<'a> BlockReader<'a> {
             let family = self.weak.map(|row| row.family);
             if self.call(if family.is_none() { Rows::WRAPPABLE } else { self.allowed }, true)?
                 || (matches!(family, None | Some(Family::Envelope)) && self.envelopes()?)
-                || (matches!(family, None | Some(Family::Python)) && self.python_calls()?)
+                || (matches!(family, None | Some(Family::Envelope | Family::Python)) && self.python_calls()?)
             {
                 return Ok(());
             }
@@ -310,7 +326,16 @@ impl<'a> BlockReader<'a> {
         let tools = &self.around.request.tools;
         let prefixes = ["functions.", "default_api.", "default_api:"];
         let name = prefixes.iter().find_map(|prefix| written.strip_prefix(prefix)).unwrap_or(written);
-        tools.get(written).or_else(|| tools.get(name)).or_else(|| tools.get(without_counter(name)?))
+        tools.get(written).or_else(|| tools.get(name)).or_else(|| tools.get(without_counter(name)?)).or_else(|| {
+            // Gemma makes up a namespace, as in `call:files:write_file`. One that a declared name
+            // has may mean that tool.
+            let (namespace, name) = name.rsplit_once(':').filter(|_| self.has_bare_key_head())?;
+            tools.get(name).filter(|_| !tools.iter().any(|tool| tool.name.contains(namespace)))
+        })
+    }
+
+    fn has_bare_key_head(&self) -> bool {
+        self.weak.is_none() && self.seen.iter().all(|(_, row)| row.family == Family::BareKeys)
     }
 
     /// Like [`declared`](Self::declared), and notes the fault if the tool may not be called.
@@ -321,7 +346,9 @@ impl<'a> BlockReader<'a> {
         }
         let fault = match tool {
             // `{"name": "my-package", …}` is data.
-            None if self.weak.is_some_and(|row| row.strength == Strength::Whole) => return Err(Stop::Text),
+            None if self.site.tool.is_none() && self.weak.is_some_and(|row| row.strength == Strength::Whole) => {
+                return Err(Stop::Text);
+            }
             Some(tool) if request.stored || !request.choice.allows(&tool.name) => FORBIDDEN,
             Some(tool) if !tool.freeform => return Ok(Some(tool)),
             _ => UNDECLARED,
@@ -334,7 +361,7 @@ impl<'a> BlockReader<'a> {
     /// "unknown"`.
     fn gives_up(&self) -> bool {
         let is_misnamed = self.fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
-        self.around.stop_at_name && self.weak.is_none() && is_misnamed
+        self.around.stop_at_name && self.weak.is_none() && is_misnamed && self.calls.is_empty()
     }
 
     /// Adds a call to `tool`, whose name was `written` so, if that tool is declared.
@@ -348,11 +375,12 @@ impl<'a> BlockReader<'a> {
         self.calls.extend(tool.map(|tool| Call { id, name: tool.name.clone(), arguments, ..Call::default() }));
     }
 
-    fn fits(&self, call: &Call) -> bool {
+    fn schema_faults(&self, call: &Call) -> Vec<String> {
         let schema = self.declared(&call.name).and_then(Tool::schema);
         let (settings, scratch) = (self.around.settings, &mut Log::default());
         let verdict = schema::mend(&call.arguments, schema, Completion::Proven, settings, &self.site, scratch);
-        !matches!(verdict, Verdict::Refused(_))
+        let Verdict::Refused(faults) = verdict else { return Vec::new() };
+        faults.iter().map(|fault| format!("{}: {fault}", call.name)).collect()
     }
 
     /// The end of a closer at `cursor`, of a row whose opener or head was read.
@@ -379,23 +407,52 @@ impl<'a> BlockReader<'a> {
     }
 
     /// Finds the end of a block whose body cannot be read, so that nothing inside it is taken for a
-    /// call.
-    fn skip_broken(&mut self, fault: Rule) -> Result<(), More> {
+    /// call. Tells whether it is a block at all.
+    fn skip_broken(&mut self, fault: Rule) -> Result<bool, More> {
         self.fault.get_or_insert(fault);
         let has_closer = self.seen.iter().any(|(_, row)| !(row.close.is_empty() && row.end.is_empty()));
-        if self.gives_up() || (fault != CUT && self.weak.is_some() && !has_closer) {
-            return Ok(());
+        if self.gives_up() {
+            return Ok(true);
+        }
+        if let Some(row) = self.weak.filter(|_| fault != CUT && !has_closer) {
+            if closer_of(self.cursor, Rows::STRONG)?.is_some() {
+                return Ok(true);
+            }
+            // After prose, `search(query)` is more likely a signature than an attempt at a call.
+            let is_attempt = self.around.seeks_attempts && self.cursor.moved(0).sees("([;{;`;$W$P $W =)")?;
+            return Ok((counts_at(row.strength, self.around) || is_attempt) && self.skip_brackets()?);
         }
         if fault != CUT {
             for mark in self.cursor.brackets() {
                 if self.closer_at(mark)?.is_some() {
                     self.cursor = mark;
-                    return Ok(());
+                    return Ok(true);
                 }
             }
         }
         self.cursor.at = self.cursor.text.len();
-        self.cursor.peek().map(drop)
+        self.cursor.peek().map(|_| true)
+    }
+
+    /// Ends a broken form that has no closer, such as `bash(command=ls), bash(command=pwd)`, where
+    /// its brackets balance. Its quotes cannot be trusted, so they are not followed.
+    fn skip_brackets(&mut self) -> Result<bool, More> {
+        let (broken, mut depth) = (self.cursor, 0);
+        for (at, byte) in broken.text.bytes().enumerate() {
+            depth += bracket_step(byte);
+            self.cursor.at = at + 1;
+            let is_balanced = bracket_step(byte) < 0 && depth <= 0 && self.cursor.at >= broken.at;
+            if is_balanced && !self.cursor.after_separator()?.sees("([ ;)($W$P;{)")? {
+                // "bash(1) is a shell" is a sentence, and a fence that goes on holds a program.
+                let is_fenced = broken.text.starts_with('`');
+                return if is_fenced {
+                    self.cursor.eat(" ```")
+                } else {
+                    Ok(self.cursor.sees("$L")? || !self.cursor.sees("(,;.;:;) $G")?)
+                };
+            }
+        }
+        self.cursor.peek().map(|_| true)
     }
 }
 

@@ -4,7 +4,9 @@
 use serde::de::IgnoredAny;
 
 use super::block::{BlockReader, Stop, node_of, ran_out};
-use super::calls::END_TOKENS;
+use super::calls::{END_TOKENS, FENCE};
+use super::damaged::bracket_step;
+use super::envelope::starts_envelope;
 use super::pattern::{Cursor, More};
 use super::rows::longest;
 use super::{AMBIGUOUS, BROKEN};
@@ -19,7 +21,7 @@ impl<'a> BlockReader<'a> {
     /// Reads the JSON arguments of the tool `name`.
     pub fn named_json(&mut self, name: &str) -> Result<(), Stop> {
         let tool = self.tool(name)?;
-        let is_fenced = self.cursor.eat("```(json;) ")?;
+        let is_fenced = self.cursor.eat(FENCE)?;
         let arguments = self.json(true, |_| node_of(tool))?;
         self.close_fence(is_fenced)?;
         if !Raw::new(&arguments).is_object() {
@@ -80,6 +82,11 @@ impl<'a> BlockReader<'a> {
     /// it is no reading.
     fn broken_json<S: Shape>(&mut self, shape: impl Fn(&str) -> S) -> Result<String, Stop> {
         let start = self.cursor;
+        if let Some(end) = self.end_before_next_envelope()? {
+            let body = &start.text[start.at..end];
+            self.cursor.at = end;
+            return self.repair(body, shape(body), Completion::Unproven);
+        }
         let (mut quotes, mut tries) = (Quotes::default(), 0);
         for mark in start.brackets() {
             if !self.ends_body(mark)? {
@@ -108,6 +115,26 @@ impl<'a> BlockReader<'a> {
             .map_err(|stop| if is_cut { ran_out(start) } else { stop })
     }
 
+    /// Where the broken envelope at the cursor ends, if another is joined to it, as in
+    /// `{"name": "a", "parameters": {"x": False}}; {"name": …`.
+    fn end_before_next_envelope(&self) -> Result<Option<usize>, More> {
+        let (start, mut quotes, mut depth) = (self.cursor, Quotes::default(), 0);
+        for (offset, byte) in start.rest().bytes().enumerate().filter(|(_, byte)| b"{}<[]".contains(byte)) {
+            let here = start.moved(start.at + offset);
+            if !b"{}".contains(&byte) && self.ends_body(here)? {
+                break;
+            }
+            if !quotes.are_open_after(&start.rest()[..offset]) {
+                depth += bracket_step(byte);
+            }
+            if depth == 0 {
+                let next = here.moved(here.at + 1).after_separator()?;
+                return Ok(starts_envelope(next)?.then_some(here.at + 1));
+            }
+        }
+        Ok(None)
+    }
+
     /// Whether a closer, an end token or the next call's opener stands at `mark`.
     fn ends_body(&self, mark: Cursor<'a>) -> Result<bool, More> {
         let is_unopened = self.weak.is_some_and(|row| row.closer_suffices);
@@ -121,12 +148,15 @@ impl<'a> BlockReader<'a> {
     pub fn repair(&mut self, text: &str, shape: impl Shape, completion: Completion) -> Result<String, Stop> {
         let text = text.trim_end();
         let text = text.strip_suffix("```").unwrap_or(text);
-        let repaired = json::repair(text, shape, completion)
-            .map_err(|refused| Stop::Fault(if refused.readings.len() > 1 { AMBIGUOUS } else { BROKEN }))?;
+        let cause = Raw::parse(text).err().map(|error| error.to_string()).unwrap_or_default();
+        let repaired = json::repair(text, shape, completion).map_err(|refused| {
+            self.details = vec![format!("The JSON does not parse: {cause}.")];
+            Stop::Fault(if refused.readings.len() > 1 { AMBIGUOUS } else { BROKEN })
+        })?;
+        self.details.clear();
         if !repaired.edits.iter().all(|edit| self.around.settings.allows(edit.rule)) {
             return Err(Stop::Fault(BROKEN));
         }
-        let cause = Raw::parse(text).err().map(|error| error.to_string()).unwrap_or_default();
         let evidence = Evidence { cause, before: text.into(), after: vec![repaired.text.as_str().into()] };
         self.repairs.extend(Repair::from_edits(&repaired.edits, &self.site, &evidence));
         Ok(repaired.text)

@@ -70,7 +70,7 @@ impl<'a> Literals<'a> {
     fn sequence<T>(&mut self, closer: u8, read: impl Fn(&mut Self) -> Result<T, Stop>) -> Result<(Vec<T>, bool), Stop> {
         let (mut items, mut has_comma) = (Vec::new(), false);
         while !self.skip(closer)? {
-            if !items.is_empty() && !has_comma {
+            if !items.is_empty() && !has_comma && !self.is_at_flag()? {
                 return Err(Stop::Fault(BROKEN));
             }
             items.push(read(self)?);
@@ -81,9 +81,13 @@ impl<'a> Literals<'a> {
 
     fn members(&mut self, separator: u8, closer: u8, may_be_bare: bool) -> Result<String, Stop> {
         let (members, _) = self.sequence(closer, |this| {
+            if this.is_at_flag()? {
+                return Ok((this.word()?[2..].into(), this.value()?));
+            }
             let key = match this.string()? {
                 Some(key) => key,
-                None if may_be_bare => this.word()?.into(),
+                // JSON has no other way to write the key of `{1: "a"}`.
+                None if may_be_bare || this.next()?.is_ascii_digit() => this.word()?.into(),
                 None => return Err(Stop::Fault(BROKEN)),
             };
             if this.skip(separator)? { Ok((key, this.value()?)) } else { Err(Stop::Fault(BROKEN)) }
@@ -92,6 +96,11 @@ impl<'a> Literals<'a> {
             return Err(Stop::Fault(AMBIGUOUS));
         }
         Ok(members.iter().fold(Object::new(), |object, (key, value)| object.with(key, value)).to_string())
+    }
+
+    /// Whether a member in the form `--city "Oslo"` starts here. It needs no colon and no comma.
+    fn is_at_flag(&self) -> Result<bool, Stop> {
+        Ok(self.has_bare_keys && self.cursor.sees("--$G")?)
     }
 
     fn word(&mut self) -> Result<&'a str, Stop> {
@@ -112,6 +121,11 @@ impl<'a> Literals<'a> {
             "True" => "true".into(),
             "False" => "false".into(),
             "None" => "null".into(),
+            // `+5`, `.5`, `5.` and `1_000` are numbers in Python only.
+            word if word.starts_with('+') && word[1..].starts_with(|first: char| first.is_ascii_digit()) => {
+                word[1..].into()
+            }
+            word if word.ends_with('.') => format!("{word}0"),
             word if word.starts_with('.') => format!("0{word}"),
             word if word.starts_with(|first: char| first.is_ascii_digit()) => word.replace('_', ""),
             word => word.into(),
@@ -146,7 +160,22 @@ impl<'a> Literals<'a> {
         let rest = self.cursor.rest();
         let is_escaped = |at: usize| rest[..at].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
         let mut quotes = memchr::memchr_iter(quote.as_bytes()[0], rest.as_bytes());
-        let end = quotes.find(|&at| rest[at..].starts_with(quote) && !is_escaped(at)).ok_or(ran_out(self.cursor))?;
+        let mut next_quote =
+            || quotes.find(|&at| rest[at..].starts_with(quote) && !is_escaped(at)).ok_or(ran_out(self.cursor));
+        let after = |at: usize| self.cursor.moved(self.cursor.at + at + quote.len());
+        let mut end = next_quote()?;
+        // In `'grep -c 'fn main' lib.rs'`, a quote between a space and a word cannot end the
+        // string. It opens a quotation, whose closer must not look like the string's end either.
+        while quote.len() == 1 && rest[..end].ends_with(' ') && after(end).sees("$G")? {
+            let closer = next_quote()?;
+            let next = after(closer).after_space().peek()?;
+            if rest[..closer].ends_with([' ', '=', '+', '(', '[', ':'])
+                || next.is_none_or(|next| b",:)]}+".contains(&next))
+            {
+                return Err(Stop::Fault(AMBIGUOUS));
+            }
+            end = next_quote()?;
+        }
         self.cursor.at += end + quote.len();
         Ok(&rest[..end])
     }

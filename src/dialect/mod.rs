@@ -11,6 +11,7 @@
 mod bare_keys;
 mod block;
 mod calls;
+mod damaged;
 mod envelope;
 mod json_body;
 mod literal;
@@ -24,6 +25,7 @@ mod trailer;
 
 pub(crate) use block::{Block, Place, Surroundings, read};
 pub use calls::{CALLS, CallDialect, Family, Strength};
+pub(crate) use damaged::{is_marker_remnant, named_tool, read_damaged, read_lone_closer};
 pub use pairs::argument_pairs;
 pub(crate) use pattern::{Cursor, More, first_bytes};
 pub(crate) use prefix_filter::{CALL_START_BYTES, PrefixFilter, may_open};
@@ -39,6 +41,8 @@ crate::rules! {
         CUT = "cut-markup", "The turn was cut, or it ended before the markup was whole.";
         AMBIGUOUS = "ambiguous-markup", "A key repeats or a value holds the call's own markers, so there are two readings.";
         BROKEN = "broken-markup", "The body does not parse, or holds more than a name and literal arguments.";
+        DAMAGED = "damaged-markup", "Text that starts or ends like a call names a declared tool, and no dialect reads it.";
+        UNMARKED = "unmarked-call", "A form that counts only as the whole content, such as bare JSON, follows prose.";
         UNFIT = "unfit-markup", "The form is also ordinary text, and its arguments do not pass the tool's schema.";
     }
 }

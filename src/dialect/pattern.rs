@@ -10,6 +10,7 @@
 //! | `$=` | the captured name again |
 //! | `$A` | XML attributes, of which `name`, `tool` or `key` is captured |
 //! | `$L` | the end of a line |
+//! | `$P` | an opening parenthesis |
 //! | `$G` | nothing, if a word is glued on |
 //! | `$?` | nothing; the rest of the pattern must follow, but is not consumed |
 //!
@@ -73,6 +74,12 @@ impl<'a> Cursor<'a> {
     /// This cursor after any white space.
     pub fn after_space(self) -> Self {
         self.moved(self.at + self.bytes().iter().take_while(|byte| byte.is_ascii_whitespace()).count())
+    }
+
+    /// This cursor after the white space, and the comma or semicolon, that may join two calls.
+    pub fn after_separator(self) -> Result<Self, More> {
+        let next = self.after_space();
+        Ok(next.moved(next.at + usize::from(matches!(next.peek()?, Some(b',' | b';')))).after_space())
     }
 
     /// Where `pattern` ends, if it starts here.
@@ -184,6 +191,7 @@ impl<'a> Cursor<'a> {
             b'S' => self.word().map(|word| self.name = self.without_header(word)),
             b'W' => self.word().map(drop),
             b'=' => self.name.bytes().try_for_each(|byte| self.byte(byte)),
+            b'P' => self.byte(b'('),
             b'A' => self.attributes(),
             b'G' => self.next().and_then(|next| require(next.is_ascii_alphanumeric() || !next.is_ascii())),
             b'L' => {

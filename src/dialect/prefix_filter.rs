@@ -29,8 +29,10 @@ pub(crate) static CALL_START_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 /// The rows that start with the name of a declared tool. To the filter, any word could be one.
-static NAME_FIRST: LazyLock<Rows> =
-    LazyLock::new(|| Rows::ALL.filter(|row| row.open.iter().chain(row.head).all(|pattern| pattern.starts_with("$D"))));
+static NAME_FIRST: LazyLock<Rows> = LazyLock::new(|| {
+    Rows::ALL
+        .filter(|row| row.open.iter().chain(row.head).all(|pattern| pattern.trim_start_matches("$?").starts_with("$D")))
+});
 
 /// The rows whose opener could start `text` at `place`.
 pub(super) fn candidates(text: &str, place: Place, tools: &Tools) -> Rows {

@@ -1,9 +1,11 @@
-//! The family of Python calls.
+//! The family of Python calls, as in `[bash(command="ls"), read_file(path="a.py")]`.
 
-use super::block::{BlockReader, Stop, ran_out};
+use super::block::{BlockReader, Stop, node_of, ran_out};
+use super::calls::FENCE;
 use super::literal::Literals;
 use super::pattern::{Cursor, More};
 use super::{BROKEN, Family};
+use crate::json::{Raw, Shape};
 
 /// A call up to its opening bracket.
 struct Head<'a> {
@@ -13,27 +15,29 @@ struct Head<'a> {
 }
 
 impl<'a> BlockReader<'a> {
-    /// Reads the calls that start here, in a list or one after another, if any do.
+    /// Reads the calls that start here, if any do. They may stand in lists or one after another.
     pub fn python_calls(&mut self) -> Result<bool, Stop> {
-        let mut cursor = self.cursor;
-        let is_fenced = cursor.eat("```(tool_code;python;) ")?;
-        let is_listed = cursor.eat("[ ")?;
-        let mut next = self.python_head(cursor)?;
-        if next.is_none() {
-            return Ok(false);
-        }
-        self.family = Family::Python;
-        while let Some(head) = next {
+        let (mut cursor, mut open_lists, mut has_call) = (self.cursor, 0, false);
+        let is_fenced = cursor.eat(FENCE)?;
+        loop {
+            let opened = usize::from(cursor.eat("[ ")?) + usize::from(cursor.eat("[ ")?);
+            let Some(head) = self.python_head(cursor)? else { break };
+            (self.family, open_lists, has_call) = (Family::Python, open_lists + opened, true);
             self.python_call(&head)?;
-            let after = self.cursor.after_space();
-            let is_joined = matches!(after.peek()?, Some(b',' | b';'));
-            next = self.python_head(after.moved(after.at + usize::from(is_joined)).after_space())?;
+            while open_lists > 0 && self.cursor.eat(" (,;) ]")? {
+                open_lists -= 1;
+            }
+            cursor = self.cursor.after_separator()?;
         }
-        if is_listed {
+        if open_lists > 0 {
             self.cursor.eat(" ,")?;
             self.expect(b']')?;
         }
-        self.close_fence(is_fenced).map(|()| true)
+        if has_call {
+            self.cursor.eat(";")?;
+            self.close_fence(is_fenced)?;
+        }
+        Ok(has_call)
     }
 
     fn python_head(&self, cursor: Cursor<'a>) -> Result<Option<Head<'a>>, More> {
@@ -50,9 +54,20 @@ impl<'a> BlockReader<'a> {
         self.cursor = head.arguments;
         let tool = self.tool(head.name)?;
         let mut literals = Literals::python(self.cursor);
-        let arguments = literals.keywords();
+        let is_object = literals.cursor.eat(" (**;)$?{")?;
+        let arguments = if is_object { literals.value() } else { literals.keywords() };
         self.cursor = literals.cursor;
-        self.emit(head.name, tool, arguments?);
+        let arguments = arguments?;
+        if is_object {
+            // `bash({"command": "ls"})` has all the arguments in one object. With other keys, that
+            // object may be the value of the first parameter.
+            let node = node_of(tool);
+            if !Raw::new(&arguments).members().all(|(key, _)| node.declares(&key)) {
+                return Err(Stop::Fault(BROKEN));
+            }
+            self.expect(b')')?;
+        }
+        self.emit(head.name, tool, arguments);
         if head.is_printed { self.expect(b')') } else { Ok(()) }
     }
 

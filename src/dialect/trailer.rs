@@ -4,9 +4,9 @@ use super::calls::{END_TOKENS, Patterns};
 use super::pattern::{Cursor, More};
 use super::rows::{Rows, longest};
 
-/// Closers of any spelling, as in `</function_invocation>`, surplus brackets and special tokens.
-/// Other closers, such as `</pre>`, show that the call stood in a document.
-const TRAILERS: Patterns = &["</(tool;func;invo;call;think;answer;response)($W;)>", "(];})", "<|$W|>"];
+/// Closers of any spelling, as in `</function_invocation>`, surplus brackets, a semicolon and
+/// special tokens. Other closers, such as `</pre>`, show that the call stood in a document.
+const TRAILERS: Patterns = &["</(tool;func;invo;call;think;answer;response)($W;)>", "(];})", ";", "<|$W|>"];
 
 /// The openers of a tool's result.
 const RESULTS: Patterns = &[

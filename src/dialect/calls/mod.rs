@@ -1,5 +1,12 @@
 //! What a row says about one way to write a call.
 
+/// The opener of a fence that may hold calls. Models often give it the wrong language.
+macro_rules! fence {
+    () => {
+        "```(json;python;py;tool_code;tool_calls;tool_call;function_call;plaintext;text;)($L ; $?[; $?{)"
+    };
+}
+
 mod table;
 
 use strum::Display;
@@ -7,6 +14,8 @@ pub use table::CALLS;
 
 use super::Parsers;
 use crate::record::Rule;
+
+pub(super) const FENCE: &str = fence!();
 
 /// What MiniMax M3 writes before every tag.
 pub(super) const MINIMAX_PREFIX: &str = "]<]minimax[>[";

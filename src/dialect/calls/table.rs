@@ -36,14 +36,11 @@ macro_rules! around {
     };
 }
 
-/// Looks ahead from `$start` to a key that an envelope can begin with.
+/// Looks ahead from `$start` to a key that an envelope may begin with. `envelope.rs` judges the
+/// key.
 macro_rules! envelope_after {
-    ($start:literal) => {
-        concat!(
-            "$?",
-            $start,
-            "{ (\";')(name;tool_name;recipient_name;arguments;parameters;args;input;function;id;tool_call_id;type)(\";')"
-        )
+    ($($start:expr),*) => {
+        concat!("$?", $($start,)* "{ (\";')(name;tool;func;fn_;api_;recipient_;arg;param;input;kwargs;id;type)($W;)(\";')")
     };
 }
 
@@ -108,12 +105,12 @@ pub const CALLS: &[CallDialect] = &[
     row!("command-r", Envelope, Line, "Command R", around!("Action:\n```json\n[", "]\n```"))
         .wrapped(&["Action:$? ```json"], &[]),
     row!("plain-wrapper", Envelope, Line, "Qwen2.5-Coder and small fine-tunes", around!("<function>\n", "\n</function>"))
-        .wrapped(&["<(function-call;function;tool-call;tools)>"], &["</(function-call;function;tool-call;tools)>"]),
+        .wrapped(&["<(function;tool)(-;_;)(call;use;)(s;)>"], &["</(function;tool)(-;_;)(call;use;)(s;)>"]),
     row!("tool-uses", Envelope, Whole, "GPT",
         r#"{"tool_uses": [{"recipient_name": "functions.get_weather", "parameters": {"city": "Oslo"}}]}"#)
-        .wrapped(&["$?(```json ;``` ;){ \"tool_uses\""], &[]),
+        .wrapped(&["$?(```json ;``` ;){ \"tool_uses\"", "to=multi_tool_use.parallel (json;)$? {"], &[]),
     row!("bare", Envelope, Whole, "Llama 3, xLAM, Qwen2.5-Coder", around!("", ""))
-        .wrapped(&[envelope_after!(""), envelope_after!("[ "), envelope_after!("```(json;) ([;) ")], &[])
+        .wrapped(&[envelope_after!(), envelope_after!("[ "), envelope_after!(fence!(), "([;) ")], &[])
         .or_closed().served("llama3_json", "llama3"),
 
     // A name, then JSON arguments.
@@ -139,6 +136,9 @@ pub const CALLS: &[CallDialect] = &[
     row!("named-tag", Named, Any, "models that imitate a harness's prompt",
         r#"<tool_call name="get_weather">{"city": "Oslo"}</tool_call>"#)
         .headed(&["<tool_call$A>"], &["</tool_call>"]),
+    row!("name-equals", Named, Any, "Qwen3.6, which mixes its two forms",
+        r#"<tool_call>{"name="get_weather", "arguments": {"city": "Oslo"}}</tool_call>"#)
+        .headed(&["<tool_call> { \"(name;function)=(\";)$N\" , \"(arguments;parameters)\" :"], &["} </tool_call>"]),
     row!("plamo", Named, Any, "PLaMo 3", concat!(
         "<|plamo:begin_tool_requests:plamo|><|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>get_weather",
         "<|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:constrain|>json<|plamo:msg|>",
@@ -218,7 +218,7 @@ pub const CALLS: &[CallDialect] = &[
     row!("glm", KeyValue, Any, "GLM 4.5 and later, Ling, Laguna, Spark",
         "<tool_call>get_weather<arg_key>city</arg_key><arg_value>Oslo</arg_value></tool_call>")
         .wrapped(&["<tool_call>"], &["</tool_call>"]).inside(&["$N"])
-        .paired("<arg_key> $N </arg_key> <arg_value>", "</arg_value>", Value::Exact).served("glm47", "glm47"),
+        .paired("<(arg_key;tool_call)> $N </arg_key> <arg_value>", "</arg_value>", Value::Exact).served("glm47", "glm47"),
     row!("hunyuan", KeyValue, Any, "Hunyuan V3 and later",
         "<tool_calls><tool_call>get_weather<tool_sep><arg_key>city</arg_key><arg_value>Oslo</arg_value></tool_call></tool_calls>")
         .wrapped(&["<tool_call(s;)(:$W;)>"], &["</tool_call(s;)(:$W;)>"]).inside(&["$N( <tool_sep>; <tool_sep:$W>;)"])
@@ -241,8 +241,18 @@ pub const CALLS: &[CallDialect] = &[
         .served("k2_horizon", "k2_horizon"),
 
     // Python calls.
+    row!("tool-code", Python, Line, "Gemini, Gemma 3", "```tool_code\nprint(default_api.get_weather(city=\"Oslo\"))\n```")
+        .wrapped(&["$?```tool_code$L"], &[]),
     row!("pythonic", Python, Whole, "Llama 3.2 and 4", r#"[get_weather(city="Oslo")]"#)
-        .wrapped(&["$?[ $D"], &[]).or_closed().served("pythonic", "pythonic"),
+        .wrapped(&[
+            "$?[ ([ ;)($D;functions.$D;default_api.$D)",
+            concat!("$?", fence!(), "([ ;)($D$P;functions.$D;default_api.$D;print$P default_api.)")], &[])
+        .or_closed().served("pythonic", "pythonic"),
+    row!("python-calls", Python, Whole, "Kimi K2, Llama 3, Gemma 3 and GPT-4.1", r#"get_weather(city="Oslo")"#)
+        .wrapped(&["$?$D$P"], &[]),
+    row!("transcript", Python, Line, "models that imitate a server's record of earlier calls",
+        r#"[Calling tool: get_weather({"city": "Oslo"})]"#)
+        .wrapped(&["[Calling (tool;function):"], &["]"]),
     row!("llama4", Python, Any, "Llama 4", r#"<|python_start|>[get_weather(city="Oslo")]<|python_end|>"#)
         .wrapped(&["<|python_start|>"], &["<|python_end|>"]).served("llama4_pythonic", "pythonic"),
     row!("llama-builtin", Python, Any, "Llama 3.1's built-in tools", r#"<|python_tag|>get_weather.call(city="Oslo")"#)
@@ -251,8 +261,6 @@ pub const CALLS: &[CallDialect] = &[
         .wrapped(&["<|tool_call_start|>"], &["<|tool_call_end|>"]).served("lfm2", "lfm2"),
     row!("olmo", Python, Any, "OLMo 3", r#"<function_calls>get_weather(city="Oslo")</function_calls>"#)
         .wrapped(&["<function_calls>"], &["</function_calls>"]).served("olmo3", ""),
-    row!("tool-code", Python, Line, "Gemini, Gemma 3", "```tool_code\nprint(default_api.get_weather(city=\"Oslo\"))\n```")
-        .wrapped(&["$?```tool_code$L"], &[]),
 
     // Bare keys, and a token around each string.
     row!("gemma4", BareKeys, Any, "Gemma 4", r#"<|tool_call>call:get_weather{city:<|"|>Oslo<|"|>}<tool_call|>"#)
@@ -260,6 +268,8 @@ pub const CALLS: &[CallDialect] = &[
     row!("functiongemma", BareKeys, Any, "FunctionGemma",
         "<start_function_call>call:get_weather{city:<escape>Oslo<escape>}<end_function_call>")
         .wrapped(&["<start_function_call>"], &["<end_function_call>"]).inside(&["call:$N"]).served("functiongemma", ""),
+    row!("arrows", BareKeys, Any, "MiniMax M2", r#"[TOOL_CALL]{tool => "get_weather", args => {--city "Oslo"}}[/TOOL_CALL]"#)
+        .headed(&["[TOOL_CALL] { tool => (\";')$N(\";') , args =>"], &["} [/TOOL_CALL]"]),
     row!("gemini", BareKeys, Line, "Gemini", "call:default_api:get_weather{city:<ctrl46>Oslo<ctrl46>}")
         .headed(&["call:default_api:$N$?{"], &[]),
 
@@ -268,12 +278,12 @@ pub const CALLS: &[CallDialect] = &[
         r#"assistantcommentary to=functions.get_weather json{"city": "Oslo"}"#)
         .headed(&[
             "(assistant;)(commentary;analysis) to=functions.$S (json;code;)",
-            "assistant to=functions.$S (commentary;analysis;) (json;code;)"], &[])
+            "(assistant ;)to=functions.$S (commentary;analysis;) (json;code;)"], &[])
         .served("openai", "gpt-oss"),
     row!("kimi-k2-stripped", Named, Line, "Kimi K2, less its special tokens", r#"functions.get_weather:0{"city": "Oslo"}"#)
         .wrapped(&["$?functions."], &[]).inside(&["$N$? {"]).served("kimi_k2", "kimi_k2"),
-    row!("name-stripped", Named, Whole, "Mistral or DeepSeek V3.1, less their special tokens", r#"get_weather{"city": "Oslo"}"#)
-        .headed(&["$D$?{"], &[]),
+    row!("name-stripped", Named, Whole, "GLM-4, and Mistral or DeepSeek V3.1 less their special tokens", r#"get_weather{"city": "Oslo"}"#)
+        .headed(&["$D$?($L ;){"], &[]),
     row!("gemma-stripped", BareKeys, Line, "Gemma 4, less its special tokens", "call:get_weather{city:Oslo}")
         .headed(&["call:$N$?{"], &[]).served("gemma4", "gemma4"),
     row!("glm-no-opener", KeyValue, Line, "GLM, less its opener",

@@ -88,7 +88,7 @@ impl Judgement {
             request.choice.requires_call() && !request.tools.is_empty() && !judgement.ending.ran_hosted_tool;
         (judgement.end, judgement.correction) = match (&judgement.refused, judgement.ending.calls.as_slice()) {
             _ if is_cut => (End::Complete, None),
-            (Some(refused), _) => (End::InvalidCall, Some(Correction::OfCalls(refused.complaints.clone()))),
+            (Some(refused), _) => (End::InvalidCall, Some(refused.correction())),
             (None, []) if owes_call => {
                 context.log.refusals.push(Refusal::new(NO_CALL));
                 (End::InvalidCall, Some(Correction::OfTurn(CALL_REQUIRED.to_owned())))

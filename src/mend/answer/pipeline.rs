@@ -4,10 +4,11 @@ use super::format::JsonContent;
 use super::markup::{LeakedText, Markup};
 use super::{Context, arguments};
 use crate::basics::{Channel, Completion};
+use crate::mend::request::Correction;
 use crate::record::{Repair, Stage};
 use crate::turn::{Call, Ending, Event, Events, Finish};
 
-/// The calls of a turn in which at least one was refused. They matter only if a re-ask succeeds:
+/// The calls of a turn in which at least one was refused, or could not be read at all. They matter only if a re-ask succeeds:
 /// otherwise the turn goes on as it came.
 #[derive(Debug)]
 pub struct RefusedCalls {
@@ -31,6 +32,20 @@ impl RefusedCalls {
     pub fn are_readable(&self) -> bool {
         !self.calls.is_empty()
             && self.calls.iter().all(|call| crate::json::Raw::parse_object(&call.arguments).is_some())
+    }
+
+    /// What to tell the model.
+    pub fn correction(&self) -> Correction {
+        match self.leaked.as_ref().and_then(|leaked| leaked.correction.clone()) {
+            Some(message) => Correction::OfTurn(message),
+            None => Correction::OfCalls(self.complaints.clone()),
+        }
+    }
+
+    /// The withheld text, if no call could be read out of it. The model must see it to mend it.
+    pub fn unread_text(&self) -> Option<Event<'_>> {
+        let leaked = self.leaked.as_ref().filter(|_| self.calls.is_empty())?;
+        Some(Event::Text(leaked.channel, &leaked.as_it_came))
     }
 
     /// Releases the text that the calls were written in, for a turn that goes on as it came.
@@ -158,6 +173,9 @@ impl Pipeline {
         }
         if !is_understood {
             return None;
+        }
+        if leaked.as_ref().is_some_and(|leaked| leaked.correction.is_some()) {
+            return Some(RefusedCalls { calls: Vec::new(), complaints: Vec::new(), repairs: Vec::new(), leaked });
         }
         // The model went on to another call, so only the last can have been cut.
         let whole = if completion == Completion::Cut { ending.calls.len().saturating_sub(1) } else { 0 };

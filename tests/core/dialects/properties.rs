@@ -81,6 +81,11 @@ fn write(row: &CallDialect, arguments: &Value) -> Option<String> {
     let raw = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
     Some(match row.family {
         Family::Envelope | Family::Named => sample.replace(r#"{"city": "Oslo"}"#, &arguments.to_string()),
+        Family::Python if sample.contains('{') => sample.replace(r#"{"city": "Oslo"}"#, &arguments.to_string()),
+        Family::BareKeys if sample.contains("--city") => {
+            let flags: Vec<_> = members().map(|(key, value)| format!("--{key} {value}")).collect();
+            sample.replace(r#"--city "Oslo""#, &flags.join("\n"))
+        }
         Family::Python => {
             let keywords: Vec<_> = members().map(|(key, value)| format!("{key}={value}")).collect();
             sample.replace(r#"city="Oslo""#, &keywords.join(", "))
@@ -220,8 +225,8 @@ fn chunking_changes_nothing_and_no_text_is_lost() {
         });
         let story = format!("seed {seed}: {} then {}", quote(&reasoning), quote(&content));
         assert_eq!(
-            (&cut.got, &cut.log.repairs, cut.refusals()),
-            (&whole.got, &whole.log.repairs, whole.refusals()),
+            (&cut.got, &cut.log.repairs, cut.refusals(), &cut.correction),
+            (&whole.got, &whole.log.repairs, whole.refusals(), &whole.correction),
             "{story}"
         );
 

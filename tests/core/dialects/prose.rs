@@ -1,4 +1,5 @@
-//! Real source, Markdown and JSON, played as content with tools declared, yield no call and no changed byte.
+//! Real source, Markdown and JSON, played as content with tools declared, yield no call, no changed byte
+//! and no re-ask.
 
 use std::path::{Path, PathBuf};
 
@@ -33,7 +34,10 @@ fn play(folders: impl Iterator<Item = PathBuf>) -> usize {
         let whole = Run::new(&request, Settings::default(), true).push(Channel::Content, &text, || usize::MAX).finish();
         let found = Loops::default().push(Channel::Content, &text, &request, &Settings::default());
         cut.extend(found.map(|found| format!("{} at {} of {}", found.rule, found.end, path.display())));
-        if [&streamed, &whole].iter().any(|run| run.got.content != text || !run.got.tool_calls.is_empty()) {
+        if [&streamed, &whole]
+            .iter()
+            .any(|run| run.got.content != text || run.correction.is_some() || !run.got.tool_calls.is_empty())
+        {
             changed.push(path);
         } else if !streamed.log.is_empty() || !whole.log.is_empty() {
             logged.push((path, whole.refusals().join(" ")));

@@ -38,6 +38,21 @@ fn each_think_sample_is_logged_under_its_own_row() {
 }
 
 #[test]
+fn a_correction_says_what_was_wrong() {
+    let request = request();
+    for (text, wanted) in [
+        (r#"<tool_call>{"name": "bash", "arguments": {"command": ls -l, "a" "b"}}</tool_call>"#, "JSON does not parse"),
+        ("[bash(timeout=5)]", "command"),
+        ("Listing.\n[bash(command='ls')]", "after other words"),
+        (&format!("{CALL}\nThen I will report."), "must end the message"),
+    ] {
+        let run = Run::streamed(&request).content(text).finish();
+        let correction = run.correction.unwrap_or_default();
+        assert!(correction.contains("a call to bash") && correction.contains(wanted), "{text}: {correction}");
+    }
+}
+
+#[test]
 fn only_what_could_be_markup_is_held() {
     let (request, no_tools) = (request(), Request::default());
     for (before, held) in [
@@ -51,7 +66,14 @@ fn only_what_could_be_markup_is_held() {
         ("{\"c", ""),
         ("{\"name\": \"my-package\"", ""),
         ("[{\"id\": 1, \"title\"", ""),
-        ("```p", ""),
+        ("```r", ""),
+        ("```python\ni", ""),
+        ("Here it is:\n```p", ""),
+        ("Text\nbash(1) is", ""),
+        ("Text\n<table></t", ""),
+        ("See [the", ""),
+        ("Listing.\n", "[bash(command=\"ls\")]"),
+        ("Listing.\n", "<tool_call\"name\": \"bash\", \"arguments\": {"),
         ("Text\n", "<read_f"),
         ("Text\n<div", ""),
         ("<tool_call>{\"name\": \"deploy\"", ""),

@@ -26,13 +26,23 @@ pub struct Run<'a> {
     given: Transcript,
     pub got: Transcript,
     pub log: Log,
+    /// What the model would be told, if the turn ended in an attempt at a call.
+    pub correction: Option<String>,
 }
 
 impl<'a> Run<'a> {
     pub fn new(request: &'a Request, settings: Settings, whole: bool) -> Self {
         let mut log = Log::default();
         let markup = Markup::new(&Context { request, settings: &settings, log: &mut log }, whole);
-        Self { request, settings, markup, given: Transcript::default(), got: Transcript::default(), log }
+        Self {
+            request,
+            settings,
+            markup,
+            given: Transcript::default(),
+            got: Transcript::default(),
+            log,
+            correction: None,
+        }
     }
 
     pub fn streamed(request: &'a Request) -> Self {
@@ -82,12 +92,18 @@ impl<'a> Run<'a> {
     }
 
     pub fn end(self, completion: Completion) -> Self {
-        let mut calls: Vec<Call> = Vec::new();
+        let (mut calls, mut correction): (Vec<Call>, _) = Default::default();
         let mut run = self.act(|markup, context, out| {
             let leaked = markup.finish(completion, &mut calls, context, out);
-            leaked.inspect(|leaked| out.text(leaked.channel, &leaked.without_calls));
+            correction = leaked.as_ref().and_then(|leaked| leaked.correction.clone());
+            leaked.inspect(|leaked| {
+                out.text(
+                    leaked.channel,
+                    if leaked.correction.is_some() { &leaked.as_it_came } else { &leaked.without_calls },
+                )
+            });
         });
-        run.got.tool_calls = calls;
+        (run.got.tool_calls, run.correction) = (calls, correction);
         assert!(!run.markup.is_holding(), "text is left in {:?}", run.given);
         assert!(!run.log.repairs.is_empty() || run.got == run.given, "{:?} changed off the record", run.given);
         run

@@ -3,14 +3,18 @@
 
 use std::cell::OnceCell;
 
-use super::example::introduces_example;
+use super::example::{introduces_example, promises_action};
 use super::look_behind::LookBehind;
 use super::markdown::Within;
 use super::position::Position;
 use super::waiting::{FoundBlock, WaitingBlocks};
-use super::{ECHO, EXAMPLE, PARTIAL};
-use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, More, Place, Surroundings};
+use super::{ECHO, PARTIAL};
+use crate::dialect::{
+    self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, DAMAGED, FORBIDDEN, More, NO_OPENER, Place, Surroundings, UNDECLARED,
+    UNMARKED,
+};
 use crate::mend::answer::Context;
+use crate::turn::Tools;
 use crate::turn::conversation::{Part, Role};
 
 /// Openers that come to nothing may cost this many times the text, and this many bytes more. Past
@@ -30,6 +34,10 @@ pub(super) struct CallFinder {
     look_behind: LookBehind,
     /// The offset in the channel at which the text after the last block or think marker starts.
     words_from: usize,
+    /// The tool of the last thing that was shaped like a call. A lone closer may end that call.
+    last_tool: Option<String>,
+    /// A strong block was not read to its end, so even a think closer after it may be its inside.
+    is_in_broken_block: bool,
     shows_tool_tag: OnceCell<bool>,
     /// The bytes that were read after openers that came to nothing.
     wasted: usize,
@@ -61,6 +69,8 @@ impl CallFinder {
     /// A thought has ended at `offset`, and nothing in it counts against a later call.
     pub fn end_thought(&mut self, offset: usize) {
         (self.waiting, self.enclosure, self.words_from) = (WaitingBlocks::default(), None, offset);
+        self.last_tool = None;
+        self.are_sought &= !self.is_in_broken_block;
     }
 
     /// Reads a block, if one starts `here`.
@@ -68,7 +78,7 @@ impl CallFinder {
         if !self.are_sought || here.within.is_code() {
             return Ok(None);
         }
-        let (rest, tools) = (here.cursor.rest(), &context.request.tools);
+        let rest = here.cursor.rest();
         let previous = self.waiting.last_in_run();
         let newlines = previous.map(|found| here.since(found.at.end).matches('\n').count());
         // An indented or quoted block is text, unless it follows another in the same wrapper.
@@ -86,38 +96,86 @@ impl CallFinder {
             None => Place::LineStart,
             Some(_) => Place::MidLine,
         };
-        if !dialect::may_open(rest, place, tools) {
+        let may_open = dialect::may_open(rest, place, &context.request.tools);
+        if !may_open && !rest.starts_with(['<', '[']) {
             return Ok(None);
         }
+        let seeks_attempts = !here.in_thought
+            && self.enclosure.is_none()
+            && !self.waiting.only_shows()
+            && context.request.format.is_none();
         let surroundings = Surroundings {
             request: context.request,
             settings: context.settings,
             place,
             end: here.end,
-            stop_at_name: self.is_certain(here, after),
+            stop_at_name: self.is_certain(here, after) && !here.has_blocks,
+            seeks_attempts: seeks_attempts && may_open && self.may_stand_unmarked(here, place),
             think_closers: here.think_row.map_or(&[], |row| row.close),
             previous: previous.map(|found| found.block.rule),
             shows_tool_tag: &self.shows_tool_tag,
         };
-        self.wasted += match dialect::read(rest, &surroundings)? {
-            Ok(block) if overruns_thought(&block, rest, surroundings.think_closers) => block.length,
-            Ok(block) => {
-                let at = here.offset()..here.offset() + block.length;
-                return Ok(Some(FoundBlock { text: rest[..block.length].into(), block, at, after }));
+        let (mut block, mut is_lone_closer) = (None, false);
+        let mut wasted = 0;
+        if may_open {
+            block = dialect::read(rest, &surroundings)?.map_err(|bytes| wasted = bytes).ok();
+        }
+        if block.is_none() && seeks_attempts {
+            block = dialect::read_damaged(rest, &surroundings)?;
+            if block.is_none() {
+                (block, is_lone_closer) = (self.lone_closer(here, &context.request.tools)?, true);
             }
-            Err(wasted) => {
-                // `[bash(…)]` after prose stays text, and is still shaped like a call.
-                let list = here.cursor.with_tools(tools).after("[ $D");
-                if wasted > 0 && list.ok().flatten().is_some_and(|name| name.rest().starts_with('(')) {
-                    self.leave_call_as_text(here, context);
-                }
-                wasted
-            }
-        };
+        }
+        // `[bash(…)]` in a sentence stays text, and is still shaped like a call.
+        if wasted > 0 && here.cursor.with_tools(&context.request.tools).sees("[ $D$P") == Ok(true) && block.is_none() {
+            self.leave_call_as_text(here, context);
+        }
+        self.wasted += wasted + block.take_if(|block| overruns_thought(block, here)).map_or(0, |block| block.length);
         if self.wasted > WASTE_BYTES + WASTE_RATIO * here.offset() {
             self.stop();
+            return Ok(None);
         }
-        Ok(None)
+        Ok(block.map(|block| FoundBlock {
+            text: rest[..block.length].into(),
+            at: here.offset()..here.offset() + block.length,
+            lead_in: self.lead_in(here, context),
+            block,
+            after,
+            is_lone_closer,
+        }))
+    }
+
+    /// The closer that stands `here` after a body which no row could read, as in
+    /// `bash", "arguments": {…}}⏎</tool_call>`.
+    fn lone_closer(&self, here: &Position<'_>, tools: &Tools) -> Result<Option<Block>, More> {
+        let ends_body = self.visible_before(here).next().is_some_and(|last| b"}>)]".contains(&last));
+        if !ends_body || self.waiting.is_in_run() {
+            return Ok(None);
+        }
+        let named = || dialect::named_tool(&self.look_behind.before(here.before(), usize::MAX), tools);
+        let tool = || self.last_tool.as_ref().and_then(|name| tools.get(name)).or_else(named);
+        dialect::read_lone_closer(Cursor::new(here.cursor.rest(), here.end.is_some()), tool)
+    }
+
+    /// The bytes before `here` that are not white space, from the last one back.
+    fn visible_before<'a>(&'a self, here: &Position<'a>) -> impl Iterator<Item = u8> + 'a {
+        self.look_behind.backwards(here.before()).filter(|byte| !byte.is_ascii_whitespace())
+    }
+
+    /// Whether a form with no marker that starts `here` could be an attempt at a call.
+    fn may_stand_unmarked(&self, here: &Position<'_>, place: Place) -> bool {
+        let rest = here.cursor.rest();
+        if place == Place::MidLine {
+            // "Placing the order: [order(item=…)]", and not "the list [order(…)]" or "1.
+            // [order(…)]".
+            let mut last = self.visible_before(here);
+            rest.starts_with(['[', '{'])
+                && last.next().is_some_and(|last| b":.!".contains(&last))
+                && last.next().is_some_and(|before| !before.is_ascii_digit())
+        } else {
+            // A fence after prose shows something, unless that prose is like "Let me look it up."
+            !rest.starts_with('`') || promises_action(&self.look_behind.before(here.before(), usize::MAX))
+        }
     }
 
     /// Whether nothing that follows a block which starts `here` could show it to be a mere draft or
@@ -127,38 +185,40 @@ impl CallFinder {
     }
 
     /// Lets the block that was read `here` wait, or leaves it as text.
-    pub fn add(&mut self, found: FoundBlock, here: &Position<'_>, context: &mut Context<'_>) {
+    pub fn add(&mut self, mut found: FoundBlock, here: &Position<'_>, context: &mut Context<'_>) {
         let Block { is_strong, fault, .. } = found.block;
-        let is_hopeless = self.is_certain(here, found.after) && is_strong && fault.is_some_and(|fault| fault != CUT);
-        let is_judged = fault.is_none() && !here.in_thought;
-        let refusal =
-            is_judged.then(|| self.waiting.refusal().or_else(|| self.is_example(here, context).then_some(EXAMPLE)));
         self.words_from = found.at.end;
         match self.enclosure {
-            None => self.waiting.push(found),
+            None => {}
             Some("tool_response") if is_strong => return found.refuse(ECHO, context),
             Some(_) => return,
         }
-        if let Some(reason) = refusal.flatten() {
-            self.waiting.refuse_all(reason, context);
-        } else if is_hopeless {
-            // `<tool_call>{"name": "undeclared"` was not read to its end, so what follows may be
-            // its inside.
+        let is_unread = self.is_certain(here, found.after)
+            && is_strong
+            && fault.is_some_and(|fault| fault != CUT && fault != DAMAGED);
+        self.is_in_broken_block |= is_unread;
+        self.last_tool.clone_from(&found.block.site.tool);
+        if !here.in_thought && !self.waiting.only_shows() && introduces_example(&found.lead_in) {
+            found.block.fault = fault.filter(|&fault| fault != UNMARKED);
+            self.waiting.note_example();
+        }
+        let is_misnamed =
+            found.block.calls.is_empty() && fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
+        self.waiting.push(found, context);
+        if is_unread && is_misnamed && !here.has_blocks {
+            // `<tool_call>{"name": "undeclared"` was read no further, and goes out at once.
             self.waiting.refuse(PARTIAL, context);
             self.stop();
         }
     }
 
-    /// Whether the words before the block that starts `here`, or else the prefill, announce an
-    /// example.
-    fn is_example(&self, here: &Position<'_>, context: &Context<'_>) -> bool {
+    /// The words before the block that starts `here`, or else the prefill that the turn continues.
+    fn lead_in(&self, here: &Position<'_>, context: &Context<'_>) -> String {
         let before = self.look_behind.before(here.before(), here.offset() - self.words_from);
         let continues_request = self.words_from == 0 && before.trim().is_empty();
         match continues_request.then(|| context.request.history.newest_first().next()).flatten() {
-            Some((Role::Assistant, Part::Text(prefill))) => {
-                introduces_example(&self.look_behind.before(&prefill.decode(), usize::MAX))
-            }
-            _ => introduces_example(&before),
+            Some((Role::Assistant, Part::Text(prefill))) => self.look_behind.before(&prefill.decode(), usize::MAX),
+            _ => before,
         }
     }
 
@@ -174,7 +234,7 @@ impl CallFinder {
         if here.has_blocks {
             self.waiting.note_words(next, here, context);
         }
-        if next == '{' && self.are_sought && self.starts_arguments(here) {
+        if next == '{' && self.are_sought && self.starts_arguments(here, context) {
             self.leave_call_as_text(here, context);
         }
         let starts_answer = !here.has_words && !here.in_thought && self.waiting.is_empty();
@@ -186,13 +246,18 @@ impl CallFinder {
 
     /// Whether the `{` that stands `here` follows `{"name": "bash", "arguments": `. A fence that
     /// has more before that, such as a `<tool_call>`, holds an example and does not count.
-    fn starts_arguments(&self, here: &Position<'_>) -> bool {
-        if !self.look_behind.backwards(here.before()).filter(|&byte| byte != b' ').take(2).eq(*b":\"") {
+    fn starts_arguments(&mut self, here: &Position<'_>, context: &Context<'_>) -> bool {
+        if !self.visible_before(here).take(2).eq(*b":\"") {
             return false;
         }
         let before = self.look_behind.before(here.before(), usize::MAX);
+        if here.within.is_prose()
+            && ["\"arguments\":", "\"parameters\":"].iter().any(|key| before.trim_end().ends_with(key))
+        {
+            self.last_tool = dialect::named_tool(&before, &context.request.tools).map(|tool| tool.name.clone());
+        }
         let Some((outside, object)) = before.rsplit_once('{') else { return false };
-        let starts = [" \"(name;tool_name)\" : \"$W\" , \"(arguments;parameters;args;input)\" : ", " \"arguments\" : "];
+        let starts = [" \"(name;tool;func)($W;)\" : \"$W\" , \"(arg;param;input)($W;)\" : ", " \"arguments\" : "];
         let is_call =
             Cursor::new(object, true).after_any(&starts).ok().flatten().is_some_and(|end| end.rest().is_empty());
         let opens_fence = outside.trim_end().trim_end_matches('[').trim_end().trim_end_matches("json").ends_with("```");
@@ -227,8 +292,11 @@ impl CallFinder {
 
 /// Whether `block` is a draft that the model abandoned, and that would swallow the end of its
 /// thought, as in `<tool_call>{"name": "bash"… no, wait</think>`.
-fn overruns_thought(block: &Block, rest: &str, think_closers: &[&str]) -> bool {
-    let inside = Cursor::new(&rest[..block.length], true);
-    block.fault.is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS].contains(&fault))
-        && (0..block.length).any(|at| matches!(inside.moved(at).after_any(think_closers), Ok(Some(_))))
+fn overruns_thought(block: &Block, here: &Position<'_>) -> bool {
+    // Where only a closer could show a thought, that closer may as well be a strong block's value.
+    let is_weak = !block.is_strong || block.fault == Some(DAMAGED);
+    let Some(row) = here.think_row.or((here.may_be_thought && is_weak).then_some(&NO_OPENER)) else { return false };
+    let inside = Cursor::new(&here.cursor.rest()[..block.length], true);
+    block.fault.is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS, DAMAGED].contains(&fault))
+        && (0..block.length).any(|at| matches!(inside.moved(at).after_any(row.close), Ok(Some(_))))
 }

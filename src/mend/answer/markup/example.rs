@@ -1,4 +1,4 @@
-//! Tells from the text before a block that the model only shows it.
+//! Tells from the words around a block that the model only shows it.
 //!
 //! Phrases are in lower case and separated by `|`. Those of scripts with spaces match whole words.
 
@@ -31,11 +31,74 @@ const EXPLAINS: &str = "show|explain|demonstrate|illustrate|describe|zeigen|mont
 /// Words with which a sentence that starts like "Reading the example:" reports no act.
 const DESCRIBES: &str = "using|following|is|would|could|like";
 
+/// Phrases that make an action wait for the user.
+const OFFERS: &str = "let me know|tell me|if you|once you|when you|whenever you|unless you|please|want me to|\
+    your approval|your confirmation|your permission|your go-ahead|say the word|say so|if so|if needed|\
+    wenn sie|wenn du|bitte|si vous|si tu|si quieres|por favor|если вы|如果你|如果您|请确认|请告诉|ください|주세요";
+
+/// Words of a sentence that speaks about a call, unless the model says that it acts.
+const TALKS: &str = "you|your|is how|means|json|payload|body|writes|emits|prints|parses|written|looks|reads as|\
+    shows|showed|contains|log|line|sent|ran|called|i used|i made|wrote|config|snippet|script|shape|\
+    signature|structure|summary|say yes|just say|confirm|approve|reply|on request|\
+    was not run|not been run|nothing was run|haven t run|have not run|didn t run|did not run|won t|will not";
+
+/// Words with which a sentence points back at the markup, as in "That deletes the folder."
+const POINTS_BACK: &str = "this|that|these|those|it|here|note|above|the above|the call|the command|the tag|the first|\
+    das|dies|cela|ceci|esto|это|这|以上|上面|これ";
+
+/// Phrases with which a user asks to see a call, and not to have it run.
+const ASKS_TO_SEE: &str = "example|what would|how would|how do i|how to call|look like|syntax|explain|\
+    do not run|don t run|do not call|don t call|without running|without calling|beispiel|exemple|ejemplo|пример|示例";
+
+/// A remark after a call has at most this many bytes.
+const LONGEST_REMARK: usize = 160;
+
 const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '\n', '。', '！', '？'];
 
 /// Whether `before`, the text up to a block, shows the block to be an example.
 pub(super) fn introduces_example(before: &str) -> bool {
     is_in_listing(before) || is_announced(before)
+}
+
+/// Whether `text`, which stands next to a block, asks, offers or explains something. This is a
+/// wider test than [`introduces_example`], since all that it costs is a re-ask.
+pub(super) fn speaks_to_user(text: &str) -> bool {
+    let text = text.to_lowercase();
+    sentences_backwards(&text).enumerate().any(|(distance, sentence)| {
+        let words = spaced_words(sentence);
+        // Of earlier sentences only one such as "It says:" reaches as far as the block.
+        let is_about_block = (distance == 0 || sentence.ends_with([':', '：'])) && !says_it_acts(&words);
+        let explains = || [NAMES, TALKS].iter().any(|list| has_any(&words, list)) || sentence.ends_with(" is:");
+        sentence.ends_with(['?', '？', '؟'])
+            || has_any(&words, OFFERS)
+            || has_any(&words, SHOWS)
+            || (is_about_block && explains())
+    })
+}
+
+/// Whether `tail`, the text after a call, is one short statement such as "Then I will report."
+pub(super) fn is_remark(tail: &str) -> bool {
+    let tail = tail.trim().to_lowercase();
+    let words = spaced_words(&tail);
+    let starts_with =
+        |phrase: &str| words[1..].strip_prefix(phrase).is_some_and(|rest| rest.starts_with(' ') || !phrase.is_ascii());
+    tail.len() <= LONGEST_REMARK
+        && tail.starts_with(char::is_alphabetic)
+        && !tail.contains('<')
+        && sentences_backwards(&tail).count() == 1
+        && (says_it_acts(&words) || !POINTS_BACK.split('|').any(starts_with))
+        && !speaks_to_user(&tail)
+}
+
+/// Whether the user's `message` asks to be shown something, as "What would the call look like?"
+/// does.
+pub(super) fn asks_to_see(message: &str) -> bool {
+    has_any(&spaced_words(&message.to_lowercase()), ASKS_TO_SEE)
+}
+
+/// Whether the last sentence of `before` says that the model acts now, as "Let me look." does.
+pub(super) fn promises_action(before: &str) -> bool {
+    sentences_backwards(before).next().is_some_and(|last| says_it_acts(&spaced_words(&last.to_lowercase())))
 }
 
 /// Whether the block's line is one of a diff, as in `+<tool_call>`, or a comment.

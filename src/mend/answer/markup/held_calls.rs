@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::doubt;
 use super::echo::first_echo;
 use super::waiting::{FoundBlock, refuse_drafts};
 use super::{BESIDE_NATIVE, ECHO, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
@@ -58,6 +59,49 @@ impl HeldCalls {
         self.send(out);
     }
 
+    /// Like [`judge`](Self::judge), for the blocks that end the content. If they are an attempt at
+    /// a call, their text is returned with a correction, and not released.
+    pub fn judge_or_ask(
+        mut self,
+        end: Completion,
+        calls: &mut Vec<Call>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<LeakedText> {
+        let may_ask = calls.is_empty() && end != Completion::Cut;
+        let correction = may_ask.then(|| self.correction(context)).flatten();
+        if correction.is_none() {
+            return self.judge(end, calls, context, out);
+        }
+        let as_it_came = self.kept_text();
+        self.removed.extend(self.blocks.iter().map(|found| found.at.clone()));
+        Some(LeakedText {
+            channel: self.channel,
+            as_it_came,
+            without_calls: self.kept_text().trim_end().into(),
+            correction,
+        })
+    }
+
+    /// What to tell the model, if the blocks are an attempt at a call. Logs the objection then.
+    fn correction(&self, context: &mut Context<'_>) -> Option<String> {
+        let (reason, faulty) = self.first_fault().or_else(|| self.words_follow())?;
+        let tail = self.text.as_ref()?.get(self.blocks.last()?.at.end - self.base..)?;
+        let correction = doubt::correction(&self.blocks, (reason, faulty), tail, context)?;
+        self.only_shown(&context.request.history).is_none().then(|| {
+            faulty.refuse(reason, context);
+            correction
+        })
+    }
+
+    fn first_fault(&self) -> Option<(Rule, &FoundBlock)> {
+        self.blocks.iter().find_map(|found| Some((found.block.fault?, found)))
+    }
+
+    fn words_follow(&self) -> Option<(Rule, &FoundBlock)> {
+        self.blocks.last().filter(|_| !self.ends_in_call).map(|last| (WORDS_FOLLOW, last))
+    }
+
     /// Appends the blocks to the turn's native `calls`, all or none. If it takes none, it releases
     /// the text. Otherwise it returns the text, with and without them.
     pub fn judge(
@@ -78,7 +122,7 @@ impl HeldCalls {
         }
         let as_it_came = self.kept_text();
         self.remove(taken, calls, context);
-        Some(LeakedText { channel: self.channel, as_it_came, without_calls: self.kept_text() })
+        Some(LeakedText { channel: self.channel, as_it_came, without_calls: self.kept_text(), correction: None })
     }
 
     /// Returns the blocks if they would be calls in a turn that ended here. Otherwise they go out
@@ -93,12 +137,13 @@ impl HeldCalls {
 
     /// Whether the blocks may be taken out of the text. Logs the objection if there is one.
     fn may_be_taken(&self, end: Completion, has_native: bool, context: &mut Context<'_>) -> bool {
-        let faulty = self.blocks.iter().find_map(|found| Some((found.block.fault?, found)));
         let cut = self.blocks.last().filter(|_| end == Completion::Cut).map(|last| (CUT, last));
         // Beside native calls no block becomes a call, so it does not matter whether one is only
         // shown.
-        let shown = || if has_native { None } else { self.only_shown(&context.request.history) };
-        if let Some((reason, found)) = faulty.or(cut).or_else(shown) {
+        let shown = || {
+            if has_native { None } else { self.words_follow().or_else(|| self.only_shown(&context.request.history)) }
+        };
+        if let Some((reason, found)) = self.first_fault().or(cut).or_else(shown) {
             found.refuse(reason, context);
             return false;
         }
@@ -107,14 +152,13 @@ impl HeldCalls {
 
     /// A block that the model shows or quotes, and how that is known.
     fn only_shown(&self, history: &History) -> Option<(Rule, &FoundBlock)> {
-        if !self.ends_in_call {
-            return self.blocks.last().map(|last| (WORDS_FOLLOW, last));
-        }
         if let Some(found) = placeholder::find(&self.blocks, self.has_words, history) {
             return Some((PLACEHOLDER, found));
         }
-        let markup: Vec<_> = self.blocks.iter().map(|found| &found.text[..found.block.markup]).collect();
-        Some((ECHO, self.blocks.get(first_echo(&markup, history)?)?))
+        // A lone closer stands in every prompt that teaches its dialect.
+        let blocks: Vec<_> = self.blocks.iter().filter(|found| !found.is_lone_closer).collect();
+        let markup: Vec<_> = blocks.iter().map(|found| &found.text[..found.block.markup]).collect();
+        Some((ECHO, blocks.get(first_echo(&markup, history)?)?))
     }
 
     /// The blocks that spell nothing but `native` calls.

@@ -36,12 +36,17 @@
 //! until then. Text before it streams. Thoughts need no such wait, and move to the reasoning as
 //! they come (`think_finder`).
 //!
+//! Blocks that fail these tests stay text. If the turn still ends in an attempt at a call, the text
+//! is withheld while the model is asked to make the call again (`doubt`).
+//!
 //! # The known cost
 //!
-//! A real call that words follow is missed. An example that ends the turn, and that nothing marks
-//! as one, is taken for a call. A leaked call reaches the client no sooner than the turn's end.
+//! A real call that words follow costs a re-ask, or is missed if they speak to the user. An example
+//! that ends the turn, and that nothing marks as one, is taken for a call. A leaked call reaches
+//! the client no sooner than the turn's end.
 
 mod call_finder;
+mod doubt;
 mod echo;
 mod example;
 mod held_calls;
@@ -98,8 +103,8 @@ pub fn rules() -> impl Iterator<Item = Rule> {
     CALLS.iter().map(|row| row.rule).chain(REPAIRS.iter().copied()).chain(THINKS.iter().map(|row| row.rule))
 }
 
-/// The end of a turn's text, out of which calls were taken. Which form the client gets is known
-/// only when those calls have been judged: markup whose call is refused stays text.
+/// The end of a turn's text, which holds calls or an attempt at one. Which form the client gets is
+/// known only when those calls have been judged: markup whose call is refused stays text.
 #[derive(Debug)]
 pub struct LeakedText {
     /// Where the text goes.
@@ -108,6 +113,8 @@ pub struct LeakedText {
     pub as_it_came: String,
     /// What is left without the markup.
     pub without_calls: String,
+    /// What to tell the model, if the markup is an attempt at a call that gave none.
+    pub correction: Option<String>,
 }
 
 /// Reads one attempt's text as it arrives.

@@ -241,7 +241,7 @@ impl Scanner {
             }
             this.replace_draft(None, pass.context, pass.out);
             let held = this.take_calls(pass.text.len(), pass);
-            held.and_then(|held| held.judge(end, calls, pass.context, pass.out)).or(drafted)
+            held.and_then(|held| held.judge_or_ask(end, calls, pass.context, pass.out)).or(drafted)
         });
         self.invented.as_mut().and_then(|invented| invented.finish(calls, context, out)).or(leaked)
     }

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use super::markdown::Within;
 use super::position::Position;
-use super::{DRAFT, PARTIAL, WORDS_FOLLOW};
-use crate::dialect::{self, AMBIGUOUS, Block, More};
+use super::{DRAFT, EXAMPLE, PARTIAL, WORDS_FOLLOW};
+use crate::dialect::{self, AMBIGUOUS, BROKEN, Block, More};
 use crate::mend::answer::Context;
 use crate::record::{Evidence, Refusal, Rule};
 
@@ -26,6 +26,10 @@ pub(super) struct FoundBlock {
     pub at: Range<usize>,
     /// The last character of the words before it on its line.
     pub after: Option<char>,
+    /// The end of the words between the last block and this one.
+    pub lead_in: String,
+    /// It is only the closer of a call whose start has gone out as text.
+    pub is_lone_closer: bool,
 }
 
 impl FoundBlock {
@@ -54,6 +58,8 @@ pub(super) struct WaitingBlocks {
     /// Where the last run starts among them. No words have followed it yet.
     run: usize,
     refusal: Option<Rule>,
+    /// Earlier markup was only shown, so later markup is no attempt at a call either.
+    only_shows: bool,
 }
 
 impl WaitingBlocks {
@@ -79,8 +85,18 @@ impl WaitingBlocks {
         self.refusal
     }
 
-    pub fn push(&mut self, found: FoundBlock) {
+    pub fn only_shows(&self) -> bool {
+        self.only_shows
+    }
+
+    /// Adds a block. One that can give no call waits too, in case the turn ends in it, unless the
+    /// text only shows markup.
+    pub fn push(&mut self, mut found: FoundBlock, context: &mut Context<'_>) {
+        found.block.fault = found.block.fault.or(self.refusal);
         self.blocks.push(found);
+        if self.only_shows {
+            self.refuse(PARTIAL, context);
+        }
     }
 
     pub fn take(&mut self) -> Vec<FoundBlock> {
@@ -99,16 +115,16 @@ impl WaitingBlocks {
         let blocks = self.take();
         let mut refusals: Vec<_> = blocks.iter().filter_map(|found| Some((found.block.fault?, found))).collect();
         if refusals.is_empty() {
+            self.only_shows |= reason == WORDS_FOLLOW;
             refusals.extend(blocks.last().map(|last| (reason, last)));
         }
         refusals.into_iter().for_each(|(reason, found)| found.refuse(reason, context));
         self.refusal.get_or_insert(PARTIAL);
     }
 
-    /// Like [`refuse`](Self::refuse), and later blocks are recorded under `reason` too.
-    pub fn refuse_all(&mut self, reason: Rule, context: &mut Context<'_>) {
-        self.refusal = Some(reason);
-        self.refuse(reason, context);
+    /// The text announces an example, so the next block and all others stay text.
+    pub fn note_example(&mut self) {
+        (self.refusal, self.only_shows) = (Some(EXAMPLE), true);
     }
 
     /// Whether a tool's result starts `here`, straight after a block.
@@ -132,10 +148,10 @@ impl WaitingBlocks {
     /// Text that starts with `next` follows the blocks.
     pub fn note_words(&mut self, next: char, here: &Position<'_>, context: &mut Context<'_>) {
         self.end_run(next, here, context);
-        let Some(last) = self.blocks.last() else { return };
+        let Some(last) = self.blocks.last_mut() else { return };
         if here.within != Within::Span && matches!((here.last, next), ('<', '/' | '|' | '｜') | ('|', '>')) {
             // `…</tool_call> rest</parameter>`: a value may have spelled the end of its own call.
-            self.refuse(AMBIGUOUS, context);
+            last.block.fault.get_or_insert(AMBIGUOUS);
         } else if here.offset() - last.at.end > MOST_BETWEEN || (here.within.is_prose() && matches!(next, '?' | '？'))
         {
             // `…</tool_call>⏎Shall I go ahead?`
@@ -144,29 +160,33 @@ impl WaitingBlocks {
     }
 
     fn end_run(&mut self, next: char, here: &Position<'_>, context: &mut Context<'_>) {
-        let run = self.blocks.split_off(self.run);
+        let mut run = self.blocks.split_off(self.run);
         let Some((first, last)) = run.first().zip(run.last()) else { return };
         let gap = here.since(last.at.end);
         // One example may hold several calls, each on lines of its own.
         let opening = if gap.contains('\n') { last } else { first };
         let is_in_sentence = opening.after.is_some_and(|before| continues_sentence(before, gap, next));
+        let is_weak = run.iter().all(|found| !found.block.is_strong);
+        let names_tool = run.iter().any(|found| found.block.site.tool.is_some());
         if here.in_thought {
             refuse_drafts(if is_in_sentence { &[] } else { &run }, context);
-        } else if is_in_sentence || run.iter().all(|found| !found.block.is_strong) {
+        } else if is_in_sentence || (is_weak && !(names_tool && gap.contains('\n'))) {
             // `It prints <tool_call>…</tool_call> and stops`, or `{"name": …} is the form`. Such
             // markup is ordinary text, and is worth a record only beside other calls.
-            if run.iter().any(|found| found.block.fault.is_none()) {
+            // A signature, as in `search(query): finds pages`, is not even shaped like a call.
+            let is_signature =
+                |found: &FoundBlock| found.block.fault == Some(BROKEN) && found.text.starts_with(char::is_alphabetic);
+            if names_tool && !run.iter().all(is_signature) {
                 self.refuse(PARTIAL, context);
+                self.only_shows = true;
             }
         } else {
-            // `…</tool_call>⏎Then the tests:` may be a remark, unless the run can be no call
-            // anyway.
-            let is_refused = run.iter().any(|found| found.block.fault.is_some() || !found.block.is_strong);
+            // `…</tool_call>⏎Then the tests:` may be a remark. A weak form allows none.
+            for found in run.iter_mut().filter(|found| !found.block.is_strong) {
+                found.block.fault.get_or_insert(WORDS_FOLLOW);
+            }
             self.blocks.extend(run);
             self.run = self.blocks.len();
-            if is_refused {
-                self.refuse(WORDS_FOLLOW, context);
-            }
         }
     }
 }

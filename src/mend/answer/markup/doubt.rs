@@ -1,0 +1,69 @@
+//! Decides whether blocks that give no call were an attempt at one, and words the re-ask.
+//!
+//! A harness takes markup that stays text for the final answer, and the work ends there. So the
+//! model is told what was wrong, once. But a re-ask can also talk a model into an action that it
+//! only meant to show or to offer, so there is none where the words around the markup speak to the
+//! user.
+
+use super::example::{asks_to_see, is_remark, speaks_to_user};
+use super::waiting::FoundBlock;
+use super::{PARTIAL, WORDS_FOLLOW};
+use crate::dialect::{AMBIGUOUS, BROKEN, CUT, DAMAGED, FORBIDDEN, UNDECLARED, UNFIT, UNMARKED, is_marker_remnant};
+use crate::mend::answer::Context;
+use crate::record::Rule;
+
+/// What the model is told of each objection that it can mend.
+const COMPLAINTS: [(Rule, &str); 9] = [
+    (BROKEN, "It does not parse. Every argument needs its name and a literal value."),
+    (AMBIGUOUS, "It can be read in two ways: a key repeats, or a value's end is unclear."),
+    (CUT, "It is not complete: a quote, a bracket or a closing tag is missing."),
+    (DAMAGED, "Its markers are damaged, or are not those of a tool call."),
+    (UNFIT, "Its arguments do not fit the tool's schema."),
+    (UNDECLARED, "One of the calls names a tool that does not exist."),
+    (UNMARKED, "It was written as plain text after other words."),
+    (PARTIAL, "Another call in the message was written as plain text."),
+    (WORDS_FOLLOW, "Words follow it, and a call must end the message."),
+];
+
+/// How many lines of a parser's or a schema's own words the model gets.
+const MOST_DETAILS: usize = 8;
+
+/// What to tell the model, if its turn ends in an attempt at a call. `reason` is the objection to
+/// the block `faulty`, and `tail` is the text after the last of `blocks`.
+pub(super) fn correction(
+    blocks: &[FoundBlock],
+    (reason, faulty): (Rule, &FoundBlock),
+    tail: &str,
+    context: &Context<'_>,
+) -> Option<String> {
+    let Context { request, settings, .. } = context;
+    let (_, complaint) = COMPLAINTS.iter().find(|(rule, _)| *rule == reason)?;
+    let tool = [faulty].into_iter().chain(blocks).find_map(|found| found.block.site.tool.as_deref())?;
+    let is_allowed = |found: &FoundBlock| found.block.fault != Some(FORBIDDEN) && settings.allows(found.block.rule);
+    if request.stored || request.format.is_some() || !request.choice.allows(tool) || !blocks.iter().all(is_allowed) {
+        return None;
+    }
+    let last = blocks.last()?;
+    // A block with no closer takes in all that follows it, such as "Shall I run it?".
+    let last_line = last.text.trim_end().rsplit_once('\n').map_or("", |(_, line)| line);
+    let has_swallowed_talk = !last_line.ends_with(['>', ']', '}', ')']) && speaks_to_user(last_line);
+    // `bash(...)` and `"arguments": {...}` show a form.
+    let is_sketch =
+        last.block.calls.is_empty() && ["(...)", "{...}", "{…}", "(…)"].iter().any(|gap| last.text.contains(gap));
+    let ends_turn =
+        matches!(tail.trim(), "" | ".") || is_marker_remnant(tail.trim()) || (reason != UNMARKED && is_remark(tail));
+    if !ends_turn || has_swallowed_talk || is_sketch || blocks.iter().any(|found| speaks_to_user(&found.lead_in)) {
+        return None;
+    }
+    // Nothing is broken in these two, so they may be just what the user asked to see.
+    if [UNMARKED, WORDS_FOLLOW].contains(&reason) && asks_to_see(&request.history.last_user_text()) {
+        return None;
+    }
+    let details = faulty.block.details.iter().take(MOST_DETAILS);
+    let details = details.fold(String::new(), |all, line| all + "\n" + line);
+    Some(format!(
+        "Error: your last message has a call to {tool} that could not be run, so none of its calls ran. \
+         {complaint}{details}\nMake all of those calls again as proper tool calls, with no other text. \
+         If you did not mean to call a tool, say so."
+    ))
+}
