@@ -167,6 +167,7 @@ impl Relay {
         let plan = Plan { detour: detour_of(judgement), ..self.plan.clone() };
         let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else { return plan };
         let mut turn = self.client.turn_with(&candidate.queue);
+        judgement.refused.iter().filter_map(|refused| refused.unread_text()).for_each(|text| turn.push(text));
         turn.tool_calls
             .clone_from(judgement.refused.as_ref().map_or(&judgement.ending.calls, |refused| &refused.calls));
         let reasoning_member = candidate.attempt.position().reasoning_member;

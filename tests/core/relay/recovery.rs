@@ -54,6 +54,18 @@ fn a_reask_says_what_was_wrong_and_only_its_calls_follow_text() {
 }
 
 #[test]
+fn an_attempt_at_a_call_is_shown_to_the_model_and_not_to_the_client() {
+    let attempt = "Listing.\n[bash(command=pwd)]";
+    let answers = [streamed(&turn("", attempt, &[])), streamed(&turn("", "", &[PWD]))];
+    let (played, got) = run(&request(json!({})), Settings::default(), &answers);
+    assert_eq!((got.turn.content.trim(), arguments_of(&got)), ("Listing.", vec![PWD]));
+    assert_eq!(played.finished.report.outcome, Outcome::Repaired);
+    let messages = &sent(&played, 1)["messages"];
+    assert_eq!((&messages[1]["content"], &messages[2]["role"]), (&json!(attempt), &json!("user")));
+    assert!(messages[2]["content"].as_str().unwrap().contains("literal value"));
+}
+
+#[test]
 fn a_failed_reask_gives_the_first_turn_byte_for_byte() {
     let first = streamed(&turn("", "Listing.", &[INVALID]));
     let failures =
