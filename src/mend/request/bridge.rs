@@ -119,7 +119,8 @@ fn declare_functions(conversation: &mut Conversation<'_>, log: &mut Log) -> Resu
     }
     *conversation.choice = conversation.choice.as_ref().filter(|_| !functions.is_empty()).map(|_| choice.clone());
     **conversation.tools() = functions;
-    Ok(Request { tools: Arc::clone(tools), choice, stored: false, ..asked.clone() })
+    // A provider of Chat Completions may send reasoning whatever the client asked for.
+    Ok(Request { tools: Arc::clone(tools), choice, stored: false, refuses_reasoning: false, ..asked.clone() })
 }
 
 /// Gives the calls of `message` back what their provider sent with them, and the client had no place for.

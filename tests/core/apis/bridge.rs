@@ -31,6 +31,22 @@ fn completion(calls: &[Value]) -> String {
 }
 
 #[test]
+fn a_bridged_thought_moves_though_the_request_enables_no_thinking() {
+    let request = with(&ask(Api::Messages, false), json!({"thinking": {"type": "disabled"}}));
+    let answer = json!({"choices": [{"message": {"content": "<think>Add.</think>Four."}, "finish_reason": "stop"}]});
+    let output = run(Api::Messages, Api::Chat, &request, &[answer.to_string().into()]).output;
+    assert!(String::from_utf8(output).unwrap().contains(r#""text":"Four.""#));
+}
+
+#[test]
+fn blank_arguments_do_not_become_an_object_that_the_tool_refuses() {
+    let tools = json!([{"name": "run", "input_schema": {"type": "object", "required": ["command"]}}]);
+    let request = with(&ask(Api::Messages, false), json!({"tools": tools}));
+    let output = run(Api::Messages, Api::Chat, &request, &[completion(&[function("a", "run", "")]).into()]).output;
+    assert!(String::from_utf8(output).unwrap().contains("which Messages cannot carry"));
+}
+
+#[test]
 fn a_messages_request_is_translated() {
     let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
     let request = json!({"model": "m", "max_tokens": 9, "stream": true, "stop_sequences": ["x"], "temperature": 0.5,
