@@ -27,4 +27,4 @@ pub use mend::{Verdict, mend};
 pub use node::Node;
 pub(crate) use rules::{ABSENT, NO_ARGUMENTS};
 pub use rules::{NOTES, REFUSALS, RULES};
-pub(crate) use words::{explains_null, folds_like, without_closing_tags};
+pub(crate) use words::{explains_null, folds_like, is_destructive, without_closing_tags};

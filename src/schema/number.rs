@@ -30,6 +30,19 @@ pub(super) fn may_have_thousands_dot(text: &str) -> bool {
     is_grouped(text, '.') && text.ends_with('0')
 }
 
+/// Whether `text` may be a short hash rather than a number with an exponent: `12e3`, but not `1e-3`
+/// or `1.5e3`.
+pub(super) fn may_be_hexadecimal(text: &str) -> bool {
+    text.split_once(['e', 'E']).is_some_and(|(before, after)| is_digits(before) && is_digits(after))
+}
+
+/// Whether `text` is an integer that a tool which reads it as a double may take for another, such
+/// as an id of 19 digits.
+pub(super) fn outgrows_a_double(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    is_digits(digits) && !digits.parse().is_ok_and(|value: u64| value <= 1 << f64::MANTISSA_DIGITS)
+}
+
 /// Whether `text` is one number as people write it: `12,500`, or with `fractions` also `2,5` and
 /// `1.200,5`.
 pub(super) fn is_one_with_commas(text: &str, fractions: bool) -> bool {

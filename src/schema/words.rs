@@ -42,8 +42,44 @@ pub(super) fn is_null_word(text: &str) -> bool {
 }
 
 /// Whether a `description` may give null or an empty value a meaning, as "Pass null to clear the
-/// date" does.
+/// date" does, or says that a call without the value reaches further: "All if omitted."
 pub(crate) fn explains_null(description: &str) -> bool {
+    names_null(description) || description.split(['.', '\n']).any(says_omission_widens)
+}
+
+fn says_omission_widens(sentence: &str) -> bool {
+    const OMISSION: &str = "omit omitted omitting absent missing blank empty default defaults without otherwise \
+        unless specified provided given";
+    const EVERYTHING: &str = "all every everything everyone entire whole";
+    [EVERYTHING, OMISSION].iter().all(|list| has_word(sentence, list))
+}
+
+/// Whether the tool `name` says that it destroys or overwrites. There a null may be the one
+/// condition, as in `delete_rows` with `"owner": null`, or may clear a field.
+pub(crate) fn is_destructive(name: &str) -> bool {
+    const VERBS: &str = "delete remove rm purge drop destroy erase wipe clear truncate prune kill terminate cancel \
+        revoke reset archive update patch";
+    has_word(name, VERBS)
+}
+
+/// Whether `key` names a place or a condition that a call should keep to, as `cwd` does.
+pub(super) fn names_a_limit(key: &str) -> bool {
+    const LIMITS: &str = "cwd dir directory folder workdir path host env environment namespace branch scope where \
+        filter only except exclude if dry mode before after since until id ids";
+    has_word(key, LIMITS)
+}
+
+/// Whether `text` has a word of `list`, in any case. `deleteRows` is two words.
+fn has_word(text: &str, list: &str) -> bool {
+    let is_one_word = |&before: &u8, &after: &u8| {
+        before.is_ascii_alphabetic()
+            && (after.is_ascii_lowercase() || (before.is_ascii_uppercase() && after.is_ascii_uppercase()))
+    };
+    let mut words = text.as_bytes().chunk_by(is_one_word);
+    words.any(|word| list.split(' ').any(|listed| listed.as_bytes().eq_ignore_ascii_case(word)))
+}
+
+fn names_null(description: &str) -> bool {
     const PHRASES: [&str; 8] = ["null", "Null", "NULL", "None", "empty string", "to clear", "clears", "unset"];
     let is_part = |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '/');
     PHRASES.iter().flat_map(|phrase| description.match_indices(phrase)).any(|(at, phrase)| {

@@ -11,7 +11,7 @@ use super::conversation::{Declaration, Kept, Syntax, ToolKind, full_name};
 use crate::basics::Api;
 use crate::json::Raw;
 use crate::record::Site;
-use crate::schema::{Schema, explains_null};
+use crate::schema::{Schema, explains_null, is_destructive};
 
 const CACHE_BYTES: u64 = 16 << 20;
 
@@ -125,8 +125,8 @@ pub struct Tool {
     pub is_custom: bool,
     /// The size of its whole declaration.
     pub bytes: usize,
-    /// Its description may give a null argument a meaning.
-    pub explains_null: bool,
+    /// By its name or its description, a null argument may differ from an absent one.
+    pub null_may_matter: bool,
     namespace_bytes: usize,
     parameters: Option<String>,
     schema_hash: u64,
@@ -145,7 +145,7 @@ impl Tool {
             freeform: !matches!(declaration.kind, ToolKind::Function { .. }),
             is_custom: matches!(declaration.kind, ToolKind::Custom { .. }),
             bytes: declaration.source().source().len(),
-            explains_null: explains_null(&declaration.description.decode()),
+            null_may_matter: is_destructive(&declaration.name) || explains_null(&declaration.description.decode()),
             parameters: parameters.map(Into::into),
             schema_hash: xxh3_64(parameters.unwrap_or("null").as_bytes()),
             schema: OnceLock::new(),

@@ -13,7 +13,7 @@ use crate::schema::node::Branch;
 use crate::schema::rules::{KEY_ALIAS, KEY_SPELLING, MISSING_KEY, RIVAL_KEYS, UNKNOWN_KEY};
 use crate::schema::tree::Value;
 use crate::schema::types::Types;
-use crate::schema::words::{fold, folds_like, without_closing_tags};
+use crate::schema::words::{fold, folds_like, names_a_limit, without_closing_tags};
 
 /// The names that harnesses give to the same parameter.
 const ALIASES: [&[&str]; 5] = [
@@ -65,7 +65,7 @@ pub(super) fn plan<'a>(
     let missing: Vec<_> = branch.required().filter(|key| !names.contains(*key)).collect();
     let spellings = LazyCell::new(|| Spellings::new(branch.declared()));
     let mut paths: IndexMap<&str, Vec<(usize, Vec<Segment>)>> = IndexMap::new();
-    let mut ignored = None;
+    let (mut ignored, mut ignored_limit) = (None, None);
     for (index, member) in members.iter_mut().enumerate() {
         let key = member.name.clone();
         if branch.declares(&key) || branch.maps(&key) {
@@ -86,11 +86,15 @@ pub(super) fn plan<'a>(
             return Err(failure(UNKNOWN_KEY, member.key, &key));
         } else if !member.value.is(Types::NULL) {
             ignored = ignored.or(Some(member.key));
+            let is_limit = member.value.is(Types::BOOLEAN) || names_a_limit(&key);
+            ignored_limit = ignored_limit.or(is_limit.then_some(member.key));
         }
     }
-    // A model that misnames one key may count on another: renamed,
-    // `{"cmd": "git clean -fd", "cwd": "/tmp/x"}` would run in the wrong folder.
-    if let Some(key) = ignored.filter(|_| members.iter().any(|member| !matches!(member.change, KeyChange::Kept))) {
+    // The model may count on a key that the tool ignores, if that key limits the call, as
+    // `"dry_run": true` does, or if the model misnamed another one too.
+    let has_misnamed = members.iter().any(|member| !matches!(member.change, KeyChange::Kept));
+    let ignored_limit = ignored_limit.filter(|_| branch.declared().next().is_some());
+    if let Some(key) = ignored.filter(|_| has_misnamed).or(ignored_limit) {
         return Err(failure(UNKNOWN_KEY, key, &key.text()));
     }
 

@@ -257,8 +257,7 @@ fn long_values_keep_their_bytes_through_the_rules_that_move_them() {
 
 #[test]
 fn what_one_branch_made_of_a_value_keeps_neither_its_siblings_nor_its_name_in_another() {
-    let file =
-        json!({"properties": {"content": {"type": ["string", "object"], "maxProperties": 0, "pattern": "^\\{"}}});
+    let file = json!({"properties": {"path": {}, "content": {"type": ["string", "object"], "maxProperties": 0, "pattern": "^\\{"}}});
     let (x, long) = (json!({"$ref": "#/$defs/file"}), "y".repeat(70));
     let branches = [json!({"x": x, "q": {"type": "null"}}), json!({"x": x, "x.path": {}, "q": {"type": "integer"}})];
     let closed = |properties| json!({"properties": properties, "additionalProperties": false});
