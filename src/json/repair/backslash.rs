@@ -33,6 +33,10 @@ const SHELL_KEYS: [&str; 2] = ["command", "cmd"];
 /// The marks that models escape without need, and how many show that habit. A command or a pattern
 /// does escape `$` or `*`, so those count only in text of several lines.
 const ESCAPED_MARKS: [(&str, usize); 7] = [("`", 1), ("${", 1), ("_", 1), ("$", 2), ("*", 2), ("#", 2), ("!", 2)];
+/// Brackets that models escape in the same way, straight after a word: `\<div\>`, `a\[0\]`. A
+/// pattern does too, so they count only in text of several lines, or under one of [`TEXT_KEYS`].
+const ESCAPED_BRACKETS: [char; 2] = ['>', '['];
+const TEXT_KEYS: [&str; 6] = ["content", "contents", "text", "body", "new_string", "new_str"];
 
 /// An escape that cannot be decided.
 pub(super) struct UndecidedEscape {
@@ -127,7 +131,7 @@ impl<'a> EscapeResolver<'a> {
             edits.push(edit(at..at + 1, "", ABANDONED_ESCAPE));
             return None;
         }
-        let needless = self.own.has_lone().then(|| self.needless_escape()).flatten();
+        let needless = self.own.has_lone().then(|| self.needless_escape().or_else(|| self.escaped_bracket())).flatten();
         let mut doubt = needless.map(|at| UndecidedEscape { reason: NEEDLESS_ESCAPE, at });
         for escape in self.escapes {
             edits.extend(self.edit(escape));
@@ -344,6 +348,19 @@ impl<'a> EscapeResolver<'a> {
             own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape) && !around.needs_doubling();
         call.has_lone() && (may_be_source || around.may_be_escaped_backslash())
             || !call.doubles_before_escapes() && around.may_continue_line()
+    }
+
+    /// The first backslash between a word and a bracket that has one wherever it stands.
+    fn escaped_bracket(&self) -> Option<usize> {
+        let content = Some(self.content()).filter(|_| self.own.has_line_break || self.is_named(&TEXT_KEYS))?;
+        let is_always_escaped =
+            |bracket: &char| content.match_indices(*bracket).all(|(at, _)| content[..at].ends_with('\\'));
+        ESCAPED_BRACKETS.into_iter().filter(is_always_escaped).find_map(|bracket| {
+            let mut lone = self.escapes.iter().filter(|escape| escape.kind == Kind::Invalid).map(Escape::at);
+            lone.find(|&at| {
+                self.text[at + 1..].starts_with(bracket) && self.text[..at].ends_with(char::is_alphanumeric)
+            })
+        })
     }
 
     /// The first backslash before a mark that has one wherever it stands. Models escape marks as if

@@ -12,33 +12,39 @@ const OMISSIONS: &str = "...|…|rest of|the rest|remaining|unchanged|existing|o
 
 /// What prose says when the object in it is no answer.
 const HEDGES: &str = "example|e.g.|for instance|such as|like this|look like|looks like|something like|would|\
-    template|placeholder|sample|dummy|hypothetical|cannot|can't|can’t|unable|i need|please provide";
+    template|placeholder|sample|dummy|hypothetical|cannot|can't|can’t|unable|i need|please provide|\
+    beispiel|beispielsweise|z. b.|z.b.|exemple|ejemplo|exemplo|esempio|bijvoorbeeld|например|пример|例|比如|예를|예시";
+
+/// What prose after an object says when it takes the object back.
+const CORRECTIONS: &str = "correction|corrected|wrong|incorrect|mistake|oops|wait|actually|instead|sorry|ignore|\
+    disregard|scratch that|should be|should have|must not|korrektur|falsch|corrección|更正|错了|訂正";
 
 /// Whether the comment at `comment` may stand for values. `closer` is that of the object or array
 /// around it.
 ///
-/// A remark follows its value on the same line, or stands before a key. `[/* files */]` and a
-/// comment on a line of its own before a closer do neither.
+/// In a list any comment may stand for items, in any language: `["a" /* and 40 more */]`. In an
+/// object a remark follows its value on the same line, or stands before a key.
 pub(super) fn is_placeholder(text: &str, comment: Range<usize>, closer: Option<u8>) -> bool {
     let before = text[..comment.start].trim_end_matches([' ', '\t']);
     let follows_value = !before.ends_with(['\n', '\r', '[', '{']);
     let is_last = text[comment.end..].trim_ascii_start().starts_with(['}', ']']);
     let is_in_place_of_value = match closer {
-        Some(b']') => !follows_value || (is_last && before.ends_with(',')),
+        Some(b']') => true,
         Some(_) => !follows_value && is_last,
         None => false,
     };
     is_in_place_of_value || has_phrase(&text[comment], OMISSIONS)
 }
 
-/// Whether the prose of `text` only shows the object at `object`: it asks a question, hedges, or
-/// goes on with its sentence, as in `The input {"id": 1} has no date.`
+/// Whether the prose of `text` only shows the object at `object`: it asks a question, hedges, takes
+/// it back, or goes on with its sentence, as in `The input {"id": 1} has no date.`
 pub(super) fn is_example(text: &str, object: Range<usize>) -> bool {
     let before = &text[text.ceil_char_boundary(object.start.saturating_sub(MAX_LOOK))..object.start];
     let after = &text[object.end..];
     let asks = |prose: &str| prose.split_whitespace().any(|word| word.trim_end_matches('*').ends_with('?'));
     let is_mid_sentence = after.trim_start_matches([' ', '`', ',']).starts_with(char::is_lowercase);
     is_mid_sentence
+        || has_phrase(after, CORRECTIONS)
         || [before, after].iter().any(|prose| asks(prose) || prose.contains(['？', '؟']) || has_phrase(prose, HEDGES))
 }
 
