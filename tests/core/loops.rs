@@ -122,7 +122,7 @@ fn each_kind_of_text_has_its_limit() {
         (Content, "", LINE, loops::PROSE, 128 * LINE.len()),
         (Content, "", "No way. ", loops::PROSE, 4_096),
         (Reasoning, "", "!", loops::UNBROKEN, 2_048),
-        (Content, "", "!", loops::UNBROKEN, 6_144),
+        (Content, "", "!", loops::UNBROKEN, 12_288),
         (Content, "", "R U R' U' ", loops::FIGURES, 6_144),
         (Content, "", "91*2+58\n", loops::FIGURES, 6_144),
         (Content, "", "0,", loops::FIGURES, 16_384),
@@ -131,9 +131,9 @@ fn each_kind_of_text_has_its_limit() {
         (Content, "```\nls\n```\n", LINE, loops::PROSE, 128 * LINE.len()),
         (Content, "\n[\"", LINE, loops::CODE, 8_192),
         (Arguments, "", LINE, loops::CODE, 16_384),
-        (Arguments, "", "0, ", loops::FIGURES, 16_384),
-        (Content, "", " \n", loops::BLANKS, 2_048),
-        (Arguments, "", "\\n\\t", loops::BLANKS, 4_096),
+        (Arguments, "", "0, ", loops::FIGURES, 49_152),
+        (Content, "", " \n", loops::BLANKS, 12_288),
+        (Arguments, "", "\\n\\t", loops::BLANKS, 24_576),
     ] {
         let found = judge(channel, &unrolled(lead, unit), &Request::default()).unwrap();
         assert_eq!(found.rule, rule.name, "{lead}{unit}");
@@ -159,13 +159,36 @@ fn numbers_are_counters_only_if_their_step_is_constant() {
     let rows = |value: fn(u64) -> u64| -> String {
         (0..4_000).map(|n| format!("INSERT INTO stock VALUES ({n}, {});\n", value(n))).collect()
     };
-    for channel in [Reasoning, Content, Arguments] {
-        for counter in [|_| 7, |n| 25 * n, |n| 90_000 - 3 * n] {
-            assert!(rule(channel, &rows(counter)).unwrap().ends_with("-counter"), "{channel}");
-        }
-        for data in [|n| n * n, |n| n * 7_919 % 101, |n| n / 30] {
-            assert_eq!(rule(channel, &rows(data)), None, "{channel}");
-        }
+    for counter in [|_| 7, |n| 25 * n, |n| 90_000 - 3 * n] {
+        assert!(rule(Reasoning, &rows(counter)).unwrap().ends_with("-counter"));
+    }
+    for data in [|n| n * n, |n| n * 7_919 % 101, |n| n / 30] {
+        assert_eq!(rule(Reasoning, &rows(data)), None);
+    }
+}
+
+#[test]
+fn data_passes_in_one_attempt_whether_the_model_or_the_token_limit_ends_it() {
+    fn hanoi(disks: u32, [from, to, spare]: [char; 3]) -> String {
+        let Some(rest) = disks.checked_sub(1) else { return String::new() };
+        let step = format!("Move the top disk from peg {from} to peg {to}.\n");
+        hanoi(rest, [from, spare, to]) + &step + &hanoi(rest, [spare, to, from])
+    }
+    let mut rng = fastrand::Rng::with_seed(1);
+    let labels: String = (0..2_000).map(|_| ["positive\n", "negative\n", "not relevant\n"][rng.usize(..3)]).collect();
+    let inserts = unrolled("", "INSERT INTO seats VALUES ({n}, 'free', NULL);\n");
+    let checklist = unrolled("", "- [ ] Day {n}: walk for thirty minutes, and note your pulse.\n");
+    let silence = format!("UklGRiQfAABXQVZF{}", "A".repeat(10_668));
+    let passes = |upstream: Upstream| {
+        let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&upstream)]);
+        played.requests.len() == 1 && got.error.is_none()
+    };
+    for text in [&labels, &inserts, &checklist, &silence, &hanoi(10, ['A', 'C', 'B'])] {
+        assert!(passes(turn("", text, &[])), "{}", &text[..40]);
+        assert!(passes(turn("", "", &[&json!({"command": text}).to_string()])), "{}", &text[..40]);
+    }
+    for text in [&labels, &inserts[..20_000], &checklist[..20_000]] {
+        assert!(passes(Upstream { finish_reason: Some("length".into()), ..turn("", text, &[]) }), "{}", &text[..40]);
     }
 }
 
@@ -180,12 +203,13 @@ fn reasoning_in_the_last_of_several_attempts_has_the_limits_of_content() {
 #[test]
 fn the_last_attempt_runs_on_and_its_end_decides() {
     let card = "<div class='card'><h2>A title goes here</h2><p>A line of text goes here.</p></div>";
-    for file in [unrolled("", "<li id='item-{n}'>An item</li>"), unrolled("", card), unrolled("", "0, ")] {
-        let arguments = json!({"command": file}).to_string();
+    for (unit, is_cut_early) in [("<li id='item-{n}'>An item</li>", false), (card, true), ("0, ", true)] {
+        let arguments = json!({"command": unrolled("", unit)}).to_string();
         for (content, attempts) in [("", 3), ("I will write the file.", 1)] {
             let ended = turn("", content, &[&arguments]);
             let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&ended)]);
-            assert_eq!((played.requests.len(), arguments_of(&got)), (attempts, vec![&*arguments]));
+            let asked = if is_cut_early { attempts } else { 1 };
+            assert_eq!((played.requests.len(), arguments_of(&got)), (asked, vec![&*arguments]));
 
             let endless =
                 Upstream { finish_reason: Some("length".into()), ..turn("", content, &[&arguments[..60_000]]) };

@@ -24,6 +24,8 @@ impl Classes {
     pub const LETTER: Self = Self(1 << 8);
     /// A sign of arithmetic that no list or drawing of digits has.
     pub const OPERATOR: Self = Self(1 << 9);
+    /// The end of a sentence, which only [`Self::of_text`] finds: not the dot of `a.png`.
+    pub const SENTENCE: Self = Self(1 << 10);
     /// Part of a word, in any script.
     pub const WORD: Self = Self(Self::LETTERS.0 | Self::SCRIPT.0);
 
@@ -35,7 +37,12 @@ impl Classes {
 
     /// The classes of all of `text`, which follows `previous`.
     pub fn of_text(mut previous: u8, text: &[u8]) -> Self {
-        text.iter().fold(Self::default(), |all, &byte| all | Self::of(std::mem::replace(&mut previous, byte), byte))
+        text.iter().fold(Self::default(), |all, &byte| {
+            let previous = std::mem::replace(&mut previous, byte);
+            // `。` begins with E3 80.
+            let ends_sentence = matches!((previous, byte), (b'.' | b'!' | b'?', b' ' | b'\n' | b'\r') | (0xE3, 0x80));
+            all | Self::of(previous, byte) | if ends_sentence { Self::SENTENCE } else { Self::default() }
+        })
     }
 
     /// Whether this set has any of `classes`.

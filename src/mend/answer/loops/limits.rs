@@ -52,7 +52,7 @@ pub(super) enum Kind {
     Figures,
     /// `Step 41: check it. Step 42: check it. `
     ProseCounter,
-    /// `{"id": 41}, {"id": 42}, `
+    /// `{"id": 41}, {"id": 42}, `, or rows that are no sentences: `41,free,none`.
     CodeCounter,
     /// `Wait. No, that fails. Let me see. No, that fails. Wait. `
     StaleProse,
@@ -81,7 +81,8 @@ impl Kind {
 
     /// The kind of a cycle whose numbers count up. Bare numbers, as in `1, 2, 3`, are data.
     pub fn of_counter(classes: Classes) -> Option<Self> {
-        let kind = if classes.is_prose() { Self::ProseCounter } else { Self::CodeCounter };
+        let kind =
+            if classes.is_prose() && classes.has(Classes::SENTENCE) { Self::ProseCounter } else { Self::CodeCounter };
         (classes.has(Classes::DIGIT) && classes.has(Classes::WORD)).then_some(kind)
     }
 
@@ -112,31 +113,32 @@ impl Kind {
 
     /// The limit in the answer. A cycle may have a number of copies, within bounds in bytes: a sheet
     /// of labels or a page of cards has a few dozen, however long each is.
-    fn in_answer(self, period: usize, channel: Channel) -> usize {
+    ///
+    /// Numbered rows have none, since another attempt could write fewer. Either the model ends
+    /// them, which shows that they were meant, or the token limit does.
+    fn in_answer(self, period: usize, channel: Channel) -> Option<usize> {
         let copies = |count: usize, least: usize, most: usize| (count * period).clamp(least, most);
-        match self {
-            Self::Blanks => 2 * KB,
-            Self::Prose => copies(128, 4 * KB, 16 * KB),
-            Self::Symbols | Self::Unbroken => copies(64, 6 * KB, 48 * KB),
-            Self::Code if channel == Channel::Arguments => copies(128, 16 * KB, 48 * KB),
-            Self::Code => copies(64, 8 * KB, 48 * KB),
-            Self::Figures => copies(128, 16 * KB, 48 * KB),
-            Self::StaleProse => 12 * KB,
-            Self::ProseCounter => 16 * KB,
-            Self::StaleLines => 24 * KB,
-            Self::CodeCounter => 32 * KB,
-        }
+        Some(match (self, channel) {
+            (Self::CodeCounter, _) => return None,
+            (Self::Figures, Channel::Arguments) => 48 * KB,
+            (Self::Prose, _) => copies(128, 4 * KB, 16 * KB),
+            (Self::Symbols, _) => copies(64, 6 * KB, 48 * KB),
+            (Self::Unbroken, _) => copies(64, 12 * KB, 48 * KB),
+            (Self::Code, Channel::Arguments) | (Self::Figures, _) => copies(128, 16 * KB, 48 * KB),
+            (Self::Code, _) => copies(64, 8 * KB, 48 * KB),
+            (Self::Blanks | Self::StaleProse, _) => 12 * KB,
+            (Self::ProseCounter, _) => 32 * KB,
+            (Self::StaleLines, _) => 24 * KB,
+        })
     }
 
-    /// The limit where a cut ends the turn in an error. With none, the attempt runs on: either the
-    /// model ends the repetition, which shows that it was meant, or the token limit does.
+    /// The limit where a cut ends the turn in an error. With none, the attempt runs on.
     fn in_last_attempt(self, period: usize, channel: Channel) -> Option<usize> {
         match (self, channel) {
-            (Self::CodeCounter, _) | (Self::Figures, Channel::Arguments) => None,
-            (Self::ProseCounter, _) => Some(32 * KB),
+            (Self::Figures, Channel::Arguments) => None,
             // A file may have hundreds of equal cards, but not thousands of one import line.
             (Self::Code, Channel::Arguments) => Some((1_024 * period).max(48 * KB)),
-            _ => Some(self.in_answer(period, channel)),
+            _ => self.in_answer(period, channel),
         }
     }
 
@@ -144,7 +146,7 @@ impl Kind {
     /// text, such as numbered rows, so a little repetition still proves nothing.
     fn at_token_limit(self) -> usize {
         match self {
-            Self::ProseCounter | Self::CodeCounter => 8 * KB,
+            Self::ProseCounter | Self::CodeCounter => 32 * KB,
             _ => 2 * KB,
         }
     }
@@ -214,7 +216,7 @@ impl Limits<'_> {
             (_, AfterCut::NothingSaved) => None,
             _ if self.are_low(place) => Some(kind.in_reasoning()),
             (_, AfterCut::Error) => kind.in_last_attempt(period, self.channel),
-            (_, AfterCut::Retry) => Some(kind.in_answer(period, self.channel)),
+            (_, AfterCut::Retry) => kind.in_answer(period, self.channel),
         }
     }
 

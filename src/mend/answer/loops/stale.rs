@@ -17,6 +17,8 @@ const EAGER_OLD: u16 = 2;
 const EAGER_CREDIT: usize = 128;
 /// Shorter phrases, such as `Wait,`, recur in any text.
 const SHORTEST: usize = 8;
+/// Fewer bytes of words than this may be a label, such as `not relevant`.
+const SHORTEST_SENTENCE: usize = 16;
 /// The low bits of a table entry count sightings. The other bits are a part of the phrase's hash.
 const COUNT_BITS: u16 = 0b11;
 
@@ -27,6 +29,8 @@ pub(super) struct Stale {
     /// would look new for ever.
     seen: [[u16; 4]; 256],
     phrase: Phrase,
+    /// The length of the last phrase that had a word or a digit.
+    previous_len: usize,
     /// The score of old prose that rises soonest, for use in reasoning.
     pub eager: Score,
     /// The score of old prose, which is words with no digit.
@@ -67,7 +71,7 @@ struct Phrase {
 impl Stale {
     pub fn new() -> Self {
         let zero = Score::default();
-        Self { seen: [[0; 4]; 256], phrase: Phrase::default(), eager: zero, prose: zero, any: zero }
+        Self { seen: [[0; 4]; 256], phrase: Phrase::default(), previous_len: 0, eager: zero, prose: zero, any: zero }
     }
 
     pub fn highest(&self) -> usize {
@@ -106,6 +110,9 @@ impl Stale {
             return;
         }
         let sightings = self.count_sighting(hash);
+        // Data also draws on a few phrases: labels, or rows of one form such as `Move disk 1 to C`.
+        let is_like_previous = std::mem::replace(&mut self.previous_len, len).abs_diff(len) <= 1;
+        let may_be_data = classes.has(Classes::WORD) && (len < SHORTEST_SENTENCE || is_like_previous);
         if sightings == 0 {
             self.eager.fall(EAGER_CREDIT);
             self.prose.fall(CREDIT);
@@ -115,10 +122,10 @@ impl Stale {
             if sightings >= EAGER_OLD && is_prose {
                 self.eager.rise(start, len);
             }
-            if sightings >= OLD && is_prose {
+            if sightings >= OLD && !may_be_data && is_prose {
                 self.prose.rise(start, len);
             }
-            if sightings >= OLD {
+            if sightings >= OLD && !may_be_data {
                 self.any.rise(start, len);
             }
         }
