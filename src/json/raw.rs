@@ -93,12 +93,11 @@ impl<'a> Raw<'a> {
         self.is_null() || self.0 == "\"\"" || ((self.is_object() || self.is_array()) && is_hollow())
     }
 
-    /// Whether this is [blank](Self::is_blank), or an object with only blank, `0` and `false`
-    /// members. Some servers write an absent field as such a structure:
-    /// `{"name": "", "input": ""}`.
+    /// Whether this is [blank](Self::is_blank), `0` or `false`, or an object with only such
+    /// members. Some servers write an absent field so: `"error": false`, `{"name": "", "input": ""}`.
     pub fn is_unset(self) -> bool {
-        let is_zero = |(_, value): (_, Self)| value.is_blank() || matches!(value.0, "0" | "false");
-        self.is_blank() || (self.is_object() && self.members().all(is_zero))
+        let is_zero = |value: Self| value.is_blank() || matches!(value.0, "0" | "false");
+        is_zero(self) || (self.is_object() && self.members().all(|(_, value)| is_zero(value)))
     }
 
     /// What stands between the quotes of a string, escapes and all.

@@ -75,7 +75,7 @@ pub fn read_frame<'f>(api: Api, frame: &'f Frame<'_>) -> Result<Option<Raw<'f>>,
 /// Fails if `event`, whose `type` is `kind`, reports a failure of the turn.
 pub fn check_error(api: Api, kind: Raw<'_>, event: Raw<'_>) -> Result<(), Fault> {
     // An event of any other type may hold the error of a server tool, which does not end the turn.
-    if kind.text() == "error" || (kind.is_blank() && !event.get("error").is_blank()) {
+    if kind.text() == "error" || (kind.is_blank() && !event.get("error").is_unset()) {
         return Err(Fault::from_provider(api, None, event.source()));
     }
     Ok(())

@@ -47,6 +47,8 @@ pub struct ChatDecoder {
     text_follows_finish: bool,
     /// No text has come since the last finish reason.
     is_finish_last: bool,
+    /// The last chunk had usage and no choice, which a provider sends only after the whole turn.
+    is_usage_last: bool,
     /// The chunk with the finish reason, or the whole reply.
     finishing: String,
     /// The last chunk with usage, unless a finish reason came later.
@@ -74,11 +76,12 @@ impl ChatDecoder {
             });
         let counts = usage::read(usage).or_else(|| usage::read(groq.get("usage")));
         self.usage = counts.or(self.usage);
-        let is_wrapped_error = value.items().next().is_some_and(|first| !first.get("error").is_blank());
-        if !error.is_blank() || object.text() == "error" || is_wrapped_error {
+        let is_wrapped_error = value.items().next().is_some_and(|first| !first.get("error").is_unset());
+        if !error.is_unset() || object.text() == "error" || is_wrapped_error {
             return Err(Fault::from_provider(Api::Chat, None, value.source()));
         }
 
+        self.is_usage_last = choice.is_none() && counts.is_some() && !self.first.is_empty();
         let Some((choice, [_, delta, reason, logprobs, error])) = choice else {
             // SDKs read usage from the last chunk alone, so after a repair that one goes last.
             match counts {
@@ -273,6 +276,7 @@ impl Decoder for ChatDecoder {
 
     fn more(&mut self, escaped: &str, _: Option<u64>, out: &mut Decoded<'_>) {
         let text = self.unescaper.text(escaped, out.log);
+        self.is_usage_last = false;
         self.text_follows_finish |= !text.is_empty() && std::mem::take(&mut self.is_finish_last);
         match self.channel {
             Channel::Arguments => self.calls.extend(text, out.events),
@@ -308,7 +312,9 @@ impl Decoder for ChatDecoder {
     }
 
     fn end(&mut self, log: &mut Log) -> Result<Ending, Fault> {
-        if !self.done && !self.is_finish_last {
+        // Usage does not say why the turn ended, which is too little to run a call on.
+        let is_whole_text = self.is_usage_last && self.calls.is_empty() && !self.has_legacy_call;
+        if !self.done && !self.is_finish_last && !is_whole_text {
             return Err(Fault::unfinished());
         }
         let calls = self.calls.finish(log);
