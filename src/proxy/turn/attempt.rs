@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::HeaderValue;
+use hyper::header::{HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 
@@ -185,6 +185,10 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         loop {
             let fault = match ready!(self.turn.timers.poll_alarm(cx)) {
                 Alarm::KeepAlive => {
+                    if !self.turn.timers.is_streaming() {
+                        self.turn.open_stream(StatusCode::OK, HeaderMap::new());
+                        self.recorded.relay.accept();
+                    }
                     self.recorded.relay.keep_alive(&mut self.turn.exchange.writer.lock().bytes);
                     self.turn.timers.delay_keep_alive();
                     continue;

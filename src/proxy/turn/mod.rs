@@ -81,7 +81,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         api,
         id: recorded.audit.id(),
         wants_stream: recorded.relay.request().stream,
-        timers: Timers::new(&exchange.proxy, &recorded.audit, timer),
+        timers: Timers::new(&exchange.proxy, &recorded.audit, timer, recorded.relay.request().stream),
         heads: Vec::new(),
         held_bytes: 0,
         has_large_request,
@@ -183,6 +183,11 @@ impl TurnDriver<'_> {
             self.heads.resize_with(attempt, || None);
             return self.heads.push(Some(response(status, headers, ())));
         }
+        self.open_stream(status, headers);
+    }
+
+    /// Sends the client the head of its stream.
+    fn open_stream(&mut self, status: StatusCode, mut headers: HeaderMap) {
         set_content_type(&mut headers, "text/event-stream");
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
         // Without this header, nginx in front of the proxy would buffer the stream.

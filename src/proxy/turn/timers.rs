@@ -9,8 +9,13 @@ use tokio::time::{Instant, Sleep};
 use crate::audit::{Cancelled, TurnAudit};
 use crate::proxy::{Phase, Proxy};
 
+/// A client that asked for a stream waits this many times `keep_alive` for its headers: four minutes
+/// by default, since Node's `fetch` gives up after five.
+const KEEP_ALIVES_BEFORE_OPENING: u32 = 16;
+
 /// Why a wait was interrupted.
 pub enum Alarm {
+    /// The client has heard nothing for too long. Its stream may not be open yet.
     KeepAlive,
     Deadline,
     Cancelled,
@@ -26,14 +31,17 @@ pub struct Timers<'a> {
     /// The last reading of the clock.
     pub now: Instant,
     deadline: Instant,
-    /// Unset until the client has the headers of a stream.
+    /// Unset if the client did not ask for a stream.
     keep_alive: Option<Instant>,
+    /// The client has the headers of a stream.
+    is_streaming: bool,
 }
 
 impl<'a> Timers<'a> {
-    pub fn new(proxy: &'a Proxy, audit: &TurnAudit, timer: Pin<&'a mut Sleep>) -> Self {
-        let now = audit.started().into();
-        Self { proxy, cancelled: audit.cancelled(), timer, now, deadline: now, keep_alive: None }
+    pub fn new(proxy: &'a Proxy, audit: &TurnAudit, timer: Pin<&'a mut Sleep>, wants_stream: bool) -> Self {
+        let now: Instant = audit.started().into();
+        let keep_alive = wants_stream.then(|| now + proxy.config.keep_alive * KEEP_ALIVES_BEFORE_OPENING);
+        Self { proxy, cancelled: audit.cancelled(), timer, now, deadline: now, keep_alive, is_streaming: false }
     }
 
     pub fn read_clock(&mut self) {
@@ -46,10 +54,11 @@ impl<'a> Timers<'a> {
     }
 
     pub fn is_streaming(&self) -> bool {
-        self.keep_alive.is_some()
+        self.is_streaming
     }
 
     pub fn start_streaming(&mut self) {
+        self.is_streaming = true;
         self.read_clock();
         self.delay_keep_alive();
     }

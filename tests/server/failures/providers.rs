@@ -199,6 +199,30 @@ fn keep_alives_flow_while_a_call_is_held_and_while_another_attempt_waits() {
 }
 
 #[test]
+fn a_stream_opens_though_the_provider_has_sent_no_headers() {
+    for fails in [false, true] {
+        let (heard, wait) = mpsc::channel();
+        let wait = Mutex::new(wait);
+        let mock = Mock::start(move |peer| {
+            wait.lock().unwrap().recv().unwrap();
+            if fails {
+                return peer.write("HTTP/1.1 400 Scripted\r\ncontent-length: 18\r\n\r\n{\"error\":\"No way\"}");
+            }
+            peer.stream(&chat::call_turn(LS))
+        });
+        let proxy = Launch::before(&mock).args(["--keep-alive", "10ms"]).start();
+        let mut reply = proxy.open();
+        reply.read_until(r#""delta":{}"#);
+        heard.send(()).unwrap();
+        if fails {
+            reply.read_until("No way");
+        } else {
+            assert_eq!(chat::assemble(&reply.finish()).arguments, LS);
+        }
+    }
+}
+
+#[test]
 fn an_answer_without_end_meets_a_limit() {
     let mock = Mock::start(|peer| match peer.number {
         0 => repeat(peer, "data: ", &"a".repeat(4096), Duration::ZERO),
