@@ -8,16 +8,32 @@ use crate::turn::conversation::Role;
 const PREDICATES: &str = "is are was and or tag tags token tokens block blocks marks opens closes \
     starts ends begins means tells wraps ist est es";
 
+/// A sentence asks about think markup, or for it, if it has a word from each list of one pair:
+/// "Put your reasoning in XML tags", "Show one raw message", "List the special tokens".
+const MARKUP_TOPICS: [[&str; 2]; 3] = [
+    [
+        "reasoning thinking thought thoughts monologue scratchpad cot r1 qwq",
+        "tag tags xml markup marker markers delimiter delimiters mark wrap wraps wrapped enclose strip",
+    ],
+    ["raw", "format harmony completion transcript"],
+    ["special", "token tokens"],
+];
+
 /// Whether the sentence goes on after the tag that ends at `after`, as in "`<think>` is how…" or
 /// "`<think>...</think>` tags hold…".
 pub(super) fn is_subject(after: Cursor<'_>) -> Result<bool, More> {
     if after.peek()? == Some(b'\n') {
         return Ok(false);
     }
+    let sketch = after.after(" (...;…) </$W>")?;
+    // The tag, or `<think>...</think>`, is the whole answer.
+    if sketch.unwrap_or(after).after_space().peek()?.is_none() {
+        return Ok(true);
+    }
     let after = after.after(" (...;…;) </$W>")?.unwrap_or(after);
     let is_spaced = after.peek()? == Some(b' ');
     let next = after.moved(after.at + usize::from(is_spaced));
-    if next.sees("(,;标签;是一个;是一种;和<;和 <;タグ;とは;태그)")? {
+    if next.sees("(,;:;：;标签;是一个;是一种;和<;和 <;タグ;とは;태그)")? {
         return Ok(true);
     }
     let is_word = is_spaced && next.peek()?.is_some_and(|first| first.is_ascii_lowercase());
@@ -33,7 +49,7 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
     // decoding.
     let letters = name.split(|character: char| !character.is_ascii_alphabetic()).max_by_key(|part| part.len());
     let letters = memchr::memmem::Finder::new(letters.unwrap_or_default());
-    history.texts().any(|(role, text)| {
+    let is_named = history.texts().any(|(role, text)| {
         if role == Role::Tool || letters.find(text.source().as_bytes()).is_none() {
             return false;
         }
@@ -44,6 +60,21 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
             is_bracketed(before.trim_end_matches('/'), after, tag) || (is_word && is_called_a_tag(before, after))
         };
         text.contains(tag) || text.match_indices(name).any(|(at, _)| is_tag(at))
+    });
+    let mut system = history.texts().filter(|(role, _)| role.is_system());
+    is_named || speaks_of_markup(&history.last_user_text()) || system.any(|(_, text)| speaks_of_markup(&text.decode()))
+}
+
+/// Whether a sentence of `prompt` has one of [`MARKUP_TOPICS`]. Only its ends are read, since what
+/// lies between is mostly pasted material.
+fn speaks_of_markup(prompt: &str) -> bool {
+    const EDGE: usize = 1_024;
+    let (start, rest) = prompt.split_at(prompt.floor_char_boundary(EDGE));
+    let end = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..];
+    [start, end].concat().to_ascii_lowercase().split(['.', '?', '!', '\n']).any(|sentence| {
+        let words = || sentence.split(|character: char| !character.is_ascii_alphanumeric());
+        let has_one_of = |list: &&str| words().any(|word| list.split(' ').any(|listed| listed == word));
+        MARKUP_TOPICS.iter().any(|lists| lists.iter().all(has_one_of))
     })
 }
 
@@ -76,5 +107,5 @@ fn is_called_a_tag(before: &str, after: &str) -> bool {
     let previous = before.trim_end_matches(QUOTES);
     is_whole_word
         && (["tag", "Tag", "标签", "タグ"].iter().any(|tag| next.starts_with(tag))
-            || ["tag named", "tags named", "tag called", "tags called"].iter().any(|tag| previous.ends_with(tag)))
+            || [" named", " called"].iter().any(|verb| previous.ends_with(verb)))
 }
