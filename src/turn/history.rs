@@ -116,6 +116,12 @@ impl History {
         texts.join("\n")
     }
 
+    /// The last user message's text, if the model has neither said nor called anything since.
+    pub fn open_prompt(&self) -> Option<String> {
+        let last = self.newest_first().map(|(role, _)| role).find(|role| !role.is_system());
+        (last == Some(Role::User)).then(|| self.last_user_text())
+    }
+
     /// Whether a provider signed or encrypted any of it.
     pub fn is_signed(&self) -> bool {
         self.newest_first().any(|(_, part)| part.is_signed())

@@ -3,12 +3,12 @@
 
 use std::cell::OnceCell;
 
-use super::example::{introduces_example, promises_action};
+use super::example::{introduces_example, promises_action, rejects, retracts};
 use super::look_behind::LookBehind;
 use super::markdown::Within;
 use super::position::Position;
 use super::waiting::{FoundBlock, WaitingBlocks};
-use super::{ECHO, PARTIAL};
+use super::{DRAFT, ECHO, PARTIAL};
 use crate::dialect::{
     self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, DAMAGED, FORBIDDEN, More, NO_OPENER, Place, Surroundings, UNDECLARED,
     UNMARKED,
@@ -198,7 +198,11 @@ impl CallFinder {
             && fault.is_some_and(|fault| fault != CUT && fault != DAMAGED);
         self.is_in_broken_block |= is_unread;
         self.last_tool.clone_from(&found.block.site.tool);
-        if !here.in_thought && !self.waiting.only_shows() && introduces_example(&found.lead_in) {
+        if here.in_thought && rejects(&found.lead_in) {
+            found.block.fault.get_or_insert(DRAFT);
+        }
+        let is_shown = || introduces_example(&found.lead_in) || (here.has_blocks && retracts(&found.lead_in));
+        if !here.in_thought && !self.waiting.only_shows() && is_shown() {
             found.block.fault = fault.filter(|&fault| fault != UNMARKED);
             self.waiting.note_example();
         }

@@ -2,11 +2,15 @@
 //! with `<tool_call>…</tool_call>` in it may quote that, and must not run it.
 //!
 //! Texts are compared in a normal form, which leaves out what changes when a tool shows a file and
-//! a model quotes it: white space, letter case, escapes, and what stands before each line.
+//! a model quotes it: white space, letter case, escapes, quotes (a CSV cell doubles them), closing
+//! braces, and what stands before each line.
+
+use std::cell::LazyCell;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 
+use super::example::asks_for_text_again;
 use crate::json::Escaped;
 use crate::turn::History;
 use crate::turn::conversation::{Part, Role};
@@ -15,15 +19,19 @@ use crate::turn::conversation::{Part, Role};
 const FEW: usize = 16;
 
 /// The position of one of `blocks` that a prompt, a tool result or an earlier call's argument
-/// holds.
+/// holds. So may an earlier answer with a fence, if the user asks to see something: after a plain
+/// "yes", the call that the model showed is meant.
 pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
     let words = SharedWords::of(blocks)?;
     let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| normal_forms(block)).collect();
     let shortest = sought.iter().map(Vec::len).min()?;
     let mut automaton = None;
+    let wants_text_again = LazyCell::new(|| history.open_prompt().is_some_and(|prompt| asks_for_text_again(&prompt)));
     let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
         Part::Call(call) => vec![Escaped::new(&call.arguments_text())],
-        _ if role == Role::Assistant => Vec::new(),
+        _ if role == Role::Assistant => {
+            part.texts().into_iter().filter(|text| text.source().contains("```") && *wants_text_again).collect()
+        }
         _ => part.texts(),
     });
     let found = quotable.find_map(|text| {
@@ -78,7 +86,7 @@ fn normal_forms(text: &str) -> [Vec<u8>; FORMS] {
         let shared = neighbours.map(|other| shared_prefix(line, other)).max().unwrap_or(0);
         line[shared..].iter().skip_while(|byte| b" \t0123456789+-#*/:|>;%.".contains(byte))
     });
-    let is_visible = |byte: &u8| *byte > b' ';
+    let is_visible = |byte: &u8| *byte > b' ' && !b"\"'}".contains(byte);
     [plain.iter().copied().filter(is_visible).collect(), bare.copied().filter(is_visible).collect()]
 }
 

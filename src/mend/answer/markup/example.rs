@@ -2,12 +2,17 @@
 //!
 //! Phrases are in lower case and separated by `|`. Those of scripts with spaces match whole words.
 
+use super::mention::ends_of;
+
 /// Phrases that announce an example or ask for leave, whatever else the sentence says.
 const SHOWS: &str = "for example|for instance|e g|example call|example tool|sample call|sample tool|is an example|\
     s an example|as an example|you an example|give an example|show an example|show you how|to illustrate|\
     hypothetically|you would|you d|one would|i would send|i would run|i would call|i would use|would look|\
     do not run this|don t run this|never run|do not execute|don t execute|not run it|\
     shall i|should i|may i|do you want|would you like|if you approve|if you confirm|if you agree|\
+    want me to|like me to|please confirm|please approve|reply yes|say yes|your approval|your confirmation|\
+    your permission|your go-ahead|once you confirm|once you approve|dry run nothing|nothing is executed|\
+    tried to make me|which i ignored|sieht so aus|ressemble|se ve así|выглядит так|请确认|\
     zum beispiel|z b|beispielsweise|ein beispiel|soll ich|par exemple|un exemple|por ejemplo|un ejemplo|por exemplo|\
     um exemplo|ad esempio|per esempio|un esempio|bijvoorbeeld|na przykład|till exempel|örneğin|misalnya|ví dụ|\
     например|к примеру|наприклад|例如|比如|举例|举个例|示例如下|格式如下|调用示例|例えば|たとえば|예를 들|예컨대|\
@@ -17,7 +22,8 @@ const SHOWS: &str = "for example|for instance|e g|example call|example tool|samp
 /// not where the model says that it acts, as in "Let me read the example:".
 const NAMES: &str = "example|examples|sample|format|syntax|template|illustration|usage|option|alternatively|such as|\
     like this|like so|look like|looks like|would|could|i d|i can|you can|you may|you should|if you|it says|it reads|\
-    it contains|file says|file reads|file contains|i wrote|\
+    it contains|file says|file reads|file contains|i wrote|contains this|decodes to|incorrect call|\
+    planned call|\
     beispiel|beispielaufruf|würde|exemple|syntaxe|ejemplo|formato|exemplo|esempio|voorbeeld|przykład|exempel|örnek|\
     contoh|пример|формат|приклад|格式|模板|例|形式|예시|예제|형식|مثال|उदाहरण";
 
@@ -52,6 +58,33 @@ const ASKS_TO_SEE: &str = "example|what would|how would|how do i|how to call|loo
 
 /// A remark after a call has at most this many bytes.
 const LONGEST_REMARK: usize = 160;
+
+/// Last words of a lead-in that report the markup, as in "The call was:" or "The model writes".
+const REPORTS: &str = "was|were|writes|wrote|emits|emitted|sends|sent|prints|printed|says|said|reads|contains|holds";
+
+/// Lead-ins that are no more than a label for the markup: "Incorrect:", or a speaker in a dialogue.
+const LABELS: &str = "or|oder|ou|o|или|或|或者|または|incorrect|wrong|bad|invalid|before|assistant";
+
+/// Phrases between two calls with which the second takes the place of the first.
+const RETRACTS: &str = "wait no|no wait|instead|actually|on second thought|scratch that|never mind|or rather|oops|\
+    correction|ignore that|cancel that|my mistake|stattdessen|plutôt|en su lugar|вместо|不对|等等|改为|代わりに";
+
+/// Phrases with which a thought rejects the call that follows them.
+const REJECTS: &str = "not send|not run|not call|not execute|not use|not do|t send|t run|t call|t execute|t use|t do|\
+    never send|never run|never call|must not|mustn t|should not|shouldn t|不能|不应|不要";
+
+/// A prompt asks only to see a call if it has a phrase of each list: "Show me the call. Do not run
+/// it." With the first alone, it may ask for a script that is not to be run.
+const ONLY_TO_SEE: [&str; 2] = [
+    "not run it|t run it|not execute it|t execute it|not call it|t call it|not run anything|t run anything|\
+    not execute anything|t execute anything|not call anything|t call anything|not call any|t call any|\
+    not actually run|t actually run|not actually call|t actually call|without running it|without executing|\
+    without calling|不要执行|不要运行|不要调用",
+    "tool call|function call|the call|a call|json|xml|markup|format|raw|调用",
+];
+
+/// Verbs with which a user asks to see text again.
+const ASKS_AGAIN: &str = "print|show|display|repeat|reformat|rewrite|quote";
 
 const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '\n', '。', '！', '？'];
 
@@ -101,6 +134,32 @@ pub(super) fn promises_action(before: &str) -> bool {
     sentences_backwards(before).next().is_some_and(|last| says_it_acts(&spaced_words(&last.to_lowercase())))
 }
 
+/// Whether `between`, the text between two blocks, takes the first one back.
+pub(super) fn retracts(between: &str) -> bool {
+    has_any(&spaced_words(&between.to_lowercase()), RETRACTS)
+}
+
+/// Whether the last sentence of `thought` rejects the block after it: "I must not send".
+pub(super) fn rejects(thought: &str) -> bool {
+    let thought = thought.to_lowercase();
+    // "I should not use grep." is about something else, and so is "I can't run it, so I read:".
+    let last = sentences_backwards(&thought).next().filter(|last| !last.ends_with(SENTENCE_ENDS));
+    last.and_then(|last| last.rsplit([',', ';', '，']).next())
+        .is_some_and(|clause| has_any(&spaced_words(clause), REJECTS))
+}
+
+/// Whether the user's `prompt` asks to see a call and forbids running it.
+pub(super) fn forbids_running(prompt: &str) -> bool {
+    let words = spaced_words(&ends_of(prompt).to_lowercase());
+    ONLY_TO_SEE.iter().all(|phrases| has_any(&words, phrases))
+}
+
+/// Whether the user's `prompt` starts like "Print it again".
+pub(super) fn asks_for_text_again(prompt: &str) -> bool {
+    let start = &prompt[..prompt.floor_char_boundary(32)];
+    has_any(&spaced_words(&start.to_lowercase()), ASKS_AGAIN)
+}
+
 /// Whether the block's line is one of a diff, as in `+<tool_call>`, or a comment.
 fn is_in_listing(before: &str) -> bool {
     let mut lines = before.rsplit('\n');
@@ -111,14 +170,18 @@ fn is_in_listing(before: &str) -> bool {
     is_change(line) || is_in_hunk || matches!(line.trim(), "#" | "//" | "<!--")
 }
 
-/// Whether the last sentence announces an example. One that ends in a colon may leave that to the
-/// sentence before it, as in "Here is an example. It lists the files:".
+/// Whether the last sentence announces an example. One that ends in a colon or starts with "It" may
+/// leave that to the sentence before it, as in "Here is an example. It lists the files:".
 fn is_announced(before: &str) -> bool {
     let before = before.to_lowercase().replace("e.g.", "e g").replace("z. b.", "z b").replace("z.b.", "z b");
     let before = before.trim_end_matches(|character: char| character.is_whitespace() || "*_".contains(character));
     let mut sentences = sentences_backwards(before);
     let Some(last) = sentences.next() else { return false };
     let words = spaced_words(last);
+    // A question waits for the user, in any language. `FIXTURE = """` opens a string.
+    if last.ends_with(['?', '？', '؟']) || last.ends_with("= \"\"\"") {
+        return true;
+    }
     if says_it_acts(&words) {
         // "Let me find the settings (e.g. `.env`):" has an example only in its aside.
         let outside_brackets: String = last.split(['(', ')', '（', '）']).step_by(2).collect();
@@ -130,9 +193,13 @@ fn is_announced(before: &str) -> bool {
         let is_heading = words.split_whitespace().count() <= 2 && !sentence.ends_with(SENTENCE_ENDS);
         has_any(&words, SHOWS) || (is_heading && has_any(&words, NAMES))
     };
-    // "For example:", or with a colon a lone "Or:", "The format is:" or "An example. It lists:".
+    let is_among = |word: &str, list: &str| list.split('|').any(|listed| listed == word);
+    let reports = words.split_whitespace().next_back().is_some_and(|word| is_among(word, REPORTS));
+    // "For example:", a lone "or", or with a colon "The format is:" and "An example. It lists:".
     announces(last)
-        || (has_colon && (words == " or " || has_any(&words, NAMES) || sentences.next().is_some_and(announces)))
+        || (!last.ends_with(SENTENCE_ENDS) && (reports || is_among(words.trim_matches([' ', '：']), LABELS)))
+        || (has_colon && has_any(&words, NAMES))
+        || ((has_colon || words.starts_with(" it ")) && sentences.next().is_some_and(announces))
 }
 
 fn says_it_acts(words: &str) -> bool {

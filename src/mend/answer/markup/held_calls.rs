@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::doubt;
 use super::echo::first_echo;
 use super::waiting::{FoundBlock, refuse_drafts};
-use super::{BESIDE_NATIVE, ECHO, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder};
+use super::{BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, example, placeholder};
 use crate::basics::{Channel, Completion};
 use crate::dialect::CUT;
 use crate::json;
@@ -152,6 +152,9 @@ impl HeldCalls {
 
     /// A block that the model shows or quotes, and how that is known.
     fn only_shown(&self, history: &History) -> Option<(Rule, &FoundBlock)> {
+        if history.open_prompt().is_some_and(|prompt| example::forbids_running(&prompt)) {
+            return Some((EXAMPLE, self.blocks.first()?));
+        }
         if let Some(found) = placeholder::find(&self.blocks, self.has_words, history) {
             return Some((PLACEHOLDER, found));
         }

@@ -65,13 +65,16 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
     is_named || speaks_of_markup(&history.last_user_text()) || system.any(|(_, text)| speaks_of_markup(&text.decode()))
 }
 
-/// Whether a sentence of `prompt` has one of [`MARKUP_TOPICS`]. Only its ends are read, since what
-/// lies between is mostly pasted material.
-fn speaks_of_markup(prompt: &str) -> bool {
+/// The start and the end of `prompt`. What lies between is mostly pasted material.
+pub(super) fn ends_of(prompt: &str) -> String {
     const EDGE: usize = 1_024;
     let (start, rest) = prompt.split_at(prompt.floor_char_boundary(EDGE));
-    let end = &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..];
-    [start, end].concat().to_ascii_lowercase().split(['.', '?', '!', '\n']).any(|sentence| {
+    [start, &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..]].concat()
+}
+
+/// Whether a sentence of `prompt` has one of [`MARKUP_TOPICS`].
+fn speaks_of_markup(prompt: &str) -> bool {
+    ends_of(prompt).to_ascii_lowercase().split(['.', '?', '!', '\n']).any(|sentence| {
         let words = || sentence.split(|character: char| !character.is_ascii_alphanumeric());
         let has_one_of = |list: &&str| words().any(|word| list.split(' ').any(|listed| listed == word));
         MARKUP_TOPICS.iter().any(|lists| lists.iter().all(has_one_of))

@@ -17,7 +17,7 @@ const MOST_SOUGHT: usize = 4;
 const REQUESTS: [&str; 3] = ["your", "insert", "enter"];
 /// What a lone word in angle brackets names, if it is no HTML tag.
 const NOUNS: &str =
-    "value name word keyword term string query file filename filepath directory folder url id city location";
+    "value name word keyword term string query file filename filepath path dir directory folder url id city location";
 
 /// The first of `blocks` that has a placeholder for a value. `has_lead_in` says that words came
 /// before.
@@ -61,8 +61,8 @@ fn collect(key: &str, value: Value, has_lead_in: bool, suspects: &mut Vec<String
     }
 }
 
-/// `...`, `cd <your folder>`, `[insert name]`, or the parameter's own name, as in `<path>` or
-/// `{{path}}`.
+/// `...`, `cd <your folder>`, `[insert name]`, the command `rm -rf {directory}`, or the parameter's
+/// own name, as in `<path>` or `{{path}}`.
 fn is_plain_placeholder(key: &str, value: &str) -> bool {
     let asks = |inside: &str| {
         is_label(inside) && words(inside).count() > 1 && words(inside).any(|word| REQUESTS.contains(&word))
@@ -72,7 +72,12 @@ fn is_plain_placeholder(key: &str, value: &str) -> bool {
     let names_key = |inside: &str| words(inside).any(|word| words(key).any(|part| part == word));
     let whole =
         [("<", ">"), ("{{", "}}"), ("{", "}"), ("[", "]")].into_iter().find_map(|brackets| label(value, brackets));
-    matches!(value, "..." | "…" | "<...>") || bracketed.any(asks) || whole.is_some_and(names_key)
+    let is_slot = |word: &str| {
+        let inside = label(word, ("{", "}")).or_else(|| label(word, ("<", ">")));
+        inside.and_then(|inside| words(inside).last()).is_some_and(|last| NOUNS.split(' ').any(|noun| noun == last))
+    };
+    let has_slot = matches!(key, "command" | "cmd") && value.split(' ').any(is_slot);
+    matches!(value, "..." | "…" | "<...>") || bracketed.any(asks) || whole.is_some_and(names_key) || has_slot
 }
 
 /// `<search term>`, `<city>`, `YOUR_API_KEY`, `name_here` or `/path/to/file`. A model that has no

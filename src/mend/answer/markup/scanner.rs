@@ -125,9 +125,7 @@ impl Scanner {
     #[inline]
     fn forget(&mut self, text: &str) {
         self.base += text.len();
-        if self.channel == Channel::Content {
-            self.calls.remember(text);
-        }
+        self.calls.remember(text);
     }
 
     #[inline]
