@@ -56,6 +56,9 @@ mod tests {
         let union = with_schema(json!({"items": {"anyOf": vec![json!({"required": ["key"]}); 200]}}));
         assert!(!is_heavy(&union, 80));
         assert!(is_heavy(&union, 8000));
+        let format = json!({"type": "json_schema", "json_schema": {"schema": {"anyOf": vec![json!({"required": ["key"]}); 200]}}});
+        let content = protocol(Api::Chat).read(json!({"model": "m", "response_format": format}).to_string().into());
+        assert!(is_heavy(&content, 8000));
         for small in [json!({"items": {"$ref": "#"}}), json!({"pattern": "(a+)+$"})] {
             assert!(is_heavy(&with_schema(small), 80));
         }

@@ -242,3 +242,40 @@ fn chunking_changes_nothing_and_no_text_is_lost() {
         assert_eq!(accounted, ink(&reasoning) + ink(&content), "{story}");
     }
 }
+
+#[test]
+fn the_history_is_read_no_more_often_for_many_calls_than_for_two() {
+    use std::cell::Cell;
+
+    use corrigo::json::Raw;
+    use corrigo::turn::History;
+    use corrigo::turn::conversation::Syntax;
+
+    thread_local!(static READS: Cell<usize> = const { Cell::new(0) });
+    let mut request = request();
+    let counting = Box::leak(Box::new(Syntax {
+        read_message: |message, out| {
+            READS.set(READS.get() + 1);
+            (corrigo::wire::protocol(corrigo::basics::Api::Chat).syntax.read_message)(message, out);
+        },
+        ..*request.history.syntax()
+    }));
+    let message = serde_json::json!({"role": "user", "content": "Look in /path/to/a for the arguments."});
+    let body: bytestring::ByteString = serde_json::Value::from(vec![message; 200]).to_string().into();
+    let list = Raw::new(&body);
+    request.history = History::new(counting, &body, Raw::NULL, list, &list.items().collect::<Vec<_>>());
+    let reads = |calls: usize| {
+        let call = |n| {
+            format!(
+                r#"<tool_call>{{"name": "read_file", "arguments": {{"path": "/path/to/a", "limit": {n}}}}}</tool_call>"#
+            )
+        };
+        READS.set(0);
+        let text = (1..=calls).map(call).fold("Let me look.\n".to_owned(), |all, call| all + &call);
+        assert_eq!(Run::streamed(&request).content(&text).finish().got.tool_calls.len(), calls);
+        READS.get()
+    };
+    let few = reads(2);
+    assert!(few >= 200);
+    assert_eq!(reads(100), few);
+}
