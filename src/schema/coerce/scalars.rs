@@ -19,8 +19,10 @@ impl Coercer<'_> {
         let text = text.trim();
         let mut offer = |rule, text: String| self.offer(rule, text, failing, candidates);
 
-        let may_be_id = value.is(Types::STRING)
-            && (number::may_be_hexadecimal(text) || (node.admits(Types::FRACTION) && number::outgrows_a_double(text)));
+        // A `number` may well be `"3e8"`, and an `integer` is read exactly however long it is.
+        let is_doubtful =
+            if node.admits(Types::FRACTION) { number::outgrows_a_double } else { number::may_be_hexadecimal };
+        let may_be_id = value.is(Types::STRING) && is_doubtful(text);
         if node.wants(Types::NUMBER) && number::is_number(text) && !number::may_have_thousands_dot(text) && !may_be_id {
             // Where both forms fit they are one number, and the first keeps the model's spelling.
             if value.is(Types::STRING) {
