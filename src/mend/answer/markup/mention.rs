@@ -1,5 +1,6 @@
 //! Tells think tags that are spoken of from those that mark a thought.
 
+use crate::basics::Completion;
 use crate::dialect::{Cursor, More};
 use crate::turn::History;
 use crate::turn::conversation::Role;
@@ -21,14 +22,14 @@ const MARKUP_TOPICS: [[&str; 2]; 3] = [
 
 /// Whether the sentence goes on after the tag that ends at `after`, as in "`<think>` is how…" or
 /// "`<think>...</think>` tags hold…".
-pub(super) fn is_subject(after: Cursor<'_>) -> Result<bool, More> {
+pub(super) fn is_subject(after: Cursor<'_>, end: Option<Completion>) -> Result<bool, More> {
     if after.peek()? == Some(b'\n') {
         return Ok(false);
     }
     let sketch = after.after(" (...;…) </$W>")?;
-    // The tag, or `<think>...</think>`, is the whole answer.
+    // The tag, or `<think>...</think>`, is the whole answer, and the model ended it.
     if sketch.unwrap_or(after).after_space().peek()?.is_none() {
-        return Ok(true);
+        return Ok(end != Some(Completion::Cut));
     }
     let after = after.after(" (...;…;) </$W>")?.unwrap_or(after);
     let is_spaced = after.peek()? == Some(b' ');

@@ -170,7 +170,9 @@ impl ThinkFinder {
                 Ok(None) => {}
                 _ if !row.fits(&context.request.model) => {}
                 // "`<think>` is how…". A block after another may go on in the middle of a sentence.
-                Ok(Some(after)) if !row.needs_closer && self.wrapper.is_none() && mention::is_subject(after)? => {
+                Ok(Some(after))
+                    if !row.needs_closer && self.wrapper.is_none() && mention::is_subject(after, here.end)? =>
+                {
                     return Ok(None);
                 }
                 after => return Ok(after?.and_then(|after| Some((self.open(row, here, after.at, context)?, after.at)))),
@@ -181,7 +183,7 @@ impl ThinkFinder {
             return Ok(None);
         }
         let Some(after) = here.cursor.after_any(LEFTOVER_CLOSER.close)? else { return Ok(None) };
-        if mention::is_subject(after)? || self.is_mentioned(&LEFTOVER_CLOSER, here, after.at, context) {
+        if mention::is_subject(after, here.end)? || self.is_mentioned(&LEFTOVER_CLOSER, here, after.at, context) {
             return Ok(None);
         }
         log_removal(&LEFTOVER_CLOSER, here, after.at, context);
@@ -312,7 +314,11 @@ impl ThinkFinder {
             return Ok(None);
         }
         if self.awaits_lone_closer
-            && self.plainly_ends_thought(here.before(), follows_call, after)?
+            && self.plainly_ends_thought(
+                here.before(),
+                follows_call || context.request.choice.requires_call(),
+                after,
+            )?
             && !self.is_mentioned(&NO_OPENER, here, after.at, context)
         {
             let marker = self.confirm(&NO_OPENER, here, context);
@@ -337,11 +343,11 @@ impl ThinkFinder {
     /// Whether the text `before` a lone closer is plainly reasoning: the model always starts with
     /// some, or the closer stands between a whole sentence and an answer. "The tag is `</think>`"
     /// is not.
-    fn plainly_ends_thought(&self, before: &str, follows_call: bool, after: Cursor<'_>) -> Result<bool, More> {
+    fn plainly_ends_thought(&self, before: &str, has_call: bool, after: Cursor<'_>) -> Result<bool, More> {
         let words = before.trim_end();
         let is_in_sentence = words.ends_with([':', '：'])
             || (before.ends_with(' ') && !before[words.len()..].contains('\n') && !words.ends_with(['.', '!', '?']));
-        let has_answer = follows_call || after.after_space().peek()?.is_some();
+        let has_answer = has_call || after.after_space().peek()?.is_some();
         Ok(!words.is_empty() && (self.starts_in_thought || (has_answer && !is_in_sentence)))
     }
 }
