@@ -9,13 +9,15 @@ use super::damaged::bracket_step;
 use super::envelope::starts_envelope;
 use super::pattern::{Cursor, More};
 use super::rows::longest;
-use super::{AMBIGUOUS, BROKEN};
+use super::{AMBIGUOUS, BROKEN, Family};
 use crate::basics::Completion;
 use crate::json::{self, Raw, Shape};
 use crate::record::{Evidence, Repair};
 
 /// How many closers a broken body is tried against, which keeps the work linear.
 const MOST_REPAIRS: usize = 4;
+/// How deep the place of a missing brace is sought.
+const DEEPEST: usize = 8;
 
 impl<'a> BlockReader<'a> {
     /// Reads the JSON arguments of the tool `name`.
@@ -148,6 +150,20 @@ impl<'a> BlockReader<'a> {
     pub fn repair(&mut self, text: &str, shape: impl Shape, completion: Completion) -> Result<String, Stop> {
         let text = text.trim_end();
         let text = text.strip_suffix("```").unwrap_or(text);
+        // In `[{"name": "a", "arguments": {"x": 1}]` the list's own bracket shows that the envelope
+        // is whole, as a closing tag would.
+        let listed = text.trim_end().strip_prefix('[').and_then(|list| list.strip_suffix(']'));
+        let lacks_brace = |inner: &&str| {
+            let closed = format!("{inner}}}");
+            inner.trim_end().ends_with('}')
+                && Raw::parse_object(&closed).is_some_and(|all| closes_only_at_end(all, &shape, DEEPEST))
+        };
+        let (text, completion) = match listed.filter(lacks_brace) {
+            Some(inner) if self.family == Family::Envelope && completion != Completion::Cut => {
+                (inner, Completion::Proven)
+            }
+            _ => (text, completion),
+        };
         let cause = Raw::parse(text).err().map(|error| error.to_string()).unwrap_or_default();
         let repaired = json::repair(text, shape, completion).map_err(|refused| {
             self.details = vec![format!("The JSON does not parse: {cause}.")];
@@ -161,6 +177,16 @@ impl<'a> BlockReader<'a> {
         self.repairs.extend(Repair::from_edits(&repaired.edits, &self.site, &evidence));
         Ok(repaired.text)
     }
+}
+
+/// Whether the last brace of `object` can stand nowhere else. In `{"headers": {"a": "b", "method":
+/// "GET"}}` it may belong before `"method"`, if the outer object could have that key.
+fn closes_only_at_end(object: Raw<'_>, shape: &impl Shape, levels: usize) -> bool {
+    let Some((key, last)) = object.members().last().filter(|(_, last)| last.is_object()) else { return true };
+    let fits_outside = |key: &str| shape.declares(key) || shape.declared().next().is_none();
+    levels > 0
+        && !last.members().skip(1).any(|(key, _)| fits_outside(&key))
+        && closes_only_at_end(last, &shape.member(&key), levels - 1)
 }
 
 /// Counts the unescaped quotes of a text that is seen in growing prefixes.
