@@ -1,6 +1,6 @@
 //! Every rule by name, for settings, the manual and the corpus's coverage.
 
-use crate::mend::answer::{arguments, cut_prompt, loops, markup, repeats, swallowed};
+use crate::mend::answer::{arguments, cut_prompt, loops, markup, repeats, swallowed, unfinished};
 use crate::mend::request::rejected;
 use crate::mend::{answer, request};
 use crate::record::{Rule, Stage};
@@ -8,8 +8,16 @@ use crate::{dialect, json, schema, wire};
 
 /// The rules that change a turn.
 pub fn repairs() -> impl Iterator<Item = Rule> {
-    let listed =
-        [json::RULES, schema::RULES, arguments::RULES, loops::RULES, rejected::RULES, swallowed::RULES, wire::RULES];
+    let listed = [
+        json::RULES,
+        schema::RULES,
+        arguments::RULES,
+        loops::RULES,
+        rejected::RULES,
+        swallowed::RULES,
+        unfinished::RULES,
+        wire::RULES,
+    ];
     listed.into_iter().flatten().copied().chain(markup::rules())
 }
 

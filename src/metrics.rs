@@ -191,7 +191,9 @@ impl Metrics {
     fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
         for upstream in upstreams {
             Api::iter().for_each(|api| self.start_model_at_zero(OTHER, api, upstream));
-            for end in End::iter().filter(|end| !matches!(end, End::Complete | End::Cancelled | End::Shutdown)) {
+            for end in
+                End::iter().filter(|end| !matches!(end, End::Complete | End::Declined | End::Cancelled | End::Shutdown))
+            {
                 self.retries.with_label_values(&[upstream, end.into()]);
             }
         }

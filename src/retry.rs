@@ -82,10 +82,13 @@ impl Situation<'_> {
     }
 
     fn wants_reask(&self) -> bool {
-        matches!(self.end, End::InvalidCall | End::Repeat)
+        is_reasked(self.end)
     }
 }
 
+fn is_reasked(end: End) -> bool {
+    matches!(end, End::InvalidCall | End::Repeat | End::Unfinished)
+}
 /// The name of the policy that mends a rejected request.
 pub const MEND: &str = "mend";
 
@@ -114,7 +117,7 @@ pub const POLICIES: &[Policy] = &[
     Policy {
         name: "one-re-ask",
         about: "If a re-ask fails in any way, the client gets the turn before it.",
-        decide: |now| (now.had(End::InvalidCall) || now.had(End::Repeat)).then_some(Decision::Stop),
+        decide: |now| now.earlier.iter().copied().any(is_reasked).then_some(Decision::Stop),
     },
     Policy {
         name: "indivisible",
@@ -123,7 +126,7 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "re-ask",
-        about: "The model is told what was wrong with its call, and asked again.",
+        about: "The model is told what was wrong with its call, or that none came, and asked again.",
         decide: |now| now.wants_reask().then_some(Decision::Reask),
     },
     Policy {

@@ -55,6 +55,8 @@ pub struct Settings {
     pub loops: Mode,
     /// Re-asking when the same call comes turn after turn.
     pub repeats: Mode,
+    /// Re-asking when a call was announced and never made.
+    pub unfinished: Mode,
     /// Mending a request that a server rejects, and recovering a call that it swallows.
     pub request: Mode,
     /// How tools reach the model.
@@ -92,6 +94,7 @@ impl Default for Settings {
             think: Mode::On,
             loops: Mode::On,
             repeats: Mode::Observe,
+            unfinished: Mode::On,
             request: Mode::On,
             tool_mode: ToolMode::Auto,
             tool_format: ToolFormat::Hermes,
@@ -119,6 +122,7 @@ impl Settings {
             Stage::Think => self.think,
             Stage::Loops => self.loops,
             Stage::Repeats => self.repeats,
+            Stage::Unfinished => self.unfinished,
             Stage::Request => self.request,
             Stage::Wire => Mode::On,
         }

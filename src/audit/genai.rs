@@ -10,7 +10,7 @@ use super::spans::TracedTurn;
 use crate::basics::Api;
 use crate::journal::clip;
 use crate::json::Raw;
-use crate::record::{Attempt, End, Site};
+use crate::record::{Attempt, Site};
 use crate::turn::Finish;
 
 const KIND_CLIENT: u8 = 3;
@@ -67,7 +67,7 @@ pub fn spans<'a>(turn: &'a TracedTurn, upstreams: &'a HashMap<String, Uri>) -> i
             "endTimeUnixNano": end,
             "attributes": span_attributes(turn, number, attempt, upstreams.get(&*attempt.upstream)),
             "events": events(turn, number, &end),
-            "status": {"code": if attempt.end == End::Complete { STATUS_UNSET } else { STATUS_ERROR }},
+            "status": {"code": if record.report.has_failed(attempt) { STATUS_ERROR } else { STATUS_UNSET }},
         })
     })
 }
@@ -92,7 +92,7 @@ fn span_attributes(turn: &TracedTurn, number: usize, attempt: &Attempt, server: 
         ("gen_ai.usage.output_tokens", json!(attempt.usage.map(|usage| usage.output))),
         ("server.address", json!(server.and_then(Uri::host))),
         ("server.port", json!(port)),
-        ("error.type", json!((attempt.end != End::Complete).then_some(error))),
+        ("error.type", json!(report.has_failed(attempt).then_some(error))),
         ("corrigo.id", json!(turn.record.id)),
         ("corrigo.outcome", json!(report.outcome)),
         ("corrigo.upstream", json!(attempt.upstream)),

@@ -179,7 +179,9 @@ impl Case {
         let expect = match (first_end, report.outcome) {
             (End::Loop, _) => "\"loop\"".to_owned(),
             (End::Complete, Outcome::Repaired) => judge::expectation_of(&trace.received),
-            (End::Complete, Outcome::Clean) | (End::Empty | End::Repeat, _) => "\"unchanged\"".to_owned(),
+            (End::Complete, Outcome::Clean) | (End::Empty | End::Repeat | End::Unfinished, _) => {
+                "\"unchanged\"".to_owned()
+            }
             _ => "\"refused\"".to_owned(),
         };
         let was_cut = trace.attempts.first().is_some_and(|attempt| attempt.was_cut);

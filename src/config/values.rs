@@ -147,6 +147,8 @@ settings! {
         loops: Mode = Settings::default().loops, MODE, Request;
         /// Re-ask when the same call comes turn after turn.
         repeats: Mode = Settings::default().repeats, MODE, Request;
+        /// Re-ask once when the model announces a call and makes none.
+        unfinished: Mode = Settings::default().unfinished, MODE, Request;
         /// Mend a request that a server rejects, and recover a call that it swallows.
         request: Mode = Settings::default().request, MODE, Request;
         /// How tools reach the model. `auto` puts them in the prompt if the server rejects them.
@@ -257,6 +259,7 @@ impl Values {
             think: self.think,
             loops: self.loops,
             repeats: self.repeats,
+            unfinished: self.unfinished,
             request: self.request,
             tool_mode: self.tool_mode,
             tool_format: self.tool_format,

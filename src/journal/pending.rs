@@ -80,7 +80,8 @@ impl Counter<'_> {
             let usage = attempt.usage.unwrap_or_default();
             self.add(Measure::InputTokens, "", usage.input);
             self.add(Measure::OutputTokens, "", usage.output);
-            let was_replaced = number + 1 < report.attempts.len() && attempt.end != End::Cancelled;
+            let was_replaced =
+                number + 1 < report.attempts.len() && attempt.end != End::Cancelled && report.has_failed(attempt);
             if was_replaced || matches!(report.outcome, Outcome::Cut | Outcome::Error) {
                 let end = attempt.end.into();
                 self.add(Measure::FailedAttempts, end, 1);

@@ -41,6 +41,15 @@ impl Report {
     pub fn is_notable(&self) -> bool {
         self.outcome != Outcome::Clean || !self.log.is_empty() || !self.loops.is_empty() || self.attempts.len() > 1
     }
+
+    /// Whether `attempt` went wrong. A turn that seemed unfinished did so only if its nudge brought a call.
+    pub fn has_failed(&self, attempt: &Attempt) -> bool {
+        match attempt.end {
+            End::Complete | End::Declined => false,
+            End::Unfinished => self.attempts.last().is_some_and(|last| last.end == End::Complete),
+            _ => true,
+        }
+    }
 }
 
 /// How a turn ended for the client.
@@ -116,6 +125,10 @@ pub enum End {
     InvalidCall,
     /// It finished with the call of the last five turns.
     Repeat,
+    /// It finished without a call that it had announced.
+    Unfinished,
+    /// Asked for that call, the model made none.
+    Declined,
     /// It finished with nothing, or with reasoning alone.
     Empty,
     /// It looped.

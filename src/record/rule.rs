@@ -35,6 +35,8 @@ pub enum Stage {
     Loops,
     /// The same call turn after turn.
     Repeats,
+    /// A call that was announced and never made.
+    Unfinished,
     /// Requests that a server rejects, and calls that it swallows.
     Request,
     /// Framing, ids, finish reasons, and what a bridge or a budget leaves out.

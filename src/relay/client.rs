@@ -16,6 +16,7 @@
 //! **The cost.** After one repair, the rest of the turn is written anew although it may be sound.
 //! Its meaning and its unknown members survive that, but its spelling does not.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Candidate;
@@ -220,6 +221,17 @@ impl Client {
         turn
     }
 
+    /// The content of that turn, which is copied only if some of it is still in `queue`.
+    pub fn content_with(&self, queue: &Queue) -> Cow<'_, str> {
+        let mut content = Cow::from(&self.received.content);
+        for event in queue.events.iter() {
+            if let Event::Text(Channel::Content, text) = event {
+                content.to_mut().push_str(text);
+            }
+        }
+        content
+    }
+
     /// No more of `attempt` will reach the client. The encoder continues what has.
     pub fn give_up(&mut self, attempt: &Attempt) {
         if self.seen > Seen::Nothing {
@@ -346,6 +358,18 @@ impl Queue {
     /// Whether the client would get some of the answer's text from this queue.
     pub fn has_text_to_send(&self) -> bool {
         !self.filter.drops_content && self.events.iter().any(Event::is_answer)
+    }
+
+    /// Puts the text of the `earlier` attempt in the place of this one's, unless the client has begun to get it.
+    pub fn take_text_of(&mut self, earlier: &Self) {
+        if !self.filter.drops_content {
+            self.events.clear();
+            earlier
+                .events
+                .iter()
+                .filter(|event| matches!(event, Event::Text(..)))
+                .for_each(|event| self.events.push(event));
+        }
     }
 
     /// The memory in use.

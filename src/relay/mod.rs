@@ -27,6 +27,7 @@ mod finish;
 mod frame_queue;
 mod frame_reader;
 mod mending;
+mod nudge;
 mod recorder;
 mod recover;
 mod swallowed;
@@ -46,7 +47,7 @@ use self::client::{Client, Queue};
 use self::mending::Mending;
 use self::recorder::Recorder;
 use crate::basics::Api;
-use crate::mend::answer::Judgement;
+use crate::mend::answer::{Judgement, unfinished};
 use crate::mend::request::{self, Plan};
 use crate::record::{End, Log};
 use crate::settings::Settings;
@@ -213,6 +214,10 @@ impl Relay {
             {
                 self.recorder.retire(self.client.replace(empty));
                 self.client.flush(out);
+            }
+            let is_nudged = self.fallback.as_ref().is_some_and(|(_, first)| first.end == End::Unfinished);
+            if is_nudged && queue.events().iter().next_back().is_some_and(unfinished::is_fixed_word) {
+                return Err(Fault::new(End::Declined, "the model has no call to add"));
             }
             let may_send = self.asked.stream && self.fallback.is_none();
             self.client.pass(attempt, queue, &frame, may_send, out);

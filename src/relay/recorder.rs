@@ -100,7 +100,10 @@ impl Recorder {
     pub fn retire(&mut self, attempt: Attempt) {
         let number = attempt.number();
         let (log, trace) = attempt.into_record();
-        self.log.absorb(log, number);
+        // Whatever the stages found in a declined nudge, it was about words that nobody wanted.
+        if self.attempts.get(number).is_none_or(|entry| entry.end != End::Declined) {
+            self.log.absorb(log, number);
+        }
         if let Some(slot) = self.traces.get_mut(number) {
             *slot = trace;
         }

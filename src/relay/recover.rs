@@ -26,6 +26,8 @@ impl Relay {
         self.client.catch_up(&candidate.attempt);
         if let Ok(judgement) = &mut result {
             self.compare_with_fallback(&mut candidate, judgement);
+            self.complete_unfinished(&mut candidate, judgement);
+            self.find_unfinished(&mut candidate, judgement);
         }
         let end = result.as_ref().map_or_else(|fault| fault.end, |judgement| judgement.end);
         let decided = (end != End::Complete).then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
@@ -110,8 +112,8 @@ impl Relay {
         end: End,
         result: Result<&Judgement, &Fault>,
     ) -> (Decision, &'static str) {
-        let is_swallowed = result.is_ok_and(|judgement| judgement.swallowing.is_some());
-        let silence_is_meant = end == End::Empty && !is_swallowed && self.explains_silence(attempt);
+        let lacks_call = result.is_ok_and(|judgement| judgement.swallowing.is_some() || judgement.unfinished.is_some());
+        let silence_is_meant = end == End::Empty && !lacks_call && self.explains_silence(attempt);
         if end == End::Empty && !silence_is_meant {
             attempt.log.refusals.push(Refusal::new(NO_ANSWER));
         }

@@ -14,6 +14,8 @@ const ENDS = {
   complete: "Complete",
   "invalid-call": "Ended with a call that no rule could mend",
   repeat: "Repeated the call of the last turns",
+  unfinished: "Ended without a call that it announced",
+  declined: "Had no call to add",
   empty: "Ended with no answer",
   loop: "Cut off in a loop",
   stall: "Went silent",
@@ -32,6 +34,8 @@ const COLOURS = {
   loop: "cut",
   "invalid-call": "refused",
   repeat: "refused",
+  unfinished: "cancelled",
+  declined: "cancelled",
   cancelled: "cancelled",
 };
 

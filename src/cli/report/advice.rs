@@ -117,6 +117,7 @@ fn failure(row: &FailureRow) -> Advice {
         "invalid-call" => {
             "See `corrigo log --rule coerce` and `--rule json` for what it got wrong, and simplify those tools."
         }
+        "unfinished" => "Say in the system prompt that a call must be in the same message as its announcement.",
         "empty" => "Raise the token limit, and check that the server uses the model's own chat template.",
         "stall" => "Look for overload or preemption on the server; if it is only slow, raise `idle_timeout`.",
         "too-large" => "Raise `max_event` or `max_held` if such answers are meant.",

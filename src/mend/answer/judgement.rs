@@ -10,7 +10,7 @@ use crate::json::Raw;
 use crate::mend::request::Correction;
 use crate::quirks::rejections::Detour;
 use crate::quirks::{self, Quirk};
-use crate::record::{End, Log, Refusal, Repair, Stage};
+use crate::record::{End, Log, Refusal, Repair, Rule, Stage};
 use crate::settings::Mode;
 use crate::turn::conversation::Part;
 use crate::turn::{Call, Ending, Finish, Origin, Request, ToolChoice};
@@ -39,6 +39,10 @@ pub struct Judgement {
     pub refused: Option<RefusedCalls>,
     /// The token limit or a filter cut the turn inside its last call.
     pub has_cut_call: bool,
+    /// The provider's own finish reason said that the turn has a call.
+    pub claims_call: bool,
+    /// The rule by which the stage `unfinished` asks for a call that the turn lacks.
+    pub unfinished: Option<Rule>,
     /// What the server's own parser did to the turn's call.
     pub swallowing: Option<Swallowed>,
 }
@@ -63,6 +67,8 @@ impl Judgement {
             correction: Some(Correction::OfTurn(super::swallowed::correction(&fault))),
             refused: None,
             has_cut_call: false,
+            claims_call: false,
+            unfinished: None,
             swallowing: Some(Swallowed { detour, fault: Some(fault), before_bend: None }),
         }
     }
@@ -80,8 +86,17 @@ impl Judgement {
         let is_cut = !ended_early && ending.completion(request.token_limit) == Completion::Cut;
         let is_unreadable = |call: &Call| !call.freeform && Raw::parse_object(&call.arguments).is_none();
         let has_cut_call = is_cut && ending.calls.last().is_some_and(is_unreadable);
-        let mut judgement =
-            Self { ending, end: End::Complete, correction: None, refused, has_cut_call, swallowing: None };
+        let claims_call = ending.finish == Finish::Calls;
+        let mut judgement = Self {
+            ending,
+            end: End::Complete,
+            correction: None,
+            refused,
+            has_cut_call,
+            claims_call,
+            unfinished: None,
+            swallowing: None,
+        };
         judgement.settle_finish(is_cut, request, context.log);
 
         let owes_call =

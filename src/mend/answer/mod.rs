@@ -13,6 +13,7 @@ pub mod repeats;
 mod stages;
 pub mod swallowed;
 mod tokens;
+pub mod unfinished;
 
 pub use judgement::{Judgement, NO_ANSWER, REFUSALS, Swallowed, give_ids};
 pub use pipeline::{Pipeline, RefusedCalls};

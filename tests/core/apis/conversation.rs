@@ -136,7 +136,8 @@ fn rarer_spellings_survive_an_edit_of_the_history() {
 fn a_reask_returns_the_signature_of_a_call() {
     let origin = Origin::Provider(r#"{"extra_content":{"google":{"thought_signature":"s"}}}"#.into());
     let turn = Transcript { tool_calls: vec![Call { origin, ..Call::default() }], ..Transcript::default() };
-    let follow_up = Some(FollowUp { turn, reasoning_member: None, correction: Correction::OfCalls(vec![Some("Wrong.".into())]) });
+    let follow_up =
+        Some(FollowUp { turn, reasoning_member: None, correction: Correction::OfCalls(vec![Some("Wrong.".into())]) });
     let (asked, plan) = (protocol(Api::Chat).read(REQUESTS[0].1.into()), Plan { follow_up, ..Plan::default() });
     let sent = prepare(&asked.into(), Api::Chat, None, &plan, &Default::default(), &mut Default::default()).unwrap();
     assert!(sent.body.contains(r#""extra_content":{"google":{"thought_signature":"s"}}"#), "{}", sent.body);

@@ -16,7 +16,9 @@ const LONG_BYTES: usize = 2000;
 fn answer_in(api: Api, turn: &Upstream, form: &Form) -> Option<Answer> {
     // An unstreamed `input` is an object, so raw argument text has no such form.
     let has_raw_input = api == Api::Messages && !form.stream && !turn.tool_calls.is_empty();
-    if turn.frames.is_some() || has_raw_input {
+    // Responses has no finish reason that could claim a call.
+    let claims_call = api == Api::Responses && turn.finish() == "tool_calls" && turn.tool_calls.is_empty();
+    if turn.frames.is_some() || has_raw_input || claims_call {
         return None;
     }
     let mut random = fastrand::Rng::with_seed(form.answer.len() as u64);

@@ -5,3 +5,4 @@ mod properties;
 mod recovery;
 mod settings;
 mod simulation;
+mod unfinished;

@@ -32,7 +32,9 @@ fn defective_turn(attempt: usize, random: &mut Rng) -> Upstream {
         |tag: &str| -> String { (0..random.usize(..3)).map(|word| format!("{tag}{attempt}w{word} ")).collect() };
     let (reasoning, content, sound) = (words("r"), words("c"), meant(attempt));
     match random.u8(..100) {
-        0..25 => turn(&reasoning, &content, &[]),
+        0..15 => turn(&reasoning, &content, &[]),
+        15..22 => turn(&reasoning, &format!("{content}\n\nLet me run it:"), &[]),
+        22..25 => turn(&reasoning, "DONE", &[]),
         25..50 => turn(&reasoning, &content, &[&sound]),
         50..60 => turn(&reasoning, &content, &[&sound.replace('"', "'")]),
         60..70 => turn(&reasoning, &content, &[&sound.replace('}', r#", "timeout": "soon"}"#)]),

@@ -216,3 +216,32 @@ fn a_compressed_request_goes_on_decoded_and_within_the_limit() {
         mock.requests().iter().map(|got| (got.text(), got.header("content-encoding").is_some())).collect();
     assert_eq!(arrived, [(request.clone(), false), (request, false)]);
 }
+
+#[test]
+fn a_nudge_brings_the_announced_call_or_is_dropped_at_the_fixed_word() {
+    let announcement = chat::text_turn("Let me list the files:");
+    let first = announcement.clone();
+    let mock = Mock::start(move |peer| match peer.number {
+        1 => peer.stream(&chat::call_turn(LS)),
+        3 => {
+            peer.open(&[])?;
+            peer.chunk(chat::content("DONE"))?;
+            peer.hang()
+        }
+        _ => peer.stream(&first),
+    });
+    let proxy = Launch::before(&mock).start();
+    let got = chat::assemble(&proxy.turn(true));
+    assert_eq!([&*got.content, &got.arguments, &got.finish], ["Let me list the files:", LS, "tool_calls"]);
+    assert_eq!(proxy.turn(true).text(), announcement);
+    crate::support::eventually("the nudge's connection is closed", || mock.open_connections() == 0);
+
+    let off = [("x-corrigo-set", "unfinished=off")];
+    assert_eq!(post(proxy.address, chat::PATH, &off, chat::request(true).to_string()).text(), announcement);
+    assert_eq!(mock.requests().len(), 5);
+    assert_eq!(proxy.metric("corrigo_retries_total", r#"reason="unfinished""#), 2.0);
+    assert_eq!(proxy.metric("corrigo_repairs_total", r#"rule="announced-call""#), 1.0);
+    let mut outcomes: Vec<_> = proxy.records().iter().map(|record| record["outcome"].to_string()).collect();
+    outcomes.sort();
+    assert_eq!(outcomes, ["\"clean\"", "\"repaired\""]);
+}
