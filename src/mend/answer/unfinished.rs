@@ -39,7 +39,7 @@ const LONGEST_PROMISE: usize = 200;
 // Each list holds phrases in lower case, with `|` between them.
 
 /// What may stand before a promise, as in "Okay, now let me look."
-const LEAD_INS: &str = "ok|okay|alright|sure|good|great|so|now|next|first|then|finally";
+const LEAD_INS: &str = "ok|okay|alright|sure|good|great|perfect|so|now|next|first|then|finally";
 const PROMISES: &str = "let me|let's|i'll|i will|i'm going to|i am going to|i need to";
 /// What may stand between a promise and its verb, as in "I'll go ahead and run it."
 const ADVERBS: &str = "now|first|next|just|also|then|quickly|go ahead and";
@@ -143,7 +143,12 @@ fn leads_to_action(line: &str) -> bool {
 /// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run the tests."
 fn is_promise(line: &str) -> bool {
     let sentence = line.trim_end_matches(['.', '!', '…', '。', '！']);
-    if line.len() > LONGEST_PROMISE || last_sentence(sentence).len() < sentence.len() {
+    // Only a lead-in may be a sentence of its own, as in "Sure! Let me look."
+    let has_other_sentence = || {
+        let earlier = &sentence[..sentence.len() - last_sentence(sentence).len()];
+        !skip(&words_of(earlier), LEAD_INS).is_empty()
+    };
+    if line.len() > LONGEST_PROMISE || has_other_sentence() {
         return false;
     }
     if CHINESE_PROMISES.split('|').any(|promise| sentence.starts_with(promise)) {

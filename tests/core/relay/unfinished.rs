@@ -46,6 +46,7 @@ fn no_finished_answer_is_nudged() {
 fn announcements_are_known() {
     for text in [
         "I'll check the logs.",
+        "Sure! Let me look that up.",
         "Okay, now let me go ahead and fix the import",
         "Next, I will update `src/main.rs`...",
         "Now I need to read the config.",
