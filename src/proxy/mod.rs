@@ -21,6 +21,7 @@ mod offload;
 mod purge;
 mod read_body;
 mod remembered;
+mod session;
 mod socket;
 mod turn;
 mod workers;

@@ -34,6 +34,9 @@ pub struct Report {
     /// The calls to declared tools that the client received.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Site>,
+    /// The hash of the configuration that the turn ran under. The proxy fills it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<std::sync::Arc<str>>,
 }
 
 impl Report {
@@ -91,6 +94,9 @@ pub enum Outcome {
 pub struct Attempt {
     /// The upstream's name in the configuration.
     pub upstream: std::sync::Arc<str>,
+    /// Why that upstream was asked, where a pool or a cool-down set the order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen: Option<Chosen>,
     /// How it ended.
     pub end: End,
     /// The provider's status, where it was not a success.
@@ -112,6 +118,19 @@ pub struct Attempt {
     /// Filled in by whoever has a clock.
     #[serde(default)]
     pub timing: Timing,
+}
+
+/// Why an attempt went to its upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Chosen {
+    /// The upstream was next in the session's ranking.
+    Rank,
+    /// An upstream before it had `max_open` requests open.
+    Full,
+    /// An upstream before it was resting after a failure.
+    Resting,
 }
 
 /// How an attempt ended.

@@ -64,7 +64,7 @@ impl Relay {
         let Recorder { log, attempts, traces, loops, capture, .. } = self.recorder;
         let (api, model) = (self.asked.api(), self.asked.model.clone());
         Finished {
-            report: Report { api, model, outcome, attempts, log, loops, calls },
+            report: Report { api, model, outcome, attempts, log, loops, calls, config: None },
             trace: Trace { request: self.asked, attempts: traces, received, capture },
             reply,
             error_status,

@@ -38,6 +38,7 @@ impl Recorder {
         self.log.absorb(edits, number);
         self.attempts.push(record::Attempt {
             upstream: Arc::clone(&target.name),
+            chosen: None,
             end: End::Cancelled,
             status: None,
             usage: None,

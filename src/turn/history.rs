@@ -122,6 +122,17 @@ impl History {
         (last == Some(Role::User)).then(|| self.last_user_text())
     }
 
+    /// The texts of the first user message. No later message is read.
+    pub fn first_user_texts(&self) -> Vec<Escaped<'_>> {
+        let mut messages = self.items.iter().flat_map(|range| {
+            let mut messages = Vec::new();
+            self.read(range, &mut messages);
+            messages
+        });
+        let first = messages.find(|message| message.role == Role::User);
+        first.iter().flat_map(|message| &message.parts).flat_map(|part| part.texts()).collect()
+    }
+
     /// Whether a provider signed or encrypted any of it.
     pub fn is_signed(&self) -> bool {
         self.newest_first().any(|(_, part)| part.is_signed())
