@@ -36,6 +36,10 @@ pub struct Metrics {
     turn_duration: HistogramVec,
     first_chunk: HistogramVec,
     hold: HistogramVec,
+    pub(crate) upstream_resting: IntGaugeVec,
+    pub(crate) upstream_rests: IntCounterVec,
+    reloads: IntCounterVec,
+    last_reload_failed: IntGauge,
     /// Turns under way. Whoever scrapes sets it.
     pub streams_active: IntGauge,
     /// The journal's size. Whoever scrapes sets it.
@@ -59,6 +63,7 @@ impl Metrics {
         all.register("gauge", IntGaugeVec::new(build, &["version"])?)?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
+        let resting = options("upstream_resting", "1 from the failure that rests an upstream until it answers again.");
         let metrics = Self {
             turns: all.counters(
                 "turns_total",
@@ -94,6 +99,14 @@ impl Metrics {
                 &durations,
             )?,
             hold: all.histograms("hold_seconds", "How long a turn's output was held back, in all.", &holds)?,
+            upstream_resting: all.register("gauge", IntGaugeVec::new(resting, &["upstream"])?)?,
+            upstream_rests: all.counters(
+                "upstream_rests_total",
+                "Rests of an upstream, or of one model there.",
+                &["upstream"],
+            )?,
+            reloads: all.counters("reloads_total", "Reloads, which are `ok` or `failed`.", &["outcome"])?,
+            last_reload_failed: all.gauge("last_reload_failed", "1 from a failed reload until one succeeds.")?,
             streams_active: all.gauge("streams_active", "Turns under way.")?,
             journal_size: all.gauge("journal_size_bytes", "The journal's file and its write-ahead log.")?,
             journal_dropped: all.counter(
@@ -152,6 +165,12 @@ impl Metrics {
         }
     }
 
+    /// Counts a reload.
+    pub fn observe_reload(&self, is_ok: bool) {
+        self.last_reload_failed.set((!is_ok).into());
+        self.reloads.with_label_values(&[if is_ok { "ok" } else { "failed" }]).inc();
+    }
+
     /// The text that Prometheus scrapes.
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
@@ -188,8 +207,14 @@ impl Metrics {
         }
     }
 
-    fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
+    /// Makes every known series that is missing, as after a reload has added `upstreams`.
+    pub fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
+        for outcome in ["ok", "failed"] {
+            self.reloads.with_label_values(&[outcome]);
+        }
         for upstream in upstreams {
+            self.upstream_resting.with_label_values(&[upstream]);
+            self.upstream_rests.with_label_values(&[upstream]);
             Api::iter().for_each(|api| self.start_model_at_zero(OTHER, api, upstream));
             for end in
                 End::iter().filter(|end| !matches!(end, End::Complete | End::Declined | End::Cancelled | End::Shutdown))

@@ -146,3 +146,24 @@ pub const USAGE_PARTS: [&[&str]; 3] = [
     &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"],
     &["reasoning_tokens"],
 ];
+
+/// Words, in lower case, of a 500 that the request caused and that says nothing of the server's
+/// health. llama.cpp answers so to broken JSON in a history, to an image and to a template's
+/// exception; Ollama to a call that it cannot parse, and to a prompt that does not fit.
+pub const REQUESTS_OWN_FAULTS: &[&str] = &[
+    "failed to parse",
+    "parse error",
+    "parse_error",
+    "error parsing",
+    "syntax error",
+    "invalid character",
+    "unexpected end of json",
+    "image input",
+    "not supported",
+    "is required",
+    "jinja",
+    "template",
+    "no user query found",
+    "context size",
+    "context length",
+];

@@ -1,5 +1,8 @@
 //! The settings that the core reads, already resolved for one turn.
 
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString};
 
 use crate::record::{Rule, Stage};
@@ -83,6 +86,19 @@ pub struct Settings {
     pub context: Option<u64>,
     /// The most tokens that the model may write at that upstream.
     pub max_output: Option<u64>,
+    /// The edits of a request to that upstream: the upstream's own, then the model's.
+    pub body: Arc<[BodyEdit]>,
+}
+
+/// Members of a request's body that the user has configured. They apply in the order given here.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BodyEdit {
+    /// The members to leave out, each a key or two keys with a dot between them.
+    pub drop: Vec<String>,
+    /// Values for members that the request lacks.
+    pub default: Map<String, Value>,
+    /// Values in place of the request's own. Objects merge, and arrays replace.
+    pub set: Map<String, Value>,
 }
 
 impl Default for Settings {
@@ -108,6 +124,7 @@ impl Default for Settings {
             capture: false,
             context: None,
             max_output: None,
+            body: Arc::default(),
         }
     }
 }

@@ -34,7 +34,8 @@ impl Admin {
         let port = host(head).rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
         let cookie = format!("corrigo_{}=", port.unwrap_or_default());
         if parameter(head, "token").is_some_and(|token| self.token.matches(token.as_bytes())) {
-            return Ok(format!("{cookie}{}; Path=/; HttpOnly; SameSite=Strict", self.encoded_token()).try_into().ok());
+            let (token, secure) = (self.encoded_token(), if self.config.tls.is_some() { "; Secure" } else { "" });
+            return Ok(format!("{cookie}{token}; Path=/; HttpOnly; SameSite=Strict{secure}").try_into().ok());
         }
         let values = |name| head.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
         let bearers = values(header::AUTHORIZATION).filter_map(|value| Some(value.split_once(' ')?.1.into()));

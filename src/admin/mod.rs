@@ -56,9 +56,15 @@ impl Admin {
         Ok(Arc::new(Self { audit, config, proxy_address, token, is_ready: AtomicBool::new(true) }))
     }
 
+    /// This state under another configuration, with the same token.
+    pub fn reconfigured(&self, config: Config) -> Arc<Self> {
+        let (audit, token, proxy_address) = (Arc::clone(&self.audit), self.token.clone(), self.proxy_address);
+        Arc::new(Self { audit, config, proxy_address, token, is_ready: self.is_ready.load(Ordering::Relaxed).into() })
+    }
+
     /// The inspector's URL, with its token, for a listener bound to `address`.
     pub fn url(&self, address: SocketAddr) -> String {
-        format!("http://{address}/?token={}", self.encoded_token())
+        format!("{}://{address}/?token={}", self.config.scheme(), self.encoded_token())
     }
 
     /// Sets what `/ready` says.

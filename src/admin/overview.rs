@@ -131,7 +131,7 @@ impl Admin {
 
         Ok(Overview {
             version: env!("CARGO_PKG_VERSION"),
-            base_url: format!("http://{}/v1", self.proxy_address),
+            base_url: format!("{}://{}/v1", self.config.scheme(), self.proxy_address),
             journal: self.config.journal.as_ref().map(|path| path.display().to_string()),
             from: start_of(from, step),
             to,

@@ -79,6 +79,11 @@ impl Audit {
         }))
     }
 
+    /// The metrics of this process.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
     /// The totals of this process.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.metrics)

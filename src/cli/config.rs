@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::Status;
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
-use crate::config::{Config, Explained, Origin};
+use crate::config::{Config, Explained, Origin, Upstream};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,9 +28,13 @@ pub fn run(command: Command) -> anyhow::Result<Status> {
     match (Config::load(&flags.sources), &model) {
         (Ok(config), Some(model)) => {
             let route = config.route(model, None)?;
-            let upstreams: Vec<_> = route.upstreams.iter().map(|upstream| safe(&upstream.name)).collect();
-            let alias = route.model.as_ref().map(|model| format!(", as {}", safe(model))).unwrap_or_default();
-            writeln!(out, "{STRONG}{}{STRONG:#} goes to {}{alias}\n", safe(model), upstreams.join(", then "))?;
+            writeln!(out, "{STRONG}{}{STRONG:#} goes to {}", safe(model), safe(&order(&route.upstreams)))?;
+            for upstream in route.upstreams.iter() {
+                for extra in extras(upstream) {
+                    writeln!(out, "  {DIM}at {}:{DIM:#} {}", safe(&upstream.name), safe(&extra))?;
+                }
+            }
+            writeln!(out)?;
         }
         (Ok(config), None) => config.warnings.iter().for_each(terminal::warning),
         (Err(problems), _) => problems.0.iter().for_each(terminal::warning),
@@ -44,4 +48,25 @@ pub fn run(command: Command) -> anyhow::Result<Status> {
         }
     }
     Ok(Status::Done)
+}
+
+/// For example: `gpu1 or gpu2, then cloud as qwen/qwen3`.
+fn order(upstreams: &[Upstream]) -> String {
+    let named = |upstream: &Upstream| match &upstream.model {
+        Some(model) => format!("{} as {model}", upstream.name),
+        None => upstream.name.to_string(),
+    };
+    let pools = upstreams.chunk_by(|a, b| a.entry == b.entry);
+    pools.map(|pool| pool.iter().map(named).collect::<Vec<_>>().join(" or ")).collect::<Vec<_>>().join(", then ")
+}
+
+/// What `upstream` adds to a request, in the order in which it applies.
+fn extras(upstream: &Upstream) -> Vec<String> {
+    let mut lines: Vec<_> = upstream.headers.iter().map(|header| format!("header {} (hidden)", header.name)).collect();
+    for edit in upstream.body.iter() {
+        lines.extend((!edit.drop.is_empty()).then(|| format!("body.drop {}", edit.drop.join(", "))));
+        let members = [("default", &edit.default), ("set", &edit.set)].into_iter().filter(|(_, all)| !all.is_empty());
+        lines.extend(members.map(|(key, all)| format!("body.{key} {}", serde_json::Value::from(all.clone()))));
+    }
+    lines
 }

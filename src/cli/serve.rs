@@ -2,12 +2,15 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+
+use futures_util::{Stream, StreamExt, stream};
 
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
 use super::{Status, logging};
-use crate::config::Config;
+use crate::config::{Config, Sources};
 use crate::server::Server;
 use crate::upstream::{Client, Network};
 
@@ -35,10 +38,22 @@ pub fn run(Args { url, port, mut flags }: Args) -> anyhow::Result<Status> {
     let config = flags.config_or_local()?;
     logging::init(&config);
     let server = Server::start(config.clone())?;
-    until_stopped(server, |server| {
+    until_stopped(server, Some(&flags.sources), |server| {
         announce(server, &config);
         warn_of_silent_upstreams(&config);
     })
+}
+
+fn reload(server: &Server, sources: &Sources) {
+    // A server that was found gives way once the file names an upstream.
+    let named = Sources { found: Vec::new(), ..sources.clone() };
+    match server.reload(if named.lacks_only_upstream() { sources } else { &named }) {
+        Ok(config) => {
+            config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            tracing::info!(config = config.hash.as_deref(), "reloaded");
+        }
+        Err(problems) => problems.0.iter().for_each(|problem| tracing::error!("not reloaded: {problem}")),
+    }
 }
 
 /// Connects to each upstream in the background. One that is down may come up later, so the proxy
@@ -55,13 +70,23 @@ fn warn_of_silent_upstreams(config: &Config) {
     }
 }
 
-/// Serves until a signal, then drains until a second one. `announce` runs once a signal is safe to
-/// send.
-pub(super) fn until_stopped(server: Server, announce: impl FnOnce(&Server)) -> anyhow::Result<Status> {
+/// Serves until a signal, then drains until a second one. SIGHUP reloads `sources`. `announce` runs
+/// once a signal is safe to send.
+pub(super) fn until_stopped(
+    server: Server,
+    sources: Option<&Sources>,
+    announce: impl FnOnce(&Server),
+) -> anyhow::Result<Status> {
     super::runtime()?.block_on(async {
         let mut signals = Signals::listen()?;
+        let mut hang_ups = pin!(hang_ups(sources.is_some())?);
         announce(&server);
-        signals.next().await;
+        loop {
+            tokio::select! {
+                () = signals.next() => break,
+                Some(()) = hang_ups.next() => sources.iter().for_each(|sources| reload(&server, sources)),
+            }
+        }
         let draining = server.drain();
         tracing::info!("finishing open requests; a second signal exits at once");
         tokio::select! {
@@ -89,6 +114,19 @@ pub(super) fn announce(server: &Server, config: &Config) {
 pub(super) fn inspector_link(server: &Server, config: &Config) -> String {
     let url = server.inspector_url();
     config.admin_token.as_ref().and(url.split(['?', '#']).next()).unwrap_or(&url).to_owned()
+}
+
+/// Each SIGHUP from now on. If it is not `is_wanted`, it keeps its usual meaning.
+#[cfg(unix)]
+fn hang_ups(is_wanted: bool) -> io::Result<impl Stream<Item = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut signal = is_wanted.then(|| signal(SignalKind::hangup())).transpose()?;
+    Ok(stream::poll_fn(move |cx| signal.as_mut().map_or(std::task::Poll::Pending, |signal| signal.poll_recv(cx))))
+}
+
+#[cfg(windows)]
+fn hang_ups(_: bool) -> io::Result<impl Stream<Item = ()>> {
+    Ok(stream::pending())
 }
 
 /// Ctrl-C, and the way that a supervisor asks a process to stop.

@@ -71,6 +71,10 @@ impl Environment {
             "CORRIGO_UPSTREAM" => value.parse().is_ok_and(|url: BaseUrl| url.secrets().next().is_some()),
             _ => {
                 upstreams.iter().any(|upstream| upstream.key_variable.as_deref() == Some(name))
+                    || upstreams
+                        .iter()
+                        .flat_map(|upstream| &upstream.headers)
+                        .any(|header| header.variable.as_ref() == Some(name))
                     || keys.iter().any(|key| value.contains(key))
             }
         };

@@ -5,14 +5,16 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::kind::Form;
+use super::extras::{self, Extras, Header};
+use super::kind::{self, Form};
 use super::layers::{Assignment, Layers, Section};
 use super::problem::{did_you_mean, normalize};
 use super::{Environment, Origin, Problem, Problems, SETTINGS, Scope, Setting};
 
 /// The keys of an upstream's section, and the settings that they stand for.
-const UPSTREAM_KEYS: [(&str, &str); 3] =
-    [("url", "upstream"), ("api", "upstream_api"), ("key_env", "upstream_key_env")];
+const UPSTREAM_KEYS: [(&str, &str); 4] =
+    [("url", "upstream"), ("api", "upstream_api"), ("key_env", "upstream_key_env"), ("key_file", "upstream_key_file")];
+const POOL_KEYS: [&str; 2] = ["weight", "max_open"];
 const TABLES: [&str; 2] = ["upstreams", "models"];
 const MODEL_KEYS: [&str; 2] = ["upstreams", "model"];
 
@@ -28,7 +30,7 @@ pub(super) fn parse(text: &str, path: &Path, environment: &Environment, problems
     let (table, errors) = DeTable::parse_recoverable(text);
     errors.iter().for_each(|error| parser.syntax_error(error));
 
-    let mut layers = Layers::default();
+    let mut layers = Layers { hash: Some(xxhash_rust::xxh3::xxh3_64(text.as_bytes())), ..Layers::default() };
     for entry in parser.entries(table.get_ref()) {
         match normalize(entry.key).as_str() {
             "upstreams" => layers.upstreams.extend(parser.sections(&entry, FileParser::upstream)),
@@ -88,29 +90,62 @@ impl FileParser<'_> {
             let problem = Problem::at(&header.origin, format!("upstream `{}` has no `url`", header.key));
             self.report(problem.help("add one, such as url = \"http://localhost:8000/v1\""));
         }
-        let assignment = |entry: &KeyValue<'_>| {
-            let own = UPSTREAM_KEYS.iter().find(|(key, _)| *key == normalize(entry.key));
-            match own.and_then(|(_, setting)| Setting::named(setting)) {
-                Some(setting) => self.assign(setting, entry),
-                None => self.setting(entry, Scope::Section, &UPSTREAM_KEYS.map(|(key, _)| key)),
+        let mut section = Section::default();
+        let other_keys = [&UPSTREAM_KEYS.map(|(key, _)| key)[..], &POOL_KEYS, &extras::KEYS].concat();
+        for entry in entries {
+            let key = normalize(entry.key);
+            let own = UPSTREAM_KEYS.iter().find(|(own, _)| *own == key).and_then(|(_, name)| Setting::named(name));
+            match (key.as_str(), own) {
+                (_, Some(setting)) => section.assignments.extend(self.assign(setting, entry)),
+                ("weight", _) => section.weight = self.check(entry.read(|text| kind::number(text, 0.01..=10_000.0))),
+                ("max_open", _) => section.max_open = self.check(entry.read(kind::COUNT.parse)),
+                (key, _) if extras::KEYS.contains(&key) => self.extras(key, entry, &mut section.extras),
+                _ => section.assignments.extend(self.setting(entry, Scope::Section, &other_keys)),
             }
-        };
-        Section { assignments: entries.iter().filter_map(assignment).collect(), ..Section::default() }
+        }
+        section
     }
 
     fn model(&mut self, _: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
         let mut section = Section::default();
+        let other_keys = [&MODEL_KEYS[..], &extras::KEYS].concat();
         for entry in entries {
-            match normalize(entry.key).as_str() {
-                "upstreams" => {
-                    let names = self.check(entry.list()).unwrap_or_default();
-                    section.upstreams = names.into_iter().map(|name| (entry.origin.clone(), name)).collect();
+            match (normalize(entry.key).as_str(), entry.value) {
+                ("upstreams", _) => section.upstreams = self.check(entry.pools()).unwrap_or_default(),
+                ("model", DeValue::Table(names)) => {
+                    for named in self.entries(names) {
+                        let name = self.check(named.text(named.value));
+                        section.names.extend(name.map(|name| (named.origin, named.key.to_owned(), name)));
+                    }
                 }
-                "model" => section.alias_of = self.check(entry.text(entry.value)),
-                _ => section.assignments.extend(self.setting(entry, Scope::Section, &MODEL_KEYS)),
+                ("model", name) => section.alias_of = self.check(entry.text(name)),
+                (key, _) if extras::KEYS.contains(&key) => self.extras(key, entry, &mut section.extras),
+                _ => section.assignments.extend(self.setting(entry, Scope::Section, &other_keys)),
             }
         }
         section
+    }
+
+    /// Reads the table of `key`, which is one of [`extras::KEYS`].
+    fn extras(&mut self, key: &str, entry: &KeyValue<'_>, extras: &mut Extras) {
+        let Some(table) = entry.value.as_table() else {
+            let example = if key == "body" { "body.set = { top_k = 20 }" } else { "KEY = { X-Name = \"…\" }" };
+            let help = format!("write {}", example.replace("KEY", key));
+            return self.report(Problem::at(&entry.origin, format!("`{key}` takes a table")).help(help));
+        };
+        for inner in self.entries(table) {
+            let environment = self.environment;
+            let header = match key {
+                "headers" => inner.read(|value| Header::new(inner.key, value)),
+                "headers_env" => inner.read(|variable| Header::from_variable(inner.key, variable, environment)),
+                _ => {
+                    let read = extras::read_body(&mut extras.body, inner.key, inner.value);
+                    self.check(read.map_err(|error| Problem::at(&inner.origin, error)));
+                    continue;
+                }
+            };
+            extras.headers.extend(self.check(header));
+        }
     }
 
     /// Reads a setting in a place that takes those of `scope`, and `other_keys` besides.
@@ -182,6 +217,24 @@ impl KeyValue<'_> {
         }
     }
 
+    fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
+        parse(&self.text(self.value)?).map_err(|error| Problem::at(&self.origin, format!("{}: {error}", self.key)))
+    }
+
+    /// Each name of `[["a", "b"], "c"]`, with the number of its entry: 0, 0 and 1.
+    fn pools(&self) -> Result<Vec<(Origin, String, usize)>, Problem> {
+        let entries = self.value.as_array().map_or(vec![self.value], |all| all.iter().map(Spanned::get_ref).collect());
+        let mut names = Vec::new();
+        for (number, value) in entries.into_iter().enumerate() {
+            let pool = KeyValue { key: self.key, value, origin: self.origin.clone() }.list()?;
+            if pool.is_empty() {
+                return Err(Problem::at(&self.origin, "a pool needs at least one upstream"));
+            }
+            names.extend(pool.into_iter().map(|name| (self.origin.clone(), name, number)));
+        }
+        Ok(names)
+    }
+
     /// A single value counts as a list of one.
     fn list(&self) -> Result<Vec<String>, Problem> {
         match self.value.as_array() {
@@ -199,8 +252,11 @@ impl KeyValue<'_> {
                 "keys stay out of the file: in the upstream's section, name a variable with `key_env`".to_owned()
             }
             "base_url" | "api_base" if other_keys.contains(&"url") => "did you mean `url`?".to_owned(),
-            "url" | "api" | "key_env" => "it belongs in the section of an upstream, [upstreams.NAME]".to_owned(),
-            "upstream" if other_keys == MODEL_KEYS => "did you mean `upstreams`?".to_owned(),
+            "url" | "api" | "key_env" | "key_file" | "weight" | "max_open" => {
+                "it belongs in the section of an upstream, [upstreams.NAME]".to_owned()
+            }
+            "headers" | "headers_env" | "body" => "it belongs in the section of an upstream or a model".to_owned(),
+            "upstream" if other_keys.starts_with(&MODEL_KEYS) => "did you mean `upstreams`?".to_owned(),
             _ if Setting::named(&key).is_some() => "it belongs at the top of the file, above every section".to_owned(),
             _ if scope == Scope::Section && self.value.is_table() => {
                 "a name with a dot needs quotes, as in [models.\"qwen2.5\"]".to_owned()

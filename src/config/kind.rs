@@ -123,7 +123,7 @@ pub(super) const SWITCH: Kind<bool> = Kind::new(
     ToString::to_string,
 )
 .of(Form::Switch);
-pub(super) const JOURNAL: Kind<Option<PathBuf>> =
+pub(super) const FILE: Kind<Option<PathBuf>> =
     Kind::new("FILE", |text| unless_off(text, path), |path| or(&path.as_ref().map(|path| path.display()), "off"))
         .of(Form::Path);
 pub(super) const RECORDS: Kind<Option<Records>> = Kind::new(
@@ -179,7 +179,7 @@ fn mode(text: &str) -> Result<Mode, String> {
     boolean(text).map_or_else(|| choice(text), |is_on| Ok(if is_on { Mode::On } else { Mode::Off }))
 }
 
-fn number<T: FromStr + PartialOrd + Display>(text: &str, range: RangeInclusive<T>) -> Result<T, String> {
+pub(super) fn number<T: FromStr + PartialOrd + Display>(text: &str, range: RangeInclusive<T>) -> Result<T, String> {
     let number = text.parse().ok().filter(|number| range.contains(number));
     number.ok_or_else(|| format!("`{text}` is not a number from {} to {}", range.start(), range.end()))
 }
@@ -214,7 +214,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// The text may be the key itself, pasted by mistake, so the error does not repeat it.
-fn variable(text: &str) -> Result<String, String> {
+pub(super) fn variable(text: &str) -> Result<String, String> {
     let name = text.trim_start_matches('$').trim_matches(['{', '}']);
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let error = "this takes the name of a variable, such as OPENROUTER_API_KEY, and never the key itself";

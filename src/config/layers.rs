@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
+use super::extras::Extras;
 use super::kind::{self, Form};
 use super::problem::did_you_mean;
 use super::{Environment, Problem, Problems, SET_HEADER, SETTINGS, Scope, Setting, Values, file};
@@ -77,8 +78,15 @@ pub(super) struct Assignment {
 pub(super) struct Section {
     pub name: String,
     pub assignments: Vec<Assignment>,
-    /// A model's upstreams.
-    pub upstreams: Vec<(Origin, String)>,
+    pub extras: Extras,
+    /// An upstream's share of its pools.
+    pub weight: Option<f64>,
+    /// The requests past which an upstream counts as full.
+    pub max_open: Option<usize>,
+    /// A model's upstreams, each with the number of its entry. Those of one entry are a pool.
+    pub upstreams: Vec<(Origin, String, usize)>,
+    /// A model's names at single upstreams, each after the upstream's name.
+    pub names: Vec<(Origin, String, String)>,
     /// What a model is an alias of.
     pub alias_of: Option<String>,
 }
@@ -86,6 +94,8 @@ pub(super) struct Section {
 #[derive(Default)]
 pub(super) struct Layers {
     pub file: Option<PathBuf>,
+    /// The hash of the file's text.
+    pub hash: Option<u64>,
     /// The file's top level, the environment and the flags, in that order.
     pub top: Vec<Assignment>,
     pub upstreams: Vec<Section>,
@@ -110,7 +120,7 @@ impl Sources {
         let mut problems = Problems::default();
         let layers = Layers::read(self, &mut problems);
         let section = model.and_then(|model| layers.models.iter().find(|section| section.pattern().matches(model)));
-        let upstream = model.and_then(|_| layers.upstreams_of(section).first().copied());
+        let upstream = model.and_then(|_| layers.upstreams_of(section).first().map(|(upstream, _)| *upstream));
         let values = layers.values(upstream, section);
         let explain = |setting: &'static Setting| {
             let winner = last(layers.assignments(upstream, section), setting.name);
@@ -175,13 +185,12 @@ impl Layers {
         last(self.assignments(None, None), name).is_none_or(|assignment| assignment.origin == Origin::Default)
     }
 
-    /// The upstreams of a model's section, or else the first one.
-    pub fn upstreams_of(&self, model: Option<&Section>) -> Vec<&Section> {
+    /// The upstreams of a model's section, or else the first one; each with the number of its entry.
+    pub fn upstreams_of(&self, model: Option<&Section>) -> Vec<(&Section, usize)> {
+        let named = |name: &String| self.upstreams.iter().find(|known| known.name == *name);
         match model.map(|model| model.upstreams.as_slice()) {
-            None | Some([]) => self.upstreams.iter().take(1).collect(),
-            Some(names) => {
-                names.iter().filter_map(|(_, name)| self.upstreams.iter().find(|known| known.name == *name)).collect()
-            }
+            None | Some([]) => self.upstreams.iter().zip(0..1).collect(),
+            Some(names) => names.iter().filter_map(|(_, name, entry)| Some((named(name)?, *entry))).collect(),
         }
     }
 
@@ -201,9 +210,9 @@ impl Layers {
         if section.origin_of("upstream").is_some() {
             self.upstreams.retain(|upstream| upstream.name != DEFAULT_UPSTREAM);
             self.upstreams.insert(0, section);
-        } else if let Some(origin) = section.origin_of("upstream_key_env").filter(|_| self.is_whole) {
+        } else if let Some(origin) = section.assignments.last().map(|key| &key.origin).filter(|_| self.is_whole) {
             let problem = Problem::at(origin, "this names the key of `upstream`, which is not set");
-            problems.push(problem.help("in the section of an upstream, write `key_env`"));
+            problems.push(problem.help("in the section of an upstream, write `key_env` or `key_file`"));
         }
     }
 }
@@ -251,7 +260,7 @@ impl Assignment {
 
     /// Whether this says where the default upstream is, or which key it takes.
     fn is_destination(&self) -> bool {
-        matches!(self.setting.name, "upstream" | "upstream_key_env")
+        matches!(self.setting.name, "upstream" | "upstream_key_env" | "upstream_key_file")
     }
 }
 

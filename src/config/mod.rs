@@ -1,10 +1,12 @@
-//! The settings, resolved once at start-up. Nothing else reads the environment.
+//! The settings, resolved at start-up and at each reload. Nothing else reads the environment.
 //!
 //! [`Sources`] are what the user gave. The sources become assignments in layers, which are applied
 //! to [`Values`] in this order: the file's top level, the environment, flags, the upstream's
 //! section, the model's, and the request's header.
 
+mod certificate;
 mod environment;
+mod extras;
 mod file;
 mod hosts;
 mod kind;
@@ -23,6 +25,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use environment::Environment;
+pub use extras::Header;
 pub use hosts::{is_own_host, is_private_host};
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -49,6 +52,10 @@ pub struct Config {
     proxies: Arc<Matcher>,
     /// The file that was read.
     pub file: Option<PathBuf>,
+    /// The hash of that file's text, which records name.
+    pub hash: Option<Arc<str>>,
+    /// The listeners' certificate, if they speak HTTPS.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
     /// Every upstream, at least one. The first takes what no model's section claims.
     pub upstreams: Vec<Upstream>,
     /// The names for `/v1/models`: each model's section that is not a pattern.
@@ -64,16 +71,31 @@ pub struct Config {
 impl Config {
     /// Resolves `sources`, or reports all that is wrong with them.
     pub fn load(sources: &Sources) -> Result<Self, Problems> {
+        Self::resolve(sources, None)
+    }
+
+    /// Resolves `sources` anew for a process that runs under this configuration. What only a
+    /// restart can change keeps its value, with a warning, and the checks are made with that value.
+    pub fn reload(&self, sources: &Sources) -> Result<Self, Problems> {
+        // A file that has gone is a mistake, and no wish to do without its token.
+        Self::resolve(&Sources { file: self.file.clone(), ..sources.clone() }, Some(self))
+    }
+
+    fn resolve(sources: &Sources, running: Option<&Values>) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let environment = &sources.environment;
         let layers = Layers::read(sources, &mut problems);
-        let values = layers.values(None, None);
+        let mut values = layers.values(None, None);
+        let fixed = running.map(|running| values.keep_fixed(running)).unwrap_or_default();
+        let tls = problems.take(certificate::read(&values)).flatten();
+        let hash = layers.hash.map(|hash| format!("{:012x}", hash >> 16).into());
         let proxies = Arc::new(environment.proxies(&mut problems));
         let upstreams = upstream::resolve(&layers, environment, &mut problems);
         let routes = Routes::resolve(&layers, &upstreams, &mut problems);
         let mut warnings = environment.near_misses();
+        warnings.extend(fixed.iter().map(|name| Problem::new(format!("`{name}` has changed, which takes a restart"))));
         let otlp = Otlp::read(environment, &mut warnings);
-        check_listeners(&values, &upstreams, &mut problems);
+        check_listeners(&values, upstreams.iter().chain(routes.upstreams()), &mut problems);
         if environment.lacks_state_dir && layers.is_default("journal") {
             let help = "set HOME, name a file with --journal, or keep none with --journal off";
             problems.push(Problem::new("there is no home directory for the journal").help(help));
@@ -81,13 +103,40 @@ impl Config {
         let models = layers.models.iter().map(|model| &*model.name).filter(|name| !name.contains(['*', '?']));
         let models = models.map(Arc::from).collect();
         let extra_roots = environment.extra_roots();
-        problems.or(Self { extra_roots, values, routes, proxies, file: layers.file, upstreams, models, otlp, warnings })
+        problems.or(Self {
+            extra_roots,
+            values,
+            routes,
+            proxies,
+            file: layers.file,
+            hash,
+            tls,
+            upstreams,
+            models,
+            otlp,
+            warnings,
+        })
     }
 
     /// Where a request for `model` goes, and under which settings. `set` is its [`SET_HEADER`];
     /// without one, this allocates nothing.
     pub fn route(&self, model: &str, set: Option<&str>) -> Result<Route, Problems> {
         self.routes.find(model, set)
+    }
+
+    /// Where a question goes that names no model, such as the one for the list of models.
+    pub fn route_unnamed(&self) -> &Route {
+        &self.routes.unnamed
+    }
+
+    /// Every upstream, and each again with the settings of each model that it serves.
+    pub fn upstreams_of_all_models(&self) -> impl Iterator<Item = &Upstream> {
+        self.upstreams.iter().chain(self.routes.upstreams())
+    }
+
+    /// The scheme of both listeners.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
     }
 
     /// Whether a model's name can change where a request goes, or what it asks for.
@@ -120,13 +169,14 @@ impl Values {
     }
 }
 
-fn check_listeners(values: &Values, upstreams: &[Upstream], problems: &mut Problems) {
+fn check_listeners<'a>(values: &Values, mut upstreams: impl Iterator<Item = &'a Upstream>, problems: &mut Problems) {
     let Values { listen, admin, .. } = values;
     if listen == admin && listen.port() != 0 {
         problems.push(Problem::new(format!("`listen` and `admin` are both {listen}")).help("give each its own port"));
     }
     let is_open = !listen.ip().is_loopback() && values.client_token.is_none();
-    if let Some(upstream) = upstreams.iter().find(|upstream| is_open && upstream.holds_key()) {
+    let has_secret = |upstream: &&Upstream| upstream.holds_key() || upstream.headers.iter().any(Header::is_credential);
+    if let Some(upstream) = upstreams.find(has_secret).filter(|_| is_open) {
         let message = format!("anyone who can reach {listen} could spend the key of upstream `{}`", upstream.name);
         let help = "set CORRIGO_CLIENT_TOKEN and have clients send it as their key, or listen on 127.0.0.1";
         problems.push(Problem::new(message).help(help));

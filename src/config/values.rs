@@ -111,12 +111,14 @@ settings! {
         /// The variable that holds the key of `upstream`. Without it, the client's key passes
         /// through.
         upstream_key_env: Option<String> = None, VARIABLE, Process;
+        /// The file that holds that key instead. A reload reads it again.
+        upstream_key_file: Option<PathBuf> = None, FILE, Process;
         /// The ports of 127.0.0.1 at which `serve`, `run` and `doctor` look for a server if no
         /// upstream is given, or `none`.
         local_ports: Vec<u16> = vec![11434, 8080, 8000, 30000, 1234], PORTS, Process;
         /// The model's context window. `run` passes it on, so that the harness compacts in time.
         context: Option<u64> = None, TOKENS, Section;
-        /// The most tokens that the model may write in one turn.
+        /// The most tokens that the model may write in one turn. A client's higher limit is lowered to it.
         max_output: Option<u64> = None, TOKENS, Section;
     }
     Listeners {
@@ -133,6 +135,10 @@ settings! {
         allow_origins: Vec<String> = Vec::new(), ORIGINS, Process;
         /// Further names that requests may give in `Host`.
         allow_hosts: Vec<String> = Vec::new(), HOSTS, Process;
+        /// A certificate chain in PEM. With it, both listeners speak HTTPS alone.
+        tls_cert: Option<PathBuf> = None, FILE, Process;
+        /// That certificate's private key, in PEM.
+        tls_key: Option<PathBuf> = None, FILE, Process;
     }
     Repairs {
         /// Repair arguments and structured content that do not parse.
@@ -200,7 +206,7 @@ settings! {
     }
     Journal {
         /// The journal's SQLite file, or `off`.
-        journal: Option<PathBuf> = Some(DEFAULT_JOURNAL.into()), JOURNAL, Process;
+        journal: Option<PathBuf> = Some(DEFAULT_JOURNAL.into()), FILE, Process;
         /// The size past which the oldest records go.
         journal_max_size: u64 = 1 << 30, DISK_SIZE, Process;
         /// The age at which a record goes.
@@ -273,6 +279,7 @@ impl Values {
             capture: self.capture,
             context: self.context,
             max_output: self.max_output,
+            body: Default::default(),
         }
     }
 
@@ -281,6 +288,27 @@ impl Values {
     pub fn memory_limit(&self) -> usize {
         let bytes = self.max_memory.unwrap_or_else(|| super::machine::usable_memory() / 4);
         usize::try_from(bytes).unwrap_or(usize::MAX)
+    }
+
+    /// Puts back each value that a `running` process cannot change, and returns the names of those
+    /// that differed.
+    pub(super) fn keep_fixed(&mut self, running: &Self) -> Vec<&'static str> {
+        let mut differing = Vec::new();
+        macro_rules! keep {
+            ($($name:ident),+) => {$(
+                if self.$name != running.$name {
+                    self.$name.clone_from(&running.$name);
+                    differing.push(stringify!($name));
+                }
+            )+};
+        }
+        keep!(listen, admin, admin_token, workers, max_memory, log, log_format);
+        keep!(journal, journal_max_size, journal_max_age, payload_max_age, records);
+        // A certificate may be replaced, but the scheme is part of the address that clients have.
+        if self.tls_cert.is_some() != running.tls_cert.is_some() {
+            keep!(tls_cert, tls_key);
+        }
+        differing
     }
 
     pub(super) fn timeouts(&self) -> Timeouts {

@@ -21,7 +21,7 @@ const AZURE: &str = "/openai/";
 /// One request to an upstream, on behalf of the client's.
 pub struct Outbound<'a> {
     pub upstream: &'a Upstream,
-    /// Whether this is the model's first upstream, which the client's credentials are meant for.
+    /// Whether this is in the first entry of the model's upstreams, which the client's credentials are meant for.
     pub is_first: bool,
     /// The API in which the upstream is asked.
     pub api: Api,
@@ -70,7 +70,13 @@ impl Outbound<'_> {
             // Anthropic's clients send `x-api-key: K`, and a Chat server wants `Bearer K`.
             headers.entry(header::AUTHORIZATION).or_insert(bearer);
         }
+        self.upstream.add_headers(&mut headers);
         headers
+    }
+
+    /// Whether the request goes out under a key that the client sent in `given`.
+    pub fn has_clients_key(&self, given: &HeaderMap) -> bool {
+        self.passes_key() && [header::AUTHORIZATION, X_API_KEY, API_KEY].iter().any(|name| given.contains_key(name))
     }
 
     /// Whether the upstream gets the client's key, since it has none configured.
@@ -84,7 +90,8 @@ impl Outbound<'_> {
         self.is_first && !self.upstream.is_found
     }
 
-    fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
+    /// The upstream's URL for the target that was `given`.
+    pub fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
         // A prefix such as `/api` fits only the upstream and the API that the client meant.
         let keeps_prefix = |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;

@@ -17,8 +17,10 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{Domain, Type};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use super::socket::Socket;
 use super::{Lifecycle, Phase};
@@ -61,13 +63,54 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
+/// The settings of one connection. It may outlive many reloads, so it keeps no whole configuration.
+pub struct Terms {
+    header_timeout: Duration,
+    write_timeout: Duration,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Terms {
+    pub fn of(config: &Config) -> Self {
+        let tls = config.tls.clone().map(TlsAcceptor::from);
+        Self { header_timeout: config.header_timeout, write_timeout: config.client_write_timeout, tls }
+    }
+}
+
 /// Answers the requests on `stream` with `respond`.
-pub async fn serve<F, B>(stream: TcpStream, config: &Config, life: &Lifecycle, respond: impl Fn(Request<Incoming>) -> F)
+pub async fn serve<F, B>(stream: TcpStream, terms: Terms, life: &Lifecycle, respond: impl Fn(Request<Incoming>) -> F)
 where
     F: Future<Output = Response<B>>,
     B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Unpin + 'static,
 {
     let _already_reset = stream.set_nodelay(true);
+    let socket = Socket::new(stream, terms.write_timeout);
+    let Some(tls) = terms.tls else { return serve_http(socket, terms.header_timeout, life, respond).await };
+    // Boxed, or every plain connection would be as large as one with TLS.
+    Box::pin(async move {
+        let handshake = timeout(terms.header_timeout, tls.accept(socket));
+        let shutdown = life.reached(Phase::Draining).then(|()| sleep(GRACE_IF_NEW));
+        tokio::select! {
+            secured = handshake => match secured {
+                Ok(Ok(secure)) => serve_http(secure, terms.header_timeout, life, respond).await,
+                Ok(Err(error)) => tracing::debug!(%error, "a client's TLS handshake failed"),
+                Err(_silent) => {}
+            },
+            () = shutdown => {}
+        }
+    })
+    .await;
+}
+
+async fn serve_http<F, B>(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    header_timeout: Duration,
+    life: &Lifecycle,
+    respond: impl Fn(Request<Incoming>) -> F,
+) where
+    F: Future<Output = Response<B>>,
+    B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Unpin + 'static,
+{
     let is_new = AtomicBool::new(true);
     let service = service_fn(|request| {
         is_new.store(false, Ordering::Relaxed);
@@ -80,9 +123,9 @@ where
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(config.header_timeout)
+        .header_read_timeout(header_timeout)
         .max_buf_size(LONGEST_HEAD)
-        .serve_connection(TokioIo::new(Socket::new(stream, config.client_write_timeout)), service);
+        .serve_connection(TokioIo::new(socket), service);
 
     if ends_before(Phase::Draining, life, &mut connection).await {
         return;

@@ -4,15 +4,19 @@
 //! hangs up, hyper drops the body, and with it the connection to the provider.
 //!
 //! A request is accepted by `workers`, checked by `access` and classified by `endpoint`. Then
-//! `turn`, `forward` or `models` answers it, through a `writer`.
+//! `turn`, `forward` or `models` answers it, through a `writer`. They ask the upstreams in the
+//! order of a `lineup`, which goes by their `health`.
 
 mod access;
+mod current;
 mod endpoint;
 mod faults;
 mod forward;
 mod headers;
+mod health;
 mod keys;
 mod lifecycle;
+mod lineup;
 mod listener;
 mod memory;
 mod mention;
@@ -30,15 +34,17 @@ mod writer;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub(crate) use current::Current;
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
 pub(crate) use lifecycle::{Lifecycle, Phase};
-pub(crate) use listener::{accept, bind, serve};
+pub(crate) use listener::{Terms, accept, bind, serve};
 pub(crate) use workers::{Thread, Workers};
 
 use self::endpoint::Endpoint;
+use self::health::Health;
 use self::memory::{Memory, MemoryShare};
 use self::writer::{ResponseBody, ResponseWriter};
 use crate::audit::Audit;
@@ -51,7 +57,7 @@ use crate::wire::{Fault, protocol};
 
 const SET: HeaderName = HeaderName::from_static(SET_HEADER);
 
-/// What all threads of the proxy share.
+/// What all threads of the proxy share, under one configuration.
 pub(crate) struct Proxy {
     config: Config,
     audit: Arc<Audit>,
@@ -59,7 +65,8 @@ pub(crate) struct Proxy {
     lifecycle: Arc<Lifecycle>,
     /// This proxy's entry in `Via`, which no other process has.
     via: HeaderValue,
-    open_requests: AtomicUsize,
+    open_requests: Arc<AtomicUsize>,
+    health: Health,
     memory: Arc<Memory>,
     mends: remembered::RememberedMends,
 }
@@ -79,7 +86,28 @@ impl Proxy {
         let via = HeaderValue::try_from(format!("1.1 corrigo-{:016x}", getrandom::u64()?))?;
         let (lifecycle, open_requests) = Default::default();
         let memory = Memory::new(config.memory_limit());
-        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, memory, mends: Default::default() }))
+        let health = Health::new(&config.upstreams, &Health::default(), audit.metrics());
+        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, health, memory, mends: Default::default() }))
+    }
+
+    /// This proxy under another configuration. The two share their connections and their limits.
+    pub fn reconfigured(&self, config: Config) -> Arc<Self> {
+        Arc::new(Self {
+            health: Health::new(&config.upstreams, &self.health, self.audit.metrics()),
+            config,
+            audit: Arc::clone(&self.audit),
+            network: Arc::clone(&self.network),
+            lifecycle: Arc::clone(&self.lifecycle),
+            via: self.via.clone(),
+            open_requests: Arc::clone(&self.open_requests),
+            memory: Arc::clone(&self.memory),
+            // An upstream's name may now stand for another server.
+            mends: Default::default(),
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     pub fn lifecycle(&self) -> &Arc<Lifecycle> {

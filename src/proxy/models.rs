@@ -1,5 +1,6 @@
 //! `/v1/models`: the first upstream's list, and the names in the configuration.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,7 +8,10 @@ use hyper::body::Incoming;
 
 use super::endpoint::Endpoint;
 use super::headers::Outbound;
-use super::{Exchange, forward, json_response};
+use super::health::Tolerance;
+use super::lineup::{Lineup, Pick};
+use super::{Exchange, faults, forward, json_response};
+use crate::config::Config;
 use crate::json::{Object, Raw, array};
 use crate::wire::Fault;
 
@@ -16,28 +20,42 @@ const LONGEST_LIST: usize = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
-    if exchange.proxy.config.models.is_empty() {
+    let proxy = Arc::clone(&exchange.proxy);
+    let config = &proxy.config;
+    let has_windows = config.upstreams_of_all_models().any(|upstream| upstream.context.is_some());
+    let theirs = if has_windows || !config.models.is_empty() { upstream_list(exchange).await } else { None };
+    if theirs.is_none() && config.models.is_empty() {
         return forward::pass(exchange, body).await;
     }
-    let config = &exchange.proxy.config;
-    let theirs = upstream_list(exchange).await.unwrap_or_default();
-    let theirs = Raw::parse(&theirs).unwrap_or(Raw::NULL);
+    let theirs = theirs.as_deref().map_or(Raw::NULL, Raw::new);
     let listed: Vec<_> = theirs.get("data").items().collect();
     let unlisted = config.models.iter().filter(|name| !listed.iter().any(|model| model.get("id").text() == ***name));
     let all = unlisted.map(|name| entry(name)).chain(listed.iter().map(|model| model.source().to_owned()));
+    let all = all.map(|model| with_window(config, model));
     let list = Object::from_members(theirs, &["object", "data"]).with_text("object", "list").with("data", array(all));
     exchange.writer.whole(json_response(200, list.to_string()));
     Ok(())
 }
 
+/// The list of the first upstream, or of one that stands in for it while it fails.
 async fn upstream_list(exchange: &Exchange) -> Option<String> {
-    let (upstream, api) = (exchange.proxy.config.upstreams.first()?, Endpoint::Models.api(&exchange.head.headers));
-    let is_bridged = upstream.api.is_some_and(|own| own != api);
-    let outbound =
-        Outbound { upstream, is_first: true, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some("/models") };
-    let answer =
-        exchange.client.fetch(outbound.request(exchange, Bytes::new()).ok()?, LONGEST_LIST, MAX_WAIT).await.ok()?;
-    answer.status().is_success().then(|| String::from_utf8_lossy(answer.body()).into_owned())
+    let (proxy, api) = (&exchange.proxy, Endpoint::Models.api(&exchange.head.headers));
+    let mut lineup = Lineup::new(&proxy.health, &proxy.config.route_unnamed().upstreams, "");
+    while let Some(Pick { upstream, lease, .. }) = lineup.next(|| Tolerance::Nothing) {
+        let (is_first, is_bridged) = (upstream.entry == 0, upstream.api.is_some_and(|own| own != api));
+        let outbound =
+            Outbound { upstream, is_first, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some("/models") };
+        match exchange.client.fetch(outbound.request(exchange, Bytes::new()).ok()?, LONGEST_LIST, MAX_WAIT).await {
+            Ok(answer) if answer.status().is_server_error() || answer.status() == 429 => {}
+            Ok(answer) => {
+                lease.answered();
+                let list = String::from_utf8_lossy(answer.body()).into_owned();
+                return (answer.status().is_success() && Raw::parse_object(&list).is_some()).then_some(list);
+            }
+            Err(error) => lease.failed(&faults::failed(upstream, &error)),
+        }
+    }
+    None
 }
 
 /// A model with the fields that OpenAI's clients need, and those that Anthropic's do.
@@ -46,4 +64,12 @@ fn entry(name: &str) -> String {
     let openai = openai.with_text("owned_by", "corrigo");
     let both = openai.with_text("type", "model").with_text("display_name", name);
     both.with_text("created_at", "1970-01-01T00:00:00Z").to_string()
+}
+
+/// `model` with its setting `context`, under the names of OpenRouter and of vLLM.
+fn with_window(config: &Config, model: String) -> String {
+    let source = Raw::new(&model);
+    let route = config.route(&source.get("id").text(), None).ok().filter(|_| source.is_object());
+    let Some(tokens) = route.and_then(|route| route.settings.context) else { return model };
+    Object::merged(source, Object::new().with("context_length", tokens).with("max_model_len", tokens)).finish()
 }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::offload::lower_priority;
 use super::purge::{self, Purger};
-use super::{Phase, Proxy, accept, serve};
+use super::{Current, Phase, Proxy, Terms, accept, serve};
 use crate::upstream::Client;
 
 /// At 50 tokens a second each, this many streams take under half of a core.
@@ -50,7 +50,7 @@ impl Thread {
 }
 
 pub struct Workers {
-    proxy: Arc<Proxy>,
+    current: Arc<Current<Proxy>>,
     /// The first also accepts.
     workers: Vec<Worker>,
     threads: Vec<Thread>,
@@ -66,13 +66,13 @@ struct Worker {
 impl Workers {
     /// Serves `listener` until the proxy drains. Dropping the thread that this returns ends every
     /// connection.
-    pub fn start(proxy: Arc<Proxy>, listener: std::net::TcpListener) -> io::Result<Thread> {
-        let first = Thread::start("proxy")?;
+    pub fn start(current: Arc<Current<Proxy>>, listener: std::net::TcpListener) -> io::Result<Thread> {
+        let (first, proxy) = (Thread::start("proxy")?, current.get());
         let listener = first.adopt(listener)?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let most = proxy.config.workers.unwrap_or_else(cores);
         let (workers, listening) = (vec![Worker::on(&first, &proxy)], proxy.lifecycle.hold());
-        let mut pool = Self { proxy, workers, threads: Vec::new(), most };
+        let mut pool = Self { current, workers, threads: Vec::new(), most };
         first.handle.spawn(async move {
             pool.listen(listener).await;
             drop(listening);
@@ -83,11 +83,11 @@ impl Workers {
     }
 
     async fn listen(&mut self, listener: TcpListener) {
-        let lifecycle = Arc::clone(&self.proxy.lifecycle);
+        let (lifecycle, memory) = (Arc::clone(&self.current.get().lifecycle), Arc::clone(&self.current.get().memory));
         let (mut purger, mut ticks) = (Purger::default(), tokio::time::interval(purge::INTERVAL));
         loop {
             tokio::select! {
-                _ = ticks.tick() => purger.tick(self.proxy.memory.take_peak(), self.workers.iter().map(|each| &each.handle)),
+                _ = ticks.tick() => purger.tick(memory.take_peak(), self.workers.iter().map(|each| &each.handle)),
                 stream = accept(&listener) => self.assign(stream.into_std()),
                 () = lifecycle.reached(Phase::Draining) => break,
             }
@@ -100,13 +100,14 @@ impl Workers {
     }
 
     fn assign(&mut self, stream: io::Result<std::net::TcpStream>) {
-        let (proxy, hold) = (Arc::clone(&self.proxy), self.proxy.lifecycle.hold());
+        let (current, lifecycle) = (Arc::clone(&self.current), Arc::clone(&self.current.get().lifecycle));
+        let (terms, hold) = (Terms::of(&current.get().config), lifecycle.hold());
         let Some(worker) = self.choose() else { return };
         let client = Arc::clone(&worker.client);
         worker.handle.spawn(async move {
             if let Ok(stream) = stream.and_then(TcpStream::from_std) {
-                let respond = |request| Arc::clone(&proxy).respond(Client::clone(&client), request);
-                serve(stream, &proxy.config, &proxy.lifecycle, respond).await;
+                let respond = |request| current.get().respond(Client::clone(&client), request);
+                serve(stream, terms, &lifecycle, respond).await;
             }
             drop(hold);
         });
@@ -119,7 +120,7 @@ impl Workers {
             && self.workers.len() < self.most
             && let Ok(thread) = Thread::start("proxy")
         {
-            self.workers.push(Worker::on(&thread, &self.proxy));
+            self.workers.push(Worker::on(&thread, &self.current.get()));
             self.threads.push(thread);
         }
         let least_busy = || self.workers.iter().min_by_key(|worker| worker.connections());

@@ -46,7 +46,7 @@ fn a_model_goes_by_its_name_then_by_pattern_then_to_the_first_upstream() {
     assert_eq!(upstream_names(&config, "Qwen/Qwen3-Coder"), ["local", "cloud"]);
     assert_eq!(upstream_names(&config, "qwen-small"), ["cloud"]);
     assert_eq!(upstream_names(&config, "llama"), ["local"]);
-    assert_eq!(config.route("qwen-small", None).unwrap().model.as_deref(), Some("qwen3-0.6b"));
+    assert_eq!(config.route("qwen-small", None).unwrap().upstreams[0].model.as_deref(), Some("qwen3-0.6b"));
     assert_eq!(config.models, ["qwen-small".into()]);
 
     let route = config.route("qwen3", None).unwrap();

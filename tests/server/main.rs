@@ -6,6 +6,7 @@ mod chunk_oracle;
 mod commands;
 mod config;
 mod failures;
+mod gateway;
 mod journal;
 mod manual;
 mod monitoring;

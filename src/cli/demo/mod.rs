@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.serve {
         runtime.block_on(traffic::fill(&script, &proxy))?;
         runtime.spawn(traffic::trickle(script, proxy));
-        return serve::until_stopped(server, |server| serve::announce(server, &config));
+        return serve::until_stopped(server, None, |server| serve::announce(server, &config));
     }
     let direct = Caller::new(&format!("{provider}/local/v1"))?;
     let journal = config.journal.clone().context("the demo reads its rules from a journal, so that cannot be off")?;

@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Status> {
-    args.flags.sources = args.flags.sources.flag("journal", "off");
+    args.flags.sources = args.flags.sources.flag("journal", "off").flag("tls_cert", "off").flag("tls_key", "off");
     args.flags.sources.flags.extend(args.url.map(|url| ("upstream".to_owned(), url)));
     let config = args.flags.config_or_local()?;
     let style = ProgressStyle::with_template("{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len}  {msg}")?;
@@ -69,7 +69,7 @@ async fn probe_model(config: &Config, model: Option<String>, progress: &Progress
         Ok(listed) => listed,
         Err(problem) => return Ok(manifest.ended_by(problem)),
     };
-    let model = match (route.model.as_deref().or(model.as_deref()), listed.as_slice()) {
+    let model = match (upstream.model.as_deref().or(model.as_deref()), listed.as_slice()) {
         (Some(model), _) => model,
         (None, [only]) => only,
         (None, []) => bail!("the upstream lists no models: name one with --model, or check its URL"),

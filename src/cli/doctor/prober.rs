@@ -147,6 +147,7 @@ impl<'a> Prober<'a> {
     async fn send(&self, request: hyper::http::Result<Request<Bytes>>, api: Api) -> Result<Response<Body>, Failure> {
         let mut request = request.map_err(|error| Error::Connect(error.to_string()))?;
         request.headers_mut().extend(self.upstream.credential(api));
+        self.upstream.add_headers(request.headers_mut());
         let timeouts = self.upstream.timeouts;
         let sending = timeout(timeouts.first_byte, self.client.send_whole(request, timeouts.connect));
         let mut response = sending.await.map_err(|_| Error::Timeout(timeouts.first_byte))??;
@@ -163,8 +164,8 @@ impl<'a> Prober<'a> {
                 let body = self.collect(response.body_mut()).await?;
                 let mut message =
                     Fault::from_provider(api, Some(status.as_u16()), &String::from_utf8_lossy(&body)).message;
-                if let Some(key) = &self.upstream.key {
-                    message = message.replace(key.expose(), "(the key)");
+                for key in self.upstream.secrets().filter(|key| key.len() > 3) {
+                    message = message.replace(key, "(the key)");
                 }
                 Err(Failure::Status(status.as_u16(), message.chars().take(MOST_CHARACTERS).collect()))
             }

@@ -79,6 +79,7 @@ impl<'a> Surveyor<'a> {
         if api == Api::Messages {
             headers.insert("anthropic-version", hyper::header::HeaderValue::from_static("2023-06-01"));
         }
+        upstream.add_headers(&mut headers);
         let client = Client::new(Arc::new(Network::of(config)));
         Self { client, url: &upstream.url, headers, max_wait: UPSTREAM_WAIT }
     }

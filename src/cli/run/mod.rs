@@ -22,7 +22,13 @@ use crate::record::Outcome;
 use crate::server::Server;
 
 /// These suit a proxy that lives as long as one command, so only a flag overrides them.
-const OWN_SETTINGS: [(&str, &str); 3] = [("listen", "127.0.0.1:0"), ("admin", "127.0.0.1:0"), ("drain_timeout", "2s")];
+const OWN_SETTINGS: [(&str, &str); 5] = [
+    ("listen", "127.0.0.1:0"),
+    ("admin", "127.0.0.1:0"),
+    ("drain_timeout", "2s"),
+    ("tls_cert", "off"),
+    ("tls_key", "off"),
+];
 
 #[derive(clap::Args)]
 #[command(mut_arg("listen", |arg| arg.help("The proxy's address [default: a free port]")))]
@@ -49,7 +55,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     }
     let config = args.flags.config_or_local()?;
     let is_usual_journal = config.journal == args.flags.sources.environment.default_journal();
-    let mut launch = Launch::new(args.command, args.flags.sources.environment, &config.upstreams)?;
+    let upstreams: Vec<_> = config.upstreams_of_all_models().cloned().collect();
+    let mut launch = Launch::new(args.command, args.flags.sources.environment, &upstreams)?;
     let log = tempfile::Builder::new().prefix("corrigo-run-").suffix(".log").tempfile().context("cannot make a log")?;
     logging::init_to(&config, Arc::new(log.as_file().try_clone()?), false);
     let file_limit = child::FileLimit::current();

@@ -48,7 +48,7 @@ pub async fn choose(config: &Config, harness: Harness, named: Option<String>) ->
 fn destination(config: &Config, name: Option<&str>) -> anyhow::Result<(Upstream, Option<String>)> {
     let route = config.route(name.unwrap_or_default(), None)?;
     let upstream = route.upstreams.first().context("the model has no upstream")?;
-    Ok((upstream.clone(), route.model.as_deref().or(name).map(str::to_owned)))
+    Ok((upstream.clone(), upstream.model.as_deref().or(name).map(str::to_owned)))
 }
 
 /// The one model that the configuration and the upstream have between them, if there is just one.

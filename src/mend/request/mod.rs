@@ -7,6 +7,7 @@
 mod bridge;
 mod budget;
 mod calls;
+mod configured;
 mod content;
 mod follow_up;
 mod order;
@@ -92,8 +93,9 @@ pub fn prepare(
     let model = model.filter(|model| *model != asked.model);
     let has_marks = asked.api() != Api::Chat && mark::may_be_in(&asked.body);
     let has_plan = plan.follow_up.is_some() || plan.loops > 0 || !plan.mends.is_empty() || plan.detour != Detour::None;
+    let is_configured = configured::may_change(asked, settings);
     let has_setting =
-        settings.tool_result_budget.is_some() || settings.tool_mode == ToolMode::Prompt || settings.unbend;
+        is_configured || settings.tool_result_budget.is_some() || settings.tool_mode == ToolMode::Prompt || settings.unbend;
     if api == asked.api() && model.is_none() && !has_marks && !has_plan && !has_setting {
         return Ok(prepared);
     }
@@ -110,6 +112,9 @@ pub fn prepare(
         prepared.offered = Arc::new(bridge::translate(&mut conversation, api, log)?);
     } else if has_marks {
         remove_marked_reasoning(&mut conversation);
+    }
+    if is_configured {
+        configured::apply(&mut conversation, settings, &mut prepared.offered);
     }
     if let Some(follow_up) = &plan.follow_up {
         offered = Arc::clone(&prepared.offered);

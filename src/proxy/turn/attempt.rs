@@ -15,6 +15,7 @@ use super::timers::Alarm;
 use super::{TRACEPARENT, TurnDriver, set_content_type};
 use crate::proxy::faults;
 use crate::proxy::headers::Outbound;
+use crate::proxy::health::{self, Lease};
 use crate::proxy::writer::YieldBudget;
 use crate::record::{End, Timing};
 use crate::relay::{Next, Step};
@@ -58,6 +59,7 @@ pub struct Attempt<'a, 'turn> {
     turn: &'a mut TurnDriver<'turn>,
     recorded: &'a mut RecordedRelay,
     outbound: &'a Outbound<'a>,
+    lease: &'a Lease,
     budget: YieldBudget,
     /// The relay's count of events when the deadline last moved.
     progress: u64,
@@ -76,7 +78,12 @@ pub struct Attempt<'a, 'turn> {
 }
 
 impl<'a, 'turn> Attempt<'a, 'turn> {
-    pub fn new(turn: &'a mut TurnDriver<'turn>, recorded: &'a mut RecordedRelay, outbound: &'a Outbound<'a>) -> Self {
+    pub fn new(
+        turn: &'a mut TurnDriver<'turn>,
+        recorded: &'a mut RecordedRelay,
+        outbound: &'a Outbound<'a>,
+        lease: &'a Lease,
+    ) -> Self {
         // The first attempt of a small request starts as the turn does.
         if turn.has_large_request || !recorded.timings.is_empty() {
             turn.timers.read_clock();
@@ -88,6 +95,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             turn,
             recorded,
             outbound,
+            lease,
             budget: YieldBudget::default(),
             progress: 0,
             is_complete: false,
@@ -114,6 +122,11 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if let Some(timing) = self.recorded.timings.last_mut() {
             (timing.end_ms, timing.held_ms) = (end_ms, self.held.as_millis() as u64);
         }
+        match &result {
+            AttemptResult::Stopped(Some(fault)) => self.lease.failed(fault),
+            AttemptResult::Stopped(None) | AttemptResult::Decided(_) => self.lease.completed(),
+            AttemptResult::Rejected(..) => {}
+        }
         if let AttemptResult::Stopped(Some(fault)) = &result
             && !matches!(fault.end, End::StaleConnection | End::Cancelled)
         {
@@ -129,12 +142,16 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if let Some(fault) = faults::redirected(upstream, head.status, &head.headers) {
             return Err(fault.into());
         }
+        self.lease.answered();
+        let retry_after = health::retry_after(&head.headers);
         self.turn.answered(self.recorded.timings.len() - 1, head.status, head.headers);
         if head.status.is_success() {
             self.recorded.relay.accept();
             return Ok(body);
         }
         let said = self.wait(Box::pin(faults::read_error(body))).await.unwrap_or_default();
+        let has_clients_key = self.outbound.has_clients_key(&self.turn.exchange.head.headers);
+        self.lease.rejected(head.status, retry_after, &said, has_clients_key);
         Err(AttemptResult::Rejected(head.status, faults::explained(upstream, self.outbound.api, head.status, said)))
     }
 

@@ -4,6 +4,7 @@
 //! only then sends the end of the reply. A client therefore never acts on a repair that has no
 //! record. The relay makes every decision; this module does the waiting.
 
+mod affinity;
 mod attempt;
 mod effort;
 mod recorded;
@@ -21,6 +22,7 @@ use self::recorded::{FinalReply, RecordOnDrop, RecordedRelay};
 use self::timers::Timers;
 use super::headers::{self, Outbound};
 use super::keys::Keys;
+use super::lineup::{Lineup, Pick};
 use super::offload::offload;
 use super::{Exchange, advise, read_body, response};
 use crate::audit::TurnAudit;
@@ -73,7 +75,9 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         let audit = TurnAudit::begin(Arc::clone(&exchange.proxy.audit), api, &request.model, traceparent);
         let relay = Relay::new(request, Arc::clone(&route.settings), audit.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
-        (RecordedRelay::open(relay, audit, keys), route)
+        let mut recorded = RecordedRelay::open(relay, audit, keys);
+        recorded.config.clone_from(&exchange.proxy.config.hash);
+        (recorded, route)
     };
     let timer = pin!(tokio::time::sleep_until((recorded.audit.started() + exchange.proxy.config.keep_alive).into()));
     let mut turn = TurnDriver {
@@ -116,14 +120,16 @@ impl TurnDriver<'_> {
     }
 
     async fn make_attempts(&mut self, mut recorded: RecordOnDrop, route: &Route) -> RecordOnDrop {
-        let mut position = 0;
-        while let Some(upstream) = route.upstreams.get(position) {
+        let (exchange, asked) = (self.exchange, Arc::clone(recorded.relay.request()));
+        let lineup = Lineup::new(&exchange.proxy.health, &route.upstreams, &asked.model);
+        let mut lineup = lineup.ranked(|| affinity::ranking_key(&exchange.head.headers, &asked));
+        let mut next_pick = lineup.next(|| affinity::loyalty(&asked));
+        while let Some(Pick { upstream, chosen, lease }) = &next_pick {
             let api = upstream.api.unwrap_or(self.api);
-            let (name, model) = (Arc::clone(&upstream.name), route.model.clone());
-            let backups = route.upstreams[position + 1..].iter().map(|later| later.api.unwrap_or(self.api)).collect();
+            let (name, model) = (Arc::clone(&upstream.name), upstream.model.clone());
+            let backups = lineup.waiting().iter().map(|later| later.api.unwrap_or(self.api)).collect();
             recorded.relay.use_settings(route.settings_at(upstream));
-            let asked = Arc::clone(recorded.relay.request());
-            let key = || (Arc::clone(&upstream.name), api, route.model.as_deref().unwrap_or(&asked.model).to_owned());
+            let key = || (Arc::clone(&upstream.name), api, upstream.model.as_deref().unwrap_or(&asked.model).to_owned());
             recorded.relay.recall(&self.exchange.proxy.mends.recall(key));
             // The relay moves into the closure and back, since the closure may run on another
             // thread.
@@ -135,7 +141,7 @@ impl TurnDriver<'_> {
             let body = match body {
                 Ok(body) => body,
                 Err(Next::FailOver) => {
-                    position += 1;
+                    next_pick = lineup.next(|| affinity::loyalty(&asked));
                     continue;
                 }
                 Err(_) => break,
@@ -146,8 +152,11 @@ impl TurnDriver<'_> {
             }
 
             let endpoint = Some(protocol(api).path());
-            let outbound = Outbound { upstream, is_first: position == 0, api, is_bridged: api != self.api, endpoint };
-            let result = Attempt::new(self, &mut recorded, &outbound).run(body).await;
+            let outbound =
+                Outbound { upstream, is_first: upstream.entry == 0, api, is_bridged: api != self.api, endpoint };
+            let attempt_number = recorded.timings.len();
+            recorded.chosen.extend(chosen.map(|chosen| (attempt_number, chosen)));
+            let result = Attempt::new(self, &mut recorded, &outbound, lease).run(body).await;
             self.exchange.proxy.mends.remember(key, recorded.relay.found_mends());
             self.is_unanswered &=
                 matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
@@ -163,7 +172,7 @@ impl TurnDriver<'_> {
             .await;
             match next {
                 Next::Again => {}
-                Next::FailOver => position += 1,
+                Next::FailOver => next_pick = lineup.next(|| affinity::loyalty(&asked)),
                 Next::Finish => break,
             }
         }

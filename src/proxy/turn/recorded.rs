@@ -1,12 +1,13 @@
 //! The relay of a turn together with its audit, so that the turn is recorded however it ends.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use scopeguard::{OnSuccess, ScopeGuard};
 
 use crate::audit::TurnAudit;
 use crate::proxy::keys::Keys;
-use crate::record::{End, Timing};
+use crate::record::{Chosen, End, Timing};
 use crate::relay::{Finished, Relay, Reply};
 
 /// The state of a turn that goes into its record.
@@ -15,6 +16,10 @@ pub struct RecordedRelay {
     pub audit: TurnAudit,
     /// The timing of each attempt.
     pub timings: Vec<Timing>,
+    /// The number of each attempt that a pool or a rest directed, and why.
+    pub chosen: Vec<(usize, Chosen)>,
+    /// The hash of the configuration.
+    pub config: Option<Arc<str>>,
     /// The keys that must stay out of the capture, if there is one.
     keys: Option<Keys>,
 }
@@ -35,15 +40,18 @@ pub struct FinalReply {
 
 impl RecordedRelay {
     pub fn open(relay: Relay, audit: TurnAudit, keys: Option<Keys>) -> RecordOnDrop {
-        scopeguard::guard_on_success(Box::new(Self { relay, audit, timings: Vec::new(), keys }), |mut recorded| {
-            let now = recorded.audit.millis_at(Instant::now());
-            if let Some(last) = recorded.timings.last_mut() {
-                last.end_ms = now;
-            }
-            let (Finished { report, trace, .. }, audit) = recorded.finish();
-            // The call queues the record, and nobody is left to wait for it.
-            drop(audit.commit(report, trace));
-        })
+        scopeguard::guard_on_success(
+            Box::new(Self { relay, audit, timings: Vec::new(), chosen: Vec::new(), config: None, keys }),
+            |mut recorded| {
+                let now = recorded.audit.millis_at(Instant::now());
+                if let Some(last) = recorded.timings.last_mut() {
+                    last.end_ms = now;
+                }
+                let (Finished { report, trace, .. }, audit) = recorded.finish();
+                // The call queues the record, and nobody is left to wait for it.
+                drop(audit.commit(report, trace));
+            },
+        )
     }
 
     /// Queues the record. The future completes when the rest of the turn may go out.
@@ -63,6 +71,10 @@ impl RecordedRelay {
         for (attempt, timing) in finished.report.attempts.iter_mut().zip(self.timings) {
             attempt.timing = timing;
         }
+        for (number, chosen) in self.chosen {
+            finished.report.attempts.get_mut(number).into_iter().for_each(|attempt| attempt.chosen = Some(chosen));
+        }
+        finished.report.config = self.config;
         // A provider's error may repeat the key that it rejected.
         if let (Some(keys), Some(capture)) = (self.keys, &mut finished.trace.capture) {
             for (answer, attempt) in capture.answers.iter_mut().zip(&finished.report.attempts) {

@@ -1,6 +1,6 @@
 //! The command line.
 
-mod basics;
+pub mod basics;
 mod demo;
 mod doctor;
 mod local;

@@ -113,7 +113,7 @@ fn has_exited(child: &mut Child) -> bool {
 
 fn url_after(log: &str, label: &str) -> Option<String> {
     let line = log.split_inclusive('\n').find(|line| line.trim_start().starts_with(label) && line.ends_with('\n'))?;
-    line.split_whitespace().find(|word| word.starts_with("http://")).map(str::to_owned)
+    line.split_whitespace().find(|word| word.starts_with("http")).map(str::to_owned)
 }
 
 fn address_of(url: &str) -> SocketAddr {
@@ -180,6 +180,16 @@ impl Proxy {
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.pid());
         assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Replaces its `corrigo.toml`, and waits until it has answered a SIGHUP. Returns whether it
+    /// took the file.
+    pub fn reload(&self, config: &str) -> bool {
+        fs::write(self.home.path().join("corrigo.toml"), config).unwrap();
+        let before = self.metric("corrigo_reloads_total", "");
+        self.signal("HUP");
+        eventually("it reloads", || self.metric("corrigo_reloads_total", "") > before);
+        self.metric("corrigo_last_reload_failed", "") == 0.0
     }
 
     /// Waits for it to exit.
