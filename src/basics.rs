@@ -72,6 +72,29 @@ pub struct Usage {
     /// The provider counted reasoning apart from its output, so its token limit may not cover reasoning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_reasoning_apart: bool,
+    /// What the provider says that it charged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+/// An amount in the provider's own unit, such as OpenRouter's credits. In JSON it is that number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Cost {
+    /// Billionths of the unit, so that sums are exact.
+    pub billionths: u64,
+}
+
+impl From<f64> for Cost {
+    fn from(amount: f64) -> Self {
+        Self { billionths: (amount * 1e9).round() as u64 }
+    }
+}
+
+impl From<Cost> for f64 {
+    fn from(cost: Cost) -> Self {
+        cost.billionths as f64 / 1e9
+    }
 }
 
 impl Usage {

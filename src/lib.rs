@@ -78,7 +78,7 @@ mod server;
 pub mod cli;
 
 #[doc(inline)]
-pub use basics::{Api, Channel, Usage};
+pub use basics::{Api, Channel, Cost, Usage};
 pub use library::{Error, JsonRepair, Mended, Turn, repair_json};
 pub use record::{Outcome, Refusal, Repair, Report};
 #[doc(inline)]

@@ -105,6 +105,9 @@ pub struct Attempt {
     /// Tokens, as the provider counted them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// Further tokens, where the provider's count is missing or stops short. The proxy fills it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     /// Bytes of reasoning, content and arguments that arrived. A cut attempt has no usage, so its cost is estimated
     /// from this.
     #[serde(default)]
@@ -118,6 +121,33 @@ pub struct Attempt {
     /// Filled in by whoever has a clock.
     #[serde(default)]
     pub timing: Timing,
+}
+
+/// What an estimate takes a token to be.
+pub const BYTES_PER_TOKEN: u64 = 4;
+
+/// Tokens that no provider counted, at [`BYTES_PER_TOKEN`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// Tokens read.
+    pub input: u64,
+    /// Tokens written.
+    pub output: u64,
+}
+
+impl Estimate {
+    /// Both together.
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}
+
+impl Attempt {
+    /// All that the attempt read and wrote, counted or estimated.
+    pub fn tokens(&self) -> u64 {
+        let counted = self.usage.map_or(0, |usage| usage.input.saturating_add(usage.output));
+        counted.saturating_add(self.estimate.map_or(0, Estimate::total))
+    }
 }
 
 /// Why an attempt went to its upstream.

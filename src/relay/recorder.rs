@@ -42,6 +42,7 @@ impl Recorder {
             end: End::Cancelled,
             status: None,
             usage: None,
+            estimate: None,
             output_bytes: 0,
             change,
             policy: None,

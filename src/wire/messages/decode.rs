@@ -307,11 +307,12 @@ impl Decoder for MessagesDecoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        let keys = ["output_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-        let [output, input @ ..] = Raw::new(&self.usage).fields(keys).map(Raw::as_u64);
+        let keys = ["cost", "output_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+        let [cost, counts @ ..] = Raw::new(&self.usage).fields(keys);
+        let (cost, [output, input @ ..]) = (crate::wire::usage::read_cost(cost), counts.map(Raw::as_u64));
         let total = input.iter().flatten().fold(0, |total, count| count.saturating_add(total));
         let [_, cached, cache_written] = input.map(|count| count.unwrap_or(0));
-        Some(Usage { input: total, output: output?, cached, cache_written, ..Usage::default() })
+        Some(Usage { input: total, output: output?, cached, cache_written, cost, ..Usage::default() })
     }
 
     fn opening(&self) -> &str {
