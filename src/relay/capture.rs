@@ -21,6 +21,9 @@ pub struct Capture {
     pub request: String,
     /// What made-up ids derived from.
     pub seed: u64,
+    /// corrigo asked for the stream's token counts, and kept them from the client.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_usage: bool,
     /// The answer to each attempt.
     pub answers: Vec<Answer>,
     /// What the client got, keep-alives aside.
@@ -66,14 +69,23 @@ pub struct Played {
 
 impl Capture {
     pub(super) fn new(request: &Request, seed: u64) -> Self {
-        Self { api: request.api(), request: request.body.to_string(), seed, answers: Vec::new(), reply: Vec::new() }
+        Self {
+            api: request.api(),
+            request: request.body.to_string(),
+            seed,
+            adds_usage: false,
+            answers: Vec::new(),
+            reply: Vec::new(),
+        }
     }
 
     /// Plays the turn again under `settings`, with no more attempts than were captured.
     pub fn replay(&self, settings: &Settings) -> Played {
         let settings = Settings { attempts: self.answers.len(), ..settings.clone() };
         let request = protocol(self.api).read(self.request.as_str().into());
-        play(Relay::new(request, Arc::new(settings), self.seed), &self.answers, || usize::MAX)
+        let mut relay = Relay::new(request, Arc::new(settings), self.seed);
+        relay.plan.adds_usage = self.adds_usage;
+        play(relay, &self.answers, || usize::MAX)
     }
 }
 

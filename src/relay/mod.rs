@@ -53,6 +53,7 @@ use crate::record::{End, Log};
 use crate::settings::Settings;
 use crate::turn::{Ending, Finish, Request};
 use crate::wire::Fault;
+use crate::wire::chat::usage_chunk;
 
 /// Where an attempt goes.
 #[derive(Clone, Debug)]
@@ -156,6 +157,15 @@ impl Relay {
         self.settings = settings;
     }
 
+    /// Has the provider count the turn's tokens even if the client did not ask it to. Call this
+    /// before the first attempt.
+    pub fn require_usage(&mut self) {
+        self.plan.adds_usage = usage_chunk::is_missing_for(&self.asked);
+        if let Some(capture) = &mut self.recorder.capture {
+            capture.adds_usage = self.plan.adds_usage;
+        }
+    }
+
     /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
     pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
         self.backups.clone_from(&target.backups);
@@ -209,6 +219,9 @@ impl Relay {
         let bytes = attempt.start_reading(bytes);
         let mut rest = &*bytes;
         while let Some(frame) = attempt.read_frame(&mut rest, queue.events())? {
+            if self.plan.adds_usage && attempt.last_events().is_empty() && usage_chunk::is(&frame) {
+                continue;
+            }
             // Any answer is better than an empty turn, so it need not wait for its end.
             if let Some(empty) = self.fallback.take_if(|(_, first)| first.end == End::Empty && queue.has_begun_answer())
             {
@@ -245,7 +258,13 @@ impl Relay {
             return self.recover(Err(cancelled.clone()));
         }
         let Candidate { attempt, queue } = &mut **candidate;
-        let ending = attempt.read_ending(queue.events()).map(|(ending, last_bytes)| {
+        let ending = attempt.read_ending(queue.events()).map(|(mut ending, mut last_bytes)| {
+            if self.plan.adds_usage {
+                ending.closing.trailing.clear();
+                if usage_chunk::is(&last_bytes) {
+                    last_bytes.clear();
+                }
+            }
             queue.hold_last(last_bytes);
             ending
         });

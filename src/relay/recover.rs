@@ -42,7 +42,7 @@ impl Relay {
             (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
             (Decision::Reask | Decision::Revert, _) => self.plan.loops = 0,
             (Decision::FailOver, _) => {
-                (self.plan, self.mending) = (Plan { seed: self.plan.seed, ..Plan::default() }, Mending::default())
+                (self.plan, self.mending) = (Plan { seed: self.plan.seed, adds_usage: self.plan.adds_usage, ..Plan::default() }, Mending::default())
             }
         }
         match result {

@@ -32,6 +32,7 @@ use crate::record::{Log, Repair};
 use crate::settings::{Settings, ToolMode};
 use crate::turn::conversation::{Conversation, Parameter, Part, Reasoning, Seal};
 use crate::turn::{Request, ToolChoice};
+use crate::wire::chat::usage_chunk;
 use crate::wire::{Fault, mark, protocol};
 
 crate::rules! {
@@ -56,6 +57,8 @@ pub struct Plan {
     pub detour: Detour,
     /// The seed under `unbend`, with which a second attempt writes the same tokens.
     pub seed: u32,
+    /// Asks a Chat stream for its token counts, which the client does not get.
+    pub adds_usage: bool,
 }
 
 /// A request that is ready to be sent.
@@ -92,7 +95,7 @@ pub fn prepare(
     };
     let model = model.filter(|model| *model != asked.model);
     let has_marks = asked.api() != Api::Chat && mark::may_be_in(&asked.body);
-    let has_plan = plan.follow_up.is_some() || plan.loops > 0 || !plan.mends.is_empty() || plan.detour != Detour::None;
+    let has_plan = plan.follow_up.is_some() || plan.loops > 0 || !plan.mends.is_empty() || plan.detour != Detour::None || plan.adds_usage;
     let is_configured = configured::may_change(asked, settings);
     let has_setting =
         is_configured || settings.tool_result_budget.is_some() || settings.tool_mode == ToolMode::Prompt || settings.unbend;
@@ -126,6 +129,9 @@ pub fn prepare(
     }
     if plan.loops > 0 {
         prepared.change = Some(sampling::vary(&mut conversation, plan.loops));
+    }
+    if plan.adds_usage && api == Api::Chat {
+        usage_chunk::ask_for(&mut conversation);
     }
     if api == Api::Chat && !asked.tools.is_empty() && !asked.logprobs {
         prepared.asks_for_tokens = go_round_parser(&mut conversation, plan, settings);

@@ -5,6 +5,7 @@ mod decode;
 mod details;
 mod encode;
 mod read;
+pub mod usage_chunk;
 mod write;
 
 pub(super) use read::{read_format, read_tool_choice};
@@ -23,7 +24,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     // The other APIs always end a stream with its usage.
     after_bridge: |conversation| {
         if conversation.asked().stream {
-            conversation.parameters.set_member("stream_options.include_usage", true);
+            usage_chunk::ask_for(conversation);
         }
     },
     decoder: |bridged| Box::new(decode::ChatDecoder::new(bridged)),
