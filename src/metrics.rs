@@ -1,4 +1,5 @@
-//! The Prometheus metrics. Every label comes from a fixed set, but for `model`, which is capped.
+//! The Prometheus metrics. Every label comes from a fixed set or from the configuration, but for
+//! `model`, which is capped.
 
 use std::fmt::Write;
 use std::sync::{Mutex, PoisonError};
@@ -7,7 +8,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 use prometheus::core::{Collector, Desc};
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
 };
 use strum::IntoEnumIterator;
 
@@ -20,8 +22,10 @@ use crate::record::{End, Outcome, Report};
 
 /// Distinct values of the label `model`, beside `other`.
 pub const MOST_MODELS: usize = 100;
-/// The label's value for a turn that reached no upstream, or named no model.
+/// The label's value for a turn that reached no upstream, named no model, or had no client.
 const NONE: &str = "none";
+/// `cached` is a part of `input`, and `estimated` is beside both that and `output`.
+const TOKEN_KINDS: [&str; 4] = ["input", "cached", "output", "estimated"];
 
 /// The metrics of one process.
 pub struct Metrics {
@@ -33,6 +37,9 @@ pub struct Metrics {
     pub(crate) retries: IntCounterVec,
     pub(crate) cut_prompts: IntCounter,
     tokens: IntCounterVec,
+    pub(crate) client_tokens: IntCounterVec,
+    upstream_tokens: IntCounterVec,
+    budget_used: GaugeVec,
     turn_duration: HistogramVec,
     first_chunk: HistogramVec,
     hold: HistogramVec,
@@ -64,6 +71,8 @@ impl Metrics {
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
         let resting = options("upstream_resting", "1 from the failure that rests an upstream until it answers again.");
+        let budget_used =
+            options("budget_used_ratio", "The share of its budget that a client has used in this process.");
         let metrics = Self {
             turns: all.counters(
                 "turns_total",
@@ -88,6 +97,17 @@ impl Metrics {
                 "Tokens of all attempts, as providers counted them.",
                 &["model", "direction"],
             )?,
+            client_tokens: all.counters(
+                "client_tokens_total",
+                "Tokens of all attempts: `input` (of which `cached`), `output`, and further `estimated` ones.",
+                &["client", "kind"],
+            )?,
+            upstream_tokens: all.counters(
+                "upstream_tokens_total",
+                "Tokens that an upstream read (`input`), and the part that came from its cache (`cached`).",
+                &["upstream", "kind"],
+            )?,
+            budget_used: all.register("gauge", GaugeVec::new(budget_used, &["client"])?)?,
             turn_duration: all.histograms(
                 "turn_duration_seconds",
                 "From a request to the end of its turn.",
@@ -171,6 +191,36 @@ impl Metrics {
         self.reloads.with_label_values(&[if is_ok { "ok" } else { "failed" }]).inc();
     }
 
+    /// Counts the tokens of a turn for its client and its upstreams.
+    pub fn observe_tokens(&self, client: Option<&str>, report: &Report) {
+        let add = |counters: &IntCounterVec, owner: &str, counts: &[u64]| {
+            for (kind, &count) in TOKEN_KINDS.into_iter().zip(counts).filter(|(_, count)| **count > 0) {
+                counters.with_label_values(&[owner, kind]).inc_by(count);
+            }
+        };
+        for attempt in &report.attempts {
+            let (usage, estimate) = (attempt.usage.unwrap_or_default(), attempt.estimate.unwrap_or_default());
+            let counts = [usage.input, usage.cached, usage.output, estimate.total()];
+            add(&self.client_tokens, client.unwrap_or(NONE), &counts);
+            add(&self.upstream_tokens, &attempt.upstream, &counts[..2]);
+        }
+    }
+
+    /// Makes the series of `client`, so that Prometheus sees its first turn as an increase.
+    pub fn start_client_at_zero(&self, client: &str) {
+        for kind in TOKEN_KINDS {
+            self.client_tokens.with_label_values(&[client, kind]);
+        }
+    }
+
+    /// Replaces the share of its budget that each client has used.
+    pub fn set_budgets<'a>(&self, shares: impl Iterator<Item = (&'a str, f64)>) {
+        self.budget_used.reset();
+        for (client, share) in shares.chain([(NONE, 0.0)]) {
+            self.budget_used.with_label_values(&[client]).set(share);
+        }
+    }
+
     /// The text that Prometheus scrapes.
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
@@ -209,12 +259,16 @@ impl Metrics {
 
     /// Makes every known series that is missing, as after a reload has added `upstreams`.
     pub fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
+        self.start_client_at_zero(NONE);
         for outcome in ["ok", "failed"] {
             self.reloads.with_label_values(&[outcome]);
         }
         for upstream in upstreams {
             self.upstream_resting.with_label_values(&[upstream]);
             self.upstream_rests.with_label_values(&[upstream]);
+            for kind in &TOKEN_KINDS[..2] {
+                self.upstream_tokens.with_label_values(&[upstream, kind]);
+            }
             Api::iter().for_each(|api| self.start_model_at_zero(OTHER, api, upstream));
             for end in
                 End::iter().filter(|end| !matches!(end, End::Complete | End::Declined | End::Cancelled | End::Shutdown))

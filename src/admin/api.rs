@@ -2,10 +2,10 @@
 //!
 //! | Request | Answer |
 //! | --- | --- |
-//! | `GET /api/overview?since=24h` | [`Overview`] |
+//! | `GET /api/overview?since=24h&client=` | [`Overview`] |
 //! | `GET /api/rules` | a list of [`RuleInfo`] |
 //! | `GET /api/policies` | what each retry policy does, by its name |
-//! | `GET /api/turns?model=&tool=&rule=&outcome=&api=&since=&before=&after=&limit=` | [`Page`] |
+//! | `GET /api/turns?model=&tool=&rule=&outcome=&api=&client=&session=&request_id=&since=&before=&after=&limit=` | [`Page`] |
 //! | `GET /api/turns/ID` | [`TurnView`] |
 //! | `GET /api/turns/ID/case` | a [`Case`](crate::case::Case) |
 //! | `POST /api/turns/ID/replay` | a [`TurnView`] under the current rules |
@@ -28,7 +28,7 @@ pub use super::overview::Kind;
 pub use super::turn::{LoopView, RefusalView, Source, TurnView};
 use super::{Admin, Failure, parameter};
 use crate::catalog;
-use crate::journal::{Cursor, Filter, parse_since};
+use crate::journal::{Caller, Cursor, Filter, parse_since};
 use crate::record::{Rule, Stage};
 use crate::retry::POLICIES;
 
@@ -75,7 +75,9 @@ impl Admin {
     pub(super) fn call(&self, head: &Parts) -> Result<Vec<u8>, Failure> {
         let path: Vec<&str> = head.uri.path().split('/').skip(2).collect();
         let json = match (&head.method, path.as_slice()) {
-            (&Method::GET, ["overview"]) => serde_json::to_vec(&self.overview(read(head, "since", parse_since)?)?),
+            (&Method::GET, ["overview"]) => {
+                serde_json::to_vec(&self.overview(read(head, "since", parse_since)?, parameter(head, "client"))?)
+            }
             (&Method::GET, ["rules"]) => serde_json::to_vec(&rules()),
             (&Method::GET, ["policies"]) => serde_json::to_vec(&policies()),
             (&Method::GET, ["turns"]) => serde_json::to_vec(&self.page(head)?),
@@ -101,6 +103,11 @@ impl Admin {
             rule: parameter(head, "rule"),
             outcome: read(head, "outcome", FromStr::from_str)?,
             api: read(head, "api", FromStr::from_str)?,
+            caller: Caller {
+                client: parameter(head, "client"),
+                session: parameter(head, "session"),
+                request_id: parameter(head, "request_id"),
+            },
             since: read(head, "since", parse_since)?,
         };
         let (before, after) = (read(head, "before", i64::from_str)?, read(head, "after", i64::from_str)?);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Admin, Failure};
-use crate::journal::{History, Measure};
+use crate::journal::{ClientUsage, History, Measure};
 use crate::record::Outcome;
 
 const MINUTE: i64 = 60;
@@ -16,6 +16,7 @@ const DAY: i64 = 24 * HOUR;
 const STEPS: [i64; 8] = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY];
 const MOST_POINTS: i64 = 60;
 const MOST_MODELS: usize = 100;
+const MOST_CLIENTS: usize = 100;
 
 /// All turns of the journal in a stretch of time, clean ones too.
 #[derive(Debug, Serialize)]
@@ -39,6 +40,8 @@ pub struct Overview {
     pub models: Vec<ModelHistory>,
     /// Each rule that was used, the commonest first. These counts are kept by the hour.
     pub rules: Vec<RuleCount>,
+    /// The 100 clients that used the most tokens, the heaviest first. These too are kept by the hour.
+    pub clients: Vec<ClientUsage>,
 }
 
 /// The turns of one model.
@@ -89,16 +92,21 @@ pub enum Kind {
 }
 
 impl Admin {
-    /// Without `since`, all that the journal has.
-    pub(super) fn overview(&self, since: Option<Timestamp>) -> Result<Overview, Failure> {
+    /// Without `since`, all that the journal has. Without `client`, everyone's turns.
+    pub(super) fn overview(&self, since: Option<Timestamp>, client: Option<String>) -> Result<Overview, Failure> {
         let (journal, to) = (self.audit.journal()?, Timestamp::now());
+        let read = |measure| {
+            let mut histories = journal.histories(measure, since)?;
+            histories.retain(|history| client.as_ref().is_none_or(|client| *client == history.series.client));
+            Ok::<_, crate::journal::Error>(histories)
+        };
         let first = |turns: &[History]| turns.iter().filter_map(|history| Some(history.counts.first()?.0)).min();
-        let mut turns = journal.histories(Measure::Turns, since)?;
+        let mut turns = read(Measure::Turns)?;
         let earliest = first(&turns).max(since.map(Timestamp::as_second));
         // Counts by the minute exist only for the last day.
         let is_recent = earliest.is_none_or(|earliest| to.as_second() - earliest <= DAY + MINUTE);
         if is_recent {
-            turns = journal.histories(Measure::RecentTurns, since)?;
+            turns = read(Measure::RecentTurns)?;
         }
         let from = first(&turns).unwrap_or(to.as_second());
         let fits = |step: &i64| (is_recent || *step >= HOUR) && (to.as_second() - from) / step <= MOST_POINTS;
@@ -120,7 +128,7 @@ impl Admin {
             (Kind::Note, Measure::Notes),
         ];
         for (kind, measure) in kinds {
-            for history in journal.histories(measure, since)? {
+            for history in read(measure)? {
                 let total = history.total();
                 *rules.entry((kind, history.series.stage, history.series.name)).or_default() += total;
             }
@@ -128,6 +136,9 @@ impl Admin {
         let mut rules: Vec<_> =
             rules.into_iter().map(|((kind, stage, name), count)| RuleCount { kind, stage, name, count }).collect();
         rules.sort_by_key(|rule| Reverse(rule.count));
+
+        let mut clients = ClientUsage::of_all(read)?;
+        clients.truncate(MOST_CLIENTS);
 
         Ok(Overview {
             version: env!("CARGO_PKG_VERSION"),
@@ -139,6 +150,7 @@ impl Admin {
             outcomes,
             models,
             rules,
+            clients,
         })
     }
 }
@@ -149,7 +161,7 @@ fn by_model(turns: &[History], step: i64) -> Vec<ModelHistory> {
     for history in turns {
         let Ok(outcome) = history.series.name.parse() else { continue };
         let (totals, points) = models.entry(&history.series.model).or_default();
-        totals.insert(outcome, history.total());
+        *totals.entry(outcome).or_default() += history.total();
         for (start, count) in &history.counts {
             *points.entry(start_of(*start, step)).or_default().entry(outcome).or_default() += count;
         }

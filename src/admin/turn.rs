@@ -187,7 +187,7 @@ impl TurnView {
     }
 
     fn of_replay(original: &Record, source: Source, played: Played, is_same: bool) -> Self {
-        let record = Record::new(original.id, played.finished.report);
+        let record = Record { caller: original.caller.clone(), ..Record::new(original.id, played.finished.report) };
         Self { is_same: Some(is_same), ..Self::new(&record, source, Some(&played.finished.trace)) }
     }
 }

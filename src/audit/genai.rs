@@ -94,6 +94,7 @@ fn span_attributes(turn: &TracedTurn, number: usize, attempt: &Attempt, server: 
         ("server.port", json!(port)),
         ("error.type", json!(report.has_failed(attempt).then_some(error))),
         ("corrigo.id", json!(turn.record.id)),
+        ("corrigo.client", json!(turn.record.caller.client)),
         ("corrigo.outcome", json!(report.outcome)),
         ("corrigo.upstream", json!(attempt.upstream)),
     ])

@@ -5,12 +5,14 @@
 
 mod active;
 mod changes;
+mod estimate;
 mod genai;
 mod lines;
 mod queue;
 mod queued;
 mod recent;
 mod spans;
+mod spending;
 mod summary;
 mod turn;
 mod writer;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use active::{ActiveTurn, Cancelled};
 pub use changes::{Change, Mark, Piece};
+use jiff::Timestamp;
 pub use recent::RecentTurn;
 pub use summary::Summary;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -31,10 +34,12 @@ use self::queue::Queue;
 use self::queued::PendingWrite;
 use self::recent::Recent;
 use self::spans::Spans;
+use self::spending::Spending;
 use self::writer::{Job, Writer};
-use crate::config::Config;
+use crate::config::{Budget, Client, Config};
 use crate::journal::{self, Journal, Location, Payload, PendingCounts, Retention, TurnId};
 use crate::metrics::Metrics;
+use crate::record::Report;
 use crate::upstream::Network;
 
 /// The size of the journal in memory that the inspector reads when there is no file.
@@ -47,6 +52,7 @@ pub struct Audit {
     active: Mutex<BTreeMap<TurnId, Arc<ActiveTurn>>>,
     /// Shared with the journal's thread, which takes the counts several times a second.
     counts: Arc<Mutex<PendingCounts>>,
+    spending: Mutex<Spending>,
     metrics: Metrics,
     recent: Mutex<Recent>,
     location: Location,
@@ -66,7 +72,18 @@ impl Audit {
         let retention = Retention { max_bytes, max_age: config.journal_max_age, payload_age: config.payload_max_age };
         let (counts, location) = (Arc::default(), journal.location().clone());
         let metrics = Metrics::new(config.upstreams.iter().map(|upstream| &*upstream.name))?;
+        let (mut spending, now) = (Spending::default(), Timestamp::now());
+        // A damaged journal must not stop a start: the first write that meets the damage replaces it.
+        let saved = journal.spending(now).inspect_err(|error| tracing::warn!(%error, "today's budgets start anew"));
+        for (client, tokens) in saved.unwrap_or_default() {
+            spending.add(&client.into(), tokens, now);
+        }
+        for client in config.clients.iter() {
+            spending.share(&client.name, client.budget, now);
+            metrics.start_client_at_zero(&client.name);
+        }
         Ok(Arc::new(Self {
+            spending: Mutex::new(spending),
             lines: config.records.clone().map(Lines::start).transpose()?,
             spans: Spans::start(config, network, &metrics.spans_dropped)?,
             writer: Queue::spawn("journal", Writer::new(journal, retention, Arc::clone(&counts))?)?,
@@ -82,6 +99,23 @@ impl Audit {
     /// The metrics of this process.
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
+    }
+
+    /// Whether `client` has used all of `budget`. Turns that are under way have not been counted.
+    pub fn has_spent(&self, client: &Arc<str>, budget: Budget) -> bool {
+        lock(&self.spending).share(client, Some(budget), Timestamp::now()) >= Some(1.0)
+    }
+
+    /// Adds the tokens of a finished turn to what `client` has used today.
+    fn charge(&self, client: &Client, report: &Report) {
+        let tokens = report.attempts.iter().fold(0, |sum, attempt| attempt.tokens().saturating_add(sum));
+        let now = Timestamp::now();
+        lock(&self.counts).spend(now, &client.name, tokens);
+        let mut spending = lock(&self.spending);
+        spending.add(&client.name, tokens, now);
+        if spending.share(&client.name, client.budget, now) >= Some(1.0) {
+            tracing::warn!(client = &*client.name, "a client has spent its budget");
+        }
     }
 
     /// The totals of this process.
@@ -101,6 +135,9 @@ impl Audit {
     pub fn scrape(&self) -> prometheus::Result<String> {
         self.metrics.streams_active.set(lock(&self.active).len() as i64);
         self.metrics.journal_size.set(self.location.size() as i64);
+        let spending = lock(&self.spending);
+        self.metrics.set_budgets(spending.shares(Timestamp::now()));
+        drop(spending);
         self.metrics.render()
     }
 

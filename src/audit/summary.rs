@@ -23,6 +23,10 @@ pub struct Summary {
     pub retries: u64,
     /// Turns of whose prompt the provider read only a part.
     pub cut_prompts: u64,
+    /// Tokens that all attempts read and wrote, counted or estimated.
+    pub tokens: u64,
+    /// The part of those that was estimated.
+    pub estimated_tokens: u64,
     /// Records that went to the log, since the journal did not take them in time.
     pub dropped: u64,
 }
@@ -31,7 +35,11 @@ impl Summary {
     pub(super) fn of(metrics: &Metrics) -> Self {
         let outcomes = sums(&metrics.turns, "outcome").into_iter();
         let total = |counters, label| sums(counters, label).iter().map(|(_, count)| count).sum();
+        let tokens = BTreeMap::from_iter(sums(&metrics.client_tokens, "kind"));
+        let [input, output, estimated] = ["input", "output", "estimated"].map(|kind| *tokens.get(kind).unwrap_or(&0));
         Self {
+            tokens: input.saturating_add(output).saturating_add(estimated),
+            estimated_tokens: estimated,
             outcomes: outcomes.filter_map(|(name, count)| Some((name.parse().ok()?, count))).collect(),
             repairs: sums(&metrics.repairs, "rule"),
             refusals: sums(&metrics.refusals, "reason"),

@@ -10,9 +10,10 @@ use super::genai::AnswerInfo;
 use super::queued::{PendingWrite, QueuedRecord};
 use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
-use super::{ActiveTurn, Audit, Cancelled, RecentTurn, lock};
+use super::{ActiveTurn, Audit, Cancelled, RecentTurn, estimate, lock};
 use crate::basics::Api;
-use crate::journal::{Location, Payload, Record, TurnId};
+use crate::config::Client;
+use crate::journal::{Caller, Location, Payload, Record, TurnId};
 use crate::record::Report;
 use crate::relay::Trace;
 use crate::turn::Finish;
@@ -28,6 +29,12 @@ pub struct TurnAudit {
     started: Instant,
     span: Option<TraceContext>,
     answer: Option<Box<AnswerInfo>>,
+    /// The client whose tokens these are.
+    pub client: Option<Arc<Client>>,
+    /// The session, for the record.
+    pub session: Option<String>,
+    /// The client's `x-request-id`, for the record.
+    pub request_id: Option<String>,
 }
 
 impl TurnAudit {
@@ -36,7 +43,16 @@ impl TurnAudit {
         let active = Arc::new(ActiveTurn::new(api, model));
         lock(&audit.active).insert(active.id, Arc::clone(&active));
         let span = audit.spans.as_ref().and_then(|_| TraceContext::new(active.id, traceparent));
-        Self { audit, active, started: Instant::now(), span, answer: None }
+        Self {
+            audit,
+            active,
+            started: Instant::now(),
+            span,
+            answer: None,
+            client: None,
+            session: None,
+            request_id: None,
+        }
     }
 
     /// The value of `x-corrigo-id`. [`TurnId::seed`] is the relay's seed.
@@ -93,16 +109,24 @@ impl TurnAudit {
 
     /// Counts the turn, and queues its record and spans. For a notable turn, returns the record and
     /// a signal that every sink is done with it.
-    fn submit(mut self, report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
+    fn submit(mut self, mut report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
+        estimate::fill_in(&mut report, &trace.request, self.client.is_some());
+        let client = self.client.as_ref().map(|client| &*client.name);
+        if let Some(client) = &self.client {
+            audit.charge(client, &report);
+        }
         audit.metrics.observe(&report, self.started.elapsed());
-        lock(&audit.counts).count(self.active.time, &report, &trace.request.tools);
+        audit.metrics.observe_tokens(client, &report);
+        lock(&audit.counts).count(self.active.time, client, &report, &trace.request.tools);
         let (is_notable, payload) = (report.is_notable(), Payload::take(&mut trace));
         if !is_notable && payload.is_none() && self.span.is_none() {
             return None;
         }
 
-        let record = Record::new(self.id(), report);
+        let (session, request_id) = (self.session.take(), self.request_id.take());
+        let caller = Caller { client: client.map(str::to_owned), session, request_id };
+        let record = Record { caller, ..Record::new(self.id(), report) };
         if let (Some(spans), Some(context)) = (&audit.spans, self.span) {
             let (is_stream, answer) = (trace.request.stream, self.answer.take());
             spans.push(TracedTurn { context, record: record.without_evidence(), is_stream, answer });

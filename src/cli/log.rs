@@ -15,7 +15,7 @@ use super::flags::{self, Flags};
 use super::terminal::{self, ACCENT, BAD, DIM, GOOD, WARN, safe};
 use crate::basics::Api;
 use crate::config::Values;
-use crate::journal::{Cursor, Filter, Journal, Record, parse_since};
+use crate::journal::{Caller, Cursor, Filter, Journal, Record, parse_since};
 use crate::record::{End, Outcome};
 
 const USUAL_LIMIT: usize = 50;
@@ -41,6 +41,15 @@ pub struct Args {
     /// Only clients of this API
     #[arg(long, ignore_case = true, value_parser = one_of::<Api>())]
     api: Option<Api>,
+    /// Only the client of this name
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
+    /// Only this session, as `corrigo show` prints it
+    #[arg(long, value_name = "KEY")]
+    session: Option<String>,
+    /// Only requests that had this x-request-id
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
     /// Only turns since an age such as 2h, or a time such as 2026-05-01
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
@@ -58,9 +67,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let Args { model, tool, rule, outcome, api, since, limit, follow, json, flags } = args;
+    let Args { model, tool, rule, outcome, api, client, session, request_id, since, limit, follow, json, flags } = args;
     let journal = open(&flags.values()?)?;
-    let filter = Filter { model, tool, rule, outcome, api, since };
+    let filter = Filter { model, tool, rule, outcome, api, caller: Caller { client, session, request_id }, since };
     let mut last = 0;
     if let Some(newest) = limit.or((!json && since.is_none()).then_some(USUAL_LIMIT)) {
         last = journal.seq_before_newest(&filter, newest)?;
@@ -123,7 +132,8 @@ fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
     let (id, outcome, model) = (record.id, <&str>::from(report.outcome), safe(&report.model));
     let found = if found.is_empty() { found } else { format!("  {ACCENT}{}{ACCENT:#}", safe(&found)) };
     let line = format!("{DIM}{time}{DIM:#}  {id}  {style}{outcome:9}{style:#}  {model:model_width$}{found}");
-    format!("{line}  {}", safe(&tools)).trim_end().to_owned()
+    let client = record.caller.client.as_ref().map(|client| format!("  {DIM}by {}{DIM:#}", safe(client)));
+    format!("{line}  {}", safe(&tools)).trim_end().to_owned() + &client.unwrap_or_default()
 }
 
 fn one_of<T>() -> impl TypedValueParser<Value = T>

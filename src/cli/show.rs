@@ -15,7 +15,7 @@ use crate::audit::{Change, Mark, Piece};
 use crate::case::Case;
 use crate::catalog;
 use crate::journal::{Payload, Record};
-use crate::record::{Attempt, Repair, Site, Stage};
+use crate::record::{Attempt, Chosen, Repair, Site, Stage};
 use crate::relay::Played;
 use crate::turn::Transcript;
 
@@ -92,11 +92,16 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let Record { id, time, report } = record;
+    let Record { id, time, caller, report } = record;
     let (time, style) =
         (time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z"), log::style_of(report.outcome).bold());
     writeln!(out, "{STRONG}{id}{STRONG:#}  {style}{}{style:#}", report.outcome)?;
-    writeln!(out, "{} over {}, {time}\n", safe(&report.model), report.api)?;
+    writeln!(out, "{} over {}, {time}", safe(&report.model), report.api)?;
+    for (label, value) in [("client", &caller.client), ("session", &caller.session), ("request id", &caller.request_id)]
+    {
+        value.iter().try_for_each(|value| writeln!(out, "{DIM}{label:11}{DIM:#}{}", safe(value)))?;
+    }
+    writeln!(out)?;
     for (number, attempt) in report.attempts.iter().enumerate() {
         let lead = format!("{DIM}attempt {}{DIM:#}  ", number + 1);
         writeln!(out, "{}", hanging(&lead, &safe(&describe(attempt))))?;
@@ -105,11 +110,15 @@ fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
 }
 
 fn describe(attempt: &Attempt) -> String {
-    let Attempt { upstream, end, status, usage, change, policy, timing, .. } = attempt;
+    let Attempt { upstream, chosen, end, status, usage, estimate, change, policy, timing, .. } = attempt;
     let parts = [
         Some(format!("{upstream}: {end} after {} ms", timing.end_ms.saturating_sub(timing.start_ms))),
+        chosen.filter(|chosen| *chosen != Chosen::Rank).map(|chosen| format!("an earlier upstream was {chosen}")),
         status.map(|status| format!("status {status}")),
         usage.map(|usage| format!("{} tokens in and {} out", usage.input, usage.output)),
+        usage.filter(|usage| usage.cached > 0).map(|usage| format!("{} cached", usage.cached)),
+        estimate.map(|more| format!("~{} uncounted tokens in and ~{} out", more.input, more.output)),
+        usage.and_then(|usage| usage.cost).map(|cost| format!("cost {}", f64::from(cost))),
         change.as_ref().map(|change| format!("sent with {change}")),
         policy.as_ref().map(|policy| format!("then {policy}")),
     ];

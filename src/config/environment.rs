@@ -7,7 +7,7 @@ use etcetera::BaseStrategy;
 use hyper_util::client::proxy::matcher::Matcher;
 
 use super::problem::{Problem, Problems};
-use super::{BaseUrl, Origin, SETTINGS, Upstream};
+use super::{BaseUrl, ClientKey, Origin, SETTINGS, Upstream};
 
 /// Where OpenSSL, Node, Python's `requests` and curl look for a user's own certificates.
 const CERTIFICATE_FILES: [&str; 4] = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
@@ -61,9 +61,9 @@ impl Environment {
         self.get(name).or(self.get(&name.to_lowercase()))
     }
 
-    /// Removes each variable that holds a key of `upstreams` or the inspector's token, and returns
-    /// their names.
-    pub fn remove_secrets(&mut self, upstreams: &[Upstream]) -> Vec<String> {
+    /// Removes each variable that holds a key of `upstreams` or `clients`, or the inspector's
+    /// token, and returns their names.
+    pub fn remove_secrets(&mut self, upstreams: &[Upstream], clients: &[ClientKey]) -> Vec<String> {
         let keys: Vec<_> =
             upstreams.iter().flat_map(Upstream::secrets).filter(|key| key.len() >= SHORTEST_REAL_KEY).collect();
         let is_secret = |name: &String, value: &mut String| match name.as_str() {
@@ -75,6 +75,7 @@ impl Environment {
                         .iter()
                         .flat_map(|upstream| &upstream.headers)
                         .any(|header| header.variable.as_ref() == Some(name))
+                    || clients.iter().any(|key| key.token.expose() == value.trim())
                     || keys.iter().any(|key| value.contains(key))
             }
         };

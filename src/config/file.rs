@@ -5,6 +5,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::clients::{self, ClientSection};
 use super::extras::{self, Extras, Header};
 use super::kind::{self, Form};
 use super::layers::{Assignment, Layers, Section};
@@ -15,7 +16,7 @@ use super::{Environment, Origin, Problem, Problems, SETTINGS, Scope, Setting};
 const UPSTREAM_KEYS: [(&str, &str); 4] =
     [("url", "upstream"), ("api", "upstream_api"), ("key_env", "upstream_key_env"), ("key_file", "upstream_key_file")];
 const POOL_KEYS: [&str; 2] = ["weight", "max_open"];
-const TABLES: [&str; 2] = ["upstreams", "models"];
+const TABLES: [&str; 3] = ["upstreams", "models", "clients"];
 const MODEL_KEYS: [&str; 2] = ["upstreams", "model"];
 
 pub(super) fn read(path: &Path, environment: &Environment, problems: &mut Problems) -> Layers {
@@ -35,7 +36,8 @@ pub(super) fn parse(text: &str, path: &Path, environment: &Environment, problems
         match normalize(entry.key).as_str() {
             "upstreams" => layers.upstreams.extend(parser.sections(&entry, FileParser::upstream)),
             "models" => layers.models.extend(parser.sections(&entry, FileParser::model)),
-            singular @ ("upstream" | "model") if entry.value.is_table() => {
+            "clients" => layers.clients.extend(parser.sections(&entry, FileParser::client)),
+            singular @ ("upstream" | "model" | "client") if entry.value.is_table() => {
                 let problem = Problem::at(&entry.origin, format!("there is no section `{singular}`"));
                 parser.report(problem.help(format!("write [{singular}s.NAME]")));
             }
@@ -146,6 +148,24 @@ impl FileParser<'_> {
             };
             extras.headers.extend(self.check(header));
         }
+    }
+
+    fn client(&mut self, header: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
+        let mut client = ClientSection { origin: Some(header.origin.clone()), ..ClientSection::default() };
+        for entry in entries {
+            let text = || entry.text(entry.value).map(|text| (entry.origin.clone(), text));
+            match normalize(entry.key).as_str() {
+                "token_env" => client.token_env = self.check(text()),
+                "models" => client.models = self.check(entry.list()),
+                "tokens_per_day" => client.tokens_per_day = self.check(text()),
+                unknown => {
+                    let all = format!("a client's section takes {}", clients::KEYS.join(", "));
+                    let problem = Problem::at(&entry.origin, format!("unknown key `{}`", entry.key));
+                    self.report(problem.help(did_you_mean(unknown, clients::KEYS).unwrap_or(all)));
+                }
+            }
+        }
+        Section { client, ..Section::default() }
     }
 
     /// Reads a setting in a place that takes those of `scope`, and `other_keys` besides.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
+use super::clients::ClientSection;
 use super::extras::Extras;
 use super::kind::{self, Form};
 use super::problem::did_you_mean;
@@ -73,7 +74,7 @@ pub(super) struct Assignment {
     origin: Origin,
 }
 
-/// The section of an upstream or a model.
+/// The section of an upstream, a model or a client.
 #[derive(Default)]
 pub(super) struct Section {
     pub name: String,
@@ -87,6 +88,8 @@ pub(super) struct Section {
     pub upstreams: Vec<(Origin, String, usize)>,
     /// A model's names at single upstreams, each after the upstream's name.
     pub names: Vec<(Origin, String, String)>,
+    /// What a client's section says.
+    pub client: ClientSection,
     /// What a model is an alias of.
     pub alias_of: Option<String>,
 }
@@ -101,6 +104,7 @@ pub(super) struct Layers {
     pub upstreams: Vec<Section>,
     /// In the order of matching: names, then patterns as the file has them.
     pub models: Vec<Section>,
+    pub clients: Vec<Section>,
     /// Nothing was left out for being wrong, so what is missing was never given.
     pub is_whole: bool,
 }

@@ -5,6 +5,7 @@
 //! section, the model's, and the request's header.
 
 mod certificate;
+mod clients;
 mod environment;
 mod extras;
 mod file;
@@ -24,6 +25,7 @@ mod values;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use clients::{Budget, Client, ClientKey, Clients};
 pub use environment::Environment;
 pub use extras::Header;
 pub use hosts::{is_own_host, is_private_host};
@@ -60,6 +62,8 @@ pub struct Config {
     pub upstreams: Vec<Upstream>,
     /// The names for `/v1/models`: each model's section that is not a pattern.
     pub models: Vec<Arc<str>>,
+    /// Who may use the proxy, by name.
+    pub clients: Clients,
     /// Where spans go, if the environment asks for them.
     pub otlp: Option<Otlp>,
     /// Files and folders of certificates to trust beside the system's.
@@ -95,7 +99,8 @@ impl Config {
         let mut warnings = environment.near_misses();
         warnings.extend(fixed.iter().map(|name| Problem::new(format!("`{name}` has changed, which takes a restart"))));
         let otlp = Otlp::read(environment, &mut warnings);
-        check_listeners(&values, upstreams.iter().chain(routes.upstreams()), &mut problems);
+        let clients = Clients::resolve(&layers, values.client_token.as_ref(), environment, &mut problems);
+        check_listeners(&values, upstreams.iter().chain(routes.upstreams()), !layers.clients.is_empty(), &mut problems);
         if environment.lacks_state_dir && layers.is_default("journal") {
             let help = "set HOME, name a file with --journal, or keep none with --journal off";
             problems.push(Problem::new("there is no home directory for the journal").help(help));
@@ -113,6 +118,7 @@ impl Config {
             tls,
             upstreams,
             models,
+            clients,
             otlp,
             warnings,
         })
@@ -137,6 +143,11 @@ impl Config {
     /// The scheme of both listeners.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    /// Whether a request must have the client token or a client's key.
+    pub fn requires_key(&self) -> bool {
+        self.client_token.is_some() || !self.clients.keyed.is_empty()
     }
 
     /// Whether a model's name can change where a request goes, or what it asks for.
@@ -169,16 +180,16 @@ impl Values {
     }
 }
 
-fn check_listeners<'a>(values: &Values, mut upstreams: impl Iterator<Item = &'a Upstream>, problems: &mut Problems) {
+fn check_listeners<'a>(values: &Values, mut upstreams: impl Iterator<Item = &'a Upstream>, has_clients: bool, problems: &mut Problems) {
     let Values { listen, admin, .. } = values;
     if listen == admin && listen.port() != 0 {
         problems.push(Problem::new(format!("`listen` and `admin` are both {listen}")).help("give each its own port"));
     }
-    let is_open = !listen.ip().is_loopback() && values.client_token.is_none();
+    let is_open = !listen.ip().is_loopback() && values.client_token.is_none() && !has_clients;
     let has_secret = |upstream: &&Upstream| upstream.holds_key() || upstream.headers.iter().any(Header::is_credential);
     if let Some(upstream) = upstreams.find(has_secret).filter(|_| is_open) {
         let message = format!("anyone who can reach {listen} could spend the key of upstream `{}`", upstream.name);
-        let help = "set CORRIGO_CLIENT_TOKEN and have clients send it as their key, or listen on 127.0.0.1";
+        let help = "set CORRIGO_CLIENT_TOKEN and have clients send it as their key, add [clients.NAME], or listen on 127.0.0.1";
         problems.push(Problem::new(message).help(help));
     }
 }

@@ -1,7 +1,7 @@
 //! Counts of all turns over time. Reports read these and never the records, so their cost does not
 //! grow with traffic.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,12 @@ pub enum Measure {
     InputTokens,
     /// Tokens written by all attempts.
     OutputTokens,
+    /// The part of the tokens read that came from a cache.
+    CachedTokens,
+    /// Further tokens, read or written, which no provider reported.
+    EstimatedTokens,
+    /// What providers said that they charged, in billionths.
+    Cost,
     /// Attempts that came to nothing, named by how they ended.
     FailedAttempts,
     /// Tokens that the provider counted for failed attempts.
@@ -56,6 +62,8 @@ pub struct Series {
     pub measure: Measure,
     /// The model.
     pub model: String,
+    /// The client.
+    pub client: String,
     /// The stage of a rule.
     pub stage: String,
     /// What the measure says that it is named by.
@@ -115,18 +123,21 @@ impl Journal {
         let mut all_series = self
             .connection
             .prepare_cached("SELECT id, model, stage, name, tool, schema, parameter FROM series WHERE measure = ?")?;
-        let mut counts_of = self
-            .connection
-            .prepare_cached("SELECT start, count FROM counts WHERE series = ? AND start >= ? ORDER BY start")?;
+        let client = if self.has_callers()? { "client" } else { "''" };
+        let sql = format!("SELECT {client}, start, count FROM counts WHERE series = ? AND start >= ? ORDER BY start");
+        let mut counts_of = self.connection.prepare_cached(&sql)?;
         let mut histories = Vec::new();
         let mut rows = all_series.query([<&str>::from(measure)])?;
         while let Some(row) = rows.next()? {
             let (id, model, stage, name, tool, schema, parameter): (i64, _, _, _, _, _, _) = row.try_into()?;
-            let counts = counts_of.query_map([id, since], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
-            let counts: Vec<_> = counts.collect::<rusqlite::Result<_>>()?;
-            if !counts.is_empty() {
-                histories
-                    .push(History { series: Series { measure, model, stage, name, tool, schema, parameter }, counts });
+            let series = Series { measure, model, client: String::new(), stage, name, tool, schema, parameter };
+            let mut by_client = BTreeMap::<String, Vec<_>>::new();
+            for row in counts_of.query_map([id, since], |row| <(String, i64, i64)>::try_from(row))? {
+                let (client, start, count) = row?;
+                by_client.entry(client).or_default().push((start, count as u64));
+            }
+            for (client, counts) in by_client {
+                histories.push(History { series: Series { client, ..series.clone() }, counts });
             }
         }
         Ok(histories)

@@ -3,6 +3,7 @@
 //! Any number of processes may read and write the file at once. A committed record is in the
 //! write-ahead log, where it survives the process's death; only checkpoints wait for the disk.
 
+mod clients;
 mod counts;
 mod id;
 mod pending;
@@ -17,17 +18,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
+pub use clients::{ClientUsage, day_of};
 pub use counts::{Declared, History, Measure, Series};
 pub use id::{NotAnId, TurnId};
 pub use pending::PendingCounts;
 pub use read::{Cursor, Filter, Row, parse_since};
-pub use record::{Intent, Payload, Record};
+pub use record::{Caller, Intent, Payload, Record};
 pub(crate) use record::{OTHER, clip};
 pub use retention::Retention;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
+/// The steps from an empty file to each format in turn. A step that was released never changes.
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 /// The format that this release writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// Marks the file as a journal: `crgo`.
 const APPLICATION_ID: u32 = 0x6372_676f;
 /// How long opening and reading wait for a lock.
@@ -132,13 +136,13 @@ impl Location {
 }
 
 impl Journal {
-    /// Opens a journal for reading.
+    /// Opens a journal for reading. One of an earlier format stays as it is.
     pub fn open(path: &Path) -> Result<Self> {
         if path.try_exists().is_ok_and(|exists| !exists) {
             return Err(Error::Missing(path.to_owned()));
         }
         let journal = Self::connect(Location::File(path.to_owned()))?;
-        if !has_tables(&journal.connection, path)? {
+        if format_of(&journal.connection, path)? == 0 {
             return Err(Error::Missing(path.to_owned()));
         }
         journal.connection.pragma_update(None, "query_only", true)?;
@@ -146,6 +150,7 @@ impl Journal {
     }
 
     /// Opens a journal for writing. A new one is made if there is none, or if the file is damaged.
+    /// One of an earlier format is brought to [`FORMAT`].
     pub fn create(path: &Path) -> Result<Self> {
         let unwritable = |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
         create_folder(path).map_err(|error| unwritable(&error))?;
@@ -177,13 +182,18 @@ impl Journal {
     /// A journal that lasts as long as it is open.
     pub fn in_memory() -> Result<Self> {
         let journal = Self::connect(Location::Memory(TurnId::new(jiff::Timestamp::now())))?;
-        journal.connection.execute_batch(include_str!("schema.sql"))?;
+        migrate(&journal.connection, 0)?;
         Ok(journal)
     }
 
     /// Where it is.
     pub fn location(&self) -> &Location {
         &self.location
+    }
+
+    /// Whether the file has clients and sessions yet. A writer may add them while this reads.
+    fn has_callers(&self) -> Result<bool> {
+        Ok(self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? >= 2)
     }
 
     fn connect(location: Location) -> Result<Self> {
@@ -202,21 +212,20 @@ impl Journal {
     fn set_up(path: &Path) -> Result<Self> {
         let mut journal = Self::connect(Location::File(path.to_owned()))?;
         let connection = &mut journal.connection;
-        let is_new = !has_tables(connection, path)?;
+        let format = format_of(connection, path)?;
         if connection.is_readonly("main")? {
             return Err(Error::Unwritable(path.to_owned(), "the file is read-only".to_owned()));
         }
         keep_private(path);
-        if is_new {
+        if format == 0 {
             // An empty file has nothing to lose, so start-up need not wait for the disk.
             connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL")?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
+        }
+        if format < FORMAT {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if !has_tables(&transaction, path)? {
-                transaction.execute_batch(include_str!("schema.sql"))?;
-                transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-                transaction.pragma_update(None, "user_version", FORMAT)?;
-            }
+            // Another process may have been first.
+            migrate(&transaction, format_of(&transaction, path)?)?;
             transaction.commit()?;
         }
         connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?;
@@ -224,15 +233,22 @@ impl Journal {
     }
 }
 
-/// Tells a journal from an empty file, and rejects anything else.
-fn has_tables(connection: &Connection, path: &Path) -> Result<bool> {
+/// Brings a journal of `format` to [`FORMAT`].
+fn migrate(connection: &Connection, format: u32) -> Result<()> {
+    MIGRATIONS.iter().skip(format as usize).try_for_each(|step| connection.execute_batch(step))?;
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    Ok(connection.pragma_update(None, "user_version", FORMAT)?)
+}
+
+/// The format of a journal, or 0 for an empty file. Anything else is rejected.
+fn format_of(connection: &Connection, path: &Path) -> Result<u32> {
     let header = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                   FROM pragma_application_id, pragma_user_version";
     match connection.query_row(header, [], |row| <(i64, u32, u32)>::try_from(row)) {
-        Ok((0, 0, 0)) => Ok(false),
+        Ok((0, 0, 0)) => Ok(0),
         Ok((application, ..)) if application != i64::from(APPLICATION_ID) => Err(Error::Foreign(path.to_owned())),
         Ok((_, format, _)) if format > FORMAT => Err(Error::Newer(path.to_owned(), format)),
-        Ok(_) => Ok(true),
+        Ok((_, format, _)) => Ok(format),
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
             Err(Error::Foreign(path.to_owned()))
         }

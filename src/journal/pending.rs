@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::{Measure, Series, clip};
+use super::{Measure, Series, clip, day_of};
 use crate::record::{End, Outcome, Report, Site, Stage};
 use crate::turn::Tools;
 
@@ -15,24 +15,29 @@ const MOST_COUNTS: usize = 8192;
 const MOST_TOOLSETS: usize = 64;
 /// No turn has more. A provider's absurd count must not overflow a sum.
 const MOST_AT_ONCE: u64 = u32::MAX as u64;
+/// The same for a cost, in billionths.
+const HIGHEST_COST: u64 = 10_000_000_000_000;
 
 const NOWHERE: &Site = &Site { tool: None, schema: None, parameter: None };
 
-/// Counts in memory.  
+/// Counts in memory.
 #[derive(Debug, Default)]
 pub struct PendingCounts {
     /// By the series and the start of the period.
     pub(super) counts: HashMap<(Series, i64), u64>,
     pub(super) toolsets: HashMap<u64, Arc<Tools>>,
+    /// Tokens, by the start of the day and the client.
+    pub(super) spending: HashMap<(i64, Arc<str>), u64>,
 }
 
 impl PendingCounts {
-    /// Counts a turn that began at `time` and declared `tools`.
-    pub fn count(&mut self, time: Timestamp, report: &Report, tools: &Arc<Tools>) {
+    /// Counts a turn of `client` that began at `time` and declared `tools`.
+    pub fn count(&mut self, time: Timestamp, client: Option<&str>, report: &Report, tools: &Arc<Tools>) {
         if !tools.is_empty() && self.toolsets.len() < MOST_TOOLSETS {
             self.toolsets.entry(tools.hash()).or_insert_with(|| Arc::clone(tools));
         }
-        let mut turn = Counter { pending: self, second: time.as_second(), model: clip(&report.model) };
+        let (model, client) = (clip(&report.model), client.unwrap_or_default());
+        let mut turn = Counter { pending: self, second: time.as_second(), model, client };
         turn.add(Measure::Turns, report.outcome.into(), 1);
         turn.add(Measure::RecentTurns, report.outcome.into(), 1);
         if !tools.is_empty() {
@@ -43,15 +48,21 @@ impl PendingCounts {
         turn.tools(report);
     }
 
+    /// Adds to what `client` has used on the day of `time`.
+    pub fn spend(&mut self, time: Timestamp, client: &Arc<str>, tokens: u64) {
+        *self.spending.entry((day_of(time), Arc::clone(client))).or_default() += tokens.min(MOST_AT_ONCE);
+    }
+
     /// Takes over the counts of `other`.
     pub fn absorb(&mut self, other: Self) {
+        other.spending.into_iter().for_each(|(key, tokens)| *self.spending.entry(key).or_default() += tokens);
         other.counts.into_iter().for_each(|(key, count)| self.insert(key, count));
         self.toolsets.extend(other.toolsets.into_iter().take(MOST_TOOLSETS.saturating_sub(self.toolsets.len())));
     }
 
     /// Whether nothing has been counted.
     pub fn is_empty(&self) -> bool {
-        self.counts.is_empty()
+        self.counts.is_empty() && self.spending.is_empty()
     }
 
     fn insert(&mut self, mut key: (Series, i64), count: u64) {
@@ -67,11 +78,12 @@ pub(super) fn toolset_name(hash: u64) -> String {
     format!("{hash:016x}")
 }
 
-/// Adds to the series of one turn's model and time.
+/// Adds to the series of one turn's model, client and time.
 struct Counter<'a> {
     pending: &'a mut PendingCounts,
     second: i64,
     model: &'a str,
+    client: &'a str,
 }
 
 impl Counter<'_> {
@@ -80,6 +92,9 @@ impl Counter<'_> {
             let usage = attempt.usage.unwrap_or_default();
             self.add(Measure::InputTokens, "", usage.input);
             self.add(Measure::OutputTokens, "", usage.output);
+            self.add(Measure::CachedTokens, "", usage.cached);
+            self.add(Measure::EstimatedTokens, "", attempt.estimate.unwrap_or_default().total());
+            self.add(Measure::Cost, "", usage.cost.unwrap_or_default().billionths);
             let was_replaced =
                 number + 1 < report.attempts.len() && attempt.end != End::Cancelled && report.has_failed(attempt);
             if was_replaced || matches!(report.outcome, Outcome::Cut | Outcome::Error) {
@@ -134,7 +149,9 @@ impl Counter<'_> {
             [&site.tool, &site.schema, &site.parameter].map(|part| part.as_deref().map_or("", clip));
         let parameter = if measure == Measure::ToolTurns { "" } else { parameter };
         let [stage, name, tool, schema, parameter] = [stage, name, tool, schema, parameter].map(str::to_owned);
-        let series = Series { measure, model: self.model.to_owned(), stage, name, tool, schema, parameter };
-        self.pending.insert((series, measure.period_of(self.second)), count.min(MOST_AT_ONCE));
+        let (model, client) = (self.model.to_owned(), self.client.to_owned());
+        let most = if measure == Measure::Cost { HIGHEST_COST } else { MOST_AT_ONCE };
+        let series = Series { measure, model, client, stage, name, tool, schema, parameter };
+        self.pending.insert((series, measure.period_of(self.second)), count.min(most));
     }
 }

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use rusqlite::{OptionalExtension, named_params};
 
-use super::{Error, Journal, Payload, Record, Result, TurnId};
+use super::{Caller, Error, Journal, Payload, Record, Result, TurnId};
 use crate::basics::Api;
 use crate::record::Outcome;
 
@@ -24,6 +24,8 @@ pub struct Filter {
     pub outcome: Option<Outcome>,
     /// The client's API.
     pub api: Option<Api>,
+    /// The client, the session and the request's id, each in full.
+    pub caller: Caller,
     /// The earliest start of a turn.
     pub since: Option<Timestamp>,
 }
@@ -93,13 +95,28 @@ impl Journal {
             let earliest = "SELECT coalesce(min(+seq) - 1, ?2) FROM records WHERE id >= ?1";
             after = self.connection.query_row(earliest, (first_id, i64::MAX), |row| row.get(0))?;
         }
+        // A request's id matches the fewest records, and a client the most.
+        let callers = filter.caller.columns();
+        let narrowest = callers.iter().rfind(|(_, value)| value.is_some()).map(|(column, _)| column);
+        if narrowest.is_some() && !self.has_callers()? {
+            return Ok(Vec::new());
+        }
+        let of_caller = callers.iter().map(|(column, value)| match value {
+            Some(_) => format!("{column} = :{column}"),
+            None => format!(":{column} IS NULL"),
+        });
+        let of_caller = of_caller.collect::<Vec<_>>().join(" AND ");
         // A shape is the API, model, outcome, tools and rules that many records share. A filter is
         // matched against the few shapes, and their records are then found by index.
-        let is_any_shape = Filter { since: None, ..filter.clone() } == Filter::default();
-        let (index, or_any) = if is_any_shape { ("NOT INDEXED", "1 OR") } else { ("INDEXED BY records_by_shape", "") };
+        let is_any_shape = Filter { since: None, caller: Caller::default(), ..filter.clone() } == Filter::default();
+        let index = match narrowest.or((!is_any_shape).then_some(&"shape")) {
+            Some(column) => format!("INDEXED BY records_by_{column}"),
+            None => "NOT INDEXED".to_owned(),
+        };
+        let or_any = if is_any_shape { "1 OR" } else { "" };
         let sql = format!(
             "SELECT seq FROM records {index}
-            WHERE seq > :after AND seq < :before AND (:first_id IS NULL OR id >= :first_id)
+            WHERE seq > :after AND seq < :before AND (:first_id IS NULL OR id >= :first_id) AND {of_caller}
             AND ({or_any} shape IN (
                 SELECT id FROM shapes
                 WHERE (:model IS NULL OR model = :model COLLATE NOCASE OR lower(model) GLOB lower(:model))
@@ -109,10 +126,14 @@ impl Journal {
                 AND (:api IS NULL OR api = :api)))
             ORDER BY seq {order} LIMIT :limit"
         );
+        let [client, session, request_id] = callers.map(|(_, value)| value);
         let parameters = named_params! {
             ":after": after,
             ":before": before,
             ":first_id": first_id,
+            ":client": client,
+            ":session": session,
+            ":request_id": request_id,
             ":model": filter.model,
             ":tool": filter.tool,
             ":rule": filter.rule,

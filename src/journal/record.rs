@@ -28,9 +28,34 @@ pub struct Record {
     pub id: TurnId,
     /// When the turn began.
     pub time: Timestamp,
+    /// Who asked.
+    #[serde(flatten)]
+    pub caller: Caller,
     /// What happened.
     #[serde(flatten)]
     pub report: Report,
+}
+
+/// Who asked for a turn.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    /// The client's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// The key that the turns of one conversation share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// The request's `x-request-id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+}
+
+impl Caller {
+    /// Each field under the name of its column.
+    pub(super) fn columns(&self) -> [(&'static str, Option<&str>); 3] {
+        [("client", &self.client), ("session", &self.session), ("request_id", &self.request_id)]
+            .map(|(column, value)| (column, value.as_deref().map(clip)))
+    }
 }
 
 impl Record {
@@ -43,7 +68,7 @@ impl Record {
         for name in names.chain([&mut report.model]).filter(|name| name.len() > LONGEST_NAME) {
             *name = clip(name).to_owned();
         }
-        Self { id, time: id.time(), report }
+        Self { id, time: id.time(), caller: Caller::default(), report }
     }
 
     /// A copy that does not keep the model's words in memory.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::{Journal, Measure, Result, TurnId};
+use super::{Journal, Measure, Result, TurnId, day_of};
 
 pub(super) const PAGE_BYTES: u64 = 4096;
 const LARGEST_LOG: u64 = 4 << 20;
@@ -77,6 +77,7 @@ impl Journal {
             transaction.execute(expire, params!["*", before(retention.max_age).as_second() - 3600])?;
             transaction
                 .execute(expire, params![<&str>::from(Measure::RecentTurns), before(MINUTES_KEPT).as_second()])?;
+            transaction.execute("DELETE FROM spending WHERE day < ?", [day_of(now)])?;
             delete_unused(&transaction)?;
         }
         // Each row of the answer is one page given back to the file system.

@@ -34,9 +34,11 @@ impl Journal {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (record, payload) in records {
             let id = record.id.to_string();
-            transaction
-                .prepare_cached("INSERT INTO records (id, shape, record) VALUES (?, ?, ?)")?
-                .execute(params![id, shape_id(&transaction, record)?, serde_json::to_string(record)?])?;
+            let (shape, json) = (shape_id(&transaction, record)?, serde_json::to_string(record)?);
+            let [client, session, request_id] = record.caller.columns().map(|(_, value)| value);
+            let insert =
+                "INSERT INTO records (id, shape, record, client, session, request_id) VALUES (?, ?, ?, ?, ?, ?)";
+            transaction.prepare_cached(insert)?.execute(params![id, shape, json, client, session, request_id])?;
             if let Some(payload) = payload {
                 transaction
                     .prepare_cached("INSERT INTO payloads (id, payload) VALUES (?, ?)")?
@@ -73,7 +75,7 @@ fn shape_id(connection: &Connection, record: &Record) -> Result<i64> {
 fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
     let mut claim_row = row_quota(connection, "series", MOST_SERIES);
     let mut add = connection.prepare_cached(
-        "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
+        "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
     )?;
     for ((series, start), count) in &pending.counts {
         let id = match find_series(connection, series)? {
@@ -84,7 +86,11 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
                 find_series(connection, &folded)?.map_or_else(|| add_series(connection, &folded), Ok)?
             }
         };
-        add.execute(params![id, start, *count as i64])?;
+        add.execute(params![id, start, series.client, *count as i64])?;
+    }
+    for ((day, client), tokens) in &pending.spending {
+        let add = "INSERT INTO spending VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens";
+        connection.prepare_cached(add)?.execute(params![day, &**client, *tokens as i64])?;
     }
     Ok(())
 }
@@ -117,7 +123,7 @@ fn row_quota(connection: &Connection, table: &str, limit: i64) -> impl FnMut() -
 }
 
 fn key_of(series: &Series) -> [&str; 7] {
-    let Series { measure, model, stage, name, tool, schema, parameter } = series;
+    let Series { measure, model, stage, name, tool, schema, parameter, client: _ } = series;
     [measure.into(), model, stage, name, tool, schema, parameter]
 }
 

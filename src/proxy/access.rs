@@ -1,22 +1,17 @@
 //! Who may use the proxy, and for what.
 
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Response, StatusCode};
 use memchr::memmem;
 use percent_encoding::percent_decode_str;
 
-use super::headers::{API_KEY, X_API_KEY};
-use super::{Proxy, response};
-use crate::config::{Config, Secret, is_own_host, is_private_host};
+use super::{Proxy, client_keys, client_limits, response};
+use crate::config::{Config, is_own_host, is_private_host};
 use crate::wire::Fault;
 
-/// The headers that may hold the client token. The last is for a client that also has a provider's
-/// key to pass through.
-static TOKEN_HEADERS: [HeaderName; 4] =
-    [header::AUTHORIZATION, X_API_KEY, API_KEY, HeaderName::from_static("x-corrigo-token")];
-
-/// Checks a request before its body is read, and takes the client token out of it.
+/// Checks a request before its body is read, and takes the client's key out of it. The client is
+/// left in the request's extensions, for [`client_limits::client_of`].
 pub fn admit(proxy: &Proxy, head: &mut Parts) -> Result<(), Fault> {
     let (config, headers) = (&proxy.config, &head.headers);
     // This process's own `Via` shows that its upstream leads back to it.
@@ -38,12 +33,13 @@ pub fn admit(proxy: &Proxy, head: &mut Parts) -> Result<(), Fault> {
     if headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         return Err(Fault::rejection(426, "websocket_unsupported", "corrigo does not speak WebSocket: use HTTP"));
     }
-    match &config.client_token {
-        Some(token) if !is_preflight(head) && !take_token(token, &mut head.headers) => {
-            Err(Fault::rejection(401, "invalid_api_key", "send corrigo's client token as the API key"))
-        }
-        _ => Ok(()),
+    if !is_preflight(head)
+        && let Some(client) = client_keys::identify(config, head)?
+    {
+        client_limits::check_target(&client, head)?;
+        head.extensions.insert(client);
     }
+    Ok(())
 }
 
 /// A provider would resolve `..` in any of its spellings, and so leave the configured base.
@@ -57,22 +53,9 @@ fn is_plain_path(path: &str) -> bool {
 /// adds `Origin` to all but `GET` and `HEAD`.
 fn admits(config: &Config, method: &Method, host: &str) -> bool {
     let is_no_page =
-        || !matches!(*method, Method::GET | Method::HEAD) || config.client_token.is_some() || is_private_host(host);
+        || !matches!(*method, Method::GET | Method::HEAD) || config.requires_key() || is_private_host(host);
     is_own_host(&config.allow_hosts, host)
         || (config.allow_hosts.is_empty() && !config.listen.ip().is_loopback() && is_no_page())
-}
-
-/// Removes each header that holds `token`, so that no provider sees it. Returns whether there was
-/// one.
-fn take_token(token: &Secret, headers: &mut HeaderMap) -> bool {
-    let is_token = |value: &HeaderValue| token.matches(value.as_bytes().rsplit(|&b| b == b' ').next().unwrap_or(&[]));
-    let before = headers.len();
-    for name in &TOKEN_HEADERS {
-        if headers.get_all(name).iter().any(is_token) {
-            headers.remove(name);
-        }
-    }
-    headers.len() < before
 }
 
 /// The request's `Origin`, if it has one that is allowed.

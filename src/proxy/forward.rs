@@ -22,7 +22,7 @@ use super::lineup::{Lineup, Pick};
 use super::mention::{self, Mention};
 use super::offload::offload;
 use super::writer::YieldBudget;
-use super::{Exchange, Phase, faults, json_response, read_body, session};
+use super::{Exchange, Phase, client_limits, faults, json_response, read_body, session};
 use crate::basics::Api;
 use crate::config::{Config, Route, Upstream};
 use crate::json::Raw;
@@ -80,6 +80,7 @@ pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(),
     let body = read_body::decoded(exchange, body).await?;
     let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
     let (model, body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
+    client_limits::check_body(&exchange.head, &body, Raw::NULL)?;
     let route = exchange.route(&model)?;
     let whole = Whole { in_body: mention::in_body("", body.as_bytes()), body: body.into_bytes(), ..Whole::default() };
     pass_whole(exchange, &whole, Some(&route), Some(COUNT_TOKENS)).await

@@ -15,7 +15,7 @@ use crate::wire::Fault;
 pub const X_API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 pub const API_KEY: HeaderName = HeaderName::from_static("api-key");
 const ID: HeaderName = HeaderName::from_static("x-corrigo-id");
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const AZURE: &str = "/openai/";
 
 /// One request to an upstream, on behalf of the client's.

@@ -8,6 +8,8 @@
 //! order of a `lineup`, which goes by their `health`.
 
 mod access;
+mod client_keys;
+mod client_limits;
 mod current;
 mod endpoint;
 mod faults;

@@ -8,11 +8,9 @@ use serde::Serialize;
 use wildmatch::WildMatch;
 
 use super::rate::{Hours, Rate, time};
-use crate::journal::{Error, History, Journal, Measure, Series};
+use crate::journal::{ClientUsage, Error, History, Journal, Measure, Series};
+pub use crate::record::BYTES_PER_TOKEN;
 use crate::record::Outcome;
-
-/// What an estimate takes a token to be.
-pub const BYTES_PER_TOKEN: u64 = 4;
 
 type Counts = BTreeMap<String, u64>;
 
@@ -23,6 +21,7 @@ pub struct Figures {
     pub tools: Vec<ToolRow>,
     pub rules: Vec<RuleRow>,
     pub parameters: Vec<ParameterRow>,
+    pub clients: Vec<ClientUsage>,
     pub failed_attempts: Vec<FailureRow>,
     pub declared_tools: Declarations,
 }
@@ -106,10 +105,16 @@ pub struct DeclaredRow {
 }
 
 impl Figures {
-    pub fn read(journal: &Journal, since: Option<Timestamp>, model: &WildMatch) -> Result<Self, Error> {
+    pub fn read(
+        journal: &Journal,
+        since: Option<Timestamp>,
+        model: &WildMatch,
+        client: Option<&str>,
+    ) -> Result<Self, Error> {
         let read = |measure| {
             let mut histories = journal.histories(measure, since)?;
             histories.retain(|history| model.matches(&history.series.model));
+            histories.retain(|history| client.is_none_or(|client| client == history.series.client));
             Ok::<_, Error>(histories)
         };
         let (turns, tool_turns) = (read(Measure::Turns)?, read(Measure::ToolTurns)?);
@@ -124,6 +129,7 @@ impl Figures {
             tools: tools(&tool_turns),
             rules: rules(&findings, &turns),
             parameters: parameters(repairs.iter().chain(&refusals)),
+            clients: ClientUsage::of_all(read)?,
             failed_attempts: failures(&failed, &tokens),
             declared_tools: declarations(journal, &read(Measure::Toolsets)?, &tool_turns)?,
         })

@@ -67,6 +67,16 @@ impl<W: Write> Tables<'_, W> {
     }
 
     fn costs(&mut self, figures: &Figures) -> io::Result<()> {
+        let columns = ["client", ">turns", ">tokens", ">input", ">of it cached", ">output", ">uncounted", ">cost"];
+        self.table("Clients", &columns, &figures.clients, |row| {
+            let (mark, uncounted) = match row.estimated_tokens {
+                0 => ("", String::new()),
+                estimated => ("~", format!("~{estimated}")),
+            };
+            let (name, tokens) = (row.client.as_deref().unwrap_or("none"), format!("{mark}{}", row.tokens));
+            let cost = row.cost.map(|cost| format!("{:.4}", f64::from(cost))).unwrap_or_default();
+            cells![name, row.turns, tokens, row.input_tokens, row.cached_tokens, row.output_tokens, uncounted, cost]
+        })?;
         let columns = ["model", "end", ">attempts", ">tokens", ">of all its tokens"];
         self.table("Failed attempts", &columns, &figures.failed_attempts, |row| {
             let mark = if row.estimated_tokens > 0 { "~" } else { "" };

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::config::{Environment, Upstream};
+use crate::config::{Config, Environment};
 
 pub struct Launch {
     pub program: OsString,
@@ -25,7 +25,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(mut options: Vec<OsString>, mut inherited: Environment, upstreams: &[Upstream]) -> anyhow::Result<Self> {
+    pub fn new(mut options: Vec<OsString>, mut inherited: Environment, config: &Config) -> anyhow::Result<Self> {
         let program = options.remove(0);
         // A search of our own, since the system's does not find npm's `.cmd` shims on Windows.
         let absent = |_| {
@@ -37,7 +37,7 @@ impl Launch {
         #[cfg(unix)]
         directory.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let directory = directory.prefix("corrigo-run-").tempdir().context("cannot make a temporary directory")?;
-        let withheld = inherited.remove_secrets(upstreams);
+        let withheld = inherited.remove_secrets(&config.upstreams, &config.clients.keyed);
         // This keeps the command from reading them in `/proc/PID/environ` of this process.
         #[cfg(target_os = "linux")]
         if !withheld.is_empty() {

@@ -17,7 +17,7 @@ use self::launch::Launch;
 use self::model::Choice;
 use super::flags::{All, Flags};
 use super::{Status, logging, terminal};
-use crate::config::{Records, Sources, Values};
+use crate::config::{self, Budget, Clients, Config, Records, Sources, Values};
 use crate::record::Outcome;
 use crate::server::Server;
 
@@ -38,6 +38,9 @@ pub struct Args {
     /// The model to use, if the harness's own arguments name none [default: the upstream's only one]
     #[arg(long)]
     model: Option<String>,
+    /// Refuse further turns once the run has used this many tokens, input and output together
+    #[arg(long, value_name = "TOKENS")]
+    token_budget: Option<u64>,
     /// claude, codex, opencode, qwen, pi, or any command that reads OPENAI_BASE_URL or
     /// ANTHROPIC_BASE_URL
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
@@ -53,10 +56,11 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     if starts_with_url || (args.command.iter().any(is_upstream) && args.flags.sources.lacks_only_upstream()) {
         bail!("corrigo's flags go before the command: corrigo run --upstream URL -- COMMAND");
     }
-    let config = args.flags.config_or_local()?;
+    let mut config = args.flags.config_or_local()?;
     let is_usual_journal = config.journal == args.flags.sources.environment.default_journal();
     let upstreams: Vec<_> = config.upstreams_of_all_models().cloned().collect();
     let mut launch = Launch::new(args.command, args.flags.sources.environment, &upstreams)?;
+    let client = name_client(&mut config, args.token_budget)?;
     let log = tempfile::Builder::new().prefix("corrigo-run-").suffix(".log").tempfile().context("cannot make a log")?;
     logging::init_to(&config, Arc::new(log.as_file().try_clone()?), false);
     let file_limit = child::FileLimit::current();
@@ -85,9 +89,21 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     let kept = is_wanted.then(|| log.keep().ok()).flatten().map(|(_, path)| path);
     let journal_flag =
         |path: &Path| if is_usual_journal { String::new() } else { format!(" --journal {}", path.display()) };
-    let reader = config.journal.as_deref().map(|path| format!("corrigo log{}", journal_flag(path)));
-    summary::closing(&totals, choice.product, reader.as_deref(), kept.as_deref());
+    let own_turns = config.journal.as_deref().map(|path| format!("{} --client {client}", journal_flag(path)));
+    summary::closing(&totals, choice.product, args.token_budget, own_turns.as_deref(), kept.as_deref());
     Ok(Status::Child(status))
+}
+
+/// Makes every request one of a client with a new name, and returns that name. The clients of the
+/// file are left out, since the harness has none of their keys.
+fn name_client(config: &mut Config, token_budget: Option<u64>) -> anyhow::Result<Arc<str>> {
+    if config.client_token.is_none() && config.requires_key() && !config.listen.ip().is_loopback() {
+        bail!("`run` takes no keys of [clients.NAME]: set CORRIGO_CLIENT_TOKEN, or listen on 127.0.0.1");
+    }
+    let name = Arc::<str>::from(format!("run-{:08x}", getrandom::u32()?));
+    let client = config::Client { name: Arc::clone(&name), models: None, budget: token_budget.map(Budget::Run) };
+    config.clients = Clients { keyed: Vec::new(), unkeyed: Some(Arc::new(client)) };
+    Ok(name)
 }
 
 /// A harness runs in checkouts of other people's code, and a `corrigo.toml` there could send any

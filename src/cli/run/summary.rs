@@ -23,8 +23,8 @@ pub fn opening(Choice { name, model, upstream, .. }: &Choice, inspector: &str) {
     terminal::say(format_args!("{DIM}corrigo: in front of {}{model}\n  inspector at {inspector}{DIM:#}", upstream.url));
 }
 
-/// `reader` is the command that lists the records, if there is a journal.
-pub fn closing(totals: &Summary, product: Product, reader: Option<&str>, log: Option<&Path>) {
+/// `own_turns` is the flags that select the run's turns, if there is a journal.
+pub fn closing(totals: &Summary, product: Product, budget: Option<u64>, own_turns: Option<&str>, log: Option<&Path>) {
     let outcomes: Vec<_> = totals.outcomes.iter().map(|(outcome, turns)| format!("{turns} {outcome}")).collect();
     let headline = match totals.turns() {
         0 => "no turn came through. If the command did ask a model, it went past corrigo".to_owned(),
@@ -32,13 +32,20 @@ pub fn closing(totals: &Summary, product: Product, reader: Option<&str>, log: Op
     };
     let recovery = [(totals.loops, "loop"), (totals.retries, "further attempt")];
     let recovery: Vec<_> = recovery.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(*n, noun)).collect();
-    let reader = reader.filter(|_| totals.outcomes.keys().any(|outcome| *outcome != Outcome::Clean));
+    // Clean turns have no records, so `report` alone shows a run that had no others.
+    let has_records = totals.outcomes.keys().any(|outcome| *outcome != Outcome::Clean);
+    let command = |name: &str, is_useful: bool| {
+        let flags = own_turns.filter(|_| is_useful);
+        flags.map(|flags| format!("{ACCENT}corrigo {name}{}{ACCENT:#}", safe(flags))).unwrap_or_default()
+    };
     let lines = [
         ("repaired", commonest(&totals.repairs)),
         ("refused", commonest(&totals.refusals)),
         ("recovery", recovery.join(", ")),
-        ("details", reader.map(|reader| format!("{ACCENT}{}{ACCENT:#}", safe(reader))).unwrap_or_default()),
+        ("tokens", tokens(totals, budget)),
         ("log", log.map(|path| safe(&path.to_string_lossy()).into_owned()).unwrap_or_default()),
+        ("totals", command("report", totals.turns() > 0)),
+        ("details", command("log", has_records)),
     ];
     terminal::say(format_args!("{STRONG}corrigo:{STRONG:#} {headline}"));
     for (label, text) in lines.iter().filter(|(_, text)| !text.is_empty()) {
@@ -50,6 +57,16 @@ pub fn closing(totals: &Summary, product: Product, reader: Option<&str>, log: Op
             "in {turns} the server counted far fewer tokens than were sent, so the model read only part of the prompt. \
              {remedy} If the window is as large as it can be, pass it as --context."
         ));
+    }
+}
+
+fn tokens(totals: &Summary, budget: Option<u64>) -> String {
+    let used = format!("{}{}", if totals.estimated_tokens > 0 { "~" } else { "" }, totals.tokens);
+    match budget {
+        Some(budget) if totals.tokens >= budget => format!("{used}, so --token-budget {budget} is spent"),
+        Some(budget) => format!("{used} of {budget}"),
+        None if totals.tokens > 0 => used,
+        None => String::new(),
     }
 }
 

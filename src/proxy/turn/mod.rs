@@ -24,7 +24,7 @@ use super::headers::{self, Outbound};
 use super::keys::Keys;
 use super::lineup::{Lineup, Pick};
 use super::offload::offload;
-use super::{Exchange, advise, read_body, response};
+use super::{Exchange, advise, client_limits, read_body, response};
 use crate::audit::TurnAudit;
 use crate::basics::Api;
 use crate::config::Route;
@@ -67,6 +67,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
     let (recorded, route) = {
         let request =
             offload(has_large_request, move || read_body::text(body).map(|text| protocol(api).read(text))).await?;
+        client_limits::check_turn(exchange, &request)?;
         let route = exchange.route(&request.model)?;
         if request.stream {
             headers::detach(&mut exchange.head);
@@ -75,7 +76,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         let audit = TurnAudit::begin(Arc::clone(&exchange.proxy.audit), api, &request.model, traceparent);
         let relay = Relay::new(request, Arc::clone(&route.settings), audit.id().seed());
         let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
-        let mut recorded = RecordedRelay::open(relay, audit, keys);
+        let mut recorded = RecordedRelay::open(relay, audit, keys, &exchange.head);
         recorded.config.clone_from(&exchange.proxy.config.hash);
         (recorded, route)
     };

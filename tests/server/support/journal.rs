@@ -76,7 +76,7 @@ pub fn played(request: &Value, streams: &[String]) -> Finished {
 /// Stores `count` such turns as if they had begun at `time`, with `payload` if they are notable.
 pub fn store(journal: &mut Journal, time: Timestamp, count: usize, turn: &Finished, payload: Option<&Payload>) {
     let mut pending = PendingCounts::default();
-    (0..count).for_each(|_| pending.count(time, &turn.report, &turn.trace.request.tools));
+    (0..count).for_each(|_| pending.count(time, None, &turn.report, &turn.trace.request.tools));
     let notable = if turn.report.is_notable() { count } else { 0 };
     let records: Vec<_> = (0..notable).map(|_| Record::new(TurnId::new(time), turn.report.clone())).collect();
     journal.append(records.iter().map(|record| (record, payload)), &pending).unwrap();

@@ -1,0 +1,52 @@
+//! Tokens that a provider used and did not report, as in a stream that was cut.
+
+use crate::record::{Attempt, BYTES_PER_TOKEN, End, Estimate, Report};
+use crate::turn::Request;
+use crate::turn::conversation::Part;
+
+/// Providers scale an image down to about this many tokens, however large its file is.
+const TOKENS_PER_ATTACHMENT: u64 = 1600;
+
+/// Gives an estimate to each attempt that lacks a count. That takes a reading of the request, so an
+/// attempt that ended well gets one only if the turn `has_client`.
+pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
+    let mut input = None;
+    for attempt in &mut report.attempts {
+        if !lacks_count(attempt) || (attempt.end == End::Complete && !has_client) {
+            continue;
+        }
+        let counted = attempt.usage.unwrap_or_default();
+        let estimate = Estimate {
+            input: if counted.input > 0 { 0 } else { *input.get_or_insert_with(|| input_tokens(request)) },
+            output: (attempt.output_bytes as u64).div_ceil(BYTES_PER_TOKEN).saturating_sub(counted.output),
+        };
+        attempt.estimate = (estimate.total() > 0).then_some(estimate);
+    }
+}
+
+/// Whether a model worked on the attempt, and its last count never came. A Messages stream opens
+/// with a count of the input and of one token of output, so a count alone does not show that.
+fn lacks_count(attempt: &Attempt) -> bool {
+    let is_uncounted = attempt.usage.is_none_or(|usage| usage.input == 0 && usage.output == 0);
+    match attempt.end {
+        End::Unreachable | End::StaleConnection => false,
+        End::Complete | End::InvalidCall | End::Repeat | End::Empty => is_uncounted,
+        End::Rejected | End::Dead => attempt.output_bytes > 0,
+        End::Loop | End::Stall | End::TooLarge | End::Cancelled | End::Shutdown => true,
+    }
+}
+
+fn input_tokens(request: &Request) -> u64 {
+    let sizes: Vec<_> = request.history.newest_first().flat_map(|(_, part)| attachment_sizes(&part)).collect();
+    let text_bytes = request.body.len().saturating_sub(sizes.iter().sum());
+    (text_bytes as u64).div_ceil(BYTES_PER_TOKEN) + sizes.len() as u64 * TOKENS_PER_ATTACHMENT
+}
+
+/// The bytes of each image, file and sound in `part`.
+fn attachment_sizes(part: &Part<'_>) -> Vec<usize> {
+    match part {
+        Part::Image(media) | Part::File(media) => vec![media.data.source().len()],
+        Part::Audio(audio) => vec![audio.source().len()],
+        _ => part.inner().iter().flat_map(|part| attachment_sizes(part)).collect(),
+    }
+}
