@@ -55,3 +55,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot store its records"
           description: "They are going to its log, which says why. Look for a full disk or a locked journal."
+
+      # Each replica holds a client to the whole budget, so the fullest one counts.
+      - alert: CorrigoBudgetNearlySpent
+        expr: max by (client) (corrigo_budget_used_ratio) >= 0.9
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.client }} has used {{ $value | humanizePercentage }} of its tokens for today"
+          description: "At 100% its turns get 400 until midnight UTC. `corrigo report --client {{ $labels.client }} --since 1d` shows its use."

@@ -84,3 +84,21 @@ tests:
               description: They are going to its log, which says why. Look for a full disk or a locked journal.
       - eval_time: 30m
         alertname: CorrigoJournalFailing
+
+  - name: a client near its budget on one replica fires, and one at half on two does not
+    interval: 1m
+    input_series:
+      - series: corrigo_budget_used_ratio{client="ci",instance="a"}
+        values: 0.95x5
+      - series: corrigo_budget_used_ratio{client="ana",instance="a"}
+        values: 0.5x5
+      - series: corrigo_budget_used_ratio{client="ana",instance="b"}
+        values: 0.5x5
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CorrigoBudgetNearlySpent
+        exp_alerts:
+          - exp_labels: { severity: warning, client: ci }
+            exp_annotations:
+              summary: ci has used 95% of its tokens for today
+              description: "At 100% its turns get 400 until midnight UTC. `corrigo report --client ci --since 1d` shows its use."

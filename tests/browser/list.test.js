@@ -1,6 +1,8 @@
 // The list: live updates, filters, paging and the keyboard.
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { BROKEN, bash, setUp, shows } from "./support.js";
@@ -75,4 +77,35 @@ test("the keyboard moves through turns, past the end of a page too", async (t) =
 
   await page.keyboard.press("?");
   await page.getByRole("dialog", { name: "Keyboard shortcuts" }).waitFor();
+});
+
+test("a turn's client and session lead to their other turns, and the overview ranks clients", async (t) => {
+  const { page, open, play, directory, restart } = await setUp(t, { env: { ANA: "key-a", BO: "key-b" } });
+  const file = join(directory, "team.toml");
+  writeFileSync(file, "[clients.ana]\ntoken_env = 'ANA'\n[clients.bo]\ntoken_env = 'BO'");
+  await restart(["--config", file]);
+  const names = page.locator(".list .name");
+  const by = (/** @type {string} */ key, /** @type {string} */ session) => ({
+    "x-api-key": key,
+    "session-id": session,
+  });
+  const id = await play([bash(BROKEN)], { model: "first", headers: by("key-a", "<b>&1") });
+  await play([bash(BROKEN)], { model: "second", headers: by("key-a", "2") });
+  await play([bash(BROKEN)], { model: "third", headers: by("key-b", "<b>&1") });
+
+  await open(`turns/${id}`);
+  await page.locator(".facts").getByRole("link", { name: "<b>&1" }).click();
+  await shows(names, ["third", "first"]);
+  assert.equal(await page.getByLabel("Session").inputValue(), "<b>&1");
+  await open(`turns/${id}`);
+  await page.locator(".facts").getByRole("link", { name: "ana" }).click();
+  await shows(names, ["second", "first"]);
+
+  await open("overview");
+  await shows(page.locator(".clients .name"), ["ana", "bo"]);
+  await shows(page.locator(".heading h2"), ["3 turns from 3 models"]);
+  await page.locator(".clients a").last().click();
+  await shows(page.locator(".heading h2"), ["1 turn from 1 model, by bo"]);
+  await page.locator("a.tile.repaired").click();
+  await shows(names, ["third"]);
 });

@@ -50,9 +50,9 @@ after(() => browser?.close());
 /**
  * Starts a provider, a proxy and a tab. The test fails if the page throws or asks another origin for anything.
  * @param {TestContext} t
- * @param {{flags?: string[], context?: BrowserContextOptions}} [options]
+ * @param {{flags?: string[], env?: Record<string, string>, context?: BrowserContextOptions}} [options]
  */
-export async function setUp(t, { flags = [], context: contextOptions } = {}) {
+export async function setUp(t, { flags = [], env = {}, context: contextOptions } = {}) {
   /** @type {Answer[]} */
   let script = [];
   const provider = createServer((request, response) => {
@@ -70,7 +70,7 @@ export async function setUp(t, { flags = [], context: contextOptions } = {}) {
     "--journal",
     join(directory, "journal.db"),
   ];
-  let proxy = await launch([...serve, "--admin", "127.0.0.1:0", ...flags], directory);
+  let proxy = await launch([...serve, "--admin", "127.0.0.1:0", ...flags], directory, env);
   const { origin, host } = new URL(proxy.url);
 
   const permissions = ["clipboard-read", "clipboard-write"];
@@ -94,15 +94,15 @@ export async function setUp(t, { flags = [], context: contextOptions } = {}) {
   /**
    * Sends a request whose attempts get `answers`, the last of them again and again.
    * @param {Answer[]} answers
-   * @param {{model?: string, tool?: string}} [names]
+   * @param {{model?: string, tool?: string, headers?: Record<string, string>}} [names]
    */
-  function ask(answers, { model = "coder", tool = "bash" } = {}) {
+  function ask(answers, { model = "coder", tool = "bash", headers = {} } = {}) {
     script = [...answers];
     const tools = [{ type: "function", function: { name: tool, parameters: SCHEMA } }];
     const body = JSON.stringify({ model, stream: true, tools, messages: [{ role: "user", content: "Go on." }] });
     return fetch(`${proxy.baseUrl}/chat/completions`, {
       method: "POST",
-      headers: { "content-type": "application/json" },
+      headers: { "content-type": "application/json", ...headers },
       body,
     });
   }
@@ -127,7 +127,7 @@ export async function setUp(t, { flags = [], context: contextOptions } = {}) {
     /** Starts the proxy again, on the same journal and with a new token. @param {string[]} [newFlags] */
     async restart(newFlags = flags) {
       await proxy.stop();
-      proxy = await launch([...serve, "--admin", host, ...newFlags], directory);
+      proxy = await launch([...serve, "--admin", host, ...newFlags], directory, env);
     },
 
     /** What the page has just copied. */
@@ -156,9 +156,10 @@ export async function shows(locator, expected) {
 /**
  * @param {string[]} args
  * @param {string} cwd
+ * @param {Record<string, string>} env
  */
-async function launch(args, cwd) {
-  const child = spawn(BINARY, args, { cwd, env: { NO_COLOR: "1" }, stdio: ["ignore", "ignore", "pipe"] });
+async function launch(args, cwd, env) {
+  const child = spawn(BINARY, args, { cwd, env: { NO_COLOR: "1", ...env }, stdio: ["ignore", "ignore", "pipe"] });
   const closed = once(child, "close");
   let said = "";
   for await (const line of createInterface(child.stderr)) {

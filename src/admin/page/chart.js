@@ -32,9 +32,9 @@ export function stack(outcomes) {
  * A model's card. Its legend tells of all turns, or of the period under the pointer or the arrow keys.
  * @param {ModelHistory} history
  * @param {number[]} periods
- * @param {string} since
+ * @param {import("./types.js").Scope} filter
  */
-export function modelChart({ model, outcomes, points }, periods, since) {
+export function modelChart({ model, outcomes, points }, periods, filter) {
   const byTime = new Map(points.map((point) => [Date.parse(point.time), point.outcomes]));
   const [scope, legend] = [h("span", "muted"), h("p", "legend")];
   const columns = periods.map((time) => {
@@ -92,7 +92,7 @@ export function modelChart({ model, outcomes, points }, periods, since) {
   }
 
   describe();
-  const link = h("a", { href: href("turns", { model, since }), "data-key": `model ${model}` }, modelName(model));
+  const link = h("a", { href: href("turns", { model, ...filter }), "data-key": `model ${model}` }, modelName(model));
   const ticks = [periods[0], periods[periods.length >> 1]].map((time) => moment(time, "minute"));
   const axis = h(
     "p",

@@ -9,11 +9,15 @@ import { current, href } from "./route.js";
 const SINCE = { "1h": "Last hour", "24h": "Last day", "7d": "Last week" };
 
 export function filterBar() {
-  const [models, tools, rules] = ["model", "tool", "rule"].map((name) => h("datalist", { id: `${name}s` }));
+  const lists = ["model", "tool", "rule", "client", "session"].map((name) => h("datalist", { id: `${name}s` }));
+  const [models, tools, rules, clients, sessions] = lists;
   const fields = [
     input("model", "Model"),
     input("tool", "Tool"),
     input("rule", "Rule"),
+    input("client", "Client"),
+    input("session", "Session"),
+    input("request_id", "Request id"),
     select("outcome", "Outcome", Object.fromEntries(OUTCOMES.map((outcome) => [outcome, outcome]))),
     select("api", "API", APIS),
     select("since", "Time", SINCE),
@@ -25,7 +29,7 @@ export function filterBar() {
   offer(rules, catalog.rules.map((rule) => rule.name).sort());
 
   return {
-    element: h("div", attributes, fields, clear, models, tools, rules),
+    element: h("div", attributes, fields, clear, lists),
 
     /** @param {URLSearchParams} query */
     show(query) {
@@ -45,6 +49,14 @@ export function filterBar() {
         records.map((record) => record.model),
       );
       offer(tools, records.flatMap(toolsOf));
+      offer(
+        clients,
+        records.flatMap((record) => record.client ?? []),
+      );
+      offer(
+        sessions,
+        records.flatMap((record) => record.session ?? []),
+      );
     },
   };
 }

@@ -193,6 +193,7 @@ function cells(record) {
       !rules.length && failure && h("span", "muted", [failure.upstream, failure.end, failure.status].join(" ")),
       !rules.length && !failure && h("span", "muted", "unchanged"),
       attempts.length > 1 && h("span", "muted", plural(attempts.length, "attempt")),
+      record.client && h("span", "muted", `by ${record.client}`),
     ]),
     h("code", "tools muted", toolsOf(record).join(", ")),
     h("time", { class: "muted", datetime: record.time }, moment(record.time)),
@@ -203,6 +204,6 @@ function cells(record) {
 function empty(isFiltered) {
   const why = h("p", "", "Clean turns are counted in the overview. Each other turn appears here as it ends.");
   if (!isFiltered) return state("check", "Nothing has needed repair", why);
-  const exact = h("p", "", "A model, a tool or a rule matches by its whole name.");
+  const exact = h("p", "", "Each filter matches a whole name.");
   return state("search", "No turn matches", exact, h("a", { href: href("turns") }, "Clear the filters"));
 }

@@ -1,6 +1,7 @@
-// The overview: how turns ended, for each model over time, and the commonest rules.
+// The overview: how turns ended, for each model over time, the commonest rules, and who used
+// the tokens.
 
-/** @import { Outcome, Overview } from "./types.js" */
+/** @import { Outcome, Overview, Scope } from "./types.js" */
 import { catalog, json, poll } from "./api.js";
 import { modelChart, periodsOf, stack } from "./chart.js";
 import { fill, h, icon, sized } from "./dom.js";
@@ -24,6 +25,7 @@ const TILES = [
 ];
 const COLOURS = { repair: "repaired", refusal: "refused", loop: "cut", note: "cancelled" };
 const MOST_RULES = 8;
+const MOST_CLIENTS = 8;
 
 /**
  * @param {AbortSignal} signal
@@ -38,19 +40,19 @@ export function overview(signal) {
       polling.abort();
       polling = new AbortController();
       const life = AbortSignal.any([signal, polling.signal]);
-      const since = query.get("since") ?? "";
+      const scope = { since: query.get("since") ?? "", client: query.get("client") ?? "" };
       let drawn = "";
       const refresh = async () => {
         /** @type {Overview} */
-        const data = await json(`overview?${new URLSearchParams({ since })}`, { signal: life });
+        const data = await json(`overview?${new URLSearchParams(scope)}`, { signal: life });
         // To draw the same again would only lose the user's selection.
         const likeness = JSON.stringify({ ...data, from: "", to: data.models.length && periodsOf(data).at(-1) });
-        if (likeness !== drawn) fill(element, draw(data, since));
+        if (likeness !== drawn) fill(element, draw(data, scope));
         drawn = likeness;
       };
       poll(life, 2000, refresh, (error) => {
         drawn = "";
-        fill(element, heading("Overview", since), failed("The overview could not be read", error));
+        fill(element, heading("Overview", scope), failed("The overview could not be read", error));
       });
     },
   };
@@ -58,21 +60,22 @@ export function overview(signal) {
 
 /**
  * @param {Overview} data
- * @param {string} since
+ * @param {Scope} scope
  */
-function draw(data, since) {
+function draw(data, scope) {
   const all = total(data.outcomes);
-  if (!all && !since) return [welcome(data.base_url)];
-  const top = heading(`${plural(all, "turn")} from ${plural(data.models.length, "model")}`, since);
+  if (!all && !scope.since && !scope.client) return [welcome(data.base_url)];
+  const by = scope.client && `, by ${scope.client}`;
+  const top = heading(`${plural(all, "turn")} from ${plural(data.models.length, "model")}${by}`, scope);
   if (!all) return [top, state("search", "No turns in this time", h("a", { href: href("overview") }, "Show all time"))];
   const periods = periodsOf(data);
-  const charts = data.models.map((model) => modelChart(model, periods, since));
+  const charts = data.models.map((model) => modelChart(model, periods, scope));
   return [
     top,
-    h("div", "card totals", h("div", "tiles", tiles(data, since)), stack(data.outcomes)),
+    h("div", "card totals", h("div", "tiles", tiles(data, scope)), stack(data.outcomes)),
     h("div", "columns", [
       h("section", "", h("h2", "label", "Share of turns over time"), h("div", "models", charts)),
-      h("section", "", h("h2", "label", "Commonest rules"), rules(data, since)),
+      h("section", "", h("h2", "label", "Commonest rules"), rules(data, scope), clients(data, scope)),
     ]),
     h("p", "colophon", `corrigo ${data.version} at `, h("code", "", data.base_url)),
   ];
@@ -80,11 +83,14 @@ function draw(data, since) {
 
 /**
  * @param {string} title
- * @param {string} since
+ * @param {Scope} scope
  */
-function heading(title, since) {
+function heading(title, scope) {
   const links = RANGES.map(([value, label]) => {
-    const attributes = { href: href("overview", { since: value }), "aria-current": value === since && "true" };
+    const attributes = {
+      href: href("overview", { ...scope, since: value }),
+      "aria-current": value === scope.since && "true",
+    };
     return h("a", { ...attributes, "data-key": label }, label);
   });
   return h("div", "heading", h("h2", "", title), h("nav", { class: "segments", "aria-label": "Time range" }, links));
@@ -92,9 +98,9 @@ function heading(title, since) {
 
 /**
  * @param {Overview} data
- * @param {string} since
+ * @param {Scope} scope
  */
-function tiles({ outcomes }, since) {
+function tiles({ outcomes }, scope) {
   return TILES.map(([outcome, title, meaning]) => {
     const count = outcomes[outcome] ?? 0;
     const parts = [
@@ -104,19 +110,19 @@ function tiles({ outcomes }, since) {
     ];
     // Clean turns are not listed, unless they are captured.
     if (outcome === "clean") return h("div", `tile ${outcome}`, parts);
-    return h("a", { class: `tile ${outcome}`, href: href("turns", { outcome, since }), "data-key": outcome }, parts);
+    return h("a", { class: `tile ${outcome}`, href: href("turns", { outcome, ...scope }), "data-key": outcome }, parts);
   });
 }
 
 /**
  * @param {Overview} data
- * @param {string} since
+ * @param {Scope} scope
  */
-function rules(data, since) {
+function rules(data, scope) {
   if (!data.rules.length) return h("p", "card none", "No rule has been needed.");
   const rows = data.rules.slice(0, MOST_RULES).map(({ kind, stage, name, count }) => {
     const about = catalog.rule(stage, name)?.about ?? "";
-    const link = { href: href("turns", { rule: name, since }), "data-key": `${kind} ${stage} ${name}` };
+    const link = { href: href("turns", { rule: name, ...scope }), "data-key": `${kind} ${stage} ${name}` };
     return h(
       "li",
       COLOURS[kind],
@@ -129,6 +135,36 @@ function rules(data, since) {
     );
   });
   return h("ol", "card ranking", rows);
+}
+
+/**
+ * @param {Overview} data
+ * @param {Scope} scope
+ */
+function clients(data, scope) {
+  if (!data.clients.some(({ client }) => client)) return null;
+  const rows = data.clients
+    .slice(0, MOST_CLIENTS)
+    .map(({ client, turns, tokens, cached_tokens, estimated_tokens, cost }) => {
+      const facts = [plural(turns, "turn"), `${number(cached_tokens)} cached`, cost && `cost ${cost.toFixed(4)}`];
+      const link = client ? { href: href("overview", { ...scope, client }), "data-key": `client ${client}` } : {};
+      return h(
+        "li",
+        "",
+        h("a", link, [
+          h("span", "name", client ?? "none"),
+          h("strong", "", `${estimated_tokens ? "~" : ""}${number(tokens)}`),
+          h("span", "about muted", facts.filter(Boolean).join(" · ")),
+          sized(h("span", "meter"), { share: tokens / (data.clients[0].tokens || 1) }),
+        ]),
+      );
+    });
+  const everyone = h("a", { href: href("overview", { since: scope.since }) }, "Show all clients");
+  return h("div", "clients", [
+    h("h2", "label", "Tokens by client"),
+    h("ol", "card ranking", rows),
+    scope.client && h("p", "", everyone),
+  ]);
 }
 
 /** @param {string} baseUrl */

@@ -56,10 +56,7 @@ export function colourOf({ end }) {
 export function timeline({ record, attempts }) {
   const whole = Math.max(0, ...record.attempts.map((attempt) => attempt.timing.end_ms));
   const rows = record.attempts.map((attempt, index) => {
-    const { upstream, usage, output_bytes, change, policy } = attempt;
-    const cost = usage
-      ? `${number(usage.input)} tokens in, ${number(usage.output)} out`
-      : `${size(output_bytes)} of output`;
+    const { upstream, chosen, change, policy } = attempt;
     return h("li", colourOf(attempt), [
       h("span", "ordinal", String(index + 1)),
       h(
@@ -68,7 +65,8 @@ export function timeline({ record, attempts }) {
         h("strong", "", upstream),
         ending(attempt),
         change && h("code", "chip", change),
-        h("span", "muted", cost),
+        chosen && chosen !== "rank" && h("span", "muted", `an earlier upstream was ${chosen}`),
+        h("span", "muted", tokens(attempt)),
       ),
       ...(whole ? timing(attempt, whole) : []),
       policy && h("p", "muted", h("code", "chip", policy), " ", prose(catalog.policies[policy] ?? "")),
@@ -101,4 +99,13 @@ function frames(raw) {
   const details = h("details", "", h("summary", "", "Raw frames"));
   details.addEventListener("toggle", () => details.append(markedText(raw, [], { head: FIRST_FRAMES })), { once: true });
   return details;
+}
+
+/** @param {import("./types.js").Attempt} attempt */
+function tokens({ usage, estimate, output_bytes }) {
+  if (!usage && !estimate) return `${size(output_bytes)} of output`;
+  const count = (/** @type {"input" | "output"} */ side) =>
+    `${estimate?.[side] ? "~" : ""}${number((usage?.[side] ?? 0) + (estimate?.[side] ?? 0))}`;
+  const cached = usage?.cached ? ` (${number(usage.cached)} cached)` : "";
+  return `${count("input")} tokens in${cached}, ${count("output")} out`;
 }

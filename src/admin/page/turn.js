@@ -83,6 +83,7 @@ function header({ record, source }, replay) {
       h("span", "", APIS[record.api]),
       h("time", { datetime: record.time, title: record.time }, moment(record.time)),
       h("code", "", id),
+      caller(record),
     ]),
     h("div", "actions", [
       h("button", { disabled, onclick: copyCase, "aria-keyshortcuts": "c" }, icon("copy"), "Copy as case"),
@@ -95,6 +96,17 @@ function header({ record, source }, replay) {
       h("button", { onclick: copyLink, "aria-label": "Copy the link", title: "Copy the link" }, icon("link")),
     ]),
   ]);
+}
+
+/**
+ * Who asked. Each value leads to the other turns that have it.
+ * @param {TurnRecord} record
+ */
+function caller({ client, session, request_id }) {
+  return Object.entries({ client, session, request_id }).map(
+    ([name, value]) =>
+      value && h("span", "", `${name.replace("_", " ")} `, h("a", { href: href("turns", { [name]: value }) }, value)),
+  );
 }
 
 function closeButton() {

@@ -13,6 +13,19 @@ export interface Overview {
   outcomes: Outcomes;
   models: ModelHistory[];
   rules: { kind: Kind; stage: string; name: string; count: number }[];
+  clients: ClientUsage[];
+}
+
+/** The turns that the overview covers. An empty value means all. */
+export type Scope = { since: string; client: string };
+
+export interface ClientUsage {
+  client: string | null;
+  turns: number;
+  tokens: number;
+  cached_tokens: number;
+  estimated_tokens: number;
+  cost: number | null;
 }
 
 export interface ModelHistory {
@@ -77,7 +90,9 @@ export interface Attempt {
   upstream: string;
   end: string;
   status?: number;
-  usage?: { input: number; output: number };
+  chosen?: "rank" | "full" | "resting";
+  usage?: { input: number; output: number; cached?: number };
+  estimate?: { input: number; output: number };
   output_bytes: number;
   change?: string;
   policy?: string;
@@ -87,6 +102,9 @@ export interface Attempt {
 export interface TurnRecord {
   id: string;
   time: string;
+  client?: string;
+  session?: string;
+  request_id?: string;
   api: string;
   model: string;
   outcome: Outcome;

@@ -187,3 +187,30 @@ fn qwen_code_keeps_an_administrators_policy() {
     let settings: Value = serde_json::from_str(&ended.stdout).unwrap();
     assert_eq!([&settings["tools"]["exclude"][0], &settings["modelProviders"]["openai"][0]["id"]], ["web_fetch", "m"]);
 }
+
+#[test]
+fn a_run_stops_at_its_token_budget_and_names_the_command_for_its_own_turns() {
+    let usage =
+        "data: {\"choices\": [], \"usage\": {\"prompt_tokens\": 90, \"completion_tokens\": 10}}\n\ndata: [DONE]";
+    let stream = chat::call_turn(r#"{"command": "ls",}"#).replace("data: [DONE]", usage);
+    let (home, mock) = (Home::new(), Mock::streaming([stream]));
+    home.write("team.toml", "[clients.ci]\ntoken_env = 'CI_TOKEN'");
+    for (budget, statuses) in [("150", [200, 200, 400]), ("100", [200, 400, 400])] {
+        let flags = ["--token-budget", budget, "--journal", "own.db", "--config", "team.toml"];
+        let mut command = harness(&home, &mock, "agent", "echo $OPENAI_BASE_URL $CI_TOKEN; read line", &flags);
+        let (mut child, line) = started(command.env("CI_TOKEN", "key-of-ci"));
+        assert!(!line.contains("key-of-ci"));
+        let address = line.split('/').nth(2).unwrap().parse().unwrap();
+        let replies = statuses.map(|_| post(address, chat::PATH, &[], chat::request(true).to_string()));
+        assert_eq!(replies.each_ref().map(|reply| reply.status()), statuses);
+        assert!(replies[2].text().contains("--token-budget"));
+        assert_eq!(post(address, "/v1/completions", &[], "{}").status(), 403);
+        writeln!(child.stdin.take().unwrap()).unwrap();
+
+        let stderr = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+        let turns = statuses.iter().filter(|status| **status == 200).count();
+        assert!(stderr.contains(&format!("{turns}00, so --token-budget {budget} is spent")), "{stderr}");
+        let (_, command) = stderr.lines().last().unwrap().split_once("corrigo ").unwrap();
+        assert_eq!(finish(&mut home.corrigo(&Vec::from_iter(command.split(' ')))).stdout.lines().count(), turns);
+    }
+}

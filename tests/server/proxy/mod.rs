@@ -1,5 +1,6 @@
 //! What passes through the proxy, and how.
 
+mod clients;
 mod headers;
 mod memory;
 mod paths;
