@@ -10,7 +10,7 @@ use corrigo::relay::{Step, Target};
 use corrigo::wire::protocol;
 use divan::Bencher;
 use divan::counter::{BytesCount, ItemsCount};
-use kit::apis::ROUTES;
+use kit::apis::{ROUTES, speaker};
 use kit::script;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ fn prose(bytes: usize) -> String {
 fn chunk(bencher: Bencher<'_, '_>, (client, provider): (Api, Api)) {
     let turn = script::turn(json!({"content": prose(CHUNKS * TOKEN)}));
     let answer = String::from_utf8(script::answer(provider, &turn, true, || TOKEN).body).unwrap();
-    let frames: Vec<_> = answer.split_inclusive("\n\n").collect();
+    let frames: Vec<_> = answer.split_inclusive(speaker(provider).frame_end()).collect();
     let (request, mut out) = (script::ask(client, true), Vec::new());
     bencher.counter(ItemsCount::new(CHUNKS)).bench_local(|| {
         let mut relay = script::relay(client, &request);

@@ -16,6 +16,8 @@ pub enum Api {
     Responses,
     /// Anthropic's Messages.
     Messages,
+    /// Ollama's `/api/chat`.
+    Ollama,
 }
 
 /// A kind of text that a model writes.

@@ -12,6 +12,8 @@ pub enum Quirk {
     NumbersCalls,
     /// Its provider takes empty reasoning for none.
     NeedsSomeReasoning,
+    /// Ollama takes a level of effort for it, and not only whether it is to think.
+    ThinksByLevel,
     /// Its template writes `<think>`, so its content starts inside a thought.
     StartsInThought,
 }
@@ -19,6 +21,7 @@ pub enum Quirk {
 /// Each row has the pieces that a model's name must hold, in lower case and without punctuation.
 const MODELS: &[(&[&str], Quirk)] = &[
     (&["gemini"], Quirk::SignsCalls),
+    (&["gptoss"], Quirk::ThinksByLevel),
     (&["kimik2"], Quirk::NumbersCalls),
     (&["kimi"], Quirk::NeedsSomeReasoning),
     (&["deepseekr1"], Quirk::StartsInThought),
@@ -49,6 +52,9 @@ pub const PREFILL_MEMBERS: [&str; 2] = ["continue_final_message", "add_generatio
 /// Claude Code opens `system` with this line. It can change between requests, which would defeat prefix caches.
 pub const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
+/// The Vercel AI SDK has this in its `User-Agent`. It refers to earlier answers by their ids.
+pub const REFERS_BY_ID: &str = "ai-sdk/";
+
 /// Claude Code declares this tool only to switch on deferred loading.
 pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 
@@ -71,7 +77,7 @@ pub enum Meaning {
     Filtered,
     /// The provider's own loop detector cut the turn.
     Loop,
-    /// The turn is sound but not over: the client asks for the rest.
+    /// The turn is sound but has no end: the client asks for the rest, or only had Ollama load a model.
     Paused,
     /// The provider gave up.
     Failed,
@@ -102,7 +108,7 @@ pub const FINISH_REASONS: [(Meaning, &[&str]); 7] = [
         ],
     ),
     (Meaning::Loop, &["repetition"]),
-    (Meaning::Paused, &["pause_turn", "compaction", "queued", "in_progress"]),
+    (Meaning::Paused, &["pause_turn", "compaction", "queued", "in_progress", "load", "unload"]),
     (
         Meaning::Failed,
         &[

@@ -1,4 +1,4 @@
-//! Any bytes as a provider's answer, in each API and through both bridges.
+//! Any bytes as a provider's answer, on every route.
 
 #![no_main]
 

@@ -12,7 +12,7 @@ use corrigo_fuzz::play_once;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((option, [content, reasoning, name, arguments])) = corrigo_fuzz::fields(input) else { return };
-    let client = [Api::Chat, Api::Messages, Api::Responses][option % 3];
+    let client = [Api::Chat, Api::Messages, Api::Responses, Api::Ollama][option % 4];
     let call = Call { name: name.into(), arguments: arguments.into(), ..Call::default() };
     let turn = Upstream {
         reasoning: Some(reasoning.into()),

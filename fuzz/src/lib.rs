@@ -11,12 +11,17 @@ use corrigo::turn::Request;
 use corrigo::wire::protocol;
 
 /// The client's API and the provider's.
-pub const ROUTES: [(Api, Api); 5] = [
+pub const ROUTES: [(Api, Api); 10] = [
     (Api::Chat, Api::Chat),
     (Api::Messages, Api::Messages),
     (Api::Responses, Api::Responses),
     (Api::Messages, Api::Chat),
     (Api::Responses, Api::Chat),
+    (Api::Ollama, Api::Ollama),
+    (Api::Ollama, Api::Chat),
+    (Api::Chat, Api::Ollama),
+    (Api::Messages, Api::Ollama),
+    (Api::Responses, Api::Ollama),
 ];
 
 pub static TOOLBOX: LazyLock<Toolbox> =
@@ -31,8 +36,8 @@ pub fn fields<const N: usize>(input: &[u8]) -> Option<(usize, [&str; N])> {
 
 /// A request in `api` that declares the corpus's tools.
 pub fn request(api: Api, stream: bool) -> Request {
-    static REQUESTS: LazyLock<[[Request; 2]; 3]> = LazyLock::new(|| {
-        [Api::Chat, Api::Responses, Api::Messages].map(|api| [false, true].map(|stream| build(api, stream)))
+    static REQUESTS: LazyLock<[[Request; 2]; 4]> = LazyLock::new(|| {
+        [Api::Chat, Api::Responses, Api::Messages, Api::Ollama].map(|api| [false, true].map(|stream| build(api, stream)))
     });
     REQUESTS[api as usize][usize::from(stream)].clone()
 }
@@ -42,7 +47,7 @@ fn build(api: Api, stream: bool) -> Request {
         let function = Raw::new(nested).get("function");
         let flat = Object::from_members(function, &["parameters"]);
         match api {
-            Api::Chat => nested.to_owned(),
+            Api::Chat | Api::Ollama => nested.to_owned(),
             Api::Responses => {
                 flat.with_text("type", "function").with("parameters", function.get("parameters")).to_string()
             }

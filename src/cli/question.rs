@@ -29,6 +29,7 @@ impl Question<'_> {
         let messages = json!([{"role": "user", "content": self.prompt}]);
         let mut body = match self.api {
             Api::Chat | Api::Messages => json!({"messages": messages, "max_tokens": TOKEN_LIMIT}),
+            Api::Ollama => json!({"messages": messages, "options": {"num_predict": TOKEN_LIMIT}}),
             Api::Responses => json!({"input": messages, "max_output_tokens": TOKEN_LIMIT, "store": false}),
         };
         body["model"] = self.model.into();
@@ -48,6 +49,7 @@ impl Question<'_> {
                 Api::Responses => {
                     ("text", json!({"format": {"type": "json_schema", "name": "answer", "schema": schema}}))
                 }
+                Api::Ollama => ("format", schema.clone()),
                 Api::Messages => ("output_config", json!({"format": {"type": "json_schema", "schema": schema}})),
             };
             body[key] = format;
@@ -58,7 +60,7 @@ impl Question<'_> {
     fn declare(&self, tool: &Value) -> Value {
         let (name, about, schema) = (&tool["name"], &tool["description"], &tool["parameters"]);
         match self.api {
-            Api::Chat => json!({"type": "function", "function": tool}),
+            Api::Chat | Api::Ollama => json!({"type": "function", "function": tool}),
             Api::Responses => json!({"type": "function", "name": name, "description": about, "parameters": schema}),
             Api::Messages => json!({"name": name, "description": about, "input_schema": schema}),
         }

@@ -127,7 +127,7 @@ pub(super) fn resolve(layers: &Layers, environment: &Environment, problems: &mut
         let url = values.upstream.clone()?;
         Some(Upstream {
             name: section.name.as_str().into(),
-            api: values.upstream_api.or(url.names_chat.then_some(Api::Chat)),
+            api: values.upstream_api.or(url.named_api),
             is_found: *origin == Origin::Found,
             key: problems.take(key(section, &values, &url, environment)).flatten(),
             key_variable: values.upstream_key_env.as_deref().map(Arc::from),

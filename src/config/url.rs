@@ -10,6 +10,7 @@ use hyper::http::uri::{Authority, Scheme};
 use percent_encoding::percent_decode_str;
 
 use super::{Secret, names_secret};
+use crate::basics::Api;
 
 /// What may follow the base in a pasted URL, and what a client whose own base lacks `/v1` asks for.
 const ENDPOINTS: [&str; 6] = ["/chat/completions", "/completions", "/responses", "/messages", "/models", "/embeddings"];
@@ -26,8 +27,8 @@ pub struct BaseUrl {
     query: String,
     /// The user and password, encoded for `Authorization: Basic`.
     pub(super) login: Option<Secret>,
-    /// The URL was that of `/chat/completions` itself.
-    pub(super) names_chat: bool,
+    /// The URL was that of `/chat/completions` or of `/api/chat` itself.
+    pub(super) named_api: Option<Api>,
 }
 
 impl BaseUrl {
@@ -73,6 +74,10 @@ impl BaseUrl {
             Some(rest) => [base, rest].concat(),
             // `/api/v1` and `/api/v1/key` make `/api/v1/key`.
             None if below(path, base).is_some() => path.to_owned(),
+            // `/api/v1` and `/api/chat` make `/api/chat`.
+            None if base.ends_with("/api/v1") && path.starts_with("/api/") => {
+                [base.trim_end_matches("/api/v1"), path].concat()
+            }
             // `/api/v1` and `/health` make `/api/health`.
             None => [base.strip_suffix("/v1").unwrap_or(base), path].concat(),
         }
@@ -133,6 +138,8 @@ impl FromStr for BaseUrl {
 
         // A pasted `/v1/chat/completions` has `/v1` as its base.
         let given = uri.path().trim_end_matches('/');
+        let ollama_base = given.strip_suffix("/api/chat");
+        let given = ollama_base.unwrap_or(given);
         let endpoint = ENDPOINTS.into_iter().find(|endpoint| given.ends_with(endpoint));
         let path =
             endpoint.and_then(|end| given.strip_suffix(end)).map_or_else(|| api_path(host, given), str::to_owned);
@@ -144,7 +151,9 @@ impl FromStr for BaseUrl {
             path,
             query: uri.query().unwrap_or_default().to_owned(),
             login: login.filter(|login| !login.is_empty()).map(basic).transpose()?,
-            names_chat: endpoint == Some("/chat/completions"),
+            named_api: ollama_base
+                .map(|_| Api::Ollama)
+                .or((endpoint == Some("/chat/completions")).then_some(Api::Chat)),
         })
     }
 }

@@ -105,7 +105,7 @@ settings! {
     Upstream {
         /// The provider's base URL, such as `http://localhost:8000/v1`.
         upstream: Option<BaseUrl> = None, URL, Process;
-        /// The API that upstreams speak. `chat` bridges Responses and Messages to Chat Completions;
+        /// The API that upstreams speak. `chat` and `ollama` serve the clients of every API;
         /// `auto` is the client's own.
         upstream_api: Option<Api> = None, API, Process;
         /// The variable that holds the key of `upstream`. Without it, the client's key passes

@@ -4,6 +4,7 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method};
 use strum::IntoEnumIterator;
 
+use super::posing::OllamaPath;
 use crate::basics::Api;
 use crate::wire::protocol;
 
@@ -14,12 +15,16 @@ pub enum Endpoint {
     Turn(Api),
     CountTokens,
     Models,
+    Ollama(OllamaPath),
     Other,
 }
 
 impl Endpoint {
     pub fn of(head: &Parts) -> Self {
         let path = below_base(head.uri.path());
+        if let Some(path) = OllamaPath::of(&head.method, path) {
+            return Self::Ollama(path);
+        }
         match head.method {
             Method::POST if ends_in(path, COUNT_TOKENS) => Self::CountTokens,
             Method::POST => {
@@ -34,6 +39,7 @@ impl Endpoint {
     pub fn api(self, headers: &HeaderMap) -> Api {
         match self {
             Self::Turn(api) => api,
+            Self::Ollama(_) => Api::Ollama,
             Self::CountTokens => Api::Messages,
             _ if headers.contains_key("anthropic-version") => Api::Messages,
             _ => Api::Chat,

@@ -77,13 +77,24 @@ pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
 
 /// Has the model's upstream count, or estimates if that has no Messages API.
 pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
+    let (route, body) = read_routed(exchange, body).await?;
+    pass_routed(exchange, &route, Some(COUNT_TOKENS), body).await
+}
+
+/// Reads a JSON `body` whole, and returns it after the route of its model.
+pub async fn read_routed(exchange: &mut Exchange, body: Incoming) -> Result<(Route, ByteString), Fault> {
     let body = read_body::decoded(exchange, body).await?;
     let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
     let (model, body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
     client_limits::check_body(&exchange.head, &body, Raw::NULL)?;
     let route = exchange.route(&model)?;
+    Ok((route, body))
+}
+
+/// Passes a `body` that [`read_routed`] has read to the upstreams of its `route`.
+pub async fn pass_routed(exchange: &Exchange, route: &Route, endpoint: Option<&str>, body: ByteString) -> Result<(), Fault> {
     let whole = Whole { in_body: mention::in_body("", body.as_bytes()), body: body.into_bytes(), ..Whole::default() };
-    pass_whole(exchange, &whole, Some(&route), Some(COUNT_TOKENS)).await
+    pass_whole(exchange, &whole, Some(route), endpoint).await
 }
 
 async fn with_mentions(exchange: &Exchange, body: Vec<u8>) -> Whole {

@@ -4,8 +4,8 @@
 //! hangs up, hyper drops the body, and with it the connection to the provider.
 //!
 //! A request is accepted by `workers`, checked by `access` and classified by `endpoint`. Then
-//! `turn`, `forward` or `models` answers it, through a `writer`. They ask the upstreams in the
-//! order of a `lineup`, which goes by their `health`.
+//! `turn`, `forward`, `models` or `posing` answers it, through a `writer`. They ask the upstreams
+//! in the order of a `lineup`, which goes by their `health`.
 
 mod access;
 mod client_keys;
@@ -24,6 +24,7 @@ mod memory;
 mod mention;
 mod models;
 mod offload;
+mod posing;
 mod purge;
 mod read_body;
 mod remembered;
@@ -157,6 +158,7 @@ impl Exchange {
             Endpoint::Turn(api) => turn::play(self, api, body).await,
             Endpoint::CountTokens => Box::pin(forward::count_tokens(self, body)).await,
             Endpoint::Models => Box::pin(models::list(self, body)).await,
+            Endpoint::Ollama(path) => Box::pin(posing::answer(self, path, body)).await,
             Endpoint::Other => Box::pin(forward::pass(self, body)).await,
         }
     }

@@ -23,7 +23,7 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     let proxy = Arc::clone(&exchange.proxy);
     let config = &proxy.config;
     let has_windows = config.upstreams_of_all_models().any(|upstream| upstream.context.is_some());
-    let theirs = if has_windows || !config.models.is_empty() { upstream_list(exchange).await } else { None };
+    let theirs = if has_windows || !config.models.is_empty() { upstream_list(exchange, "/models").await } else { None };
     if theirs.is_none() && config.models.is_empty() {
         return forward::pass(exchange, body).await;
     }
@@ -37,14 +37,14 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     Ok(())
 }
 
-/// The list of the first upstream, or of one that stands in for it while it fails.
-async fn upstream_list(exchange: &Exchange) -> Option<String> {
+/// The list at `path` of the first upstream, or of one that stands in for it while it fails.
+pub async fn upstream_list(exchange: &Exchange, path: &str) -> Option<String> {
     let (proxy, api) = (&exchange.proxy, Endpoint::Models.api(&exchange.head.headers));
     let mut lineup = Lineup::new(&proxy.health, &proxy.config.route_unnamed().upstreams, "");
     while let Some(Pick { upstream, lease, .. }) = lineup.next(|| Tolerance::Nothing) {
         let (is_first, is_bridged) = (upstream.entry == 0, upstream.api.is_some_and(|own| own != api));
         let outbound =
-            Outbound { upstream, is_first, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some("/models") };
+            Outbound { upstream, is_first, api: upstream.api.unwrap_or(api), is_bridged, endpoint: Some(path) };
         match exchange.client.fetch(outbound.request(exchange, Bytes::new()).ok()?, LONGEST_LIST, MAX_WAIT).await {
             Ok(answer) if answer.status().is_server_error() || answer.status() == 429 => {}
             Ok(answer) => {

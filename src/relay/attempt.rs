@@ -53,11 +53,11 @@ impl Attempt {
         Self {
             stages: Stages::new(&offered, settings),
             decoder: (protocol(api).decoder)(api != offered.api()),
+            reader: FrameReader::new(protocol(api).framing, offered.stream),
             settings: Arc::clone(settings),
             number,
             api,
             offered,
-            reader: FrameReader::default(),
             decoded: Events::default(),
             log: Log::default(),
             trace: AttemptTrace::default(),
@@ -75,6 +75,8 @@ impl Attempt {
         Self {
             is_prompted: prepared.applied.iter().any(|mend| mend.cause == Cause::PromptedTools),
             tokens: prepared.asks_for_tokens.then(Box::default),
+            // Tokens are asked for in a stream.
+            reader: FrameReader::new(protocol(api).framing, prepared.offered.stream || prepared.asks_for_tokens),
             ..Self::new(number, api, Arc::clone(&prepared.offered), settings)
         }
     }

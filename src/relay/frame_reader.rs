@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::record::{End, Log};
-use crate::wire::sse::{Frame, Framer};
-use crate::wire::{BYTE_ORDER_MARK, Decoded, Decoder, Fault, Shortcut};
+use crate::wire::sse::Framer;
+use crate::wire::{BYTE_ORDER_MARK, Decoded, Decoder, Fault, Framing, Shortcut};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// An unstreamed reply holds a whole turn, so it may be this many times the limit on one event.
@@ -24,6 +24,7 @@ pub enum Form {
 #[derive(Debug, Default)]
 pub struct FrameReader {
     pub form: Form,
+    framing: Framing,
     framer: Framer,
     shortcut: Shortcut,
     /// The start of an event, or all of an unstreamed reply.
@@ -38,13 +39,19 @@ pub struct ReadFrame<'a> {
 }
 
 impl FrameReader {
+    /// A reader of an answer whose stream would have this `framing`. A line looks like the start of a
+    /// whole reply, so lines are read only if the request asked for a stream.
+    pub fn new(framing: Framing, is_stream_asked: bool) -> Self {
+        Self { framing: if is_stream_asked { framing } else { Framing::Events }, ..Self::default() }
+    }
+
     /// Finds out the form, as far as `bytes` show it. Returns what is now to be read: `bytes`, after any
     /// that had to wait, and less a byte order mark.
     pub fn find_form<'a>(&mut self, bytes: &'a [u8], log: &mut Log) -> Cow<'a, [u8]> {
         if self.form != Form::Unknown {
             return bytes.into();
         }
-        if let Some(form) = form_of(bytes).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0]) {
+        if let Some(form) = form_of(bytes, self.framing).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0]) {
             self.form = form;
             return bytes.into();
         }
@@ -52,7 +59,9 @@ impl FrameReader {
         let text = self.pending.strip_prefix(BOM).unwrap_or(&self.pending);
         // Some providers keep an unstreamed answer alive with white space, which is looked at only once.
         let fresh = &text[text.len().saturating_sub(bytes.len() + BOM.len())..];
-        let Some(form) = form_of(fresh).filter(|_| !BOM.starts_with(&self.pending)) else { return Cow::default() };
+        let Some(form) = form_of(fresh, self.framing).filter(|_| !BOM.starts_with(&self.pending)) else {
+            return Cow::default();
+        };
         self.form = form;
         if text.len() < self.pending.len() {
             log.repair_once(BYTE_ORDER_MARK);
@@ -74,7 +83,8 @@ impl FrameReader {
         if let Some(length) = self.pending.is_empty().then(|| self.read_alike(bytes, decoder, out)).flatten() {
             return Ok(bytes.split_off(..length).map(|frame| ReadFrame { bytes: frame.into(), has_data: true }));
         }
-        let Some(end) = self.framer.end_of_event(bytes).and_then(|length| bytes.split_off(..length)) else {
+        let Some(end) = self.framing.end_of_frame(&mut self.framer, bytes).and_then(|length| bytes.split_off(..length))
+        else {
             self.pending.extend_from_slice(std::mem::take(bytes));
             return Ok(None);
         };
@@ -100,7 +110,7 @@ impl FrameReader {
         if decoder.is_done() {
             return Ok(false);
         }
-        let frame = Frame::parse(text_of(event)?);
+        let frame = self.framing.parse(text_of(event)?);
         let pattern = decoder.frame(&frame, out)?;
         if frame.data.is_some() {
             self.shortcut.learn(frame.raw, pattern);
@@ -110,7 +120,7 @@ impl FrameReader {
 
     /// Whether what is pending at the end of the stream counts as an event.
     pub fn ends_in_event(&self) -> bool {
-        self.framer.lacks_only_lf() || text_of(&self.pending).is_ok_and(|rest| Frame::parse(rest).is_done())
+        self.framer.lacks_only_lf() || text_of(&self.pending).is_ok_and(|rest| self.framing.is_whole(rest))
     }
 
     /// Fails if the answer is a web page, or if too much of it is pending.
@@ -128,9 +138,9 @@ impl FrameReader {
 }
 
 /// The form of an answer that starts with `bytes`, unless they are all blank.
-fn form_of(bytes: &[u8]) -> Option<Form> {
+fn form_of(bytes: &[u8], framing: Framing) -> Option<Form> {
     match bytes.trim_ascii_start().first()? {
-        b'{' | b'[' => Some(Form::Whole),
+        b'{' | b'[' if framing == Framing::Events => Some(Form::Whole),
         b'<' => Some(Form::Page),
         _ => Some(Form::Stream),
     }

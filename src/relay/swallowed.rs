@@ -24,7 +24,8 @@ impl Relay {
         // Ollama's `/v1` turns its parser's error into a stream that merely stops.
         let detour = row
             .map(|row| row.detour)
-            .or((fault.end == End::Dead && may_delete_calls(attempt)).then_some(Detour::Tokens));
+            .or((fault.end == End::Dead && attempt.api() == Api::Chat && may_delete_calls(attempt))
+                .then_some(Detour::Tokens));
         let Some(detour) = detour.filter(|_| self.settings.request != Mode::Off) else {
             return self.recover(Err(fault));
         };
@@ -45,7 +46,7 @@ impl Relay {
 
 fn may_delete_calls(attempt: &Attempt) -> bool {
     let is_ollama = || Raw::new(attempt.opening()).get("system_fingerprint").text() == OLLAMA_FINGERPRINT;
-    attempt.api() == Api::Chat && !attempt.offered().tools.is_empty() && !attempt.is_prompted() && is_ollama()
+    !attempt.offered().tools.is_empty() && !attempt.is_prompted() && (attempt.api() == Api::Ollama || is_ollama())
 }
 
 fn calls_in_tokens(attempt: &mut Attempt, completion: Completion) -> Option<Vec<Call>> {

@@ -37,6 +37,8 @@ pub struct Request {
     /// Its API sends reasoning only when asked, and it does not ask. Its client may expect text
     /// first.
     pub refuses_reasoning: bool,
+    /// Its client sends the ids of earlier answers back, and not their text. Only the driver can know.
+    pub refers_by_id: bool,
     /// The conversation so far.
     pub history: History,
 }

@@ -11,8 +11,10 @@ mod encoder;
 mod fault;
 mod finish;
 mod forwarded;
+mod framing;
 pub mod mark;
 pub mod messages;
+pub mod ollama;
 mod request;
 pub mod responses;
 mod shortcut;
@@ -27,6 +29,7 @@ pub use encoder::Encoder;
 pub use fault::Fault;
 pub use finish::REFUSALS;
 pub use forwarded::{Envelope, Forwarded, OpenBlock, Position, Start};
+pub use framing::Framing;
 use request::RequestWriter;
 pub use shortcut::{Pattern, Shortcut};
 use unescaper::Unescaper;
@@ -46,7 +49,7 @@ crate::rules! {
         CALL_ID = "call-id", "A call with no id, or with the id of another, gets its own.";
         CALL_HEAD = "call-head", "An id or name that came late, twice or in pieces is sent once.";
         CUMULATIVE_ARGUMENTS = "cumulative-arguments", "Of pieces that each repeat the arguments so far, the last is kept.";
-        ARGUMENTS_OBJECT = "arguments-object", "Arguments sent as an object become the string that clients expect.";
+        ARGUMENTS_OBJECT = "arguments-object", "Arguments sent as an object become the string that clients expect, or for Ollama the reverse.";
         KEPT_CALLS = "kept-calls", "The sound calls of a turn that was asked for again keep their places beside those of the answer.";
         FINISH_REASON = "finish-reason", "A finish reason that is missing, or does not match the turn, is set.";
     }
@@ -58,12 +61,15 @@ pub fn protocol(api: Api) -> &'static Protocol {
         Api::Chat => &chat::PROTOCOL,
         Api::Responses => &responses::PROTOCOL,
         Api::Messages => &messages::PROTOCOL,
+        Api::Ollama => &ollama::PROTOCOL,
     }
 }
 
 /// All that differs between APIs. Each folder fills in one.
 pub struct Protocol {
     path: &'static str,
+    /// How the API cuts a stream into frames.
+    pub framing: Framing,
     /// How the API spells a request.
     pub syntax: &'static Syntax,
     read: fn(ByteString) -> Request,
@@ -71,8 +77,8 @@ pub struct Protocol {
     /// Readies a conversation of this API for a bridge. Fails if it asks for what no bridge can
     /// give.
     pub before_bridge: fn(&mut Conversation<'_>) -> Result<(), Fault>,
-    /// Completes a conversation that a bridge has brought into this API.
-    pub after_bridge: fn(&mut Conversation<'_>),
+    /// Completes a conversation that a bridge has brought into this API. Fails if this API cannot say it.
+    pub after_bridge: fn(&mut Conversation<'_>) -> Result<(), Fault>,
     /// Makes a decoder for one answer. The flag says that the client speaks another API.
     pub decoder: fn(bool) -> Box<dyn Decoder>,
     /// Makes an encoder for the form, streamed or whole, that the request asks for.
@@ -90,7 +96,7 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    /// The API's path below `/v1`.
+    /// The API's path: below `/v1`, or for Ollama beside it.
     pub fn path(&self) -> &'static str {
         self.path
     }

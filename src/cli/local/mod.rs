@@ -30,8 +30,10 @@ pub fn find(ports: &[u16]) -> anyhow::Result<Vec<(&'static str, String)>> {
     };
     terminal::say(format_args!("{DIM}corrigo: found {} at {url}{DIM:#}", safe(&describe(survey))));
 
-    // Chat Completions is the one API that every version of these servers has.
-    let mut settings = vec![("upstream", url.to_string()), ("upstream_api", Api::Chat.to_string())];
+    // Chat Completions is the one API that every version of these servers has. Ollama cuts prompts
+    // there without a word.
+    let api = if survey.product == Product::Ollama { Api::Ollama } else { Api::Chat };
+    let mut settings = vec![("upstream", url.to_string()), ("upstream_api", api.to_string())];
     settings.extend(survey.fixed_window().map(|tokens| ("context", tokens.to_string())));
     Ok(settings)
 }

@@ -255,7 +255,7 @@ fn codex(launch: &mut Launch, to: &Connection<'_>) {
 fn opencode(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     const VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
     let package = match to.api() {
-        Api::Chat => "@ai-sdk/openai-compatible",
+        Api::Chat | Api::Ollama => "@ai-sdk/openai-compatible",
         Api::Responses => "@ai-sdk/openai",
         Api::Messages => "@ai-sdk/anthropic",
     };
@@ -317,7 +317,7 @@ fn qwen_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
 /// An extension, since a directory of our own would hide the user's settings and history.
 fn pi(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     let (api, base_url) = match to.api() {
-        Api::Chat => ("openai-completions", to.base_url()),
+        Api::Chat | Api::Ollama => ("openai-completions", to.base_url()),
         Api::Responses => ("openai-responses", to.base_url()),
         Api::Messages => ("anthropic-messages", to.origin.to_owned()),
     };

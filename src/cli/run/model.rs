@@ -3,6 +3,7 @@
 use anyhow::{Context, bail};
 
 use super::harness::Harness;
+use crate::basics::Api;
 use crate::cli::local::{Model, Product, Survey, Surveyor, Unlisted};
 use crate::cli::terminal;
 use crate::config::{Config, Upstream};
@@ -39,6 +40,10 @@ pub async fn choose(config: &Config, harness: Harness, named: Option<String>) ->
         Some(real_name) => surveyor.model_in_use(&survey, &real_name).await,
         None => Model::default(),
     };
+    if upstream.api == Some(Api::Ollama) {
+        // Ollama loads the model with the window that each request names.
+        model.window = upstream.context.or(model.window);
+    }
     warn_of_limits(harness, &model, survey.product, upstream.context);
     model.window = upstream.context.or(model.window);
     Ok(Choice { name, model, product: survey.product, upstream })

@@ -20,7 +20,7 @@ use crate::wire::{Fault, mark, protocol};
 /// Makes `conversation` one in `api`. Returns the client's request with the tools as they are now declared.
 pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -> Result<Request, Fault> {
     let asked = conversation.asked();
-    if api != Api::Chat {
+    if !matches!(api, Api::Chat | Api::Ollama) {
         let message = format!("the upstream speaks only the {api} API, and the client speaks {}", asked.api());
         return Err(Fault::rejection(400, "unsupported_api", message));
     }
@@ -44,7 +44,7 @@ pub fn translate(conversation: &mut Conversation<'_>, api: Api, log: &mut Log) -
         calls::add_stand_in_signatures(messages);
     }
     conversation.translate(protocol(api).syntax);
-    (protocol(api).after_bridge)(conversation);
+    (protocol(api).after_bridge)(conversation)?;
     Ok(offered)
 }
 

@@ -39,7 +39,7 @@ crate::rules! {
     /// Edits to a request.
     NOTES: Wire {
         RESULT_BUDGET = "result-budget", "A tool result over the budget went to the provider as its head and tail.";
-        DROPPED_TOOL = "dropped-tool", "A built-in tool was left out, since Chat Completions has none.";
+        DROPPED_TOOL = "dropped-tool", "A built-in tool was left out, since the upstream's API has none.";
         DROPPED_HISTORY = "dropped-history", "Another provider's encrypted reasoning or built-in calls were left out of the history.";
     }
 }
@@ -113,6 +113,10 @@ pub fn prepare(
     }
     if api != asked.api() {
         prepared.offered = Arc::new(bridge::translate(&mut conversation, api, log)?);
+        // Ollama reloads a model whenever this changes, so it is never sized to the request.
+        if let (Api::Ollama, Some(window)) = (api, settings.context) {
+            conversation.parameters.set_member("options.num_ctx", window);
+        }
     } else if has_marks {
         remove_marked_reasoning(&mut conversation);
     }
@@ -133,7 +137,8 @@ pub fn prepare(
     if plan.adds_usage && api == Api::Chat {
         usage_chunk::ask_for(&mut conversation);
     }
-    if api == Api::Chat && !asked.tools.is_empty() && !asked.logprobs {
+    let has_detour = api == Api::Chat || (api == Api::Ollama && plan.detour == Detour::Tokens);
+    if has_detour && !asked.tools.is_empty() && !asked.logprobs {
         prepared.asks_for_tokens = go_round_parser(&mut conversation, plan, settings);
     }
     // A mend may take the messages apart and find nothing to change, so it reports its changes itself.

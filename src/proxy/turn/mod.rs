@@ -24,11 +24,12 @@ use super::headers::{self, Outbound};
 use super::keys::Keys;
 use super::lineup::{Lineup, Pick};
 use super::offload::offload;
-use super::{Exchange, advise, client_limits, read_body, response};
+use super::{Exchange, advise, client_limits, posing, read_body, response};
 use crate::audit::TurnAudit;
 use crate::basics::Api;
 use crate::config::Route;
 use crate::journal::TurnId;
+use crate::quirks;
 use crate::record::End;
 use crate::relay::{Next, Relay, Target};
 use crate::wire::{Fault, protocol};
@@ -65,10 +66,16 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
     let body = read_body::decoded(exchange, body).await?;
     let has_large_request = body.len() > HEAVY_REQUEST;
     let (recorded, route) = {
-        let request =
+        let mut request =
             offload(has_large_request, move || read_body::text(body).map(|text| protocol(api).read(text))).await?;
         client_limits::check_turn(exchange, &request)?;
         let route = exchange.route(&request.model)?;
+        if let Some(reply) = posing::loaded(&request, route.upstreams.first()) {
+            exchange.writer.whole(reply);
+            return Ok(());
+        }
+        let agent = || exchange.head.headers.get(header::USER_AGENT)?.to_str().ok();
+        request.refers_by_id = request.stored && agent().is_some_and(|agent| agent.contains(quirks::REFERS_BY_ID));
         if request.stream {
             headers::detach(&mut exchange.head);
         }
@@ -198,7 +205,7 @@ impl TurnDriver<'_> {
 
     /// Sends the client the head of its stream.
     fn open_stream(&mut self, status: StatusCode, mut headers: HeaderMap) {
-        set_content_type(&mut headers, "text/event-stream");
+        set_content_type(&mut headers, protocol(self.api).framing.media_type());
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
         // Without this header, nginx in front of the proxy would buffer the stream.
         headers.insert(BUFFERING, HeaderValue::from_static("no"));

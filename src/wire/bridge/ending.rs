@@ -1,4 +1,4 @@
-//! The end of a Chat Completions answer, for a client of another API.
+//! The end of an answer, for a client of another API.
 //!
 //! What the provider wants back with its calls goes into the payload of a marked block of reasoning
 //! (see `mark`), which clients return.
@@ -6,16 +6,16 @@
 use super::alias;
 use crate::json::{Object, Raw};
 use crate::record::End;
-use crate::turn::{Closing, Ending, Finish, Origin, Request};
+use crate::turn::{Closing, Ending, Finish, Origin, Request, Tool};
 use crate::wire::Fault;
 
 /// The member that holds OpenRouter's signed reasoning, in a message and in the payload of a mark.
 pub const DETAILS: &str = "reasoning_details";
 
-/// What is stowed under this key is the member in which the provider wants its reasoning back.
+/// The key under which a mark's payload names the member in which the provider wants its reasoning.
 pub const REASONING_MEMBER: &str = "reasoning_member";
 
-/// What a Chat Completions answer holds beside its text and calls.
+/// What an answer holds beside its text and calls.
 #[derive(Debug)]
 pub struct ProviderExtras {
     /// What must return with the calls: OpenRouter's signed reasoning, and Gemini's signatures by
@@ -34,7 +34,7 @@ pub fn long_id_key(short_id: &str) -> String {
 /// Gives the calls the names that `request` declared, and takes out of `ending` all that is in the
 /// provider's JSON.
 pub fn take_extras(request: &Request, ending: &mut Ending) -> Result<ProviderExtras, Fault> {
-    // Neither API can name an unknown reason, so the client would take the call for finished.
+    // A bridged API cannot name an unknown reason, so the client would take the call for finished.
     let is_unknown = matches!(ending.finish, Finish::Other(_));
     if is_unknown && ending.calls.iter().any(|call| Raw::parse_object(&call.arguments).is_none()) {
         return Err(Fault::new(End::InvalidCall, "the provider ended the turn inside a call, for an unknown reason"));
@@ -54,4 +54,23 @@ pub fn take_extras(request: &Request, ending: &mut Ending) -> Result<ProviderExt
         call.origin = Origin::Provider(String::new());
     }
     Ok(ProviderExtras { returning, closing })
+}
+
+/// Fails unless the arguments of each call are an object, for an API that has no other form for them.
+/// `may_be_cut` allows half an object in a turn that is known to be cut.
+pub fn check_objects(request: &Request, ending: &Ending, may_be_cut: bool) -> Result<(), Fault> {
+    let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
+    for (position, call) in ending.calls.iter().enumerate() {
+        let can_carry = match call.arguments.trim() {
+            "" if is_cut && position + 1 == ending.calls.len() => false,
+            // Blank arguments go out as `{}`, which the model did not write.
+            "" => request.tools.get(&call.name).and_then(Tool::schema).is_none_or(|schema| schema.accepts("{}")),
+            arguments => Raw::parse_object(arguments).is_some() || (is_cut && may_be_cut),
+        };
+        if !can_carry {
+            let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };
+            return Err(Fault::new(End::InvalidCall, format_args!("a tool call {cause}, which this API cannot carry")));
+        }
+    }
+    Ok(())
 }

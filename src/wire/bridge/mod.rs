@@ -6,7 +6,7 @@ mod overflow;
 use std::borrow::Cow;
 
 pub use ending::{DETAILS, REASONING_MEMBER, long_id_key};
-pub(super) use ending::{ProviderExtras, take_extras};
+pub(super) use ending::{ProviderExtras, check_objects, take_extras};
 pub use overflow::Overflow;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -34,6 +34,6 @@ pub fn invalid(message: impl Into<String>) -> Fault {
 
 /// The rejection of something that has no equivalent.
 pub fn uncarried(what: impl std::fmt::Display) -> Fault {
-    let message = format!("corrigo cannot carry {what} to an upstream that speaks only Chat Completions");
+    let message = format!("corrigo cannot carry {what} to an upstream that speaks another API");
     Fault::rejection(400, "unsupported_by_bridge", message)
 }

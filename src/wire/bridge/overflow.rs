@@ -28,6 +28,7 @@ const OTHER_SIGNS: &[&str] = &[
     "exceeds the context",
     "exceed context limit",
     "greater than the context length",
+    "longer than the context length",
     "max context length",
     "context window",
     "prompt is too long",

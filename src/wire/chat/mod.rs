@@ -1,5 +1,6 @@
 //! OpenAI's Chat Completions, as every provider writes it.
 
+mod bridge;
 mod calls;
 mod decode;
 mod details;
@@ -8,25 +9,22 @@ mod read;
 pub mod usage_chunk;
 mod write;
 
-pub(super) use read::{read_format, read_tool_choice};
-pub(super) use write::tool_choice;
+pub(super) use read::{read_format, read_tool, read_tool_choice};
+pub(super) use write::{tool_choice, write_tool};
 
-use super::{Fault, Protocol};
+use super::bridge::Overflow;
+use super::{Fault, Framing, Protocol};
 use crate::basics::Api;
 use crate::json::{Object, Raw};
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     path: "/chat/completions",
+    framing: Framing::Events,
     syntax: &read::SYNTAX,
     read: read::request,
     writer: &write::WRITER,
-    before_bridge: |_| Ok(()),
-    // The other APIs always end a stream with its usage.
-    after_bridge: |conversation| {
-        if conversation.asked().stream {
-            usage_chunk::ask_for(conversation);
-        }
-    },
+    before_bridge: bridge::before_bridge,
+    after_bridge: bridge::after_bridge,
     decoder: |bridged| Box::new(decode::ChatDecoder::new(bridged)),
     encoder: |request, start| Box::new(encode::ChatEncoder::new(request, &start)),
     keep_alive: encode::keep_alive,
@@ -34,7 +32,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     error_body: |fault| {
         Object::new().with("error", error_object(fault)).with_some("usage", fault.usage.as_ref()).finish()
     },
-    translate_ending: |_, _| Ok(()),
+    translate_ending: bridge::translate_ending,
 };
 
 /// The provider's own error object, or one like it.
@@ -43,6 +41,14 @@ fn error_object(fault: &Fault) -> String {
         return source.source().to_owned();
     }
     let kind = if fault.is_transient() { "server_error" } else { "invalid_request_error" };
-    let error = Object::new().with_text("message", &fault.message).with_text("type", kind).with("param", Raw::NULL);
-    error.with_text("code", fault.code.as_deref().unwrap_or(kind)).to_string()
+    let (message, code) = match fault.body_in(Api::Ollama).and_then(|_| Overflow::find(fault)) {
+        // Some harnesses go by the code, and others by OpenAI's words.
+        Some(_) => (
+            format!("Your input exceeds the context window of this model: {}", fault.message),
+            "context_length_exceeded",
+        ),
+        None => (fault.message.clone(), fault.code.as_deref().unwrap_or(kind)),
+    };
+    let error = Object::new().with_text("message", &message).with_text("type", kind).with("param", Raw::NULL);
+    error.with_text("code", code).finish()
 }

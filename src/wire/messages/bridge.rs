@@ -3,9 +3,8 @@
 use super::id;
 use crate::json::{Object, Raw, typed};
 use crate::quirks;
-use crate::record::End;
 use crate::turn::conversation::{Conversation, Parameter, Part, Role};
-use crate::turn::{Ending, Finish, HeldItem, Request, Tool};
+use crate::turn::{Ending, Finish, HeldItem, Request};
 use crate::wire::bridge::{self, ProviderExtras, uncarried};
 use crate::wire::{Fault, mark};
 
@@ -38,7 +37,9 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 
 /// Turns the `ending` of a Chat Completions answer into one that answers `request`.
 pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
-    check_calls(ending, request)?;
+    // Anthropic's SDKs complete broken JSON without a word. In a stream, the stop reason of a cut
+    // turn warns them.
+    bridge::check_objects(request, ending, request.stream)?;
     let ProviderExtras { mut returning, closing } = bridge::take_extras(request, ending)?;
     for call in &mut ending.calls {
         call.id = match id::encode(&call.id, &request.body) {
@@ -75,23 +76,4 @@ fn stop_sequence<'a>(choice: Raw<'_>, sequences: Raw<'a>) -> Option<Raw<'a>> {
         .any(|reason| reason.text().eq_ignore_ascii_case("stop_sequence"));
     let only = sequences.items().next().filter(|_| sequences.items().count() == 1);
     matched.or(is_said.then(|| only.unwrap_or(Raw::NULL)))
-}
-
-/// Fails if a client would take a call for whole that is not: Anthropic's SDKs complete broken JSON
-/// without a word. In a stream, the stop reason of a cut turn warns them.
-fn check_calls(ending: &Ending, request: &Request) -> Result<(), Fault> {
-    let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
-    for (position, call) in ending.calls.iter().enumerate() {
-        let can_carry = match call.arguments.trim() {
-            "" if is_cut && position + 1 == ending.calls.len() => false,
-            // Blank arguments go out as `{}`, which the model did not write.
-            "" => request.tools.get(&call.name).and_then(Tool::schema).is_none_or(|schema| schema.accepts("{}")),
-            arguments => Raw::parse_object(arguments).is_some() || (is_cut && request.stream),
-        };
-        if !can_carry {
-            let cause = if is_cut { "was cut short" } else { "has arguments that are not a JSON object" };
-            return Err(Fault::new(End::InvalidCall, format_args!("a tool call {cause}, which Messages cannot carry")));
-        }
-    }
-    Ok(())
 }

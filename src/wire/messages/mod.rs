@@ -13,17 +13,18 @@ mod write;
 pub use count::count_tokens;
 
 use super::bridge::Overflow;
-use super::{Fault, Protocol};
+use super::{Fault, Framing, Protocol};
 use crate::basics::Api;
 use crate::json::typed;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     path: "/messages",
+    framing: Framing::Events,
     syntax: &read::SYNTAX,
     read: read::request,
     writer: &write::WRITER,
     before_bridge: bridge::before_bridge,
-    after_bridge: |_| {},
+    after_bridge: |_| Ok(()),
     decoder: |_| Box::<decode::MessagesDecoder>::default(),
     encoder: |request, start| Box::new(encode::MessagesEncoder::new(request, &start)),
     keep_alive: |_, forwarded, out| keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out),

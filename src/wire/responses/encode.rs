@@ -23,6 +23,8 @@ pub struct ResponsesEncoder {
     /// The response as it opens.
     opening: String,
     is_started: bool,
+    /// The client will refer to the items by their ids.
+    refers_by_id: bool,
     /// The encoder is catching up with frames that the client has, so all happens at once and
     /// nothing is closed unasked.
     is_replaying: bool,
@@ -76,6 +78,7 @@ impl ResponsesEncoder {
             tools: Arc::clone(&request.tools),
             opening: opening.with_text("model", &fallback.model).with_members(Raw::new(rest), &[]).finish(),
             is_started: false,
+            refers_by_id: request.refers_by_id,
             is_replaying: true,
             output: Output::new(fallback.id),
             current: None,
@@ -348,6 +351,12 @@ impl Encoder for ResponsesEncoder {
                 }
                 HeldPart::Block(item) => self.output.whole(*item, status_at(place), out),
             }
+        }
+        if self.refers_by_id
+            && !source.is_object()
+            && let Some(carrier) = super::reference::carrier(&self.output.items)
+        {
+            self.output.whole(Raw::new(&carrier), COMPLETED, out);
         }
         let usage = (!source.is_object()).then(|| usage_object(ending.usage.unwrap_or_default()));
         let changes = Object::new().with_text("status", status).with("incomplete_details", details);

@@ -21,13 +21,14 @@ mod numbering;
 mod output;
 mod part;
 mod read;
+mod reference;
 mod write;
 
 pub use call::resolve_name;
 pub(super) use numbering::renumber;
 
 use super::bridge::Overflow;
-use super::{Fault, Protocol, finish};
+use super::{Fault, Framing, Protocol, finish};
 use crate::basics::Api;
 use crate::json::{Object, Raw, typed};
 use crate::record::Log;
@@ -35,11 +36,12 @@ use crate::turn::Finish;
 
 pub(super) static PROTOCOL: Protocol = Protocol {
     path: "/responses",
+    framing: Framing::Events,
     syntax: &read::SYNTAX,
     read: read::request,
     writer: &write::WRITER,
     before_bridge: bridge::before_bridge,
-    after_bridge: |_| {},
+    after_bridge: |_| Ok(()),
     decoder: |_| Box::<decode::ResponsesDecoder>::default(),
     encoder: |request, start| Box::new(encode::ResponsesEncoder::new(request, start)),
     keep_alive: numbering::keep_alive,

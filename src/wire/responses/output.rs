@@ -133,6 +133,7 @@ impl Output {
                 "message" => "msg",
                 "reasoning" => "rs",
                 "custom_tool_call" => "ctc",
+                "tool_search_call" => "tsc",
                 _ => "fc",
             };
             // Signed reasoning must not look like corrigo's own.

@@ -140,6 +140,7 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
     let is_signed = !encrypted.is_blank();
     let (role, part) = match (&*kind.text(), &*role.text()) {
         ("" | "message", "assistant") => (Role::Assistant, Part::Text(joined(&parts))),
+        ("" | "item_reference" | "reasoning", "") if super::reference::read(item, item.get("id"), messages) => return,
         ("" | "item_reference", "") if !is_marked(item) => {
             (Role::User, Part::essential("a reference to a stored item (set store to false)"))
         }

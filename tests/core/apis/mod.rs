@@ -4,4 +4,6 @@ mod bridge;
 mod conversation;
 mod keep_alive;
 mod native;
+mod ollama;
 mod providers;
+mod references;

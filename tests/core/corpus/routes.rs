@@ -1,4 +1,4 @@
-//! Plays the corpus to clients of Messages and Responses, each natively and bridged.
+//! Plays the corpus on every route but that from Chat Completions to itself.
 
 use corrigo::basics::Api;
 use corrigo::case::{Case, Form, Received, Upstream};
@@ -14,8 +14,8 @@ const LONG_BYTES: usize = 2000;
 
 /// `turn` in `form`, from a provider of `api`.
 fn answer_in(api: Api, turn: &Upstream, form: &Form) -> Option<Answer> {
-    // An unstreamed `input` is an object, so raw argument text has no such form.
-    let has_raw_input = api == Api::Messages && !form.stream && !turn.tool_calls.is_empty();
+    // Unstreamed arguments are parsed into an object here, which loses their spelling.
+    let has_raw_input = matches!(api, Api::Messages | Api::Ollama) && !form.stream && !turn.tool_calls.is_empty();
     // Responses has no finish reason that could claim a call.
     let claims_call = api == Api::Responses && turn.finish() == "tool_calls" && turn.tool_calls.is_empty();
     if turn.frames.is_some() || has_raw_input || claims_call {
@@ -32,8 +32,10 @@ fn answer_in(api: Api, turn: &Upstream, form: &Form) -> Option<Answer> {
 
 /// Whether a bridge has said the same as its provider. Messages spells no arguments as `{}`.
 fn says_the_same(api: Api, got: &Received, original: &Received) -> bool {
+    // A line of Ollama's cannot hold a line end.
+    let line_ends: &[char] = if api == Api::Ollama { &['\n', '\r'] } else { &[] };
     let gist = |Received { turn, finish, .. }: &Received| {
-        let arguments = |text: &str| if text.trim().is_empty() { "{}" } else { text.trim() }.to_owned();
+        let arguments = |text: &str| if text.trim().is_empty() { "{}" } else { text.trim() }.replace(line_ends, " ");
         let calls: Vec<_> =
             turn.tool_calls.iter().map(|call| (call.name.clone(), arguments(&call.arguments))).collect();
         let is_cut = *finish == Some(Finish::Length) || (api == Api::Responses && *finish == Some(Finish::Filtered));
@@ -52,8 +54,8 @@ fn check(api: Api, served: Api, case: &Case, form: &Form) -> Option<Result<(), S
     let answers: Vec<_> = [first].into_iter().chain(later).collect::<Option<_>>()?;
     let played = play(relay(api, &request), &answers, || form.read_size);
     let got = received(api, &played.output);
-    let (original, is_same) = if served == Api::Chat {
-        let original = Received::read(Api::Chat, &answers[0].body);
+    let (original, is_same) = if served != api {
+        let original = Received::read(served, &answers[0].body);
         (original.clone(), says_the_same(api, &got, &original))
     } else {
         (received(api, &answers[0].body), played.output == answers[0].body)
@@ -102,4 +104,29 @@ fn responses() {
 #[test]
 fn responses_bridged() {
     play_corpus(Api::Responses, Api::Chat);
+}
+
+#[test]
+fn ollama() {
+    play_corpus(Api::Ollama, Api::Ollama);
+}
+
+#[test]
+fn ollama_bridged() {
+    play_corpus(Api::Ollama, Api::Chat);
+}
+
+#[test]
+fn chat_on_ollama() {
+    play_corpus(Api::Chat, Api::Ollama);
+}
+
+#[test]
+fn messages_on_ollama() {
+    play_corpus(Api::Messages, Api::Ollama);
+}
+
+#[test]
+fn responses_on_ollama() {
+    play_corpus(Api::Responses, Api::Ollama);
 }

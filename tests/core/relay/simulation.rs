@@ -98,9 +98,10 @@ impl Simulation {
         turn.tool_calls.retain(|call| is_streamed || api != Api::Messages || call.arguments.parse::<Value>().is_ok());
         let longest = if turn.finish_reason.is_some() { 600 } else { 40 };
         let mut body = String::from_utf8(answer(api, &turn, is_streamed, || random.usize(1..longest)).body).unwrap();
-        let frames = body.split_inclusive("\n\n");
+        let end = speaker(api).frame_end();
+        let frames = body.split_inclusive(end);
         let before_finish: usize = frames.take_while(|frame| !speaker(api).is_finish(frame)).map(str::len).sum();
-        let finished_at = body[before_finish..].find("\n\n").map_or(body.len(), |length| before_finish + length);
+        let finished_at = body[before_finish..].find(end).map_or(body.len(), |length| before_finish + length);
 
         // The bytes that arrive in good order.
         let (mut intact, mut interruption) = (body.len(), None);
@@ -113,8 +114,8 @@ impl Simulation {
                 interruption = ends[random.usize(..4)].map(|end| Fault::new(end, "a fault"));
             }
             6 if is_streamed => {
-                intact = body[..at].rfind("\n\n").map_or(0, |end| end + 2);
-                let error = speaker(api).overloaded(body[..intact].matches("\n\n").count());
+                intact = body[..at].rfind(end).map_or(0, |start| start + end.len());
+                let error = speaker(api).overloaded(body[..intact].matches(end).count());
                 body.insert_str(intact, if random.bool() { &error } else { "data: {\"choices\":[{\"del\n\n" });
             }
             _ => {}

@@ -3,5 +3,6 @@
 mod clients;
 mod headers;
 mod memory;
+mod ollama;
 mod paths;
 mod turns;

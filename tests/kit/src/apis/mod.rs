@@ -4,6 +4,7 @@
 
 pub mod chat;
 mod messages;
+mod ollama;
 mod responses;
 
 use corrigo::basics::Api;
@@ -14,12 +15,17 @@ use serde_json::{Value, json};
 use crate::client::Reply;
 
 /// Each pair of a client's API and a provider's that corrigo serves.
-pub const ROUTES: [(Api, Api); 5] = [
+pub const ROUTES: [(Api, Api); 10] = [
     (Api::Chat, Api::Chat),
     (Api::Messages, Api::Messages),
     (Api::Responses, Api::Responses),
     (Api::Messages, Api::Chat),
     (Api::Responses, Api::Chat),
+    (Api::Ollama, Api::Ollama),
+    (Api::Ollama, Api::Chat),
+    (Api::Chat, Api::Ollama),
+    (Api::Messages, Api::Ollama),
+    (Api::Responses, Api::Ollama),
 ];
 
 /// Says how many characters the next delta has.
@@ -40,6 +46,10 @@ pub trait Speaker {
     fn whole(&self, blocks: &[Value], finish: &str) -> Value;
     /// A streamed answer.
     fn stream(&self, blocks: &[Value], finish: &str, size: PieceSize<'_>) -> Vec<u8>;
+    /// What ends each frame of a stream.
+    fn frame_end(&self) -> &'static str {
+        "\n\n"
+    }
     /// Whether `frame` is the one with which a provider finishes its turn.
     fn is_finish(&self, frame: &str) -> bool;
     /// The frame with which a provider gives up for now, after `position` other frames.
@@ -57,6 +67,7 @@ pub fn speaker(api: Api) -> &'static dyn Speaker {
         Api::Chat => &chat::Chat,
         Api::Messages => &messages::Messages,
         Api::Responses => &responses::Responses,
+        Api::Ollama => &ollama::Ollama,
     }
 }
 
