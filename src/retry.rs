@@ -39,6 +39,8 @@ pub enum Seen {
     Reasoning,
     /// Some of the answer.
     Content,
+    /// The start of a call.
+    Call,
 }
 
 /// What follows a failed attempt.
@@ -98,6 +100,11 @@ pub const POLICIES: &[Policy] = &[
         name: "final",
         about: "A turn that was cancelled, passed a size limit or met a shutdown ends.",
         decide: |now| matches!(now.end, End::Cancelled | End::Shutdown | End::TooLarge).then_some(Decision::Stop),
+    },
+    Policy {
+        name: "call-sent",
+        about: "Once a long call has begun to go out, no other attempt can take its place.",
+        decide: |now| (now.seen == Seen::Call).then_some(Decision::Stop),
     },
     Policy {
         name: MEND,

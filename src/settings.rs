@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString};
 
+use std::time::Duration;
+
 use crate::record::{Rule, Stage};
 
 /// What a stage does.
@@ -68,6 +70,8 @@ pub struct Settings {
     pub tool_format: ToolFormat,
     /// Ask llama-server again where its grammar bent a value.
     pub unbend: bool,
+    /// How long a call is held before it starts to stream, if it ever does.
+    pub call_hold: Option<Duration>,
     /// Single rules that are off.
     pub rules_off: Vec<Rule>,
     /// Requests to providers that one turn may make, the first included.
@@ -115,6 +119,7 @@ impl Default for Settings {
             tool_mode: ToolMode::Auto,
             tool_format: ToolFormat::Hermes,
             unbend: false,
+            call_hold: Some(Duration::from_secs(10)),
             rules_off: Vec::new(),
             attempts: 3,
             loop_tolerance: 1.0,

@@ -25,7 +25,7 @@ impl Turn {
             let event: Value = data.parse().with_context(|| format!("not JSON: {data:.200}"))?;
             turn.failed |= !event["error"].is_null() || event["type"] == "error" || event["type"] == "response.failed";
             match api {
-                Api::Chat => turn.chat(&event["choices"][0], if streamed { "delta" } else { "message" }),
+                Api::Chat | Api::Ollama => turn.chat(&event["choices"][0], if streamed { "delta" } else { "message" }),
                 Api::Responses => turn.responses(&event),
                 Api::Messages => turn.messages(&event),
             }

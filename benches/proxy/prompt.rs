@@ -33,7 +33,7 @@ impl Prompt {
         let stream = workload.pace != Pace::Whole;
 
         let body = match api {
-            Api::Chat => {
+            Api::Chat | Api::Ollama => {
                 messages.insert(0, json!({"role": "system", "content": system}));
                 json!({"model": MODEL, "messages": messages, "tools": tools, "stream": stream})
             }
@@ -73,7 +73,7 @@ fn question(api: Api, words: &str, image: &str) -> Value {
     let url = format!("data:image/png;base64,{image}");
     let content = match api {
         _ if image.is_empty() => json!(words),
-        Api::Chat => json!([{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}]),
+        Api::Chat | Api::Ollama => json!([{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}]),
         Api::Responses => json!([{"type": "input_text", "text": words}, {"type": "input_image", "image_url": url}]),
         Api::Messages => json!([
             {"type": "text", "text": words},
@@ -90,7 +90,7 @@ fn earlier_step(api: Api, rng: &mut Rng) -> Vec<Value> {
     let input = json!({"path": format!("src/{}.rs", noise(8, rng)), "content": text(Kind::Code, 300, rng)});
     let arguments = input.to_string();
     match api {
-        Api::Chat => vec![
+        Api::Chat | Api::Ollama => vec![
             json!({"role": "assistant", "content": remark, "tool_calls": [
                 {"id": id, "type": "function", "function": {"name": TOOL, "arguments": arguments}},
             ]}),
@@ -126,7 +126,7 @@ fn tool(api: Api, number: usize, remark: &str) -> Value {
         "additionalProperties": false,
     });
     match api {
-        Api::Chat => {
+        Api::Chat | Api::Ollama => {
             json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}})
         }
         Api::Responses => json!({"type": "function", "name": name, "description": description, "parameters": schema}),

@@ -111,6 +111,10 @@ pub(super) const THREADS: Kind<Option<usize>> =
 pub(super) const FACTOR: Kind<f64> = Kind::new("FACTOR", |text| number(text, 0.1..=1000.0), ToString::to_string);
 pub(super) const DURATION: Kind<Duration> =
     Kind::new("DURATION", duration, |duration| in_units(duration.as_millis() as u64, TIME_UNITS));
+pub(super) const HOLD: Kind<Option<Duration>> = Kind::new("DURATION", hold, |hold| match hold {
+    Some(Duration::ZERO) => "0s".into(),
+    hold => or(&hold.as_ref().map(DURATION.show), "forever"),
+});
 pub(super) const SIZE: Kind<usize> = Kind::new("SIZE", memory_size, |size| in_units(*size as u64, SIZE_UNITS));
 pub(super) const DISK_SIZE: Kind<u64> = Kind::new("SIZE", size, |size| in_units(*size, SIZE_UNITS));
 pub(super) const AUTO_SIZE: Kind<Option<u64>> =
@@ -192,6 +196,14 @@ fn duration(text: &str) -> Result<Duration, String> {
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = signed.and_then(Duration::try_from).ok().filter(|duration| duration.as_millis() > 0);
     duration.ok_or_else(|| format!("`{text}` is not a length of time above zero, such as \"30s\", \"10m\" or \"7d\""))
+}
+
+fn hold(text: &str) -> Result<Option<Duration>, String> {
+    match &*text.to_ascii_lowercase() {
+        "forever" => Ok(None),
+        "0" | "0s" | "0ms" => Ok(Some(Duration::ZERO)),
+        _ => duration(text).map(Some).map_err(|error| format!("{error}; \"0s\" and \"forever\" will do too")),
+    }
 }
 
 fn size(text: &str) -> Result<u64, String> {

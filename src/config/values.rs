@@ -163,6 +163,8 @@ settings! {
         tool_format: ToolFormat = Settings::default().tool_format, TOOL_FORMAT, Section;
         /// Ask llama-server again where its grammar bent a value. It slows every turn that has tools.
         unbend: bool = Settings::default().unbend, SWITCH, Section;
+        /// How long a call is held before its safe part streams, or `forever`.
+        call_hold: Option<Duration> = Settings::default().call_hold, HOLD, Section;
         /// Single rules to turn off.
         rules_off: Vec<Rule> = Settings::default().rules_off, RULES, Request;
         /// Requests to providers that one turn may make: the first, retries, a re-ask and failover.
@@ -270,6 +272,7 @@ impl Values {
             tool_mode: self.tool_mode,
             tool_format: self.tool_format,
             unbend: self.unbend,
+            call_hold: self.call_hold,
             rules_off: self.rules_off.clone(),
             attempts: self.attempts,
             loop_tolerance: self.loop_tolerance,

@@ -3,6 +3,7 @@
 mod cursor;
 mod ends;
 mod escaped;
+mod prefix;
 mod raw;
 mod repair;
 mod shape;
@@ -11,6 +12,7 @@ mod write;
 
 pub(crate) use ends::{after_string, string_end};
 pub use escaped::Escaped;
+pub use prefix::{PathStep, SafePrefix};
 pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};

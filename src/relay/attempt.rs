@@ -242,6 +242,20 @@ impl Attempt {
         self.is_prompted && self.stages.is_over() && !self.decoder.is_done() && !self.has_native_calls()
     }
 
+    /// Has the stages release the text before a call that is about to stream. Returns whether they hold none now.
+    pub fn release_text(&mut self, released: &mut Events) -> bool {
+        if self.stages.is_holding() {
+            let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+            self.stages.push(Event::OtherBlock, context, released);
+        }
+        !self.stages.is_holding()
+    }
+
+    /// The calls as far as they have come.
+    pub fn partial_calls(&self) -> Vec<Call> {
+        self.decoder.partial_calls()
+    }
+
     /// Whether the frames so far may not go out yet.
     pub fn is_holding(&self) -> bool {
         (self.decoder.is_holding() || self.stages.is_holding()) && !self.offered.several_choices

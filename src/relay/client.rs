@@ -22,14 +22,16 @@ use std::sync::Arc;
 use super::Candidate;
 use super::attempt::Attempt;
 use super::frame_queue::FrameQueue;
+use super::live::{LiveCall, Liveness, is_first_piece, rest_of};
 use super::trace::transcribe;
 use crate::basics::{Api, Channel};
 use crate::json::Raw;
 use crate::mend::answer::Judgement;
 use crate::mend::request::restore_calls;
+use crate::record::End;
 use crate::retry::Seen;
-use crate::turn::{Event, Events, Finish, Request, Transcript};
-use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, protocol};
+use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
+use crate::wire::{Encoder, Envelope, Fault, Forwarded, OpenBlock, Position, Start, protocol};
 
 /// How much of the frames that a repair replaced is kept for the inspector.
 const TRACED_FRAME_BYTES: usize = 32 << 10;
@@ -49,6 +51,8 @@ pub struct Client {
     /// How much of the provider's own reasoning and content was forwarded and is not in `received`
     /// yet. It is copied once, when it is needed, and not for each chunk.
     forwarded_text: Option<[usize; 2]>,
+    /// What the client has of a call that streams.
+    live_call: Option<Call>,
     /// Output that arose while the driver had no buffer to give.
     unsent: Vec<u8>,
 }
@@ -62,6 +66,7 @@ pub struct Queue {
     /// What the stages have released of those frames.
     events: Events,
     filter: Filter,
+    pub liveness: Liveness,
 }
 
 /// Keeps a later attempt from telling the client again what an earlier one has.
@@ -93,6 +98,7 @@ impl Client {
             is_open: false,
             received: Transcript::default(),
             forwarded_text: None,
+            live_call: None,
             unsent: Vec::new(),
         }
     }
@@ -111,7 +117,7 @@ impl Client {
     }
 
     pub fn has_content(&self) -> bool {
-        self.seen == Seen::Content
+        self.seen >= Seen::Content
     }
 
     /// The queue for a new `attempt`.
@@ -129,6 +135,7 @@ impl Client {
                 drops_foreign: has_other_frames,
                 is_answering: false,
             },
+            liveness: Liveness::Held,
         }
     }
 
@@ -142,6 +149,9 @@ impl Client {
     /// Sends on the `frame` that `attempt` has just read, or what became of it; or queues it.
     pub fn pass(&mut self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8], may_send: bool, out: &mut Vec<u8>) {
         self.drop_useless_frames(attempt, queue, frame);
+        if may_send && matches!(queue.liveness, Liveness::Due | Liveness::Live(_)) {
+            self.stream_call(attempt, queue, out);
+        }
         let protocol = protocol(attempt.api());
         if queue.frames.is_some() && protocol.repeats_turn_at_end {
             attempt.last_events().iter().filter(Forwarded::needs).for_each(|event| queue.decoded.push(event));
@@ -157,12 +167,71 @@ impl Client {
                 self.note_forwarded(attempt.sent(), &mut queue.events);
             }
             Some(frames) => frames.push(frame),
-            None if may_send && !queue.events.is_empty() => self.encode(attempt, queue, out),
+            // Text would close a streaming call, and a closed call is run.
+            None if may_send && !queue.events.is_empty() && self.live_call.is_none() => self.encode(attempt, queue, out),
             None => {}
         }
-        if self.seen == Seen::Content {
+        if self.has_content() {
             attempt.note_answer_sent();
         }
+    }
+
+    /// Sends the safe part of the call that `attempt` is reading, up to its current frame.
+    fn stream_call(&mut self, attempt: &mut Attempt, queue: &mut Queue, out: &mut Vec<u8>) {
+        let has_piece = attempt.last_events().iter().any(is_first_piece);
+        let is_of_call = |event| is_first_piece(event) || matches!(event, Event::Foreign(_));
+        queue.liveness = match std::mem::take(&mut queue.liveness) {
+            Liveness::Due if has_piece => {
+                let can_stream = protocol(self.asked.api()).streams_calls && !queue.filter.drops_reasoning;
+                let live = LiveCall::start(attempt, |call| can_stream.then(|| self.head_of(attempt, call))?);
+                live.filter(|_| attempt.release_text(&mut queue.events)).map_or(Liveness::Stuck, Liveness::Live)
+            }
+            Liveness::Live(mut live) if attempt.last_events().iter().all(is_of_call) => {
+                if let Some(position) = live.safe_position.filter(|_| has_piece) {
+                    self.send_live(&live, position, attempt, queue, out);
+                }
+                live.extend(attempt);
+                Liveness::Live(live)
+            }
+            Liveness::Live(_) => Liveness::Stuck,
+            waiting => waiting,
+        };
+    }
+
+    /// The client's name and id for the provider's `call`, unless the client wants its arguments in another form.
+    fn head_of(&self, attempt: &Attempt, call: &Call) -> Option<Call> {
+        let calls = vec![Call { arguments: "{}".into(), ..call.clone() }];
+        let mut ending = Ending { calls, ..Ending::new(Finish::Calls, true) };
+        self.translate(attempt, &mut ending).ok()?;
+        ending.calls.pop().filter(|head| !head.freeform).map(|head| Call { arguments: String::new(), ..head })
+    }
+
+    /// Sends all of `live`, which the provider's frames had brought at `position`.
+    fn send_live(&mut self, live: &LiveCall, position: Position, attempt: &Attempt, queue: &mut Queue, out: &mut Vec<u8>) {
+        let unsent = &live.call.arguments[self.sent_arguments().map_or(0, str::len)..];
+        if self.has_other_tools(attempt) {
+            queue.drop_frames();
+        }
+        if let Some(frames) = &mut queue.frames {
+            while let Some(batch) = frames.next_batch() {
+                out.extend_from_slice(&protocol(attempt.api()).renumbered(&batch, &self.forwarded).unwrap_or(batch));
+            }
+            self.forwarded.advance(Position { open: Some(OpenBlock::Call), ..position }, &mut queue.decoded);
+            self.note_forwarded(attempt.sent(), &mut queue.events);
+        } else {
+            if self.live_call.is_none() {
+                self.encode(attempt, queue, out);
+                self.encoder(Some(attempt)).open_call(&live.head, out);
+            }
+            self.encoder(Some(attempt)).extend_call(unsent, out);
+        }
+        self.live_call.get_or_insert_with(|| live.head.clone()).arguments.push_str(unsent);
+        self.seen = Seen::Call;
+    }
+
+    /// The arguments that the client has of a call that streams.
+    pub fn sent_arguments(&self) -> Option<&str> {
+        self.live_call.as_ref().map(|call| &*call.arguments)
     }
 
     /// Drops the queued frames if the client can no longer be sent them, `frame` among them.
@@ -210,7 +279,9 @@ impl Client {
             let native = attempt.filter(|attempt| attempt.api() == self.asked.api());
             let (opening, read) = native.map(|attempt| (attempt.opening(), attempt.position())).unwrap_or_default();
             let start = Start { opening: Raw::new(opening), read, forwarded: &self.forwarded, envelope };
-            (protocol(self.asked.api()).encoder)(&self.asked, start)
+            let mut encoder = (protocol(self.asked.api()).encoder)(&self.asked, start);
+            self.live_call.iter().for_each(|call| encoder.resume_call(call));
+            encoder
         })
     }
 
@@ -281,8 +352,7 @@ impl Client {
             Some(refused) => refused.release_markup(&mut queue.events),
             None => {}
         }
-        let has_other_tools = !Arc::ptr_eq(&attempt.offered().tools, &self.asked.tools);
-        if has_other_tools && !ending.calls.is_empty() {
+        if self.has_other_tools(attempt) && !ending.calls.is_empty() {
             queue.drop_frames();
         }
         self.drop_useless_frames(attempt, queue, &[]);
@@ -294,17 +364,37 @@ impl Client {
             return Ok(Reply { encoded: std::mem::take(&mut self.unsent), frames });
         }
         let calls = ending.calls.clone();
-        if attempt.api() != self.asked.api() {
-            (protocol(self.asked.api()).translate_ending)(&self.asked, &mut ending)?;
-        }
-        if has_other_tools {
-            restore_calls(&self.asked.tools, &mut ending.calls)?;
-        }
+        self.translate(attempt, &mut ending)?;
         let mut encoded = std::mem::take(&mut self.unsent);
+        if let Some(sent) = &self.live_call {
+            let changed = || Fault::new(End::Dead, "the provider changed the start of a call that had gone out");
+            let rest = rest_of(&ending.calls, sent).ok_or_else(changed)?;
+            let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered) && ending.calls.len() == 1;
+            let encoder = self.encoder(Some(attempt));
+            encoder.extend_call(rest, &mut encoded);
+            encoder.close_call(&ending.calls[0], is_cut, &mut encoded);
+            ending.closing.has_sent_first_call = true;
+        }
         self.encode(attempt, queue, &mut encoded);
         self.encoder(Some(attempt)).end(&ending, &mut encoded);
         self.received.tool_calls = calls;
         Ok(encoded.into())
+    }
+
+    /// Whether the model was offered the client's tools under other names or types.
+    fn has_other_tools(&self, attempt: &Attempt) -> bool {
+        !Arc::ptr_eq(&attempt.offered().tools, &self.asked.tools)
+    }
+
+    /// Brings the `ending` of `attempt` into the client's API, with the tools that the client declared.
+    fn translate(&self, attempt: &Attempt, ending: &mut Ending) -> Result<(), Fault> {
+        if attempt.api() != self.asked.api() {
+            (protocol(self.asked.api()).translate_ending)(&self.asked, ending)?;
+        }
+        if self.has_other_tools(attempt) {
+            restore_calls(&self.asked.tools, &mut ending.calls)?;
+        }
+        Ok(())
     }
 
     /// Ends the turn in `fault`: as an event if the client has the headers of a stream, and else as a whole body.
@@ -391,7 +481,7 @@ impl Filter {
             Event::Foreign(_) => {
                 !self.drops_foreign && !self.drops_content && (self.is_answering || !self.drops_reasoning)
             }
-            // Calls go out whole, with the ending.
+            // Calls go out with the ending, or as `live` decides.
             Event::CallStart { .. } | Event::CallPiece { .. } => false,
         }
     }

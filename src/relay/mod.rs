@@ -4,7 +4,8 @@
 //! be useless. Say that a model writes "Listing." and then a call with broken arguments. By the time
 //! the call is known to be broken, the client has the text, and it cannot be taken back.
 //!
-//! **The decision.** Text goes out as it comes, and calls wait for the end of the turn. An
+//! **The decision.** Text goes out as it comes, and calls wait for the end of the turn, unless one takes
+//! so long that `live` streams it. An
 //! [`Attempt`] reads one answer and knows nothing of the client. The [`Client`] knows what has gone
 //! out, and decides in whose bytes the rest goes (see `client`, which explains the latch). When an
 //! attempt ends, `recover` asks the policies what follows. In the example that is a re-ask, of whose
@@ -26,6 +27,7 @@ mod client;
 mod finish;
 mod frame_queue;
 mod frame_reader;
+mod live;
 mod mending;
 mod nudge;
 mod recorder;
@@ -34,6 +36,7 @@ mod swallowed;
 mod trace;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use assemble::assemble;
 use bytes::Bytes;
@@ -44,6 +47,7 @@ pub use trace::{AttemptTrace, Trace};
 
 use self::attempt::Attempt;
 use self::client::{Client, Queue};
+use self::live::Liveness;
 use self::mending::Mending;
 use self::recorder::Recorder;
 use crate::basics::Api;
@@ -186,6 +190,7 @@ impl Relay {
         attempt.expect_after_cut(self.after_cut(&attempt), self.recorder.loop_count() > 0);
         let queue = self.client.queue_for(&attempt, self.is_reasking());
         self.state = State::Reading(Box::new(Candidate { attempt, queue }));
+        self.note_held(Duration::ZERO);
         Ok(prepared.body.into_bytes())
     }
 
@@ -193,6 +198,16 @@ impl Relay {
     /// failure reaches it as an event.
     pub fn accept(&mut self) {
         self.client.open();
+    }
+
+    /// Output has been held back for `time` without a break. From `call_hold` on, a call streams.
+    pub fn note_held(&mut self, time: Duration) {
+        if let State::Reading(candidate) = &mut self.state
+            && let liveness @ (Liveness::Held | Liveness::Due) = &mut candidate.queue.liveness
+        {
+            let is_due = self.settings.call_hold.is_some_and(|hold| time >= hold);
+            *liveness = if is_due { Liveness::Due } else { Liveness::Held };
+        }
     }
 
     /// The provider answered with the error `status` and `body`.
@@ -287,6 +302,7 @@ impl Relay {
         let mut judgement = attempt.judge(ending, self.client.has_content(), &mut self.random, queue.events());
         if let (Ok(judgement), None) = (&mut judgement, &self.fallback) {
             swallowed::suspect_parser(attempt, judgement, &self.settings);
+            self.client.sent_arguments().inspect(|sent| live::keep_what_was_sent(sent, attempt, judgement));
         }
         self.recover(judgement)
     }

@@ -4,7 +4,7 @@ use std::ptr;
 
 use super::graph::{Id, Part};
 use super::types::Types;
-use crate::json::Shape;
+use crate::json::{PathStep, Shape};
 
 /// A place with more ways to be valid is treated as one of which nothing is known.
 const MAX_BRANCHES: usize = 256;
@@ -39,6 +39,30 @@ impl<'a> Node<'a> {
     /// Whether the schema names an object among the types here.
     pub fn wants_object(&self) -> bool {
         self.wants(Types::OBJECT)
+    }
+
+    /// Whether `value` may stand at `path` with no coercion, by its keys, its type and any `enum`. Of a
+    /// string, a list or an object, `value` may be only the first character.
+    pub fn fits(&self, path: &[PathStep], value: &str) -> bool {
+        match path {
+            [PathStep::Key(key), rest @ ..] => {
+                (self.declares(key) || self.declared().next().is_none()) && self.member(key).fits(rest, value)
+            }
+            [PathStep::Index(index), rest @ ..] => self.item(*index).fits(rest, value),
+            [] => {
+                let types = match value.as_bytes().first() {
+                    Some(b'{') => Types::OBJECT,
+                    Some(b'[') => Types::LIST,
+                    Some(b'"') => Types::STRING,
+                    Some(b'n') => Types::NULL,
+                    Some(b't' | b'f') => Types::BOOLEAN,
+                    _ if value.contains(['.', 'e', 'E']) => Types::FRACTION,
+                    _ => Types::INTEGER,
+                };
+                let is_member = self.members().next().is_none() || self.members().any(|own| own.starts_with(value));
+                self.admits(types) && is_member
+            }
+        }
     }
 
     /// Whether one of `types` may stand here.

@@ -80,6 +80,8 @@ pub struct Ending {
 /// where the API or the turn has no such thing. A bridge rewrites it for the client's API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Closing {
+    /// The client has the first call already, since it streamed.
+    pub has_sent_first_call: bool,
     /// What holds the finish reason: a chunk or a whole completion, a `message_delta`, or the last response.
     pub finishing: String,
     /// What comes last: the chunk with the usage, the `message_stop`, or the other members of the last event.

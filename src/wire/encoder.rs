@@ -14,6 +14,19 @@ pub trait Encoder: Send {
     /// another.
     fn restart(&mut self, _out: &mut Vec<u8>) {}
 
+    /// Opens the turn's first call, with no arguments yet. Until [`close_call`](Self::close_call), only
+    /// its arguments and keep-alives follow. An API that has only whole calls is never asked.
+    fn open_call(&mut self, _head: &Call, _out: &mut Vec<u8>) {}
+
+    /// The provider's own frames have opened the call `head`.
+    fn resume_call(&mut self, _head: &Call) {}
+
+    /// Writes more of the open call's arguments.
+    fn extend_call(&mut self, _text: &str, _out: &mut Vec<u8>) {}
+
+    /// Closes the open call, all of whose arguments have been written.
+    fn close_call(&mut self, _call: &Call, _is_cut: bool, _out: &mut Vec<u8>) {}
+
     /// Writes a keep-alive.
     fn keep_alive(&mut self, out: &mut Vec<u8>);
 
@@ -34,7 +47,7 @@ pub enum HeldPart<'a> {
     Block(Raw<'a>),
 }
 
-/// The calls of `ending` among the blocks that were held with them. A call that corrigo made goes
+/// The unsent calls of `ending` among the blocks that were held with them. A call that corrigo made goes
 /// before the provider's next one.
 pub fn in_order(ending: &Ending) -> Vec<HeldPart<'_>> {
     let (mut calls, mut items) = (ending.calls.iter(), Vec::new());
@@ -51,5 +64,8 @@ pub fn in_order(ending: &Ending) -> Vec<HeldPart<'_>> {
         }
     }
     items.extend(calls.map(HeldPart::Call));
+    if ending.closing.has_sent_first_call {
+        items.extract_if(.., |item| matches!(item, HeldPart::Call(_))).next();
+    }
     items
 }

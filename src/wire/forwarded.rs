@@ -28,6 +28,8 @@ pub enum OpenBlock {
         /// The block's signature has come, so no more text may be added.
         is_signed: bool,
     },
+    /// A call whose arguments are streaming.
+    Call,
     /// Any other.
     Other,
 }

@@ -89,6 +89,8 @@ pub struct Protocol {
     /// The API's events are numbered, and its closing events repeat the whole turn, which must be
     /// kept.
     pub repeats_turn_at_end: bool,
+    /// The API can send the arguments of a call in pieces.
+    pub streams_calls: bool,
     error_body: fn(&Fault) -> String,
     /// Turns the ending of another API's answer into one of this API, with the calls that the
     /// request declared. Fails if this API cannot carry those calls.

@@ -37,7 +37,8 @@ impl Launch {
         #[cfg(unix)]
         directory.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let directory = directory.prefix("corrigo-run-").tempdir().context("cannot make a temporary directory")?;
-        let withheld = inherited.remove_secrets(&config.upstreams, &config.clients.keyed);
+        let upstreams: Vec<_> = config.upstreams_of_all_models().cloned().collect();
+        let withheld = inherited.remove_secrets(&upstreams, &config.clients.keyed);
         // This keeps the command from reading them in `/proc/PID/environ` of this process.
         #[cfg(target_os = "linux")]
         if !withheld.is_empty() {

@@ -58,8 +58,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     }
     let mut config = args.flags.config_or_local()?;
     let is_usual_journal = config.journal == args.flags.sources.environment.default_journal();
-    let upstreams: Vec<_> = config.upstreams_of_all_models().cloned().collect();
-    let mut launch = Launch::new(args.command, args.flags.sources.environment, &upstreams)?;
+    let mut launch = Launch::new(args.command, args.flags.sources.environment, &config)?;
     let client = name_client(&mut config, args.token_budget)?;
     let log = tempfile::Builder::new().prefix("corrigo-run-").suffix(".log").tempfile().context("cannot make a log")?;
     logging::init_to(&config, Arc::new(log.as_file().try_clone()?), false);

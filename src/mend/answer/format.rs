@@ -1,15 +1,19 @@
 //! Content that the request wants as JSON.
 
-use super::Context;
+use super::{Context, SENT_TOO_EARLY};
 use crate::basics::{Channel, Completion};
-use crate::json::{self, AnyShape, Raw, Refused, Repaired};
+use crate::json::{self, AnyShape, Raw, Refused, Repaired, SafePrefix};
 use crate::record::{Evidence, Refusal, Repair, Site};
 use crate::turn::{Events, Format};
 
-/// Holds one attempt's content, and releases it as the one JSON value that it can be read as.
+/// Holds one attempt's content, and releases it as the one JSON value that it can be read as. A
+/// client with a stream gets the safe prefix of an object at once.
 #[derive(Debug, Default)]
 pub struct JsonContent {
+    /// The content so far, of which the first `sent` bytes have been released.
     held: String,
+    sent: usize,
+    prefix: SafePrefix,
     /// More than white space has come.
     has_begun: bool,
     /// Content now passes as it comes.
@@ -33,20 +37,23 @@ impl JsonContent {
             self.release(out);
         }
         if self.is_released {
-            out.text(Channel::Content, text);
-        } else {
-            self.held.push_str(text);
+            return out.text(Channel::Content, text);
+        }
+        self.held.push_str(text);
+        if context.request.stream {
+            let safe = self.prefix.of(&self.held, |_, _| true);
+            out.text(Channel::Content, &self.held[std::mem::replace(&mut self.sent, safe)..safe]);
         }
     }
 
     /// Whether any content is held.
     pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
+        self.held.len() > self.sent
     }
 
     /// Releases the content as it came, and holds no more.
     pub fn release(&mut self, out: &mut Events) {
-        out.text(Channel::Content, &std::mem::take(&mut self.held));
+        out.text(Channel::Content, &std::mem::take(&mut self.held)[std::mem::take(&mut self.sent)..]);
         self.is_released = true;
     }
 
@@ -77,10 +84,18 @@ impl JsonContent {
             before: self.held.as_str().into(),
             after,
         };
+        let sent = self.held[..self.sent].trim_ascii_start();
         match outcome.and_then(|repaired| repaired.under(context.settings)) {
+            Ok(Repaired { text, .. }) if !text.trim_ascii_start().starts_with(sent) => {
+                let evidence = evidence(vec![text.into()]);
+                context.log.refusals.push(Refusal { evidence, ..Refusal::new(SENT_TOO_EARLY) });
+            }
             Ok(Repaired { text, edits }) => {
                 let evidence = evidence(vec![text.as_str().into()]);
                 context.log.repairs.extend(Repair::from_edits(&edits, &Site::default(), &evidence));
+                if self.sent > 0 {
+                    self.sent = text.len() - text.trim_ascii_start().len() + sent.len();
+                }
                 self.held = text;
             }
             // A string that holds no answer is still JSON.

@@ -21,6 +21,7 @@ crate::rules! {
     REFUSALS: Wire {
         NO_CALL = "no-call", "`tool_choice` required a call, and the turn has none.";
         NO_ANSWER = "no-answer", "The turn has no content and no call.";
+        SENT_TOO_EARLY = "sent-too-early", "The repair would change the start of a long call or of JSON content, which has gone out.";
     }
 }
 

@@ -329,6 +329,7 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             self.turn.held_bytes += received;
         }
         self.time_hold(is_holding && self.turn.wants_stream);
+        self.recorded.relay.note_held(self.held_since.map_or(Duration::ZERO, |since| self.turn.timers.now - since));
     }
 
     fn time_hold(&mut self, is_holding: bool) {

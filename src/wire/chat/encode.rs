@@ -150,6 +150,19 @@ impl Encoder for ChatEncoder {
         self.owes_details = true;
     }
 
+    fn open_call(&mut self, head: &Call, out: &mut Vec<u8>) {
+        self.send_role(out);
+        self.send_call(&self.call(head, Some(0)).finish(), &[], out);
+    }
+
+    fn extend_call(&mut self, text: &str, out: &mut Vec<u8>) {
+        self.delta(out, |out| {
+            out.extend_from_slice(br#""tool_calls":[{"index":0,"function":{"arguments":"#);
+            quote_into(text, out);
+            out.extend_from_slice(b"}}]");
+        });
+    }
+
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
         self.delta(out, |_| {});
     }
@@ -184,7 +197,7 @@ impl Encoder for ChatEncoder {
         self.send_role(out);
         let owed: Vec<_> =
             details.items().filter(|detail| self.owes_details && !detail.get("data").is_blank()).collect();
-        for (index, call) in ending.calls.iter().enumerate() {
+        for (index, call) in ending.calls.iter().enumerate().skip(closing.has_sent_first_call.into()) {
             self.send_call(&self.call(call, Some(index)).finish(), if index == 0 { &owed } else { &[] }, out);
         }
         sse::write(None, self.chunk(array([choice.with("delta", Object::new())]), finishing), out);

@@ -28,6 +28,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     decoder: |bridged| Box::new(decode::ChatDecoder::new(bridged)),
     encoder: |request, start| Box::new(encode::ChatEncoder::new(request, &start)),
     keep_alive: encode::keep_alive,
+    streams_calls: true,
     repeats_turn_at_end: false,
     error_body: |fault| {
         Object::new().with("error", error_object(fault)).with_some("usage", fault.usage.as_ref()).finish()

@@ -45,7 +45,7 @@ impl MessagesEncoder {
             blocks: BlockWriter { count: at.next, whole: (!request.stream).then(Vec::new) },
             open: at.open,
             needs_mark: false,
-            upstream_block: at.open,
+            upstream_block: at.open.filter(|open| *open != OpenBlock::Call),
             next_text: None,
             next_thinking: None,
             blank: (Channel::Content, String::new()),
@@ -149,7 +149,7 @@ impl MessagesEncoder {
                     Some(OpenBlock::Thinking { .. }) => {
                         matches!(self.open, Some(OpenBlock::Thinking { .. })) && self.next_thinking.is_none()
                     }
-                    Some(OpenBlock::Other) => true,
+                    Some(OpenBlock::Other | OpenBlock::Call) => true,
                 };
                 if !is_in_place {
                     let is_text = self.upstream_block.is_none_or(|open| open == OpenBlock::Text);
@@ -239,6 +239,21 @@ impl Encoder for MessagesEncoder {
         }
         (self.next_text, self.next_thinking) = (None, None);
         self.blank.1.clear();
+    }
+
+    fn open_call(&mut self, head: &Call, out: &mut Vec<u8>) {
+        self.start_message(out);
+        self.close(out);
+        self.call(head, out);
+        self.open = Some(OpenBlock::Call);
+    }
+
+    fn extend_call(&mut self, text: &str, out: &mut Vec<u8>) {
+        self.blocks.extend(Field::Input, text, out);
+    }
+
+    fn close_call(&mut self, _: &Call, _: bool, out: &mut Vec<u8>) {
+        self.close(out);
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {

@@ -22,6 +22,7 @@ pub fn write(at: Position, pings: &mut u64, out: &mut Vec<u8>) {
     match at.open {
         Some(OpenBlock::Text) => blocks.extend(Field::Text, "", out),
         Some(OpenBlock::Thinking { is_signed: false }) => blocks.extend(Field::Thinking, "", out),
+        Some(OpenBlock::Call) => blocks.extend(Field::Input, "", out),
         None if at.is_started && is_event_due(*pings) => {
             *pings = 0;
             let event = typed("message_delta").with("delta", NO_STOP).with("usage", r#"{"output_tokens":0}"#);

@@ -28,6 +28,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     decoder: |_| Box::<decode::MessagesDecoder>::default(),
     encoder: |request, start| Box::new(encode::MessagesEncoder::new(request, &start)),
     keep_alive: |_, forwarded, out| keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out),
+    streams_calls: true,
     repeats_turn_at_end: false,
     error_body: |fault| error(fault, false),
     translate_ending: bridge::translate_ending,

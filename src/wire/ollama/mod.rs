@@ -39,6 +39,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     encoder: |request, start| Box::new(encode::OllamaEncoder::new(request, &start)),
     keep_alive: |opening, _, out| encode::keep_alive(opening, out),
     repeats_turn_at_end: false,
+    streams_calls: false,
     error_body,
     translate_ending: bridge::translate_ending,
 };

@@ -10,7 +10,7 @@ use super::output::Output;
 use super::part::{PartKind, channel_of, is_signed, parts_of};
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, quote, typed};
-use crate::turn::{Ending, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
+use crate::turn::{Call, Ending, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
 use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
 use crate::wire::{Encoder, Fault, Start, usage};
@@ -316,6 +316,28 @@ impl Encoder for ResponsesEncoder {
         }
         self.places.clear();
         self.next_text = no_next_text();
+    }
+
+    fn open_call(&mut self, head: &Call, out: &mut Vec<u8>) {
+        self.start(out);
+        self.end_current(out);
+        self.output.open(Raw::new(&super::call::item(head, &self.tools)), out);
+    }
+
+    fn resume_call(&mut self, head: &Call) {
+        let next = self.output.events.next;
+        self.output.open(Raw::new(&super::call::item(head, &self.tools)), &mut Vec::new());
+        self.output.events.next = next;
+    }
+
+    fn extend_call(&mut self, text: &str, out: &mut Vec<u8>) {
+        self.output.extend_call(text, out);
+    }
+
+    fn close_call(&mut self, call: &Call, is_cut: bool, out: &mut Vec<u8>) {
+        let Some(item) = self.output.items.last_mut() else { return };
+        item.json = super::call::item(call, &self.tools);
+        self.output.close(self.output.items.len() - 1, if is_cut { "incomplete" } else { COMPLETED }, out);
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {

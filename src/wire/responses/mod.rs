@@ -45,6 +45,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     decoder: |_| Box::<decode::ResponsesDecoder>::default(),
     encoder: |request, start| Box::new(encode::ResponsesEncoder::new(request, start)),
     keep_alive: numbering::keep_alive,
+    streams_calls: true,
     repeats_turn_at_end: true,
     error_body: |fault| Object::new().with("error", error_object(fault, false)).finish(),
     translate_ending: bridge::translate_ending,

@@ -35,6 +35,8 @@ pub struct Item {
     pub is_open: bool,
     /// The provider has yet to finish the item.
     pub is_awaited: bool,
+    /// The item is a call whose arguments went out in pieces.
+    has_deltas: bool,
     id: String,
     /// The parts of the item's `content`, and of its `summary`.
     lists: [Vec<Part>; 2],
@@ -158,7 +160,7 @@ impl Output {
             out,
         );
         let json = item.to_string();
-        self.items.push(Item { json, channel, is_open: true, is_awaited: false, id, lists: Default::default() });
+        self.items.push(Item { json, channel, is_open: true, is_awaited: false, has_deltas: false, id, lists: Default::default() });
         place
     }
 
@@ -212,6 +214,14 @@ impl Output {
             out.extend_from_slice(b"}\n\n");
             self.events.next = self.events.next.saturating_add(1);
         }
+    }
+
+    /// Adds `text` to the arguments of the last item, which is an open call.
+    pub fn extend_call(&mut self, text: &str, out: &mut Vec<u8>) {
+        let Some((place, item)) = self.items.iter_mut().enumerate().next_back() else { return };
+        item.has_deltas = true;
+        let members = |event| item.locate(event, place, None).with_text("delta", text);
+        self.events.write("response.function_call_arguments.delta", members, out);
     }
 
     /// Passes on the provider's `source`, an event about the item at `place`.
@@ -285,7 +295,7 @@ impl Output {
         item.json = match payload(&source.get("type").text()) {
             Some((key, events)) => {
                 let (text, locate) = (source.get(key), |event| item.locate(event, place, None));
-                if !text.is_blank() {
+                if !text.is_blank() && !item.has_deltas {
                     self.events.write(&format!("{events}.delta"), |event| locate(event).with("delta", text), out);
                 }
                 let members = |event| locate(event).with("name", source.get("name")).with(key, text);

@@ -209,7 +209,7 @@ fn counts_level_off_however_many_names_clients_make_up() {
         for number in batch * 1000..(batch + 1) * 1000 {
             (turn.report.model, turn.report.calls[0].tool) =
                 (format!("model-{number}"), Some(format!("tool-{number}")));
-            pending.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
+            pending.count(Timestamp::now(), None, &turn.report, &turn.trace.request.tools);
         }
         journal.append([], &pending).unwrap();
     }
@@ -230,7 +230,7 @@ fn a_thousand_sets_of_tools_are_described_and_every_turn_is_counted() {
         for number in batch * 30..batch * 30 + 60 {
             request["tools"][0]["function"]["name"] = format!("tool-{number}").into();
             let turn = played(&request, &[chat::call_turn(SOUND)]);
-            pending.count(Timestamp::now(), &turn.report, &turn.trace.request.tools);
+            pending.count(Timestamp::now(), None, &turn.report, &turn.trace.request.tools);
         }
         journal.append([], &pending).unwrap();
         assert_eq!(journal.toolsets().unwrap().len(), (batch * 30 + 60).min(1000));

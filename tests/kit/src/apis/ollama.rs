@@ -95,7 +95,7 @@ impl Speaker for Ollama {
         let mut messages = Vec::new();
         for block in blocks {
             for (key, start) in [("reasoning_content", r#""content":"","thinking":"#), ("content", r#""content":"#)] {
-                messages.extend(pieces(text(&block[key]), size).map(|piece| [start, &quote(piece)].concat()));
+                messages.extend(pieces(text(&block[key]), &mut *size).map(|piece| [start, &quote(piece)].concat()));
             }
             messages.extend(call_in(block).map(|call| format!(r#""content":"","tool_calls":[{call}]"#)));
         }
