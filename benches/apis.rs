@@ -1,4 +1,5 @@
-//! The relay's cost for a chunk, and for a large request, in each pair of the client's and the provider's API.
+//! The relay's cost for a chunk, and for a large request, in each pair of the client's and the
+//! provider's API.
 //!
 //! `cargo bench --bench apis --no-default-features`
 
@@ -24,22 +25,40 @@ fn main() {
 /// Words that neither repeat nor look like markup.
 fn prose(bytes: usize) -> String {
     let mut random = fastrand::Rng::with_seed(1);
-    (0..bytes).map(|_| if random.u8(..6) == 0 { ' ' } else { random.lowercase() }).collect()
+    (0..bytes)
+        .map(|_| {
+            if random.u8(..6) == 0 {
+                ' '
+            } else {
+                random.lowercase()
+            }
+        })
+        .collect()
 }
 
 #[divan::bench(args = ROUTES, max_time = 1)]
 fn chunk(bencher: Bencher<'_, '_>, (client, provider): (Api, Api)) {
     let turn = script::turn(json!({"content": prose(CHUNKS * TOKEN)}));
     let answer = String::from_utf8(script::answer(provider, &turn, true, || TOKEN).body).unwrap();
-    let frames: Vec<_> = answer.split_inclusive(speaker(provider).frame_end()).collect();
+    let frames: Vec<_> = answer
+        .split_inclusive(speaker(provider).frame_end())
+        .collect();
     let (request, mut out) = (script::ask(client, true), Vec::new());
     bencher.counter(ItemsCount::new(CHUNKS)).bench_local(|| {
         let mut relay = script::relay(client, &request);
-        let _ = relay.begin(&Target { name: "bench".into(), api: provider, model: None, backups: Vec::new() });
+        let _ = relay.begin(&Target {
+            name: "bench".into(),
+            api: provider,
+            model: None,
+            backups: Vec::new(),
+        });
         relay.accept();
         for frame in &frames {
             out.clear();
-            assert!(!matches!(relay.push(frame.as_bytes(), &mut out), Step::Over(_)));
+            assert!(!matches!(
+                relay.push(frame.as_bytes(), &mut out),
+                Step::Over(_)
+            ));
         }
         (relay.close(None), relay.finish().reply.count())
     });
@@ -51,7 +70,9 @@ fn translate_kilobytes(bencher: Bencher<'_, '_>, (api, kilobytes): (Api, usize))
     let result = json!({"role": "tool", "tool_call_id": "a", "content": prose(3800)});
     let exchange = [json!({"role": "assistant", "tool_calls": [call]}), result];
     let messages: Vec<_> = exchange.iter().cycle().take(kilobytes / 2).collect();
-    let body = script::request_in(api, &json!({"model": "m", "messages": messages})).unwrap().to_string();
+    let body = script::request_in(api, &json!({"model": "m", "messages": messages}))
+        .unwrap()
+        .to_string();
     let shared = bytestring::ByteString::from(body.as_str());
     bencher.counter(BytesCount::of_str(&body)).bench(|| {
         {

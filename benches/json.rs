@@ -1,6 +1,7 @@
 //! Bytes a second through JSON repair, beside the `jsonrepair` crate.
 //!
-//! `cargo bench --bench json`. The cost is linear if a shape has the same rate at both of its sizes.
+//! `cargo bench --bench json`. The cost is linear if a shape has the same rate at both of its
+//! sizes.
 
 #![allow(clippy::unwrap_used)]
 
@@ -17,18 +18,28 @@ fn main() {
     divan::main();
 }
 
-/// Ten calls that each write `size` bytes of this project's code, and that corrigo repairs after `damage`.
+/// Ten calls that each write `size` bytes of this project's code, and that corrigo repairs after
+/// `damage`.
 fn calls(size: usize, damage: Option<Damage>) -> Vec<String> {
     let schema = damage::schema(&damage::tools()["write_file"]);
     let mut random = fastrand::Rng::with_seed(1);
     let mut write = |content: &str| -> (String, Value) {
         let call = json!({"path": "src/a.rs", "content": content});
-        (damage.map_or_else(|| call.to_string(), |damage| damage::write(&call, damage, &mut random)), call)
+        (
+            damage.map_or_else(
+                || call.to_string(),
+                |damage| damage::write(&call, damage, &mut random),
+            ),
+            call,
+        )
     };
     // A refusal can come early, and would flatter the rate.
     let is_repaired = |text: &str| repair(text, schema.root(), Completion::Proven).is_ok();
     let sources = damage::own_sources();
-    let code: String = sources.into_iter().filter(|source| is_repaired(&write(source).0)).collect();
+    let code: String = sources
+        .into_iter()
+        .filter(|source| is_repaired(&write(source).0))
+        .collect();
     let mut lines = code.split_inclusive('\n').cycle();
     let contents = std::iter::repeat_with(|| {
         let mut content = String::new();
@@ -37,16 +48,30 @@ fn calls(size: usize, damage: Option<Damage>) -> Vec<String> {
         }
         content
     });
-    let is_as_meant =
-        |text: &String| is_repaired(text) && serde_json::from_str::<Value>(text).is_ok() == damage.is_none();
-    let calls: Vec<_> = contents.take(1000).map(|content| write(&content).0).filter(is_as_meant).take(10).collect();
-    assert_eq!(calls.len(), 10, "too few calls of {size} bytes are repaired");
+    let is_as_meant = |text: &String| {
+        is_repaired(text) && serde_json::from_str::<Value>(text).is_ok() == damage.is_none()
+    };
+    let calls: Vec<_> = contents
+        .take(1000)
+        .map(|content| write(&content).0)
+        .filter(is_as_meant)
+        .take(10)
+        .collect();
+    assert_eq!(
+        calls.len(),
+        10,
+        "too few calls of {size} bytes are repaired"
+    );
     calls
 }
 
 fn measure<T>(bencher: Bencher<'_, '_>, texts: &[String], repair: impl Fn(&str) -> T) {
     let bytes = BytesCount::new(texts.iter().map(String::len).sum::<usize>());
-    bencher.counter(bytes).bench_local(|| texts.iter().for_each(|text| drop(divan::black_box(repair(text)))));
+    bencher.counter(bytes).bench_local(|| {
+        texts
+            .iter()
+            .for_each(|text| drop(divan::black_box(repair(text))))
+    });
 }
 
 macro_rules! beside_jsonrepair {

@@ -1,6 +1,8 @@
-//! Bytes a second through each stage: over the corpus, clean and broken, and on worst-case shapes at two sizes.
+//! Bytes a second through each stage: over the corpus, clean and broken, and on worst-case shapes
+//! at two sizes.
 //!
-//! `cargo bench --bench stages --no-default-features`. A shape is linear if it has the same rate at both sizes.
+//! `cargo bench --bench stages --no-default-features`. A shape is linear if it has the same rate at
+//! both sizes.
 
 #![allow(clippy::unwrap_used)]
 
@@ -40,35 +42,65 @@ enum Input {
     Broken,
 }
 
-static TOOLBOX: LazyLock<Toolbox> = LazyLock::new(|| Toolbox::parse(include_str!("../corpus/tools.json")).unwrap());
+static TOOLBOX: LazyLock<Toolbox> =
+    LazyLock::new(|| Toolbox::parse(include_str!("../corpus/tools.json")).unwrap());
 
 impl Turn {
     fn of(case: &Case) -> Self {
         let request = protocol(Api::Chat).read(case.chat_request(&TOOLBOX, true).unwrap().into());
-        Self { request, upstream: case.upstream.unrolled() }
+        Self {
+            request,
+            upstream: case.upstream.unrolled(),
+        }
     }
 
     fn texts(&self) -> impl Iterator<Item = (Channel, &str)> {
-        let texts = [(Channel::Reasoning, &self.upstream.reasoning), (Channel::Content, &self.upstream.content)];
-        texts.into_iter().filter_map(|(channel, text)| Some((channel, text.as_deref()?)))
+        let texts = [
+            (Channel::Reasoning, &self.upstream.reasoning),
+            (Channel::Content, &self.upstream.content),
+        ];
+        texts
+            .into_iter()
+            .filter_map(|(channel, text)| Some((channel, text.as_deref()?)))
     }
 
     fn arguments(&self) -> impl Iterator<Item = (Channel, &str)> {
-        self.upstream.tool_calls.iter().map(|call| (Channel::Arguments, call.arguments.as_str()))
+        self.upstream
+            .tool_calls
+            .iter()
+            .map(|call| (Channel::Arguments, call.arguments.as_str()))
     }
 }
 
-/// The clean turns of the whole corpus, or the broken ones of the files whose names start with one of `files`.
+/// The clean turns of the whole corpus, or the broken ones of the files whose names start with one
+/// of `files`.
 fn corpus(input: Input, files: &[&str]) -> Vec<Turn> {
-    let paths =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("corpus")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let mut turns = Vec::new();
-    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")) {
-        let is_named = files.iter().any(|file| path.file_name().unwrap().to_string_lossy().starts_with(file));
+    for path in paths.filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "jsonl")
+    }) {
+        let is_named = files.iter().any(|file| {
+            path.file_name()
+                .unwrap()
+                .to_string_lossy()
+                .starts_with(file)
+        });
         for line in std::fs::read_to_string(path).unwrap().lines() {
             let case: Case = serde_json::from_str(line).unwrap();
             let is_clean = case.expect.get() == "\"unchanged\"";
-            if case.upstream.frames.is_none() && if input == Input::Clean { is_clean } else { is_named && !is_clean } {
+            if case.upstream.frames.is_none()
+                && if input == Input::Clean {
+                    is_clean
+                } else {
+                    is_named && !is_clean
+                }
+            {
                 turns.push(Turn::of(&case));
             }
         }
@@ -77,11 +109,19 @@ fn corpus(input: Input, files: &[&str]) -> Vec<Turn> {
 }
 
 fn in_tokens<'a>(texts: impl Iterator<Item = (Channel, &'a str)>) -> Vec<(Channel, &'a str)> {
-    texts.flat_map(|(channel, text)| pieces(text, || TOKEN).map(move |piece| (channel, piece))).collect()
+    texts
+        .flat_map(|(channel, text)| pieces(text, || TOKEN).map(move |piece| (channel, piece)))
+        .collect()
 }
 
 fn bytes_of(tokens: &[Vec<(Channel, &str)>]) -> BytesCount {
-    BytesCount::new(tokens.iter().flatten().map(|(_, text)| text.len()).sum::<usize>())
+    BytesCount::new(
+        tokens
+            .iter()
+            .flatten()
+            .map(|(_, text)| text.len())
+            .sum::<usize>(),
+    )
 }
 
 #[divan::bench(args = [Input::Clean, Input::Broken], max_time = 1)]
@@ -89,14 +129,25 @@ fn think_and_leak(bencher: Bencher<'_, '_>, input: Input) {
     let (turns, settings) = (corpus(input, &["dialect"]), Settings::default());
     let tokens: Vec<_> = turns.iter().map(|turn| in_tokens(turn.texts())).collect();
     bencher.counter(bytes_of(&tokens)).bench_local(|| {
-        turns.iter().zip(&tokens).for_each(|(turn, tokens)| scan(&turn.request, &settings, tokens.iter().copied()));
+        turns
+            .iter()
+            .zip(&tokens)
+            .for_each(|(turn, tokens)| scan(&turn.request, &settings, tokens.iter().copied()));
     });
 }
 
 /// Plays one turn through the markup stage alone.
 #[inline(never)]
-fn scan<'a>(request: &Request, settings: &Settings, texts: impl Iterator<Item = (Channel, &'a str)>) {
-    let context = &mut Context { request, settings, log: &mut Log::default() };
+fn scan<'a>(
+    request: &Request,
+    settings: &Settings,
+    texts: impl Iterator<Item = (Channel, &'a str)>,
+) {
+    let context = &mut Context {
+        request,
+        settings,
+        log: &mut Log::default(),
+    };
     let (mut markup, mut out) = (Markup::new(context, false), Events::default());
     for (channel, text) in texts {
         markup.push(channel, text, context, &mut out);
@@ -112,28 +163,57 @@ fn loops(bencher: Bencher<'_, '_>, input: Input) {
         let mut loops = Loops::default();
         tokens
             .iter()
-            .take_while(|(channel, text)| loops.push(*channel, text, &turn.request, &settings).is_none())
+            .take_while(|(channel, text)| {
+                loops
+                    .push(*channel, text, &turn.request, &settings)
+                    .is_none()
+            })
             .count()
     };
-    let mut tokens: Vec<_> = turns.iter().map(|turn| in_tokens(turn.texts().chain(turn.arguments()))).collect();
+    let mut tokens: Vec<_> = turns
+        .iter()
+        .map(|turn| in_tokens(turn.texts().chain(turn.arguments())))
+        .collect();
     // What follows the cut is never read, so it must not count.
-    turns.iter().zip(&mut tokens).for_each(|(turn, tokens)| tokens.truncate(read(turn, tokens) + 1));
-    bencher
-        .counter(bytes_of(&tokens))
-        .bench_local(|| turns.iter().zip(&tokens).map(|(turn, tokens)| read(turn, tokens)).sum::<usize>());
+    turns
+        .iter()
+        .zip(&mut tokens)
+        .for_each(|(turn, tokens)| tokens.truncate(read(turn, tokens) + 1));
+    bencher.counter(bytes_of(&tokens)).bench_local(|| {
+        turns
+            .iter()
+            .zip(&tokens)
+            .map(|(turn, tokens)| read(turn, tokens))
+            .sum::<usize>()
+    });
 }
 
 #[divan::bench(args = [(Input::Clean, "any"), (Input::Broken, "json"), (Input::Broken, "coercion")], max_time = 1)]
 fn json_and_coerce(bencher: Bencher<'_, '_>, (input, file): (Input, &str)) {
     let (turns, settings) = (corpus(input, &[file]), Settings::default());
-    let whole: Vec<Vec<_>> = turns.iter().map(|turn| turn.arguments().collect()).collect();
-    let calls = || turns.iter().map(|turn| turn.upstream.tool_calls.clone()).collect::<Vec<_>>();
-    bencher.counter(bytes_of(&whole)).with_inputs(calls).bench_local_refs(|calls| {
-        for (turn, calls) in turns.iter().zip(calls) {
-            let context = &mut Context { request: &turn.request, settings: &settings, log: &mut Log::default() };
-            arguments::judge(calls, Completion::Proven, context);
-        }
-    });
+    let whole: Vec<Vec<_>> = turns
+        .iter()
+        .map(|turn| turn.arguments().collect())
+        .collect();
+    let calls = || {
+        turns
+            .iter()
+            .map(|turn| turn.upstream.tool_calls.clone())
+            .collect::<Vec<_>>()
+    };
+    bencher
+        .counter(bytes_of(&whole))
+        .with_inputs(calls)
+        .bench_local_refs(|calls| {
+            for (turn, calls) in turns.iter().zip(calls) {
+                let context = &mut Context {
+                    request: &turn.request,
+                    settings: &settings,
+                    log: &mut Log::default(),
+                };
+                arguments::judge(calls, Completion::Proven, context);
+            }
+        });
 }
 
 /// A schema whose `items` are strings, and which holds itself in several ways.
@@ -155,16 +235,27 @@ const RECURSIVE: &str = r##"{"properties": {
 
 fn coerce(bencher: Bencher<'_, '_>, arguments: &str) {
     let (schema, settings) = (Schema::compile(RECURSIVE).unwrap(), Settings::default());
-    bencher.counter(BytesCount::of_str(arguments)).bench_local(|| {
-        let verdict =
-            mend(arguments, Some(&schema), Completion::Proven, &settings, &Site::default(), &mut Log::default());
-        assert!(matches!(verdict, Verdict::Mended(_)));
-    });
+    bencher
+        .counter(BytesCount::of_str(arguments))
+        .bench_local(|| {
+            let verdict = mend(
+                arguments,
+                Some(&schema),
+                Completion::Proven,
+                &settings,
+                &Site::default(),
+                &mut Log::default(),
+            );
+            assert!(matches!(verdict, Verdict::Mended(_)));
+        });
 }
 
 #[divan::bench(args = [5_000, 50_000], max_time = 2)]
 fn coerce_items(bencher: Bencher<'_, '_>, count: usize) {
-    coerce(bencher, &format!(r#"{{"items": [{}1]}}"#, "1,".repeat(count - 1)));
+    coerce(
+        bencher,
+        &format!(r#"{{"items": [{}1]}}"#, "1,".repeat(count - 1)),
+    );
 }
 
 /// How each level of a deep value holds the next.
@@ -191,7 +282,9 @@ enum Beside {
 }
 
 fn nestings() -> impl Iterator<Item = (Level, Beside)> {
-    Level::VARIANTS.iter().flat_map(|&level| Beside::VARIANTS.iter().map(move |&beside| (level, beside)))
+    Level::VARIANTS
+        .iter()
+        .flat_map(|&level| Beside::VARIANTS.iter().map(move |&beside| (level, beside)))
 }
 
 #[divan::bench(consts = [3, 6], max_time = 0.2, args = nestings())]
@@ -213,26 +306,51 @@ fn coerce_at_depth<const DEPTH: usize>(bencher: Bencher<'_, '_>, (level, beside)
         Level::UnionWithClosedBranch => (r#""closed": "#, "", DEPTH),
         Level::UnionOfLikeBranches => (r#""both": "#, "", DEPTH),
     };
-    let (open, close) = (format!("{{{items}{open}").repeat(levels), format!("{close}}}").repeat(levels));
-    coerce(bencher, &[&open, r#"{"items": [1], "tag": "b"}"#, &close].concat());
+    let (open, close) = (
+        format!("{{{items}{open}").repeat(levels),
+        format!("{close}}}").repeat(levels),
+    );
+    coerce(
+        bencher,
+        &[&open, r#"{"items": [1], "tag": "b"}"#, &close].concat(),
+    );
 }
 
 /// Counts the bytes of the provider's stream.
 fn relay(bencher: Bencher<'_, '_>, turns: &[Turn], settings: Settings) {
-    let settings = Arc::new(Settings { attempts: 1, ..settings });
-    let answers: Vec<_> = turns.iter().map(|turn| [Answer::new(Api::Chat, turn.upstream.stream(|| TOKEN))]).collect();
-    bencher.counter(BytesCount::new(answers.iter().map(|[answer]| answer.body.len()).sum::<usize>())).bench_local(
-        || {
+    let settings = Arc::new(Settings {
+        attempts: 1,
+        ..settings
+    });
+    let answers: Vec<_> = turns
+        .iter()
+        .map(|turn| [Answer::new(Api::Chat, turn.upstream.stream(|| TOKEN))])
+        .collect();
+    bencher
+        .counter(BytesCount::new(
+            answers
+                .iter()
+                .map(|[answer]| answer.body.len())
+                .sum::<usize>(),
+        ))
+        .bench_local(|| {
             for (turn, answer) in turns.iter().zip(&answers) {
-                play(Relay::new(turn.request.clone(), Arc::clone(&settings), 1), answer, || 16 << 10);
+                play(
+                    Relay::new(turn.request.clone(), Arc::clone(&settings), 1),
+                    answer,
+                    || 16 << 10,
+                );
             }
-        },
-    );
+        });
 }
 
 #[divan::bench(args = [Input::Clean, Input::Broken], max_time = 1)]
 fn whole_relay(bencher: Bencher<'_, '_>, input: Input) {
-    relay(bencher, &corpus(input, &["json", "coercion", "dialect"]), Settings::default());
+    relay(
+        bencher,
+        &corpus(input, &["json", "coercion", "dialect"]),
+        Settings::default(),
+    );
 }
 
 macro_rules! worst_cases {
@@ -248,7 +366,8 @@ macro_rules! worst_cases {
             )*
         }
 
-        /// The same texts as content, through the markup stage alone: in pieces of one character, and in one piece.
+        /// The same texts as content, through the markup stage alone: in pieces of one character,
+        /// and in one piece.
         mod worst_markup {
             use super::*;
             $(
@@ -273,10 +392,21 @@ fn worst_case(bencher: Bencher<'_, '_>, tool: &str, text: String) {
     let mut turn = empty_turn();
     match tool {
         "" => turn.upstream.content = Some(text),
-        _ => turn.upstream.tool_calls.push(Call { name: tool.into(), arguments: text, ..Call::default() }),
+        _ => turn.upstream.tool_calls.push(Call {
+            name: tool.into(),
+            arguments: text,
+            ..Call::default()
+        }),
     }
     // The detector reads on, and cuts nothing.
-    relay(bencher, &[turn], Settings { loop_tolerance: 1000.0, ..Settings::default() });
+    relay(
+        bencher,
+        &[turn],
+        Settings {
+            loop_tolerance: 1000.0,
+            ..Settings::default()
+        },
+    );
 }
 
 worst_cases! {

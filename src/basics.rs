@@ -5,7 +5,18 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 /// A wire API.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, EnumString, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumString,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -22,7 +33,18 @@ pub enum Api {
 
 /// A kind of text that a model writes.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -51,7 +73,11 @@ impl Completion {
     /// The same, but with no claim that the model ended the text itself.
     #[must_use]
     pub fn without_proof(self) -> Self {
-        if self == Self::Proven { Self::Unproven } else { self }
+        if self == Self::Proven {
+            Self::Unproven
+        } else {
+            self
+        }
     }
 }
 
@@ -71,7 +97,8 @@ pub struct Usage {
     /// The part of `output` that was reasoning.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub reasoning: u64,
-    /// The provider counted reasoning apart from its output, so its token limit may not cover reasoning.
+    /// The provider counted reasoning apart from its output, so its token limit may not cover
+    /// reasoning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_reasoning_apart: bool,
     /// What the provider says that it charged.
@@ -89,7 +116,9 @@ pub struct Cost {
 
 impl From<f64> for Cost {
     fn from(amount: f64) -> Self {
-        Self { billionths: (amount * 1e9).round() as u64 }
+        Self {
+            billionths: (amount * 1e9).round() as u64,
+        }
     }
 }
 
@@ -102,7 +131,11 @@ impl From<Cost> for f64 {
 impl Usage {
     /// The output tokens that surely count against the token limit.
     pub(crate) fn limited_output(self) -> u64 {
-        if self.has_reasoning_apart { self.output.saturating_sub(self.reasoning) } else { self.output }
+        if self.has_reasoning_apart {
+            self.output.saturating_sub(self.reasoning)
+        } else {
+            self.output
+        }
     }
 }
 

@@ -40,18 +40,30 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
 
 /// What is recorded though the reply is unchanged.
 pub fn notes() -> impl Iterator<Item = Rule> {
-    [schema::NOTES, arguments::NOTES, markup::NOTES, repeats::NOTES, cut_prompt::NOTES, rejected::NOTES, request::NOTES]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        schema::NOTES,
+        arguments::NOTES,
+        markup::NOTES,
+        repeats::NOTES,
+        cut_prompt::NOTES,
+        rejected::NOTES,
+        request::NOTES,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
-/// The rules that a setting can turn off: all repairs but those of the wire, without which no client could read the turn.
+/// The rules that a setting can turn off: all repairs but those of the wire, without which no
+/// client could read the turn.
 pub fn switchable() -> impl Iterator<Item = Rule> {
     repairs().filter(|rule| rule.stage != Stage::Wire)
 }
 
 /// The rule, reason or note that a record names.
 pub fn find(stage: Stage, name: &str) -> Option<Rule> {
-    repairs().chain(refusals()).chain(notes()).find(|rule| rule.stage == stage && rule.name == name)
+    repairs()
+        .chain(refusals())
+        .chain(notes())
+        .find(|rule| rule.stage == stage && rule.name == name)
 }

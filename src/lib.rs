@@ -1,13 +1,15 @@
-//! Repairs a language model's turn as it streams: broken JSON arguments, mistyped parameters, tool calls leaked as
-//! text, think markup and loops.
+//! Repairs a language model's turn as it streams: broken JSON arguments, mistyped parameters, tool
+//! calls leaked as text, think markup and loops.
 //!
 //! - [`repair_json`] and [`JsonRepair`] mend one JSON text.
 //! - [`Turn`] mends one answer of a provider, from its bytes to the client's.
 //!
-//! Sound input comes back byte for byte, and a text with two readings is refused. Nothing here opens a socket or reads
-//! a clock. The default feature `server` adds the `corrigo` command; a library user can turn it off.
+//! Sound input comes back byte for byte, and a text with two readings is refused. Nothing here
+//! opens a socket or reads a clock. The default feature `server` adds the `corrigo` command; a
+//! library user can turn it off.
 
-// In the order of ARCHITECTURE.md. Hidden modules are public for the tests, fuzzers and benchmarks alone.
+// In the order of ARCHITECTURE.md. Hidden modules are public for the tests, fuzzers and benchmarks
+// alone.
 
 #[doc(hidden)]
 pub mod basics;

@@ -15,7 +15,8 @@ use crate::wire::protocol;
 
 /// Repairs JSON that a model wrote, with no schema.
 ///
-/// Valid JSON comes back as it is. Text with two readings, or that may have been cut short, is refused.
+/// Valid JSON comes back as it is. Text with two readings, or that may have been cut short, is
+/// refused.
 ///
 /// ```
 /// let mended = corrigo::repair_json(r#"{"command": "echo "hi" now",}"#)?;
@@ -57,7 +58,9 @@ pub struct Mended {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The schema cannot be used.
-    #[error("the schema does not compile: it is not JSON Schema, refers to another document, or is too large")]
+    #[error(
+        "the schema does not compile: it is not JSON Schema, refers to another document, or is too large"
+    )]
     Schema,
     /// Any repair would be a guess.
     #[error("refused: {0}")]
@@ -76,14 +79,22 @@ impl JsonRepair {
     /// Makes results fit the JSON Schema `source`. Nothing that it refers to is fetched.
     pub fn schema(mut self, source: &str) -> Result<Self, Error> {
         self.schema = Some(Schema::compile(source).ok_or(Error::Schema)?);
-        self.request.format = Some(Format { schema: Some(source.to_owned()), strict: false, ..Format::default() });
+        self.request.format = Some(Format {
+            schema: Some(source.to_owned()),
+            strict: false,
+            ..Format::default()
+        });
         Ok(self)
     }
 
-    /// Says whether the model is known to have ended the text itself. Only then is a missing outer brace added.
+    /// Says whether the model is known to have ended the text itself. Only then is a missing outer
+    /// brace added.
     #[must_use]
     pub fn complete(self, is_complete: bool) -> Self {
-        Self { is_complete, ..self }
+        Self {
+            is_complete,
+            ..self
+        }
     }
 
     /// Turns stages or single rules off.
@@ -94,30 +105,54 @@ impl JsonRepair {
 
     /// The one reading of `text`, which may have prose around it.
     pub fn repair(&self, text: &str) -> Result<Mended, Error> {
-        let completion = if self.is_complete { Completion::Proven } else { Completion::Unproven };
+        let completion = if self.is_complete {
+            Completion::Proven
+        } else {
+            Completion::Unproven
+        };
         let mut log = Log::default();
-        let as_arguments = self
-            .schema
-            .as_deref()
-            .map(|schema| schema::mend(text, Some(schema), completion, &self.settings, &Site::default(), &mut log));
+        let as_arguments = self.schema.as_deref().map(|schema| {
+            schema::mend(
+                text,
+                Some(schema),
+                completion,
+                &self.settings,
+                &Site::default(),
+                &mut log,
+            )
+        });
         let mended = match as_arguments {
             Some(Verdict::Mended(mended)) => mended,
             Some(Verdict::Sound) => text.to_owned(),
             Some(Verdict::Refused(_)) | None => self.repair_content(text, completion, &mut log),
         };
         if !log.repairs.is_empty() {
-            return Ok(Mended { text: mended, repairs: log.repairs });
+            return Ok(Mended {
+                text: mended,
+                repairs: log.repairs,
+            });
         }
         if let Some(refusal) = log.refusals.into_iter().next() {
             return Err(Error::Refused(Box::new(refusal)));
         }
         Raw::parse(&mended).map_err(|error| Error::NotJson(error.to_string()))?;
-        Ok(Mended { text: mended, repairs: Vec::new() })
+        Ok(Mended {
+            text: mended,
+            repairs: Vec::new(),
+        })
     }
 
     fn repair_content(&self, text: &str, completion: Completion, log: &mut Log) -> String {
-        let context = &mut Context { request: &self.request, settings: &self.settings, log };
-        let (mut stage, mut out, mut turn) = (JsonContent::default(), Events::default(), Transcript::default());
+        let context = &mut Context {
+            request: &self.request,
+            settings: &self.settings,
+            log,
+        };
+        let (mut stage, mut out, mut turn) = (
+            JsonContent::default(),
+            Events::default(),
+            Transcript::default(),
+        );
         stage.push(text, context, &mut out);
         stage.finish(completion, context, &mut out);
         out.iter().for_each(|event| turn.push(event));
@@ -125,8 +160,8 @@ impl JsonRepair {
     }
 }
 
-/// Repairs one answer of a provider as it arrives. It makes no second attempt: a turn that needs one ends as the
-/// proxy would end it with `attempts = 1`.
+/// Repairs one answer of a provider as it arrives. It makes no second attempt: a turn that needs
+/// one ends as the proxy would end it with `attempts = 1`.
 ///
 /// ```
 /// use corrigo::{Api, Turn};
@@ -153,28 +188,40 @@ impl Turn {
 
     /// The same, with stages or single rules off.
     pub fn with_settings(api: Api, request: &str, settings: Settings) -> Self {
-        let settings = Arc::new(Settings { attempts: 1, ..settings });
+        let settings = Arc::new(Settings {
+            attempts: 1,
+            ..settings
+        });
         let seed = xxhash_rust::xxh3::xxh3_64(request.as_bytes());
         let mut relay = Relay::new(protocol(api).read(request.into()), settings, seed);
-        let is_over = relay.begin(&Target { name: "provider".into(), api, model: None, backups: Vec::new() }).is_err();
+        let is_over = relay
+            .begin(&Target {
+                name: "provider".into(),
+                api,
+                model: None,
+                backups: Vec::new(),
+            })
+            .is_err();
         relay.accept();
         Self { relay, is_over }
     }
 
-    /// Reads more of the answer's body, cut anywhere, and returns the bytes that the client gets now.
+    /// Reads more of the answer's body, cut anywhere, and returns the bytes that the client gets
+    /// now.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
         self.is_over |= matches!(self.relay.push(bytes, &mut out), Step::Over(_));
         out
     }
 
-    /// Whether the turn has failed, as a loop does, so that the rest of the answer need not be read.
+    /// Whether the turn has failed, as a loop does, so that the rest of the answer need not be
+    /// read.
     pub fn is_over(&self) -> bool {
         self.is_over
     }
 
-    /// The answer has ended. Returns the client's last bytes, and what was done. If the turn failed, the bytes are
-    /// an error in the API's form.
+    /// The answer has ended. Returns the client's last bytes, and what was done. If the turn
+    /// failed, the bytes are an error in the API's form.
     pub fn finish(mut self) -> (Vec<u8>, Report) {
         let _: Next = self.relay.close(None);
         let finished = self.relay.finish();

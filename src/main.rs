@@ -1,7 +1,7 @@
 //! The `corrigo` command.
 
-/// A small turn is mostly allocation, and musl's allocator is slower still than glibc's. Huge pages are off, since they
-/// would make the unused part of each idle stream's buffers resident.
+/// A small turn is mostly allocation, and musl's allocator is slower still than glibc's. Huge pages
+/// are off, since they would make the unused part of each idle stream's buffers resident.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use foldhash::HashSet;
 use prometheus::core::{Collector, Desc};
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 use strum::IntoEnumIterator;
 
@@ -70,9 +70,14 @@ impl Metrics {
         all.register("gauge", IntGaugeVec::new(build, &["version"])?)?
             .with_label_values(&[env!("CARGO_PKG_VERSION")])
             .set(1);
-        let resting = options("upstream_resting", "1 from the failure that rests an upstream until it answers again.");
-        let budget_used =
-            options("budget_used_ratio", "The share of its budget that a client has used in this process.");
+        let resting = options(
+            "upstream_resting",
+            "1 from the failure that rests an upstream until it answers again.",
+        );
+        let budget_used = options(
+            "budget_used_ratio",
+            "The share of its budget that a client has used in this process.",
+        );
         let metrics = Self {
             turns: all.counters(
                 "turns_total",
@@ -145,21 +150,41 @@ impl Metrics {
     /// Counts a turn that took `duration`.
     pub fn observe(&self, report: &Report, duration: Duration) {
         let model = &*self.model_label(&report.model);
-        let upstream = report.attempts.last().map_or(NONE, |attempt| &attempt.upstream);
+        let upstream = report
+            .attempts
+            .last()
+            .map_or(NONE, |attempt| &attempt.upstream);
         let route = [report.api.into(), upstream];
-        let turns = self.turns.with_label_values(&[report.api.into(), upstream, model, report.outcome.into()]);
+        let turns = self.turns.with_label_values(&[
+            report.api.into(),
+            upstream,
+            model,
+            report.outcome.into(),
+        ]);
         if turns.get() == 0 {
             self.start_model_at_zero(model, report.api, upstream);
         }
         turns.inc();
 
-        self.turn_duration.with_label_values(&route).observe(duration.as_secs_f64());
+        self.turn_duration
+            .with_label_values(&route)
+            .observe(duration.as_secs_f64());
         let seconds = |milliseconds: u64| milliseconds as f64 / 1000.0;
-        let held_ms = report.attempts.iter().map(|attempt| attempt.timing.held_ms).sum();
-        self.hold.with_label_values(&route).observe(seconds(held_ms));
+        let held_ms = report
+            .attempts
+            .iter()
+            .map(|attempt| attempt.timing.held_ms)
+            .sum();
+        self.hold
+            .with_label_values(&route)
+            .observe(seconds(held_ms));
         for usage in report.attempts.iter().filter_map(|attempt| attempt.usage) {
-            self.tokens.with_label_values(&[model, "input"]).inc_by(usage.input);
-            self.tokens.with_label_values(&[model, "output"]).inc_by(usage.output);
+            self.tokens
+                .with_label_values(&[model, "input"])
+                .inc_by(usage.input);
+            self.tokens
+                .with_label_values(&[model, "output"])
+                .inc_by(usage.output);
         }
         if let Some((last, earlier)) = report.attempts.split_last() {
             if let Some(first_byte) = last.timing.first_byte_ms {
@@ -168,38 +193,60 @@ impl Metrics {
                     .observe(seconds(first_byte.saturating_sub(last.timing.start_ms)));
             }
             for attempt in earlier {
-                self.retries.with_label_values(&[&*attempt.upstream, attempt.end.into()]).inc();
+                self.retries
+                    .with_label_values(&[&*attempt.upstream, attempt.end.into()])
+                    .inc();
             }
         }
         for repair in &report.log.repairs {
-            self.repairs.with_label_values(&[model, repair.stage.into(), &repair.rule]).inc();
+            self.repairs
+                .with_label_values(&[model, repair.stage.into(), &repair.rule])
+                .inc();
         }
         for refusal in &report.log.refusals {
-            self.refusals.with_label_values(&[model, refusal.stage.into(), &refusal.reason]).inc();
+            self.refusals
+                .with_label_values(&[model, refusal.stage.into(), &refusal.reason])
+                .inc();
         }
-        if report.log.notes.iter().any(|note| note.rule == CUT_PROMPT.name) {
+        if report
+            .log
+            .notes
+            .iter()
+            .any(|note| note.rule == CUT_PROMPT.name)
+        {
             self.cut_prompts.inc();
         }
         for found in &report.loops {
-            self.loops.with_label_values(&[model, found.channel.into()]).inc();
+            self.loops
+                .with_label_values(&[model, found.channel.into()])
+                .inc();
         }
     }
 
     /// Counts a reload.
     pub fn observe_reload(&self, is_ok: bool) {
         self.last_reload_failed.set((!is_ok).into());
-        self.reloads.with_label_values(&[if is_ok { "ok" } else { "failed" }]).inc();
+        self.reloads
+            .with_label_values(&[if is_ok { "ok" } else { "failed" }])
+            .inc();
     }
 
     /// Counts the tokens of a turn for its client and its upstreams.
     pub fn observe_tokens(&self, client: Option<&str>, report: &Report) {
         let add = |counters: &IntCounterVec, owner: &str, counts: &[u64]| {
-            for (kind, &count) in TOKEN_KINDS.into_iter().zip(counts).filter(|(_, count)| **count > 0) {
+            for (kind, &count) in TOKEN_KINDS
+                .into_iter()
+                .zip(counts)
+                .filter(|(_, count)| **count > 0)
+            {
                 counters.with_label_values(&[owner, kind]).inc_by(count);
             }
         };
         for attempt in &report.attempts {
-            let (usage, estimate) = (attempt.usage.unwrap_or_default(), attempt.estimate.unwrap_or_default());
+            let (usage, estimate) = (
+                attempt.usage.unwrap_or_default(),
+                attempt.estimate.unwrap_or_default(),
+            );
             let counts = [usage.input, usage.cached, usage.output, estimate.total()];
             add(&self.client_tokens, client.unwrap_or(NONE), &counts);
             add(&self.upstream_tokens, &attempt.upstream, &counts[..2]);
@@ -247,7 +294,8 @@ impl Metrics {
             self.loops.with_label_values(&[model, channel.into()]);
         }
         for outcome in Outcome::iter() {
-            self.turns.with_label_values(&[api.into(), upstream, model, outcome.into()]);
+            self.turns
+                .with_label_values(&[api.into(), upstream, model, outcome.into()]);
         }
         for direction in ["input", "output"] {
             self.tokens.with_label_values(&[model, direction]);
@@ -270,27 +318,43 @@ impl Metrics {
                 self.upstream_tokens.with_label_values(&[upstream, kind]);
             }
             Api::iter().for_each(|api| self.start_model_at_zero(OTHER, api, upstream));
-            for end in
-                End::iter().filter(|end| !matches!(end, End::Complete | End::Declined | End::Cancelled | End::Shutdown))
-            {
+            for end in End::iter().filter(|end| {
+                !matches!(
+                    end,
+                    End::Complete | End::Declined | End::Cancelled | End::Shutdown
+                )
+            }) {
                 self.retries.with_label_values(&[upstream, end.into()]);
             }
         }
         for rule in catalog::repairs() {
-            self.repairs.with_label_values(&[OTHER, rule.stage.into(), rule.name]);
+            self.repairs
+                .with_label_values(&[OTHER, rule.stage.into(), rule.name]);
         }
         for reason in catalog::refusals() {
-            self.refusals.with_label_values(&[OTHER, reason.stage.into(), reason.name]);
+            self.refusals
+                .with_label_values(&[OTHER, reason.stage.into(), reason.name]);
         }
     }
 }
 
 /// Every metric, as a Markdown table.
 pub fn reference() -> prometheus::Result<String> {
-    let mut table = String::from("| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n");
+    let mut table =
+        String::from("| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n");
     for (metric, kind) in Metrics::new([])?.descriptions {
-        let labels: Vec<_> = metric.variable_labels.iter().map(|label| format!("`{label}`")).collect();
-        let _ = writeln!(table, "| `{}` | {kind} | {} | {} |", metric.fq_name, labels.join(", "), metric.help);
+        let labels: Vec<_> = metric
+            .variable_labels
+            .iter()
+            .map(|label| format!("`{label}`"))
+            .collect();
+        let _ = writeln!(
+            table,
+            "| `{}` | {kind} | {} | {} |",
+            metric.fq_name,
+            labels.join(", "),
+            metric.help
+        );
     }
     Ok(table)
 }
@@ -307,7 +371,12 @@ impl Builder {
         self.register("counter", IntCounter::with_opts(options(name, help))?)
     }
 
-    fn counters(&mut self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
+    fn counters(
+        &mut self,
+        name: &str,
+        help: &str,
+        labels: &[&str],
+    ) -> prometheus::Result<IntCounterVec> {
         self.register("counter", IntCounterVec::new(options(name, help), labels)?)
     }
 
@@ -315,14 +384,31 @@ impl Builder {
         self.register("gauge", IntGauge::with_opts(options(name, help))?)
     }
 
-    fn histograms(&mut self, name: &str, help: &str, buckets: &[f64]) -> prometheus::Result<HistogramVec> {
+    fn histograms(
+        &mut self,
+        name: &str,
+        help: &str,
+        buckets: &[f64],
+    ) -> prometheus::Result<HistogramVec> {
         let options = HistogramOpts::from(options(name, help)).buckets(buckets.to_vec());
-        self.register("histogram", HistogramVec::new(options, &["api", "upstream"])?)
+        self.register(
+            "histogram",
+            HistogramVec::new(options, &["api", "upstream"])?,
+        )
     }
 
-    fn register<C: Collector + Clone + 'static>(&mut self, kind: &'static str, metric: C) -> prometheus::Result<C> {
+    fn register<C: Collector + Clone + 'static>(
+        &mut self,
+        kind: &'static str,
+        metric: C,
+    ) -> prometheus::Result<C> {
         self.registry.register(Box::new(metric.clone()))?;
-        self.descriptions.extend(metric.desc().into_iter().map(|description| (description.clone(), kind)));
+        self.descriptions.extend(
+            metric
+                .desc()
+                .into_iter()
+                .map(|description| (description.clone(), kind)),
+        );
         Ok(metric)
     }
 }

@@ -11,7 +11,11 @@ pub fn safe(text: &str) -> Cow<'_, str> {
 
 /// As [`safe`], but line feeds and tabs stay.
 pub fn safe_lines(text: &str) -> Cow<'_, str> {
-    escape(text, |c| is_unsafe(c) && !matches!(c, '\n' | '\t'), as_in_rust)
+    escape(
+        text,
+        |c| is_unsafe(c) && !matches!(c, '\n' | '\t'),
+        as_in_rust,
+    )
 }
 
 /// The same JSON value, safe to print. JSON escapes the characters below a space itself, and the
@@ -32,13 +36,21 @@ fn as_in_rust(c: char, out: &mut String) {
     out.extend(c.escape_default());
 }
 
-fn escape(text: &str, must_escape: impl Fn(char) -> bool, spell: fn(char, &mut String)) -> Cow<'_, str> {
+fn escape(
+    text: &str,
+    must_escape: impl Fn(char) -> bool,
+    spell: fn(char, &mut String),
+) -> Cow<'_, str> {
     if !text.contains(&must_escape) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if must_escape(c) { spell(c, &mut escaped) } else { escaped.push(c) }
+        if must_escape(c) {
+            spell(c, &mut escaped)
+        } else {
+            escaped.push(c)
+        }
     }
     Cow::Owned(escaped)
 }

@@ -35,11 +35,14 @@ const MODELS: &[(&[&str], Quirk)] = &[
 pub fn has(model: &str, quirk: Quirk) -> bool {
     let mut name = model.to_ascii_lowercase();
     name.retain(|character| character.is_ascii_alphanumeric());
-    MODELS.iter().any(|(pieces, its)| *its == quirk && pieces.iter().all(|piece| name.contains(piece)))
+    MODELS
+        .iter()
+        .any(|(pieces, its)| *its == quirk && pieces.iter().all(|piece| name.contains(piece)))
 }
 
 /// The `extra_content` that Gemini documents for a call that it did not sign.
-pub const GEMINI_STAND_IN: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
+pub const GEMINI_STAND_IN: &str =
+    r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
 /// Whether the `extra_content` of a call is only that stand-in, however a client has spaced it.
 pub fn is_stand_in(extra_content: &str) -> bool {
@@ -49,7 +52,8 @@ pub fn is_stand_in(extra_content: &str) -> bool {
 /// The members by which vLLM and SGLang are told to continue the last message.
 pub const PREFILL_MEMBERS: [&str; 2] = ["continue_final_message", "add_generation_prompt"];
 
-/// Claude Code opens `system` with this line. It can change between requests, which would defeat prefix caches.
+/// Claude Code opens `system` with this line. It can change between requests, which would defeat
+/// prefix caches.
 pub const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
 /// The Vercel AI SDK has this in its `User-Agent`. It refers to earlier answers by their ids.
@@ -58,10 +62,12 @@ pub const REFERS_BY_ID: &str = "ai-sdk/";
 /// Claude Code declares this tool only to switch on deferred loading.
 pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 
-/// Whether Anthropic's built-in tool of the type `kind` is one that a client runs itself. An agent that
-/// is built on one can do nothing without it.
+/// Whether Anthropic's built-in tool of the type `kind` is one that a client runs itself. An agent
+/// that is built on one can do nothing without it.
 pub fn is_run_by_client(kind: &str) -> bool {
-    ["bash_", "text_editor_", "computer_2", "memory_"].iter().any(|stem| kind.starts_with(stem))
+    ["bash_", "text_editor_", "computer_2", "memory_"]
+        .iter()
+        .any(|stem| kind.starts_with(stem))
 }
 
 /// What a provider says by a finish reason.
@@ -77,20 +83,43 @@ pub enum Meaning {
     Filtered,
     /// The provider's own loop detector cut the turn.
     Loop,
-    /// The turn is sound but has no end: the client asks for the rest, or only had Ollama load a model.
+    /// The turn is sound but has no end: the client asks for the rest, or only had Ollama load a
+    /// model.
     Paused,
     /// The provider gave up.
     Failed,
 }
 
-/// Each meaning with its spellings, which match in any case. Gateways pass on another API's words, so
-/// one table serves all APIs.
+/// Each meaning with its spellings, which match in any case. Gateways pass on another API's words,
+/// so one table serves all APIs.
 pub const FINISH_REASONS: [(Meaning, &[&str]); 7] = [
-    (Meaning::Stop, &["stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"]),
-    (Meaning::Calls, &["tool_calls", "tool_use", "tool_call", "function_call"]),
+    (
+        Meaning::Stop,
+        &[
+            "stop",
+            "end_turn",
+            "stop_sequence",
+            "eos",
+            "eos_token",
+            "end",
+            "complete",
+            "completed",
+        ],
+    ),
+    (
+        Meaning::Calls,
+        &["tool_calls", "tool_use", "tool_call", "function_call"],
+    ),
     (
         Meaning::Length,
-        &["length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "token_limit"],
+        &[
+            "length",
+            "max_tokens",
+            "max_output_tokens",
+            "model_length",
+            "model_context_window_exceeded",
+            "token_limit",
+        ],
     ),
     (
         Meaning::Filtered,
@@ -108,7 +137,17 @@ pub const FINISH_REASONS: [(Meaning, &[&str]); 7] = [
         ],
     ),
     (Meaning::Loop, &["repetition"]),
-    (Meaning::Paused, &["pause_turn", "compaction", "queued", "in_progress", "load", "unload"]),
+    (
+        Meaning::Paused,
+        &[
+            "pause_turn",
+            "compaction",
+            "queued",
+            "in_progress",
+            "load",
+            "unload",
+        ],
+    ),
     (
         Meaning::Failed,
         &[
@@ -145,11 +184,20 @@ pub const STOP_SEQUENCE_MEMBERS: [&str; 2] = ["stop_reason", "matched_stop"];
 /// The members of a choice that hold its finish reason. OpenRouter adds the second.
 pub const FINISH_REASON_MEMBERS: [&str; 2] = ["finish_reason", "native_finish_reason"];
 
-/// The names for the tokens that were read from a cache, written to one, and spent on reasoning. Each
-/// is a member of `usage`, or of one of its objects whose name ends in `_details`.
+/// The names for the tokens that were read from a cache, written to one, and spent on reasoning.
+/// Each is a member of `usage`, or of one of its objects whose name ends in `_details`.
 pub const USAGE_PARTS: [&[&str]; 3] = [
-    &["cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"],
-    &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"],
+    &[
+        "cached_tokens",
+        "num_cached_tokens",
+        "prompt_cache_hit_tokens",
+        "cache_read_input_tokens",
+    ],
+    &[
+        "cache_write_tokens",
+        "cache_creation_input_tokens",
+        "cache_creation_tokens",
+    ],
     &["reasoning_tokens"],
 ];
 

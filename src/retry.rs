@@ -1,4 +1,5 @@
-//! What to do after an attempt fails: a pure function of the failure, the attempts so far and what the client has seen.
+//! What to do after an attempt fails: a pure function of the failure, the attempts so far and what
+//! the client has seen.
 
 use crate::record::End;
 
@@ -21,10 +22,11 @@ pub struct Situation<'a> {
     pub can_fail_over: bool,
     /// The provider rejected the request for a known cause that it really has.
     pub can_mend: bool,
-    /// The provider stores the turn, or it has several choices: two attempts cannot be joined into one reply.
+    /// The provider stores the turn, or it has several choices: two attempts cannot be joined into
+    /// one reply.
     pub indivisible: bool,
-    /// The turn is empty for a reason that another attempt would meet too: a stop sequence, a prefill that was the
-    /// whole answer, or a tool result that needs no comment.
+    /// The turn is empty for a reason that another attempt would meet too: a stop sequence, a
+    /// prefill that was the whole answer, or a tool result that needs no comment.
     pub silence_is_meant: bool,
 }
 
@@ -80,7 +82,8 @@ impl Situation<'_> {
     /// The attempts so far that reached a provider, the one that has just failed included.
     fn spent(&self) -> usize {
         let ends = self.earlier.iter().chain([&self.end]);
-        ends.filter(|end| !matches!(end, End::Unreachable | End::StaleConnection)).count()
+        ends.filter(|end| !matches!(end, End::Unreachable | End::StaleConnection))
+            .count()
     }
 
     fn wants_reask(&self) -> bool {
@@ -99,7 +102,10 @@ pub const POLICIES: &[Policy] = &[
     Policy {
         name: "final",
         about: "A turn that was cancelled, passed a size limit or met a shutdown ends.",
-        decide: |now| matches!(now.end, End::Cancelled | End::Shutdown | End::TooLarge).then_some(Decision::Stop),
+        decide: |now| {
+            matches!(now.end, End::Cancelled | End::Shutdown | End::TooLarge)
+                .then_some(Decision::Stop)
+        },
     },
     Policy {
         name: "call-sent",
@@ -119,17 +125,29 @@ pub const POLICIES: &[Policy] = &[
     Policy {
         name: "stale-connection",
         about: "A request that met a closed pooled connection is sent again, once.",
-        decide: |now| (now.end == End::StaleConnection && !now.had(End::StaleConnection)).then_some(Decision::Resend),
+        decide: |now| {
+            (now.end == End::StaleConnection && !now.had(End::StaleConnection))
+                .then_some(Decision::Resend)
+        },
     },
     Policy {
         name: "one-re-ask",
         about: "If a re-ask fails in any way, the client gets the turn before it.",
-        decide: |now| now.earlier.iter().copied().any(is_reasked).then_some(Decision::Stop),
+        decide: |now| {
+            now.earlier
+                .iter()
+                .copied()
+                .any(is_reasked)
+                .then_some(Decision::Stop)
+        },
     },
     Policy {
         name: "indivisible",
         about: "A turn that the provider stores, or that has several choices, is never joined from two attempts.",
-        decide: |now| (now.indivisible && (now.seen > Seen::Nothing || now.wants_reask())).then_some(Decision::Stop),
+        decide: |now| {
+            (now.indivisible && (now.seen > Seen::Nothing || now.wants_reask()))
+                .then_some(Decision::Stop)
+        },
     },
     Policy {
         name: "re-ask",
@@ -146,7 +164,11 @@ pub const POLICIES: &[Policy] = &[
         about: "A turn with no answer is tried once more, unless a stop sequence, a prefill or a tool result explains it.",
         decide: |now| {
             let is_final = now.had(End::Empty) || now.silence_is_meant;
-            if is_final { Some(Decision::Stop) } else { (now.end == End::Empty).then_some(Decision::Resend) }
+            if is_final {
+                Some(Decision::Stop)
+            } else {
+                (now.end == End::Empty).then_some(Decision::Resend)
+            }
         },
     },
     Policy {
@@ -154,13 +176,19 @@ pub const POLICIES: &[Policy] = &[
         about: "A loop is tried again with other sampling; an unstreamed one, paid for in full, only once.",
         decide: |now| {
             let is_worth_another = now.streamed || !now.had(End::Loop);
-            (now.end == End::Loop).then_some(if is_worth_another { Decision::Vary } else { Decision::Stop })
+            (now.end == End::Loop).then_some(if is_worth_another {
+                Decision::Vary
+            } else {
+                Decision::Stop
+            })
         },
     },
     Policy {
         name: "sampling-rejected",
         about: "If the provider rejects that sampling, the client's own request is tried again.",
-        decide: |now| (!now.transient && now.earlier.last() == Some(&End::Loop)).then_some(Decision::Revert),
+        decide: |now| {
+            (!now.transient && now.earlier.last() == Some(&End::Loop)).then_some(Decision::Revert)
+        },
     },
     Policy {
         name: "failover",
@@ -181,6 +209,8 @@ pub const POLICIES: &[Policy] = &[
 
 /// The first decision that a policy gives, and that policy's name.
 pub fn decide(situation: &Situation<'_>) -> (Decision, &'static str) {
-    let decided = POLICIES.iter().find_map(|policy| Some(((policy.decide)(situation)?, policy.name)));
+    let decided = POLICIES
+        .iter()
+        .find_map(|policy| Some(((policy.decide)(situation)?, policy.name)));
     decided.unwrap_or((Decision::Stop, "pass-on"))
 }

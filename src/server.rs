@@ -44,7 +44,9 @@ impl Server {
         let listener = bind(config.listen, "listen")?;
         let admin_listener = match proxy::bind(config.admin) {
             Ok(listener) => Some(listener),
-            Err(error) if error.kind() == ErrorKind::AddrInUse && is_held_by_draining(&config) => None,
+            Err(error) if error.kind() == ErrorKind::AddrInUse && is_held_by_draining(&config) => {
+                None
+            }
             Err(_) => Some(bind(config.admin, "admin")?),
         };
         // Growing the table of descriptors stalls a process for milliseconds once it has threads,
@@ -52,34 +54,62 @@ impl Server {
         #[cfg(unix)]
         drop(rustix::io::fcntl_dupfd_cloexec(&listener, 4095));
         let (address, network) = (listener.local_addr()?, Arc::new(Network::of(&config)));
-        let admin_address = admin_listener.as_ref().map_or(Ok(config.admin), std::net::TcpListener::local_addr)?;
+        let admin_address = admin_listener
+            .as_ref()
+            .map_or(Ok(config.admin), std::net::TcpListener::local_addr)?;
         let audit = Audit::open(&config, &network)?;
-        let admin = Current::new(Admin::new(Arc::clone(&audit), config.clone(), reachable(address))?);
+        let admin = Current::new(Admin::new(
+            Arc::clone(&audit),
+            config.clone(),
+            reachable(address),
+        )?);
 
         let admin_thread = Thread::start("admin")?;
-        let admin_listener = admin_listener.map(|listener| admin_thread.adopt(listener)).transpose()?;
-        admin_thread.handle.spawn(serve_admin(admin_listener, admin_address, Arc::clone(&admin)));
+        let admin_listener = admin_listener
+            .map(|listener| admin_thread.adopt(listener))
+            .transpose()?;
+        admin_thread.handle.spawn(serve_admin(
+            admin_listener,
+            admin_address,
+            Arc::clone(&admin),
+        ));
 
         let proxy = Current::new(Proxy::new(config, Arc::clone(&audit), network)?);
         let proxy_thread = Workers::start(Arc::clone(&proxy), listener)?;
-        Ok(Self { address, admin_address, proxy, admin, audit, proxy_thread, admin_thread })
+        Ok(Self {
+            address,
+            admin_address,
+            proxy,
+            admin,
+            audit,
+            proxy_thread,
+            admin_thread,
+        })
     }
 
     /// Reads `sources` again, and returns the configuration that new requests then get. If they
     /// have a mistake, nothing changes.
     pub fn reload(&self, sources: &Sources) -> Result<Config, Problems> {
         let (running, metrics) = (self.proxy.get(), self.audit.metrics());
-        let config = running.config().reload(sources).inspect_err(|_| metrics.observe_reload(false))?;
+        let config = running
+            .config()
+            .reload(sources)
+            .inspect_err(|_| metrics.observe_reload(false))?;
         metrics.start_at_zero(config.upstreams.iter().map(|upstream| &*upstream.name));
         self.proxy.replace(running.reconfigured(config.clone()));
-        self.admin.replace(self.admin.get().reconfigured(config.clone()));
+        self.admin
+            .replace(self.admin.get().reconfigured(config.clone()));
         metrics.observe_reload(true);
         Ok(config)
     }
 
     /// The proxy's URL for a client on this machine, with no path.
     pub fn origin(&self) -> String {
-        format!("{}://{}", self.proxy.get().config().scheme(), reachable(self.address))
+        format!(
+            "{}://{}",
+            self.proxy.get().config().scheme(),
+            reachable(self.address)
+        )
     }
 
     /// The inspector's URL, with its token.
@@ -96,8 +126,18 @@ impl Server {
     /// the rest in an error, and writes out the records. Draining begins at once, and any runtime
     /// can await its end.
     pub fn drain(self) -> impl Future<Output = ()> + Send + 'static {
-        let Self { proxy, admin, audit, proxy_thread, admin_thread, .. } = self;
-        let (lifecycle, drain_timeout) = (Arc::clone(proxy.get().lifecycle()), proxy.get().config().drain_timeout);
+        let Self {
+            proxy,
+            admin,
+            audit,
+            proxy_thread,
+            admin_thread,
+            ..
+        } = self;
+        let (lifecycle, drain_timeout) = (
+            Arc::clone(proxy.get().lifecycle()),
+            proxy.get().config().drain_timeout,
+        );
         admin.get().set_ready(false);
         lifecycle.advance(Phase::Draining);
         let draining = admin_thread.handle.spawn(async move {
@@ -126,7 +166,8 @@ fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<std::net::TcpListener
             Err(_) => break,
         }
     }
-    proxy::bind(address).with_context(|| format!("cannot listen on {address} (choose another with --{flag})"))
+    proxy::bind(address)
+        .with_context(|| format!("cannot listen on {address} (choose another with --{flag})"))
 }
 
 /// Whether the admin port is that of a corrigo that drains, and so will be free soon. Under TLS the
@@ -142,7 +183,9 @@ fn is_held_by_draining(config: &Config) -> bool {
 }
 
 async fn bind_when_free(address: SocketAddr) -> TcpListener {
-    tracing::warn!("another process holds {address}: the admin listener starts when that port is free");
+    tracing::warn!(
+        "another process holds {address}: the admin listener starts when that port is free"
+    );
     loop {
         match proxy::bind(address).and_then(TcpListener::from_std) {
             Ok(listener) => return listener,
@@ -164,7 +207,11 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 /// The admin listener outlasts a drain, so that probes and scrapes see it.
-async fn serve_admin(listener: Option<TcpListener>, address: SocketAddr, admin: Arc<Current<Admin>>) {
+async fn serve_admin(
+    listener: Option<TcpListener>,
+    address: SocketAddr,
+    admin: Arc<Current<Admin>>,
+) {
     let listener = match listener {
         Some(listener) => listener,
         None => bind_when_free(address).await,
@@ -173,7 +220,10 @@ async fn serve_admin(listener: Option<TcpListener>, address: SocketAddr, admin: 
         let (stream, admin) = (proxy::accept(&listener).await, Arc::clone(&admin));
         let terms = Terms::of(&admin.get().config);
         tokio::spawn(async move {
-            proxy::serve(stream, terms, &Lifecycle::default(), |request| admin.get().respond(request)).await;
+            proxy::serve(stream, terms, &Lifecycle::default(), |request| {
+                admin.get().respond(request)
+            })
+            .await;
         });
     }
 }

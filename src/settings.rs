@@ -160,11 +160,23 @@ impl Settings {
         self.is_on(rule.stage) && !self.rules_off.contains(&rule)
     }
 
-    /// These settings with each observing repair stage on, if there is one. The relay runs a second pipeline under
-    /// them and keeps only its findings, so no stage needs to know of `observe`.
+    /// These settings with each observing repair stage on, if there is one. The relay runs a second
+    /// pipeline under them and keeps only its findings, so no stage needs to know of `observe`.
     pub fn rehearsal(&self) -> Option<Self> {
         let modes = [self.json, self.coerce, self.leak, self.think];
-        let [json, coerce, leak, think] = modes.map(|mode| if mode == Mode::Observe { Mode::On } else { mode });
-        modes.contains(&Mode::Observe).then(|| Self { json, coerce, leak, think, ..self.clone() })
+        let [json, coerce, leak, think] = modes.map(|mode| {
+            if mode == Mode::Observe {
+                Mode::On
+            } else {
+                mode
+            }
+        });
+        modes.contains(&Mode::Observe).then(|| Self {
+            json,
+            coerce,
+            leak,
+            think,
+            ..self.clone()
+        })
     }
 }

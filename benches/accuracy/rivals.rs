@@ -1,4 +1,5 @@
-//! Other repair libraries, each behind a script that reads one text a line and writes one answer a line.
+//! Other repair libraries, each behind a script that reads one text a line and writes one answer a
+//! line.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -23,24 +24,50 @@ fn home() -> PathBuf {
 }
 
 fn run(command: &mut Command) -> String {
-    let output = command.stderr(Stdio::inherit()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?} failed");
     String::from_utf8(output.stdout).unwrap()
 }
 
 /// Installs the libraries. It needs `python3` and `npm`.
 pub fn install() -> Vec<Rival> {
-    let (scripts, venv) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/accuracy"), home().join("venv"));
+    let (scripts, venv) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/accuracy"),
+        home().join("venv"),
+    );
     let python = venv.join("bin/python");
     run(Command::new("python3").args(["-m", "venv"]).arg(&venv));
     run(Command::new(&python).args(["-m", "pip", "install", "--quiet", PYTHON_PACKAGE]));
-    run(Command::new("npm").args(["install", "--silent", "--ignore-scripts", NODE_PACKAGE, "--prefix"]).arg(home()));
+    run(Command::new("npm")
+        .args([
+            "install",
+            "--silent",
+            "--ignore-scripts",
+            NODE_PACKAGE,
+            "--prefix",
+        ])
+        .arg(home()));
 
     let script = OsString::from(scripts.join("repair.py"));
     vec![
-        Rival { name: "json-repair", program: python.clone(), arguments: vec![script.clone()] },
-        Rival { name: "json-repair, with schema", program: python, arguments: vec![script, "--schema".into()] },
-        Rival { name: "jsonrepair", program: "node".into(), arguments: vec![scripts.join("repair.cjs").into()] },
+        Rival {
+            name: "json-repair",
+            program: python.clone(),
+            arguments: vec![script.clone()],
+        },
+        Rival {
+            name: "json-repair, with schema",
+            program: python,
+            arguments: vec![script, "--schema".into()],
+        },
+        Rival {
+            name: "jsonrepair",
+            program: "node".into(),
+            arguments: vec![scripts.join("repair.cjs").into()],
+        },
     ]
 }
 
@@ -48,15 +75,27 @@ impl Rival {
     /// The library's JSON for each text, or `None` where it gave up.
     pub fn repair(&self, texts: &[Text]) -> Vec<Option<String>> {
         let input = home().join("input.jsonl");
-        let lines = texts.iter().map(|text| json!({"text": text.text, "schema": text.schema.0}).to_string() + "\n");
+        let lines = texts
+            .iter()
+            .map(|text| json!({"text": text.text, "schema": text.schema.0}).to_string() + "\n");
         std::fs::write(&input, lines.collect::<String>()).unwrap();
 
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).env("NODE_PATH", home().join("node_modules")).stdin(File::open(input).unwrap());
+        command
+            .args(&self.arguments)
+            .env("NODE_PATH", home().join("node_modules"))
+            .stdin(File::open(input).unwrap());
         // An answer with half a surrogate pair does not decode, and so counts as a refusal.
-        let answers: Vec<_> =
-            run(&mut command).lines().map(|line| serde_json::from_str(line).unwrap_or(None)).collect();
-        assert_eq!(answers.len(), texts.len(), "{} skipped some texts", self.name);
+        let answers: Vec<_> = run(&mut command)
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or(None))
+            .collect();
+        assert_eq!(
+            answers.len(),
+            texts.len(),
+            "{} skipped some texts",
+            self.name
+        );
         answers
     }
 }

@@ -19,13 +19,27 @@ pub struct Turn {
 impl Turn {
     pub fn read(api: Api, streamed: bool, body: &[u8]) -> Result<Self> {
         let body = str::from_utf8(body)?;
-        let events = body.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
+        let events = body
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .filter(|data| *data != "[DONE]");
         let mut turn = Self::default();
-        for data in if streamed { events.collect() } else { vec![body] } {
-            let event: Value = data.parse().with_context(|| format!("not JSON: {data:.200}"))?;
-            turn.failed |= !event["error"].is_null() || event["type"] == "error" || event["type"] == "response.failed";
+        for data in if streamed {
+            events.collect()
+        } else {
+            vec![body]
+        } {
+            let event: Value = data
+                .parse()
+                .with_context(|| format!("not JSON: {data:.200}"))?;
+            turn.failed |= !event["error"].is_null()
+                || event["type"] == "error"
+                || event["type"] == "response.failed";
             match api {
-                Api::Chat | Api::Ollama => turn.chat(&event["choices"][0], if streamed { "delta" } else { "message" }),
+                Api::Chat | Api::Ollama => turn.chat(
+                    &event["choices"][0],
+                    if streamed { "delta" } else { "message" },
+                ),
                 Api::Responses => turn.responses(&event),
                 Api::Messages => turn.messages(&event),
             }
@@ -33,13 +47,18 @@ impl Turn {
         Ok(turn)
     }
 
-    /// Whether both ended alike, with the same text apart from white space at its ends, and the same calls.
+    /// Whether both ended alike, with the same text apart from white space at its ends, and the
+    /// same calls.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let calls = |turn: &Self| -> Vec<(String, Option<Value>)> {
-            turn.calls.iter().map(|(name, arguments)| (name.clone(), arguments.parse().ok())).collect()
+            turn.calls
+                .iter()
+                .map(|(name, arguments)| (name.clone(), arguments.parse().ok()))
+                .collect()
         };
         (self.finished, self.failed) == (other.finished, other.failed)
-            && (self.reasoning.trim(), self.text.trim()) == (other.reasoning.trim(), other.text.trim())
+            && (self.reasoning.trim(), self.text.trim())
+                == (other.reasoning.trim(), other.text.trim())
             && calls(self) == calls(other)
     }
 
@@ -47,20 +66,34 @@ impl Turn {
         self.reasoning += text(&choice[field]["reasoning_content"]);
         self.text += text(&choice[field]["content"]);
         for call in list(&choice[field]["tool_calls"]) {
-            self.call(&call["function"]["name"], text(&call["function"]["arguments"]));
+            self.call(
+                &call["function"]["name"],
+                text(&call["function"]["arguments"]),
+            );
         }
-        self.finished |= choice["finish_reason"] == if self.calls.is_empty() { "stop" } else { "tool_calls" };
+        self.finished |= choice["finish_reason"]
+            == if self.calls.is_empty() {
+                "stop"
+            } else {
+                "tool_calls"
+            };
     }
 
     fn responses(&mut self, event: &Value) {
         match text(&event["type"]) {
             "response.output_text.delta" => self.text += text(&event["delta"]),
-            "response.output_item.done" => self.call(&event["item"]["name"], text(&event["item"]["arguments"])),
+            "response.output_item.done" => {
+                self.call(&event["item"]["name"], text(&event["item"]["arguments"]))
+            }
             "response.completed" => self.finished = true,
             _ => {}
         }
         for item in list(&event["output"]) {
-            self.text.extend(list(&item["content"]).iter().map(|part| text(&part["text"])));
+            self.text.extend(
+                list(&item["content"])
+                    .iter()
+                    .map(|part| text(&part["text"])),
+            );
             self.call(&item["name"], text(&item["arguments"]));
         }
         self.finished |= event["status"] == "completed";
@@ -68,12 +101,22 @@ impl Turn {
 
     fn messages(&mut self, event: &Value) {
         self.text += text(&event["delta"]["text"]);
-        self.call(&event["content_block"]["name"], text(&event["delta"]["partial_json"]));
+        self.call(
+            &event["content_block"]["name"],
+            text(&event["delta"]["partial_json"]),
+        );
         for block in list(&event["content"]) {
             self.text += text(&block["text"]);
-            self.call(&block["name"], &block.get("input").map(Value::to_string).unwrap_or_default());
+            self.call(
+                &block["name"],
+                &block.get("input").map(Value::to_string).unwrap_or_default(),
+            );
         }
-        let ending = if self.calls.is_empty() { "end_turn" } else { "tool_use" };
+        let ending = if self.calls.is_empty() {
+            "end_turn"
+        } else {
+            "tool_use"
+        };
         self.finished |= event["stop_reason"] == ending || event["delta"]["stop_reason"] == ending;
     }
 

@@ -43,7 +43,10 @@ impl Client {
         socket.set_nodelay(true)?;
         let (sender, connection) = handshake(TokioIo::new(socket)).await?;
         tokio::spawn(connection);
-        Ok(Self { target: target.clone(), sender })
+        Ok(Self {
+            target: target.clone(),
+            sender,
+        })
     }
 
     /// Sends the request of `script`, and returns when the head of the answer has come.
@@ -61,7 +64,16 @@ impl Client {
         let sent = Instant::now();
         let (head, incoming) = self.sender.send_request(message).await?.into_parts();
         let (target, body) = (self.target.clone(), Vec::with_capacity(script.answer.len()));
-        Ok(Exchange { target, ticket, request, sent, status: head.status, incoming, body, arrivals: Vec::new() })
+        Ok(Exchange {
+            target,
+            ticket,
+            request,
+            sent,
+            status: head.status,
+            incoming,
+            body,
+            arrivals: Vec::new(),
+        })
     }
 
     /// Plays `script` to its end, and leaves the checking to the caller.
@@ -88,14 +100,19 @@ pub struct Exchange {
 impl Exchange {
     /// Reads until `events` of a paced or held stream have come, or the answer ends.
     pub async fn read(&mut self, events: usize) -> Result<()> {
-        let is_timed = matches!(self.ticket.script.workload.pace, Pace::Every(_) | Pace::Held);
+        let is_timed = matches!(
+            self.ticket.script.workload.pace,
+            Pace::Every(_) | Pace::Held
+        );
         while self.arrivals.len() < events
             && let Some(frame) = self.incoming.frame().await
         {
             let from = self.body.len().saturating_sub(1);
-            self.body.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            self.body
+                .extend_from_slice(&frame?.into_data().unwrap_or_default());
             if is_timed {
-                self.arrivals.extend(memmem::find_iter(&self.body[from..], "\n\n").map(|_| Instant::now()));
+                self.arrivals
+                    .extend(memmem::find_iter(&self.body[from..], "\n\n").map(|_| Instant::now()));
             }
         }
         Ok(())
@@ -109,49 +126,101 @@ impl Exchange {
 
     /// Fails unless both the provider and the client got what they should have.
     pub fn check(&self) -> Result<()> {
-        let (Script { workload, answer, expected, .. }, contender) = (&*self.ticket.script, self.target.contender);
-        ensure!(self.status == StatusCode::OK, "status {}: {}", self.status, self.tail());
-        let received = self.ticket.request.get().context("the request did not reach the provider")?;
+        let (
+            Script {
+                workload,
+                answer,
+                expected,
+                ..
+            },
+            contender,
+        ) = (&*self.ticket.script, self.target.contender);
+        ensure!(
+            self.status == StatusCode::OK,
+            "status {}: {}",
+            self.status,
+            self.tail()
+        );
+        let received = self
+            .ticket
+            .request
+            .get()
+            .context("the request did not reach the provider")?;
         let is_corrigo = contender == Contender::Corrigo;
-        ensure!(!is_corrigo || workload.link != Link::Http2 || received.version == Version::HTTP_2, "no HTTP/2");
+        ensure!(
+            !is_corrigo || workload.link != Link::Http2 || received.version == Version::HTTP_2,
+            "no HTTP/2"
+        );
 
         let is_blind = contender == Contender::Nginx;
         let keeps_bytes = is_blind || (is_corrigo && !workload.is_bridged());
         if keeps_bytes {
             ensure!(received.body == self.request, "the request was changed");
         } else {
-            ensure!(received.body.len() > self.request.len() * 3 / 4, "much of the request was lost");
+            ensure!(
+                received.body.len() > self.request.len() * 3 / 4,
+                "much of the request was lost"
+            );
         }
         if is_blind || (keeps_bytes && workload.defect.is_none()) {
-            // Keep-alives are the one thing that may be added, and only to a stream that was silent for long.
-            let was_silent = workload.pace == Pace::Held && self.sent.elapsed() > Duration::from_secs(15);
+            // Keep-alives are the one thing that may be added, and only to a stream that was silent
+            // for long.
+            let was_silent =
+                workload.pace == Pace::Held && self.sent.elapsed() > Duration::from_secs(15);
             if !was_silent {
-                ensure!(self.body == *answer, "the answer was changed, and ends: {}", self.tail());
+                ensure!(
+                    self.body == *answer,
+                    "the answer was changed, and ends: {}",
+                    self.tail()
+                );
                 return Ok(());
             }
         }
-        ensure!(self.turn()?.agrees_with(expected), "the turn is wrong, and ends: {}", self.tail());
+        ensure!(
+            self.turn()?.agrees_with(expected),
+            "the turn is wrong, and ends: {}",
+            self.tail()
+        );
         Ok(())
     }
 
-    /// Fails unless the client was told of a failure, and got no call and no text that the model did not write.
+    /// Fails unless the client was told of a failure, and got no call and no text that the model
+    /// did not write.
     pub fn check_failed(&self, was_aborted: bool) -> Result<()> {
         if self.status.is_server_error() {
             return Ok(());
         }
         let turn = self.turn()?;
-        ensure!(was_aborted || turn.failed, "a failed turn ended with no error: {}", self.tail());
-        ensure!(!turn.finished && turn.calls.is_empty(), "a failed turn was completed: {}", self.tail());
-        ensure!(self.ticket.script.expected.text.starts_with(&turn.text), "a failed turn has other text");
+        ensure!(
+            was_aborted || turn.failed,
+            "a failed turn ended with no error: {}",
+            self.tail()
+        );
+        ensure!(
+            !turn.finished && turn.calls.is_empty(),
+            "a failed turn was completed: {}",
+            self.tail()
+        );
+        ensure!(
+            self.ticket.script.expected.text.starts_with(&turn.text),
+            "a failed turn has other text"
+        );
         Ok(())
     }
 
-    /// How late each token of a paced stream came. The first also bears the request's way to the provider.
+    /// How late each token of a paced stream came. The first also bears the request's way to the
+    /// provider.
     pub fn delays(&self) -> Vec<Duration> {
         let written = self.ticket.written();
         // The first event holds the role and no token.
-        let tokens = written.iter().zip(&self.arrivals).skip(1).take(self.ticket.script.workload.tokens);
-        let mut delays: Vec<_> = tokens.map(|(written, came)| came.saturating_duration_since(*written)).collect();
+        let tokens = written
+            .iter()
+            .zip(&self.arrivals)
+            .skip(1)
+            .take(self.ticket.script.workload.tokens);
+        let mut delays: Vec<_> = tokens
+            .map(|(written, came)| came.saturating_duration_since(*written))
+            .collect();
         if let (Some(first), Some(received)) = (delays.first_mut(), self.ticket.request.get()) {
             *first += received.at - self.sent;
         }

@@ -73,7 +73,12 @@ impl Running {
         // The journal belongs on a real disk, which the system's temporary directory may not be.
         fs::create_dir_all("target/bench")?;
         let (home, [address, admin]) = (tempfile::tempdir_in("target/bench")?, free_addresses()?);
-        let place = Place { home: &std::path::absolute(home.path())?, address, admin, provider };
+        let place = Place {
+            home: &std::path::absolute(home.path())?,
+            address,
+            admin,
+            provider,
+        };
         let mut command = match contender {
             Contender::Corrigo => place.corrigo(&programs.corrigo, bridge)?,
             Contender::Nginx => place.nginx(&programs.nginx)?,
@@ -81,11 +86,27 @@ impl Running {
             Contender::Litellm => place.litellm(&programs.venv)?,
         };
         let log = File::create(home.path().join("log"))?;
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let (began, target) = (Instant::now(), Target { contender, address, provider: provider.clone() });
-        let mut running = Self { target, process: Process::spawn(&mut command)?, began, home };
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        let (began, target) = (
+            Instant::now(),
+            Target {
+                contender,
+                address,
+                provider: provider.clone(),
+            },
+        );
+        let mut running = Self {
+            target,
+            process: Process::spawn(&mut command)?,
+            began,
+            home,
+        };
         while TcpStream::connect(address).await.is_err() {
-            let may_start = running.process.child.try_wait()?.is_none() && began.elapsed() < Duration::from_secs(180);
+            let may_start = running.process.child.try_wait()?.is_none()
+                && began.elapsed() < Duration::from_secs(180);
             ensure!(may_start, "{contender} did not start: {}", running.log());
             tokio::time::sleep(began.elapsed() / 50).await;
         }
@@ -100,7 +121,10 @@ impl Running {
 }
 
 fn free_addresses() -> Result<[SocketAddr; 2]> {
-    let [first, second] = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+    let [first, second] = [
+        TcpListener::bind("127.0.0.1:0")?,
+        TcpListener::bind("127.0.0.1:0")?,
+    ];
     Ok([first.local_addr()?, second.local_addr()?])
 }
 
@@ -113,8 +137,13 @@ struct Place<'a> {
 
 impl Place<'_> {
     fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(std::path::absolute(program).unwrap_or_else(|_| program.to_owned()));
-        command.env_clear().env("HOME", self.home).env("PATH", "/usr/bin:/bin").current_dir(self.home);
+        let mut command =
+            Command::new(std::path::absolute(program).unwrap_or_else(|_| program.to_owned()));
+        command
+            .env_clear()
+            .env("HOME", self.home)
+            .env("PATH", "/usr/bin:/bin")
+            .current_dir(self.home);
         command
     }
 
@@ -126,8 +155,17 @@ impl Place<'_> {
 
     fn corrigo(&self, program: &Path, bridge: bool) -> Result<Command> {
         let mut command = self.command(program);
-        command.args(["serve", "--upstream", &format!("{}/v1", self.provider.origin())]);
-        command.args(["--listen", &self.address.to_string(), "--admin", &self.admin.to_string()]);
+        command.args([
+            "serve",
+            "--upstream",
+            &format!("{}/v1", self.provider.origin()),
+        ]);
+        command.args([
+            "--listen",
+            &self.address.to_string(),
+            "--admin",
+            &self.admin.to_string(),
+        ]);
         if bridge {
             command.args(["--upstream-api", "chat"]);
         }
@@ -141,31 +179,69 @@ impl Place<'_> {
         let config = include_str!("nginx.conf")
             .replace("@LISTEN@", &self.address.to_string())
             .replace("@PROVIDER@", &self.provider.address.to_string())
-            .replace("@SCHEME@", if self.provider.authority.is_some() { "https" } else { "http" });
+            .replace(
+                "@SCHEME@",
+                if self.provider.authority.is_some() {
+                    "https"
+                } else {
+                    "http"
+                },
+            );
         let mut command = self.command(program);
-        command.args(["-e", "stderr", "-p"]).arg(self.home).arg("-c").arg(self.write("nginx.conf", &config)?);
+        command
+            .args(["-e", "stderr", "-p"])
+            .arg(self.home)
+            .arg("-c")
+            .arg(self.write("nginx.conf", &config)?);
         Ok(command)
     }
 
     fn vllm_router(&self, venv: &Path) -> Command {
         let mut command = self.command(&venv.join("bin/vllm-router"));
-        command.args(["--host", "127.0.0.1", "--port", &self.address.port().to_string()]);
-        command.args(["--prometheus-host", "127.0.0.1", "--prometheus-port", &self.admin.port().to_string()]);
-        command.args(["--worker-urls", &self.provider.origin(), "--policy", "round_robin", "--log-level", "error"]);
+        command.args([
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &self.address.port().to_string(),
+        ]);
+        command.args([
+            "--prometheus-host",
+            "127.0.0.1",
+            "--prometheus-port",
+            &self.admin.port().to_string(),
+        ]);
+        command.args([
+            "--worker-urls",
+            &self.provider.origin(),
+            "--policy",
+            "round_robin",
+            "--log-level",
+            "error",
+        ]);
         command
     }
 
     fn litellm(&self, venv: &Path) -> Result<Command> {
         let base = format!("{}/v1", self.provider.origin());
-        let params = json!({"model": format!("hosted_vllm/{MODEL}"), "api_base": base, "api_key": KEY});
+        let params =
+            json!({"model": format!("hosted_vllm/{MODEL}"), "api_base": base, "api_key": KEY});
         let config = json!({
             "model_list": [{"model_name": MODEL, "litellm_params": params}], "general_settings": {"master_key": KEY},
         });
         let mut command = self.command(&venv.join("bin/litellm"));
-        command.args(["--host", "127.0.0.1", "--port", &self.address.port().to_string()]);
-        command.arg("--config").arg(self.write("litellm.yaml", &config.to_string())?);
+        command.args([
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &self.address.port().to_string(),
+        ]);
+        command
+            .arg("--config")
+            .arg(self.write("litellm.yaml", &config.to_string())?);
         // Otherwise it fetches a price list as it starts.
-        command.env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_LOG", "ERROR");
+        command
+            .env("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+            .env("LITELLM_LOG", "ERROR");
         Ok(command)
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps the load and the proxy on different cores.
 //!
-//! Left alone, the kernel often runs both on one core while another is idle, and then the tail of the delays is the
-//! time that they wait for each other.
+//! Left alone, the kernel often runs both on one core while another is idle, and then the tail of
+//! the delays is the time that they wait for each other.
 
 use anyhow::{Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -17,7 +17,12 @@ impl Cores {
     pub fn for_proxy() -> Result<Self> {
         let all = sched_getaffinity(None)?;
         ensure!(all.count() > 1, "the load and the proxy need a core each");
-        let (mut others, first) = (all, (0..CpuSet::MAX_CPU).position(|core| all.is_set(core)).unwrap_or(0));
+        let (mut others, first) = (
+            all,
+            (0..CpuSet::MAX_CPU)
+                .position(|core| all.is_set(core))
+                .unwrap_or(0),
+        );
         others.unset(first);
         sched_setaffinity(None, &others)?;
         Ok(Self { all, first })

@@ -24,10 +24,14 @@ pub struct Written {
 impl Written {
     fn blocks(&self, api: Api) -> Vec<Value> {
         let (text_ids, call_ids) = match api {
-            Api::Responses => (json!({"id": MESSAGE_ID}), json!({"id": ITEM_ID, "call_id": CALL_ID})),
+            Api::Responses => (
+                json!({"id": MESSAGE_ID}),
+                json!({"id": ITEM_ID, "call_id": CALL_ID}),
+            ),
             _ => (json!({}), json!({"id": CALL_ID})),
         };
-        let call = |pieces: &Vec<String>| with(&script::call(api, 0, TOOL, &pieces.concat()), call_ids);
+        let call =
+            |pieces: &Vec<String>| with(&script::call(api, 0, TOOL, &pieces.concat()), call_ids);
         [with(&script::words(api, &self.text.concat()), text_ids)]
             .into_iter()
             .chain(self.call.as_ref().map(call))
@@ -35,7 +39,11 @@ impl Written {
     }
 
     fn finish(&self) -> &'static str {
-        if self.call.is_some() { "tool_calls" } else { "stop" }
+        if self.call.is_some() {
+            "tool_calls"
+        } else {
+            "stop"
+        }
     }
 }
 
@@ -47,10 +55,19 @@ pub fn whole(style: Style, turn: &Written) -> Bytes {
 
 /// The events of a streamed reply, with one token in each delta.
 pub fn stream(style: Style, turn: &Written, rng: &mut Rng) -> Vec<Bytes> {
-    let tokens = turn.text.iter().chain(turn.call.iter().flatten()).filter(|token| !token.is_empty());
+    let tokens = turn
+        .text
+        .iter()
+        .chain(turn.call.iter().flatten())
+        .filter(|token| !token.is_empty());
     let mut sizes: Vec<_> = tokens.map(|token| token.chars().count()).collect();
     sizes.reverse();
-    let stream = script::stream(style.api(), &turn.blocks(style.api()), turn.finish(), || sizes.pop().unwrap_or(1));
+    let stream = script::stream(
+        style.api(),
+        &turn.blocks(style.api()),
+        turn.finish(),
+        || sizes.pop().unwrap_or(1),
+    );
     let stream = String::from_utf8_lossy(&stream);
     let restyle = |(number, frame): (usize, &str)| {
         let (name, data) = frame.split_once("data: ")?;
@@ -58,16 +75,28 @@ pub fn stream(style: Style, turn: &Written, rng: &mut Rng) -> Vec<Bytes> {
             (Err(_), _) => data.to_owned(),
             (Ok(event), Style::Responses) => responses_event(event, rng).to_string(),
             // Anthropic pads each event with spaces before its last brace.
-            (Ok(_), Style::Messages) => format!("{}{}}}", data.strip_suffix('}')?, " ".repeat(rng.usize(..16))),
+            (Ok(_), Style::Messages) => format!(
+                "{}{}}}",
+                data.strip_suffix('}')?,
+                " ".repeat(rng.usize(..16))
+            ),
             (Ok(chunk), _) => chat_chunk(style, number, chunk["choices"].get(0)?, rng).to_string(),
         };
         Some(format!("{name}data: {data}\n\n").into())
     };
-    stream.split_terminator("\n\n").enumerate().filter_map(restyle).collect()
+    stream
+        .split_terminator("\n\n")
+        .enumerate()
+        .filter_map(restyle)
+        .collect()
 }
 
 fn chat_chunk(style: Style, number: usize, choice: &Value, rng: &mut Rng) -> Value {
-    let (delta, finish, object) = (&choice["delta"], &choice["finish_reason"], "chat.completion.chunk");
+    let (delta, finish, object) = (
+        &choice["delta"],
+        &choice["finish_reason"],
+        "chat.completion.chunk",
+    );
     match style {
         // llama.cpp stamps each chunk with the time of its writing.
         Style::LlamaCpp => json!({
@@ -93,7 +122,10 @@ fn chat_chunk(style: Style, number: usize, choice: &Value, rng: &mut Rng) -> Val
 
 /// OpenAI pads each delta, and gives text its `logprobs`.
 fn responses_event(mut event: Value, rng: &mut Rng) -> Value {
-    if let Some(members) = event.as_object_mut().filter(|members| members.contains_key("delta")) {
+    if let Some(members) = event
+        .as_object_mut()
+        .filter(|members| members.contains_key("delta"))
+    {
         members.shift_remove("obfuscation");
         if members["type"] == "response.output_text.delta" {
             members.insert("logprobs".to_owned(), json!([]));

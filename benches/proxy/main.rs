@@ -1,4 +1,5 @@
-//! Measures the proxy beside nginx and other gateways, on Linux. `benches/run` builds and starts it.
+//! Measures the proxy beside nginx and other gateways, on Linux. `benches/run` builds and starts
+//! it.
 //!
 //! The mock provider and the client share one thread of this process, and so one clock.
 
@@ -67,11 +68,18 @@ impl Options {
             [] => self.peers || !contender.is_peer(),
             only => only.contains(contender),
         };
-        Contender::value_variants().iter().copied().filter(is_entered).collect()
+        Contender::value_variants()
+            .iter()
+            .copied()
+            .filter(is_entered)
+            .collect()
     }
 
     fn sized(&self, row: Row) -> Row {
-        Row { workload: row.workload.thinned(if self.quick { 10 } else { 1 }), ..row }
+        Row {
+            workload: row.workload.thinned(if self.quick { 10 } else { 1 }),
+            ..row
+        }
     }
 
     fn contenders(&self, row: &Row) -> Vec<Contender> {
@@ -98,23 +106,36 @@ fn main() -> Result<()> {
     // A stream takes two descriptors, here as in the proxy.
     let most_streams = rlimit::increase_nofile_limit(1 << 16)?.saturating_sub(200) as usize / 2;
     if options.rows == ["soak"] {
-        return in_new_runtime(soak::run(Duration::try_from_secs_f64(options.minutes * 60.0)?, &options.programs))?;
+        return in_new_runtime(soak::run(
+            Duration::try_from_secs_f64(options.minutes * 60.0)?,
+            &options.programs,
+        ))?;
     }
 
     let rows = rows::select(&options.rows)?;
     let mut table = Table::begin(options.entered());
     for mut row in rows.into_iter().map(|row| options.sized(row)) {
         if row.workload.at_once > most_streams && !row.is_multiplexed() {
-            eprintln!("{}: the limit on open files allows only {most_streams} streams", row.name);
+            eprintln!(
+                "{}: the limit on open files allows only {most_streams} streams",
+                row.name
+            );
             (row.workload.at_once, row.workload.requests) = (most_streams, most_streams);
         }
         table.add(in_new_runtime(measure::run(row, &options))?);
     }
-    ensure!(table.failures.is_empty(), "some runs failed\n\n{}", table.failures.join("\n"));
+    ensure!(
+        table.failures.is_empty(),
+        "some runs failed\n\n{}",
+        table.failures.join("\n")
+    );
     Ok(())
 }
 
 /// Runs `job`, and closes every socket that it leaves open.
 fn in_new_runtime<T>(job: impl Future<Output = T>) -> Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job))
+    Ok(tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(job))
 }

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::text::{Kind, noise, text};
 use crate::workload::{Api, MODEL, Pace, TOOL, Workload};
 
-/// Each request names its ticket after this word, and so the provider knows what to answer through any proxy.
+/// Each request names its ticket after this word, and so the provider knows what to answer through
+/// any proxy.
 const TICKET: &str = "ticket#";
 const DIGITS: usize = 10;
 
@@ -27,9 +28,15 @@ impl Prompt {
         for _ in 0..workload.history / 3_700 {
             messages.extend(earlier_step(api, rng));
         }
-        messages.push(question(api, &format!("{} {slot}", text(Kind::Prose, 100, rng)), &noise(workload.image, rng)));
+        messages.push(question(
+            api,
+            &format!("{} {slot}", text(Kind::Prose, 100, rng)),
+            &noise(workload.image, rng),
+        ));
         let remark = if workload.fresh_schemas { &slot } else { "" };
-        let tools: Vec<_> = (0..workload.tools).map(|number| tool(api, number, remark)).collect();
+        let tools: Vec<_> = (0..workload.tools)
+            .map(|number| tool(api, number, remark))
+            .collect();
         let stream = workload.pace != Pace::Whole;
 
         let body = match api {
@@ -47,7 +54,12 @@ impl Prompt {
             }),
         };
         let body = body.to_string().into_bytes();
-        Self { slots: memmem::find_iter(&body, TICKET).map(|at| at + TICKET.len()).collect(), body }
+        Self {
+            slots: memmem::find_iter(&body, TICKET)
+                .map(|at| at + TICKET.len())
+                .collect(),
+            body,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -65,7 +77,9 @@ impl Prompt {
 
 /// The ticket that a request's `body` names.
 pub fn ticket_in(body: &[u8]) -> Option<u64> {
-    let digits = body.get(memmem::find(body, TICKET.as_bytes())? + TICKET.len()..)?.get(..DIGITS)?;
+    let digits = body
+        .get(memmem::find(body, TICKET.as_bytes())? + TICKET.len()..)?
+        .get(..DIGITS)?;
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
@@ -73,8 +87,12 @@ fn question(api: Api, words: &str, image: &str) -> Value {
     let url = format!("data:image/png;base64,{image}");
     let content = match api {
         _ if image.is_empty() => json!(words),
-        Api::Chat | Api::Ollama => json!([{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}]),
-        Api::Responses => json!([{"type": "input_text", "text": words}, {"type": "input_image", "image_url": url}]),
+        Api::Chat | Api::Ollama => {
+            json!([{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}])
+        }
+        Api::Responses => {
+            json!([{"type": "input_text", "text": words}, {"type": "input_image", "image_url": url}])
+        }
         Api::Messages => json!([
             {"type": "text", "text": words},
             {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": image}},
@@ -87,7 +105,8 @@ fn question(api: Api, words: &str, image: &str) -> Value {
 fn earlier_step(api: Api, rng: &mut Rng) -> Vec<Value> {
     let id = format!("call_{}", noise(24, rng));
     let (remark, result) = (text(Kind::Prose, 300, rng), text(Kind::Code, 2_500, rng));
-    let input = json!({"path": format!("src/{}.rs", noise(8, rng)), "content": text(Kind::Code, 300, rng)});
+    let input =
+        json!({"path": format!("src/{}.rs", noise(8, rng)), "content": text(Kind::Code, 300, rng)});
     let arguments = input.to_string();
     match api {
         Api::Chat | Api::Ollama => vec![
@@ -113,7 +132,11 @@ fn earlier_step(api: Api, rng: &mut Rng) -> Vec<Value> {
 /// The same in every request, as a harness's tools are, but for `remark`.
 fn tool(api: Api, number: usize, remark: &str) -> Value {
     let rng = &mut Rng::with_seed(number as u64);
-    let (name, about) = if number == 0 { (TOOL.to_owned(), 40) } else { (format!("tool_{number}"), 900) };
+    let (name, about) = if number == 0 {
+        (TOOL.to_owned(), 40)
+    } else {
+        (format!("tool_{number}"), 900)
+    };
     let description = text(Kind::Prose, about, rng);
     let schema = json!({
         "type": "object",
@@ -129,7 +152,9 @@ fn tool(api: Api, number: usize, remark: &str) -> Value {
         Api::Chat | Api::Ollama => {
             json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}})
         }
-        Api::Responses => json!({"type": "function", "name": name, "description": description, "parameters": schema}),
+        Api::Responses => {
+            json!({"type": "function", "name": name, "description": description, "parameters": schema})
+        }
         Api::Messages => json!({"name": name, "description": description, "input_schema": schema}),
     }
 }

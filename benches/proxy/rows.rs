@@ -13,7 +13,8 @@ pub enum Measure {
     /// CPU for a chunk of a paced stream, which counts only if the proxy kept up.
     PacedCpu,
     Memory,
-    /// How late paced tokens come, perhaps while another client plays a heavy workload again and again.
+    /// How late paced tokens come, perhaps while another client plays a heavy workload again and
+    /// again.
     Latency(Option<Workload>),
     StartUp,
     /// CPU of `corrigo repair` on the workload's arguments.
@@ -35,7 +36,14 @@ pub struct Row {
 
 impl Row {
     fn new(name: impl Into<String>, workload: Workload, measure: Measure) -> Self {
-        Self { name: name.into(), workload, measure, like: None, is_basic: false, has_own_cores: false }
+        Self {
+            name: name.into(),
+            workload,
+            measure,
+            like: None,
+            is_basic: false,
+            has_own_cores: false,
+        }
     }
 
     /// Whether its open streams share connections to the provider, which nginx cannot do.
@@ -58,7 +66,10 @@ pub fn select(names: &[String]) -> Result<Vec<Row>> {
     };
     let mut rows = all();
     for name in names {
-        ensure!(rows.iter().any(|row| is_named(row, name)), "no row is called {name}; --list shows them all");
+        ensure!(
+            rows.iter().any(|row| is_named(row, name)),
+            "no row is called {name}; --list shows them all"
+        );
     }
     rows.retain(|row| names.iter().any(|name| is_named(row, name)));
     Ok(rows)
@@ -76,36 +87,99 @@ pub fn all() -> Vec<Row> {
         Row::new("paced", Workload::PACED, Measure::PacedCpu),
         Row::new("idle", Workload::IDLE, Measure::Memory),
     ];
-    let mut rows = Vec::from(basic.map(|row| Row { is_basic: true, ..row }));
+    let mut rows = Vec::from(basic.map(|row| Row {
+        is_basic: true,
+        ..row
+    }));
     rows.extend([variations(), repairs(), large(), others()].concat());
     rows
 }
 
 /// A row that is the basic row `like` but for its workload.
 fn beside(like: &'static str, name: &str, workload: Workload) -> Row {
-    let measure = if like == "burst" { Measure::CpuPerChunk } else { Measure::CpuPerRequest };
-    Row { like: Some(like), ..Row::new(name, workload, measure) }
+    let measure = if like == "burst" {
+        Measure::CpuPerChunk
+    } else {
+        Measure::CpuPerRequest
+    };
+    Row {
+        like: Some(like),
+        ..Row::new(name, workload, measure)
+    }
 }
 
 fn variations() -> Vec<Row> {
     let burst = Workload::BURST;
     let mut rows = vec![
-        beside("burst", "llama.cpp", Workload { style: Style::LlamaCpp, ..burst }),
-        beside("burst", "vllm", Workload { style: Style::Vllm, ..burst }),
-        beside("burst", "openai", Workload { style: Style::OpenAi, ..burst }),
-        beside("burst", "cjk", Workload { text: Kind::Cjk, ..burst }),
-        beside("burst", "code", Workload { text: Kind::Code, ..burst }),
+        beside(
+            "burst",
+            "llama.cpp",
+            Workload {
+                style: Style::LlamaCpp,
+                ..burst
+            },
+        ),
+        beside(
+            "burst",
+            "vllm",
+            Workload {
+                style: Style::Vllm,
+                ..burst
+            },
+        ),
+        beside(
+            "burst",
+            "openai",
+            Workload {
+                style: Style::OpenAi,
+                ..burst
+            },
+        ),
+        beside(
+            "burst",
+            "cjk",
+            Workload {
+                text: Kind::Cjk,
+                ..burst
+            },
+        ),
+        beside(
+            "burst",
+            "code",
+            Workload {
+                text: Kind::Code,
+                ..burst
+            },
+        ),
     ];
     for (route, api, style, link) in [
         ("responses", Api::Responses, Style::Responses, Link::Plain),
         ("messages", Api::Messages, Style::Messages, Link::Plain),
-        ("bridge-responses", Api::Responses, Style::Plain, Link::Plain),
+        (
+            "bridge-responses",
+            Api::Responses,
+            Style::Plain,
+            Link::Plain,
+        ),
         ("bridge-messages", Api::Messages, Style::Plain, Link::Plain),
         ("tls", Api::Chat, Style::Plain, Link::Tls),
         ("http2", Api::Chat, Style::Plain, Link::Http2),
     ] {
-        for (like, base) in [("small", Workload::SMALL), ("agent", Workload::AGENT), ("burst", burst)] {
-            rows.push(beside(like, &format!("{route}-{like}"), Workload { api, style, link, ..base.thinned(2) }));
+        for (like, base) in [
+            ("small", Workload::SMALL),
+            ("agent", Workload::AGENT),
+            ("burst", burst),
+        ] {
+            rows.push(beside(
+                like,
+                &format!("{route}-{like}"),
+                Workload {
+                    api,
+                    style,
+                    link,
+                    ..base.thinned(2)
+                },
+            ));
         }
     }
     rows
@@ -113,35 +187,116 @@ fn variations() -> Vec<Row> {
 
 /// Turns that all need a repair, and so a record in the journal each.
 fn repairs() -> Vec<Row> {
-    let small = Workload { tokens: 64, call: Workload::AGENT.call, ..Workload::SMALL.thinned(3) };
+    let small = Workload {
+        tokens: 64,
+        call: Workload::AGENT.call,
+        ..Workload::SMALL.thinned(3)
+    };
     let mut rows = vec![beside("small", "call", small)];
-    for (name, defect) in
-        [("json", Defect::Json), ("type", Defect::Type), ("leak", Defect::Leak), ("think", Defect::Think)]
-    {
+    for (name, defect) in [
+        ("json", Defect::Json),
+        ("type", Defect::Type),
+        ("leak", Defect::Leak),
+        ("think", Defect::Think),
+    ] {
         let defect = Some(defect);
-        rows.push(beside("call", &format!("repair-{name}-small"), Workload { defect, ..small }));
-        rows.push(beside("agent", &format!("repair-{name}-agent"), Workload { defect, ..Workload::AGENT.thinned(2) }));
+        rows.push(beside(
+            "call",
+            &format!("repair-{name}-small"),
+            Workload { defect, ..small },
+        ));
+        rows.push(beside(
+            "agent",
+            &format!("repair-{name}-agent"),
+            Workload {
+                defect,
+                ..Workload::AGENT.thinned(2)
+            },
+        ));
     }
     rows
 }
 
-/// Large inputs, each also at a tenth of its size. Nothing else in them is large, so the two show how the cost grows.
+/// Large inputs, each also at a tenth of its size. Nothing else in them is large, so the two show
+/// how the cost grows.
 fn large() -> Vec<Row> {
     let mut rows = Vec::new();
     for (suffix, tenths) in [("-tenth", 1), ("", 10)] {
-        let base = Workload { history: 0, tools: 1, at_once: 2, ..Workload::AGENT };
-        let argument = Workload { call: Some(Call { bytes: tenths * 100_000, pieces: tenths * 12_500 }), ..base };
+        let base = Workload {
+            history: 0,
+            tools: 1,
+            at_once: 2,
+            ..Workload::AGENT
+        };
+        let argument = Workload {
+            call: Some(Call {
+                bytes: tenths * 100_000,
+                pieces: tenths * 12_500,
+            }),
+            ..base
+        };
         for (name, like, workload, requests) in [
-            ("history", "agent", Workload { history: tenths * 200_000, ..base }, 1_500),
-            ("tools", "agent", Workload { tools: tenths * 20, ..base }, 3_000),
-            ("fresh-schemas", "agent", Workload { tools: tenths * 20, fresh_schemas: true, ..base }, 3_000),
+            (
+                "history",
+                "agent",
+                Workload {
+                    history: tenths * 200_000,
+                    ..base
+                },
+                1_500,
+            ),
+            (
+                "tools",
+                "agent",
+                Workload {
+                    tools: tenths * 20,
+                    ..base
+                },
+                3_000,
+            ),
+            (
+                "fresh-schemas",
+                "agent",
+                Workload {
+                    tools: tenths * 20,
+                    fresh_schemas: true,
+                    ..base
+                },
+                3_000,
+            ),
             // As many at both sizes, since the first few of a run pay for fresh memory.
-            ("image", "agent", Workload { image: tenths * 2_000_000, ..base }, 60 * tenths),
+            (
+                "image",
+                "agent",
+                Workload {
+                    image: tenths * 2_000_000,
+                    ..base
+                },
+                60 * tenths,
+            ),
             ("argument", "burst", argument, 80),
-            ("broken-argument", "burst", Workload { defect: Some(Defect::Json), ..argument }, 80),
+            (
+                "broken-argument",
+                "burst",
+                Workload {
+                    defect: Some(Defect::Json),
+                    ..argument
+                },
+                80,
+            ),
         ] {
-            let row = beside(like, &format!("{name}{suffix}"), Workload { requests: requests / tenths, ..workload });
-            rows.push(Row { measure: Measure::CpuPerRequest, ..row });
+            let row = beside(
+                like,
+                &format!("{name}{suffix}"),
+                Workload {
+                    requests: requests / tenths,
+                    ..workload
+                },
+            );
+            rows.push(Row {
+                measure: Measure::CpuPerRequest,
+                ..row
+            });
         }
     }
     rows
@@ -154,16 +309,44 @@ fn others() -> Vec<Row> {
         requests: 1,
         ..Workload::AGENT
     };
-    let open = Workload { at_once: 10_000, requests: 10_000, ..Workload::IDLE };
-    let (alone, beside_repair) = (Measure::Latency(None), Measure::Latency(Some(broken(1_000_000))));
+    let open = Workload {
+        at_once: 10_000,
+        requests: 10_000,
+        ..Workload::IDLE
+    };
+    let (alone, beside_repair) = (
+        Measure::Latency(None),
+        Measure::Latency(Some(broken(1_000_000))),
+    );
     vec![
-        Row { has_own_cores: true, ..Row::new("latency", Workload::PACED, alone) },
-        Row { has_own_cores: true, ..Row::new("latency-beside-repair", Workload::PACED, beside_repair) },
+        Row {
+            has_own_cores: true,
+            ..Row::new("latency", Workload::PACED, alone)
+        },
+        Row {
+            has_own_cores: true,
+            ..Row::new("latency-beside-repair", Workload::PACED, beside_repair)
+        },
         Row::new("shared-latency", Workload::PACED, alone),
-        Row::new("shared-latency-beside-repair", Workload::PACED, beside_repair),
+        Row::new(
+            "shared-latency-beside-repair",
+            Workload::PACED,
+            beside_repair,
+        ),
         Row::new("open-streams", open, Measure::Memory),
-        Row::new("open-streams-http2", Workload { link: Link::Http2, ..open }, Measure::Memory),
-        Row::new("start-up", Workload::SMALL.thinned(usize::MAX), Measure::StartUp),
+        Row::new(
+            "open-streams-http2",
+            Workload {
+                link: Link::Http2,
+                ..open
+            },
+            Measure::Memory,
+        ),
+        Row::new(
+            "start-up",
+            Workload::SMALL.thinned(usize::MAX),
+            Measure::StartUp,
+        ),
         Row::new("filter-small", broken(200), Measure::Filter),
         Row::new("filter-large-tenth", broken(1_000_000), Measure::Filter),
         Row::new("filter-large", broken(10_000_000), Measure::Filter),

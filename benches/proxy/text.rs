@@ -50,7 +50,9 @@ pub fn tokens(kind: Kind, mut rng: Rng) -> impl Iterator<Item = String> {
     let rest = std::iter::repeat_with(move || match (kind, rng.u8(..24)) {
         (Kind::Cjk, 0) => "。".to_owned(),
         (Kind::Cjk, 1) => "，".to_owned(),
-        (Kind::Cjk, _) => (0..rng.u8(1..=2)).map(|_| han[rng.usize(..han.len())]).collect(),
+        (Kind::Cjk, _) => (0..rng.u8(1..=2))
+            .map(|_| han[rng.usize(..han.len())])
+            .collect(),
         (Kind::Code, ..12) => CODE[rng.usize(..CODE.len())].to_owned(),
         (Kind::Prose, 0) => [".", ".", ".\n\n"][rng.usize(..3)].to_owned(),
         (Kind::Prose, 1) => ",".to_owned(),
@@ -71,10 +73,14 @@ pub fn text(kind: Kind, len: usize, rng: &mut Rng) -> String {
 
 /// Random letters and digits, as in an id or in base64.
 pub fn noise(len: usize, rng: &mut Rng) -> String {
-    std::iter::repeat_with(|| rng.alphanumeric()).take(len).collect()
+    std::iter::repeat_with(|| rng.alphanumeric())
+        .take(len)
+        .collect()
 }
 
 /// ASCII `text` in `count` pieces of nearly one size.
 pub fn pieces(text: &str, count: usize) -> Vec<String> {
-    (0..count).map(|piece| text[piece * text.len() / count..(piece + 1) * text.len() / count].to_owned()).collect()
+    (0..count)
+        .map(|piece| text[piece * text.len() / count..(piece + 1) * text.len() / count].to_owned())
+        .collect()
 }

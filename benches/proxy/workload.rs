@@ -140,16 +140,36 @@ impl Workload {
         history: 170_000,
         tools: 20,
         tokens: 250,
-        call: Some(Call { bytes: 200, pieces: 49 }),
+        call: Some(Call {
+            bytes: 200,
+            pieces: 49,
+        }),
         pace: Pace::AtOnce,
         at_once: 8,
         requests: 2_000,
         ..Self::SMALL
     };
-    pub const BURST: Self = Self { tokens: 2_000, pace: Pace::AtOnce, at_once: 4, requests: 600, ..Self::SMALL };
-    pub const PACED: Self =
-        Self { tokens: 125, pace: Pace::Every(Duration::from_millis(20)), at_once: 500, requests: 500, ..Self::SMALL };
-    pub const IDLE: Self = Self { tokens: 20, pace: Pace::Held, at_once: 2_000, requests: 2_000, ..Self::SMALL };
+    pub const BURST: Self = Self {
+        tokens: 2_000,
+        pace: Pace::AtOnce,
+        at_once: 4,
+        requests: 600,
+        ..Self::SMALL
+    };
+    pub const PACED: Self = Self {
+        tokens: 125,
+        pace: Pace::Every(Duration::from_millis(20)),
+        at_once: 500,
+        requests: 500,
+        ..Self::SMALL
+    };
+    pub const IDLE: Self = Self {
+        tokens: 20,
+        pace: Pace::Held,
+        at_once: 2_000,
+        requests: 2_000,
+        ..Self::SMALL
+    };
 
     pub fn is_bridged(&self) -> bool {
         self.api != self.style.api()
@@ -158,6 +178,10 @@ impl Workload {
     /// The same with one in `share` of the requests.
     pub fn thinned(self, share: usize) -> Self {
         let requests = self.requests.div_ceil(share);
-        Self { requests, at_once: self.at_once.min(requests), ..self }
+        Self {
+            requests,
+            at_once: self.at_once.min(requests),
+            ..self
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! The event framer loses no byte, and finds the events that a plain reading of the standard does, however the
-//! stream is cut.
+//! The event framer loses no byte, and finds the events that a plain reading of the standard does,
+//! however the stream is cut.
 
 #![no_main]
 
@@ -16,13 +16,22 @@ fn framed(stream: &str, read_size: usize) -> Vec<String> {
     }
     assert_eq!(at, stream.len());
     ends.extend(framer.lacks_only_lf().then_some(at));
-    ends.windows(2).filter_map(|ends| Frame::parse(&stream[ends[0]..ends[1]]).data.map(String::from)).collect()
+    ends.windows(2)
+        .filter_map(|ends| {
+            Frame::parse(&stream[ends[0]..ends[1]])
+                .data
+                .map(String::from)
+        })
+        .collect()
 }
 
 fn by_the_standard(stream: &str) -> Vec<String> {
     let (mut events, mut data) = (Vec::new(), Vec::new());
     let stream = stream.replace("\r\n", "\n").replace('\r', "\n");
-    for line in stream.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
+    for line in stream
+        .split_inclusive('\n')
+        .filter_map(|line| line.strip_suffix('\n'))
+    {
         match line.split_once(':').unwrap_or((line, "")) {
             _ if line.is_empty() => events.push(std::mem::take(&mut data).join("\n")),
             ("data", value) => data.push(value.strip_prefix(' ').unwrap_or(value)),
@@ -34,7 +43,9 @@ fn by_the_standard(stream: &str) -> Vec<String> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((option, [stream])) = corrigo_fuzz::fields(input) else { return };
+    let Some((option, [stream])) = corrigo_fuzz::fields(input) else {
+        return;
+    };
     let expected = by_the_standard(stream);
     for read_size in [1, option + 2, usize::MAX] {
         assert_eq!(framed(stream, read_size), expected);

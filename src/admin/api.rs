@@ -75,9 +75,9 @@ impl Admin {
     pub(super) fn call(&self, head: &Parts) -> Result<Vec<u8>, Failure> {
         let path: Vec<&str> = head.uri.path().split('/').skip(2).collect();
         let json = match (&head.method, path.as_slice()) {
-            (&Method::GET, ["overview"]) => {
-                serde_json::to_vec(&self.overview(read(head, "since", parse_since)?, parameter(head, "client"))?)
-            }
+            (&Method::GET, ["overview"]) => serde_json::to_vec(
+                &self.overview(read(head, "since", parse_since)?, parameter(head, "client"))?,
+            ),
             (&Method::GET, ["rules"]) => serde_json::to_vec(&rules()),
             (&Method::GET, ["policies"]) => serde_json::to_vec(&policies()),
             (&Method::GET, ["turns"]) => serde_json::to_vec(&self.page(head)?),
@@ -86,8 +86,15 @@ impl Admin {
             (&Method::POST, ["turns", id, "replay"]) => serde_json::to_vec(&self.replay(id)?),
             (&Method::GET, ["flights"]) => serde_json::to_vec(&self.audit.active_turns()),
             (&Method::POST, ["flights", id, "cancel"]) => {
-                let turn = self.audit.active_turns().into_iter().find(|turn| turn.id.to_string() == *id);
-                let turn = turn.ok_or(Failure(StatusCode::NOT_FOUND, "this turn is not under way".to_owned()))?;
+                let turn = self
+                    .audit
+                    .active_turns()
+                    .into_iter()
+                    .find(|turn| turn.id.to_string() == *id);
+                let turn = turn.ok_or(Failure(
+                    StatusCode::NOT_FOUND,
+                    "this turn is not under way".to_owned(),
+                ))?;
                 turn.cancel();
                 serde_json::to_vec(&turn)
             }
@@ -110,41 +117,77 @@ impl Admin {
             },
             since: read(head, "since", parse_since)?,
         };
-        let (before, after) = (read(head, "before", i64::from_str)?, read(head, "after", i64::from_str)?);
-        let cursor = after.map(Cursor::After).or(before.map(Cursor::Before)).unwrap_or(Cursor::NEWEST);
-        let limit = read(head, "limit", usize::from_str)?.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE);
+        let (before, after) = (
+            read(head, "before", i64::from_str)?,
+            read(head, "after", i64::from_str)?,
+        );
+        let cursor = after
+            .map(Cursor::After)
+            .or(before.map(Cursor::Before))
+            .unwrap_or(Cursor::NEWEST);
+        let limit = read(head, "limit", usize::from_str)?
+            .unwrap_or(USUAL_PAGE)
+            .min(LARGEST_PAGE);
         let mut rows = self.audit.journal()?.list(&filter, cursor, limit + 1)?;
         let has_more = rows.len() > limit;
         rows.truncate(limit);
         rows.sort_unstable_by_key(|row| -row.seq);
         let turns = rows.into_iter().map(|row| {
-            Ok(Listed { seq: row.seq, is_captured: row.is_captured, record: RawValue::from_string(row.json)? })
+            Ok(Listed {
+                seq: row.seq,
+                is_captured: row.is_captured,
+                record: RawValue::from_string(row.json)?,
+            })
         });
-        Ok(Page { turns: turns.collect::<serde_json::Result<_>>().map_err(Failure::internal)?, has_more })
+        Ok(Page {
+            turns: turns
+                .collect::<serde_json::Result<_>>()
+                .map_err(Failure::internal)?,
+            has_more,
+        })
     }
 }
 
 fn rules() -> Vec<RuleInfo> {
     let switchable: Vec<Rule> = catalog::switchable().collect();
-    let repairs =
-        catalog::repairs().map(|rule| (if rule.stage == Stage::Loops { Kind::Loop } else { Kind::Repair }, rule));
+    let repairs = catalog::repairs().map(|rule| {
+        (
+            if rule.stage == Stage::Loops {
+                Kind::Loop
+            } else {
+                Kind::Repair
+            },
+            rule,
+        )
+    });
     let refusals = catalog::refusals().map(|rule| (Kind::Refusal, rule));
-    let all = repairs.chain(refusals).chain(catalog::notes().map(|rule| (Kind::Note, rule)));
+    let all = repairs
+        .chain(refusals)
+        .chain(catalog::notes().map(|rule| (Kind::Note, rule)));
     all.map(|(kind, rule)| RuleInfo {
         kind,
         stage: rule.stage,
         name: rule.0.name,
         about: rule.0.about,
-        setting: switchable.contains(&rule).then(|| format!("rules_off = [\"{}\"]", rule.name)),
+        setting: switchable
+            .contains(&rule)
+            .then(|| format!("rules_off = [\"{}\"]", rule.name)),
     })
     .collect()
 }
 
 fn policies() -> BTreeMap<&'static str, &'static str> {
-    POLICIES.iter().map(|policy| (policy.name, policy.about)).collect()
+    POLICIES
+        .iter()
+        .map(|policy| (policy.name, policy.about))
+        .collect()
 }
 
-fn read<T, E: Display>(head: &Parts, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>, Failure> {
+fn read<T, E: Display>(
+    head: &Parts,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Option<T>, Failure> {
     let value = parameter(head, name).map(|text| parse(&text)).transpose();
     value.map_err(|error| Failure(StatusCode::BAD_REQUEST, format!("bad `{name}`: {error}")))
 }

@@ -51,20 +51,44 @@ pub struct Admin {
 
 impl Admin {
     /// A listener's state. `/ready` succeeds from the start.
-    pub fn new(audit: Arc<Audit>, config: Config, proxy_address: SocketAddr) -> std::io::Result<Arc<Self>> {
+    pub fn new(
+        audit: Arc<Audit>,
+        config: Config,
+        proxy_address: SocketAddr,
+    ) -> std::io::Result<Arc<Self>> {
         let token = config.admin_token.clone().map_or_else(Secret::random, Ok)?;
-        Ok(Arc::new(Self { audit, config, proxy_address, token, is_ready: AtomicBool::new(true) }))
+        Ok(Arc::new(Self {
+            audit,
+            config,
+            proxy_address,
+            token,
+            is_ready: AtomicBool::new(true),
+        }))
     }
 
     /// This state under another configuration, with the same token.
     pub fn reconfigured(&self, config: Config) -> Arc<Self> {
-        let (audit, token, proxy_address) = (Arc::clone(&self.audit), self.token.clone(), self.proxy_address);
-        Arc::new(Self { audit, config, proxy_address, token, is_ready: self.is_ready.load(Ordering::Relaxed).into() })
+        let (audit, token, proxy_address) = (
+            Arc::clone(&self.audit),
+            self.token.clone(),
+            self.proxy_address,
+        );
+        Arc::new(Self {
+            audit,
+            config,
+            proxy_address,
+            token,
+            is_ready: self.is_ready.load(Ordering::Relaxed).into(),
+        })
     }
 
     /// The inspector's URL, with its token, for a listener bound to `address`.
     pub fn url(&self, address: SocketAddr) -> String {
-        format!("{}://{address}/?token={}", self.config.scheme(), self.encoded_token())
+        format!(
+            "{}://{address}/?token={}",
+            self.config.scheme(),
+            self.encoded_token()
+        )
     }
 
     /// Sets what `/ready` says.
@@ -86,14 +110,20 @@ impl Admin {
                 .unwrap_or_else(|panic| Err(Failure::internal(panic)))
                 .unwrap_or_else(Failure::into_response),
         };
-        response.headers_mut().extend(SAFETY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(SAFETY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 
     fn route(&self, head: &Parts) -> Result<Response, Failure> {
         let path = head.uri.path();
         if path == "/metrics" {
-            return Ok(reply(StatusCode::OK, prometheus::TEXT_FORMAT, self.audit.scrape().map_err(Failure::internal)?));
+            return Ok(reply(
+                StatusCode::OK,
+                prometheus::TEXT_FORMAT,
+                self.audit.scrape().map_err(Failure::internal)?,
+            ));
         }
         let file = page::FILES.iter().find(|file| file.path == path);
         if file.is_none() && !path.starts_with("/api/") {
@@ -106,17 +136,27 @@ impl Admin {
                 let cookie = access?;
                 (reply(StatusCode::OK, JSON, self.call(head)?), cookie)
             }
-            (Some(_), _) if !matches!(head.method, Method::GET | Method::HEAD) => return Err(Failure::not_found()),
+            (Some(_), _) if !matches!(head.method, Method::GET | Method::HEAD) => {
+                return Err(Failure::not_found());
+            }
             // The page holds no data, so it is sent with the 401, and asks for the token.
-            (Some(file), Err(Failure(status, _))) if path == "/" => (reply(status, file.media_type, file.text), None),
-            (Some(file), access) => (reply(StatusCode::OK, file.media_type, file.text), access.unwrap_or_default()),
+            (Some(file), Err(Failure(status, _))) if path == "/" => {
+                (reply(status, file.media_type, file.text), None)
+            }
+            (Some(file), access) => (
+                reply(StatusCode::OK, file.media_type, file.text),
+                access.unwrap_or_default(),
+            ),
         };
-        response.headers_mut().extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
+        response
+            .headers_mut()
+            .extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
         Ok(response)
     }
 
     fn encoded_token(&self) -> String {
-        const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        const RESERVED: &percent_encoding::AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         utf8_percent_encode(self.token.expose(), RESERVED).to_string()
     }
 }
@@ -131,11 +171,18 @@ impl Failure {
     }
 
     fn not_found() -> Self {
-        Self(StatusCode::NOT_FOUND, "this is corrigo's admin listener, and it has no such route".to_owned())
+        Self(
+            StatusCode::NOT_FOUND,
+            "this is corrigo's admin listener, and it has no such route".to_owned(),
+        )
     }
 
     fn into_response(self) -> Response {
-        reply(self.0, JSON, serde_json::json!({"error": self.1}).to_string())
+        reply(
+            self.0,
+            JSON,
+            serde_json::json!({"error": self.1}).to_string(),
+        )
     }
 }
 
@@ -156,5 +203,7 @@ fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -
 /// The value of `name` in the request's query, unless it is empty.
 fn parameter(head: &Parts, name: &str) -> Option<String> {
     let mut pairs = form_urlencoded::parse(head.uri.query()?.as_bytes());
-    pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
+    pairs
+        .find(|(key, value)| key == name && !value.is_empty())
+        .map(|(_, value)| value.into_owned())
 }

@@ -13,7 +13,16 @@ use crate::record::Outcome;
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
-const STEPS: [i64; 8] = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY];
+const STEPS: [i64; 8] = [
+    MINUTE,
+    5 * MINUTE,
+    15 * MINUTE,
+    30 * MINUTE,
+    HOUR,
+    3 * HOUR,
+    6 * HOUR,
+    DAY,
+];
 const MOST_POINTS: i64 = 60;
 const MOST_MODELS: usize = 100;
 const MOST_CLIENTS: usize = 100;
@@ -40,7 +49,8 @@ pub struct Overview {
     pub models: Vec<ModelHistory>,
     /// Each rule that was used, the commonest first. These counts are kept by the hour.
     pub rules: Vec<RuleCount>,
-    /// The 100 clients that used the most tokens, the heaviest first. These too are kept by the hour.
+    /// The 100 clients that used the most tokens, the heaviest first. These too are kept by the
+    /// hour.
     pub clients: Vec<ClientUsage>,
 }
 
@@ -93,14 +103,27 @@ pub enum Kind {
 
 impl Admin {
     /// Without `since`, all that the journal has. Without `client`, everyone's turns.
-    pub(super) fn overview(&self, since: Option<Timestamp>, client: Option<String>) -> Result<Overview, Failure> {
+    pub(super) fn overview(
+        &self,
+        since: Option<Timestamp>,
+        client: Option<String>,
+    ) -> Result<Overview, Failure> {
         let (journal, to) = (self.audit.journal()?, Timestamp::now());
         let read = |measure| {
             let mut histories = journal.histories(measure, since)?;
-            histories.retain(|history| client.as_ref().is_none_or(|client| *client == history.series.client));
+            histories.retain(|history| {
+                client
+                    .as_ref()
+                    .is_none_or(|client| *client == history.series.client)
+            });
             Ok::<_, crate::journal::Error>(histories)
         };
-        let first = |turns: &[History]| turns.iter().filter_map(|history| Some(history.counts.first()?.0)).min();
+        let first = |turns: &[History]| {
+            turns
+                .iter()
+                .filter_map(|history| Some(history.counts.first()?.0))
+                .min()
+        };
         let mut turns = read(Measure::Turns)?;
         let earliest = first(&turns).max(since.map(Timestamp::as_second));
         // Counts by the minute exist only for the last day.
@@ -109,7 +132,9 @@ impl Admin {
             turns = read(Measure::RecentTurns)?;
         }
         let from = first(&turns).unwrap_or(to.as_second());
-        let fits = |step: &i64| (is_recent || *step >= HOUR) && (to.as_second() - from) / step <= MOST_POINTS;
+        let fits = |step: &i64| {
+            (is_recent || *step >= HOUR) && (to.as_second() - from) / step <= MOST_POINTS
+        };
         let step = STEPS.into_iter().find(fits).unwrap_or(DAY);
 
         let mut outcomes = BTreeMap::new();
@@ -130,11 +155,20 @@ impl Admin {
         for (kind, measure) in kinds {
             for history in read(measure)? {
                 let total = history.total();
-                *rules.entry((kind, history.series.stage, history.series.name)).or_default() += total;
+                *rules
+                    .entry((kind, history.series.stage, history.series.name))
+                    .or_default() += total;
             }
         }
-        let mut rules: Vec<_> =
-            rules.into_iter().map(|((kind, stage, name), count)| RuleCount { kind, stage, name, count }).collect();
+        let mut rules: Vec<_> = rules
+            .into_iter()
+            .map(|((kind, stage, name), count)| RuleCount {
+                kind,
+                stage,
+                name,
+                count,
+            })
+            .collect();
         rules.sort_by_key(|rule| Reverse(rule.count));
 
         let mut clients = ClientUsage::of_all(read)?;
@@ -143,7 +177,11 @@ impl Admin {
         Ok(Overview {
             version: env!("CARGO_PKG_VERSION"),
             base_url: format!("{}://{}/v1", self.config.scheme(), self.proxy_address),
-            journal: self.config.journal.as_ref().map(|path| path.display().to_string()),
+            journal: self
+                .config
+                .journal
+                .as_ref()
+                .map(|path| path.display().to_string()),
             from: start_of(from, step),
             to,
             step_seconds: step,
@@ -159,18 +197,29 @@ fn by_model(turns: &[History], step: i64) -> Vec<ModelHistory> {
     type Outcomes = BTreeMap<Outcome, u64>;
     let mut models: BTreeMap<&str, (Outcomes, BTreeMap<Timestamp, Outcomes>)> = BTreeMap::new();
     for history in turns {
-        let Ok(outcome) = history.series.name.parse() else { continue };
+        let Ok(outcome) = history.series.name.parse() else {
+            continue;
+        };
         let (totals, points) = models.entry(&history.series.model).or_default();
         *totals.entry(outcome).or_default() += history.total();
         for (start, count) in &history.counts {
-            *points.entry(start_of(*start, step)).or_default().entry(outcome).or_default() += count;
+            *points
+                .entry(start_of(*start, step))
+                .or_default()
+                .entry(outcome)
+                .or_default() += count;
         }
     }
-    let histories = models.into_iter().map(|(model, (outcomes, points))| ModelHistory {
-        model: model.to_owned(),
-        outcomes,
-        points: points.into_iter().map(|(time, outcomes)| Point { time, outcomes }).collect(),
-    });
+    let histories = models
+        .into_iter()
+        .map(|(model, (outcomes, points))| ModelHistory {
+            model: model.to_owned(),
+            outcomes,
+            points: points
+                .into_iter()
+                .map(|(time, outcomes)| Point { time, outcomes })
+                .collect(),
+        });
     histories.collect()
 }
 

@@ -97,12 +97,17 @@ struct Found {
 
 impl Admin {
     pub(super) fn turn(&self, id: &str) -> Result<TurnView, Failure> {
-        let Found { record, kept, payload } = self.find(id)?;
+        let Found {
+            record,
+            kept,
+            payload,
+        } = self.find(id)?;
         let mut view = match (&kept, &payload) {
             (Some(kept), _) => TurnView::new(&record, Source::Memory, Some(&kept.trace)),
-            (None, Some(payload)) => {
-                TurnView { record: record.clone(), ..self.replay_capture(&record, &payload.capture) }
-            }
+            (None, Some(payload)) => TurnView {
+                record: record.clone(),
+                ..self.replay_capture(&record, &payload.capture)
+            },
             (None, None) => TurnView::new(&record, Source::Record, None),
         };
         if let Some(Payload { capture, intents }) = payload {
@@ -116,8 +121,16 @@ impl Admin {
 
     pub(super) fn case(&self, id: &str) -> Result<Case, Failure> {
         match self.find(id)? {
-            Found { kept: Some(kept), record, .. } => Ok(Case::from_trace(&kept.trace, &record.report)),
-            Found { payload: Some(payload), record, .. } => {
+            Found {
+                kept: Some(kept),
+                record,
+                ..
+            } => Ok(Case::from_trace(&kept.trace, &record.report)),
+            Found {
+                payload: Some(payload),
+                record,
+                ..
+            } => {
                 let finished = payload.capture.replay(&self.settings_of(&record)).finished;
                 Ok(Case::from_trace(&finished.trace, &finished.report))
             }
@@ -128,12 +141,30 @@ impl Admin {
     /// Without a capture, the first attempt is played as a case.
     pub(super) fn replay(&self, id: &str) -> Result<TurnView, Failure> {
         match self.find(id)? {
-            Found { payload: Some(payload), record, .. } => Ok(self.replay_capture(&record, &payload.capture)),
-            Found { kept: Some(kept), record, .. } => {
+            Found {
+                payload: Some(payload),
+                record,
+                ..
+            } => Ok(self.replay_capture(&record, &payload.capture)),
+            Found {
+                kept: Some(kept),
+                record,
+                ..
+            } => {
                 let settings = self.settings_of(&record);
-                let trials = Case::from_trace(&kept.trace, &record.report).play(&Toolbox::default(), &settings);
-                let trial = trials.map_err(Failure::internal)?.into_iter().next().ok_or_else(no_words)?;
-                Ok(TurnView::of_replay(&record, Source::Memory, trial.played, trial.difference.is_none()))
+                let trials = Case::from_trace(&kept.trace, &record.report)
+                    .play(&Toolbox::default(), &settings);
+                let trial = trials
+                    .map_err(Failure::internal)?
+                    .into_iter()
+                    .next()
+                    .ok_or_else(no_words)?;
+                Ok(TurnView::of_replay(
+                    &record,
+                    Source::Memory,
+                    trial.played,
+                    trial.difference.is_none(),
+                ))
             }
             _ => Err(no_words()),
         }
@@ -156,9 +187,17 @@ impl Admin {
     fn find(&self, id: &str) -> Result<Found, Failure> {
         let journal = self.audit.journal()?;
         let stored = || journal.find(id)?.record();
-        let kept = self.audit.kept(id.parse().or_else(|_| stored().map(|record| record.id))?);
-        let record = kept.as_ref().map_or_else(stored, |kept| Ok(kept.record().clone()))?;
-        Ok(Found { payload: journal.payload(record.id)?, record, kept })
+        let kept = self
+            .audit
+            .kept(id.parse().or_else(|_| stored().map(|record| record.id))?);
+        let record = kept
+            .as_ref()
+            .map_or_else(stored, |kept| Ok(kept.record().clone()))?;
+        Ok(Found {
+            payload: journal.payload(record.id)?,
+            record,
+            kept,
+        })
     }
 }
 
@@ -179,7 +218,10 @@ impl TurnView {
             changes: Change::of(&log.repairs),
             notes: Change::of(&log.notes),
             refusals: log.refusals.iter().map(RefusalView::new).collect(),
-            loops: loops.iter().map(|found| LoopView::new(found, attempts.get(found.attempt))).collect(),
+            loops: loops
+                .iter()
+                .map(|found| LoopView::new(found, attempts.get(found.attempt)))
+                .collect(),
             attempts: attempts.to_vec(),
             received: trace.map(|trace| trace.received.clone()),
             intents: Vec::new(),
@@ -187,16 +229,25 @@ impl TurnView {
     }
 
     fn of_replay(original: &Record, source: Source, played: Played, is_same: bool) -> Self {
-        let record = Record { caller: original.caller.clone(), ..Record::new(original.id, played.finished.report) };
-        Self { is_same: Some(is_same), ..Self::new(&record, source, Some(&played.finished.trace)) }
+        let record = Record {
+            caller: original.caller.clone(),
+            ..Record::new(original.id, played.finished.report)
+        };
+        Self {
+            is_same: Some(is_same),
+            ..Self::new(&record, source, Some(&played.finished.trace))
+        }
     }
 }
 
 impl RefusalView {
     fn new(refusal: &Refusal) -> Self {
         let evidence = &refusal.evidence;
-        let (head, tail) =
-            evidence.before.split_at(evidence.before.floor_char_boundary(refusal.at.unwrap_or(usize::MAX)));
+        let (head, tail) = evidence.before.split_at(
+            evidence
+                .before
+                .floor_char_boundary(refusal.at.unwrap_or(usize::MAX)),
+        );
         Self {
             refusal: refusal.clone(),
             cause: evidence.cause.clone(),
@@ -208,16 +259,24 @@ impl RefusalView {
 
 impl LoopView {
     fn new(found: &Loop, attempt: Option<&AttemptTrace>) -> Self {
-        let text = attempt.map_or_else(String::new, |AttemptTrace { sent, .. }| match found.channel {
-            Channel::Reasoning => sent.reasoning.clone(),
-            Channel::Content => sent.content.clone(),
-            Channel::Arguments => sent.tool_calls.iter().map(|call| call.arguments.as_str()).collect(),
+        let text = attempt.map_or_else(String::new, |AttemptTrace { sent, .. }| {
+            match found.channel {
+                Channel::Reasoning => sent.reasoning.clone(),
+                Channel::Content => sent.content.clone(),
+                Channel::Arguments => sent
+                    .tool_calls
+                    .iter()
+                    .map(|call| call.arguments.as_str())
+                    .collect(),
+            }
         });
         let rest = &text[text.ceil_char_boundary(found.start)..];
         Self {
             found: found.clone(),
             unit: rest[..rest.floor_char_boundary(found.period.unwrap_or(LOOP_SAMPLE))].to_owned(),
-            count: found.period.and_then(|period| found.end.saturating_sub(found.start).checked_div(period)),
+            count: found
+                .period
+                .and_then(|period| found.end.saturating_sub(found.start).checked_div(period)),
         }
     }
 }

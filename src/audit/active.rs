@@ -37,7 +37,16 @@ impl ActiveTurn {
     pub(super) fn new(api: Api, model: &str) -> Self {
         let time = Timestamp::now();
         let (attempts, bytes, is_cancelled, waker) = Default::default();
-        Self { id: TurnId::new(time), time, api, model: clip(model).to_owned(), attempts, bytes, is_cancelled, waker }
+        Self {
+            id: TurnId::new(time),
+            time,
+            api,
+            model: clip(model).to_owned(),
+            attempts,
+            bytes,
+            is_cancelled,
+            waker,
+        }
     }
 
     /// Asks the proxy to end the turn.
@@ -57,6 +66,10 @@ impl Future for Cancelled {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         self.0.waker.register(context.waker());
-        if self.0.is_cancelled.load(Ordering::Acquire) { Poll::Ready(()) } else { Poll::Pending }
+        if self.0.is_cancelled.load(Ordering::Acquire) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 }

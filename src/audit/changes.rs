@@ -58,8 +58,10 @@ impl Change {
     /// Splits `repairs` by the text that they changed.
     pub(crate) fn group(repairs: &[Repair]) -> impl Iterator<Item = &[Repair]> {
         let is_same_text = |one: &Repair, other: &Repair| {
-            (one.attempt, one.stage, &one.site.tool) == (other.attempt, other.stage, &other.site.tool)
-                && (&one.evidence.before, &one.evidence.after) == (&other.evidence.before, &other.evidence.after)
+            (one.attempt, one.stage, &one.site.tool)
+                == (other.attempt, other.stage, &other.site.tool)
+                && (&one.evidence.before, &one.evidence.after)
+                    == (&other.evidence.before, &other.evidence.after)
         };
         repairs.chunk_by(is_same_text)
     }
@@ -70,18 +72,29 @@ impl Change {
         let before = &*first.evidence.before;
         let after = first.evidence.after.first().map_or(before, |after| after);
         let distinct = |text: fn(&Repair) -> &str| {
-            let texts: indexmap::IndexSet<_> = repairs.iter().map(text).filter(|text| !text.is_empty()).collect();
+            let texts: indexmap::IndexSet<_> = repairs
+                .iter()
+                .map(text)
+                .filter(|text| !text.is_empty())
+                .collect();
             texts.into_iter().map(str::to_owned).collect::<Vec<_>>()
         };
         let rules = distinct(|repair| &repair.rule);
-        let only_rule = rules.first().filter(|_| rules.len() == 1).map(String::as_str);
+        let only_rule = rules
+            .first()
+            .filter(|_| rules.len() == 1)
+            .map(String::as_str);
         let is_one_site = repairs.iter().all(|repair| repair.site == first.site);
         Self {
             attempt: first.attempt,
             stage: first.stage,
-            site: Site { parameter: first.site.parameter.clone().filter(|_| is_one_site), ..first.site.clone() },
+            site: Site {
+                parameter: first.site.parameter.clone().filter(|_| is_one_site),
+                ..first.site.clone()
+            },
             causes: distinct(|repair| &repair.evidence.cause),
-            pieces: by_offsets(repairs, before, after).unwrap_or_else(|| by_words(before, after, only_rule)),
+            pieces: by_offsets(repairs, before, after)
+                .unwrap_or_else(|| by_words(before, after, only_rule)),
             rules,
         }
     }
@@ -89,7 +102,9 @@ impl Change {
 
 /// The exact pieces, if the recorded offsets lead from `before` to `after`.
 fn by_offsets(repairs: &[Repair], before: &str, mut after: &str) -> Option<Vec<Piece>> {
-    let spans = repairs.iter().flat_map(|repair| repair.edits.iter().map(|span| (span, &*repair.rule)));
+    let spans = repairs
+        .iter()
+        .flat_map(|repair| repair.edits.iter().map(|span| (span, &*repair.rule)));
     let mut spans: Vec<_> = spans.collect();
     spans.sort_by_key(|(span, _)| (span.at, span.removed));
     let (mut pieces, mut read) = (Vec::new(), 0);
@@ -98,7 +113,12 @@ fn by_offsets(repairs: &[Repair], before: &str, mut after: &str) -> Option<Vec<P
         let (inserted, rest) = after.strip_prefix(same)?.split_at_checked(inserted)?;
         (read, after) = (span.at + span.removed, rest);
         push(&mut pieces, Mark::Same, same, None);
-        push(&mut pieces, Mark::Removed, before.get(span.at..read)?, Some(rule));
+        push(
+            &mut pieces,
+            Mark::Removed,
+            before.get(span.at..read)?,
+            Some(rule),
+        );
         push(&mut pieces, Mark::Inserted, inserted, Some(rule));
     }
     push(&mut pieces, Mark::Same, after, None);
@@ -107,7 +127,9 @@ fn by_offsets(repairs: &[Repair], before: &str, mut after: &str) -> Option<Vec<P
 
 fn by_words(before: &str, after: &str, rule: Option<&str>) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_words(before, after);
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_millis(100))
+        .diff_words(before, after);
     for change in diff.iter_all_changes() {
         match change.tag() {
             ChangeTag::Equal => push(&mut pieces, Mark::Same, change.value(), None),
@@ -122,6 +144,10 @@ fn push(pieces: &mut Vec<Piece>, mark: Mark, text: &str, rule: Option<&str>) {
     match pieces.last_mut() {
         _ if text.is_empty() => {}
         Some(last) if last.mark == mark && last.rule.as_deref() == rule => last.text.push_str(text),
-        _ => pieces.push(Piece { mark, text: text.to_owned(), rule: rule.map(str::to_owned) }),
+        _ => pieces.push(Piece {
+            mark,
+            text: text.to_owned(),
+            rule: rule.map(str::to_owned),
+        }),
     }
 }

@@ -17,8 +17,14 @@ pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
         }
         let counted = attempt.usage.unwrap_or_default();
         let estimate = Estimate {
-            input: if counted.input > 0 { 0 } else { *input.get_or_insert_with(|| input_tokens(request)) },
-            output: (attempt.output_bytes as u64).div_ceil(BYTES_PER_TOKEN).saturating_sub(counted.output),
+            input: if counted.input > 0 {
+                0
+            } else {
+                *input.get_or_insert_with(|| input_tokens(request))
+            },
+            output: (attempt.output_bytes as u64)
+                .div_ceil(BYTES_PER_TOKEN)
+                .saturating_sub(counted.output),
         };
         attempt.estimate = (estimate.total() > 0).then_some(estimate);
     }
@@ -27,17 +33,27 @@ pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
 /// Whether a model worked on the attempt, and its last count never came. A Messages stream opens
 /// with a count of the input and of one token of output, so a count alone does not show that.
 fn lacks_count(attempt: &Attempt) -> bool {
-    let is_uncounted = attempt.usage.is_none_or(|usage| usage.input == 0 && usage.output == 0);
+    let is_uncounted = attempt
+        .usage
+        .is_none_or(|usage| usage.input == 0 && usage.output == 0);
     match attempt.end {
         End::Unreachable | End::StaleConnection => false,
-        End::Complete | End::InvalidCall | End::Repeat | End::Empty | End::Unfinished => is_uncounted,
+        End::Complete | End::InvalidCall | End::Repeat | End::Empty | End::Unfinished => {
+            is_uncounted
+        }
         End::Rejected | End::Dead => attempt.output_bytes > 0,
-        End::Loop | End::Declined | End::Stall | End::TooLarge | End::Cancelled | End::Shutdown => true,
+        End::Loop | End::Declined | End::Stall | End::TooLarge | End::Cancelled | End::Shutdown => {
+            true
+        }
     }
 }
 
 fn input_tokens(request: &Request) -> u64 {
-    let sizes: Vec<_> = request.history.newest_first().flat_map(|(_, part)| attachment_sizes(&part)).collect();
+    let sizes: Vec<_> = request
+        .history
+        .newest_first()
+        .flat_map(|(_, part)| attachment_sizes(&part))
+        .collect();
     let text_bytes = request.body.len().saturating_sub(sizes.iter().sum());
     (text_bytes as u64).div_ceil(BYTES_PER_TOKEN) + sizes.len() as u64 * TOKENS_PER_ATTACHMENT
 }
@@ -47,6 +63,10 @@ fn attachment_sizes(part: &Part<'_>) -> Vec<usize> {
     match part {
         Part::Image(media) | Part::File(media) => vec![media.data.source().len()],
         Part::Audio(audio) => vec![audio.source().len()],
-        _ => part.inner().iter().flat_map(|part| attachment_sizes(part)).collect(),
+        _ => part
+            .inner()
+            .iter()
+            .flat_map(|part| attachment_sizes(part))
+            .collect(),
     }
 }

@@ -29,7 +29,8 @@ pub struct AnswerInfo {
 
 impl AnswerInfo {
     pub fn new(attempt: usize, opening: &str, finish: Option<&Finish>) -> Self {
-        let name = |field: Raw<'_>| Some(clip(&field.text()).to_owned()).filter(|name| !name.is_empty());
+        let name =
+            |field: Raw<'_>| Some(clip(&field.text()).to_owned()).filter(|name| !name.is_empty());
         let [id, model] = Raw::new(opening).fields(["id", "model"]).map(name);
         let finish = finish.map(|finish| match finish {
             Finish::Stop => "stop",
@@ -39,21 +40,35 @@ impl AnswerInfo {
             // The provider's own word could be anything.
             Finish::Other(_) => "other",
         });
-        Self { attempt, id, model, finish }
+        Self {
+            attempt,
+            id,
+            model,
+            finish,
+        }
     }
 }
 
 /// The body of an export.
 pub fn export(resource: &[(String, String)], spans: Vec<Value>) -> Value {
-    let resource = attributes(resource.iter().map(|(key, value)| (key.as_str(), json!(value))));
+    let resource = attributes(
+        resource
+            .iter()
+            .map(|(key, value)| (key.as_str(), json!(value))),
+    );
     let mut scoped = json!({"scope": {"name": "corrigo", "version": env!("CARGO_PKG_VERSION")}});
     scoped["spans"] = Value::Array(spans);
     json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [scoped]}]})
 }
 
 /// A span for each attempt of `turn`.
-pub fn spans<'a>(turn: &'a TracedTurn, upstreams: &'a HashMap<String, Uri>) -> impl Iterator<Item = Value> + 'a {
-    let TracedTurn { context, record, .. } = turn;
+pub fn spans<'a>(
+    turn: &'a TracedTurn,
+    upstreams: &'a HashMap<String, Uri>,
+) -> impl Iterator<Item = Value> + 'a {
+    let TracedTurn {
+        context, record, ..
+    } = turn;
     record.report.attempts.iter().enumerate().map(move |(number, attempt)| {
         let at = |milliseconds: u64| (record.time.as_nanosecond() + i128::from(milliseconds) * 1_000_000).to_string();
         let end = at(attempt.timing.end_ms.max(attempt.timing.start_ms));
@@ -72,27 +87,72 @@ pub fn spans<'a>(turn: &'a TracedTurn, upstreams: &'a HashMap<String, Uri>) -> i
     })
 }
 
-fn span_attributes(turn: &TracedTurn, number: usize, attempt: &Attempt, server: Option<&Uri>) -> Vec<Value> {
+fn span_attributes(
+    turn: &TracedTurn,
+    number: usize,
+    attempt: &Attempt,
+    server: Option<&Uri>,
+) -> Vec<Value> {
     let (report, timing) = (&turn.record.report, attempt.timing);
-    let first_chunk = timing.first_byte_ms.filter(|_| turn.is_stream).map(|at| at.saturating_sub(timing.start_ms));
-    let port = server.map(|url| url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 }));
-    let error = attempt.status.map_or_else(|| attempt.end.to_string(), |status| status.to_string());
-    let answer = turn.answer.as_ref().filter(|answer| answer.attempt == number);
+    let first_chunk = timing
+        .first_byte_ms
+        .filter(|_| turn.is_stream)
+        .map(|at| at.saturating_sub(timing.start_ms));
+    let port = server.map(|url| {
+        url.port_u16()
+            .unwrap_or(if url.scheme_str() == Some("https") {
+                443
+            } else {
+                80
+            })
+    });
+    let error = attempt
+        .status
+        .map_or_else(|| attempt.end.to_string(), |status| status.to_string());
+    let answer = turn
+        .answer
+        .as_ref()
+        .filter(|answer| answer.attempt == number);
     attributes([
         ("gen_ai.operation.name", json!("chat")),
         // The conventions ask for the flavour of the API where the provider behind it is unknown.
-        ("gen_ai.provider.name", json!(if report.api == Api::Messages { "anthropic" } else { "openai" })),
+        (
+            "gen_ai.provider.name",
+            json!(if report.api == Api::Messages {
+                "anthropic"
+            } else {
+                "openai"
+            }),
+        ),
         ("gen_ai.request.model", json!(report.model)),
         ("gen_ai.request.stream", json!(turn.is_stream)),
         ("gen_ai.response.id", json!(answer.map(|answer| &answer.id))),
-        ("gen_ai.response.model", json!(answer.map(|answer| &answer.model))),
-        ("gen_ai.response.finish_reasons", json!(answer.and_then(|answer| Some([answer.finish?])))),
-        ("gen_ai.response.time_to_first_chunk", json!(first_chunk.map(|milliseconds| milliseconds as f64 / 1000.0))),
-        ("gen_ai.usage.input_tokens", json!(attempt.usage.map(|usage| usage.input))),
-        ("gen_ai.usage.output_tokens", json!(attempt.usage.map(|usage| usage.output))),
+        (
+            "gen_ai.response.model",
+            json!(answer.map(|answer| &answer.model)),
+        ),
+        (
+            "gen_ai.response.finish_reasons",
+            json!(answer.and_then(|answer| Some([answer.finish?]))),
+        ),
+        (
+            "gen_ai.response.time_to_first_chunk",
+            json!(first_chunk.map(|milliseconds| milliseconds as f64 / 1000.0)),
+        ),
+        (
+            "gen_ai.usage.input_tokens",
+            json!(attempt.usage.map(|usage| usage.input)),
+        ),
+        (
+            "gen_ai.usage.output_tokens",
+            json!(attempt.usage.map(|usage| usage.output)),
+        ),
         ("server.address", json!(server.and_then(Uri::host))),
         ("server.port", json!(port)),
-        ("error.type", json!(report.has_failed(attempt).then_some(error))),
+        (
+            "error.type",
+            json!(report.has_failed(attempt).then_some(error)),
+        ),
         ("corrigo.id", json!(turn.record.id)),
         ("corrigo.client", json!(turn.record.caller.client)),
         ("corrigo.outcome", json!(report.outcome)),
@@ -112,12 +172,34 @@ fn events(turn: &TracedTurn, attempt: usize, time: &str) -> Vec<Value> {
         ]);
         json!({"timeUnixNano": time, "name": name, "attributes": attributes})
     };
-    let repairs = report.log.repairs.iter().filter(|repair| repair.attempt == attempt);
-    let refusals = report.log.refusals.iter().filter(|refusal| refusal.attempt == attempt);
+    let repairs = report
+        .log
+        .repairs
+        .iter()
+        .filter(|repair| repair.attempt == attempt);
+    let refusals = report
+        .log
+        .refusals
+        .iter()
+        .filter(|refusal| refusal.attempt == attempt);
     let loops = report.loops.iter().filter(|found| found.attempt == attempt);
     repairs
-        .map(|repair| event("corrigo.repair", repair.stage.into(), &repair.rule, &repair.site))
-        .chain(refusals.map(|refusal| event("corrigo.refusal", refusal.stage.into(), &refusal.reason, &refusal.site)))
+        .map(|repair| {
+            event(
+                "corrigo.repair",
+                repair.stage.into(),
+                &repair.rule,
+                &repair.site,
+            )
+        })
+        .chain(refusals.map(|refusal| {
+            event(
+                "corrigo.refusal",
+                refusal.stage.into(),
+                &refusal.reason,
+                &refusal.site,
+            )
+        }))
         .chain(loops.map(|found| event("corrigo.loop", "loops", &found.rule, &Site::default())))
         .take(MOST_EVENTS)
         .collect()
@@ -125,7 +207,10 @@ fn events(turn: &TracedTurn, attempt: usize, time: &str) -> Vec<Value> {
 
 /// OTLP's list of keys and typed values. Nulls are left out.
 fn attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<Value> {
-    pairs.into_iter().filter_map(|(key, value)| Some(json!({"key": key, "value": typed(value)?}))).collect()
+    pairs
+        .into_iter()
+        .filter_map(|(key, value)| Some(json!({"key": key, "value": typed(value)?})))
+        .collect()
 }
 
 fn typed(value: Value) -> Option<Value> {
@@ -134,7 +219,9 @@ fn typed(value: Value) -> Option<Value> {
         Value::Bool(truth) => json!({"boolValue": truth}),
         Value::Number(number) if number.is_f64() => json!({"doubleValue": number}),
         Value::Number(number) => json!({"intValue": number.as_i64()?.to_string()}),
-        Value::Array(items) => json!({"arrayValue": {"values": Vec::from_iter(items.into_iter().filter_map(typed))}}),
+        Value::Array(items) => {
+            json!({"arrayValue": {"values": Vec::from_iter(items.into_iter().filter_map(typed))}})
+        }
         Value::Null | Value::Object(_) => return None,
     })
 }

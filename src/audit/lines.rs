@@ -19,8 +19,13 @@ pub struct Lines {
 impl Lines {
     /// Starts the sink's thread. A file that cannot be written fails now, not at the first record.
     pub fn start(target: Records) -> anyhow::Result<Queue<PendingWrite>> {
-        let lines = Self { target, health: Health::of("the JSON lines") };
-        lines.write(&[]).with_context(|| format!("cannot write records to {}", lines.target))?;
+        let lines = Self {
+            target,
+            health: Health::of("the JSON lines"),
+        };
+        lines
+            .write(&[])
+            .with_context(|| format!("cannot write records to {}", lines.target))?;
         Ok(Queue::spawn("records", lines)?)
     }
 
@@ -33,7 +38,11 @@ impl Lines {
             text.push(b'\n');
         }
         match &self.target {
-            Records::File(path) => private_file().append(true).create(true).open(path)?.write_all(&text),
+            Records::File(path) => private_file()
+                .append(true)
+                .create(true)
+                .open(path)?
+                .write_all(&text),
             Records::Stdout => io::stdout().write_all(&text),
         }
     }

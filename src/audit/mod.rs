@@ -69,12 +69,19 @@ impl Audit {
             Some(path) => (Journal::create(path)?, config.journal_max_size),
             None => (Journal::in_memory()?, MEMORY_JOURNAL_BYTES),
         };
-        let retention = Retention { max_bytes, max_age: config.journal_max_age, payload_age: config.payload_max_age };
+        let retention = Retention {
+            max_bytes,
+            max_age: config.journal_max_age,
+            payload_age: config.payload_max_age,
+        };
         let (counts, location) = (Arc::default(), journal.location().clone());
         let metrics = Metrics::new(config.upstreams.iter().map(|upstream| &*upstream.name))?;
         let (mut spending, now) = (Spending::default(), Timestamp::now());
-        // A damaged journal must not stop a start: the first write that meets the damage replaces it.
-        let saved = journal.spending(now).inspect_err(|error| tracing::warn!(%error, "today's budgets start anew"));
+        // A damaged journal must not stop a start: the first write that meets the damage replaces
+        // it.
+        let saved = journal
+            .spending(now)
+            .inspect_err(|error| tracing::warn!(%error, "today's budgets start anew"));
         for (client, tokens) in saved.unwrap_or_default() {
             spending.add(&client.into(), tokens, now);
         }
@@ -86,7 +93,10 @@ impl Audit {
             spending: Mutex::new(spending),
             lines: config.records.clone().map(Lines::start).transpose()?,
             spans: Spans::start(config, network, &metrics.spans_dropped)?,
-            writer: Queue::spawn("journal", Writer::new(journal, retention, Arc::clone(&counts))?)?,
+            writer: Queue::spawn(
+                "journal",
+                Writer::new(journal, retention, Arc::clone(&counts))?,
+            )?,
             payload_room: Arc::new(Semaphore::new(QUEUED_PAYLOAD_BYTES)),
             recent: Mutex::default(),
             active: Mutex::default(),
@@ -108,7 +118,10 @@ impl Audit {
 
     /// Adds the tokens of a finished turn to what `client` has used today.
     fn charge(&self, client: &Client, report: &Report) {
-        let tokens = report.attempts.iter().fold(0, |sum, attempt| attempt.tokens().saturating_add(sum));
+        let tokens = report
+            .attempts
+            .iter()
+            .fold(0, |sum, attempt| attempt.tokens().saturating_add(sum));
         let now = Timestamp::now();
         lock(&self.counts).spend(now, &client.name, tokens);
         let mut spending = lock(&self.spending);
@@ -133,7 +146,9 @@ impl Audit {
 
     /// The text that Prometheus scrapes.
     pub fn scrape(&self) -> prometheus::Result<String> {
-        self.metrics.streams_active.set(lock(&self.active).len() as i64);
+        self.metrics
+            .streams_active
+            .set(lock(&self.active).len() as i64);
         self.metrics.journal_size.set(self.location.size() as i64);
         let spending = lock(&self.spending);
         self.metrics.set_budgets(spending.shares(Timestamp::now()));
@@ -160,9 +175,11 @@ impl Audit {
     fn reserve(&self, payload: Payload) -> Option<(Payload, OwnedSemaphorePermit)> {
         let bytes = u32::try_from(payload.bytes()).unwrap_or(u32::MAX);
         let room = Arc::clone(&self.payload_room).try_acquire_many_owned(bytes);
-        room.inspect_err(|_| tracing::warn!("the journal is behind, so a turn is recorded without its capture"))
-            .map(|room| (payload, room))
-            .ok()
+        room.inspect_err(|_| {
+            tracing::warn!("the journal is behind, so a turn is recorded without its capture")
+        })
+        .map(|room| (payload, room))
+        .ok()
     }
 }
 

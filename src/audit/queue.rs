@@ -30,7 +30,9 @@ enum Message<T> {
 impl<T: Send + 'static> Queue<T> {
     pub fn spawn(name: &str, sink: impl Sink<Item = T>) -> io::Result<Self> {
         let (sender, receiver) = mpsc::sync_channel(CAPACITY);
-        thread::Builder::new().name(name.to_owned()).spawn(move || drain(&receiver, sink))?;
+        thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || drain(&receiver, sink))?;
         Ok(Self(sender))
     }
 
@@ -62,7 +64,11 @@ fn drain<S: Sink>(receiver: &Receiver<Message<S::Item>>, mut sink: S) {
             return;
         }
         let (mut batch, mut flushes) = (Vec::new(), Vec::new());
-        for message in first.into_iter().chain(receiver.try_iter()).take(LARGEST_BATCH) {
+        for message in first
+            .into_iter()
+            .chain(receiver.try_iter())
+            .take(LARGEST_BATCH)
+        {
             match message {
                 Message::Item(item) => batch.push(item),
                 Message::Flush(done) => flushes.push(done),
@@ -84,7 +90,10 @@ pub struct Health {
 
 impl Health {
     pub fn of(sink: &'static str) -> Self {
-        Self { sink, is_failing: false }
+        Self {
+            sink,
+            is_failing: false,
+        }
     }
 
     /// Returns whether `result` is a success.

@@ -19,7 +19,11 @@ pub struct QueuedRecord {
 
 impl QueuedRecord {
     pub fn new(record: Record, dropped: IntCounter) -> Arc<Self> {
-        Arc::new(Self { record, is_logged: AtomicBool::new(false), dropped })
+        Arc::new(Self {
+            record,
+            is_logged: AtomicBool::new(false),
+            dropped,
+        })
     }
 
     /// Writes the record to the log and counts it, once, however many sinks fail.
@@ -43,7 +47,11 @@ pub struct PendingWrite {
 
 impl PendingWrite {
     pub fn new(queued: &Arc<QueuedRecord>, turn: Option<&Arc<oneshot::Sender<()>>>) -> Self {
-        Self { queued: Arc::clone(queued), is_done: false, _turn: turn.cloned() }
+        Self {
+            queued: Arc::clone(queued),
+            is_done: false,
+            _turn: turn.cloned(),
+        }
     }
 
     pub fn record(&self) -> &Record {

@@ -22,9 +22,20 @@ pub struct RecentTurn {
 
 impl RecentTurn {
     pub(super) fn new(record: Record, trace: Trace) -> Self {
-        let request = Request { body: Default::default(), history: Default::default(), ..(*trace.request).clone() };
-        let trace = Trace { request: Arc::new(request), ..trace };
-        Self { bytes: weigh(&record, &trace), record, trace }
+        let request = Request {
+            body: Default::default(),
+            history: Default::default(),
+            ..(*trace.request).clone()
+        };
+        let trace = Trace {
+            request: Arc::new(request),
+            ..trace
+        };
+        Self {
+            bytes: weigh(&record, &trace),
+            record,
+            trace,
+        }
     }
 
     /// The turn's record, whose findings have their evidence.
@@ -35,8 +46,13 @@ impl RecentTurn {
     /// The size of its tools, unless it shares them with `neighbour`.
     fn tool_bytes_beside(&self, neighbour: Option<&Arc<Self>>) -> usize {
         let tools = &self.trace.request.tools;
-        let is_shared = neighbour.is_some_and(|neighbour| Arc::ptr_eq(tools, &neighbour.trace.request.tools));
-        if is_shared { 0 } else { tools.iter().map(|tool| tool.bytes + 256).sum() }
+        let is_shared =
+            neighbour.is_some_and(|neighbour| Arc::ptr_eq(tools, &neighbour.trace.request.tools));
+        if is_shared {
+            0
+        } else {
+            tools.iter().map(|tool| tool.bytes + 256).sum()
+        }
     }
 }
 
@@ -61,26 +77,59 @@ impl Recent {
     }
 
     pub fn get(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
-        self.turns.iter().rfind(|turn| turn.record().id == id).cloned()
+        self.turns
+            .iter()
+            .rfind(|turn| turn.record().id == id)
+            .cloned()
     }
 }
 
 /// An estimate of the memory that a turn takes, without its tools.
 fn weigh(record: &Record, trace: &Trace) -> usize {
     let transcript = |turn: &Transcript| {
-        let calls = turn.tool_calls.iter().flat_map(|call| [&call.id, &call.name, &call.arguments]);
-        let origins = turn.tool_calls.iter().map(|call| call.origin.json().source().len());
-        calls.chain([&turn.reasoning, &turn.content]).map(|text| text.capacity() + 32).chain(origins).sum::<usize>()
+        let calls = turn
+            .tool_calls
+            .iter()
+            .flat_map(|call| [&call.id, &call.name, &call.arguments]);
+        let origins = turn
+            .tool_calls
+            .iter()
+            .map(|call| call.origin.json().source().len());
+        calls
+            .chain([&turn.reasoning, &turn.content])
+            .map(|text| text.capacity() + 32)
+            .chain(origins)
+            .sum::<usize>()
     };
     let log = &record.report.log;
-    let repairs = log.repairs.iter().chain(&log.notes).map(|repair| (&repair.evidence, size_of_val(&*repair.edits)));
-    let findings = repairs.chain(log.refusals.iter().map(|refusal| (&refusal.evidence, 0))).map(|(evidence, edits)| {
-        // The findings of one call share its texts.
-        let texts = evidence.after.iter().chain([&evidence.before]).map(|text| text.len() / Arc::strong_count(text));
-        512 + edits + evidence.cause.len() + texts.sum::<usize>()
-    });
-    let attempts = trace.attempts.iter().map(|attempt| transcript(&attempt.sent) + attempt.frames.capacity());
+    let repairs = log
+        .repairs
+        .iter()
+        .chain(&log.notes)
+        .map(|repair| (&repair.evidence, size_of_val(&*repair.edits)));
+    let findings = repairs
+        .chain(log.refusals.iter().map(|refusal| (&refusal.evidence, 0)))
+        .map(|(evidence, edits)| {
+            // The findings of one call share its texts.
+            let texts = evidence
+                .after
+                .iter()
+                .chain([&evidence.before])
+                .map(|text| text.len() / Arc::strong_count(text));
+            512 + edits + evidence.cause.len() + texts.sum::<usize>()
+        });
+    let attempts = trace
+        .attempts
+        .iter()
+        .map(|attempt| transcript(&attempt.sent) + attempt.frames.capacity());
     let request = &trace.request;
-    let schema = request.format.as_ref().and_then(|format| format.schema.as_ref()).map_or(0, String::len);
-    2048 + request.model.len() + schema + transcript(&trace.received) + attempts.chain(findings).sum::<usize>()
+    let schema = request
+        .format
+        .as_ref()
+        .and_then(|format| format.schema.as_ref())
+        .map_or(0, String::len);
+    2048 + request.model.len()
+        + schema
+        + transcript(&trace.received)
+        + attempts.chain(findings).sum::<usize>()
 }

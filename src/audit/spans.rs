@@ -33,10 +33,16 @@ impl TraceContext {
     /// Joins the client's trace, or starts one. `None` if the client's is not sampled.
     pub fn new(id: TurnId, traceparent: Option<&[u8]>) -> Option<Self> {
         match traceparent.and_then(parse_traceparent) {
-            Some((trace, parent, flags)) => {
-                (flags & 1 == 1).then_some(Self { trace, parent: Some(parent), seed: id.seed() })
-            }
-            None => Some(Self { trace: xxh3_128(&id.to_ascii()), parent: None, seed: id.seed() }),
+            Some((trace, parent, flags)) => (flags & 1 == 1).then_some(Self {
+                trace,
+                parent: Some(parent),
+                seed: id.seed(),
+            }),
+            None => Some(Self {
+                trace: xxh3_128(&id.to_ascii()),
+                parent: None,
+                seed: id.seed(),
+            }),
         }
     }
 
@@ -53,7 +59,9 @@ impl TraceContext {
 fn parse_traceparent(header: &[u8]) -> Option<(u128, u64, u8)> {
     let mut fields = str::from_utf8(header).ok()?.trim().split('-');
     let mut hex = |digits: usize| {
-        let field = fields.next().filter(|field| field.len() == digits && !field.starts_with('+'))?;
+        let field = fields
+            .next()
+            .filter(|field| field.len() == digits && !field.starts_with('+'))?;
         u128::from_str_radix(field, 16).ok()
     };
     let (version, trace, parent, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
@@ -76,19 +84,32 @@ pub struct TracedTurn {
 
 impl Spans {
     /// Starts the exporter's thread, if `config` names a collector.
-    pub fn start(config: &Config, network: &Arc<Network>, dropped: &IntCounter) -> io::Result<Option<Self>> {
-        let Some(otlp) = config.otlp.clone() else { return Ok(None) };
+    pub fn start(
+        config: &Config,
+        network: &Arc<Network>,
+        dropped: &IntCounter,
+    ) -> io::Result<Option<Self>> {
+        let Some(otlp) = config.otlp.clone() else {
+            return Ok(None);
+        };
         let exporter = Exporter {
             otlp,
             client: Client::new(Arc::clone(network)),
             runtime: None,
-            upstreams: config.upstreams.iter().map(|each| (each.name.to_string(), each.url.origin())).collect(),
+            upstreams: config
+                .upstreams
+                .iter()
+                .map(|each| (each.name.to_string(), each.url.origin()))
+                .collect(),
             waiting: Vec::new(),
             due: Instant::now(),
             dropped: dropped.clone(),
             health: Health::of("the OTLP collector"),
         };
-        Ok(Some(Self { queue: Queue::spawn("spans", exporter)?, dropped: dropped.clone() }))
+        Ok(Some(Self {
+            queue: Queue::spawn("spans", exporter)?,
+            dropped: dropped.clone(),
+        }))
     }
 
     pub fn push(&self, turn: TracedTurn) {
@@ -121,12 +142,17 @@ impl Exporter {
             Some(runtime) => runtime,
             none => none.insert(Builder::new_current_thread().enable_all().build()?),
         };
-        let mut request = Request::new(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?.into());
+        let mut request =
+            Request::new(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?.into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.otlp.endpoint.clone();
         *request.headers_mut() = self.otlp.headers.clone();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let status = runtime.block_on(self.client.fetch(request, 64 << 10, self.otlp.timeout))?.status();
+        request
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let status = runtime
+            .block_on(self.client.fetch(request, 64 << 10, self.otlp.timeout))?
+            .status();
         anyhow::ensure!(status.is_success(), "it answered {status}");
         Ok(())
     }
@@ -139,7 +165,11 @@ impl Sink for Exporter {
         if self.waiting.is_empty() {
             self.due = Instant::now() + INTERVAL;
         }
-        self.waiting.extend(batch.iter().flat_map(|turn| genai::spans(turn, &self.upstreams)));
+        self.waiting.extend(
+            batch
+                .iter()
+                .flat_map(|turn| genai::spans(turn, &self.upstreams)),
+        );
         let count = self.waiting.len();
         if count > 0 && (flush || count >= FULL_BATCH || Instant::now() >= self.due) {
             let spans = std::mem::take(&mut self.waiting);
@@ -148,6 +178,10 @@ impl Sink for Exporter {
                 self.dropped.inc_by(count as u64);
             }
         }
-        if self.waiting.is_empty() { Duration::MAX } else { self.due.saturating_duration_since(Instant::now()) }
+        if self.waiting.is_empty() {
+            Duration::MAX
+        } else {
+            self.due.saturating_duration_since(Instant::now())
+        }
     }
 }

@@ -34,7 +34,12 @@ impl Spending {
     }
 
     /// The share of `budget` that `client` has used, which is 1 or more once it is spent.
-    pub fn share(&mut self, client: &Arc<str>, budget: Option<Budget>, now: Timestamp) -> Option<f64> {
+    pub fn share(
+        &mut self,
+        client: &Arc<str>,
+        budget: Option<Budget>,
+        now: Timestamp,
+    ) -> Option<f64> {
         let spent = self.0.entry(Arc::clone(client)).or_default();
         spent.budget = budget;
         spent.share(now)
@@ -42,17 +47,30 @@ impl Spending {
 
     /// The share of each client that had a budget when it was last checked.
     pub fn shares(&self, now: Timestamp) -> impl Iterator<Item = (&str, f64)> {
-        self.0.iter().filter_map(move |(client, spent)| Some((&**client, spent.share(now)?)))
+        self.0
+            .iter()
+            .filter_map(move |(client, spent)| Some((&**client, spent.share(now)?)))
     }
 }
 
 impl Spent {
     fn share(&self, now: Timestamp) -> Option<f64> {
         let (used, most) = match self.budget? {
-            Budget::Day(most) => (if day_of(now) > self.day { 0 } else { self.that_day }, most),
+            Budget::Day(most) => (
+                if day_of(now) > self.day {
+                    0
+                } else {
+                    self.that_day
+                },
+                most,
+            ),
             Budget::Run(most) => (self.in_all, most),
         };
-        Some(if most == 0 { 1.0 } else { used as f64 / most as f64 })
+        Some(if most == 0 {
+            1.0
+        } else {
+            used as f64 / most as f64
+        })
     }
 }
 
@@ -62,13 +80,26 @@ mod tests {
 
     #[test]
     fn midnight_utc_renews_a_days_budget_and_not_a_runs() {
-        let [evening, morning] = ["2026-05-01T23:59:59Z", "2026-05-02T00:00:00Z"].map(|time| time.parse().unwrap());
+        let [evening, morning] =
+            ["2026-05-01T23:59:59Z", "2026-05-02T00:00:00Z"].map(|time| time.parse().unwrap());
         let (mut spending, client) = (Spending::default(), Arc::from("ci"));
         spending.add(&client, 100, evening);
-        assert_eq!(spending.share(&client, Some(Budget::Day(100)), evening), Some(1.0));
-        assert_eq!(spending.share(&client, Some(Budget::Day(100)), morning), Some(0.0));
+        assert_eq!(
+            spending.share(&client, Some(Budget::Day(100)), evening),
+            Some(1.0)
+        );
+        assert_eq!(
+            spending.share(&client, Some(Budget::Day(100)), morning),
+            Some(0.0)
+        );
         spending.add(&client, 50, morning);
-        assert_eq!(spending.share(&client, Some(Budget::Day(100)), morning), Some(0.5));
-        assert_eq!(spending.share(&client, Some(Budget::Run(100)), morning), Some(1.5));
+        assert_eq!(
+            spending.share(&client, Some(Budget::Day(100)), morning),
+            Some(0.5)
+        );
+        assert_eq!(
+            spending.share(&client, Some(Budget::Run(100)), morning),
+            Some(1.5)
+        );
     }
 }

@@ -36,11 +36,14 @@ impl Summary {
         let outcomes = sums(&metrics.turns, "outcome").into_iter();
         let total = |counters, label| sums(counters, label).iter().map(|(_, count)| count).sum();
         let tokens = BTreeMap::from_iter(sums(&metrics.client_tokens, "kind"));
-        let [input, output, estimated] = ["input", "output", "estimated"].map(|kind| *tokens.get(kind).unwrap_or(&0));
+        let [input, output, estimated] =
+            ["input", "output", "estimated"].map(|kind| *tokens.get(kind).unwrap_or(&0));
         Self {
             tokens: input.saturating_add(output).saturating_add(estimated),
             estimated_tokens: estimated,
-            outcomes: outcomes.filter_map(|(name, count)| Some((name.parse().ok()?, count))).collect(),
+            outcomes: outcomes
+                .filter_map(|(name, count)| Some((name.parse().ok()?, count)))
+                .collect(),
             repairs: sums(&metrics.repairs, "rule"),
             refusals: sums(&metrics.refusals, "reason"),
             loops: total(&metrics.loops, "channel"),
@@ -59,9 +62,17 @@ impl Summary {
 /// The sum for each value of `label` that is above 0, the largest first.
 fn sums(counters: &IntCounterVec, label: &str) -> Vec<(String, u64)> {
     let mut sums = BTreeMap::new();
-    for series in counters.collect().iter().flat_map(|family| family.get_metric()) {
+    for series in counters
+        .collect()
+        .iter()
+        .flat_map(|family| family.get_metric())
+    {
         let count = series.get_counter().get_value() as u64;
-        if let Some(pair) = series.get_label().iter().find(|pair| pair.name() == label && count > 0) {
+        if let Some(pair) = series
+            .get_label()
+            .iter()
+            .find(|pair| pair.name() == label && count > 0)
+        {
             *sums.entry(pair.value().to_owned()).or_default() += count;
         }
     }

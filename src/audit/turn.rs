@@ -42,7 +42,10 @@ impl TurnAudit {
     pub fn begin(audit: Arc<Audit>, api: Api, model: &str, traceparent: Option<&[u8]>) -> Self {
         let active = Arc::new(ActiveTurn::new(api, model));
         lock(&audit.active).insert(active.id, Arc::clone(&active));
-        let span = audit.spans.as_ref().and_then(|_| TraceContext::new(active.id, traceparent));
+        let span = audit
+            .spans
+            .as_ref()
+            .and_then(|_| TraceContext::new(active.id, traceparent));
         Self {
             audit,
             active,
@@ -85,7 +88,9 @@ impl TurnAudit {
     /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer)
     /// says.
     pub fn answered(&mut self, attempt: usize, opening: &str, finish: Option<&Finish>) {
-        self.answer = self.span.map(|_| Box::new(AnswerInfo::new(attempt, opening, finish)));
+        self.answer = self
+            .span
+            .map(|_| Box::new(AnswerInfo::new(attempt, opening, finish)));
     }
 
     /// The signal that the inspector's Cancel button fires.
@@ -109,7 +114,11 @@ impl TurnAudit {
 
     /// Counts the turn, and queues its record and spans. For a notable turn, returns the record and
     /// a signal that every sink is done with it.
-    fn submit(mut self, mut report: Report, mut trace: Trace) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
+    fn submit(
+        mut self,
+        mut report: Report,
+        mut trace: Trace,
+    ) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
         estimate::fill_in(&mut report, &trace.request, self.client.is_some());
         let client = self.client.as_ref().map(|client| &*client.name);
@@ -125,17 +134,32 @@ impl TurnAudit {
         }
 
         let (session, request_id) = (self.session.take(), self.request_id.take());
-        let caller = Caller { client: client.map(str::to_owned), session, request_id };
-        let record = Record { caller, ..Record::new(self.id(), report) };
+        let caller = Caller {
+            client: client.map(str::to_owned),
+            session,
+            request_id,
+        };
+        let record = Record {
+            caller,
+            ..Record::new(self.id(), report)
+        };
         if let (Some(spans), Some(context)) = (&audit.spans, self.span) {
             let (is_stream, answer) = (trace.request.stream, self.answer.take());
-            spans.push(TracedTurn { context, record: record.without_evidence(), is_stream, answer });
+            spans.push(TracedTurn {
+                context,
+                record: record.without_evidence(),
+                is_stream,
+                answer,
+            });
         }
         if !is_notable && payload.is_none() {
             return None;
         }
         // Queues are bounded by count, so what waits in them must be small.
-        let queued = QueuedRecord::new(record.without_evidence(), audit.metrics.journal_dropped.clone());
+        let queued = QueuedRecord::new(
+            record.without_evidence(),
+            audit.metrics.journal_dropped.clone(),
+        );
         let kept = RecentTurn::new(record, trace);
         lock(&audit.recent).push(kept);
 
@@ -144,7 +168,10 @@ impl TurnAudit {
         let turn = Arc::new(turn);
         let payload = payload.and_then(|payload| audit.reserve(payload));
         // A journal in memory does not survive the process, so the turn does not wait for it.
-        let write = PendingWrite::new(&queued, matches!(audit.location, Location::File(_)).then_some(&turn));
+        let write = PendingWrite::new(
+            &queued,
+            matches!(audit.location, Location::File(_)).then_some(&turn),
+        );
         let _logged_if_full = audit.writer.push(Job { write, payload });
         if let Some(lines) = audit.lines.as_ref().filter(|_| is_notable) {
             let _logged_if_full = lines.push(PendingWrite::new(&queued, Some(&turn)));

@@ -63,7 +63,14 @@ impl Writer {
 
     /// Begins a new journal if this one is gone or damaged.
     fn append(&mut self, batch: &[Job]) -> Result<(), journal::Error> {
-        let records = || batch.iter().map(|job| (job.write.record(), job.payload.as_ref().map(|(payload, _)| payload)));
+        let records = || {
+            batch.iter().map(|job| {
+                (
+                    job.write.record(),
+                    job.payload.as_ref().map(|(payload, _)| payload),
+                )
+            })
+        };
         match self.journal.append(records(), &self.unwritten) {
             Err(error) if error.needs_new_file() => {
                 self.journal = prepared(self.journal.successor()?, &self.retention)?;
@@ -76,10 +83,13 @@ impl Writer {
 
     /// Returns whether there is more to delete.
     fn prune(&mut self, now: Instant) -> bool {
-        let has_more = self.journal.prune(&self.retention, Timestamp::now()).unwrap_or_else(|error| {
-            tracing::debug!(%error, "cannot delete old records");
-            false
-        });
+        let has_more = self
+            .journal
+            .prune(&self.retention, Timestamp::now())
+            .unwrap_or_else(|error| {
+                tracing::debug!(%error, "cannot delete old records");
+                false
+            });
         let shortest_age = self.retention.payload_age.min(self.retention.max_age);
         let interval = (shortest_age / 10).clamp(COUNT_INTERVAL, PRUNE_INTERVAL);
         self.next_prune = if has_more { now } else { now + interval };
@@ -111,8 +121,8 @@ impl Sink for Writer {
         if flush && let Err(error) = self.journal.checkpoint() {
             tracing::debug!(%error, "the latest records stay in the write-ahead log");
         }
-        let must_prune =
-            now >= self.next_prune || has_grown && self.journal.is_too_large(&self.retention).unwrap_or(false);
+        let must_prune = now >= self.next_prune
+            || has_grown && self.journal.is_too_large(&self.retention).unwrap_or(false);
         if must_prune && self.prune(now) {
             // Other processes get their turn at the lock.
             return Duration::from_millis(2);

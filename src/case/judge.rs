@@ -25,11 +25,25 @@ impl Received {
     pub fn read(api: Api, reply: &[u8]) -> Self {
         match assemble(api, reply) {
             Ok((turn, finish, log)) => {
-                let defect = log.repairs.first().map(|repair| format!("it needs the repair {}", repair.rule));
-                Self { turn, finish: Some(finish), error: None, defect }
+                let defect = log
+                    .repairs
+                    .first()
+                    .map(|repair| format!("it needs the repair {}", repair.rule));
+                Self {
+                    turn,
+                    finish: Some(finish),
+                    error: None,
+                    defect,
+                }
             }
-            Err(fault) if fault.end == End::Rejected => Self { error: Some(fault.message), ..Self::default() },
-            Err(fault) => Self { defect: Some(fault.message), ..Self::default() },
+            Err(fault) if fault.end == End::Rejected => Self {
+                error: Some(fault.message),
+                ..Self::default()
+            },
+            Err(fault) => Self {
+                defect: Some(fault.message),
+                ..Self::default()
+            },
         }
     }
 }
@@ -57,48 +71,70 @@ impl Case {
     ) -> Result<(), String> {
         let expect = Raw::new(self.expect.get());
         let word = expect.as_str();
-        let was_cut = report.attempts.first().is_some_and(|attempt| attempt.end == End::Loop);
+        let was_cut = report
+            .attempts
+            .first()
+            .is_some_and(|attempt| attempt.end == End::Loop);
         let holds = match word.as_deref() {
             Some("unchanged") => same_bytes,
             Some("error") => got.error.is_some(),
             Some("loop") => got.error.is_some() && was_cut,
-            // The `input` of a call in Messages is an object, so a bridge cannot pass on broken arguments.
+            // The `input` of a call in Messages is an object, so a bridge cannot pass on broken
+            // arguments.
             Some("refused") if got.error.is_some() => {
                 original.finish.is_none() || (report.api == Api::Messages && served != report.api)
             }
             Some("refused") => same_bytes || (got.defect.is_none() && keeps(got, original)),
-            Some(other) => return Err(format!("\"{other}\" is none of unchanged, refused, error and loop")),
+            Some(other) => {
+                return Err(format!(
+                    "\"{other}\" is none of unchanged, refused, error and loop"
+                ));
+            }
             None => got.error.is_none() && got.defect.is_none() && is_turn(got, expect),
         };
         if holds {
             return Ok(());
         }
-        let seen = if same_bytes { "the turn unchanged".to_owned() } else { got.to_string() };
+        let seen = if same_bytes {
+            "the turn unchanged".to_owned()
+        } else {
+            got.to_string()
+        };
         Err(format!("expected {expect}\ngot      {seen}"))
     }
 }
 
-/// Whether `got` has the calls of `original` and no others, and has lost none of the end of its text.
+/// Whether `got` has the calls of `original` and no others, and has lost none of the end of its
+/// text.
 fn keeps(got: &Received, original: &Received) -> bool {
     let gist = |received: &Received| -> Vec<_> {
-        received.turn.tool_calls.iter().map(|call| (call.name.clone(), call.arguments.clone())).collect()
+        received
+            .turn
+            .tool_calls
+            .iter()
+            .map(|call| (call.name.clone(), call.arguments.clone()))
+            .collect()
     };
     let content = original.turn.content.trim();
     let tail = &content[content.floor_char_boundary(content.len().saturating_sub(12))..];
-    gist(got) == gist(original) && (got.turn.content.contains(tail) || got.turn.reasoning.contains(tail))
+    gist(got) == gist(original)
+        && (got.turn.content.contains(tail) || got.turn.reasoning.contains(tail))
 }
 
 fn is_turn(got: &Received, expect: Raw<'_>) -> bool {
-    let [reasoning, content, json, calls] = expect.fields(["reasoning", "content", "json", "tool_calls"]);
-    let is_json = |text: &str, value: Raw<'_>| Raw::parse(text).is_ok_and(|parsed| is_same_value(parsed, value));
+    let [reasoning, content, json, calls] =
+        expect.fields(["reasoning", "content", "json", "tool_calls"]);
+    let is_json = |text: &str, value: Raw<'_>| {
+        Raw::parse(text).is_ok_and(|parsed| is_same_value(parsed, value))
+    };
     let is_call = |(call, wanted): (&Call, Raw<'_>)| {
         !call.id.is_empty()
             && call.name == wanted.get("name").text()
             && is_json(&call.arguments, wanted.get("arguments"))
     };
     let Transcript { tool_calls, .. } = &got.turn;
-    let ends_rightly =
-        got.finish == Some(Finish::Length) || (got.finish == Some(Finish::Calls)) != tool_calls.is_empty();
+    let ends_rightly = got.finish == Some(Finish::Length)
+        || (got.finish == Some(Finish::Calls)) != tool_calls.is_empty();
     ends_rightly
         && got.turn.reasoning.trim() == reasoning.text().trim()
         && if json.is_null() {
@@ -112,13 +148,22 @@ fn is_turn(got: &Received, expect: Raw<'_>) -> bool {
 
 /// Equality in which `1.0` is not `1`, and a long integer keeps every digit.
 fn is_same_value(a: Raw<'_>, b: Raw<'_>) -> bool {
-    let fraction =
-        |number: Raw<'_>| number.source().parse::<f64>().ok().filter(|_| number.source().contains(['.', 'e', 'E']));
+    let fraction = |number: Raw<'_>| {
+        number
+            .source()
+            .parse::<f64>()
+            .ok()
+            .filter(|_| number.source().contains(['.', 'e', 'E']))
+    };
     if a.is_object() && b.is_object() {
-        let is_in_b = |(key, value)| b.members().any(|(other, twin)| other == key && is_same_value(value, twin));
+        let is_in_b = |(key, value)| {
+            b.members()
+                .any(|(other, twin)| other == key && is_same_value(value, twin))
+        };
         a.members().count() == b.members().count() && a.members().all(is_in_b)
     } else if a.is_array() && b.is_array() {
-        a.items().count() == b.items().count() && a.items().zip(b.items()).all(|(a, b)| is_same_value(a, b))
+        a.items().count() == b.items().count()
+            && a.items().zip(b.items()).all(|(a, b)| is_same_value(a, b))
     } else {
         a == b
             || a.as_str().is_some_and(|text| b.as_str() == Some(text))
@@ -139,6 +184,9 @@ pub fn expectation_of(turn: &Transcript) -> String {
     Object::new()
         .with_some("reasoning", text(&turn.reasoning))
         .with_some("content", text(&turn.content))
-        .with_some("tool_calls", (!turn.tool_calls.is_empty()).then(|| array(calls)))
+        .with_some(
+            "tool_calls",
+            (!turn.tool_calls.is_empty()).then(|| array(calls)),
+        )
         .to_string()
 }

@@ -28,7 +28,12 @@ pub struct Form {
 impl Case {
     /// Whole, and streamed in pieces of several sizes, as far as the case holds in those forms.
     pub fn forms(&self) -> impl Iterator<Item = Form> {
-        let form = |name, stream, answer, read_size| Form { name, stream, answer, read_size };
+        let form = |name, stream, answer, read_size| Form {
+            name,
+            stream,
+            answer,
+            read_size,
+        };
         if let Some(frames) = &self.upstream.frames {
             let mut answer = Vec::new();
             for frame in frames.iter().map(|frame| Raw::new(frame.get())) {
@@ -38,8 +43,13 @@ impl Case {
                 }
             }
             let stream = self.only != Some(Only::Whole);
-            let reads = [("one read", usize::MAX), ("5-byte reads", 5), ("1-byte reads", 1)];
-            return Vec::from(reads.map(|(name, size)| form(name, stream, answer.clone(), size))).into_iter();
+            let reads = [
+                ("one read", usize::MAX),
+                ("5-byte reads", 5),
+                ("1-byte reads", 1),
+            ];
+            return Vec::from(reads.map(|(name, size)| form(name, stream, answer.clone(), size)))
+                .into_iter();
         }
         let turn = self.upstream.unrolled();
         let mut forms = Vec::new();
@@ -47,10 +57,21 @@ impl Case {
             forms.push(form("whole", false, turn.whole().into_bytes(), usize::MAX));
         }
         if self.only != Some(Only::Whole) {
-            let mut random = fastrand::Rng::with_seed(xxhash_rust::xxh3::xxh3_64(self.id.as_bytes()));
-            forms.push(form("tokens", true, turn.stream(|| random.usize(1..=9)), 4096));
+            let mut random =
+                fastrand::Rng::with_seed(xxhash_rust::xxh3::xxh3_64(self.id.as_bytes()));
+            forms.push(form(
+                "tokens",
+                true,
+                turn.stream(|| random.usize(1..=9)),
+                4096,
+            ));
             if turn.cycle.is_none() {
-                forms.push(form("one piece", true, turn.stream(|| usize::MAX), usize::MAX));
+                forms.push(form(
+                    "one piece",
+                    true,
+                    turn.stream(|| usize::MAX),
+                    usize::MAX,
+                ));
             }
             if turn.whole().len() < SHORT_TURN_BYTES {
                 forms.push(form("characters", true, turn.stream(|| 1), 61));
@@ -64,14 +85,18 @@ impl Upstream {
     /// This turn with its loop written out, up to the token limit.
     pub fn unrolled(&self) -> Self {
         let mut turn = self.clone();
-        let Some(cycle) = &self.cycle else { return turn };
+        let Some(cycle) = &self.cycle else {
+            return turn;
+        };
         turn.finish_reason = Some("length".to_owned());
         let text = match cycle.channel {
             Channel::Reasoning => Some(turn.reasoning.get_or_insert_default()),
             Channel::Content => Some(turn.content.get_or_insert_default()),
             Channel::Arguments => turn.tool_calls.last_mut().map(|call| &mut call.arguments),
         };
-        if let (Some(text), Some(unit)) = (text, cycle.repeat.as_ref().filter(|unit| !unit.is_empty())) {
+        if let (Some(text), Some(unit)) =
+            (text, cycle.repeat.as_ref().filter(|unit| !unit.is_empty()))
+        {
             for count in 1.. {
                 if text.len() >= LOOP_BYTES {
                     break;
@@ -84,19 +109,41 @@ impl Upstream {
 
     /// The finish reason, given or implied.
     pub fn finish(&self) -> &str {
-        self.finish_reason.as_deref().unwrap_or(if self.tool_calls.is_empty() { "stop" } else { "tool_calls" })
+        self.finish_reason
+            .as_deref()
+            .unwrap_or(if self.tool_calls.is_empty() {
+                "stop"
+            } else {
+                "tool_calls"
+            })
     }
 
     /// The turn as an unstreamed completion.
     pub fn whole(&self) -> String {
-        let calls = self.tool_calls.iter().enumerate().map(|(index, call)| call_head(index, call, &call.arguments));
+        let calls = self
+            .tool_calls
+            .iter()
+            .enumerate()
+            .map(|(index, call)| call_head(index, call, &call.arguments));
         let message = Object::new()
             .with_text("role", "assistant")
-            .with("content", self.content.as_deref().map_or("null".to_owned(), quote))
+            .with(
+                "content",
+                self.content.as_deref().map_or("null".to_owned(), quote),
+            )
             .with_some("reasoning_content", self.reasoning.as_deref().map(Quoted))
-            .with_some("tool_calls", (!self.tool_calls.is_empty()).then(|| array(calls)));
-        let choice = Object::new().with("index", 0).with("message", message).with_text("finish_reason", self.finish());
-        envelope("chat.completion").with("choices", array([choice])).with("usage", USAGE).to_string()
+            .with_some(
+                "tool_calls",
+                (!self.tool_calls.is_empty()).then(|| array(calls)),
+            );
+        let choice = Object::new()
+            .with("index", 0)
+            .with("message", message)
+            .with_text("finish_reason", self.finish());
+        envelope("chat.completion")
+            .with("choices", array([choice]))
+            .with("usage", USAGE)
+            .to_string()
     }
 
     /// The turn as a stream, with as many characters in each chunk as `piece_size` says.
@@ -105,23 +152,46 @@ impl Upstream {
         let envelope = envelope.trim_end_matches('}');
         let mut out = Vec::new();
         let mut chunk = |delta: std::fmt::Arguments<'_>, finish: &str| {
-            let choice = format_args!(r#"{{"index":0,"delta":{{{delta}}},"finish_reason":{finish}}}"#);
-            sse::write(None, format_args!(r#"{envelope},"choices":[{choice}]}}"#), &mut out);
+            let choice =
+                format_args!(r#"{{"index":0,"delta":{{{delta}}},"finish_reason":{finish}}}"#);
+            sse::write(
+                None,
+                format_args!(r#"{envelope},"choices":[{choice}]}}"#),
+                &mut out,
+            );
         };
         chunk(format_args!(r#""role":"assistant","content":"""#), "null");
-        for (key, text) in [("reasoning_content", &self.reasoning), ("content", &self.content)] {
+        for (key, text) in [
+            ("reasoning_content", &self.reasoning),
+            ("content", &self.content),
+        ] {
             for piece in pieces(text.as_deref().unwrap_or_default(), &mut piece_size) {
                 chunk(format_args!(r#""{key}":{}"#, Quoted(piece)), "null");
             }
         }
         for (index, call) in self.tool_calls.iter().enumerate() {
-            chunk(format_args!(r#""tool_calls":[{}]"#, call_head(index, call, "").with("index", index)), "null");
+            chunk(
+                format_args!(
+                    r#""tool_calls":[{}]"#,
+                    call_head(index, call, "").with("index", index)
+                ),
+                "null",
+            );
             for piece in pieces(&call.arguments, &mut piece_size).map(Quoted) {
-                chunk(format_args!(r#""tool_calls":[{{"index":{index},"function":{{"arguments":{piece}}}}}]"#), "null");
+                chunk(
+                    format_args!(
+                        r#""tool_calls":[{{"index":{index},"function":{{"arguments":{piece}}}}}]"#
+                    ),
+                    "null",
+                );
             }
         }
         chunk(format_args!(""), &quote(self.finish()));
-        sse::write(None, format_args!(r#"{envelope},"choices":[],"usage":{USAGE}}}"#), &mut out);
+        sse::write(
+            None,
+            format_args!(r#"{envelope},"choices":[],"usage":{USAGE}}}"#),
+            &mut out,
+        );
         sse::write(None, "[DONE]", &mut out);
         out
     }
@@ -132,16 +202,29 @@ pub fn pieces(mut text: &str, mut size: impl FnMut() -> usize) -> impl Iterator<
     std::iter::from_fn(move || {
         let count = (!text.is_empty()).then(&mut size)?.max(1);
         let piece;
-        (piece, text) = text.split_at(text.char_indices().nth(count).map_or(text.len(), |(at, _)| at));
+        (piece, text) = text.split_at(
+            text.char_indices()
+                .nth(count)
+                .map_or(text.len(), |(at, _)| at),
+        );
         Some(piece)
     })
 }
 
 fn envelope(object: &str) -> Object {
-    Object::new().with_text("id", "chatcmpl-1").with_text("object", object).with("created", 1).with_text("model", "m")
+    Object::new()
+        .with_text("id", "chatcmpl-1")
+        .with_text("object", object)
+        .with("created", 1)
+        .with_text("model", "m")
 }
 
 fn call_head(index: usize, call: &Call, arguments: &str) -> Object {
-    let function = Object::new().with_text("name", &call.name).with_text("arguments", arguments);
-    Object::new().with_text("id", &format!("call_{index}")).with_text("type", "function").with("function", function)
+    let function = Object::new()
+        .with_text("name", &call.name)
+        .with_text("arguments", arguments);
+    Object::new()
+        .with_text("id", &format!("call_{index}"))
+        .with_text("type", "function")
+        .with("function", function)
 }

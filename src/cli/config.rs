@@ -28,10 +28,20 @@ pub fn run(command: Command) -> anyhow::Result<Status> {
     match (Config::load(&flags.sources), &model) {
         (Ok(config), Some(model)) => {
             let route = config.route(model, None)?;
-            writeln!(out, "{STRONG}{}{STRONG:#} goes to {}", safe(model), safe(&order(&route.upstreams)))?;
+            writeln!(
+                out,
+                "{STRONG}{}{STRONG:#} goes to {}",
+                safe(model),
+                safe(&order(&route.upstreams))
+            )?;
             for upstream in route.upstreams.iter() {
                 for extra in extras(upstream) {
-                    writeln!(out, "  {DIM}at {}:{DIM:#} {}", safe(&upstream.name), safe(&extra))?;
+                    writeln!(
+                        out,
+                        "  {DIM}at {}:{DIM:#} {}",
+                        safe(&upstream.name),
+                        safe(&extra)
+                    )?;
                 }
             }
             writeln!(out)?;
@@ -41,10 +51,24 @@ pub fn run(command: Command) -> anyhow::Result<Status> {
     }
     for group in settings.chunk_by(|a, b| a.setting.group == b.setting.group) {
         writeln!(out, "{STRONG}{}{STRONG:#}", group[0].setting.group)?;
-        for Explained { setting, value, origin } in group {
-            let (style, note) = if *origin == Origin::Default { (Style::new(), DIM) } else { (STRONG, ACCENT) };
+        for Explained {
+            setting,
+            value,
+            origin,
+        } in group
+        {
+            let (style, note) = if *origin == Origin::Default {
+                (Style::new(), DIM)
+            } else {
+                (STRONG, ACCENT)
+            };
             let (value, origin) = (safe(value), origin.to_string());
-            writeln!(out, "  {:22}{style}{value:28}{style:#}  {note}{}{note:#}", setting.name, safe(&origin))?;
+            writeln!(
+                out,
+                "  {:22}{style}{value:28}{style:#}  {note}{}{note:#}",
+                setting.name,
+                safe(&origin)
+            )?;
         }
     }
     Ok(Status::Done)
@@ -57,16 +81,29 @@ fn order(upstreams: &[Upstream]) -> String {
         None => upstream.name.to_string(),
     };
     let pools = upstreams.chunk_by(|a, b| a.entry == b.entry);
-    pools.map(|pool| pool.iter().map(named).collect::<Vec<_>>().join(" or ")).collect::<Vec<_>>().join(", then ")
+    pools
+        .map(|pool| pool.iter().map(named).collect::<Vec<_>>().join(" or "))
+        .collect::<Vec<_>>()
+        .join(", then ")
 }
 
 /// What `upstream` adds to a request, in the order in which it applies.
 fn extras(upstream: &Upstream) -> Vec<String> {
-    let mut lines: Vec<_> = upstream.headers.iter().map(|header| format!("header {} (hidden)", header.name)).collect();
+    let mut lines: Vec<_> = upstream
+        .headers
+        .iter()
+        .map(|header| format!("header {} (hidden)", header.name))
+        .collect();
     for edit in upstream.body.iter() {
-        lines.extend((!edit.drop.is_empty()).then(|| format!("body.drop {}", edit.drop.join(", "))));
-        let members = [("default", &edit.default), ("set", &edit.set)].into_iter().filter(|(_, all)| !all.is_empty());
-        lines.extend(members.map(|(key, all)| format!("body.{key} {}", serde_json::Value::from(all.clone()))));
+        lines
+            .extend((!edit.drop.is_empty()).then(|| format!("body.drop {}", edit.drop.join(", "))));
+        let members = [("default", &edit.default), ("set", &edit.set)]
+            .into_iter()
+            .filter(|(_, all)| !all.is_empty());
+        lines.extend(
+            members
+                .map(|(key, all)| format!("body.{key} {}", serde_json::Value::from(all.clone()))),
+        );
     }
     lines
 }

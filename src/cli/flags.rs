@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 
 use super::terminal;
-use crate::config::{Config, Environment, Form, Group, Problems, SETTINGS, Setting, Sources, Values};
+use crate::config::{
+    Config, Environment, Form, Group, Problems, SETTINGS, Setting, Sources, Values,
+};
 
 /// `--config`, `--set`, and a flag for each setting in the selection `S`.
 pub struct Flags<S> {
@@ -49,13 +51,17 @@ impl Selection for Journal {
 
 impl Selection for Stages {
     fn includes(setting: &Setting) -> bool {
-        matches!(setting.name, "coerce" | "leak" | "think" | "loops" | "rules_off" | "loop_tolerance")
+        matches!(
+            setting.name,
+            "coerce" | "leak" | "think" | "loops" | "rules_off" | "loop_tolerance"
+        )
     }
 }
 
 impl Selection for Provider {
     fn includes(setting: &Setting) -> bool {
-        setting.group == Group::Upstream || matches!(setting.name, "first_byte_timeout" | "idle_timeout")
+        setting.group == Group::Upstream
+            || matches!(setting.name, "first_byte_timeout" | "idle_timeout")
     }
 }
 
@@ -68,7 +74,8 @@ impl<A: Selection, B: Selection> Selection for (A, B) {
 impl<S> Flags<S> {
     /// The whole configuration, which needs an upstream. Any warnings go to stderr.
     pub fn config(&self) -> Result<Config, Problems> {
-        Config::load(&self.sources).inspect(|config| config.warnings.iter().for_each(terminal::warning))
+        Config::load(&self.sources)
+            .inspect(|config| config.warnings.iter().for_each(terminal::warning))
     }
 
     /// The whole configuration. If it names no upstream, that is the one server on this machine.
@@ -98,7 +105,10 @@ impl<S: Selection> clap::Args for Flags<S> {
             .action(ArgAction::Append)
             .value_parser(name_and_value)
             .help("Any setting by its name");
-        command.arg(config).arg(set).args(selected::<S>().filter_map(flag))
+        command
+            .arg(config)
+            .arg(set)
+            .args(selected::<S>().filter_map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -109,19 +119,31 @@ impl<S: Selection> clap::Args for Flags<S> {
 impl<S: Selection> clap::FromArgMatches for Flags<S> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = selected::<S>().filter_map(|setting| {
-            let values: Vec<_> = matches.get_many::<String>(setting.name)?.map(String::as_str).collect();
-            let value = if setting.form == Form::List { values.join(",") } else { (*values.last()?).to_owned() };
+            let values: Vec<_> = matches
+                .get_many::<String>(setting.name)?
+                .map(String::as_str)
+                .collect();
+            let value = if setting.form == Form::List {
+                values.join(",")
+            } else {
+                (*values.last()?).to_owned()
+            };
             Some((setting.name.to_owned(), value))
         });
         let sources = Sources {
             file: matches.get_one("config").cloned(),
             directory: Some(PathBuf::new()),
             text: None,
-            flags: given.chain(matches.get_many("set").into_iter().flatten().cloned()).collect(),
+            flags: given
+                .chain(matches.get_many("set").into_iter().flatten().cloned())
+                .collect(),
             environment: Environment::current(),
             found: Vec::new(),
         };
-        Ok(Self { sources, selection: PhantomData })
+        Ok(Self {
+            sources,
+            selection: PhantomData,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -130,7 +152,9 @@ impl<S: Selection> clap::FromArgMatches for Flags<S> {
 }
 
 fn selected<S: Selection>() -> impl Iterator<Item = &'static Setting> {
-    SETTINGS.iter().filter(|setting| S::includes(setting) && setting.flag().is_some())
+    SETTINGS
+        .iter()
+        .filter(|setting| S::includes(setting) && setting.flag().is_some())
 }
 
 /// Values stay text here, so that their mistakes are reported together with those of the file.
@@ -146,12 +170,17 @@ fn flag(setting: &Setting) -> Option<Arg> {
         });
     Some(match setting.placeholder {
         "FILE" => arg.value_hint(ValueHint::FilePath),
-        _ if setting.form == Form::Switch => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
+        _ if setting.form == Form::Switch => arg
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
         _ => arg,
     })
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write a name and a value, as in loops=off")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("write a name and a value, as in loops=off")?;
     Ok((name.to_owned(), value.to_owned()))
 }

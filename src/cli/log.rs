@@ -67,30 +67,73 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let Args { model, tool, rule, outcome, api, client, session, request_id, since, limit, follow, json, flags } = args;
+    let Args {
+        model,
+        tool,
+        rule,
+        outcome,
+        api,
+        client,
+        session,
+        request_id,
+        since,
+        limit,
+        follow,
+        json,
+        flags,
+    } = args;
     let journal = open(&flags.values()?)?;
-    let filter = Filter { model, tool, rule, outcome, api, caller: Caller { client, session, request_id }, since };
+    let filter = Filter {
+        model,
+        tool,
+        rule,
+        outcome,
+        api,
+        caller: Caller {
+            client,
+            session,
+            request_id,
+        },
+        since,
+    };
     let mut last = 0;
     if let Some(newest) = limit.or((!json && since.is_none()).then_some(USUAL_LIMIT)) {
         last = journal.seq_before_newest(&filter, newest)?;
         if last > 0 && limit.is_none() {
-            terminal::say(format_args!("{DIM}The newest {newest} records; --limit or --since gives more.{DIM:#}"));
+            terminal::say(format_args!(
+                "{DIM}The newest {newest} records; --limit or --since gives more.{DIM:#}"
+            ));
         }
     }
 
     // JSON has no colours to strip, and there may be a million lines of it.
-    let out: Box<dyn Write> = if json { Box::new(std::io::stdout().lock()) } else { Box::new(terminal::stdout()) };
-    let (mut out, mut left) = (BufWriter::new(out), limit.filter(|_| !follow).unwrap_or(usize::MAX));
+    let out: Box<dyn Write> = if json {
+        Box::new(std::io::stdout().lock())
+    } else {
+        Box::new(terminal::stdout())
+    };
+    let (mut out, mut left) = (
+        BufWriter::new(out),
+        limit.filter(|_| !follow).unwrap_or(usize::MAX),
+    );
     let (zone, mut model_width, mut page) = (TimeZone::system(), 0, FIRST_PAGE);
     loop {
         let rows = journal.list(&filter, Cursor::After(last), page.min(left))?;
         if json {
-            rows.iter().try_for_each(|row| writeln!(out, "{}", terminal::safe_json(&row.json)))?;
+            rows.iter()
+                .try_for_each(|row| writeln!(out, "{}", terminal::safe_json(&row.json)))?;
         } else {
-            let records = rows.iter().map(|row| row.record()).collect::<Result<Vec<_>, _>>()?;
-            let widths = records.iter().map(|record| safe(&record.report.model).chars().count());
+            let records = rows
+                .iter()
+                .map(|row| row.record())
+                .collect::<Result<Vec<_>, _>>()?;
+            let widths = records
+                .iter()
+                .map(|record| safe(&record.report.model).chars().count());
             model_width = widths.fold(model_width, usize::max).min(40);
-            records.iter().try_for_each(|record| writeln!(out, "{}", line(record, &zone, model_width)))?;
+            records
+                .iter()
+                .try_for_each(|record| writeln!(out, "{}", line(record, &zone, model_width)))?;
         }
         out.flush()?;
         (last, left) = (rows.last().map_or(last, |row| row.seq), left - rows.len());
@@ -108,7 +151,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 
 /// The journal that the settings name, for reading.
 pub(super) fn open(values: &Values) -> anyhow::Result<Journal> {
-    Ok(Journal::open(values.journal.as_deref().context("the journal is off: name its file with --journal")?)?)
+    Ok(Journal::open(values.journal.as_deref().context(
+        "the journal is off: name its file with --journal",
+    )?)?)
 }
 
 pub(super) fn style_of(outcome: Outcome) -> Style {
@@ -123,16 +168,39 @@ pub(super) fn style_of(outcome: Outcome) -> Style {
 fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
     let report = &record.report;
     let rules = record.rules().into_iter().map(|(_, name)| name.to_owned());
-    let failures = report.attempts.iter().filter(|attempt| attempt.end != End::Complete).map(|attempt| {
-        let status = attempt.status.map(|status| format!(" {status}")).unwrap_or_default();
-        format!("[{}{status}]", attempt.end)
-    });
-    let (found, tools) = (rules.chain(failures).collect::<Vec<_>>().join(" "), record.tools().join(" "));
-    let (time, style) = (zone.to_datetime(record.time).strftime("%F %T"), style_of(report.outcome));
+    let failures = report
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.end != End::Complete)
+        .map(|attempt| {
+            let status = attempt
+                .status
+                .map(|status| format!(" {status}"))
+                .unwrap_or_default();
+            format!("[{}{status}]", attempt.end)
+        });
+    let (found, tools) = (
+        rules.chain(failures).collect::<Vec<_>>().join(" "),
+        record.tools().join(" "),
+    );
+    let (time, style) = (
+        zone.to_datetime(record.time).strftime("%F %T"),
+        style_of(report.outcome),
+    );
     let (id, outcome, model) = (record.id, <&str>::from(report.outcome), safe(&report.model));
-    let found = if found.is_empty() { found } else { format!("  {ACCENT}{}{ACCENT:#}", safe(&found)) };
-    let line = format!("{DIM}{time}{DIM:#}  {id}  {style}{outcome:9}{style:#}  {model:model_width$}{found}");
-    let client = record.caller.client.as_ref().map(|client| format!("  {DIM}by {}{DIM:#}", safe(client)));
+    let found = if found.is_empty() {
+        found
+    } else {
+        format!("  {ACCENT}{}{ACCENT:#}", safe(&found))
+    };
+    let line = format!(
+        "{DIM}{time}{DIM:#}  {id}  {style}{outcome:9}{style:#}  {model:model_width$}{found}"
+    );
+    let client = record
+        .caller
+        .client
+        .as_ref()
+        .map(|client| format!("  {DIM}by {}{DIM:#}", safe(client)));
     format!("{line}  {}", safe(&tools)).trim_end().to_owned() + &client.unwrap_or_default()
 }
 
@@ -146,5 +214,6 @@ where
         + Sync
         + 'static,
 {
-    PossibleValuesParser::new(T::iter().map(Into::<&str>::into)).try_map(|name| name.to_lowercase().parse())
+    PossibleValuesParser::new(T::iter().map(Into::<&str>::into))
+        .try_map(|name| name.to_lowercase().parse())
 }

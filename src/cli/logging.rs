@@ -17,7 +17,11 @@ pub fn init(values: &Values) {
 }
 
 /// Sends the log to `writer`.
-pub fn init_to(values: &Values, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static, has_colour: bool) {
+pub fn init_to(
+    values: &Values,
+    writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+    has_colour: bool,
+) {
     let layer = fmt::layer().with_writer(writer).log_internal_errors(false);
     let layer = match values.log_format {
         LogFormat::Text => layer.with_ansi(has_colour).with_target(false).boxed(),
@@ -28,5 +32,9 @@ pub fn init_to(values: &Values, writer: impl for<'a> MakeWriter<'a> + Send + Syn
         event.target().starts_with("corrigo") || *event.level() <= tracing::Level::WARN
     });
     let filter = values.log.parse::<Targets>().unwrap_or_default();
-    tracing_subscriber::registry().with(layer).with(filter).with(own_or_grave).init();
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(filter)
+        .with(own_or_grave)
+        .init();
 }

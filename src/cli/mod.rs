@@ -34,7 +34,9 @@ use crate::config::Problems;
 /// Repairs a model's broken tool calls, leaked markup and loops as they stream
 #[derive(Parser)]
 #[command(name = "corrigo", version, styles = terminal::HELP, max_term_width = 120)]
-#[command(after_help = "Start with `corrigo demo`, then `corrigo serve` for a local server or `corrigo serve URL`.")]
+#[command(
+    after_help = "Start with `corrigo demo`, then `corrigo serve` for a local server or `corrigo serve URL`."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -113,10 +115,16 @@ pub fn main() -> ExitCode {
 
 /// A runtime on the calling thread, for the little that a command awaits itself.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let from_json = || error.downcast_ref::<serde_json::Error>()?.io_error_kind();
-    error.downcast_ref::<std::io::Error>().map(std::io::Error::kind).or_else(from_json) == Some(ErrorKind::BrokenPipe)
+    error
+        .downcast_ref::<std::io::Error>()
+        .map(std::io::Error::kind)
+        .or_else(from_json)
+        == Some(ErrorKind::BrokenPipe)
 }

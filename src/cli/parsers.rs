@@ -10,9 +10,20 @@ pub fn advice(stage: Stage, name: &str) -> Option<String> {
     let (Parsers { vllm, sglang }, vllm_first, flag) = match stage {
         Stage::Leak => {
             let dialect = CALLS.iter().find(|dialect| dialect.rule.name == name)?;
-            (dialect.parsers, "--enable-auto-tool-choice ", "--tool-call-parser")
+            (
+                dialect.parsers,
+                "--enable-auto-tool-choice ",
+                "--tool-call-parser",
+            )
         }
-        Stage::Think => (THINKS.iter().find(|dialect| dialect.rule.name == name)?.parsers, "", "--reasoning-parser"),
+        Stage::Think => (
+            THINKS
+                .iter()
+                .find(|dialect| dialect.rule.name == name)?
+                .parsers,
+            "",
+            "--reasoning-parser",
+        ),
         _ => return None,
     };
     let vllm = vllm.map(|parser| format!("vLLM with `{vllm_first}{flag} {parser}`, "));

@@ -30,7 +30,9 @@ impl Question<'_> {
         let mut body = match self.api {
             Api::Chat | Api::Messages => json!({"messages": messages, "max_tokens": TOKEN_LIMIT}),
             Api::Ollama => json!({"messages": messages, "options": {"num_predict": TOKEN_LIMIT}}),
-            Api::Responses => json!({"input": messages, "max_output_tokens": TOKEN_LIMIT, "store": false}),
+            Api::Responses => {
+                json!({"input": messages, "max_output_tokens": TOKEN_LIMIT, "store": false})
+            }
         };
         body["model"] = self.model.into();
         body["stream"] = self.stream.into();
@@ -46,11 +48,15 @@ impl Question<'_> {
                     "response_format",
                     json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}),
                 ),
-                Api::Responses => {
-                    ("text", json!({"format": {"type": "json_schema", "name": "answer", "schema": schema}}))
-                }
+                Api::Responses => (
+                    "text",
+                    json!({"format": {"type": "json_schema", "name": "answer", "schema": schema}}),
+                ),
                 Api::Ollama => ("format", schema.clone()),
-                Api::Messages => ("output_config", json!({"format": {"type": "json_schema", "schema": schema}})),
+                Api::Messages => (
+                    "output_config",
+                    json!({"format": {"type": "json_schema", "schema": schema}}),
+                ),
             };
             body[key] = format;
         }
@@ -61,7 +67,9 @@ impl Question<'_> {
         let (name, about, schema) = (&tool["name"], &tool["description"], &tool["parameters"]);
         match self.api {
             Api::Chat | Api::Ollama => json!({"type": "function", "function": tool}),
-            Api::Responses => json!({"type": "function", "name": name, "description": about, "parameters": schema}),
+            Api::Responses => {
+                json!({"type": "function", "name": name, "description": about, "parameters": schema})
+            }
             Api::Messages => json!({"name": name, "description": about, "input_schema": schema}),
         }
     }
@@ -70,7 +78,9 @@ impl Question<'_> {
 /// `body` as a request to the endpoint of `api` at `base`.
 pub fn post(base: &BaseUrl, api: Api, body: &Value) -> hyper::http::Result<Request<Bytes>> {
     let request = request(Method::POST, base, api, protocol(api).path())?;
-    request.header(CONTENT_TYPE, "application/json").body(body.to_string().into())
+    request
+        .header(CONTENT_TYPE, "application/json")
+        .body(body.to_string().into())
 }
 
 /// A request for the list of models at `base`.
@@ -81,11 +91,27 @@ pub fn list_models(base: &BaseUrl, api: Api) -> hyper::http::Result<Request<Byte
 /// The names in the answer to [`list_models`], if it is such a list.
 pub fn model_names(answer: &[u8]) -> Option<Vec<String>> {
     let list: Value = serde_json::from_slice(answer).ok()?;
-    Some(list["data"].as_array()?.iter().filter_map(|model| model["id"].as_str()).map(str::to_owned).collect())
+    Some(
+        list["data"]
+            .as_array()?
+            .iter()
+            .filter_map(|model| model["id"].as_str())
+            .map(str::to_owned)
+            .collect(),
+    )
 }
 
-fn request(method: Method, base: &BaseUrl, api: Api, path: &str) -> hyper::http::Result<hyper::http::request::Builder> {
+fn request(
+    method: Method,
+    base: &BaseUrl,
+    api: Api,
+    path: &str,
+) -> hyper::http::Result<hyper::http::request::Builder> {
     let uri = base.uri(base.join(path), [])?;
     let request = Request::builder().method(method).uri(uri);
-    Ok(if api == Api::Messages { request.header("anthropic-version", "2023-06-01") } else { request })
+    Ok(if api == Api::Messages {
+        request.header("anthropic-version", "2023-06-01")
+    } else {
+        request
+    })
 }

@@ -37,7 +37,12 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
     /// The input is the arguments of this tool
-    #[arg(long, value_name = "NAME", requires = "tools", conflicts_with = "schema")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "tools",
+        conflicts_with = "schema"
+    )]
     tool: Option<String>,
     /// What the input is [default: told from its start and the other flags]
     #[arg(long = "as", value_name = "KIND")]
@@ -81,23 +86,38 @@ struct Filtered {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let settings = Settings { attempts: 1, ..args.flags.values()?.settings() };
+    let settings = Settings {
+        attempts: 1,
+        ..args.flags.values()?.settings()
+    };
     let request = args.request()?;
     let given = read_input(args.file.as_deref())?;
     let input = given.strip_prefix('\u{feff}').unwrap_or(&given);
-    ensure!(!input.trim().is_empty() || args.tool.is_some(), "the input is empty: pipe in the text, or name its file");
+    ensure!(
+        !input.trim().is_empty() || args.tool.is_some(),
+        "the input is empty: pipe in the text, or name its file"
+    );
     let filtered = match args.kind.unwrap_or_else(|| Kind::of(input, &request)) {
         Kind::Json => filter_json(input, &request, settings, args.complete)?,
         Kind::Text => match filter_text(input, &request, &settings, args.complete)? {
             // Tools do not make a call out of bare arguments.
-            text if args.kind.is_none() && text.log == Log::default() && input.trim_start().starts_with('{') => {
+            text if args.kind.is_none()
+                && text.log == Log::default()
+                && input.trim_start().starts_with('{') =>
+            {
                 filter_json(input, &request, settings, args.complete)?
             }
             text => text,
         },
         Kind::Stream => filter_stream(&given, request, settings),
     };
-    let Filtered { output, log, error, hint, .. } = &filtered;
+    let Filtered {
+        output,
+        log,
+        error,
+        hint,
+        ..
+    } = &filtered;
     let outcome = match error {
         _ if !log.refusals.is_empty() => Outcome::Refused,
         Some(_) => Outcome::Error,
@@ -107,36 +127,64 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let mut out = std::io::stdout().lock();
     if args.json {
         let fields = serde_json::to_string(&filtered)?;
-        terminal::print_json(Object::from_members(Raw::new(&fields), &[]).with_text("outcome", outcome.into()))?;
+        terminal::print_json(
+            Object::from_members(Raw::new(&fields), &[]).with_text("outcome", outcome.into()),
+        )?;
     } else {
         out.write_all(output.as_deref().unwrap_or_default().as_bytes())?;
         out.flush()?;
     }
     for refusal in &log.refusals {
-        let about = catalog::find(refusal.stage, &refusal.reason).map_or("", |reason| reason.0.about);
-        terminal::say(format_args!("refused: {}\n  {about}", safe(&refusal.to_string())));
-        refusal.evidence.after.iter().for_each(|reading| terminal::say(format_args!("  ? {}", shortened(reading))));
+        let about =
+            catalog::find(refusal.stage, &refusal.reason).map_or("", |reason| reason.0.about);
+        terminal::say(format_args!(
+            "refused: {}\n  {about}",
+            safe(&refusal.to_string())
+        ));
+        refusal
+            .evidence
+            .after
+            .iter()
+            .for_each(|reading| terminal::say(format_args!("  ? {}", shortened(reading))));
     }
     error.iter().for_each(terminal::error);
     hint.iter().for_each(terminal::warning);
-    Ok(if matches!(outcome, Outcome::Clean | Outcome::Repaired) { Status::Done } else { Status::Negative })
+    Ok(if matches!(outcome, Outcome::Clean | Outcome::Repaired) {
+        Status::Done
+    } else {
+        Status::Negative
+    })
 }
 
 impl Args {
     /// The request that the input would have answered.
     fn request(&self) -> anyhow::Result<Request> {
-        let toolbox = self.tools.as_deref().map(read_tools).transpose()?.unwrap_or_default();
-        let body =
-            Object::new().with_text("model", &self.model).with("stream", true).with("tools", array(toolbox.all()));
+        let toolbox = self
+            .tools
+            .as_deref()
+            .map(read_tools)
+            .transpose()?
+            .unwrap_or_default();
+        let body = Object::new()
+            .with_text("model", &self.model)
+            .with("stream", true)
+            .with("tools", array(toolbox.all()));
         let mut request = protocol(Api::Chat).read(body.to_string().into());
         let schema = match (&self.tool, &self.schema) {
             (Some(name), _) => {
-                let tool = request.tools.get(name).with_context(|| format!("the tools file has no tool {name:?}"))?;
+                let tool = request
+                    .tools
+                    .get(name)
+                    .with_context(|| format!("the tools file has no tool {name:?}"))?;
                 Some(tool.parameters().unwrap_or("{}").to_owned())
             }
             (None, file) => file.as_deref().map(read_schema).transpose()?,
         };
-        request.format = schema.map(|schema| Format { schema: Some(schema), strict: false, ..Format::default() });
+        request.format = schema.map(|schema| Format {
+            schema: Some(schema),
+            strict: false,
+            ..Format::default()
+        });
         Ok(request)
     }
 }
@@ -148,13 +196,23 @@ pub(super) fn read_tools(file: &Path) -> anyhow::Result<Toolbox> {
 
 fn read_schema(file: &Path) -> anyhow::Result<String> {
     let text = read_input(Some(file))?;
-    let schema =
-        Raw::parse(text.trim_start_matches('\u{feff}')).with_context(|| format!("{} is not JSON", file.display()))?;
+    let schema = Raw::parse(text.trim_start_matches('\u{feff}'))
+        .with_context(|| format!("{} is not JSON", file.display()))?;
     // Read as a schema, a `response_format` or a tool would admit anything.
-    let holder = schema.fields(["json_schema", "function"]).into_iter().find(|held| held.is_object()).unwrap_or(schema);
+    let holder = schema
+        .fields(["json_schema", "function"])
+        .into_iter()
+        .find(|held| held.is_object())
+        .unwrap_or(schema);
     let held = holder.fields(["schema", "parameters", "input_schema", "inputSchema"]);
-    let schema = held.into_iter().find(|held| held.is_object()).unwrap_or(schema).source();
-    JsonRepair::new().schema(schema).with_context(|| format!("cannot use {}", file.display()))?;
+    let schema = held
+        .into_iter()
+        .find(|held| held.is_object())
+        .unwrap_or(schema)
+        .source();
+    JsonRepair::new()
+        .schema(schema)
+        .with_context(|| format!("cannot use {}", file.display()))?;
     Ok(schema.to_owned())
 }
 
@@ -162,34 +220,57 @@ pub(super) fn read_input(file: Option<&Path>) -> anyhow::Result<String> {
     let file = file.filter(|file| *file != Path::new("-"));
     let name = file.map_or("stdin".into(), Path::to_string_lossy);
     let source: Box<dyn Read> = match file {
-        Some(file) => Box::new(std::fs::File::open(file).with_context(|| format!("cannot open {name}"))?),
+        Some(file) => {
+            Box::new(std::fs::File::open(file).with_context(|| format!("cannot open {name}"))?)
+        }
         None => Box::new(std::io::stdin()),
     };
-    let text =
-        std::io::read_to_string(source.take(MOST_INPUT + 1)).with_context(|| format!("cannot read {name} as UTF-8"))?;
-    ensure!(text.len() as u64 <= MOST_INPUT, "{name} is larger than {} MB", MOST_INPUT >> 20);
+    let text = std::io::read_to_string(source.take(MOST_INPUT + 1))
+        .with_context(|| format!("cannot read {name} as UTF-8"))?;
+    ensure!(
+        text.len() as u64 <= MOST_INPUT,
+        "{name} is larger than {} MB",
+        MOST_INPUT >> 20
+    );
     Ok(text)
 }
 
 impl Kind {
     fn of(input: &str, request: &Request) -> Self {
         let start = input.trim_start();
-        let is_event = |line: &str| line.strip_prefix("data:").is_some_and(|data| data.trim_start().starts_with('{'));
-        let opens_stream = ["data:", "event:", "id:", "retry:", ":"].iter().any(|field| start.starts_with(field));
+        let is_event = |line: &str| {
+            line.strip_prefix("data:")
+                .is_some_and(|data| data.trim_start().starts_with('{'))
+        };
+        let opens_stream = ["data:", "event:", "id:", "retry:", ":"]
+            .iter()
+            .any(|field| start.starts_with(field));
         // `<tool_call>{…}` and `◁think▷` are markup, even with a brace in them.
-        let has_json = start.starts_with(['[', '"']) || (start.contains('{') && !start.starts_with(['<', '◁']));
+        let has_json = start.starts_with(['[', '"'])
+            || (start.contains('{') && !start.starts_with(['<', '◁']));
         match &request.format {
             _ if opens_stream && start.split(['\n', '\r']).any(is_event) => Self::Stream,
             Some(_) => Self::Json,
-            None if request.tools.is_empty() && has_json && !start.starts_with("[THINK]") => Self::Json,
+            None if request.tools.is_empty() && has_json && !start.starts_with("[THINK]") => {
+                Self::Json
+            }
             None => Self::Text,
         }
     }
 }
 
-fn filter_json(input: &str, request: &Request, settings: Settings, is_complete: bool) -> anyhow::Result<Filtered> {
+fn filter_json(
+    input: &str,
+    request: &Request,
+    settings: Settings,
+    is_complete: bool,
+) -> anyhow::Result<Filtered> {
     let mut repair = JsonRepair::new().settings(settings).complete(is_complete);
-    if let Some(schema) = request.format.as_ref().and_then(|format| format.schema.as_deref()) {
+    if let Some(schema) = request
+        .format
+        .as_ref()
+        .and_then(|format| format.schema.as_deref())
+    {
         repair = repair.schema(schema)?;
     }
     let mut filtered = Filtered::default();
@@ -198,7 +279,9 @@ fn filter_json(input: &str, request: &Request, settings: Settings, is_complete: 
         Err(Error::Refused(refusal)) => {
             filtered.log.refusals.push(*refusal);
             filtered.hint = (!is_complete && repair.complete(true).repair(input).is_ok())
-                .then_some("if the model ended this text itself and nothing was cut off, pass --complete");
+                .then_some(
+                    "if the model ended this text itself and nothing was cut off, pass --complete",
+                );
         }
         Err(error @ Error::NotJson(_)) => filtered.error = Some(error.to_string()),
         Err(error @ Error::Schema) => bail!(error),
@@ -206,30 +289,58 @@ fn filter_json(input: &str, request: &Request, settings: Settings, is_complete: 
     Ok(filtered)
 }
 
-fn filter_text(input: &str, request: &Request, settings: &Settings, is_complete: bool) -> anyhow::Result<Filtered> {
-    let (mut log, mut events, mut turn) = (Log::default(), Events::default(), Transcript::default());
-    let context = &mut Context { request, settings, log: &mut log };
+fn filter_text(
+    input: &str,
+    request: &Request,
+    settings: &Settings,
+    is_complete: bool,
+) -> anyhow::Result<Filtered> {
+    let (mut log, mut events, mut turn) =
+        (Log::default(), Events::default(), Transcript::default());
+    let context = &mut Context {
+        request,
+        settings,
+        log: &mut log,
+    };
     let mut pipeline = Pipeline::new(context, true);
     pipeline.push(Event::Text(Channel::Content, input), context, &mut events);
     let mut ending = Ending::new(Finish::Stop, is_complete);
-    pipeline.finish(&mut ending, &[], context, &mut events).inspect(|refused| refused.release_markup(&mut events));
+    pipeline
+        .finish(&mut ending, &[], context, &mut events)
+        .inspect(|refused| refused.release_markup(&mut events));
     events.iter().for_each(|event| turn.push(event));
     turn.tool_calls = ending.calls;
-    let hint = (request.tools.is_empty() && turn.content.contains(['<', '{']))
-        .then_some("a call in this text is converted only if its tool is declared: pass --tools FILE");
-    let output = if log.repairs.is_empty() { input.to_owned() } else { serde_json::to_string(&turn)? + "\n" };
-    Ok(Filtered { output: Some(output), turn: Some(turn), log, error: None, hint })
+    let hint = (request.tools.is_empty() && turn.content.contains(['<', '{'])).then_some(
+        "a call in this text is converted only if its tool is declared: pass --tools FILE",
+    );
+    let output = if log.repairs.is_empty() {
+        input.to_owned()
+    } else {
+        serde_json::to_string(&turn)? + "\n"
+    };
+    Ok(Filtered {
+        output: Some(output),
+        turn: Some(turn),
+        log,
+        error: None,
+        hint,
+    })
 }
 
 fn filter_stream(input: &str, request: Request, settings: Settings) -> Filtered {
-    let kinds =
-        input.split(['\n', '\r']).filter_map(|line| Some(Raw::new(line.strip_prefix("data:")?).get("type").text()));
+    let kinds = input
+        .split(['\n', '\r'])
+        .filter_map(|line| Some(Raw::new(line.strip_prefix("data:")?).get("type").text()));
     let api = match kinds.into_iter().find(|kind| kind != "ping").as_deref() {
         Some(kind) if kind.starts_with("response.") => Api::Responses,
         Some(kind) if kind.starts_with("message_") => Api::Messages,
         _ => Api::Chat,
     };
-    let relay = Relay::new(request, Arc::new(settings), xxhash_rust::xxh3::xxh3_64(input.as_bytes()));
+    let relay = Relay::new(
+        request,
+        Arc::new(settings),
+        xxhash_rust::xxh3::xxh3_64(input.as_bytes()),
+    );
     let played = play(relay, &[Answer::new(api, input.into())], || usize::MAX);
     Filtered {
         output: Some(String::from_utf8_lossy(&played.output).into_owned()),

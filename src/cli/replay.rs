@@ -42,14 +42,22 @@ struct Totals {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let values = args.flags.values()?;
     let settings = Arc::new(values.settings());
-    let mut totals = Totals { json: args.json, played: 0, different: 0 };
+    let mut totals = Totals {
+        json: args.json,
+        played: 0,
+        different: 0,
+    };
     for subject in &args.subjects {
-        let id = subject.to_str().filter(|id| id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        let id = subject
+            .to_str()
+            .filter(|id| id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
         match id.filter(|_| !subject.exists()) {
             Some(id) => {
                 let journal = log::open(&values)?;
                 let id = journal.find(id)?.record()?.id;
-                let payload = journal.payload(id)?.with_context(|| format!("{id} was not captured: see --capture"))?;
+                let payload = journal
+                    .payload(id)?
+                    .with_context(|| format!("{id} was not captured: see --capture"))?;
                 totals.add(&id.to_string(), change_in(&payload.capture, &settings))?;
             }
             None => play_file(subject, args.tools.as_deref(), &settings, &mut totals)?,
@@ -58,31 +66,57 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.captured {
         for captured in log::open(&values)?.captured() {
             let (record, payload) = captured?;
-            totals.add(&record.id.to_string(), change_in(&payload.capture, &settings))?;
+            totals.add(
+                &record.id.to_string(),
+                change_in(&payload.capture, &settings),
+            )?;
         }
     }
-    ensure!(totals.played > 0, "there is nothing to play: no case in those files, or no turn kept by --capture");
+    ensure!(
+        totals.played > 0,
+        "there is nothing to play: no case in those files, or no turn kept by --capture"
+    );
     let style = if totals.different == 0 { GOOD } else { BAD };
-    let summary = format!("{style}{} played, {} different{style:#}", totals.played, totals.different);
+    let summary = format!(
+        "{style}{} played, {} different{style:#}",
+        totals.played, totals.different
+    );
     if args.json {
         terminal::say(summary);
     } else {
         writeln!(terminal::stdout(), "{summary}")?;
     }
-    Ok(if totals.different == 0 { Status::Done } else { Status::Negative })
+    Ok(if totals.different == 0 {
+        Status::Done
+    } else {
+        Status::Negative
+    })
 }
 
-fn play_file(file: &Path, tools: Option<&Path>, settings: &Arc<Settings>, totals: &mut Totals) -> anyhow::Result<()> {
+fn play_file(
+    file: &Path,
+    tools: Option<&Path>,
+    settings: &Arc<Settings>,
+    totals: &mut Totals,
+) -> anyhow::Result<()> {
     let text = read_input(Some(file))?;
     let beside = Some(file.with_file_name("tools.json")).filter(|beside| beside.exists());
-    let toolbox: Toolbox = tools.or(beside.as_deref()).map(read_tools).transpose()?.unwrap_or_default();
-    for case in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<Case>() {
-        let case = case.with_context(|| format!("{} holds something that is not a case", file.display()))?;
+    let toolbox: Toolbox = tools
+        .or(beside.as_deref())
+        .map(read_tools)
+        .transpose()?
+        .unwrap_or_default();
+    for case in
+        serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<Case>()
+    {
+        let case =
+            case.with_context(|| format!("{} holds something that is not a case", file.display()))?;
         let trials = case
             .play(&toolbox, settings)
             .with_context(|| format!("cannot play {}; name its tools with --tools", case.id))?;
-        let difference =
-            trials.into_iter().find_map(|trial| Some(format!("as {}:\n{}", trial.form, trial.difference?)));
+        let difference = trials
+            .into_iter()
+            .find_map(|trial| Some(format!("as {}:\n{}", trial.form, trial.difference?)));
         totals.add(&case.id, difference)?;
     }
     Ok(())
@@ -91,7 +125,8 @@ fn play_file(file: &Path, tools: Option<&Path>, settings: &Arc<Settings>, totals
 /// How the reply to a captured turn would differ now.
 fn change_in(capture: &Capture, settings: &Settings) -> Option<String> {
     let output = Some(capture.replay(settings).output).filter(|output| *output != capture.reply)?;
-    let [then, now] = [&capture.reply, &output].map(|reply| Received::read(capture.api, reply).to_string());
+    let [then, now] =
+        [&capture.reply, &output].map(|reply| Received::read(capture.api, reply).to_string());
     Some(if then == now {
         "gives the same turn in other bytes".to_owned()
     } else {
@@ -104,8 +139,15 @@ impl Totals {
         self.played += 1;
         self.different += usize::from(difference.is_some());
         match difference {
-            _ if self.json => terminal::print_json(serde_json::json!({"id": id, "difference": difference})),
-            Some(difference) => writeln!(terminal::stdout(), "{BAD}{}{BAD:#} {}\n", safe(id), safe_lines(&difference)),
+            _ if self.json => {
+                terminal::print_json(serde_json::json!({"id": id, "difference": difference}))
+            }
+            Some(difference) => writeln!(
+                terminal::stdout(),
+                "{BAD}{}{BAD:#} {}\n",
+                safe(id),
+                safe_lines(&difference)
+            ),
             None => Ok(()),
         }
     }

@@ -29,8 +29,17 @@ pub struct Args {
     flags: Flags<All>,
 }
 
-pub fn run(Args { url, port, mut flags }: Args) -> anyhow::Result<Status> {
-    flags.sources.flags.extend(url.map(|url| ("upstream".to_owned(), url)));
+pub fn run(
+    Args {
+        url,
+        port,
+        mut flags,
+    }: Args,
+) -> anyhow::Result<Status> {
+    flags
+        .sources
+        .flags
+        .extend(url.map(|url| ("upstream".to_owned(), url)));
     if let Some(port) = port {
         let listen = SocketAddr::new(flags.values()?.listen.ip(), port);
         flags.sources = flags.sources.flag("listen", listen);
@@ -46,13 +55,26 @@ pub fn run(Args { url, port, mut flags }: Args) -> anyhow::Result<Status> {
 
 fn reload(server: &Server, sources: &Sources) {
     // A server that was found gives way once the file names an upstream.
-    let named = Sources { found: Vec::new(), ..sources.clone() };
-    match server.reload(if named.lacks_only_upstream() { sources } else { &named }) {
+    let named = Sources {
+        found: Vec::new(),
+        ..sources.clone()
+    };
+    match server.reload(if named.lacks_only_upstream() {
+        sources
+    } else {
+        &named
+    }) {
         Ok(config) => {
-            config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            config
+                .warnings
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
             tracing::info!(config = config.hash.as_deref(), "reloaded");
         }
-        Err(problems) => problems.0.iter().for_each(|problem| tracing::error!("not reloaded: {problem}")),
+        Err(problems) => problems
+            .0
+            .iter()
+            .for_each(|problem| tracing::error!("not reloaded: {problem}")),
     }
 }
 
@@ -60,11 +82,23 @@ fn reload(server: &Server, sources: &Sources) {
 /// starts all the same.
 fn warn_of_silent_upstreams(config: &Config) {
     let client = Client::new(Arc::new(Network::of(config)));
-    for upstream in config.upstreams.iter().filter(|upstream| !upstream.is_found).cloned() {
+    for upstream in config
+        .upstreams
+        .iter()
+        .filter(|upstream| !upstream.is_found)
+        .cloned()
+    {
         let client = client.clone();
         tokio::spawn(async move {
-            if let Err(error) = client.reach(&upstream.url.origin(), upstream.timeouts.connect).await {
-                tracing::warn!("upstream `{}` ({}) does not answer: {error}", upstream.name, upstream.url);
+            if let Err(error) = client
+                .reach(&upstream.url.origin(), upstream.timeouts.connect)
+                .await
+            {
+                tracing::warn!(
+                    "upstream `{}` ({}) does not answer: {error}",
+                    upstream.name,
+                    upstream.url
+                );
             }
         });
     }
@@ -98,30 +132,56 @@ pub(super) fn until_stopped(
 
 /// Tells the user where everything is.
 pub(super) fn announce(server: &Server, config: &Config) {
-    let line = |label: &str, value: &str, note: &str| format!("\n  {label:10} {ACCENT}{}{ACCENT:#}{note}", safe(value));
+    let line = |label: &str, value: &str, note: &str| {
+        format!("\n  {label:10} {ACCENT}{}{ACCENT:#}{note}", safe(value))
+    };
     let mut text = format!("{STRONG}corrigo {}{STRONG:#}", env!("CARGO_PKG_VERSION"));
-    text +=
-        &line("Base URL", &format!("{}/v1", server.origin()), &format!("  {DIM}no /v1 for Anthropic clients{DIM:#}"));
+    text += &line(
+        "Base URL",
+        &format!("{}/v1", server.origin()),
+        &format!("  {DIM}no /v1 for Anthropic clients{DIM:#}"),
+    );
     for upstream in &config.upstreams {
-        let note = upstream.api.map(|api| format!("  {DIM}{api} API{DIM:#}")).unwrap_or_default();
+        let note = upstream
+            .api
+            .map(|api| format!("  {DIM}{api} API{DIM:#}"))
+            .unwrap_or_default();
         text += &line("Upstream", &upstream.url.to_string(), &note);
     }
-    text += &line("Journal", &config.journal.as_ref().map_or("off".into(), |path| path.to_string_lossy()), "");
+    text += &line(
+        "Journal",
+        &config
+            .journal
+            .as_ref()
+            .map_or("off".into(), |path| path.to_string_lossy()),
+        "",
+    );
     terminal::say(text + &line("Inspector", &inspector_link(server, config), ""));
 }
 
 /// A token that the user chose outlives this process, so it stays out of the log.
 pub(super) fn inspector_link(server: &Server, config: &Config) -> String {
     let url = server.inspector_url();
-    config.admin_token.as_ref().and(url.split(['?', '#']).next()).unwrap_or(&url).to_owned()
+    config
+        .admin_token
+        .as_ref()
+        .and(url.split(['?', '#']).next())
+        .unwrap_or(&url)
+        .to_owned()
 }
 
 /// Each SIGHUP from now on. If it is not `is_wanted`, it keeps its usual meaning.
 #[cfg(unix)]
 fn hang_ups(is_wanted: bool) -> io::Result<impl Stream<Item = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let mut signal = is_wanted.then(|| signal(SignalKind::hangup())).transpose()?;
-    Ok(stream::poll_fn(move |cx| signal.as_mut().map_or(std::task::Poll::Pending, |signal| signal.poll_recv(cx))))
+    let mut signal = is_wanted
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
+    Ok(stream::poll_fn(move |cx| {
+        signal
+            .as_mut()
+            .map_or(std::task::Poll::Pending, |signal| signal.poll_recv(cx))
+    }))
 }
 
 #[cfg(windows)]
@@ -133,18 +193,27 @@ fn hang_ups(_: bool) -> io::Result<impl Stream<Item = ()>> {
 #[cfg(unix)]
 struct Signals(tokio::signal::unix::Signal, tokio::signal::unix::Signal);
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
+struct Signals(
+    tokio::signal::windows::CtrlC,
+    tokio::signal::windows::CtrlBreak,
+);
 
 impl Signals {
     #[cfg(unix)]
     fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self(signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+        Ok(Self(
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ))
     }
 
     #[cfg(windows)]
     fn listen() -> io::Result<Self> {
-        Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?))
+        Ok(Self(
+            tokio::signal::windows::ctrl_c()?,
+            tokio::signal::windows::ctrl_break()?,
+        ))
     }
 
     async fn next(&mut self) {

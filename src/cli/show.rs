@@ -50,31 +50,59 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let record = journal.find(&args.id)?.record()?;
     let payload = journal.payload(record.id)?;
     if args.json {
-        terminal::print_json(serde_json::to_string(&Whole { record: &record, payload: payload.as_ref() })?)?;
+        terminal::print_json(serde_json::to_string(&Whole {
+            record: &record,
+            payload: payload.as_ref(),
+        })?)?;
         return Ok(Status::Done);
     }
-    let played = payload.as_ref().map(|payload| payload.capture.replay(&values.settings()));
+    let played = payload
+        .as_ref()
+        .map(|payload| payload.capture.replay(&values.settings()));
     if args.case {
         let Played { finished, .. } = played.context(
             "a case needs the model's words, and this turn was not captured: start corrigo with --capture, or copy the \
              case from the inspector while the turn is recent",
         )?;
-        terminal::print_json(serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report))?)?;
+        terminal::print_json(serde_json::to_string(&Case::from_trace(
+            &finished.trace,
+            &finished.report,
+        ))?)?;
         return Ok(Status::Done);
     }
 
     let out = &mut terminal::stdout();
     heading(out, &record)?;
-    let (Some(Payload { capture, intents }), Some(Played { output, finished, .. })) = (payload, played) else {
+    let (
+        Some(Payload { capture, intents }),
+        Some(Played {
+            output, finished, ..
+        }),
+    ) = (payload, played)
+    else {
         findings(out, &TurnView::new(&record, Source::Record, None))?;
-        writeln!(out, "\n{DIM}Offsets only: this turn's words were not kept. --capture keeps them.{DIM:#}")?;
+        writeln!(
+            out,
+            "\n{DIM}Offsets only: this turn's words were not kept. --capture keeps them.{DIM:#}"
+        )?;
         return Ok(Status::Done);
     };
     let is_same = output == capture.reply;
-    let shown = if is_same { Record::new(record.id, finished.report) } else { record };
-    findings(out, &TurnView::new(&shown, Source::Capture, Some(&finished.trace)))?;
+    let shown = if is_same {
+        Record::new(record.id, finished.report)
+    } else {
+        record
+    };
+    findings(
+        out,
+        &TurnView::new(&shown, Source::Capture, Some(&finished.trace)),
+    )?;
     for (number, attempt) in finished.trace.attempts.iter().enumerate() {
-        transcript(out, &format!("Attempt {} brought", number + 1), &attempt.sent)?;
+        transcript(
+            out,
+            &format!("Attempt {} brought", number + 1),
+            &attempt.sent,
+        )?;
     }
     if is_same {
         transcript(out, "The client got", &finished.trace.received)?;
@@ -85,21 +113,46 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             shown.id
         )?;
     }
-    for (tool, intent) in intents.iter().filter_map(|call| call.site.tool.as_ref().zip(call.intent.as_ref())) {
-        writeln!(out, "  {DIM}intent of {}{DIM:#}  {}", safe(tool), shortened(intent))?;
+    for (tool, intent) in intents
+        .iter()
+        .filter_map(|call| call.site.tool.as_ref().zip(call.intent.as_ref()))
+    {
+        writeln!(
+            out,
+            "  {DIM}intent of {}{DIM:#}  {}",
+            safe(tool),
+            shortened(intent)
+        )?;
     }
     Ok(Status::Done)
 }
 
 fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let Record { id, time, caller, report } = record;
-    let (time, style) =
-        (time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z"), log::style_of(report.outcome).bold());
-    writeln!(out, "{STRONG}{id}{STRONG:#}  {style}{}{style:#}", report.outcome)?;
+    let Record {
+        id,
+        time,
+        caller,
+        report,
+    } = record;
+    let (time, style) = (
+        time.to_zoned_datetime(TimeZone::system())
+            .strftime("%F %T %Z"),
+        log::style_of(report.outcome).bold(),
+    );
+    writeln!(
+        out,
+        "{STRONG}{id}{STRONG:#}  {style}{}{style:#}",
+        report.outcome
+    )?;
     writeln!(out, "{} over {}, {time}", safe(&report.model), report.api)?;
-    for (label, value) in [("client", &caller.client), ("session", &caller.session), ("request id", &caller.request_id)]
-    {
-        value.iter().try_for_each(|value| writeln!(out, "{DIM}{label:11}{DIM:#}{}", safe(value)))?;
+    for (label, value) in [
+        ("client", &caller.client),
+        ("session", &caller.session),
+        ("request id", &caller.request_id),
+    ] {
+        value
+            .iter()
+            .try_for_each(|value| writeln!(out, "{DIM}{label:11}{DIM:#}{}", safe(value)))?;
     }
     writeln!(out)?;
     for (number, attempt) in report.attempts.iter().enumerate() {
@@ -110,15 +163,40 @@ fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
 }
 
 fn describe(attempt: &Attempt) -> String {
-    let Attempt { upstream, chosen, end, status, usage, estimate, change, policy, timing, .. } = attempt;
+    let Attempt {
+        upstream,
+        chosen,
+        end,
+        status,
+        usage,
+        estimate,
+        change,
+        policy,
+        timing,
+        ..
+    } = attempt;
     let parts = [
-        Some(format!("{upstream}: {end} after {} ms", timing.end_ms.saturating_sub(timing.start_ms))),
-        chosen.filter(|chosen| *chosen != Chosen::Rank).map(|chosen| format!("an earlier upstream was {chosen}")),
+        Some(format!(
+            "{upstream}: {end} after {} ms",
+            timing.end_ms.saturating_sub(timing.start_ms)
+        )),
+        chosen
+            .filter(|chosen| *chosen != Chosen::Rank)
+            .map(|chosen| format!("an earlier upstream was {chosen}")),
         status.map(|status| format!("status {status}")),
         usage.map(|usage| format!("{} tokens in and {} out", usage.input, usage.output)),
-        usage.filter(|usage| usage.cached > 0).map(|usage| format!("{} cached", usage.cached)),
-        estimate.map(|more| format!("~{} uncounted tokens in and ~{} out", more.input, more.output)),
-        usage.and_then(|usage| usage.cost).map(|cost| format!("cost {}", f64::from(cost))),
+        usage
+            .filter(|usage| usage.cached > 0)
+            .map(|usage| format!("{} cached", usage.cached)),
+        estimate.map(|more| {
+            format!(
+                "~{} uncounted tokens in and ~{} out",
+                more.input, more.output
+            )
+        }),
+        usage
+            .and_then(|usage| usage.cost)
+            .map(|cost| format!("cost {}", f64::from(cost))),
         change.as_ref().map(|change| format!("sent with {change}")),
         policy.as_ref().map(|policy| format!("then {policy}")),
     ];
@@ -130,27 +208,63 @@ fn findings(out: &mut impl Write, view: &TurnView) -> io::Result<()> {
     for (label, style, repairs) in [("repaired", GOOD, &log.repairs), ("noted", DIM, &log.notes)] {
         for of_one_text in Change::group(repairs) {
             writeln!(out)?;
-            of_one_text.iter().try_for_each(|repair| rule_with_offsets(out, label, style, repair))?;
+            of_one_text
+                .iter()
+                .try_for_each(|repair| rule_with_offsets(out, label, style, repair))?;
             diff(out, &Change::of_one_text(of_one_text))?;
         }
     }
-    for RefusalView { refusal, cause, text: [head, tail], readings } in &view.refusals {
+    for RefusalView {
+        refusal,
+        cause,
+        text: [head, tail],
+        readings,
+    } in &view.refusals
+    {
         writeln!(out)?;
-        rule(out, "refused", WARN, (refusal.stage, &refusal.reason), &refusal.site)?;
-        refusal.at.iter().try_for_each(|at| writeln!(out, "  at byte {at}"))?;
+        rule(
+            out,
+            "refused",
+            WARN,
+            (refusal.stage, &refusal.reason),
+            &refusal.site,
+        )?;
+        refusal
+            .at
+            .iter()
+            .try_for_each(|at| writeln!(out, "  at byte {at}"))?;
         if !cause.is_empty() {
             explain(out, cause)?;
         }
         if !head.is_empty() || !tail.is_empty() {
-            writeln!(out, "    {}{WARN}{}{WARN:#}", shortened(head), shortened(tail))?;
+            writeln!(
+                out,
+                "    {}{WARN}{}{WARN:#}",
+                shortened(head),
+                shortened(tail)
+            )?;
         }
-        readings.iter().try_for_each(|reading| writeln!(out, "  {WARN}?{WARN:#} {}", shortened(reading)))?;
+        readings
+            .iter()
+            .try_for_each(|reading| writeln!(out, "  {WARN}?{WARN:#} {}", shortened(reading)))?;
     }
     for LoopView { found, unit, count } in &view.loops {
         writeln!(out)?;
-        rule(out, "looped", WARN, (Stage::Loops, &found.rule), &Site::default())?;
-        let cycles = count.map(|count| format!(", {count} times over")).unwrap_or_default();
-        writeln!(out, "  in the {} from byte {} to {}{cycles}", found.channel, found.start, found.end)?;
+        rule(
+            out,
+            "looped",
+            WARN,
+            (Stage::Loops, &found.rule),
+            &Site::default(),
+        )?;
+        let cycles = count
+            .map(|count| format!(", {count} times over"))
+            .unwrap_or_default();
+        writeln!(
+            out,
+            "  in the {} from byte {} to {}{cycles}",
+            found.channel, found.start, found.end
+        )?;
         if !unit.is_empty() {
             writeln!(out, "    {}", shortened(unit))?;
         }
@@ -158,31 +272,75 @@ fn findings(out: &mut impl Write, view: &TurnView) -> io::Result<()> {
     Ok(())
 }
 
-fn rule(out: &mut impl Write, label: &str, style: Style, (stage, name): (Stage, &str), site: &Site) -> io::Result<()> {
+fn rule(
+    out: &mut impl Write,
+    label: &str,
+    style: Style,
+    (stage, name): (Stage, &str),
+    site: &Site,
+) -> io::Result<()> {
     let tool = site.tool.as_ref().map(|tool| format!(" in {tool}"));
-    let parameter = site.parameter.as_ref().map(|parameter| format!(", parameter {parameter}"));
-    let schema = site.schema.as_ref().map(|schema| format!(" (schema {schema})"));
+    let parameter = site
+        .parameter
+        .as_ref()
+        .map(|parameter| format!(", parameter {parameter}"));
+    let schema = site
+        .schema
+        .as_ref()
+        .map(|schema| format!(" (schema {schema})"));
     let place: String = [tool, parameter, schema].into_iter().flatten().collect();
-    writeln!(out, "{style}{label}{style:#} {ACCENT}{stage}/{}{ACCENT:#}{}", safe(name), safe(&place))?;
-    catalog::find(stage, name).iter().try_for_each(|rule| writeln!(out, "{DIM}{}{DIM:#}", hanging("  ", rule.about)))
+    writeln!(
+        out,
+        "{style}{label}{style:#} {ACCENT}{stage}/{}{ACCENT:#}{}",
+        safe(name),
+        safe(&place)
+    )?;
+    catalog::find(stage, name)
+        .iter()
+        .try_for_each(|rule| writeln!(out, "{DIM}{}{DIM:#}", hanging("  ", rule.about)))
 }
 
-fn rule_with_offsets(out: &mut impl Write, label: &str, style: Style, repair: &Repair) -> io::Result<()> {
-    rule(out, label, style, (repair.stage, &repair.rule), &repair.site)?;
+fn rule_with_offsets(
+    out: &mut impl Write,
+    label: &str,
+    style: Style,
+    repair: &Repair,
+) -> io::Result<()> {
+    rule(
+        out,
+        label,
+        style,
+        (repair.stage, &repair.rule),
+        &repair.site,
+    )?;
     if repair.edits.is_empty() {
         return Ok(());
     }
-    let edits = repair.edits.iter().map(|edit| format!("{} (-{} +{})", edit.at, edit.removed, edit.inserted));
+    let edits = repair
+        .edits
+        .iter()
+        .map(|edit| format!("{} (-{} +{})", edit.at, edit.removed, edit.inserted));
     let more = (repair.more_edits > 0).then(|| format!("and {} more", repair.more_edits));
-    writeln!(out, "  at byte {}", edits.chain(more).collect::<Vec<_>>().join(", "))
+    writeln!(
+        out,
+        "  at byte {}",
+        edits.chain(more).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn explain(out: &mut impl Write, cause: &str) -> io::Result<()> {
-    writeln!(out, "{}", hanging(&format!("  {DIM}cause:{DIM:#} "), &shortened(cause)))
+    writeln!(
+        out,
+        "{}",
+        hanging(&format!("  {DIM}cause:{DIM:#} "), &shortened(cause))
+    )
 }
 
 fn diff(out: &mut impl Write, change: &Change) -> io::Result<()> {
-    change.causes.iter().try_for_each(|cause| explain(out, cause))?;
+    change
+        .causes
+        .iter()
+        .try_for_each(|cause| explain(out, cause))?;
     if change.pieces.is_empty() {
         return Ok(());
     }
@@ -203,13 +361,25 @@ fn diff(out: &mut impl Write, change: &Change) -> io::Result<()> {
 
 fn transcript(out: &mut impl Write, title: &str, turn: &Transcript) -> io::Result<()> {
     writeln!(out, "\n{STRONG}{title}{STRONG:#}")?;
-    let calls = turn.tool_calls.iter().map(|call| (format!("call {}", call.name), &call.arguments));
-    let texts = [("reasoning".to_owned(), &turn.reasoning), ("content".to_owned(), &turn.content)];
-    let mut parts = texts.into_iter().filter(|(_, text)| !text.is_empty()).chain(calls).peekable();
+    let calls = turn
+        .tool_calls
+        .iter()
+        .map(|call| (format!("call {}", call.name), &call.arguments));
+    let texts = [
+        ("reasoning".to_owned(), &turn.reasoning),
+        ("content".to_owned(), &turn.content),
+    ];
+    let mut parts = texts
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .chain(calls)
+        .peekable();
     if parts.peek().is_none() {
         return writeln!(out, "  {DIM}no text and no call{DIM:#}");
     }
-    parts.try_for_each(|(label, text)| writeln!(out, "  {DIM}{}{DIM:#}  {}", safe(&label), shortened(text)))
+    parts.try_for_each(|(label, text)| {
+        writeln!(out, "  {DIM}{}{DIM:#}  {}", safe(&label), shortened(text))
+    })
 }
 
 /// `text` on one line and safe for a terminal, without its middle if it is long.
@@ -217,6 +387,14 @@ pub(super) fn shortened(text: &str) -> String {
     if text.len() <= 3 * CONTEXT {
         return safe(text).into_owned();
     }
-    let (head, tail) = (text.floor_char_boundary(CONTEXT), text.ceil_char_boundary(text.len() - CONTEXT));
-    format!("{}{DIM}[… {} bytes …]{DIM:#}{}", safe(&text[..head]), tail - head, safe(&text[tail..]))
+    let (head, tail) = (
+        text.floor_char_boundary(CONTEXT),
+        text.ceil_char_boundary(text.len() - CONTEXT),
+    );
+    format!(
+        "{}{DIM}[… {} bytes …]{DIM:#}{}",
+        safe(&text[..head]),
+        tail - head,
+        safe(&text[tail..])
+    )
 }

@@ -29,7 +29,10 @@ impl Stderr {
     pub fn start() -> Self {
         let (lines, queue) = mpsc::sync_channel(QUEUED_LINES);
         let backlog = Arc::<Backlog>::default();
-        let stderr = Self { lines, backlog: Arc::clone(&backlog) };
+        let stderr = Self {
+            lines,
+            backlog: Arc::clone(&backlog),
+        };
         std::thread::spawn(move || {
             while let Ok(first) = queue.recv() {
                 for (line, _written) in std::iter::once(first).chain(queue.try_iter()) {
@@ -37,7 +40,10 @@ impl Stderr {
                 }
                 let dropped = backlog.dropped.swap(0, Ordering::Relaxed);
                 if dropped > 0 {
-                    tracing::error!(dropped, "lines of this log were lost, since nothing was reading it");
+                    tracing::error!(
+                        dropped,
+                        "lines of this log were lost, since nothing was reading it"
+                    );
                 }
                 backlog.is_stuck.store(false, Ordering::Relaxed);
             }

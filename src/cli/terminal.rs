@@ -21,8 +21,11 @@ pub const WARN: Style = AnsiColor::Yellow.on_default();
 /// What failed, and removed text.
 pub const BAD: Style = AnsiColor::Red.on_default();
 
-pub(super) const HELP: clap::builder::Styles =
-    clap::builder::Styles::styled().header(STRONG).usage(STRONG).literal(ACCENT).placeholder(DIM);
+pub(super) const HELP: clap::builder::Styles = clap::builder::Styles::styled()
+    .header(STRONG)
+    .usage(STRONG)
+    .literal(ACCENT)
+    .placeholder(DIM);
 
 /// Standard output, without colours unless it is a terminal that wants them. Escape sequences are
 /// stripped then, so data that must keep its bytes goes to [`std::io::stdout`].
@@ -42,8 +45,12 @@ pub fn hanging(lead: &str, text: &str) -> String {
         return format!("{lead}{text}");
     }
     let indent = " ".repeat(textwrap::core::display_width(lead));
-    let options = textwrap::Options::with_termwidth().word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(text, options.initial_indent(lead).subsequent_indent(&indent))
+    let options =
+        textwrap::Options::with_termwidth().word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(
+        text,
+        options.initial_indent(lead).subsequent_indent(&indent),
+    )
 }
 
 /// `number` and `noun`, which is plural unless there is one.
@@ -68,5 +75,8 @@ pub fn warning(message: impl Display) {
 
 fn labelled(label: &str, style: Style, message: impl Display) {
     let style = style.bold();
-    say(format_args!("{style}{label}:{style:#} {}", safe_lines(&message.to_string())));
+    say(format_args!(
+        "{style}{label}:{style:#} {}",
+        safe_lines(&message.to_string())
+    ));
 }

@@ -62,7 +62,9 @@ pub(super) struct ClientSection {
 impl Client {
     /// Whether the client may name `model`.
     pub fn may_use(&self, model: &str) -> bool {
-        self.models.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(model)))
+        self.models
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(model)))
     }
 
     /// Whether the client has a list of models or a budget.
@@ -82,40 +84,87 @@ impl Clients {
     ) -> Self {
         let mut keyed: Vec<ClientKey> = Vec::new();
         for section in &layers.clients {
-            let here = |message: String| Problem { origin: section.client.origin.clone(), ..Problem::new(message) };
+            let here = |message: String| Problem {
+                origin: section.client.origin.clone(),
+                ..Problem::new(message)
+            };
             let client = problems.take(client(section, here));
             let token = problems.take(token(section, environment, here));
-            let Some((client, token)) = client.zip(token) else { continue };
+            let Some((client, token)) = client.zip(token) else {
+                continue;
+            };
             let is_same = |other: &Secret| other.matches(token.expose().as_bytes());
-            let twin = keyed.iter().find(|other| is_same(&other.token)).map(|other| &*other.client.name);
+            let twin = keyed
+                .iter()
+                .find(|other| is_same(&other.token))
+                .map(|other| &*other.client.name);
             if let Some(twin) = twin.or(shared.is_some_and(is_same).then_some("client_token")) {
-                let problem = here(format!("client `{}` has the same key as `{twin}`", client.name));
-                problems.push(problem.help("give each its own, such as the output of `openssl rand -hex 16`"));
+                let problem = here(format!(
+                    "client `{}` has the same key as `{twin}`",
+                    client.name
+                ));
+                problems.push(
+                    problem.help("give each its own, such as the output of `openssl rand -hex 16`"),
+                );
             }
-            keyed.push(ClientKey { client: Arc::new(client), token });
+            keyed.push(ClientKey {
+                client: Arc::new(client),
+                token,
+            });
         }
-        Self { keyed, unkeyed: None }
+        Self {
+            keyed,
+            unkeyed: None,
+        }
     }
 
     /// Every client.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Client>> {
-        self.keyed.iter().map(|key| &key.client).chain(&self.unkeyed)
+        self.keyed
+            .iter()
+            .map(|key| &key.client)
+            .chain(&self.unkeyed)
     }
 }
 
 fn client(section: &Section, here: impl Fn(String) -> Problem) -> Result<Client, Problem> {
-    let Section { name, client: ClientSection { models, tokens_per_day, .. }, .. } = section;
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c));
+    let Section {
+        name,
+        client:
+            ClientSection {
+                models,
+                tokens_per_day,
+                ..
+            },
+        ..
+    } = section;
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._-@".contains(c));
     // `none` is what metrics and reports call the requests that have no client.
     if !is_plain || !(1..=LONGEST_NAME).contains(&name.len()) || name == "none" {
-        let help = format!("use up to {LONGEST_NAME} letters, digits and `._-@`, and not the word `none`");
+        let help =
+            format!("use up to {LONGEST_NAME} letters, digits and `._-@`, and not the word `none`");
         return Err(here(format!("`{name}` cannot be a client's name")).help(help));
     }
     let per_day = |(origin, text): &(Origin, String)| {
-        let problem = |_| Problem::at(origin, format!("tokens_per_day: `{text}` is not a whole number from 0 up"));
-        text.replace('_', "").parse().map(Budget::Day).map_err(problem)
+        let problem = |_| {
+            Problem::at(
+                origin,
+                format!("tokens_per_day: `{text}` is not a whole number from 0 up"),
+            )
+        };
+        text.replace('_', "")
+            .parse()
+            .map(Budget::Day)
+            .map_err(problem)
     };
-    let patterns = |models: &Vec<String>| models.iter().map(|model| WildMatch::new_case_insensitive(model)).collect();
+    let patterns = |models: &Vec<String>| {
+        models
+            .iter()
+            .map(|model| WildMatch::new_case_insensitive(model))
+            .collect()
+    };
     Ok(Client {
         name: name.as_str().into(),
         models: models.as_ref().map(patterns),
@@ -123,15 +172,29 @@ fn client(section: &Section, here: impl Fn(String) -> Problem) -> Result<Client,
     })
 }
 
-fn token(section: &Section, environment: &Environment, here: impl Fn(String) -> Problem) -> Result<Secret, Problem> {
+fn token(
+    section: &Section,
+    environment: &Environment,
+    here: impl Fn(String) -> Problem,
+) -> Result<Secret, Problem> {
     let Some((origin, text)) = &section.client.token_env else {
         let help = "name the variable that holds its key, as in token_env = \"CI_TOKEN\"";
         return Err(here(format!("client `{}` has no `token_env`", section.name)).help(help));
     };
-    let variable = (kind::VARIABLE.parse)(text).map_err(|error| Problem::at(origin, format!("token_env: {error}")))?;
+    let variable = (kind::VARIABLE.parse)(text)
+        .map_err(|error| Problem::at(origin, format!("token_env: {error}")))?;
     // The text may be the key itself, pasted by mistake, so no message repeats it.
-    let problem = |what: &str| Problem::at(origin, format!("the variable with the key of `{}`{what}", section.name));
+    let problem = |what: &str| {
+        Problem::at(
+            origin,
+            format!("the variable with the key of `{}`{what}", section.name),
+        )
+    };
     let token = variable.and_then(|variable| environment.get(&variable));
-    let token = token.ok_or_else(|| problem(" is not set").help("export it with the client's key as its value"))?;
-    token.parse().map_err(|error| problem(&format!(": {error}")))
+    let token = token.ok_or_else(|| {
+        problem(" is not set").help("export it with the client's key as its value")
+    })?;
+    token
+        .parse()
+        .map_err(|error| problem(&format!(": {error}")))
 }

@@ -48,20 +48,39 @@ pub(super) struct Extras {
 impl Header {
     /// No error repeats the value.
     pub(super) fn new(name: &str, value: &str) -> Result<Self, String> {
-        let name = HeaderName::try_from(name).map_err(|_| "this is not the name of a header".to_owned())?;
+        let name = HeaderName::try_from(name)
+            .map_err(|_| "this is not the name of a header".to_owned())?;
         if FIXED_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("proxy-") {
-            return Err(format!("the header `{name}` belongs to the connection, and cannot be set"));
+            return Err(format!(
+                "the header `{name}` belongs to the connection, and cannot be set"
+            ));
         }
-        let value = HeaderValue::try_from(value).ok().filter(|value| value.to_str().is_ok());
-        let mut value = value.ok_or_else(|| format!("the value of `{name}` is not one line of ASCII"))?;
+        let value = HeaderValue::try_from(value)
+            .ok()
+            .filter(|value| value.to_str().is_ok());
+        let mut value =
+            value.ok_or_else(|| format!("the value of `{name}` is not one line of ASCII"))?;
         value.set_sensitive(true);
-        Ok(Self { name, value, variable: None })
+        Ok(Self {
+            name,
+            value,
+            variable: None,
+        })
     }
 
-    pub(super) fn from_variable(name: &str, variable: &str, environment: &Environment) -> Result<Self, String> {
+    pub(super) fn from_variable(
+        name: &str,
+        variable: &str,
+        environment: &Environment,
+    ) -> Result<Self, String> {
         let variable = kind::variable(variable)?;
-        let value = environment.get(&variable).ok_or_else(|| "the variable for this header is not set".to_owned())?;
-        Ok(Self { variable: Some(variable), ..Self::new(name, value)? })
+        let value = environment
+            .get(&variable)
+            .ok_or_else(|| "the variable for this header is not set".to_owned())?;
+        Ok(Self {
+            variable: Some(variable),
+            ..Self::new(name, value)?
+        })
     }
 
     /// Whether a client that had no key could spend this one.
@@ -72,7 +91,12 @@ impl Header {
     /// The value, and the key in one such as `Bearer sk-123`.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         let value = self.value.to_str().unwrap_or_default();
-        [value].into_iter().chain(value.rsplit_once(' ').filter(|_| self.is_credential()).map(|(_, key)| key))
+        [value].into_iter().chain(
+            value
+                .rsplit_once(' ')
+                .filter(|_| self.is_credential())
+                .map(|(_, key)| key),
+        )
     }
 }
 
@@ -81,10 +105,16 @@ pub(super) fn read_body(edit: &mut BodyEdit, key: &str, value: &DeValue<'_>) -> 
     match (key, json(value)?) {
         ("set", Value::Object(members)) => edit.set = editable(members)?,
         ("default", Value::Object(members)) => edit.default = editable(members)?,
-        ("drop", Value::Array(paths)) => edit.drop = paths.iter().map(droppable).collect::<Result<_, _>>()?,
+        ("drop", Value::Array(paths)) => {
+            edit.drop = paths.iter().map(droppable).collect::<Result<_, _>>()?
+        }
         ("drop", path) => edit.drop = vec![droppable(&path)?],
         ("set" | "default", _) => return Err(format!("write body.{key} = {{ top_k = 20 }}")),
-        _ => return Err(format!("there is no `body.{key}`; write `body.set`, `body.default` or `body.drop`")),
+        _ => {
+            return Err(format!(
+                "there is no `body.{key}`; write `body.set`, `body.default` or `body.drop`"
+            ));
+        }
     }
     Ok(())
 }
@@ -92,7 +122,9 @@ pub(super) fn read_body(edit: &mut BodyEdit, key: &str, value: &DeValue<'_>) -> 
 fn editable(members: Map<String, Value>) -> Result<Map<String, Value>, String> {
     for key in members.keys() {
         if key.contains('.') {
-            return Err(format!("write `{key}` without quotes, so that it names a member of an object"));
+            return Err(format!(
+                "write `{key}` without quotes, so that it names a member of an object"
+            ));
         }
         check_free(key)?;
     }
@@ -108,10 +140,13 @@ fn droppable(path: &Value) -> Result<String, String> {
 
 fn check_free(key: &str) -> Result<(), String> {
     match key {
-        "model" => Err("`body` cannot change `model`; write `model = \"NAME\"` in the model's section".to_owned()),
-        _ if FIXED_MEMBERS.contains(&key) => {
-            Err(format!("`body` cannot change `{key}`, since the reply depends on it"))
-        }
+        "model" => Err(
+            "`body` cannot change `model`; write `model = \"NAME\"` in the model's section"
+                .to_owned(),
+        ),
+        _ if FIXED_MEMBERS.contains(&key) => Err(format!(
+            "`body` cannot change `{key}`, since the reply depends on it"
+        )),
         _ => Ok(()),
     }
 }
@@ -120,12 +155,26 @@ fn json(value: &DeValue<'_>) -> Result<Value, String> {
     let converted = match value {
         DeValue::String(text) => Some(Value::from(&**text)),
         DeValue::Boolean(truth) => Some(Value::from(*truth)),
-        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok().map(Value::from),
-        DeValue::Float(number) => number.as_str().parse().ok().and_then(serde_json::Number::from_f64).map(Value::from),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .ok()
+            .map(Value::from),
+        DeValue::Float(number) => number
+            .as_str()
+            .parse()
+            .ok()
+            .and_then(serde_json::Number::from_f64)
+            .map(Value::from),
         DeValue::Datetime(_) => None,
-        DeValue::Array(items) => Some(items.iter().map(|item| json(item.get_ref())).collect::<Result<_, _>>()?),
+        DeValue::Array(items) => Some(
+            items
+                .iter()
+                .map(|item| json(item.get_ref()))
+                .collect::<Result<_, _>>()?,
+        ),
         DeValue::Table(table) => {
-            let members = table.iter().map(|(key, value)| Ok((key.get_ref().to_string(), json(value.get_ref())?)));
+            let members = table
+                .iter()
+                .map(|(key, value)| Ok((key.get_ref().to_string(), json(value.get_ref())?)));
             Some(Value::Object(members.collect::<Result<_, String>>()?))
         }
     };

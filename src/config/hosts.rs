@@ -20,6 +20,9 @@ pub fn is_private_host(host: &str) -> bool {
 
 fn name_of(host: &str) -> &str {
     // The last colon of `[::1]` starts no port.
-    let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.ends_with(']'))
+        .map_or(host, |(name, _)| name);
     name.trim_matches(['[', ']']).trim_end_matches('.')
 }

@@ -123,13 +123,27 @@ impl Sources {
     pub fn explain(&self, model: Option<&str>) -> Result<Vec<Explained>, Problems> {
         let mut problems = Problems::default();
         let layers = Layers::read(self, &mut problems);
-        let section = model.and_then(|model| layers.models.iter().find(|section| section.pattern().matches(model)));
-        let upstream = model.and_then(|_| layers.upstreams_of(section).first().map(|(upstream, _)| *upstream));
+        let section = model.and_then(|model| {
+            layers
+                .models
+                .iter()
+                .find(|section| section.pattern().matches(model))
+        });
+        let upstream = model.and_then(|_| {
+            layers
+                .upstreams_of(section)
+                .first()
+                .map(|(upstream, _)| *upstream)
+        });
         let values = layers.values(upstream, section);
         let explain = |setting: &'static Setting| {
             let winner = last(layers.assignments(upstream, section), setting.name);
             let origin = winner.map_or(Origin::Default, |assignment| assignment.origin.clone());
-            Explained { setting, value: (setting.show)(&values), origin }
+            Explained {
+                setting,
+                value: (setting.show)(&values),
+                origin,
+            }
         };
         problems.or(SETTINGS.iter().map(explain).collect())
     }
@@ -142,8 +156,13 @@ impl Sources {
 
     /// The file to read, if there is one.
     pub fn path(&self) -> Option<PathBuf> {
-        let named = self.file.clone().or(self.environment.get("CORRIGO_CONFIG").map(PathBuf::from));
-        named.or_else(|| Some(self.directory.as_ref()?.join(Self::FILE_NAME)).filter(|path| path.exists()))
+        let named = self
+            .file
+            .clone()
+            .or(self.environment.get("CORRIGO_CONFIG").map(PathBuf::from));
+        named.or_else(|| {
+            Some(self.directory.as_ref()?.join(Self::FILE_NAME)).filter(|path| path.exists())
+        })
     }
 }
 
@@ -151,23 +170,48 @@ impl Layers {
     pub fn read(sources: &Sources, problems: &mut Problems) -> Self {
         let environment = &sources.environment;
         let mut layers = match (&sources.text, sources.path()) {
-            (Some(text), _) => file::parse(text, Path::new(Sources::FILE_NAME), environment, problems),
+            (Some(text), _) => {
+                file::parse(text, Path::new(Sources::FILE_NAME), environment, problems)
+            }
             (None, Some(path)) => file::read(&path, environment, problems),
             (None, None) => Self::default(),
         };
-        let journal = environment.default_journal().map(|path| path.to_string_lossy().into_owned());
-        let journal = Assignment::named("journal", journal.as_deref().unwrap_or("off"), Origin::Default, environment);
+        let journal = environment
+            .default_journal()
+            .map(|path| path.to_string_lossy().into_owned());
+        let journal = Assignment::named(
+            "journal",
+            journal.as_deref().unwrap_or("off"),
+            Origin::Default,
+            environment,
+        );
         layers.top.splice(..0, problems.take(journal));
-        let found = sources.found.iter().map(|(name, text)| Assignment::named(name, text, Origin::Found, environment));
-        layers.top.splice(..0, found.filter_map(|assignment| problems.take(assignment)));
+        let found = sources
+            .found
+            .iter()
+            .map(|(name, text)| Assignment::named(name, text, Origin::Found, environment));
+        layers.top.splice(
+            ..0,
+            found.filter_map(|assignment| problems.take(assignment)),
+        );
         for setting in SETTINGS {
             if let Some(text) = environment.get(&setting.variable()) {
                 let origin = Origin::Variable(setting.variable());
-                layers.top.extend(problems.take(Assignment::new(setting, text, origin, environment)));
+                layers.top.extend(problems.take(Assignment::new(
+                    setting,
+                    text,
+                    origin,
+                    environment,
+                )));
             }
         }
         for (name, text) in &sources.flags {
-            layers.top.extend(problems.take(Assignment::named(name, text, Origin::Flag(name.clone()), environment)));
+            layers.top.extend(problems.take(Assignment::named(
+                name,
+                text,
+                Origin::Flag(name.clone()),
+                environment,
+            )));
         }
         layers.is_whole = problems.0.is_empty();
         layers.add_default_upstream(problems);
@@ -186,15 +230,20 @@ impl Layers {
 
     /// Whether nobody set `name` at the top level.
     pub fn is_default(&self, name: &str) -> bool {
-        last(self.assignments(None, None), name).is_none_or(|assignment| assignment.origin == Origin::Default)
+        last(self.assignments(None, None), name)
+            .is_none_or(|assignment| assignment.origin == Origin::Default)
     }
 
-    /// The upstreams of a model's section, or else the first one; each with the number of its entry.
+    /// The upstreams of a model's section, or else the first one; each with the number of its
+    /// entry.
     pub fn upstreams_of(&self, model: Option<&Section>) -> Vec<(&Section, usize)> {
         let named = |name: &String| self.upstreams.iter().find(|known| known.name == *name);
         match model.map(|model| model.upstreams.as_slice()) {
             None | Some([]) => self.upstreams.iter().zip(0..1).collect(),
-            Some(names) => names.iter().filter_map(|(_, name, entry)| Some((named(name)?, *entry))).collect(),
+            Some(names) => names
+                .iter()
+                .filter_map(|(_, name, entry)| Some((named(name)?, *entry)))
+                .collect(),
         }
     }
 
@@ -204,19 +253,43 @@ impl Layers {
         upstream: Option<&'a Section>,
         model: Option<&'a Section>,
     ) -> impl Iterator<Item = &'a Assignment> {
-        let top = self.top.iter().filter(move |assignment| upstream.is_none() || !assignment.is_destination());
-        top.chain(upstream.into_iter().chain(model).flat_map(|section| &section.assignments))
+        let top = self
+            .top
+            .iter()
+            .filter(move |assignment| upstream.is_none() || !assignment.is_destination());
+        top.chain(
+            upstream
+                .into_iter()
+                .chain(model)
+                .flat_map(|section| &section.assignments),
+        )
     }
 
     fn add_default_upstream(&mut self, problems: &mut Problems) {
-        let assignments = self.top.iter().filter(|assignment| assignment.is_destination()).cloned().collect();
-        let section = Section { name: DEFAULT_UPSTREAM.to_owned(), assignments, ..Section::default() };
+        let assignments = self
+            .top
+            .iter()
+            .filter(|assignment| assignment.is_destination())
+            .cloned()
+            .collect();
+        let section = Section {
+            name: DEFAULT_UPSTREAM.to_owned(),
+            assignments,
+            ..Section::default()
+        };
         if section.origin_of("upstream").is_some() {
-            self.upstreams.retain(|upstream| upstream.name != DEFAULT_UPSTREAM);
+            self.upstreams
+                .retain(|upstream| upstream.name != DEFAULT_UPSTREAM);
             self.upstreams.insert(0, section);
-        } else if let Some(origin) = section.assignments.last().map(|key| &key.origin).filter(|_| self.is_whole) {
+        } else if let Some(origin) = section
+            .assignments
+            .last()
+            .map(|key| &key.origin)
+            .filter(|_| self.is_whole)
+        {
             let problem = Problem::at(origin, "this names the key of `upstream`, which is not set");
-            problems.push(problem.help("in the section of an upstream, write `key_env` or `key_file`"));
+            problems
+                .push(problem.help("in the section of an upstream, write `key_env` or `key_file`"));
         }
     }
 }
@@ -240,36 +313,60 @@ impl Assignment {
     ) -> Result<Self, Problem> {
         let text = match text.trim() {
             path if setting.form == Form::Path && !kind::is_keyword(path) => {
-                locate(Path::new(path), &origin, environment).to_string_lossy().into_owned()
+                locate(Path::new(path), &origin, environment)
+                    .to_string_lossy()
+                    .into_owned()
             }
             // A value that was pasted from a page may have no-break spaces.
             text => text.replace(char::is_whitespace, " "),
         };
-        (setting.assign)(&mut Values::default(), &text).map_err(|error| Problem::at(&origin, error))?;
-        Ok(Self { setting, text, origin })
+        (setting.assign)(&mut Values::default(), &text)
+            .map_err(|error| Problem::at(&origin, error))?;
+        Ok(Self {
+            setting,
+            text,
+            origin,
+        })
     }
 
-    fn named(name: &str, text: &str, origin: Origin, environment: &Environment) -> Result<Self, Problem> {
+    fn named(
+        name: &str,
+        text: &str,
+        origin: Origin,
+        environment: &Environment,
+    ) -> Result<Self, Problem> {
         match Setting::named(name) {
-            Some(setting) if setting.scope > Scope::Private => Self::new(setting, text, origin, environment),
-            Some(setting) => {
-                Err(Problem::at(&origin, "other users could read a flag").help(format!("set {}", setting.variable())))
+            Some(setting) if setting.scope > Scope::Private => {
+                Self::new(setting, text, origin, environment)
             }
+            Some(setting) => Err(Problem::at(&origin, "other users could read a flag")
+                .help(format!("set {}", setting.variable()))),
             None => {
                 let help = did_you_mean(name, SETTINGS.iter().map(|setting| setting.name));
-                Err(Problem { help, ..Problem::new(format!("there is no setting `{name}`")) })
+                Err(Problem {
+                    help,
+                    ..Problem::new(format!("there is no setting `{name}`"))
+                })
             }
         }
     }
 
     /// Whether this says where the default upstream is, or which key it takes.
     fn is_destination(&self) -> bool {
-        matches!(self.setting.name, "upstream" | "upstream_key_env" | "upstream_key_file")
+        matches!(
+            self.setting.name,
+            "upstream" | "upstream_key_env" | "upstream_key_file"
+        )
     }
 }
 
-fn last<'a>(assignments: impl Iterator<Item = &'a Assignment>, setting: &str) -> Option<&'a Assignment> {
-    assignments.filter(|assignment| assignment.setting.name == setting).last()
+fn last<'a>(
+    assignments: impl Iterator<Item = &'a Assignment>,
+    setting: &str,
+) -> Option<&'a Assignment> {
+    assignments
+        .filter(|assignment| assignment.setting.name == setting)
+        .last()
 }
 
 /// No shell has expanded a `~` in a file, and a relative path there is relative to the file.

@@ -82,7 +82,13 @@ impl Config {
     /// restart can change keeps its value, with a warning, and the checks are made with that value.
     pub fn reload(&self, sources: &Sources) -> Result<Self, Problems> {
         // A file that has gone is a mistake, and no wish to do without its token.
-        Self::resolve(&Sources { file: self.file.clone(), ..sources.clone() }, Some(self))
+        Self::resolve(
+            &Sources {
+                file: self.file.clone(),
+                ..sources.clone()
+            },
+            Some(self),
+        )
     }
 
     fn resolve(sources: &Sources, running: Option<&Values>) -> Result<Self, Problems> {
@@ -90,22 +96,44 @@ impl Config {
         let environment = &sources.environment;
         let layers = Layers::read(sources, &mut problems);
         let mut values = layers.values(None, None);
-        let fixed = running.map(|running| values.keep_fixed(running)).unwrap_or_default();
+        let fixed = running
+            .map(|running| values.keep_fixed(running))
+            .unwrap_or_default();
         let tls = problems.take(certificate::read(&values)).flatten();
-        let hash = layers.hash.map(|hash| format!("{:012x}", hash >> 16).into());
+        let hash = layers
+            .hash
+            .map(|hash| format!("{:012x}", hash >> 16).into());
         let proxies = Arc::new(environment.proxies(&mut problems));
         let upstreams = upstream::resolve(&layers, environment, &mut problems);
         let routes = Routes::resolve(&layers, &upstreams, &mut problems);
         let mut warnings = environment.near_misses();
-        warnings.extend(fixed.iter().map(|name| Problem::new(format!("`{name}` has changed, which takes a restart"))));
+        warnings.extend(
+            fixed
+                .iter()
+                .map(|name| Problem::new(format!("`{name}` has changed, which takes a restart"))),
+        );
         let otlp = Otlp::read(environment, &mut warnings);
-        let clients = Clients::resolve(&layers, values.client_token.as_ref(), environment, &mut problems);
-        check_listeners(&values, upstreams.iter().chain(routes.upstreams()), !layers.clients.is_empty(), &mut problems);
+        let clients = Clients::resolve(
+            &layers,
+            values.client_token.as_ref(),
+            environment,
+            &mut problems,
+        );
+        check_listeners(
+            &values,
+            upstreams.iter().chain(routes.upstreams()),
+            !layers.clients.is_empty(),
+            &mut problems,
+        );
         if environment.lacks_state_dir && layers.is_default("journal") {
             let help = "set HOME, name a file with --journal, or keep none with --journal off";
             problems.push(Problem::new("there is no home directory for the journal").help(help));
         }
-        let models = layers.models.iter().map(|model| &*model.name).filter(|name| !name.contains(['*', '?']));
+        let models = layers
+            .models
+            .iter()
+            .map(|model| &*model.name)
+            .filter(|name| !name.contains(['*', '?']));
         let models = models.map(Arc::from).collect();
         let extra_roots = environment.extra_roots();
         problems.or(Self {
@@ -158,7 +186,9 @@ impl Config {
     /// The HTTP proxy that the environment names for `destination`. A proxy on another machine
     /// could not reach our loopback.
     pub fn proxy_for(&self, destination: &Uri) -> Option<Intercept> {
-        self.proxies.intercept(destination).filter(|_| !destination.host().is_some_and(url::is_loopback))
+        self.proxies
+            .intercept(destination)
+            .filter(|_| !destination.host().is_some_and(url::is_loopback))
     }
 }
 
@@ -180,15 +210,28 @@ impl Values {
     }
 }
 
-fn check_listeners<'a>(values: &Values, mut upstreams: impl Iterator<Item = &'a Upstream>, has_clients: bool, problems: &mut Problems) {
+fn check_listeners<'a>(
+    values: &Values,
+    mut upstreams: impl Iterator<Item = &'a Upstream>,
+    has_clients: bool,
+    problems: &mut Problems,
+) {
     let Values { listen, admin, .. } = values;
     if listen == admin && listen.port() != 0 {
-        problems.push(Problem::new(format!("`listen` and `admin` are both {listen}")).help("give each its own port"));
+        problems.push(
+            Problem::new(format!("`listen` and `admin` are both {listen}"))
+                .help("give each its own port"),
+        );
     }
     let is_open = !listen.ip().is_loopback() && values.client_token.is_none() && !has_clients;
-    let has_secret = |upstream: &&Upstream| upstream.holds_key() || upstream.headers.iter().any(Header::is_credential);
+    let has_secret = |upstream: &&Upstream| {
+        upstream.holds_key() || upstream.headers.iter().any(Header::is_credential)
+    };
     if let Some(upstream) = upstreams.find(has_secret).filter(|_| is_open) {
-        let message = format!("anyone who can reach {listen} could spend the key of upstream `{}`", upstream.name);
+        let message = format!(
+            "anyone who can reach {listen} could spend the key of upstream `{}`",
+            upstream.name
+        );
         let help = "set CORRIGO_CLIENT_TOKEN and have clients send it as their key, add [clients.NAME], or listen on 127.0.0.1";
         problems.push(Problem::new(message).help(help));
     }

@@ -24,7 +24,11 @@ pub struct Otlp {
 impl Otlp {
     /// These variables are often set for a whole machine, so what corrigo cannot use is a warning.
     pub(super) fn read(environment: &Environment, warnings: &mut Vec<Problem>) -> Option<Self> {
-        let is = |name, value| environment.get(name).is_some_and(|given| given.eq_ignore_ascii_case(value));
+        let is = |name, value| {
+            environment
+                .get(name)
+                .is_some_and(|given| given.eq_ignore_ascii_case(value))
+        };
         if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
             return None;
         }
@@ -32,15 +36,24 @@ impl Otlp {
         let general = |name: &str| environment.get(&format!("OTEL_EXPORTER_OTLP_{name}"));
         let option = |name| specific(name).or(general(name));
         let mut warn = |name: &str, message: &str| {
-            warnings.push(Problem::at(&Origin::Variable(format!("OTEL_EXPORTER_OTLP_{name}")), message));
+            warnings.push(Problem::at(
+                &Origin::Variable(format!("OTEL_EXPORTER_OTLP_{name}")),
+                message,
+            ));
         };
 
-        let from_base = || general("ENDPOINT").map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
+        let from_base =
+            || general("ENDPOINT").map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
         let endpoint = specific("ENDPOINT").map(str::to_owned).or_else(from_base)?;
-        let Some(endpoint) =
-            endpoint.parse().ok().filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
+        let Some(endpoint) = endpoint
+            .parse()
+            .ok()
+            .filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")))
         else {
-            warn("ENDPOINT", "this is not an http or https URL, so no spans are exported");
+            warn(
+                "ENDPOINT",
+                "this is not an http or https URL, so no spans are exported",
+            );
             return None;
         };
         if option("PROTOCOL").is_some_and(|protocol| !protocol.eq_ignore_ascii_case("http/json")) {
@@ -56,25 +69,45 @@ impl Otlp {
                     value.set_sensitive(true);
                     headers.append(name, value);
                 }
-                _ => warn("HEADERS", "one of these is not a valid header, and is left out"),
+                _ => warn(
+                    "HEADERS",
+                    "one of these is not a valid header, and is left out",
+                ),
             }
         }
-        let timeout = option("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000);
-        Some(Self { endpoint, headers, timeout: Duration::from_millis(timeout), resource: resource(environment) })
+        let timeout = option("TIMEOUT")
+            .and_then(|millis| millis.parse().ok())
+            .unwrap_or(10_000);
+        Some(Self {
+            endpoint,
+            headers,
+            timeout: Duration::from_millis(timeout),
+            resource: resource(environment),
+        })
     }
 }
 
 fn resource(environment: &Environment) -> Vec<(String, String)> {
     let (named, mut resource): (Vec<_>, Vec<_>) =
-        pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES")).partition(|(key, _)| key == "service.name");
-    let name =
-        environment.get("OTEL_SERVICE_NAME").or(named.last().map(|(_, name)| name.as_str())).unwrap_or("corrigo");
+        pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES"))
+            .partition(|(key, _)| key == "service.name");
+    let name = environment
+        .get("OTEL_SERVICE_NAME")
+        .or(named.last().map(|(_, name)| name.as_str()))
+        .unwrap_or("corrigo");
     resource.insert(0, ("service.name".to_owned(), name.to_owned()));
     resource
 }
 
 fn pairs(list: Option<&str>) -> impl Iterator<Item = (String, String)> {
-    let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-    let pairs = list.unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    let decode = |text: &str| {
+        percent_decode_str(text.trim())
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    let pairs = list
+        .unwrap_or_default()
+        .split(',')
+        .filter_map(|pair| pair.split_once('='));
     pairs.map(move |(key, value)| (decode(key), decode(value)))
 }

@@ -21,15 +21,25 @@ pub struct Problems(pub Vec<Problem>);
 
 impl Problem {
     pub(super) fn new(message: impl Into<String>) -> Self {
-        Self { origin: None, message: message.into(), help: None }
+        Self {
+            origin: None,
+            message: message.into(),
+            help: None,
+        }
     }
 
     pub(super) fn at(origin: &Origin, message: impl Into<String>) -> Self {
-        Self { origin: Some(origin.clone()), ..Self::new(message) }
+        Self {
+            origin: Some(origin.clone()),
+            ..Self::new(message)
+        }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 }
 
@@ -49,7 +59,11 @@ impl Problems {
             Some(Origin::File { line, .. }) => line,
             _ => usize::MAX,
         });
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self)
+        }
     }
 }
 
@@ -65,7 +79,14 @@ impl fmt::Display for Problem {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(Problem::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 
@@ -77,9 +98,16 @@ pub(super) fn normalize(name: &str) -> String {
 }
 
 /// Offers the one of `names` that `typed` is a likely slip for.
-pub(crate) fn did_you_mean(typed: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+pub(crate) fn did_you_mean(
+    typed: &str,
+    names: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Option<String> {
     let typed = normalize(typed);
-    let scored = names.into_iter().map(|name| (strsim::jaro(&typed, &normalize(name.as_ref())), name));
-    let (_, name) = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let scored = names
+        .into_iter()
+        .map(|name| (strsim::jaro(&typed, &normalize(name.as_ref())), name));
+    let (_, name) = scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))?;
     Some(format!("did you mean `{}`?", name.as_ref()))
 }

@@ -32,7 +32,9 @@ impl Secret {
 /// Whether a header or a query parameter called `name`, in small letters, may hold a secret.
 /// Gateways invent their own, such as `x-portkey-api-key`, so this goes by words in the name.
 pub fn names_secret(name: &str) -> bool {
-    ["key", "auth", "token", "secret", "signature"].iter().any(|word| name.contains(word))
+    ["key", "auth", "token", "secret", "signature"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 impl FromStr for Secret {
@@ -41,7 +43,9 @@ impl FromStr for Secret {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
         if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err("a key or token is printable ASCII with no spaces, and not empty".to_owned());
+            return Err(
+                "a key or token is printable ASCII with no spaces, and not empty".to_owned(),
+            );
         }
         Ok(Self(text.into()))
     }

@@ -40,7 +40,8 @@ pub struct Upstream {
     pub weight: f64,
     /// With this many requests open, others are asked first.
     pub max_open: Option<usize>,
-    /// In a route, the number of its entry in the model's `upstreams`. Those of one entry are a pool.
+    /// In a route, the number of its entry in the model's `upstreams`. Those of one entry are a
+    /// pool.
     pub entry: usize,
     /// In a route, the model's name here, if that is not the client's.
     pub model: Option<Arc<str>>,
@@ -63,7 +64,9 @@ impl Upstream {
     pub fn credential(&self, api: Api) -> Option<(HeaderName, HeaderValue)> {
         let (name, scheme, secret) = match (&self.key, api) {
             // Anthropic and Azure each want the key in a header of their own.
-            (Some(key), Api::Messages) if self.url.host() == "api.anthropic.com" || self.url.is_azure() => {
+            (Some(key), Api::Messages)
+                if self.url.host() == "api.anthropic.com" || self.url.is_azure() =>
+            {
                 (HeaderName::from_static("x-api-key"), "", key)
             }
             (Some(key), _) if self.url.is_azure() => (HeaderName::from_static("api-key"), "", key),
@@ -81,7 +84,12 @@ impl Upstream {
             let mut value = value.clone();
             // This one is a list of features, and the client relies on those that it named.
             if name == "anthropic-beta" {
-                let all: Vec<_> = headers.get_all(name).iter().chain([&value]).map(HeaderValue::as_bytes).collect();
+                let all: Vec<_> = headers
+                    .get_all(name)
+                    .iter()
+                    .chain([&value])
+                    .map(HeaderValue::as_bytes)
+                    .collect();
                 value = HeaderValue::from_bytes(&all.join(&b',')).unwrap_or(value);
             }
             headers.insert(name, value);
@@ -90,26 +98,52 @@ impl Upstream {
 
     /// Whether it has a key in place of the client's.
     pub fn holds_key(&self) -> bool {
-        let is_key = |header: &Header| matches!(header.name.as_str(), "authorization" | "x-api-key" | "api-key");
+        let is_key = |header: &Header| {
+            matches!(
+                header.name.as_str(),
+                "authorization" | "x-api-key" | "api-key"
+            )
+        };
         self.key.is_some() || self.url.secrets().next().is_some() || self.headers.iter().any(is_key)
     }
 
     /// The upstream's key, the credentials in its URL, and the values of its headers.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let own = self.key.iter().map(Secret::expose).chain(self.url.secrets());
+        let own = self
+            .key
+            .iter()
+            .map(Secret::expose)
+            .chain(self.url.secrets());
         own.chain(self.headers.iter().flat_map(Header::secrets))
     }
 
     /// This upstream as the `entry` of a `model` whose settings here are `values`.
     pub(super) fn for_model(&self, model: Option<&Section>, entry: usize, values: &Values) -> Self {
-        let own_name = model.and_then(|model| model.names.iter().find(|(_, upstream, _)| **upstream == *self.name));
-        let name = own_name.map(|(_, _, name)| name).or(model.and_then(|model| model.alias_of.as_ref()));
+        let own_name = model.and_then(|model| {
+            model
+                .names
+                .iter()
+                .find(|(_, upstream, _)| **upstream == *self.name)
+        });
+        let name = own_name
+            .map(|(_, _, name)| name)
+            .or(model.and_then(|model| model.alias_of.as_ref()));
         Self {
             timeouts: values.timeouts(),
             context: values.context,
             max_output: values.max_output,
-            headers: self.headers.iter().chain(model.iter().flat_map(|model| &model.extras.headers)).cloned().collect(),
-            body: self.body.iter().cloned().chain(model.and_then(body_edit)).collect(),
+            headers: self
+                .headers
+                .iter()
+                .chain(model.iter().flat_map(|model| &model.extras.headers))
+                .cloned()
+                .collect(),
+            body: self
+                .body
+                .iter()
+                .cloned()
+                .chain(model.and_then(body_edit))
+                .collect(),
             entry,
             model: name.map(|name| name.as_str().into()),
             ..self.clone()
@@ -117,19 +151,29 @@ impl Upstream {
     }
 }
 
-pub(super) fn resolve(layers: &Layers, environment: &Environment, problems: &mut Problems) -> Vec<Upstream> {
+pub(super) fn resolve(
+    layers: &Layers,
+    environment: &Environment,
+    problems: &mut Problems,
+) -> Vec<Upstream> {
     if layers.upstreams.is_empty() && layers.is_whole {
-        let help = "pass --upstream URL (such as http://localhost:8000/v1), or add one to corrigo.toml";
+        let help =
+            "pass --upstream URL (such as http://localhost:8000/v1), or add one to corrigo.toml";
         problems.push(Problem::new("there is no upstream to send requests to").help(help));
     }
     let resolve_one = |section: &Section| {
-        let (values, origin) = (layers.values(Some(section), None), section.origin_of("upstream")?);
+        let (values, origin) = (
+            layers.values(Some(section), None),
+            section.origin_of("upstream")?,
+        );
         let url = values.upstream.clone()?;
         Some(Upstream {
             name: section.name.as_str().into(),
             api: values.upstream_api.or(url.named_api),
             is_found: *origin == Origin::Found,
-            key: problems.take(key(section, &values, &url, environment)).flatten(),
+            key: problems
+                .take(key(section, &values, &url, environment))
+                .flatten(),
             key_variable: values.upstream_key_env.as_deref().map(Arc::from),
             timeouts: values.timeouts(),
             context: values.context,
@@ -156,29 +200,52 @@ fn key(
     url: &BaseUrl,
     environment: &Environment,
 ) -> Result<Option<Secret>, Problem> {
-    let variable = section.origin_of("upstream_key_env").zip(values.upstream_key_env.as_deref());
-    let file = section.origin_of("upstream_key_file").zip(values.upstream_key_file.as_deref());
+    let variable = section
+        .origin_of("upstream_key_env")
+        .zip(values.upstream_key_env.as_deref());
+    let file = section
+        .origin_of("upstream_key_file")
+        .zip(values.upstream_key_file.as_deref());
     match (variable, file) {
         (None, None) => Ok(None),
-        (Some(_), Some((origin, _))) => Err(Problem::at(origin, "a variable names the key too").help("keep one")),
-        (Some((origin, _)), _) | (_, Some((origin, _))) if url.login.is_some() => {
-            Err(Problem::at(origin, "the URL has a user and password already").help("keep that or the key"))
+        (Some(_), Some((origin, _))) => {
+            Err(Problem::at(origin, "a variable names the key too").help("keep one"))
         }
-        (Some((origin, variable)), None) => key_in_variable(variable, origin, environment).map(Some),
+        (Some((origin, _)), _) | (_, Some((origin, _))) if url.login.is_some() => Err(Problem::at(
+            origin,
+            "the URL has a user and password already",
+        )
+        .help("keep that or the key")),
+        (Some((origin, variable)), None) => {
+            key_in_variable(variable, origin, environment).map(Some)
+        }
         (None, Some((origin, path))) => key_in_file(path, origin).map(Some),
     }
 }
 
-fn key_in_variable(variable: &str, origin: &Origin, environment: &Environment) -> Result<Secret, Problem> {
+fn key_in_variable(
+    variable: &str,
+    origin: &Origin,
+    environment: &Environment,
+) -> Result<Secret, Problem> {
     // A name with small letters may be the key itself.
-    let shown = if variable.chars().any(char::is_lowercase) { "named here" } else { variable };
+    let shown = if variable.chars().any(char::is_lowercase) {
+        "named here"
+    } else {
+        variable
+    };
     let missing = Problem::at(origin, format!("the variable {shown} is not set"));
-    let key = environment.get(variable).ok_or(missing.help("export it with the provider's key as its value"))?;
-    key.parse().map_err(|error| Problem::at(origin, format!("the variable {shown}: {error}")))
+    let key = environment
+        .get(variable)
+        .ok_or(missing.help("export it with the provider's key as its value"))?;
+    key.parse()
+        .map_err(|error| Problem::at(origin, format!("the variable {shown}: {error}")))
 }
 
 /// The path may be the key itself, pasted by mistake, so the error does not repeat it.
 fn key_in_file(path: &Path, origin: &Origin) -> Result<Secret, Problem> {
-    let key = std::fs::read_to_string(path).map_err(|error| error.to_string()).and_then(|text| text.parse());
+    let key = std::fs::read_to_string(path)
+        .map_err(|error| error.to_string())
+        .and_then(|text| text.parse());
     key.map_err(|error| Problem::at(origin, format!("the key's file: {error}")))
 }

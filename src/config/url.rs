@@ -13,7 +13,14 @@ use super::{Secret, names_secret};
 use crate::basics::Api;
 
 /// What may follow the base in a pasted URL, and what a client whose own base lacks `/v1` asks for.
-const ENDPOINTS: [&str; 6] = ["/chat/completions", "/completions", "/responses", "/messages", "/models", "/embeddings"];
+const ENDPOINTS: [&str; 6] = [
+    "/chat/completions",
+    "/completions",
+    "/responses",
+    "/messages",
+    "/models",
+    "/embeddings",
+];
 
 /// The base URL of an upstream. `Display` and `Debug` show no password and no value of the query.
 #[derive(Clone)]
@@ -34,7 +41,10 @@ pub struct BaseUrl {
 impl BaseUrl {
     /// The name or address to connect to, with no brackets around an IPv6 address.
     pub fn host(&self) -> &str {
-        self.origin.host().unwrap_or_default().trim_matches(['[', ']'])
+        self.origin
+            .host()
+            .unwrap_or_default()
+            .trim_matches(['[', ']'])
     }
 
     /// Whether the server is on this machine or the user's own network.
@@ -49,26 +59,40 @@ impl BaseUrl {
 
     /// The URL of `path` at this server. The query is the base URL's own, and then those `pairs` of
     /// a client's query whose names the base URL does not set.
-    pub fn uri<'a>(&self, mut path: String, pairs: impl IntoIterator<Item = &'a str>) -> hyper::http::Result<Uri> {
+    pub fn uri<'a>(
+        &self,
+        mut path: String,
+        pairs: impl IntoIterator<Item = &'a str>,
+    ) -> hyper::http::Result<Uri> {
         if !self.query.is_empty() {
             path.extend(["?", &self.query]);
         }
         for pair in pairs {
-            if !self.query.split('&').any(|own| parameter_name(own) == parameter_name(pair)) {
+            if !self
+                .query
+                .split('&')
+                .any(|own| parameter_name(own) == parameter_name(pair))
+            {
                 path.extend([if path.contains('?') { "&" } else { "?" }, pair]);
             }
         }
-        hyper::http::uri::Builder::from(self.origin()).path_and_query(path).build()
+        hyper::http::uri::Builder::from(self.origin())
+            .path_and_query(path)
+            .build()
     }
 
     /// The upstream's path for the client's `path`. A path outside the API, such as `/health`, is
     /// taken to stand beside `/v1`, unless it starts with the base URL's own path.
     pub fn join(&self, path: &str) -> String {
-        let is_endpoint = ENDPOINTS.iter().any(|endpoint| below(path, endpoint).is_some());
+        let is_endpoint = ENDPOINTS
+            .iter()
+            .any(|endpoint| below(path, endpoint).is_some());
         let base = self.path.as_str();
         match below(path, "/v1").or(is_endpoint.then_some(path)) {
             // `/coding` and `/v1/messages` make `/coding/v1/messages`.
-            Some(rest) if self.lacks_version && below(rest, "/messages").is_some() => [base, "/v1", rest].concat(),
+            Some(rest) if self.lacks_version && below(rest, "/messages").is_some() => {
+                [base, "/v1", rest].concat()
+            }
             Some("") if base.is_empty() => "/".to_owned(),
             // `/api/v1` and `/v1/models` make `/api/v1/models`.
             Some(rest) => [base, rest].concat(),
@@ -99,9 +123,15 @@ impl BaseUrl {
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
         // Azure signs a URL with `sig=` or `code=`. In a header, as in `x-claude-code-session-id`,
         // such a short word means nothing.
-        let is_secret = |name: &str| names_secret(name) || name.contains("sig") || name.contains("code");
-        let pairs = self.query.split('&').filter_map(|pair| pair.split_once('='));
-        let values = pairs.filter(move |(name, _)| is_secret(&name.to_ascii_lowercase())).map(|(_, value)| value);
+        let is_secret =
+            |name: &str| names_secret(name) || name.contains("sig") || name.contains("code");
+        let pairs = self
+            .query
+            .split('&')
+            .filter_map(|pair| pair.split_once('='));
+        let values = pairs
+            .filter(move |(name, _)| is_secret(&name.to_ascii_lowercase()))
+            .map(|(_, value)| value);
         values.chain(self.login.as_ref().map(Secret::expose))
     }
 
@@ -117,17 +147,31 @@ impl FromStr for BaseUrl {
     fn from_str(text: &str) -> Result<Self, String> {
         let invalid = |why: &str| format!("{why}; a base URL looks like http://localhost:8000/v1");
         let text = text.trim().trim_matches(['"', '\'', '<', '>']);
-        let (scheme, rest) = match text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '?'])) {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (Some(Scheme::HTTP), rest),
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (Some(Scheme::HTTPS), rest),
+        let (scheme, rest) = match text
+            .split_once("://")
+            .filter(|(scheme, _)| !scheme.contains(['/', '?']))
+        {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => {
+                (Some(Scheme::HTTP), rest)
+            }
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => {
+                (Some(Scheme::HTTPS), rest)
+            }
             Some(_) => return Err(invalid("the scheme is neither http nor https")),
             None => (None, text),
         };
-        let uri: Uri = format!("http://{rest}").parse().map_err(|_| invalid("this is not a URL"))?;
+        let uri: Uri = format!("http://{rest}")
+            .parse()
+            .map_err(|_| invalid("this is not a URL"))?;
         let authority = uri.authority().map_or("", Authority::as_str);
         // `user:password@host:8000`
-        let (login, address) = authority.rsplit_once('@').map_or((None, authority), |(login, at)| (Some(login), at));
-        let authority: Authority = address.to_ascii_lowercase().parse().map_err(|_| invalid("there is no host"))?;
+        let (login, address) = authority
+            .rsplit_once('@')
+            .map_or((None, authority), |(login, at)| (Some(login), at));
+        let authority: Authority = address
+            .to_ascii_lowercase()
+            .parse()
+            .map_err(|_| invalid("there is no host"))?;
         let host = authority.host();
         if host.is_empty() || host.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(invalid("there is no host"));
@@ -140,17 +184,29 @@ impl FromStr for BaseUrl {
         let given = uri.path().trim_end_matches('/');
         let ollama_base = given.strip_suffix("/api/chat");
         let given = ollama_base.unwrap_or(given);
-        let endpoint = ENDPOINTS.into_iter().find(|endpoint| given.ends_with(endpoint));
-        let path =
-            endpoint.and_then(|end| given.strip_suffix(end)).map_or_else(|| api_path(host, given), str::to_owned);
+        let endpoint = ENDPOINTS
+            .into_iter()
+            .find(|endpoint| given.ends_with(endpoint));
+        let path = endpoint
+            .and_then(|end| given.strip_suffix(end))
+            .map_or_else(|| api_path(host, given), str::to_owned);
         let is_plain = is_private(host) && authority.port_u16() != Some(443);
-        let scheme = scheme.unwrap_or(if is_plain { Scheme::HTTP } else { Scheme::HTTPS });
+        let scheme = scheme.unwrap_or(if is_plain {
+            Scheme::HTTP
+        } else {
+            Scheme::HTTPS
+        });
         Ok(Self {
-            origin: format!("{scheme}://{authority}").parse().map_err(|_| invalid("this is not a URL"))?,
+            origin: format!("{scheme}://{authority}")
+                .parse()
+                .map_err(|_| invalid("this is not a URL"))?,
             lacks_version: endpoint != Some("/messages") && !has_version(&path),
             path,
             query: uri.query().unwrap_or_default().to_owned(),
-            login: login.filter(|login| !login.is_empty()).map(basic).transpose()?,
+            login: login
+                .filter(|login| !login.is_empty())
+                .map(basic)
+                .transpose()?,
             named_api: ollama_base
                 .map(|_| Api::Ollama)
                 .or((endpoint == Some("/chat/completions")).then_some(Api::Chat)),
@@ -160,8 +216,17 @@ impl FromStr for BaseUrl {
 
 impl fmt::Display for BaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.origin.to_string().trim_end_matches('/'), self.path)?;
-        if self.query.is_empty() { Ok(()) } else { f.write_str("?…") }
+        write!(
+            f,
+            "{}{}",
+            self.origin.to_string().trim_end_matches('/'),
+            self.path
+        )?;
+        if self.query.is_empty() {
+            Ok(())
+        } else {
+            f.write_str("?…")
+        }
     }
 }
 
@@ -189,23 +254,32 @@ fn api_path(host: &str, given: &str) -> String {
 }
 
 fn has_version(path: &str) -> bool {
-    path.split("/v").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    path.split("/v")
+        .skip(1)
+        .any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// What follows the whole segments of `prefix` in `path`.
 fn below<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
-    path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(prefix)
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn basic(login: &str) -> Result<Secret, String> {
     let colon = (!login.contains(':')).then_some(b':');
-    BASE64_STANDARD.encode(percent_decode_str(login).chain(colon).collect::<Vec<u8>>()).parse()
+    BASE64_STANDARD
+        .encode(percent_decode_str(login).chain(colon).collect::<Vec<u8>>())
+        .parse()
 }
 
 fn is_azure(host: &str) -> bool {
-    [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"]
-        .iter()
-        .any(|end| host.ends_with(end))
+    [
+        ".openai.azure.com",
+        ".cognitiveservices.azure.com",
+        ".services.ai.azure.com",
+    ]
+    .iter()
+    .any(|end| host.ends_with(end))
 }
 
 fn ip(host: &str) -> Option<IpAddr> {
@@ -223,7 +297,10 @@ pub(super) fn is_private(host: &str) -> bool {
             Some(IpAddr::V4(ip)) => ip.is_private(),
             Some(IpAddr::V6(ip)) => ip.is_unique_local(),
             None => {
-                !host.contains('.') || [".local", ".internal", ".lan", ".svc"].iter().any(|end| host.ends_with(end))
+                !host.contains('.')
+                    || [".local", ".internal", ".lan", ".svc"]
+                        .iter()
+                        .any(|end| host.ends_with(end))
             }
         }
 }

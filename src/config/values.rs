@@ -118,7 +118,8 @@ settings! {
         local_ports: Vec<u16> = vec![11434, 8080, 8000, 30000, 1234], PORTS, Process;
         /// The model's context window. `run` passes it on, so that the harness compacts in time.
         context: Option<u64> = None, TOKENS, Section;
-        /// The most tokens that the model may write in one turn. A client's higher limit is lowered to it.
+        /// The most tokens that the model may write in one turn. A client's higher limit is lowered
+        /// to it.
         max_output: Option<u64> = None, TOKENS, Section;
     }
     Listeners {
@@ -161,7 +162,8 @@ settings! {
         tool_mode: ToolMode = Settings::default().tool_mode, TOOL_MODE, Section;
         /// How a model whose tools are in the prompt is asked to write a call.
         tool_format: ToolFormat = Settings::default().tool_format, TOOL_FORMAT, Section;
-        /// Ask llama-server again where its grammar bent a value. It slows every turn that has tools.
+        /// Ask llama-server again where its grammar bent a value. It slows every turn that has
+        /// tools.
         unbend: bool = Settings::default().unbend, SWITCH, Section;
         /// How long a call is held before its safe part streams, or `forever`.
         call_hold: Option<Duration> = Settings::default().call_hold, HOLD, Section;
@@ -180,7 +182,8 @@ settings! {
         connect_timeout: Duration = Duration::from_secs(10), DURATION, Section;
         /// For the first byte of a provider's answer.
         first_byte_timeout: Duration = 20 * MINUTE, DURATION, Section;
-        /// Between two events of an answer. Some servers are silent while the model writes a long call.
+        /// Between two events of an answer. Some servers are silent while the model writes a long
+        /// call.
         idle_timeout: Duration = 20 * MINUTE, DURATION, Section;
         /// For a client to send its request's headers.
         header_timeout: Duration = Duration::from_secs(30), DURATION, Process;
@@ -289,7 +292,9 @@ impl Values {
     /// `max_memory` in bytes. `auto` leaves most of the memory for the copies that a bridge or a
     /// repair makes for a moment, and for what the allocator keeps.
     pub fn memory_limit(&self) -> usize {
-        let bytes = self.max_memory.unwrap_or_else(|| super::machine::usable_memory() / 4);
+        let bytes = self
+            .max_memory
+            .unwrap_or_else(|| super::machine::usable_memory() / 4);
         usize::try_from(bytes).unwrap_or(usize::MAX)
     }
 
@@ -305,8 +310,22 @@ impl Values {
                 }
             )+};
         }
-        keep!(listen, admin, admin_token, workers, max_memory, log, log_format);
-        keep!(journal, journal_max_size, journal_max_age, payload_max_age, records);
+        keep!(
+            listen,
+            admin,
+            admin_token,
+            workers,
+            max_memory,
+            log,
+            log_format
+        );
+        keep!(
+            journal,
+            journal_max_size,
+            journal_max_age,
+            payload_max_age,
+            records
+        );
         // A certificate may be replaced, but the scheme is part of the address that clients have.
         if self.tls_cert.is_some() != running.tls_cert.is_some() {
             keep!(tls_cert, tls_key);
@@ -315,6 +334,10 @@ impl Values {
     }
 
     pub(super) fn timeouts(&self) -> Timeouts {
-        Timeouts { connect: self.connect_timeout, first_byte: self.first_byte_timeout, idle: self.idle_timeout }
+        Timeouts {
+            connect: self.connect_timeout,
+            first_byte: self.first_byte_timeout,
+            idle: self.idle_timeout,
+        }
     }
 }

@@ -39,10 +39,16 @@ impl BlockReader<'_> {
                 b'{' => open.push(b'}'),
                 b'[' => open.push(b']'),
                 b'}' | b']' if open.pop() != Some(byte) => return Err(Stop::Fault(BROKEN)),
-                b'<' if start.moved(at).after_any(STRING_TOKENS)?.is_some() => return Err(Stop::Fault(BROKEN)),
+                b'<' if start.moved(at).after_any(STRING_TOKENS)?.is_some() => {
+                    return Err(Stop::Fault(BROKEN));
+                }
                 _ => {}
             }
-            let next = if byte == b',' && open.len() == 1 { declared_key(start.moved(at + 1), node)? } else { None };
+            let next = if byte == b',' && open.len() == 1 {
+                declared_key(start.moved(at + 1), node)?
+            } else {
+                None
+            };
             if next.is_none() && !open.is_empty() {
                 continue;
             }
@@ -52,7 +58,9 @@ impl BlockReader<'_> {
             members.push((key, &start.text[value..at]));
             let Some(next) = next else {
                 self.cursor.at = at + 1;
-                let with = |object: Object, (key, text)| object.with(key, typed(text, None, &node.member(key)));
+                let with = |object: Object, (key, text)| {
+                    object.with(key, typed(text, None, &node.member(key)))
+                };
                 return Ok(members.into_iter().fold(Object::new(), with).to_string());
             };
             (key, value) = next;
@@ -64,6 +72,11 @@ impl BlockReader<'_> {
 /// The declared key at `cursor`, and the offset of its value.
 fn declared_key<'a>(cursor: Cursor<'a>, node: &Node<'_>) -> Result<Option<(&'a str, usize)>, More> {
     let cursor = cursor.after_space();
-    let key = cursor.after("$N")?.and_then(|after| after.name.split_once(':')).map(|(key, _)| key);
-    Ok(key.filter(|key| node.declares(key)).map(|key| (key, cursor.at + key.len() + 1)))
+    let key = cursor
+        .after("$N")?
+        .and_then(|after| after.name.split_once(':'))
+        .map(|(key, _)| key);
+    Ok(key
+        .filter(|key| node.declares(key))
+        .map(|key| (key, cursor.at + key.len() + 1)))
 }

@@ -16,7 +16,9 @@ use super::damaged::{bracket_step, named_tool};
 use super::pattern::{Cursor, More};
 use super::prefix_filter::{DEPTH, candidates};
 use super::rows::{Rows, closer_of, longest};
-use super::{AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT, UNMARKED};
+use super::{
+    AMBIGUOUS, CALLS, CUT, CallDialect, FORBIDDEN, Family, Strength, UNDECLARED, UNFIT, UNMARKED,
+};
 use crate::basics::Completion;
 use crate::json::Raw;
 use crate::record::{Log, Repair, Rule, Site};
@@ -103,12 +105,19 @@ pub(crate) fn read(text: &str, around: &Surroundings<'_>) -> Result<Result<Block
         return Err(More);
     }
     let weak = candidates.without(Rows::STRONG).iter().filter(|(_, row)| {
-        counts_at(row.strength, around) || around.seeks_attempts || (row.closer_suffices && !text.starts_with('`'))
+        counts_at(row.strength, around)
+            || around.seeks_attempts
+            || (row.closer_suffices && !text.starts_with('`'))
     });
     let mut wasted = 0;
-    for rows in strong.into_iter().chain(weak.map(|(index, _)| Rows::one(index))) {
+    for rows in strong
+        .into_iter()
+        .chain(weak.map(|(index, _)| Rows::one(index)))
+    {
         let opens = |(_, row): (_, &CallDialect)| {
-            [row.open, row.head].iter().any(|markers| !matches!(start.after_any(markers), Ok(None)))
+            [row.open, row.head]
+                .iter()
+                .any(|markers| !matches!(start.after_any(markers), Ok(None)))
         };
         if !rows.iter().any(opens) {
             continue;
@@ -183,7 +192,9 @@ impl<'a> BlockReader<'a> {
         let gave_up = self.gives_up();
         let closed = !gave_up && self.closers()?;
         let markup = self.cursor.at;
-        while !gave_up && let Some(after) = self.before_think_closer(|next| next.after_any(END_TOKENS))? {
+        while !gave_up
+            && let Some(after) = self.before_think_closer(|next| next.after_any(END_TOKENS))?
+        {
             self.cursor = after;
         }
         let row = self.identify();
@@ -195,15 +206,25 @@ impl<'a> BlockReader<'a> {
         // A broken body may not have been read as far as its name.
         if self.site.tool.is_none() && self.fault.is_some_and(|fault| fault != UNDECLARED) {
             let text = &self.cursor.text[..markup];
-            self.site = named_tool(text, &self.around.request.tools).map(Tool::site).unwrap_or_default();
+            self.site = named_tool(text, &self.around.request.tools)
+                .map(Tool::site)
+                .unwrap_or_default();
         }
         let counts = counts_at(strength, self.around);
         if !counts && !(self.around.seeks_attempts && self.site.tool.is_some()) {
             return Ok(None);
         }
         if strength != Strength::Any && self.fault.is_none() {
-            self.details = self.calls.iter().flat_map(|call| self.schema_faults(call)).collect();
-            self.fault = if self.details.is_empty() { (!counts).then_some(UNMARKED) } else { Some(UNFIT) };
+            self.details = self
+                .calls
+                .iter()
+                .flat_map(|call| self.schema_faults(call))
+                .collect();
+            self.fault = if self.details.is_empty() {
+                (!counts).then_some(UNMARKED)
+            } else {
+                Some(UNFIT)
+            };
         }
         Ok(Some(Block {
             rule: row.rule,
@@ -229,7 +250,8 @@ impl<'a> BlockReader<'a> {
             // opener is a mere mention.
             let (rows, after) = longest(self.cursor, owners, |row| row.open)?.ok_or(Stop::Text)?;
             let opener = &after.text[self.cursor.at..after.at];
-            let is_repeated = std::mem::replace(&mut last, opener) == opener && !self.seen.is_empty();
+            let is_repeated =
+                std::mem::replace(&mut last, opener) == opener && !self.seen.is_empty();
             if is_repeated && (self.weak.is_some() || self.around.place == Place::MidLine) {
                 break;
             }
@@ -237,9 +259,16 @@ impl<'a> BlockReader<'a> {
             self.admit(rows);
             self.cursor = after.after_space();
             let family = self.weak.map(|row| row.family);
-            if self.call(if family.is_none() { Rows::WRAPPABLE } else { self.allowed }, true)?
-                || (matches!(family, None | Some(Family::Envelope)) && self.envelopes()?)
-                || (matches!(family, None | Some(Family::Envelope | Family::Python)) && self.python_calls()?)
+            if self.call(
+                if family.is_none() {
+                    Rows::WRAPPABLE
+                } else {
+                    self.allowed
+                },
+                true,
+            )? || (matches!(family, None | Some(Family::Envelope)) && self.envelopes()?)
+                || (matches!(family, None | Some(Family::Envelope | Family::Python))
+                    && self.python_calls()?)
             {
                 return Ok(());
             }
@@ -254,13 +283,22 @@ impl<'a> BlockReader<'a> {
             None if !is_wrapped => return Ok(false),
             None => match longest(self.cursor, rows, |row| row.inner_head)? {
                 // A bare name fits many rows, and says nothing new of which one this is.
-                Some((heads, after)) if !heads.and(self.seen).is_empty() => (heads.and(self.seen), after),
+                Some((heads, after)) if !heads.and(self.seen).is_empty() => {
+                    (heads.and(self.seen), after)
+                }
                 Some(head) => head,
                 None => return Ok(false),
             },
         };
-        let is_plain_xml = self.weak.is_some_and(|row| row.pair.is_some_and(Pair::is_element));
-        if is_plain_xml && !self.around.shows_tool_tag.get_or_init(|| shows_tool_tag(self.around.request)) {
+        let is_plain_xml = self
+            .weak
+            .is_some_and(|row| row.pair.is_some_and(Pair::is_element));
+        if is_plain_xml
+            && !self
+                .around
+                .shows_tool_tag
+                .get_or_init(|| shows_tool_tag(self.around.request))
+        {
             return Ok(false);
         }
         let (start, seen, votes) = (self.cursor, self.seen, self.votes);
@@ -292,7 +330,9 @@ impl<'a> BlockReader<'a> {
             self.named_json(name)?;
         } else if self.closer_at(next)?.is_some() {
             // `<function=list></function>` has no arguments.
-            self.family = families().max_by_key(|&family| family == Family::KeyValue).unwrap_or(self.family);
+            self.family = families()
+                .max_by_key(|&family| family == Family::KeyValue)
+                .unwrap_or(self.family);
             let tool = self.tool(name)?;
             self.emit(name, tool, "{}".into());
         } else {
@@ -310,32 +350,54 @@ impl<'a> BlockReader<'a> {
 
     /// Counts a marker towards the block's name only. A closer lets no further markers in.
     fn count(&mut self, rows: Rows) {
-        rows.iter().for_each(|(index, _)| self.votes[index] = self.votes[index].saturating_add(1));
+        rows.iter()
+            .for_each(|(index, _)| self.votes[index] = self.votes[index].saturating_add(1));
     }
 
     /// The row that names the block: one of the body's family, and then the one with most markers.
     fn identify(&self) -> &'static CallDialect {
         let rank = |&(index, row): &(usize, &CallDialect)| {
-            (row.family == self.family, self.votes[index], Some(row.rule) == self.around.previous, Reverse(index))
+            (
+                row.family == self.family,
+                self.votes[index],
+                Some(row.rule) == self.around.previous,
+                Reverse(index),
+            )
         };
-        self.weak.or_else(|| self.seen.iter().max_by_key(rank).map(|(_, row)| row)).unwrap_or(&CALLS[0])
+        self.weak
+            .or_else(|| self.seen.iter().max_by_key(rank).map(|(_, row)| row))
+            .unwrap_or(&CALLS[0])
     }
 
     /// The declared tool that `written` names.
     pub fn declared(&self, written: &str) -> Option<&'a Tool> {
         let tools = &self.around.request.tools;
         let prefixes = ["functions.", "default_api.", "default_api:"];
-        let name = prefixes.iter().find_map(|prefix| written.strip_prefix(prefix)).unwrap_or(written);
-        tools.get(written).or_else(|| tools.get(name)).or_else(|| tools.get(without_counter(name)?)).or_else(|| {
-            // Gemma makes up a namespace, as in `call:files:write_file`. One that a declared name
-            // has may mean that tool.
-            let (namespace, name) = name.rsplit_once(':').filter(|_| self.has_bare_key_head())?;
-            tools.get(name).filter(|_| !tools.iter().any(|tool| tool.name.contains(namespace)))
-        })
+        let name = prefixes
+            .iter()
+            .find_map(|prefix| written.strip_prefix(prefix))
+            .unwrap_or(written);
+        tools
+            .get(written)
+            .or_else(|| tools.get(name))
+            .or_else(|| tools.get(without_counter(name)?))
+            .or_else(|| {
+                // Gemma makes up a namespace, as in `call:files:write_file`. One that a declared
+                // name has may mean that tool.
+                let (namespace, name) =
+                    name.rsplit_once(':').filter(|_| self.has_bare_key_head())?;
+                tools
+                    .get(name)
+                    .filter(|_| !tools.iter().any(|tool| tool.name.contains(namespace)))
+            })
     }
 
     fn has_bare_key_head(&self) -> bool {
-        self.weak.is_none() && self.seen.iter().all(|(_, row)| row.family == Family::BareKeys)
+        self.weak.is_none()
+            && self
+                .seen
+                .iter()
+                .all(|(_, row)| row.family == Family::BareKeys)
     }
 
     /// Like [`declared`](Self::declared), and notes the fault if the tool may not be called.
@@ -346,7 +408,9 @@ impl<'a> BlockReader<'a> {
         }
         let fault = match tool {
             // `{"name": "my-package", …}` is data.
-            None if self.site.tool.is_none() && self.weak.is_some_and(|row| row.strength == Strength::Whole) => {
+            None if self.site.tool.is_none()
+                && self.weak.is_some_and(|row| row.strength == Strength::Whole) =>
+            {
                 return Err(Stop::Text);
             }
             Some(tool) if request.stored || !request.choice.allows(&tool.name) => FORBIDDEN,
@@ -354,13 +418,19 @@ impl<'a> BlockReader<'a> {
             _ => UNDECLARED,
         };
         self.fault.get_or_insert(fault);
-        if self.gives_up() { Err(Stop::Fault(fault)) } else { Ok(tool) }
+        if self.gives_up() {
+            Err(Stop::Fault(fault))
+        } else {
+            Ok(tool)
+        }
     }
 
     /// Whether the rest of the block is not worth holding, as after `<tool_call>{"name":
     /// "unknown"`.
     fn gives_up(&self) -> bool {
-        let is_misnamed = self.fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
+        let is_misnamed = self
+            .fault
+            .is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
         self.around.stop_at_name && self.weak.is_none() && is_misnamed && self.calls.is_empty()
     }
 
@@ -372,15 +442,32 @@ impl<'a> BlockReader<'a> {
         // Kimi loses its way if the history has ids of another form than its own.
         let is_id = written.starts_with("functions.") && without_counter(written).is_some();
         let id = if is_id { written.into() } else { String::new() };
-        self.calls.extend(tool.map(|tool| Call { id, name: tool.name.clone(), arguments, ..Call::default() }));
+        self.calls.extend(tool.map(|tool| Call {
+            id,
+            name: tool.name.clone(),
+            arguments,
+            ..Call::default()
+        }));
     }
 
     fn schema_faults(&self, call: &Call) -> Vec<String> {
         let schema = self.declared(&call.name).and_then(Tool::schema);
         let (settings, scratch) = (self.around.settings, &mut Log::default());
-        let verdict = schema::mend(&call.arguments, schema, Completion::Proven, settings, &self.site, scratch);
-        let Verdict::Refused(faults) = verdict else { return Vec::new() };
-        faults.iter().map(|fault| format!("{}: {fault}", call.name)).collect()
+        let verdict = schema::mend(
+            &call.arguments,
+            schema,
+            Completion::Proven,
+            settings,
+            &self.site,
+            scratch,
+        );
+        let Verdict::Refused(faults) = verdict else {
+            return Vec::new();
+        };
+        faults
+            .iter()
+            .map(|fault| format!("{}: {fault}", call.name))
+            .collect()
     }
 
     /// The end of a closer at `cursor`, of a row whose opener or head was read.
@@ -401,16 +488,26 @@ impl<'a> BlockReader<'a> {
     }
 
     /// What `find` finds after any white space, unless the closer of a thought stands there.
-    fn before_think_closer<T>(&self, find: impl Fn(Cursor<'a>) -> Result<Option<T>, More>) -> Result<Option<T>, More> {
+    fn before_think_closer<T>(
+        &self,
+        find: impl Fn(Cursor<'a>) -> Result<Option<T>, More>,
+    ) -> Result<Option<T>, More> {
         let next = self.cursor.after_space();
-        if next.after_any(self.around.think_closers)?.is_some() { Ok(None) } else { find(next) }
+        if next.after_any(self.around.think_closers)?.is_some() {
+            Ok(None)
+        } else {
+            find(next)
+        }
     }
 
     /// Finds the end of a block whose body cannot be read, so that nothing inside it is taken for a
     /// call. Tells whether it is a block at all.
     fn skip_broken(&mut self, fault: Rule) -> Result<bool, More> {
         self.fault.get_or_insert(fault);
-        let has_closer = self.seen.iter().any(|(_, row)| !(row.close.is_empty() && row.end.is_empty()));
+        let has_closer = self
+            .seen
+            .iter()
+            .any(|(_, row)| !(row.close.is_empty() && row.end.is_empty()));
         if self.gives_up() {
             return Ok(true);
         }
@@ -419,8 +516,11 @@ impl<'a> BlockReader<'a> {
                 return Ok(true);
             }
             // After prose, `search(query)` is more likely a signature than an attempt at a call.
-            let is_attempt = self.around.seeks_attempts && self.cursor.moved(0).sees("([;{;`;$W$P $W =)")?;
-            return Ok((counts_at(row.strength, self.around) || is_attempt) && self.skip_brackets()?);
+            let is_attempt =
+                self.around.seeks_attempts && self.cursor.moved(0).sees("([;{;`;$W$P $W =)")?;
+            return Ok(
+                (counts_at(row.strength, self.around) || is_attempt) && self.skip_brackets()?
+            );
         }
         if fault != CUT {
             for mark in self.cursor.brackets() {
@@ -462,19 +562,27 @@ pub(super) fn node_of(tool: Option<&Tool>) -> Node<'_> {
 
 /// The stop for a body that the text ends in.
 pub(super) fn ran_out(cursor: Cursor<'_>) -> Stop {
-    if cursor.ended { Stop::Fault(CUT) } else { Stop::More }
+    if cursor.ended {
+        Stop::Fault(CUT)
+    } else {
+        Stop::More
+    }
 }
 
 /// Whether the prompt has a tag such as `<read_file>`. A user's message must also speak of tools,
 /// since a user may paste XML that has such a tag by chance.
 fn shows_tool_tag(request: &Request) -> bool {
     let has_tag = |text: &str| {
-        let mut tags = Cursor::new(text, true).with_tools(&request.tools).brackets();
+        let mut tags = Cursor::new(text, true)
+            .with_tools(&request.tools)
+            .brackets();
         tags.any(|tag| tag.sees("<$D>") == Ok(true))
     };
     request.history.texts().any(|(role, text)| match role {
         Role::System | Role::Developer => has_tag(&text.decode()),
-        Role::User => has_tag(&text.decode()) && text.source().to_ascii_lowercase().contains("tool"),
+        Role::User => {
+            has_tag(&text.decode()) && text.source().to_ascii_lowercase().contains("tool")
+        }
         _ => false,
     })
 }
@@ -483,10 +591,16 @@ fn shows_tool_tag(request: &Request) -> bool {
 fn has_two_values(arguments: &str) -> bool {
     let mut values = HashMap::new();
     let mut members = Raw::new(arguments).members();
-    members.any(|(key, value)| values.insert(key, value.source()).is_some_and(|other| other != value.source()))
+    members.any(|(key, value)| {
+        values
+            .insert(key, value.source())
+            .is_some_and(|other| other != value.source())
+    })
 }
 
 /// `functions.bash:0` without its `:0`.
 fn without_counter(name: &str) -> Option<&str> {
-    name.rsplit_once(':').filter(|(_, counter)| counter.parse::<u64>().is_ok()).map(|(name, _)| name)
+    name.rsplit_once(':')
+        .filter(|(_, counter)| counter.parse::<u64>().is_ok())
+        .map(|(name, _)| name)
 }

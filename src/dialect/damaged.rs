@@ -17,7 +17,8 @@ use crate::json::Shape;
 use crate::turn::{Tool, Tools};
 
 /// The words with which a marker starts.
-const FIRST_WORDS: &str = "tool tools toolcall function functions functioncall func invoke call calling dsml";
+const FIRST_WORDS: &str =
+    "tool tools toolcall function functions functioncall func invoke call calling dsml";
 /// The further words that stand before a call's arguments.
 const LATER_WORDS: &str = "calls use request code name id type json begin start end sep section argument \
     arguments args parameter parameters params input";
@@ -28,16 +29,36 @@ const REACH: usize = 200;
 const OTHER_CLOSER: &str = "(<;[)/(tool;TOOL;func;FUNC;invo;call)($W;)(>;])";
 
 static CLOSERS: LazyLock<PrefixFilter> = LazyLock::new(|| {
-    PrefixFilter::new(Rows::STRONG.iter().map(|(_, row)| [row.close, row.end]).chain([[&[OTHER_CLOSER], &[][..]]]))
+    PrefixFilter::new(
+        Rows::STRONG
+            .iter()
+            .map(|(_, row)| [row.close, row.end])
+            .chain([[&[OTHER_CLOSER], &[][..]]]),
+    )
 });
 
 /// The damaged call that starts with the `<` or `[` at the start of `text`.
 pub(crate) fn read_damaged(text: &str, around: &Surroundings<'_>) -> Result<Option<Block>, More> {
     let cursor = Cursor::new(text, around.end.is_some());
-    let Some((tool, body)) = damaged_head(cursor, &around.request.tools)? else { return Ok(None) };
+    let Some((tool, body)) = damaged_head(cursor, &around.request.tools)? else {
+        return Ok(None);
+    };
     // In `<tools><tool_call>{…}`, only the outer tag is unknown, and a row reads the rest.
-    for inner in cursor.moved(1).brackets().take_while(|inner| inner.at < body) {
-        if read(inner.rest(), &Surroundings { place: Place::MidLine, seeks_attempts: false, ..*around })?.is_ok() {
+    for inner in cursor
+        .moved(1)
+        .brackets()
+        .take_while(|inner| inner.at < body)
+    {
+        if read(
+            inner.rest(),
+            &Surroundings {
+                place: Place::MidLine,
+                seeks_attempts: false,
+                ..*around
+            },
+        )?
+        .is_ok()
+        {
             return Ok(None);
         }
     }
@@ -68,15 +89,25 @@ pub(crate) fn read_lone_closer<'t>(
     cursor: Cursor<'_>,
     tool: impl FnOnce() -> Option<&'t Tool>,
 ) -> Result<Option<Block>, More> {
-    let Some(end) = after_closers(cursor).transpose() else { return Ok(None) };
+    let Some(end) = after_closers(cursor).transpose() else {
+        return Ok(None);
+    };
     tool().map(|tool| Ok(damaged(tool, end?))).transpose()
 }
 
 /// Whether `text` is only a broken or surplus marker, such as `</tool_call` or `<tool_call>`.
 pub(crate) fn is_marker_remnant(text: &str) -> bool {
-    let is_known =
-        |word: &str| FIRST_WORDS.split(' ').chain(LATER_WORDS.split(' ')).any(|known| known.starts_with(word));
-    text.starts_with('<') && text.to_lowercase().split(|character: char| !character.is_alphanumeric()).all(is_known)
+    let is_known = |word: &str| {
+        FIRST_WORDS
+            .split(' ')
+            .chain(LATER_WORDS.split(' '))
+            .any(|known| known.starts_with(word))
+    };
+    text.starts_with('<')
+        && text
+            .to_lowercase()
+            .split(|character: char| !character.is_alphanumeric())
+            .all(is_known)
 }
 
 /// The first declared tool whose name is a word of `text`.
@@ -122,17 +153,27 @@ fn after_closer(cursor: Cursor<'_>) -> Result<Option<usize>, More> {
 }
 
 /// The tool that a damaged marker names, and the offset at which its arguments start.
-fn damaged_head<'t>(cursor: Cursor<'_>, tools: &'t Tools) -> Result<Option<(&'t Tool, usize)>, More> {
-    let Some(mut cursor) = cursor.after("(<;[)(｜｜;｜;|;)(seed:;minimax:;antml:;xai:;)")? else { return Ok(None) };
+fn damaged_head<'t>(
+    cursor: Cursor<'_>,
+    tools: &'t Tools,
+) -> Result<Option<(&'t Tool, usize)>, More> {
+    let Some(mut cursor) = cursor.after("(<;[)(｜｜;｜;|;)(seed:;minimax:;antml:;xai:;)")?
+    else {
+        return Ok(None);
+    };
     let (first, mut tool) = (cursor.at, None::<&Tool>);
     while cursor.at < REACH && cursor.peek()?.is_some() {
         let rest = cursor.rest();
-        let word = rest.split(|character: char| !character.is_alphanumeric()).next().unwrap_or_default();
+        let word = rest
+            .split(|character: char| !character.is_alphanumeric())
+            .next()
+            .unwrap_or_default();
         let is_first = cursor.at == first;
         if word.is_empty() && !is_first {
             // `</name>` ends the name, and `](` is a Markdown link.
-            let opens_arguments =
-                cursor.sees("({;[;<;$P)")? && !cursor.sees("</")? && !cursor.text[..cursor.at].ends_with(']');
+            let opens_arguments = cursor.sees("({;[;<;$P)")?
+                && !cursor.sees("</")?
+                && !cursor.text[..cursor.at].ends_with(']');
             if let Some(tool) = tool.filter(|_| opens_arguments) {
                 return Ok(Some((tool, cursor.at)));
             }
@@ -162,9 +203,13 @@ fn damaged_head<'t>(cursor: Cursor<'_>, tools: &'t Tools) -> Result<Option<(&'t 
             }
         }
         let may_grow = word.len() == rest.len() && !cursor.ended;
-        let mut known = FIRST_WORDS.split(' ').chain(LATER_WORDS.split(' ').filter(|_| !is_first));
+        let mut known = FIRST_WORDS
+            .split(' ')
+            .chain(LATER_WORDS.split(' ').filter(|_| !is_first));
         let fits = |known: &str| {
-            known.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+            known
+                .get(..word.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(word))
                 && (may_grow || known.len() == word.len())
         };
         let is_counter = !is_first && word.bytes().all(|byte| byte.is_ascii_digit());
@@ -182,6 +227,7 @@ fn starts_with_word(cursor: Cursor<'_>, word: &str) -> Result<bool, More> {
     if !cursor.ended && word.starts_with(rest) {
         return Err(More);
     }
-    let goes_on = |after: &str| after.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+    let goes_on =
+        |after: &str| after.starts_with(|next: char| next.is_alphanumeric() || next == '_');
     Ok(!word.is_empty() && rest.strip_prefix(word).is_some_and(|after| !goes_on(after)))
 }

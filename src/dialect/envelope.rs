@@ -38,10 +38,14 @@ impl Role {
     fn of(key: &str) -> Option<Self> {
         let key = key.to_ascii_lowercase().replace(['_', '-'], "");
         let subjects = ["tool", "function", "func", "fn", "api", "recipient"];
-        let rest = subjects.iter().find_map(|subject| key.strip_prefix(subject));
+        let rest = subjects
+            .iter()
+            .find_map(|subject| key.strip_prefix(subject));
         match rest.unwrap_or(&key) {
             "name" => Some(Self::Name),
-            "arguments" | "args" | "kwargs" | "parameters" | "params" | "input" => Some(Self::Arguments),
+            "arguments" | "args" | "kwargs" | "parameters" | "params" | "input" => {
+                Some(Self::Arguments)
+            }
             "id" | "callid" | "useid" | "type" | "index" => Some(Self::Ignored),
             "" | "call" | "calls" | "use" | "uses" => rest.map(|_| Self::Holder),
             _ => None,
@@ -51,7 +55,9 @@ impl Role {
 
 /// Whether an object whose first key is an envelope's starts at `cursor`.
 pub(super) fn starts_envelope(cursor: Cursor<'_>) -> Result<bool, More> {
-    Ok(cursor.after("{ (\";')$N(\";')")?.is_some_and(|key| Role::of(key.name).is_some()))
+    Ok(cursor
+        .after("{ (\";')$N(\";')")?
+        .is_some_and(|key| Role::of(key.name).is_some()))
 }
 
 impl<'a> BlockReader<'a> {
@@ -81,19 +87,29 @@ impl<'a> BlockReader<'a> {
     /// Judges as much of the first object as has come, so that data and undeclared names are not
     /// held to their end. Tells whether it starts with a name, or its other keys lead up to one.
     fn look_at_keys(&mut self) -> Result<bool, Stop> {
-        let Some(mut cursor) = self.cursor.after("([;) { ")? else { return Ok(false) };
+        let Some(mut cursor) = self.cursor.after("([;) { ")? else {
+            return Ok(false);
+        };
         for _ in 0..MOST_KEYS {
-            let Some((role, value)) = self.key(cursor, None)? else { break };
+            let Some((role, value)) = self.key(cursor, None)? else {
+                break;
+            };
             let next = match role {
                 // `"name": <function-name>` and `"name": ...` are a prompt's template.
                 Role::Name if value.sees("(<;.;…;\"<)")? => return Err(Stop::Text),
                 Role::Holder if value.sees("([;) {")? => value.after("([;) { ")?,
                 Role::Name | Role::Holder => {
                     let Some(name) = value.after(QUOTED_WORD)? else {
-                        return if self.is_bare() { Err(Stop::Text) } else { Ok(false) };
+                        return if self.is_bare() {
+                            Err(Stop::Text)
+                        } else {
+                            Ok(false)
+                        };
                     };
                     let tool = self.tool(name.name)?;
-                    name.after(" , ")?.map(|next| self.key(next, tool)).transpose()?;
+                    name.after(" , ")?
+                        .map(|next| self.key(next, tool))
+                        .transpose()?;
                     return Ok(true);
                 }
                 _ => value.after("(\"$W\";$W) , ")?,
@@ -107,15 +123,23 @@ impl<'a> BlockReader<'a> {
     /// The role of the key at `cursor`, and the start of its value. In a weak form, a key that is
     /// neither an envelope's nor a parameter of `tool` shows data, as in `{"name": "bash",
     /// "version"`.
-    fn key(&self, cursor: Cursor<'a>, tool: Option<&Tool>) -> Result<Option<(Role, Cursor<'a>)>, Stop> {
-        let Some(key) = cursor.after(QUOTED_WORD)? else { return Ok(None) };
+    fn key(
+        &self,
+        cursor: Cursor<'a>,
+        tool: Option<&Tool>,
+    ) -> Result<Option<(Role, Cursor<'a>)>, Stop> {
+        let Some(key) = cursor.after(QUOTED_WORD)? else {
+            return Ok(None);
+        };
         let role = Role::of(key.name);
         // A tool's definition has a description, and so may its arguments.
         let is_parameter = key.name != "description" && node_of(tool).declares(key.name);
         if role.is_none() && self.weak.is_some() && !is_parameter {
             return Err(Stop::Text);
         }
-        Ok(key.after(" : ")?.map(|value| (role.unwrap_or(Role::Ignored), value)))
+        Ok(key
+            .after(" : ")?
+            .map(|value| (role.unwrap_or(Role::Ignored), value)))
     }
 
     fn is_bare(&self) -> bool {
@@ -124,7 +148,11 @@ impl<'a> BlockReader<'a> {
 
     /// The stop for JSON that is not a call: data, unless strong markup says otherwise.
     fn not_a_call(&self) -> Stop {
-        if self.weak.is_some() { Stop::Text } else { Stop::Fault(BROKEN) }
+        if self.weak.is_some() {
+            Stop::Text
+        } else {
+            Stop::Fault(BROKEN)
+        }
     }
 
     fn envelope(&mut self, value: Raw<'_>, depth: usize) -> Result<(), Stop> {
@@ -132,18 +160,32 @@ impl<'a> BlockReader<'a> {
             return Err(self.not_a_call());
         }
         if value.is_array() {
-            return value.items().try_for_each(|item| self.envelope(item, depth + 1));
+            return value
+                .items()
+                .try_for_each(|item| self.envelope(item, depth + 1));
         }
         let role = |key: &str, value: Raw<'_>| match Role::of(key) {
             Some(Role::Holder) if value.as_str().is_some() => Some(Role::Name),
             role => role,
         };
-        let members = value.members().map(|(key, value)| (role(&key, value), key, value));
-        let members: Vec<_> = members.filter(|(role, ..)| *role != Some(Role::Ignored)).collect();
+        let members = value
+            .members()
+            .map(|(key, value)| (role(&key, value), key, value));
+        let members: Vec<_> = members
+            .filter(|(role, ..)| *role != Some(Role::Ignored))
+            .collect();
         let under = |wanted| -> Vec<_> {
-            members.iter().filter(|(role, ..)| *role == Some(wanted)).map(|&(.., value)| value).collect()
+            members
+                .iter()
+                .filter(|(role, ..)| *role == Some(wanted))
+                .map(|&(.., value)| value)
+                .collect()
         };
-        match (&members[..], &under(Role::Name)[..], &under(Role::Arguments)[..]) {
+        match (
+            &members[..],
+            &under(Role::Name)[..],
+            &under(Role::Arguments)[..],
+        ) {
             // `{"name": "a", "tool_name": "b", …}`
             (_, [_, _, ..], _) | (_, _, [_, _, ..]) => Err(Stop::Fault(AMBIGUOUS)),
             // `{"tool_calls": [{"function": {"name": …}}]}`
@@ -153,7 +195,9 @@ impl<'a> BlockReader<'a> {
             // to the envelope.
             ([_, _, ..], [name], [])
                 if self.declared(&name.text()).is_some_and(|tool| {
-                    members.iter().all(|(role, key, _)| role.is_some() || node_of(Some(tool)).declares(key))
+                    members
+                        .iter()
+                        .all(|(role, key, _)| role.is_some() || node_of(Some(tool)).declares(key))
                 }) =>
             {
                 Err(Stop::Fault(BROKEN))
@@ -161,7 +205,9 @@ impl<'a> BlockReader<'a> {
             _ if self.weak.is_some() => Err(Stop::Text),
             // Inside strong markup only: `{"name": "list"}` and `{"bash": {"command": …}}`.
             ([_], [name], _) => self.enveloped(&name.text(), Raw::NULL),
-            ([(_, name, arguments)], ..) if arguments.is_object() => self.enveloped(name, *arguments),
+            ([(_, name, arguments)], ..) if arguments.is_object() => {
+                self.enveloped(name, *arguments)
+            }
             (_, [], _) if named_tool(value.source(), &self.around.request.tools).is_none() => {
                 Err(Stop::Fault(UNDECLARED))
             }
@@ -207,10 +253,17 @@ impl<'a> Envelope<'a> {
         let mut named = memchr::memchr2_iter(b'"', b'\'', text.as_bytes()).filter_map(|at| {
             let key = cursor.moved(at).after(QUOTED_WORD).ok()??;
             let name = key.after(" : (\";')(functions.;)$N").ok()??;
-            tools.get(name.name).filter(|_| matches!(Role::of(key.name), Some(Role::Name | Role::Holder)))
+            tools
+                .get(name.name)
+                .filter(|_| matches!(Role::of(key.name), Some(Role::Name | Role::Holder)))
         });
-        let first = named.next().filter(|first| named.all(|other| other.name == first.name));
-        Self { node: node_of(first), is_inside: false }
+        let first = named
+            .next()
+            .filter(|first| named.all(|other| other.name == first.name));
+        Self {
+            node: node_of(first),
+            is_inside: false,
+        }
     }
 }
 
@@ -225,7 +278,11 @@ impl Shape for Envelope<'_> {
     }
 
     fn declares(&self, key: &str) -> bool {
-        if self.is_inside { self.node.declares(key) } else { Role::of(key).is_some() }
+        if self.is_inside {
+            self.node.declares(key)
+        } else {
+            Role::of(key).is_some()
+        }
     }
 
     fn forbids(&self, key: &str) -> bool {
@@ -238,14 +295,30 @@ impl Shape for Envelope<'_> {
 
     fn member(&self, key: &str) -> Self {
         match Role::of(key) {
-            _ if self.is_inside => Self { node: self.node.member(key), is_inside: true },
+            _ if self.is_inside => Self {
+                node: self.node.member(key),
+                is_inside: true,
+            },
             Some(Role::Holder) => self.clone(),
-            Some(Role::Arguments) => Self { node: self.node.clone(), is_inside: true },
-            _ => Self { node: Node::ANY, is_inside: true },
+            Some(Role::Arguments) => Self {
+                node: self.node.clone(),
+                is_inside: true,
+            },
+            _ => Self {
+                node: Node::ANY,
+                is_inside: true,
+            },
         }
     }
 
     fn item(&self, index: usize) -> Self {
-        if self.is_inside { Self { node: self.node.item(index), is_inside: true } } else { self.clone() }
+        if self.is_inside {
+            Self {
+                node: self.node.item(index),
+                is_inside: true,
+            }
+        } else {
+            self.clone()
+        }
     }
 }

@@ -36,7 +36,10 @@ impl<'a> BlockReader<'a> {
     /// Reads the end of a fence around a body. Without one, what follows a weak block is still in
     /// that fence.
     pub fn close_fence(&mut self, is_fenced: bool) -> Result<(), Stop> {
-        if is_fenced && !self.cursor.eat(" ```")? && self.weak.is_some() && self.cursor.after_space().peek()?.is_some()
+        if is_fenced
+            && !self.cursor.eat(" ```")?
+            && self.weak.is_some()
+            && self.cursor.after_space().peek()?.is_some()
         {
             return Err(Stop::Text);
         }
@@ -44,7 +47,11 @@ impl<'a> BlockReader<'a> {
     }
 
     /// Reads one value, as strict JSON. `shape` is asked only about a text that needs repair.
-    pub fn json<S: Shape>(&mut self, may_repair: bool, shape: impl Fn(&str) -> S) -> Result<String, Stop> {
+    pub fn json<S: Shape>(
+        &mut self,
+        may_repair: bool,
+        shape: impl Fn(&str) -> S,
+    ) -> Result<String, Stop> {
         let start = self.cursor;
         let mut values = serde_json::Deserializer::from_str(start.rest()).into_iter::<IgnoredAny>();
         match values.next() {
@@ -52,8 +59,14 @@ impl<'a> BlockReader<'a> {
                 let after = start.moved(start.at + values.byte_offset());
                 // A surplus closer, or the rest of a string whose raw quote made the value close
                 // early.
-                let surplus = if self.weak.is_some() { "(\";})" } else { "(\";'; }; ])" };
-                let goes_on = may_repair && after.sees(surplus)? && self.closer_at(after.after_space())?.is_none();
+                let surplus = if self.weak.is_some() {
+                    "(\";})"
+                } else {
+                    "(\";'; }; ])"
+                };
+                let goes_on = may_repair
+                    && after.sees(surplus)?
+                    && self.closer_at(after.after_space())?.is_none();
                 if !goes_on {
                     self.cursor = after;
                     return Ok(start.text[start.at..after.at].into());
@@ -63,7 +76,10 @@ impl<'a> BlockReader<'a> {
             Some(Err(error)) if !error.is_eof() && may_repair => {}
             // Broken JSON that nothing shows to be a call is text.
             Some(Err(error)) if !error.is_eof() => {
-                let lines = start.rest().split_inclusive('\n').take(error.line().saturating_sub(1));
+                let lines = start
+                    .rest()
+                    .split_inclusive('\n')
+                    .take(error.line().saturating_sub(1));
                 return Err(self.read_in_vain(lines.map(str::len).sum::<usize>() + error.column()));
             }
             // A raw quote may have hidden the closer in a string.
@@ -121,7 +137,12 @@ impl<'a> BlockReader<'a> {
     /// `{"name": "a", "parameters": {"x": False}}; {"name": …`.
     fn end_before_next_envelope(&self) -> Result<Option<usize>, More> {
         let (start, mut quotes, mut depth) = (self.cursor, Quotes::default(), 0);
-        for (offset, byte) in start.rest().bytes().enumerate().filter(|(_, byte)| b"{}<[]".contains(byte)) {
+        for (offset, byte) in start
+            .rest()
+            .bytes()
+            .enumerate()
+            .filter(|(_, byte)| b"{}<[]".contains(byte))
+        {
             let here = start.moved(start.at + offset);
             if !b"{}".contains(&byte) && self.ends_body(here)? {
                 break;
@@ -147,16 +168,25 @@ impl<'a> BlockReader<'a> {
     }
 
     /// The one reading of `text`, which may end in a fence.
-    pub fn repair(&mut self, text: &str, shape: impl Shape, completion: Completion) -> Result<String, Stop> {
+    pub fn repair(
+        &mut self,
+        text: &str,
+        shape: impl Shape,
+        completion: Completion,
+    ) -> Result<String, Stop> {
         let text = text.trim_end();
         let text = text.strip_suffix("```").unwrap_or(text);
         // In `[{"name": "a", "arguments": {"x": 1}]` the list's own bracket shows that the envelope
         // is whole, as a closing tag would.
-        let listed = text.trim_end().strip_prefix('[').and_then(|list| list.strip_suffix(']'));
+        let listed = text
+            .trim_end()
+            .strip_prefix('[')
+            .and_then(|list| list.strip_suffix(']'));
         let lacks_brace = |inner: &&str| {
             let closed = format!("{inner}}}");
             inner.trim_end().ends_with('}')
-                && Raw::parse_object(&closed).is_some_and(|all| closes_only_at_end(all, &shape, DEEPEST))
+                && Raw::parse_object(&closed)
+                    .is_some_and(|all| closes_only_at_end(all, &shape, DEEPEST))
         };
         let (text, completion) = match listed.filter(lacks_brace) {
             Some(inner) if self.family == Family::Envelope && completion != Completion::Cut => {
@@ -164,17 +194,33 @@ impl<'a> BlockReader<'a> {
             }
             _ => (text, completion),
         };
-        let cause = Raw::parse(text).err().map(|error| error.to_string()).unwrap_or_default();
+        let cause = Raw::parse(text)
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default();
         let repaired = json::repair(text, shape, completion).map_err(|refused| {
             self.details = vec![format!("The JSON does not parse: {cause}.")];
-            Stop::Fault(if refused.readings.len() > 1 { AMBIGUOUS } else { BROKEN })
+            Stop::Fault(if refused.readings.len() > 1 {
+                AMBIGUOUS
+            } else {
+                BROKEN
+            })
         })?;
         self.details.clear();
-        if !repaired.edits.iter().all(|edit| self.around.settings.allows(edit.rule)) {
+        if !repaired
+            .edits
+            .iter()
+            .all(|edit| self.around.settings.allows(edit.rule))
+        {
             return Err(Stop::Fault(BROKEN));
         }
-        let evidence = Evidence { cause, before: text.into(), after: vec![repaired.text.as_str().into()] };
-        self.repairs.extend(Repair::from_edits(&repaired.edits, &self.site, &evidence));
+        let evidence = Evidence {
+            cause,
+            before: text.into(),
+            after: vec![repaired.text.as_str().into()],
+        };
+        self.repairs
+            .extend(Repair::from_edits(&repaired.edits, &self.site, &evidence));
         Ok(repaired.text)
     }
 }
@@ -182,7 +228,9 @@ impl<'a> BlockReader<'a> {
 /// Whether the last brace of `object` can stand nowhere else. In `{"headers": {"a": "b", "method":
 /// "GET"}}` it may belong before `"method"`, if the outer object could have that key.
 fn closes_only_at_end(object: Raw<'_>, shape: &impl Shape, levels: usize) -> bool {
-    let Some((key, last)) = object.members().last().filter(|(_, last)| last.is_object()) else { return true };
+    let Some((key, last)) = object.members().last().filter(|(_, last)| last.is_object()) else {
+        return true;
+    };
     let fits_outside = |key: &str| shape.declares(key) || shape.declared().next().is_none();
     levels > 0
         && !last.members().skip(1).any(|(key, _)| fits_outside(&key))

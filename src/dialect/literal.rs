@@ -22,11 +22,19 @@ pub(super) struct Literals<'a> {
 
 impl<'a> Literals<'a> {
     pub fn python(cursor: Cursor<'a>) -> Self {
-        Self { cursor, saw_string: false, has_bare_keys: false, depth: 0 }
+        Self {
+            cursor,
+            saw_string: false,
+            has_bare_keys: false,
+            depth: 0,
+        }
     }
 
     pub fn bare_keys(cursor: Cursor<'a>) -> Self {
-        Self { has_bare_keys: true, ..Self::python(cursor) }
+        Self {
+            has_bare_keys: true,
+            ..Self::python(cursor)
+        }
     }
 
     /// Reads Python's keyword arguments, from after the `(`.
@@ -38,18 +46,24 @@ impl<'a> Literals<'a> {
         if let Some(text) = self.string()? {
             return Ok(json::quote(&text));
         }
-        let opener @ (b'{' | b'[' | b'(') = self.next()? else { return self.scalar() };
+        let opener @ (b'{' | b'[' | b'(') = self.next()? else {
+            return self.scalar();
+        };
         self.cursor.at += 1;
         self.depth += 1;
         let value = match opener {
             _ if self.depth > DEEPEST => Err(Stop::Fault(BROKEN)),
             b'{' => self.members(b':', b'}', self.has_bare_keys),
-            b'[' => self.sequence(b']', Self::value).map(|(items, _)| json::array(items)),
+            b'[' => self
+                .sequence(b']', Self::value)
+                .map(|(items, _)| json::array(items)),
             // Brackets around one value with no comma make no tuple.
-            _ => self.sequence(b')', Self::value).map(|(items, has_comma)| match &items[..] {
-                [only] if !has_comma => only.clone(),
-                _ => json::array(items),
-            }),
+            _ => self
+                .sequence(b')', Self::value)
+                .map(|(items, has_comma)| match &items[..] {
+                    [only] if !has_comma => only.clone(),
+                    _ => json::array(items),
+                }),
         };
         self.depth -= 1;
         value
@@ -67,7 +81,11 @@ impl<'a> Literals<'a> {
         Ok(is_there)
     }
 
-    fn sequence<T>(&mut self, closer: u8, read: impl Fn(&mut Self) -> Result<T, Stop>) -> Result<(Vec<T>, bool), Stop> {
+    fn sequence<T>(
+        &mut self,
+        closer: u8,
+        read: impl Fn(&mut Self) -> Result<T, Stop>,
+    ) -> Result<(Vec<T>, bool), Stop> {
         let (mut items, mut has_comma) = (Vec::new(), false);
         while !self.skip(closer)? {
             if !items.is_empty() && !has_comma && !self.is_at_flag()? {
@@ -90,12 +108,27 @@ impl<'a> Literals<'a> {
                 None if may_be_bare || this.next()?.is_ascii_digit() => this.word()?.into(),
                 None => return Err(Stop::Fault(BROKEN)),
             };
-            if this.skip(separator)? { Ok((key, this.value()?)) } else { Err(Stop::Fault(BROKEN)) }
+            if this.skip(separator)? {
+                Ok((key, this.value()?))
+            } else {
+                Err(Stop::Fault(BROKEN))
+            }
         })?;
-        if members.iter().map(|(key, _)| key).collect::<HashSet<_>>().len() < members.len() {
+        if members
+            .iter()
+            .map(|(key, _)| key)
+            .collect::<HashSet<_>>()
+            .len()
+            < members.len()
+        {
             return Err(Stop::Fault(AMBIGUOUS));
         }
-        Ok(members.iter().fold(Object::new(), |object, (key, value)| object.with(key, value)).to_string())
+        Ok(members
+            .iter()
+            .fold(Object::new(), |object, (key, value)| {
+                object.with(key, value)
+            })
+            .to_string())
     }
 
     /// Whether a member in the form `--city "Oslo"` starts here. It needs no colon and no comma.
@@ -105,8 +138,15 @@ impl<'a> Literals<'a> {
 
     fn word(&mut self) -> Result<&'a str, Stop> {
         let rest = self.cursor.rest();
-        let is_part = |character: &char| character.is_alphanumeric() || "_-+.$".contains(*character);
-        match rest.chars().take(LONGEST_WORD).take_while(is_part).map(char::len_utf8).sum() {
+        let is_part =
+            |character: &char| character.is_alphanumeric() || "_-+.$".contains(*character);
+        match rest
+            .chars()
+            .take(LONGEST_WORD)
+            .take_while(is_part)
+            .map(char::len_utf8)
+            .sum()
+        {
             length if length == rest.len() => Err(ran_out(self.cursor)),
             0 => Err(Stop::Fault(BROKEN)),
             length => {
@@ -122,7 +162,9 @@ impl<'a> Literals<'a> {
             "False" => "false".into(),
             "None" => "null".into(),
             // `+5`, `.5`, `5.` and `1_000` are numbers in Python only.
-            word if word.starts_with('+') && word[1..].starts_with(|first: char| first.is_ascii_digit()) => {
+            word if word.starts_with('+')
+                && word[1..].starts_with(|first: char| first.is_ascii_digit()) =>
+            {
                 word[1..].into()
             }
             word if word.ends_with('.') => format!("{word}0"),
@@ -130,7 +172,11 @@ impl<'a> Literals<'a> {
             word if word.starts_with(|first: char| first.is_ascii_digit()) => word.replace('_', ""),
             word => word.into(),
         };
-        if Raw::is_valid(&json) { Ok(json) } else { Err(Stop::Fault(BROKEN)) }
+        if Raw::is_valid(&json) {
+            Ok(json)
+        } else {
+            Err(Stop::Fault(BROKEN))
+        }
     }
 
     fn string(&mut self) -> Result<Option<String>, Stop> {
@@ -138,7 +184,11 @@ impl<'a> Literals<'a> {
         for &token in STRING_TOKENS.iter().filter(|_| self.has_bare_keys) {
             if self.cursor.eat(token)? {
                 self.saw_string = true;
-                let (text, _) = self.cursor.rest().split_once(token).ok_or(ran_out(self.cursor))?;
+                let (text, _) = self
+                    .cursor
+                    .rest()
+                    .split_once(token)
+                    .ok_or(ran_out(self.cursor))?;
                 self.cursor.at += text.len() + token.len();
                 return Ok(Some(text.into()));
             }
@@ -148,7 +198,11 @@ impl<'a> Literals<'a> {
             if self.cursor.eat(quote)? {
                 self.saw_string = true;
                 let written = self.quoted(quote)?;
-                let text = if is_raw { Some(written.into()) } else { unescape(written, self.has_bare_keys) };
+                let text = if is_raw {
+                    Some(written.into())
+                } else {
+                    unescape(written, self.has_bare_keys)
+                };
                 return text.map(Some).ok_or(Stop::Fault(BROKEN));
             }
         }
@@ -158,10 +212,21 @@ impl<'a> Literals<'a> {
     /// Steps past the closing `quote`, and gives what stands before it.
     fn quoted(&mut self, quote: &str) -> Result<&'a str, Stop> {
         let rest = self.cursor.rest();
-        let is_escaped = |at: usize| rest[..at].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
+        let is_escaped = |at: usize| {
+            rest[..at]
+                .bytes()
+                .rev()
+                .take_while(|&byte| byte == b'\\')
+                .count()
+                % 2
+                == 1
+        };
         let mut quotes = memchr::memchr_iter(quote.as_bytes()[0], rest.as_bytes());
-        let mut next_quote =
-            || quotes.find(|&at| rest[at..].starts_with(quote) && !is_escaped(at)).ok_or(ran_out(self.cursor));
+        let mut next_quote = || {
+            quotes
+                .find(|&at| rest[at..].starts_with(quote) && !is_escaped(at))
+                .ok_or(ran_out(self.cursor))
+        };
         let after = |at: usize| self.cursor.moved(self.cursor.at + at + quote.len());
         let mut end = next_quote()?;
         // In `'grep -c 'fn main' lib.rs'`, a quote between a space and a word cannot end the
@@ -188,7 +253,13 @@ fn unescape(mut written: &str, is_json_like: bool) -> Option<String> {
     while let Some((before, escape)) = written.split_once('\\') {
         text.push_str(before);
         let hex = |digits: std::ops::Range<usize>| {
-            u32::from_str_radix(escape.get(digits).filter(|digits| !digits.starts_with('+'))?, 16).ok()
+            u32::from_str_radix(
+                escape
+                    .get(digits)
+                    .filter(|digits| !digits.starts_with('+'))?,
+                16,
+            )
+            .ok()
         };
         let (code, length) = match escape.bytes().next()? {
             b'\n' => {
@@ -206,14 +277,21 @@ fn unescape(mut written: &str, is_json_like: bool) -> Option<String> {
             b'v' => (0x0B, 1),
             b'x' => (hex(1..3)?, 3),
             b'U' => (hex(1..9)?, 9),
-            b'u' => match (hex(1..5)?, hex(7..11).filter(|_| escape.get(5..7) == Some("\\u"))) {
+            b'u' => match (
+                hex(1..5)?,
+                hex(7..11).filter(|_| escape.get(5..7) == Some("\\u")),
+            ) {
                 (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
                     (0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF), 11)
                 }
                 (code, _) => (code, 5),
             },
             b'0'..=b'7' => {
-                let digits = escape.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
+                let digits = escape
+                    .bytes()
+                    .take(3)
+                    .take_while(|byte| (b'0'..=b'7').contains(byte))
+                    .count();
                 (u32::from_str_radix(&escape[..digits], 8).ok()?, digits)
             }
             b'N' if escape.starts_with("N{") => return None,

@@ -62,7 +62,11 @@ impl Parsers {
     const fn new(vllm: &'static str, sglang: &'static str) -> Self {
         Self {
             vllm: if vllm.is_empty() { None } else { Some(vllm) },
-            sglang: if sglang.is_empty() { None } else { Some(sglang) },
+            sglang: if sglang.is_empty() {
+                None
+            } else {
+                Some(sglang)
+            },
         }
     }
 }

@@ -47,11 +47,21 @@ enum Miss {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, ended: bool) -> Self {
-        Self { text, at: 0, ended, name: "", is_string: None, tools: None }
+        Self {
+            text,
+            at: 0,
+            ended,
+            name: "",
+            is_string: None,
+            tools: None,
+        }
     }
 
     pub fn with_tools(self, tools: &'a Tools) -> Self {
-        Self { tools: Some(tools), ..self }
+        Self {
+            tools: Some(tools),
+            ..self
+        }
     }
 
     /// This cursor at another offset.
@@ -73,13 +83,22 @@ impl<'a> Cursor<'a> {
 
     /// This cursor after any white space.
     pub fn after_space(self) -> Self {
-        self.moved(self.at + self.bytes().iter().take_while(|byte| byte.is_ascii_whitespace()).count())
+        self.moved(
+            self.at
+                + self
+                    .bytes()
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_whitespace())
+                    .count(),
+        )
     }
 
     /// This cursor after the white space, and the comma or semicolon, that may join two calls.
     pub fn after_separator(self) -> Result<Self, More> {
         let next = self.after_space();
-        Ok(next.moved(next.at + usize::from(matches!(next.peek()?, Some(b',' | b';')))).after_space())
+        Ok(next
+            .moved(next.at + usize::from(matches!(next.peek()?, Some(b',' | b';'))))
+            .after_space())
     }
 
     /// Where `pattern` ends, if it starts here.
@@ -97,7 +116,10 @@ impl<'a> Cursor<'a> {
 
     /// Where the first of `patterns` that starts here ends.
     pub fn after_any(self, patterns: &[&str]) -> Result<Option<Self>, More> {
-        patterns.iter().find_map(|pattern| self.after(pattern).transpose()).transpose()
+        patterns
+            .iter()
+            .find_map(|pattern| self.after(pattern).transpose())
+            .transpose()
     }
 
     pub fn sees(self, pattern: &str) -> Result<bool, More> {
@@ -111,7 +133,8 @@ impl<'a> Cursor<'a> {
 
     /// A cursor at each `<`, `[` and `]` from here on, since a marker starts with one of those.
     pub fn brackets(self) -> impl Iterator<Item = Self> {
-        memchr::memchr3_iter(b'<', b'[', b']', self.bytes()).map(move |offset| self.moved(self.at + offset))
+        memchr::memchr3_iter(b'<', b'[', b']', self.bytes())
+            .map(move |offset| self.moved(self.at + offset))
     }
 
     fn bytes(&self) -> &'a [u8] {
@@ -136,7 +159,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn next(&self) -> Result<u8, Miss> {
-        self.text.as_bytes().get(self.at).copied().ok_or(Miss::RanOut)
+        self.text
+            .as_bytes()
+            .get(self.at)
+            .copied()
+            .ok_or(Miss::RanOut)
     }
 
     fn walk(&mut self, mut pattern: &[u8]) -> Result<(), Miss> {
@@ -188,14 +215,22 @@ impl<'a> Cursor<'a> {
         match class {
             b'N' => self.word().map(|word| self.name = word),
             b'D' => self.declared(),
-            b'S' => self.word().map(|word| self.name = self.without_header(word)),
+            b'S' => self
+                .word()
+                .map(|word| self.name = self.without_header(word)),
             b'W' => self.word().map(drop),
             b'=' => self.name.bytes().try_for_each(|byte| self.byte(byte)),
             b'P' => self.byte(b'('),
             b'A' => self.attributes(),
-            b'G' => self.next().and_then(|next| require(next.is_ascii_alphanumeric() || !next.is_ascii())),
+            b'G' => self
+                .next()
+                .and_then(|next| require(next.is_ascii_alphanumeric() || !next.is_ascii())),
             b'L' => {
-                self.at += self.bytes().iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r')).count();
+                self.at += self
+                    .bytes()
+                    .iter()
+                    .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r'))
+                    .count();
                 self.byte(b'\n')
             }
             _ => Err(Miss::Differs),
@@ -204,7 +239,12 @@ impl<'a> Cursor<'a> {
 
     fn word(&mut self) -> Result<&'a str, Miss> {
         let rest = self.rest();
-        let length: usize = rest.chars().take(LONGEST_NAME).take_while(|&c| is_name(c)).map(char::len_utf8).sum();
+        let length: usize = rest
+            .chars()
+            .take(LONGEST_NAME)
+            .take_while(|&c| is_name(c))
+            .map(char::len_utf8)
+            .sum();
         if length == rest.len() && !self.ended && !rest.starts_with('/') {
             return Err(Miss::RanOut);
         }
@@ -217,7 +257,9 @@ impl<'a> Cursor<'a> {
         let (tools, rest) = (self.tools.ok_or(Miss::Differs)?, self.rest());
         match self.word() {
             Ok(word) => require(tools.get(word).is_some()).map(|()| self.name = word),
-            Err(Miss::RanOut) if tools.iter().any(|tool| tool.name.starts_with(rest)) => Err(Miss::RanOut),
+            Err(Miss::RanOut) if tools.iter().any(|tool| tool.name.starts_with(rest)) => {
+                Err(Miss::RanOut)
+            }
             Err(_) => Err(Miss::Differs),
         }
     }
@@ -226,8 +268,14 @@ impl<'a> Cursor<'a> {
     /// that name.
     fn without_header(&self, word: &'a str) -> &'a str {
         let is_declared = |name| self.tools.is_some_and(|tools| tools.get(name).is_some());
-        let strip = |name: &'a str, part| name.strip_suffix(part).filter(|_| !is_declared(name)).unwrap_or(name);
-        ["json", "commentary", "analysis"].into_iter().fold(word, strip)
+        let strip = |name: &'a str, part| {
+            name.strip_suffix(part)
+                .filter(|_| !is_declared(name))
+                .unwrap_or(name)
+        };
+        ["json", "commentary", "analysis"]
+            .into_iter()
+            .fold(word, strip)
     }
 
     fn attributes(&mut self) -> Result<(), Miss> {
@@ -253,16 +301,27 @@ impl<'a> Cursor<'a> {
     }
 
     fn attribute_value(&mut self) -> Result<&'a str, Miss> {
-        let quote @ (b'"' | b'\'') = self.next()? else { return self.word() };
+        let quote @ (b'"' | b'\'') = self.next()? else {
+            return self.word();
+        };
         self.at += 1;
         let start = self.at;
-        self.at += self.bytes().iter().take(LONGEST_NAME).take_while(|&&byte| byte != quote && byte != b'\n').count();
+        self.at += self
+            .bytes()
+            .iter()
+            .take(LONGEST_NAME)
+            .take_while(|&&byte| byte != quote && byte != b'\n')
+            .count();
         self.byte(quote).map(|()| &self.text[start..self.at - 1])
     }
 }
 
 fn require(condition: bool) -> Result<(), Miss> {
-    if condition { Ok(()) } else { Err(Miss::Differs) }
+    if condition {
+        Ok(())
+    } else {
+        Err(Miss::Differs)
+    }
 }
 
 fn is_special(byte: u8) -> bool {
@@ -275,23 +334,38 @@ pub(super) fn is_name(character: char) -> bool {
 
 /// The choices of the group whose `(` came just before `pattern`, and what follows the group.
 fn group(pattern: &[u8]) -> (impl Iterator<Item = &[u8]>, &[u8]) {
-    let end = pattern.iter().position(|&byte| byte == b')').unwrap_or(pattern.len());
-    (pattern[..end].split(|&byte| byte == b';'), pattern.get(end + 1..).unwrap_or_default())
+    let end = pattern
+        .iter()
+        .position(|&byte| byte == b')')
+        .unwrap_or(pattern.len());
+    (
+        pattern[..end].split(|&byte| byte == b';'),
+        pattern.get(end + 1..).unwrap_or_default(),
+    )
 }
 
 /// Each fixed text, of at most `limit` bytes, with which a match of `pattern` can start.
 pub(super) fn prefixes(pattern: &[u8], limit: usize) -> Vec<Vec<u8>> {
-    let fixed = pattern.iter().take(limit).take_while(|&&byte| !is_special(byte)).count();
+    let fixed = pattern
+        .iter()
+        .take(limit)
+        .take_while(|&&byte| !is_special(byte))
+        .count();
     let tails = match &pattern[fixed..] {
         _ if fixed == limit => vec![Vec::new()],
         [b'$', b'?', rest @ ..] => prefixes(rest, limit - fixed),
         [b'(', rest @ ..] => {
             let (choices, rest) = group(rest);
-            choices.flat_map(|choice| prefixes(&[choice, rest].concat(), limit - fixed)).collect()
+            choices
+                .flat_map(|choice| prefixes(&[choice, rest].concat(), limit - fixed))
+                .collect()
         }
         _ => vec![Vec::new()],
     };
-    tails.iter().map(|tail| [&pattern[..fixed], tail].concat()).collect()
+    tails
+        .iter()
+        .map(|tail| [&pattern[..fixed], tail].concat())
+        .collect()
 }
 
 /// The fixed bytes with which a match of `pattern` can start.

@@ -21,7 +21,9 @@ impl<'a> BlockReader<'a> {
         let is_fenced = cursor.eat(FENCE)?;
         loop {
             let opened = usize::from(cursor.eat("[ ")?) + usize::from(cursor.eat("[ ")?);
-            let Some(head) = self.python_head(cursor)? else { break };
+            let Some(head) = self.python_head(cursor)? else {
+                break;
+            };
             (self.family, open_lists, has_call) = (Family::Python, open_lists + opened, true);
             self.python_call(&head)?;
             while open_lists > 0 && self.cursor.eat(" (,;) ]")? {
@@ -41,13 +43,29 @@ impl<'a> BlockReader<'a> {
     }
 
     fn python_head(&self, cursor: Cursor<'a>) -> Result<Option<Head<'a>>, More> {
-        let Some(mut head) = bracket_after_name(cursor)? else { return Ok(None) };
-        let inner = if head.name == "print" { bracket_after_name(head.after_space())? } else { None };
+        let Some(mut head) = bracket_after_name(cursor)? else {
+            return Ok(None);
+        };
+        let inner = if head.name == "print" {
+            bracket_after_name(head.after_space())?
+        } else {
+            None
+        };
         head = inner.unwrap_or(head);
-        let name = head.name.strip_suffix(".call").filter(|_| self.declared(head.name).is_none()).unwrap_or(head.name);
+        let name = head
+            .name
+            .strip_suffix(".call")
+            .filter(|_| self.declared(head.name).is_none())
+            .unwrap_or(head.name);
         // A word before a bracket is also prose, as in "tag(s)".
-        let is_call = self.declared(name).is_some() || head.sees(" $W =")? || head.after_space().peek()? == Some(b')');
-        Ok(is_call.then_some(Head { name, is_printed: inner.is_some(), arguments: head }))
+        let is_call = self.declared(name).is_some()
+            || head.sees(" $W =")?
+            || head.after_space().peek()? == Some(b')');
+        Ok(is_call.then_some(Head {
+            name,
+            is_printed: inner.is_some(),
+            arguments: head,
+        }))
     }
 
     fn python_call(&mut self, head: &Head<'a>) -> Result<(), Stop> {
@@ -55,20 +73,31 @@ impl<'a> BlockReader<'a> {
         let tool = self.tool(head.name)?;
         let mut literals = Literals::python(self.cursor);
         let is_object = literals.cursor.eat(" (**;)$?{")?;
-        let arguments = if is_object { literals.value() } else { literals.keywords() };
+        let arguments = if is_object {
+            literals.value()
+        } else {
+            literals.keywords()
+        };
         self.cursor = literals.cursor;
         let arguments = arguments?;
         if is_object {
             // `bash({"command": "ls"})` has all the arguments in one object. With other keys, that
             // object may be the value of the first parameter.
             let node = node_of(tool);
-            if !Raw::new(&arguments).members().all(|(key, _)| node.declares(&key)) {
+            if !Raw::new(&arguments)
+                .members()
+                .all(|(key, _)| node.declares(&key))
+            {
                 return Err(Stop::Fault(BROKEN));
             }
             self.expect(b')')?;
         }
         self.emit(head.name, tool, arguments);
-        if head.is_printed { self.expect(b')') } else { Ok(()) }
+        if head.is_printed {
+            self.expect(b')')
+        } else {
+            Ok(())
+        }
     }
 
     fn expect(&mut self, wanted: u8) -> Result<(), Stop> {
@@ -82,6 +111,8 @@ impl<'a> BlockReader<'a> {
 }
 
 fn bracket_after_name(cursor: Cursor<'_>) -> Result<Option<Cursor<'_>>, More> {
-    let Some(after) = cursor.after("$N")? else { return Ok(None) };
+    let Some(after) = cursor.after("$N")? else {
+        return Ok(None);
+    };
     Ok((after.peek()? == Some(b'(')).then(|| after.moved(after.at + 1)))
 }

@@ -26,15 +26,37 @@ impl Rows {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u128::MAX >> (u128::BITS as usize - CALLS.len()));
     /// The rows whose markers are never ordinary text.
-    pub const STRONG: Self = rows_where!(CallDialect { strength: Strength::Any, .. });
+    pub const STRONG: Self = rows_where!(CallDialect {
+        strength: Strength::Any,
+        ..
+    });
     /// The rows that can start in the middle of a line.
-    pub const MID_LINE: Self = Self(Self::STRONG.0 | rows_where!(CallDialect { closer_suffices: true, .. }).0);
+    pub const MID_LINE: Self = Self(
+        Self::STRONG.0
+            | rows_where!(CallDialect {
+                closer_suffices: true,
+                ..
+            })
+            .0,
+    );
     /// The rows whose heads may follow a strong opener.
-    pub const WRAPPABLE: Self = Self(Self::STRONG.0 | rows_where!(CallDialect { family: Family::Parameters, .. }).0);
+    pub const WRAPPABLE: Self = Self(
+        Self::STRONG.0
+            | rows_where!(CallDialect {
+                family: Family::Parameters,
+                ..
+            })
+            .0,
+    );
 
     /// The rows of this set for which `keep` holds.
     pub fn filter(self, keep: impl Fn(&CallDialect) -> bool) -> Self {
-        Self(self.iter().filter(|(_, row)| keep(row)).map(|(index, _)| 1 << index).sum())
+        Self(
+            self.iter()
+                .filter(|(_, row)| keep(row))
+                .map(|(index, _)| 1 << index)
+                .sum(),
+        )
     }
 
     pub fn one(index: usize) -> Self {
@@ -72,10 +94,15 @@ type Marker<'a> = (Rows, Cursor<'a>);
 
 /// The closer of a head or of a wrapper at `cursor`, among those of `rows`.
 pub(super) fn closer_of(cursor: Cursor<'_>, rows: Rows) -> Result<Option<Marker<'_>>, More> {
-    Ok(match (longest(cursor, rows, |row| row.end)?, longest(cursor, rows, |row| row.close)?) {
-        (Some((ends, after)), Some((closes, _))) => Some((ends.or(closes), after)),
-        (end, close) => end.or(close),
-    })
+    Ok(
+        match (
+            longest(cursor, rows, |row| row.end)?,
+            longest(cursor, rows, |row| row.close)?,
+        ) {
+            (Some((ends, after)), Some((closes, _))) => Some((ends.or(closes), after)),
+            (end, close) => end.or(close),
+        },
+    )
 }
 
 /// The longest marker at `cursor` among those that `pick` takes from `rows`, and all the rows that
@@ -89,9 +116,13 @@ pub(super) fn longest<'a>(
     let rank = |after: &Cursor<'_>| (after.at, Reverse(after.name.len()));
     let mut best: Option<Marker<'a>> = None;
     for (index, row) in rows.iter() {
-        let Some(after) = cursor.after_any(pick(row))? else { continue };
+        let Some(after) = cursor.after_any(pick(row))? else {
+            continue;
+        };
         match &mut best {
-            Some((owners, end)) if rank(end) == rank(&after) => *owners = owners.or(Rows::one(index)),
+            Some((owners, end)) if rank(end) == rank(&after) => {
+                *owners = owners.or(Rows::one(index))
+            }
             Some((_, end)) if rank(end) > rank(&after) => {}
             _ => best = Some((Rows::one(index), after)),
         }

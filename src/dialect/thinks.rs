@@ -133,15 +133,26 @@ pub const THINKS: &[ThinkDialect] = &[
 impl ThinkDialect {
     /// Whether `model` may write this dialect.
     pub(crate) fn fits(&self, model: &str) -> bool {
-        self.only_for.is_empty() || self.only_for.iter().any(|part| model.to_ascii_lowercase().contains(part))
+        self.only_for.is_empty()
+            || self
+                .only_for
+                .iter()
+                .any(|part| model.to_ascii_lowercase().contains(part))
     }
 
     const fn served(self, vllm: &'static str, sglang: &'static str) -> Self {
-        Self { parsers: Parsers::new(vllm, sglang), ..self }
+        Self {
+            parsers: Parsers::new(vllm, sglang),
+            ..self
+        }
     }
 
     const fn answered(self, answer_open: Patterns, answer_close: Patterns) -> Self {
-        Self { answer_open, answer_close, ..self }
+        Self {
+            answer_open,
+            answer_close,
+            ..self
+        }
     }
 
     const fn only(self, only_for: &'static [&'static str]) -> Self {
@@ -149,6 +160,9 @@ impl ThinkDialect {
     }
 
     const fn once_closed(self) -> Self {
-        Self { needs_closer: true, ..self }
+        Self {
+            needs_closer: true,
+            ..self
+        }
     }
 }

@@ -6,7 +6,12 @@ use super::rows::{Rows, longest};
 
 /// Closers of any spelling, as in `</function_invocation>`, surplus brackets, a semicolon and
 /// special tokens. Other closers, such as `</pre>`, show that the call stood in a document.
-const TRAILERS: Patterns = &["</(tool;func;invo;call;think;answer;response)($W;)>", "(];})", ";", "<|$W|>"];
+const TRAILERS: Patterns = &[
+    "</(tool;func;invo;call;think;answer;response)($W;)>",
+    "(];})",
+    ";",
+    "<|$W|>",
+];
 
 /// The openers of a tool's result.
 const RESULTS: Patterns = &[
@@ -27,11 +32,19 @@ const RESULT_TOKENS: [&str; 2] = ["<|observation|>", "<|tool_response>"];
 
 /// Where the closer or special token at `cursor` ends. The opener of another call is neither.
 pub(crate) fn after_trailer(cursor: Cursor<'_>) -> Result<Option<Cursor<'_>>, More> {
-    let Some(after) = cursor.after_any(TRAILERS)?.or(cursor.after_any(END_TOKENS)?) else { return Ok(None) };
-    Ok(longest(cursor, Rows::STRONG, |row| row.open)?.is_none().then_some(after))
+    let Some(after) = cursor
+        .after_any(TRAILERS)?
+        .or(cursor.after_any(END_TOKENS)?)
+    else {
+        return Ok(None);
+    };
+    Ok(longest(cursor, Rows::STRONG, |row| row.open)?
+        .is_none()
+        .then_some(after))
 }
 
 /// Whether a tool's result starts at `cursor`, which follows the markup `block`.
 pub(crate) fn starts_result(block: &str, cursor: Cursor<'_>) -> Result<bool, More> {
-    Ok(RESULT_TOKENS.iter().any(|token| block.ends_with(token)) || cursor.after_any(RESULTS)?.is_some())
+    Ok(RESULT_TOKENS.iter().any(|token| block.ends_with(token))
+        || cursor.after_any(RESULTS)?.is_some())
 }

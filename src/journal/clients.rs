@@ -47,7 +47,9 @@ impl ClientUsage {
             (Measure::CachedTokens, |row| &mut row.cached_tokens),
             (Measure::OutputTokens, |row| &mut row.output_tokens),
             (Measure::EstimatedTokens, |row| &mut row.estimated_tokens),
-            (Measure::Cost, |row| &mut row.cost.get_or_insert_default().billionths),
+            (Measure::Cost, |row| {
+                &mut row.cost.get_or_insert_default().billionths
+            }),
         ];
         let mut rows = BTreeMap::<String, Self>::new();
         for (measure, field) in fields {
@@ -70,8 +72,12 @@ impl ClientUsage {
 impl Journal {
     /// The tokens that each client has used on the UTC day of `now`.
     pub fn spending(&self, now: Timestamp) -> Result<Vec<(String, u64)>> {
-        let mut statement = self.connection.prepare("SELECT client, tokens FROM spending WHERE day = ?")?;
-        let rows = statement.query_map([day_of(now)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
+        let mut statement = self
+            .connection
+            .prepare("SELECT client, tokens FROM spending WHERE day = ?")?;
+        let rows = statement.query_map([day_of(now)], |row| {
+            Ok((row.get(0)?, row.get::<_, i64>(1)? as u64))
+        })?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 }

@@ -82,7 +82,12 @@ impl Series {
     pub(super) fn folded(&self) -> Self {
         Self {
             model: OTHER.to_owned(),
-            name: if self.measure == Measure::Toolsets { OTHER } else { &self.name }.to_owned(),
+            name: if self.measure == Measure::Toolsets {
+                OTHER
+            } else {
+                &self.name
+            }
+            .to_owned(),
             tool: if self.tool.is_empty() { "" } else { OTHER }.to_owned(),
             schema: String::new(),
             parameter: String::new(),
@@ -120,24 +125,47 @@ impl Journal {
     /// Each series of `measure` that has counts from the period of `since` on.
     pub fn histories(&self, measure: Measure, since: Option<Timestamp>) -> Result<Vec<History>> {
         let since = since.map_or(0, |since| measure.period_of(since.as_second()));
-        let mut all_series = self
-            .connection
-            .prepare_cached("SELECT id, model, stage, name, tool, schema, parameter FROM series WHERE measure = ?")?;
+        let mut all_series = self.connection.prepare_cached(
+            "SELECT id, model, stage, name, tool, schema, parameter FROM series WHERE measure = ?",
+        )?;
         let client = if self.has_callers()? { "client" } else { "''" };
-        let sql = format!("SELECT {client}, start, count FROM counts WHERE series = ? AND start >= ? ORDER BY start");
+        let sql = format!(
+            "SELECT {client}, start, count FROM counts WHERE series = ? AND start >= ? ORDER BY start"
+        );
         let mut counts_of = self.connection.prepare_cached(&sql)?;
         let mut histories = Vec::new();
         let mut rows = all_series.query([<&str>::from(measure)])?;
         while let Some(row) = rows.next()? {
-            let (id, model, stage, name, tool, schema, parameter): (i64, _, _, _, _, _, _) = row.try_into()?;
-            let series = Series { measure, model, client: String::new(), stage, name, tool, schema, parameter };
+            let (id, model, stage, name, tool, schema, parameter): (i64, _, _, _, _, _, _) =
+                row.try_into()?;
+            let series = Series {
+                measure,
+                model,
+                client: String::new(),
+                stage,
+                name,
+                tool,
+                schema,
+                parameter,
+            };
             let mut by_client = BTreeMap::<String, Vec<_>>::new();
-            for row in counts_of.query_map([id, since], |row| <(String, i64, i64)>::try_from(row))? {
+            for row in
+                counts_of.query_map([id, since], |row| <(String, i64, i64)>::try_from(row))?
+            {
                 let (client, start, count) = row?;
-                by_client.entry(client).or_default().push((start, count as u64));
+                by_client
+                    .entry(client)
+                    .or_default()
+                    .push((start, count as u64));
             }
             for (client, counts) in by_client {
-                histories.push(History { series: Series { client, ..series.clone() }, counts });
+                histories.push(History {
+                    series: Series {
+                        client,
+                        ..series.clone()
+                    },
+                    counts,
+                });
             }
         }
         Ok(histories)
@@ -145,9 +173,15 @@ impl Journal {
 
     /// The tools of each set that [`Measure::Toolsets`] names.
     pub fn toolsets(&self) -> Result<HashMap<String, Vec<Declared>>> {
-        let mut statement = self.connection.prepare("SELECT hash, tools FROM toolsets")?;
-        let rows =
-            statement.query_and_then([], |row| Ok((row.get(0)?, serde_json::from_str(&row.get::<_, String>(1)?)?)))?;
+        let mut statement = self
+            .connection
+            .prepare("SELECT hash, tools FROM toolsets")?;
+        let rows = statement.query_and_then([], |row| {
+            Ok((
+                row.get(0)?,
+                serde_json::from_str(&row.get::<_, String>(1)?)?,
+            ))
+        })?;
         rows.collect()
     }
 }

@@ -22,15 +22,19 @@ pub struct TurnId(u128);
 impl TurnId {
     /// A new id for a turn that began at `time`.
     pub fn new(time: Timestamp) -> Self {
-        static NEXT: LazyLock<AtomicU64> =
-            LazyLock::new(|| AtomicU64::new(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))));
-        let random = xxh3_64(&NEXT.fetch_add(1, Ordering::Relaxed).to_le_bytes()) >> (64 - RANDOM_BITS);
+        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| {
+            AtomicU64::new(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)))
+        });
+        let random =
+            xxh3_64(&NEXT.fetch_add(1, Ordering::Relaxed).to_le_bytes()) >> (64 - RANDOM_BITS);
         Self(Self::first_at(time).0 | u128::from(random))
     }
 
     /// The id that sorts before all turns that began at `time` or later.
     pub(crate) fn first_at(time: Timestamp) -> Self {
-        Self(u128::from(time.as_microsecond().clamp(0, (1 << 52) - 1).unsigned_abs()) << RANDOM_BITS)
+        Self(
+            u128::from(time.as_microsecond().clamp(0, (1 << 52) - 1).unsigned_abs()) << RANDOM_BITS,
+        )
     }
 
     /// When the turn began.
@@ -64,9 +68,18 @@ impl FromStr for TurnId {
     type Err = NotAnId;
 
     fn from_str(text: &str) -> Result<Self, NotAnId> {
-        let digit = |byte: u8| DIGITS.iter().position(|digit| *digit == byte.to_ascii_lowercase());
-        let number = text.bytes().try_fold(0, |number: u128, byte| Some(number << 5 | digit(byte)? as u128));
-        number.filter(|_| text.len() == LENGTH).map(Self).ok_or(NotAnId)
+        let digit = |byte: u8| {
+            DIGITS
+                .iter()
+                .position(|digit| *digit == byte.to_ascii_lowercase())
+        };
+        let number = text.bytes().try_fold(0, |number: u128, byte| {
+            Some(number << 5 | digit(byte)? as u128)
+        });
+        number
+            .filter(|_| text.len() == LENGTH)
+            .map(Self)
+            .ok_or(NotAnId)
     }
 }
 
@@ -78,6 +91,8 @@ impl Serialize for TurnId {
 
 impl<'de> Deserialize<'de> for TurnId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }

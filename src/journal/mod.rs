@@ -44,10 +44,14 @@ pub enum Error {
     #[error("there is no journal at {0}: `corrigo serve` writes one, and --journal names another")]
     Missing(PathBuf),
     /// The file cannot be made or written.
-    #[error("cannot write the journal {0}: {1}. Name a writable file with --journal, or keep none with --journal off")]
+    #[error(
+        "cannot write the journal {0}: {1}. Name a writable file with --journal, or keep none with --journal off"
+    )]
     Unwritable(PathBuf, String),
     /// The file is something else.
-    #[error("{0} is not a corrigo journal, and was left as it is: name another file with --journal")]
+    #[error(
+        "{0} is not a corrigo journal, and was left as it is: name another file with --journal"
+    )]
     Foreign(PathBuf),
     /// The file that was opened is no longer at its path, or was truncated.
     #[error("the journal's file was deleted, moved or truncated")]
@@ -59,7 +63,9 @@ pub enum Error {
     )]
     Newer(PathBuf, u32),
     /// No record has such an id.
-    #[error("no record's id starts or ends with {0:?}; clean turns are only counted, unless they are captured")]
+    #[error(
+        "no record's id starts or ends with {0:?}; clean turns are only counted, unless they are captured"
+    )]
     Unknown(String),
     /// Several records have such an id.
     #[error("several ids start or end with {0:?}, such as {1} and {2}: give more of it")]
@@ -119,7 +125,10 @@ impl Location {
     fn identity(&self) -> Option<u64> {
         match self {
             #[cfg(unix)]
-            Self::File(path) => fs::metadata(path).ok().as_ref().map(std::os::unix::fs::MetadataExt::ino),
+            Self::File(path) => fs::metadata(path)
+                .ok()
+                .as_ref()
+                .map(std::os::unix::fs::MetadataExt::ino),
             _ => None,
         }
     }
@@ -152,7 +161,8 @@ impl Journal {
     /// Opens a journal for writing. A new one is made if there is none, or if the file is damaged.
     /// One of an earlier format is brought to [`FORMAT`].
     pub fn create(path: &Path) -> Result<Self> {
-        let unwritable = |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
+        let unwritable =
+            |cause: &dyn ToString| Error::Unwritable(path.to_owned(), cause.to_string());
         create_folder(path).map_err(|error| unwritable(&error))?;
         let lock = renew::lock_folder(path);
         let (deadline, mut may_set_aside) = (Instant::now() + MAX_WAIT, true);
@@ -162,7 +172,8 @@ impl Journal {
             }
             create_file(path).map_err(|error| unwritable(&error))?;
             let is_damaged = |error: &Error| {
-                (error.needs_new_file() || matches!(error, Error::Foreign(_))) && renew::was_journal(path)
+                (error.needs_new_file() || matches!(error, Error::Foreign(_)))
+                    && renew::was_journal(path)
             };
             match Self::set_up(path) {
                 // SQLite does not wait for the lock that a change of journal mode needs.
@@ -193,7 +204,10 @@ impl Journal {
 
     /// Whether the file has clients and sessions yet. A writer may add them while this reads.
     fn has_callers(&self) -> Result<bool> {
-        Ok(self.connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? >= 2)
+        Ok(self
+            .connection
+            .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))?
+            >= 2)
     }
 
     fn connect(location: Location) -> Result<Self> {
@@ -206,7 +220,12 @@ impl Journal {
         connection.busy_timeout(MAX_WAIT)?;
         // A container may have no temporary folder, and a large delete or sort would need one.
         connection.pragma_update(None, "temp_store", "MEMORY")?;
-        Ok(Self { connection, identity: location.identity(), location, length: 0 })
+        Ok(Self {
+            connection,
+            identity: location.identity(),
+            location,
+            length: 0,
+        })
     }
 
     fn set_up(path: &Path) -> Result<Self> {
@@ -214,16 +233,21 @@ impl Journal {
         let connection = &mut journal.connection;
         let format = format_of(connection, path)?;
         if connection.is_readonly("main")? {
-            return Err(Error::Unwritable(path.to_owned(), "the file is read-only".to_owned()));
+            return Err(Error::Unwritable(
+                path.to_owned(),
+                "the file is read-only".to_owned(),
+            ));
         }
         keep_private(path);
         if format == 0 {
             // An empty file has nothing to lose, so start-up need not wait for the disk.
-            connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL")?;
+            connection
+                .execute_batch("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL")?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
         }
         if format < FORMAT {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // Another process may have been first.
             migrate(&transaction, format_of(&transaction, path)?)?;
             transaction.commit()?;
@@ -235,7 +259,10 @@ impl Journal {
 
 /// Brings a journal of `format` to [`FORMAT`].
 fn migrate(connection: &Connection, format: u32) -> Result<()> {
-    MIGRATIONS.iter().skip(format as usize).try_for_each(|step| connection.execute_batch(step))?;
+    MIGRATIONS
+        .iter()
+        .skip(format as usize)
+        .try_for_each(|step| connection.execute_batch(step))?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     Ok(connection.pragma_update(None, "user_version", FORMAT)?)
 }
@@ -246,7 +273,9 @@ fn format_of(connection: &Connection, path: &Path) -> Result<u32> {
                   FROM pragma_application_id, pragma_user_version";
     match connection.query_row(header, [], |row| <(i64, u32, u32)>::try_from(row)) {
         Ok((0, 0, 0)) => Ok(0),
-        Ok((application, ..)) if application != i64::from(APPLICATION_ID) => Err(Error::Foreign(path.to_owned())),
+        Ok((application, ..)) if application != i64::from(APPLICATION_ID) => {
+            Err(Error::Foreign(path.to_owned()))
+        }
         Ok((_, format, _)) if format > FORMAT => Err(Error::Newer(path.to_owned(), format)),
         Ok((_, format, _)) => Ok(format),
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
@@ -278,7 +307,9 @@ fn create_folder(journal: &Path) -> io::Result<()> {
     let mut directories = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut directories, 0o700);
-    directories.recursive(true).create(journal.parent().unwrap_or(journal))
+    directories
+        .recursive(true)
+        .create(journal.parent().unwrap_or(journal))
 }
 
 /// SQLite gives its side files the mode of the main one. A file that exists is not opened: closing
@@ -296,7 +327,10 @@ fn create_file(path: &Path) -> io::Result<()> {
 fn keep_private(path: &Path) {
     #[cfg(unix)]
     for suffix in ["", "-wal", "-shm"] {
-        let _ = fs::set_permissions(with_suffix(path, suffix), std::os::unix::fs::PermissionsExt::from_mode(0o600));
+        let _ = fs::set_permissions(
+            with_suffix(path, suffix),
+            std::os::unix::fs::PermissionsExt::from_mode(0o600),
+        );
     }
 }
 
@@ -309,8 +343,16 @@ mod tests {
         const IN_MEMORY: u8 = 2;
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal.db");
-        for journal in [Journal::create(&path).unwrap(), Journal::open(&path).unwrap()] {
-            assert_eq!(journal.connection.pragma_query_value(None, "temp_store", |row| row.get(0)), Ok(IN_MEMORY));
+        for journal in [
+            Journal::create(&path).unwrap(),
+            Journal::open(&path).unwrap(),
+        ] {
+            assert_eq!(
+                journal
+                    .connection
+                    .pragma_query_value(None, "temp_store", |row| row.get(0)),
+                Ok(IN_MEMORY)
+            );
         }
     }
 }

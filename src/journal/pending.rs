@@ -18,7 +18,11 @@ const MOST_AT_ONCE: u64 = u32::MAX as u64;
 /// The same for a cost, in billionths.
 const HIGHEST_COST: u64 = 10_000_000_000_000;
 
-const NOWHERE: &Site = &Site { tool: None, schema: None, parameter: None };
+const NOWHERE: &Site = &Site {
+    tool: None,
+    schema: None,
+    parameter: None,
+};
 
 /// Counts in memory.
 #[derive(Debug, Default)]
@@ -32,12 +36,25 @@ pub struct PendingCounts {
 
 impl PendingCounts {
     /// Counts a turn of `client` that began at `time` and declared `tools`.
-    pub fn count(&mut self, time: Timestamp, client: Option<&str>, report: &Report, tools: &Arc<Tools>) {
+    pub fn count(
+        &mut self,
+        time: Timestamp,
+        client: Option<&str>,
+        report: &Report,
+        tools: &Arc<Tools>,
+    ) {
         if !tools.is_empty() && self.toolsets.len() < MOST_TOOLSETS {
-            self.toolsets.entry(tools.hash()).or_insert_with(|| Arc::clone(tools));
+            self.toolsets
+                .entry(tools.hash())
+                .or_insert_with(|| Arc::clone(tools));
         }
         let (model, client) = (clip(&report.model), client.unwrap_or_default());
-        let mut turn = Counter { pending: self, second: time.as_second(), model, client };
+        let mut turn = Counter {
+            pending: self,
+            second: time.as_second(),
+            model,
+            client,
+        };
         turn.add(Measure::Turns, report.outcome.into(), 1);
         turn.add(Measure::RecentTurns, report.outcome.into(), 1);
         if !tools.is_empty() {
@@ -50,14 +67,28 @@ impl PendingCounts {
 
     /// Adds to what `client` has used on the day of `time`.
     pub fn spend(&mut self, time: Timestamp, client: &Arc<str>, tokens: u64) {
-        *self.spending.entry((day_of(time), Arc::clone(client))).or_default() += tokens.min(MOST_AT_ONCE);
+        *self
+            .spending
+            .entry((day_of(time), Arc::clone(client)))
+            .or_default() += tokens.min(MOST_AT_ONCE);
     }
 
     /// Takes over the counts of `other`.
     pub fn absorb(&mut self, other: Self) {
-        other.spending.into_iter().for_each(|(key, tokens)| *self.spending.entry(key).or_default() += tokens);
-        other.counts.into_iter().for_each(|(key, count)| self.insert(key, count));
-        self.toolsets.extend(other.toolsets.into_iter().take(MOST_TOOLSETS.saturating_sub(self.toolsets.len())));
+        other
+            .spending
+            .into_iter()
+            .for_each(|(key, tokens)| *self.spending.entry(key).or_default() += tokens);
+        other
+            .counts
+            .into_iter()
+            .for_each(|(key, count)| self.insert(key, count));
+        self.toolsets.extend(
+            other
+                .toolsets
+                .into_iter()
+                .take(MOST_TOOLSETS.saturating_sub(self.toolsets.len())),
+        );
     }
 
     /// Whether nothing has been counted.
@@ -93,10 +124,15 @@ impl Counter<'_> {
             self.add(Measure::InputTokens, "", usage.input);
             self.add(Measure::OutputTokens, "", usage.output);
             self.add(Measure::CachedTokens, "", usage.cached);
-            self.add(Measure::EstimatedTokens, "", attempt.estimate.unwrap_or_default().total());
+            self.add(
+                Measure::EstimatedTokens,
+                "",
+                attempt.estimate.unwrap_or_default().total(),
+            );
             self.add(Measure::Cost, "", usage.cost.unwrap_or_default().billionths);
-            let was_replaced =
-                number + 1 < report.attempts.len() && attempt.end != End::Cancelled && report.has_failed(attempt);
+            let was_replaced = number + 1 < report.attempts.len()
+                && attempt.end != End::Cancelled
+                && report.has_failed(attempt);
             if was_replaced || matches!(report.outcome, Outcome::Cut | Outcome::Error) {
                 let end = attempt.end.into();
                 self.add(Measure::FailedAttempts, end, 1);
@@ -111,13 +147,22 @@ impl Counter<'_> {
 
     fn findings(&mut self, report: &Report) {
         let log = &report.log;
-        for (measure, repairs) in [(Measure::Repairs, &log.repairs), (Measure::Notes, &log.notes)] {
+        for (measure, repairs) in [
+            (Measure::Repairs, &log.repairs),
+            (Measure::Notes, &log.notes),
+        ] {
             for repair in repairs {
                 self.add_at(measure, repair.stage.into(), &repair.rule, &repair.site, 1);
             }
         }
         for refusal in &log.refusals {
-            self.add_at(Measure::Refusals, refusal.stage.into(), &refusal.reason, &refusal.site, 1);
+            self.add_at(
+                Measure::Refusals,
+                refusal.stage.into(),
+                &refusal.reason,
+                &refusal.site,
+                1,
+            );
         }
         for found in &report.loops {
             self.add_at(Measure::Loops, Stage::Loops.into(), &found.rule, NOWHERE, 1);
@@ -126,9 +171,19 @@ impl Counter<'_> {
 
     /// Counts each tool of the turn once, by the worst that happened to its calls.
     fn tools(&mut self, report: &Report) {
-        let refused = report.log.refusals.iter().map(|refusal| (&refusal.site, Outcome::Refused));
-        let repaired = report.log.repairs.iter().map(|repair| (&repair.site, Outcome::Repaired));
-        let sites = refused.chain(repaired).chain(report.calls.iter().map(|site| (site, Outcome::Clean)));
+        let refused = report
+            .log
+            .refusals
+            .iter()
+            .map(|refusal| (&refusal.site, Outcome::Refused));
+        let repaired = report
+            .log
+            .repairs
+            .iter()
+            .map(|repair| (&repair.site, Outcome::Repaired));
+        let sites = refused
+            .chain(repaired)
+            .chain(report.calls.iter().map(|site| (site, Outcome::Clean)));
         let mut seen = std::collections::BTreeSet::new();
         for (site, outcome) in sites.filter(|(site, _)| site.tool.is_some()) {
             if seen.insert(&site.tool) {
@@ -145,13 +200,32 @@ impl Counter<'_> {
         if count == 0 {
             return;
         }
-        let [tool, schema, parameter] =
-            [&site.tool, &site.schema, &site.parameter].map(|part| part.as_deref().map_or("", clip));
-        let parameter = if measure == Measure::ToolTurns { "" } else { parameter };
-        let [stage, name, tool, schema, parameter] = [stage, name, tool, schema, parameter].map(str::to_owned);
+        let [tool, schema, parameter] = [&site.tool, &site.schema, &site.parameter]
+            .map(|part| part.as_deref().map_or("", clip));
+        let parameter = if measure == Measure::ToolTurns {
+            ""
+        } else {
+            parameter
+        };
+        let [stage, name, tool, schema, parameter] =
+            [stage, name, tool, schema, parameter].map(str::to_owned);
         let (model, client) = (self.model.to_owned(), self.client.to_owned());
-        let most = if measure == Measure::Cost { HIGHEST_COST } else { MOST_AT_ONCE };
-        let series = Series { measure, model, client, stage, name, tool, schema, parameter };
-        self.pending.insert((series, measure.period_of(self.second)), count.min(most));
+        let most = if measure == Measure::Cost {
+            HIGHEST_COST
+        } else {
+            MOST_AT_ONCE
+        };
+        let series = Series {
+            measure,
+            model,
+            client,
+            stage,
+            name,
+            tool,
+            schema,
+            parameter,
+        };
+        self.pending
+            .insert((series, measure.period_of(self.second)), count.min(most));
     }
 }

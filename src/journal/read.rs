@@ -65,27 +65,42 @@ impl Row {
 
     fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         let (seq, json, is_captured) = row.try_into()?;
-        Ok(Self { seq, json, is_captured })
+        Ok(Self {
+            seq,
+            json,
+            is_captured,
+        })
     }
 }
 
 impl Journal {
     /// Up to `limit` records that match.
     pub fn list(&self, filter: &Filter, cursor: Cursor, limit: usize) -> Result<Vec<Row>> {
-        let mut statement = self.connection.prepare_cached(&format!("SELECT {COLUMNS} FROM records WHERE seq = ?"))?;
+        let mut statement = self
+            .connection
+            .prepare_cached(&format!("SELECT {COLUMNS} FROM records WHERE seq = ?"))?;
         // One snapshot, so that no record expires between the two steps.
         let _snapshot = self.connection.unchecked_transaction()?;
-        let rows = self.matches(filter, cursor, limit)?.into_iter().map(|seq| statement.query_row([seq], Row::read));
+        let rows = self
+            .matches(filter, cursor, limit)?
+            .into_iter()
+            .map(|seq| statement.query_row([seq], Row::read));
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 
     /// What [`Cursor::After`] needs to list the newest `count` records that match.
     pub fn seq_before_newest(&self, filter: &Filter, count: usize) -> Result<i64> {
-        Ok(self.matches(filter, Cursor::NEWEST, count.saturating_add(1))?.get(count).copied().unwrap_or(0))
+        Ok(self
+            .matches(filter, Cursor::NEWEST, count.saturating_add(1))?
+            .get(count)
+            .copied()
+            .unwrap_or(0))
     }
 
     fn matches(&self, filter: &Filter, cursor: Cursor, limit: usize) -> Result<Vec<i64>> {
-        let first_id = filter.since.map(|since| TurnId::first_at(since).to_string());
+        let first_id = filter
+            .since
+            .map(|since| TurnId::first_at(since).to_string());
         let (mut after, before, order) = match cursor {
             Cursor::Before(seq) => (0, seq, "DESC"),
             Cursor::After(seq) => (seq, i64::MAX, "ASC"),
@@ -93,11 +108,16 @@ impl Journal {
         if let (Some(first_id), 0) = (&first_id, after) {
             // The plus makes SQLite read the index of ids, and not each record from the first on.
             let earliest = "SELECT coalesce(min(+seq) - 1, ?2) FROM records WHERE id >= ?1";
-            after = self.connection.query_row(earliest, (first_id, i64::MAX), |row| row.get(0))?;
+            after = self
+                .connection
+                .query_row(earliest, (first_id, i64::MAX), |row| row.get(0))?;
         }
         // A request's id matches the fewest records, and a client the most.
         let callers = filter.caller.columns();
-        let narrowest = callers.iter().rfind(|(_, value)| value.is_some()).map(|(column, _)| column);
+        let narrowest = callers
+            .iter()
+            .rfind(|(_, value)| value.is_some())
+            .map(|(column, _)| column);
         if narrowest.is_some() && !self.has_callers()? {
             return Ok(Vec::new());
         }
@@ -108,7 +128,11 @@ impl Journal {
         let of_caller = of_caller.collect::<Vec<_>>().join(" AND ");
         // A shape is the API, model, outcome, tools and rules that many records share. A filter is
         // matched against the few shapes, and their records are then found by index.
-        let is_any_shape = Filter { since: None, caller: Caller::default(), ..filter.clone() } == Filter::default();
+        let is_any_shape = Filter {
+            since: None,
+            caller: Caller::default(),
+            ..filter.clone()
+        } == Filter::default();
         let index = match narrowest.or((!is_any_shape).then_some(&"shape")) {
             Some(column) => format!("INDEXED BY records_by_{column}"),
             None => "NOT INDEXED".to_owned(),
@@ -153,10 +177,14 @@ impl Journal {
         let part = part.trim().to_ascii_lowercase();
         let ids: Vec<String> = match part.parse::<TurnId>() {
             Ok(_) => vec![part.clone()],
-            Err(_) if part.is_empty() || !part.bytes().all(|byte| byte.is_ascii_alphanumeric()) => Vec::new(),
+            Err(_) if part.is_empty() || !part.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                Vec::new()
+            }
             Err(_) => self
                 .connection
-                .prepare("SELECT id FROM records WHERE id GLOB ?1 || '*' OR id GLOB '*' || ?1 LIMIT 2")?
+                .prepare(
+                    "SELECT id FROM records WHERE id GLOB ?1 || '*' OR id GLOB '*' || ?1 LIMIT 2",
+                )?
                 .query_map([&part], |row| row.get(0))?
                 .collect::<rusqlite::Result<_>>()?,
         };
@@ -164,13 +192,19 @@ impl Journal {
             return Err(Error::Ambiguous(part, first.clone(), second.clone()));
         }
         let sql = format!("SELECT {COLUMNS} FROM records WHERE id = ?");
-        self.connection.query_row(&sql, [ids.first()], Row::read).optional()?.ok_or(Error::Unknown(part))
+        self.connection
+            .query_row(&sql, [ids.first()], Row::read)
+            .optional()?
+            .ok_or(Error::Unknown(part))
     }
 
     /// The words of a turn, if it was captured and they have not expired.
     pub fn payload(&self, id: TurnId) -> Result<Option<Payload>> {
         let sql = "SELECT payload FROM payloads WHERE id = ?";
-        let json: Option<String> = self.connection.query_row(sql, [id.to_string()], |row| row.get(0)).optional()?;
+        let json: Option<String> = self
+            .connection
+            .query_row(sql, [id.to_string()], |row| row.get(0))
+            .optional()?;
         Ok(json.as_deref().map(serde_json::from_str).transpose()?)
     }
 
@@ -178,13 +212,19 @@ impl Journal {
     pub fn captured(&self) -> impl Iterator<Item = Result<(Record, Payload)>> {
         let mut last = Some(String::new());
         std::iter::from_fn(move || {
-            let sql =
-                "SELECT id, record, payload FROM payloads JOIN records USING (id) WHERE id > ? ORDER BY id LIMIT 1";
-            let row = self.connection.query_row(sql, [last.take()?], |row| <(String, String, String)>::try_from(row));
-            Some(row.optional().transpose()?.map_err(Error::from).and_then(|(id, record, payload)| {
-                last = Some(id);
-                Ok((serde_json::from_str(&record)?, serde_json::from_str(&payload)?))
-            }))
+            let sql = "SELECT id, record, payload FROM payloads JOIN records USING (id) WHERE id > ? ORDER BY id LIMIT 1";
+            let row = self.connection.query_row(sql, [last.take()?], |row| {
+                <(String, String, String)>::try_from(row)
+            });
+            Some(row.optional().transpose()?.map_err(Error::from).and_then(
+                |(id, record, payload)| {
+                    last = Some(id);
+                    Ok((
+                        serde_json::from_str(&record)?,
+                        serde_json::from_str(&payload)?,
+                    ))
+                },
+            ))
         })
     }
 }
@@ -193,7 +233,11 @@ impl Journal {
 pub fn parse_since(text: &str) -> std::result::Result<Timestamp, String> {
     let text = text.trim();
     let age = || {
-        let age = text.to_lowercase().parse::<Span>()?.abs().to_duration(SpanRelativeTo::days_are_24_hours())?;
+        let age = text
+            .to_lowercase()
+            .parse::<Span>()?
+            .abs()
+            .to_duration(SpanRelativeTo::days_are_24_hours())?;
         Timestamp::now().checked_sub(age)
     };
     let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>()?);

@@ -13,7 +13,14 @@ pub(crate) const OTHER: &str = "other";
 const LONGEST_NAME: usize = 128;
 
 /// Arguments in which harnesses ask the model why it makes a call.
-const INTENT_KEYS: [&str; 6] = ["intent", "justification", "explanation", "reason", "rationale", "description"];
+const INTENT_KEYS: [&str; 6] = [
+    "intent",
+    "justification",
+    "explanation",
+    "reason",
+    "rationale",
+    "description",
+];
 
 /// Clients choose the names of models, tools and parameters, so only the start of a long one is
 /// kept.
@@ -53,8 +60,12 @@ pub struct Caller {
 impl Caller {
     /// Each field under the name of its column.
     pub(super) fn columns(&self) -> [(&'static str, Option<&str>); 3] {
-        [("client", &self.client), ("session", &self.session), ("request_id", &self.request_id)]
-            .map(|(column, value)| (column, value.as_deref().map(clip)))
+        [
+            ("client", &self.client),
+            ("session", &self.session),
+            ("request_id", &self.request_id),
+        ]
+        .map(|(column, value)| (column, value.as_deref().map(clip)))
     }
 }
 
@@ -62,30 +73,59 @@ impl Record {
     /// The record of `report`, with its names cut to length.
     pub fn new(id: TurnId, mut report: Report) -> Self {
         let log = &mut report.log;
-        let sites = log.repairs.iter_mut().chain(&mut log.notes).map(|repair| &mut repair.site);
-        let sites = sites.chain(log.refusals.iter_mut().map(|refusal| &mut refusal.site)).chain(&mut report.calls);
+        let sites = log
+            .repairs
+            .iter_mut()
+            .chain(&mut log.notes)
+            .map(|repair| &mut repair.site);
+        let sites = sites
+            .chain(log.refusals.iter_mut().map(|refusal| &mut refusal.site))
+            .chain(&mut report.calls);
         let names = sites.flat_map(|site| site.tool.iter_mut().chain(&mut site.parameter));
-        for name in names.chain([&mut report.model]).filter(|name| name.len() > LONGEST_NAME) {
+        for name in names
+            .chain([&mut report.model])
+            .filter(|name| name.len() > LONGEST_NAME)
+        {
             *name = clip(name).to_owned();
         }
-        Self { id, time: id.time(), caller: Caller::default(), report }
+        Self {
+            id,
+            time: id.time(),
+            caller: Caller::default(),
+            report,
+        }
     }
 
     /// A copy that does not keep the model's words in memory.
     pub fn without_evidence(&self) -> Self {
         let mut record = self.clone();
         let log = &mut record.report.log;
-        log.repairs.iter_mut().chain(&mut log.notes).for_each(|repair| repair.evidence = Evidence::default());
-        log.refusals.iter_mut().for_each(|refusal| refusal.evidence = Evidence::default());
+        log.repairs
+            .iter_mut()
+            .chain(&mut log.notes)
+            .for_each(|repair| repair.evidence = Evidence::default());
+        log.refusals
+            .iter_mut()
+            .for_each(|refusal| refusal.evidence = Evidence::default());
         record
     }
 
     /// The stage and name of each rule, reason, loop and note, once.
     pub fn rules(&self) -> Vec<(Stage, &str)> {
         let log = &self.report.log;
-        let repairs = log.repairs.iter().map(|repair| (repair.stage, &*repair.rule));
-        let refusals = log.refusals.iter().map(|refusal| (refusal.stage, &*refusal.reason));
-        let loops = self.report.loops.iter().map(|found| (Stage::Loops, &*found.rule));
+        let repairs = log
+            .repairs
+            .iter()
+            .map(|repair| (repair.stage, &*repair.rule));
+        let refusals = log
+            .refusals
+            .iter()
+            .map(|refusal| (refusal.stage, &*refusal.reason));
+        let loops = self
+            .report
+            .loops
+            .iter()
+            .map(|found| (Stage::Loops, &*found.rule));
         let notes = log.notes.iter().map(|note| (note.stage, &*note.rule));
         distinct(repairs.chain(refusals).chain(loops).chain(notes))
     }
@@ -93,14 +133,23 @@ impl Record {
     /// Each tool that a finding is about or that was called, once.
     pub fn tools(&self) -> Vec<&str> {
         let log = &self.report.log;
-        let sites = log.repairs.iter().chain(&log.notes).map(|repair| &repair.site);
-        let sites = sites.chain(log.refusals.iter().map(|refusal| &refusal.site)).chain(&self.report.calls);
+        let sites = log
+            .repairs
+            .iter()
+            .chain(&log.notes)
+            .map(|repair| &repair.site);
+        let sites = sites
+            .chain(log.refusals.iter().map(|refusal| &refusal.site))
+            .chain(&self.report.calls);
         distinct(sites.filter_map(|site| site.tool.as_deref()))
     }
 }
 
 fn distinct<T: std::hash::Hash + Eq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.collect::<indexmap::IndexSet<T>>().into_iter().collect()
+    items
+        .collect::<indexmap::IndexSet<T>>()
+        .into_iter()
+        .collect()
 }
 
 /// The words of a captured turn.
@@ -128,23 +177,41 @@ impl Payload {
     pub fn take(trace: &mut Trace) -> Option<Self> {
         let capture = trace.capture.take()?;
         let turn = &trace.received;
-        let paragraphs = [&turn.content, &turn.reasoning].map(|text| text.trim().rsplit("\n\n").next());
-        let lead_in = paragraphs.into_iter().flatten().find(|paragraph| !paragraph.is_empty());
+        let paragraphs =
+            [&turn.content, &turn.reasoning].map(|text| text.trim().rsplit("\n\n").next());
+        let lead_in = paragraphs
+            .into_iter()
+            .flatten()
+            .find(|paragraph| !paragraph.is_empty());
         let intents = turn.tool_calls.iter().filter_map(|call| {
             let site = trace.request.tools.get(&call.name)?.site();
-            Some(Intent { site, intent: stated_intent(call).or_else(|| lead_in.map(str::to_owned)) })
+            Some(Intent {
+                site,
+                intent: stated_intent(call).or_else(|| lead_in.map(str::to_owned)),
+            })
         });
-        Some(Self { capture, intents: intents.collect() })
+        Some(Self {
+            capture,
+            intents: intents.collect(),
+        })
     }
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
-        let answers: usize = self.capture.answers.iter().map(|answer| answer.body.len()).sum();
+        let answers: usize = self
+            .capture
+            .answers
+            .iter()
+            .map(|answer| answer.body.len())
+            .sum();
         self.capture.request.len() + answers + self.capture.reply.len()
     }
 }
 
 fn stated_intent(call: &Call) -> Option<String> {
     let arguments: serde_json::Value = serde_json::from_str(&call.arguments).ok()?;
-    INTENT_KEYS.iter().find_map(|key| arguments.get(key)?.as_str()).map(str::to_owned)
+    INTENT_KEYS
+        .iter()
+        .find_map(|key| arguments.get(key)?.as_str())
+        .map(str::to_owned)
 }

@@ -27,7 +27,11 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { max_bytes: 1 << 30, max_age: Duration::from_hours(90 * 24), payload_age: Duration::from_hours(7 * 24) }
+        Self {
+            max_bytes: 1 << 30,
+            max_age: Duration::from_hours(90 * 24),
+            payload_age: Duration::from_hours(7 * 24),
+        }
     }
 }
 
@@ -42,8 +46,11 @@ impl Journal {
     /// Keeps the write-ahead log within its share of the size.
     pub fn limit_log(&self, retention: &Retention) -> Result<()> {
         let bytes = retention.log_bytes() as i64;
-        self.connection.pragma_update(None, "wal_autocheckpoint", bytes / PAGE_BYTES as i64)?;
-        Ok(self.connection.pragma_update(None, "journal_size_limit", bytes)?)
+        self.connection
+            .pragma_update(None, "wal_autocheckpoint", bytes / PAGE_BYTES as i64)?;
+        Ok(self
+            .connection
+            .pragma_update(None, "journal_size_limit", bytes)?)
     }
 
     /// Whether it has outgrown its size.
@@ -54,29 +61,44 @@ impl Journal {
     /// Deletes a little of what is too old or too much at `now`, and returns whether there may be
     /// more.
     pub fn prune(&mut self, retention: &Retention, now: Timestamp) -> Result<bool> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let before = |age: Duration| now.checked_sub(age).unwrap_or(Timestamp::UNIX_EPOCH);
         let delete = |table: &str, before: Timestamp, limit: i64| {
-            let sql =
-                format!("DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE id < ? ORDER BY id LIMIT ?)");
-            let deleted = transaction.execute(&sql, params![TurnId::first_at(before).to_string(), limit]);
+            let sql = format!(
+                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE id < ? ORDER BY id LIMIT ?)"
+            );
+            let deleted =
+                transaction.execute(&sql, params![TurnId::first_at(before).to_string(), limit]);
             deleted.map(|rows| rows > 0)
         };
         // The first step that deletes anything ends this call. What is too old goes first. Then,
         // while the file is too large, payloads go, then records, then counts.
-        let has_more = delete("payloads", before(retention.payload_age.min(retention.max_age)), PAYLOADS_A_STEP)?
-            || delete("records", before(retention.max_age), RECORDS_A_STEP)?
+        let has_more = delete(
+            "payloads",
+            before(retention.payload_age.min(retention.max_age)),
+            PAYLOADS_A_STEP,
+        )? || delete("records", before(retention.max_age), RECORDS_A_STEP)?
             || is_too_large(&transaction, retention)?
                 && (delete("payloads", Timestamp::MAX, PAYLOADS_A_STEP)?
-                    || !counts_outweigh_records(&transaction)? && delete("records", Timestamp::MAX, RECORDS_A_STEP)?
+                    || !counts_outweigh_records(&transaction)?
+                        && delete("records", Timestamp::MAX, RECORDS_A_STEP)?
                     || delete_oldest_counts(&transaction)?);
         if !has_more {
             // A period goes once all of it is too old.
-            let expire =
-                "DELETE FROM counts WHERE series IN (SELECT id FROM series WHERE measure GLOB ?) AND start < ?";
-            transaction.execute(expire, params!["*", before(retention.max_age).as_second() - 3600])?;
-            transaction
-                .execute(expire, params![<&str>::from(Measure::RecentTurns), before(MINUTES_KEPT).as_second()])?;
+            let expire = "DELETE FROM counts WHERE series IN (SELECT id FROM series WHERE measure GLOB ?) AND start < ?";
+            transaction.execute(
+                expire,
+                params!["*", before(retention.max_age).as_second() - 3600],
+            )?;
+            transaction.execute(
+                expire,
+                params![
+                    <&str>::from(Measure::RecentTurns),
+                    before(MINUTES_KEPT).as_second()
+                ],
+            )?;
             transaction.execute("DELETE FROM spending WHERE day < ?", [day_of(now)])?;
             delete_unused(&transaction)?;
         }
@@ -89,7 +111,9 @@ impl Journal {
 
 fn is_too_large(connection: &Connection, retention: &Retention) -> Result<bool> {
     let used = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count";
-    let pages: u32 = connection.prepare_cached(used)?.query_row([], |row| row.get(0))?;
+    let pages: u32 = connection
+        .prepare_cached(used)?
+        .query_row([], |row| row.get(0))?;
     Ok(u64::from(pages) * PAGE_BYTES + retention.log_bytes() > retention.max_bytes)
 }
 

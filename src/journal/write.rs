@@ -31,14 +31,20 @@ impl Journal {
         pending: &PendingCounts,
     ) -> Result<()> {
         self.check_file()?;
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (record, payload) in records {
             let id = record.id.to_string();
-            let (shape, json) = (shape_id(&transaction, record)?, serde_json::to_string(record)?);
+            let (shape, json) = (
+                shape_id(&transaction, record)?,
+                serde_json::to_string(record)?,
+            );
             let [client, session, request_id] = record.caller.columns().map(|(_, value)| value);
-            let insert =
-                "INSERT INTO records (id, shape, record, client, session, request_id) VALUES (?, ?, ?, ?, ?, ?)";
-            transaction.prepare_cached(insert)?.execute(params![id, shape, json, client, session, request_id])?;
+            let insert = "INSERT INTO records (id, shape, record, client, session, request_id) VALUES (?, ?, ?, ?, ?, ?)";
+            transaction
+                .prepare_cached(insert)?
+                .execute(params![id, shape, json, client, session, request_id])?;
             if let Some(payload) = payload {
                 transaction
                     .prepare_cached("INSERT INTO payloads (id, payload) VALUES (?, ?)")?
@@ -52,20 +58,40 @@ impl Journal {
 
     /// Empties the write-ahead log into the main file, so that a copy of that alone is whole.
     pub fn checkpoint(&self) -> Result<()> {
-        Ok(self.connection.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
+        Ok(self
+            .connection
+            .pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
     }
 }
 
 fn shape_id(connection: &Connection, record: &Record) -> Result<i64> {
     let mut tools = record.tools();
-    let mut rules: Vec<&str> = record.rules().into_iter().flat_map(|(stage, name)| [stage.into(), name]).collect();
+    let mut rules: Vec<&str> = record
+        .rules()
+        .into_iter()
+        .flat_map(|(stage, name)| [stage.into(), name])
+        .collect();
     tools.sort_unstable();
     rules.sort_unstable();
     rules.dedup();
-    let (tools, rules, report) = (serde_json::to_string(&tools)?, serde_json::to_string(&rules)?, &record.report);
-    let shape = [report.api.into(), report.model.as_str(), report.outcome.into(), &tools, &rules];
+    let (tools, rules, report) = (
+        serde_json::to_string(&tools)?,
+        serde_json::to_string(&rules)?,
+        &record.report,
+    );
+    let shape = [
+        report.api.into(),
+        report.model.as_str(),
+        report.outcome.into(),
+        &tools,
+        &rules,
+    ];
     let find = "SELECT id FROM shapes WHERE (api, model, outcome, tools, rules) = (?, ?, ?, ?, ?)";
-    if let Some(id) = connection.prepare_cached(find)?.query_row(shape, |row| row.get(0)).optional()? {
+    if let Some(id) = connection
+        .prepare_cached(find)?
+        .query_row(shape, |row| row.get(0))
+        .optional()?
+    {
         return Ok(id);
     }
     let insert = "INSERT INTO shapes (api, model, outcome, tools, rules) VALUES (?, ?, ?, ?, ?)";
@@ -83,14 +109,17 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
             None if claim_row()? => add_series(connection, series)?,
             None => {
                 let folded = series.folded();
-                find_series(connection, &folded)?.map_or_else(|| add_series(connection, &folded), Ok)?
+                find_series(connection, &folded)?
+                    .map_or_else(|| add_series(connection, &folded), Ok)?
             }
         };
         add.execute(params![id, start, series.client, *count as i64])?;
     }
     for ((day, client), tokens) in &pending.spending {
         let add = "INSERT INTO spending VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens";
-        connection.prepare_cached(add)?.execute(params![day, &**client, *tokens as i64])?;
+        connection
+            .prepare_cached(add)?
+            .execute(params![day, &**client, *tokens as i64])?;
     }
     Ok(())
 }
@@ -99,12 +128,19 @@ fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> 
     let mut claim_row = row_quota(connection, "toolsets", MOST_TOOLSETS);
     for (hash, tools) in &pending.toolsets {
         let hash = toolset_name(*hash);
-        let is_known = connection.prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?.exists([&hash])?;
+        let is_known = connection
+            .prepare_cached("SELECT 1 FROM toolsets WHERE hash = ?")?
+            .exists([&hash])?;
         if !is_known && claim_row()? {
+            let declared = tools.iter().map(|tool| Declared {
+                tool: clip(&tool.name).to_owned(),
+                bytes: tool.bytes as u64,
+            });
             let declared =
-                tools.iter().map(|tool| Declared { tool: clip(&tool.name).to_owned(), bytes: tool.bytes as u64 });
-            let declared = serde_json::to_string(&declared.take(MOST_TOOLS_IN_A_SET).collect::<Vec<_>>())?;
-            connection.prepare_cached("INSERT INTO toolsets VALUES (?, ?)")?.execute([hash, declared])?;
+                serde_json::to_string(&declared.take(MOST_TOOLS_IN_A_SET).collect::<Vec<_>>())?;
+            connection
+                .prepare_cached("INSERT INTO toolsets VALUES (?, ?)")?
+                .execute([hash, declared])?;
         }
     }
     Ok(())
@@ -115,7 +151,11 @@ fn add_toolsets(connection: &Connection, pending: &PendingCounts) -> Result<()> 
 fn row_quota(connection: &Connection, table: &str, limit: i64) -> impl FnMut() -> Result<bool> {
     let mut known = None;
     move || {
-        let count = || connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0));
+        let count = || {
+            connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+                row.get(0)
+            })
+        };
         let rows: i64 = known.map_or_else(count, Ok)?;
         known = Some(rows + 1);
         Ok(rows < limit)
@@ -123,16 +163,29 @@ fn row_quota(connection: &Connection, table: &str, limit: i64) -> impl FnMut() -
 }
 
 fn key_of(series: &Series) -> [&str; 7] {
-    let Series { measure, model, stage, name, tool, schema, parameter, client: _ } = series;
+    let Series {
+        measure,
+        model,
+        stage,
+        name,
+        tool,
+        schema,
+        parameter,
+        client: _,
+    } = series;
     [measure.into(), model, stage, name, tool, schema, parameter]
 }
 
 fn find_series(connection: &Connection, series: &Series) -> Result<Option<i64>> {
-    let find =
-        "SELECT id FROM series WHERE (measure, model, stage, name, tool, schema, parameter) = (?, ?, ?, ?, ?, ?, ?)";
-    Ok(connection.prepare_cached(find)?.query_row(key_of(series), |row| row.get(0)).optional()?)
+    let find = "SELECT id FROM series WHERE (measure, model, stage, name, tool, schema, parameter) = (?, ?, ?, ?, ?, ?, ?)";
+    Ok(connection
+        .prepare_cached(find)?
+        .query_row(key_of(series), |row| row.get(0))
+        .optional()?)
 }
 
 fn add_series(connection: &Connection, series: &Series) -> Result<i64> {
-    Ok(connection.prepare_cached("INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(key_of(series))?)
+    Ok(connection
+        .prepare_cached("INSERT INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?
+        .insert(key_of(series))?)
 }

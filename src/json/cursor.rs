@@ -13,7 +13,10 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn inside(container: Raw<'a>, is_container: bool) -> Self {
-        Self { text: if is_container { container.source() } else { "" }, at: 1 }
+        Self {
+            text: if is_container { container.source() } else { "" },
+            at: 1,
+        }
     }
 
     /// Steps over separators to the next value or closer.
@@ -53,8 +56,14 @@ impl<'a> Cursor<'a> {
             b'"' => string_end(bytes, start + 1)?,
             b'{' | b'[' => container_end(bytes, start)?,
             _ => {
-                let is_end = |byte: &u8| matches!(byte, b',' | b'}' | b']') || byte.is_ascii_whitespace();
-                start + 1 + bytes[start + 1..].iter().take_while(|byte| !is_end(byte)).count()
+                let is_end =
+                    |byte: &u8| matches!(byte, b',' | b'}' | b']') || byte.is_ascii_whitespace();
+                start
+                    + 1
+                    + bytes[start + 1..]
+                        .iter()
+                        .take_while(|byte| !is_end(byte))
+                        .count()
             }
         };
         self.text.get(start..self.at).map(Raw::exactly)
@@ -96,7 +105,11 @@ impl<'a> Cursor<'a> {
         let mut items = None;
         while let Some(key) = self.key() {
             let value;
-            (value, items) = if key == list { self.value_through(b'[', &read) } else { (self.value(), items) };
+            (value, items) = if key == list {
+                self.value_through(b'[', &read)
+            } else {
+                (self.value(), items)
+            };
             if let Some(value) = value {
                 visit(key, value);
             }
@@ -108,14 +121,21 @@ impl<'a> Cursor<'a> {
         std::iter::from_fn(|| self.value()).collect()
     }
 
-    pub fn value_with_fields<const N: usize>(&mut self, keys: [&str; N]) -> Option<(Raw<'a>, [Raw<'a>; N])> {
+    pub fn value_with_fields<const N: usize>(
+        &mut self,
+        keys: [&str; N],
+    ) -> Option<(Raw<'a>, [Raw<'a>; N])> {
         let (value, fields) = self.value_through(b'{', |inside| inside.fields_and_more(keys).0);
         Some((value?, fields.unwrap_or([Raw::NULL; N])))
     }
 
     /// The next value, and if that starts with `opener`, what `read` makes of its contents on the
     /// way.
-    fn value_through<T>(&mut self, opener: u8, read: impl FnOnce(&mut Self) -> T) -> (Option<Raw<'a>>, Option<T>) {
+    fn value_through<T>(
+        &mut self,
+        opener: u8,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (Option<Raw<'a>>, Option<T>) {
         if self.peek() != Some(opener) {
             return (self.value(), None);
         }
@@ -124,6 +144,9 @@ impl<'a> Cursor<'a> {
         let contents = read(self);
         while self.value().is_some() {}
         self.at += 1;
-        (self.text.get(start..self.at).map(Raw::exactly), Some(contents))
+        (
+            self.text.get(start..self.at).map(Raw::exactly),
+            Some(contents),
+        )
     }
 }

@@ -6,7 +6,11 @@ const ONES: u64 = u64::MAX / 255;
 #[inline(always)]
 pub(crate) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
     let at = skip_plain(bytes, start);
-    if bytes.get(at) == Some(&b'"') { Some(at + 1) } else { long_string_end(bytes, at) }
+    if bytes.get(at) == Some(&b'"') {
+        Some(at + 1)
+    } else {
+        long_string_end(bytes, at)
+    }
 }
 
 /// Steps over the first few words of a string, up to a quote or a backslash. Most strings are keys
@@ -14,7 +18,14 @@ pub(crate) fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
 #[inline(always)]
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
     const WORDS: usize = 3;
-    for word in bytes.get(at..).unwrap_or_default().as_chunks().0.iter().take(WORDS) {
+    for word in bytes
+        .get(at..)
+        .unwrap_or_default()
+        .as_chunks()
+        .0
+        .iter()
+        .take(WORDS)
+    {
         let word = u64::from_le_bytes(*word);
         let marks = first_match(word, b'"') | first_match(word, b'\\');
         if marks != 0 {
@@ -29,7 +40,11 @@ pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
 fn long_string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         let quote = at + memchr::memchr(b'"', bytes.get(at..)?)?;
-        let backslashes = bytes[at..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        let backslashes = bytes[at..quote]
+            .iter()
+            .rev()
+            .take_while(|&&byte| byte == b'\\')
+            .count();
         at = quote + 1;
         if backslashes % 2 == 0 {
             return Some(at);
@@ -43,8 +58,14 @@ pub(crate) fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
     loop {
         rest = match &rest[next_special(rest, 0, b'"')?..] {
             [b'"', next @ ..] => return Some(next),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', next @ ..] => next,
-            [b'\\', b'u', next @ ..] if next.get(..4)?.iter().all(u8::is_ascii_hexdigit) => &next[4..],
+            [
+                b'\\',
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                next @ ..,
+            ] => next,
+            [b'\\', b'u', next @ ..] if next.get(..4)?.iter().all(u8::is_ascii_hexdigit) => {
+                &next[4..]
+            }
             _ => return None,
         };
     }
@@ -58,8 +79,10 @@ pub(crate) fn after_string(mut rest: &[u8]) -> Option<&[u8]> {
 pub(super) fn next_special(bytes: &[u8], mut at: usize, extra: u8) -> Option<usize> {
     while let Some(chunk) = bytes.get(at..)?.first_chunk::<8>() {
         let word = u64::from_le_bytes(*chunk);
-        let found =
-            first_below(word, b' ') | first_match(word, b'"') | first_match(word, b'\\') | first_match(word, extra);
+        let found = first_below(word, b' ')
+            | first_match(word, b'"')
+            | first_match(word, b'\\')
+            | first_match(word, extra);
         if found != 0 {
             return Some(at + found.trailing_zeros() as usize / 8);
         }
@@ -105,9 +128,16 @@ mod tests {
         const PIECES: [&str; 9] = ["some text", "é", "\\", "n", "u", "d83D", "\"", "\n", "\x7f"];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let rest = (0..random.usize(..8)).map(|_| PIECES[random.usize(..9)]).collect::<String>() + "\"";
+            let rest = (0..random.usize(..8))
+                .map(|_| PIECES[random.usize(..9)])
+                .collect::<String>()
+                + "\"";
             let is_valid = serde_json::from_str::<IgnoredAny>(&format!("\"{rest}")).is_ok();
-            assert_eq!(super::after_string(rest.as_bytes()).is_some_and(<[u8]>::is_empty), is_valid, "{rest:?}");
+            assert_eq!(
+                super::after_string(rest.as_bytes()).is_some_and(<[u8]>::is_empty),
+                is_valid,
+                "{rest:?}"
+            );
         }
     }
 }

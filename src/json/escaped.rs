@@ -30,7 +30,9 @@ impl<'a> Escaped<'a> {
     }
 
     /// Those of `texts` that are not empty, as one JSON string with a blank line between them.
-    pub fn paragraphs<'t>(texts: impl Iterator<Item = &'t Escaped<'t>> + Clone) -> impl fmt::Display {
+    pub fn paragraphs<'t>(
+        texts: impl Iterator<Item = &'t Escaped<'t>> + Clone,
+    ) -> impl fmt::Display {
         fmt::from_fn(move |out| {
             out.write_str("\"")?;
             for (position, text) in texts.clone().filter(|text| !text.is_empty()).enumerate() {
@@ -48,7 +50,12 @@ impl<'a> Escaped<'a> {
 
     /// Removes the first line.
     pub fn remove_line(&mut self) {
-        self.0 = self.0.split_once(r"\n").map_or("", |(_, rest)| rest).to_owned().into();
+        self.0 = self
+            .0
+            .split_once(r"\n")
+            .map_or("", |(_, rest)| rest)
+            .to_owned()
+            .into();
     }
 
     /// The text with its escapes.
@@ -72,6 +79,8 @@ impl<'a> Escaped<'a> {
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ["\"", &self.0, "\""].into_iter().try_for_each(|piece| out.write_str(piece))
+        ["\"", &self.0, "\""]
+            .into_iter()
+            .try_for_each(|piece| out.write_str(piece))
     }
 }

@@ -17,6 +17,8 @@ pub use raw::{Members, Raw};
 pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
 pub(crate) use text::has_escape;
-pub use text::{Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into, write_number};
+pub use text::{
+    Quoted, quote, quote_into, split_high_surrogate, unescape, unescape_into, write_number,
+};
 pub(crate) use write::with_room;
 pub use write::{List, Object, array, splice, typed};

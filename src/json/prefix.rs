@@ -2,12 +2,13 @@
 //!
 //! A repair can change any earlier byte, and a stream cannot take bytes back. So a *safe prefix* is
 //! strict JSON, and ends inside a long string. It never parses, and it never ends in a quote or a
-//! backslash whose reading is still open: in `{"code": "print("` the last quote may close the string
-//! or belong to it.
+//! backslash whose reading is still open: in `{"code": "print("` the last quote may close the
+//! string or belong to it.
 
 use super::Raw;
 
-/// Short strings are where values are coerced, as `"Read"` is to `"read"`, and they end soon anyway.
+/// Short strings are where values are coerced, as `"Read"` is to `"read"`, and they end soon
+/// anyway.
 const SHORT_STRING: usize = 32;
 
 /// One step from an object or a list to a value in it.
@@ -37,11 +38,18 @@ enum Expects {
     #[default]
     Root,
     /// `is_first` says that the container may close here instead.
-    Key { is_first: bool },
-    Value { is_first: bool },
+    Key {
+        is_first: bool,
+    },
+    Value {
+        is_first: bool,
+    },
     Colon,
     /// More of a key or a string. `escape` is where its unfinished escape starts.
-    Text { is_key: bool, escape: Option<usize> },
+    Text {
+        is_key: bool,
+        escape: Option<usize>,
+    },
     /// More of a number, `true`, `false` or `null`.
     Scalar,
     CommaOrClose,
@@ -52,34 +60,57 @@ enum Expects {
 impl SafePrefix {
     /// The length of the safe prefix of `text`, which starts with the text of the last call.
     ///
-    /// `fits` is asked of each value, with its path: of a string, a list or an object with its first
-    /// character, and of each finished scalar with all of it. The prefix ends before the first that
-    /// does not fit.
+    /// `fits` is asked of each value, with its path: of a string, a list or an object with its
+    /// first character, and of each finished scalar with all of it. The prefix ends before the
+    /// first that does not fit.
     pub fn of(&mut self, text: &str, fits: impl Fn(&[PathStep], &str) -> bool) -> usize {
         let start = std::mem::replace(&mut self.read, text.len());
         for (at, character) in text[start..].char_indices() {
             if self.expects == Expects::Nothing {
                 break;
             }
-            self.expects = self.step(text, start + at, character, &fits).unwrap_or(Expects::Nothing);
+            self.expects = self
+                .step(text, start + at, character, &fits)
+                .unwrap_or(Expects::Nothing);
         }
         self.safe
     }
 
-    fn step(&mut self, text: &str, at: usize, next: char, fits: &impl Fn(&[PathStep], &str) -> bool) -> Option<Expects> {
+    fn step(
+        &mut self,
+        text: &str,
+        at: usize,
+        next: char,
+        fits: &impl Fn(&[PathStep], &str) -> bool,
+    ) -> Option<Expects> {
         let end = at + next.len_utf8();
         let is_in_list = matches!(self.path.last(), Some(PathStep::Index(_)));
         Some(match (self.expects, next) {
-            (Expects::Text { is_key, escape: Some(start) }, _) => {
+            (
+                Expects::Text {
+                    is_key,
+                    escape: Some(start),
+                },
+                _,
+            ) => {
                 let is_unfinished = is_unfinished_escape(&text[..start], &text[start..end])?;
-                Expects::Text { is_key, escape: is_unfinished.then_some(start) }
+                Expects::Text {
+                    is_key,
+                    escape: is_unfinished.then_some(start),
+                }
             }
-            (Expects::Text { is_key, .. }, '\\') => Expects::Text { is_key, escape: Some(at) },
+            (Expects::Text { is_key, .. }, '\\') => Expects::Text {
+                is_key,
+                escape: Some(at),
+            },
             (Expects::Text { is_key: true, .. }, '"') => {
-                *self.path.last_mut()? = PathStep::Key(Raw::new(&text[self.token..end]).text().into_owned());
+                *self.path.last_mut()? =
+                    PathStep::Key(Raw::new(&text[self.token..end]).text().into_owned());
                 Expects::Colon
             }
-            (Expects::Text { .. }, '"') => fits(&self.path, &text[self.token..end]).then_some(Expects::CommaOrClose)?,
+            (Expects::Text { .. }, '"') => {
+                fits(&self.path, &text[self.token..end]).then_some(Expects::CommaOrClose)?
+            }
             (Expects::Text { .. }, ..' ') => return None,
             (Expects::Text { is_key, .. }, _) => {
                 if !is_key && end - self.token > SHORT_STRING {
@@ -90,14 +121,18 @@ impl SafePrefix {
             (Expects::Scalar, 'a'..='z' | '0'..='9' | 'E' | '.' | '+' | '-') => Expects::Scalar,
             (Expects::Scalar, _) => {
                 let scalar = &text[self.token..at];
-                self.expects = (Raw::is_valid(scalar) && fits(&self.path, scalar)).then_some(Expects::CommaOrClose)?;
+                self.expects = (Raw::is_valid(scalar) && fits(&self.path, scalar))
+                    .then_some(Expects::CommaOrClose)?;
                 return self.step(text, at, next, fits);
             }
             (_, ' ' | '\t' | '\n' | '\r') => self.expects,
             (Expects::Colon, ':') => Expects::Value { is_first: false },
             (Expects::Key { .. }, '"') => {
                 self.token = at;
-                Expects::Text { is_key: true, escape: None }
+                Expects::Text {
+                    is_key: true,
+                    escape: None,
+                }
             }
             (Expects::CommaOrClose, ',') => match self.path.last_mut()? {
                 PathStep::Key(_) => Expects::Key { is_first: false },
@@ -106,12 +141,18 @@ impl SafePrefix {
                     Expects::Value { is_first: false }
                 }
             },
-            (Expects::Key { is_first: true } | Expects::Value { is_first: true } | Expects::CommaOrClose, '}' | ']') => {
+            (
+                Expects::Key { is_first: true }
+                | Expects::Value { is_first: true }
+                | Expects::CommaOrClose,
+                '}' | ']',
+            ) => {
                 self.path.pop();
                 (is_in_list == (next == ']')).then_some(Expects::CommaOrClose)?
             }
             (Expects::Root, '{') | (Expects::Value { .. }, '{' | '[' | '"') => {
-                (self.path.len() < super::MAX_DEPTH && fits(&self.path, &text[at..end])).then_some(())?;
+                (self.path.len() < super::MAX_DEPTH && fits(&self.path, &text[at..end]))
+                    .then_some(())?;
                 self.open(at, next)
             }
             (Expects::Value { .. }, 't' | 'f' | 'n' | '0'..='9' | '-') => {
@@ -125,24 +166,35 @@ impl SafePrefix {
     fn open(&mut self, at: usize, opener: char) -> Expects {
         self.token = at;
         let (step, expects) = match opener {
-            '{' => (PathStep::Key(String::new()), Expects::Key { is_first: true }),
+            '{' => (
+                PathStep::Key(String::new()),
+                Expects::Key { is_first: true },
+            ),
             '[' => (PathStep::Index(0), Expects::Value { is_first: true }),
-            _ => return Expects::Text { is_key: false, escape: None },
+            _ => {
+                return Expects::Text {
+                    is_key: false,
+                    escape: None,
+                };
+            }
         };
         self.path.push(step);
         expects
     }
 }
 
-/// Whether `escape`, which follows `before`, needs more characters. `None` if it is no escape, or is
-/// more likely a backslash that the model did not double: `\frac`, `\begin`, `C:\new`.
+/// Whether `escape`, which follows `before`, needs more characters. `None` if it is no escape, or
+/// is more likely a backslash that the model did not double: `\frac`, `\begin`, `C:\new`.
 fn is_unfinished_escape(before: &str, escape: &str) -> Option<bool> {
     let follows_drive = matches!(before.as_bytes(), [.., b' ' | b'"', b'A'..=b'Z', b':']);
     match escape.as_bytes() {
         b"\\\\" => Some(false),
         _ if follows_drive => None,
         [_, b'"' | b'/' | b'n' | b'r' | b't'] => Some(false),
-        [_, b'u', digits @ ..] => digits.iter().all(u8::is_ascii_hexdigit).then_some(digits.len() < 4),
+        [_, b'u', digits @ ..] => digits
+            .iter()
+            .all(u8::is_ascii_hexdigit)
+            .then_some(digits.len() < 4),
         _ => None,
     }
 }

@@ -47,7 +47,11 @@ impl<'a> Raw<'a> {
     pub fn parse_with_non_finite(text: &'a str) -> Option<Self> {
         // An empty list is valid wherever a value may stand, and inside a string. It is valid
         // nowhere else.
-        let finite = || text.replace("-Infinity", "[]").replace("Infinity", "[]").replace("NaN", "[]");
+        let finite = || {
+            text.replace("-Infinity", "[]")
+                .replace("Infinity", "[]")
+                .replace("NaN", "[]")
+        };
         (Self::is_valid(text) || Self::is_valid(&finite())).then(|| Self::new(text))
     }
 
@@ -89,12 +93,17 @@ impl<'a> Raw<'a> {
 
     /// Whether this is `null`, `""`, `[]` or `{}`: the ways in which servers spell an absent field.
     pub fn is_blank(self) -> bool {
-        let is_hollow = || self.0.get(1..self.0.len() - 1).is_some_and(|inside| inside.trim_ascii().is_empty());
+        let is_hollow = || {
+            self.0
+                .get(1..self.0.len() - 1)
+                .is_some_and(|inside| inside.trim_ascii().is_empty())
+        };
         self.is_null() || self.0 == "\"\"" || ((self.is_object() || self.is_array()) && is_hollow())
     }
 
     /// Whether this is [blank](Self::is_blank), `0` or `false`, or an object with only such
-    /// members. Some servers write an absent field so: `"error": false`, `{"name": "", "input": ""}`.
+    /// members. Some servers write an absent field so: `"error": false`,
+    /// `{"name": "", "input": ""}`.
     pub fn is_unset(self) -> bool {
         let is_zero = |value: Self| value.is_blank() || matches!(value.0, "0" | "false");
         is_zero(self) || (self.is_object() && self.members().all(|(_, value)| is_zero(value)))
@@ -134,7 +143,10 @@ impl<'a> Raw<'a> {
     /// The member named `key`, or `null`. Of a repeated key every reader here takes the last, as
     /// providers and clients do.
     pub fn get(self, key: &str) -> Raw<'a> {
-        self.members().filter(|(name, _)| name == key).last().map_or(Raw::NULL, |(_, value)| value)
+        self.members()
+            .filter(|(name, _)| name == key)
+            .last()
+            .map_or(Raw::NULL, |(_, value)| value)
     }
 
     /// Several members in one pass, each `null` if it is missing.
@@ -146,11 +158,18 @@ impl<'a> Raw<'a> {
     /// [blank](Self::is_blank).
     #[inline]
     pub fn fields_and_more<const N: usize>(self, keys: [&str; N]) -> ([Raw<'a>; N], bool) {
-        if self.is_object() { self.members().0.fields_and_more(keys) } else { ([Raw::NULL; N], false) }
+        if self.is_object() {
+            self.members().0.fields_and_more(keys)
+        } else {
+            ([Raw::NULL; N], false)
+        }
     }
 
     /// Each item of an array with its [`fields`](Self::fields), in one pass.
-    pub fn items_with_fields<const N: usize>(self, keys: [&str; N]) -> impl Iterator<Item = (Raw<'a>, [Raw<'a>; N])> {
+    pub fn items_with_fields<const N: usize>(
+        self,
+        keys: [&str; N],
+    ) -> impl Iterator<Item = (Raw<'a>, [Raw<'a>; N])> {
         let mut cursor = Cursor::inside(self, self.is_array());
         std::iter::from_fn(move || cursor.value_with_fields(keys))
     }
@@ -164,7 +183,12 @@ impl<'a> Raw<'a> {
     /// The members of an object and, from the same pass, the items of the array under `list`.
     pub fn members_and_items(self, list: &str) -> (Vec<(Cow<'a, str>, Raw<'a>)>, Vec<Raw<'a>>) {
         let mut members = Vec::with_capacity(16);
-        let items = self.members().0.members_through(list, Cursor::values, |key, value| members.push((key, value)));
+        let items = self
+            .members()
+            .0
+            .members_through(list, Cursor::values, |key, value| {
+                members.push((key, value))
+            });
         (members, items)
     }
 
@@ -178,7 +202,11 @@ impl<'a> Raw<'a> {
         read: impl Fn(&mut dyn Iterator<Item = (Raw<'a>, [Raw<'a>; M])>) -> T,
     ) -> ([Raw<'a>; N], T) {
         let mut fields = [Raw::NULL; N];
-        let read = |inside: &mut Cursor<'a>| read(&mut std::iter::from_fn(|| inside.value_with_fields(part_keys)));
+        let read = |inside: &mut Cursor<'a>| {
+            read(&mut std::iter::from_fn(|| {
+                inside.value_with_fields(part_keys)
+            }))
+        };
         let parts = self.members().0.members_through(list, read, |name, value| {
             if let Some(position) = keys.iter().position(|key| *key == name) {
                 fields[position] = value;

@@ -22,7 +22,11 @@ pub fn unescape(escaped: &str) -> Cow<'_, str> {
 #[inline]
 pub(crate) fn has_escape(escaped: &str) -> bool {
     let bytes = escaped.as_bytes();
-    if bytes.len() < 16 { bytes.contains(&b'\\') } else { memchr::memchr(b'\\', bytes).is_some() }
+    if bytes.len() < 16 {
+        bytes.contains(&b'\\')
+    } else {
+        memchr::memchr(b'\\', bytes).is_some()
+    }
 }
 
 /// Appends what [`unescape`] would return.
@@ -47,17 +51,26 @@ fn escape_at(text: &str) -> (char, usize) {
         Some(b'f') => '\u{c}',
         Some(&byte @ (b'"' | b'\\' | b'/')) => char::from(byte),
         _ => {
-            let Some(first) = code_unit(text) else { return ('\\', 1) };
+            let Some(first) = code_unit(text) else {
+                return ('\\', 1);
+            };
             let units = [Some(first), text.get(6..).and_then(code_unit)];
-            let character = char::decode_utf16(units.into_iter().flatten()).next().and_then(Result::ok);
-            return character.map_or((char::REPLACEMENT_CHARACTER, 6), |found| (found, 6 * found.len_utf16()));
+            let character = char::decode_utf16(units.into_iter().flatten())
+                .next()
+                .and_then(Result::ok);
+            return character.map_or((char::REPLACEMENT_CHARACTER, 6), |found| {
+                (found, 6 * found.len_utf16())
+            });
         }
     };
     (simple, 2)
 }
 
 fn code_unit(text: &str) -> Option<u16> {
-    let digits = text.strip_prefix("\\u")?.get(..4).filter(|digits| !digits.starts_with('+'))?;
+    let digits = text
+        .strip_prefix("\\u")?
+        .get(..4)
+        .filter(|digits| !digits.starts_with('+'))?;
     u16::from_str_radix(digits, 16).ok()
 }
 
@@ -66,7 +79,8 @@ fn code_unit(text: &str) -> Option<u16> {
 pub fn split_high_surrogate(escaped: &str) -> Option<(&str, &str)> {
     let (head, half) = escaped.split_at_checked(escaped.len().checked_sub(6)?)?;
     let is_high = code_unit(half).is_some_and(|unit| (0xD800..0xDC00).contains(&unit));
-    (is_high && head.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 0).then_some((head, half))
+    (is_high && head.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 0)
+        .then_some((head, half))
 }
 
 /// Appends `text` as a JSON string.
@@ -93,7 +107,11 @@ pub struct Quoted<'a>(pub &'a str);
 
 impl Quoted<'_> {
     pub(super) fn write_to(self, out: &mut impl fmt::Write) -> fmt::Result {
-        if self.0.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        if self
+            .0
+            .bytes()
+            .any(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
+        {
             return out.write_str(&quote(self.0));
         }
         out.write_char('"')?;

@@ -29,7 +29,10 @@ impl Object {
 
     /// An object with no members, and room for `bytes`.
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { text: String::with_capacity(bytes), has_members: false }
+        Self {
+            text: String::with_capacity(bytes),
+            has_members: false,
+        }
     }
 
     /// The members of `source`, less those named in `dropped`.
@@ -55,7 +58,14 @@ impl Object {
     /// lies.
     pub fn with_object(mut self, key: &str, fill: impl FnOnce(Object) -> Object) -> Self {
         self.start_member(key);
-        Self { text: fill(Self { text: self.text, has_members: false }).finish(), ..self }
+        Self {
+            text: fill(Self {
+                text: self.text,
+                has_members: false,
+            })
+            .finish(),
+            ..self
+        }
     }
 
     /// Adds a list, to which `write` pushes what becomes of each of `items`.
@@ -66,9 +76,15 @@ impl Object {
         mut write: impl FnMut(&mut List, T),
     ) -> Self {
         self.start_member(key);
-        let mut list = List { text: self.text + "[", has_items: false };
+        let mut list = List {
+            text: self.text + "[",
+            has_items: false,
+        };
         items.into_iter().for_each(|item| write(&mut list, item));
-        Self { text: list.text + "]", ..self }
+        Self {
+            text: list.text + "]",
+            ..self
+        }
     }
 
     /// Adds a `member` that is already written out, key and all.
@@ -79,13 +95,19 @@ impl Object {
     }
 
     fn separate(&mut self) {
-        self.text.push(if std::mem::replace(&mut self.has_members, true) { ',' } else { '{' });
+        self.text
+            .push(if std::mem::replace(&mut self.has_members, true) {
+                ','
+            } else {
+                '{'
+            });
     }
 
     /// Writes `key` and its colon, and returns the writer of its value. The first makes room for a
     /// few short members.
     fn start_member(&mut self, key: &str) -> Roomy<'_> {
-        self.text.reserve(key.len() + if self.text.capacity() == 0 { 192 } else { 8 });
+        self.text
+            .reserve(key.len() + if self.text.capacity() == 0 { 192 } else { 8 });
         self.separate();
         let _ = Quoted(key).write_to(&mut self.text);
         self.text.push(':');
@@ -107,7 +129,10 @@ impl Object {
 
     /// Adds the members of `source`, less those named in `dropped`.
     pub fn with_members(mut self, source: Raw<'_>, dropped: &[&str]) -> Self {
-        for (key, value) in source.members().filter(|(key, _)| !dropped.contains(&&**key)) {
+        for (key, value) in source
+            .members()
+            .filter(|(key, _)| !dropped.contains(&&**key))
+        {
             let _ = self.start_member(&key).write_str(value.source());
         }
         self
@@ -139,7 +164,11 @@ impl Object {
 
 impl<K: AsRef<str>, V: Display> FromIterator<(K, V)> for Object {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(members: I) -> Self {
-        members.into_iter().fold(Self::new(), |object, (key, value)| object.with(key.as_ref(), value))
+        members
+            .into_iter()
+            .fold(Self::new(), |object, (key, value)| {
+                object.with(key.as_ref(), value)
+            })
     }
 }
 
@@ -158,14 +187,22 @@ impl Display for Object {
 impl List {
     /// Adds an item that formats as JSON.
     pub fn push(&mut self, item: impl Display) {
-        let separator = if std::mem::replace(&mut self.has_items, true) { "," } else { "" };
+        let separator = if std::mem::replace(&mut self.has_items, true) {
+            ","
+        } else {
+            ""
+        };
         let _ = write!(Roomy(&mut self.text), "{separator}{item}");
     }
 
     /// Adds an object, which `fill` writes in place.
     pub fn push_object(&mut self, fill: impl FnOnce(Object) -> Object) {
         self.push("");
-        self.text = fill(Object { text: std::mem::take(&mut self.text), has_members: false }).finish();
+        self.text = fill(Object {
+            text: std::mem::take(&mut self.text),
+            has_members: false,
+        })
+        .finish();
     }
 }
 
@@ -189,13 +226,19 @@ pub(crate) fn with_room(length: usize) -> usize {
 
 /// A JSON array of values that format as JSON.
 pub fn array(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut list = List { text: "[".to_owned(), has_items: false };
+    let mut list = List {
+        text: "[".to_owned(),
+        has_items: false,
+    };
     items.into_iter().for_each(|item| list.push(item));
     list.text + "]"
 }
 
 /// `text` with each range, in order, replaced.
-pub fn splice(text: &str, replacements: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>) -> String {
+pub fn splice(
+    text: &str,
+    replacements: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>,
+) -> String {
     let mut spliced = String::with_capacity(with_room(text.len()));
     let mut copied = 0;
     for (range, with) in replacements {

@@ -35,26 +35,41 @@ pub fn check_target(client: &Client, head: &Parts) -> Result<(), Fault> {
         match segment {
             // Azure takes the model from the path, whatever the body says.
             "deployments" => {
-                check_model(client, &percent_decode_str(segments.next().unwrap_or_default()).decode_utf8_lossy())?;
+                check_model(
+                    client,
+                    &percent_decode_str(segments.next().unwrap_or_default()).decode_utf8_lossy(),
+                )?;
             }
             _ if PLAIN_SEGMENTS.contains(&segment) => {}
             _ => return Err(wrong_path()),
         }
     }
-    let in_query = head.uri.query().map(|_| mention::in_target(&head.uri.to_string(), false));
-    in_query.iter().flatten().try_for_each(|mention| check_model(client, &mention.model))
+    let in_query = head
+        .uri
+        .query()
+        .map(|_| mention::in_target(&head.uri.to_string(), false));
+    in_query
+        .iter()
+        .flatten()
+        .try_for_each(|mention| check_model(client, &mention.model))
 }
 
 /// Checks the model and the budget of a turn, before any provider is asked.
 pub fn check_turn(exchange: &Exchange, request: &Request) -> Result<(), Fault> {
-    let Some(client) = client_of(&exchange.head) else { return Ok(()) };
+    let Some(client) = client_of(&exchange.head) else {
+        return Ok(());
+    };
     check_body(&exchange.head, &request.body, request.history.list())?;
-    let spent = client.budget.filter(|budget| exchange.proxy.audit.has_spent(&client.name, *budget));
+    let spent = client
+        .budget
+        .filter(|budget| exchange.proxy.audit.has_spent(&client.name, *budget));
     // Harnesses retry or compact if a message holds `500`, `429`, "limit" or "too many tokens". So
     // these have no such word, and no figure or name.
     let message = match spent {
         None => return Ok(()),
-        Some(Budget::Day(_)) => "this key has spent its budget for today (tokens_per_day), until midnight UTC",
+        Some(Budget::Day(_)) => {
+            "this key has spent its budget for today (tokens_per_day), until midnight UTC"
+        }
         Some(Budget::Run(_)) => "this run has spent its budget (corrigo run --token-budget)",
     };
     Err(Fault::rejection(400, "budget_spent", message))
@@ -64,27 +79,47 @@ pub fn check_turn(exchange: &Exchange, request: &Request) -> Result<(), Fault> {
 /// `model`, readers differ on a repeated key, and OpenRouter falls back to those in `models`.
 /// `history` is a long value of the body that need not be searched, or `null`.
 pub fn check_body(head: &Parts, body: &str, history: Raw<'_>) -> Result<(), Fault> {
-    let Some(client) = client_of(head).filter(|client| client.models.is_some()) else { return Ok(()) };
+    let Some(client) = client_of(head).filter(|client| client.models.is_some()) else {
+        return Ok(());
+    };
     let mut has_model = false;
     for (key, value) in Raw::new(body).members_around(history) {
         if key.eq_ignore_ascii_case("model") {
             has_model |= key == "model";
             check_model(client, &value.text())?;
         } else if key == "models" {
-            value.items().try_for_each(|model| check_model(client, &model.text()))?;
+            value
+                .items()
+                .try_for_each(|model| check_model(client, &model.text()))?;
         }
     }
     // A provider answers a request that names no model with one of its own choice.
-    if has_model { Ok(()) } else { check_model(client, "") }
+    if has_model {
+        Ok(())
+    } else {
+        check_model(client, "")
+    }
 }
 
 fn check_model(client: &Client, model: &str) -> Result<(), Fault> {
     if client.may_use(model) {
         return Ok(());
     }
-    let allowed: Vec<_> = client.models.iter().flatten().map(ToString::to_string).collect();
-    let allowed = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
-    let message = format!("the client `{}` may not use this model; its models are: {allowed}", client.name);
+    let allowed: Vec<_> = client
+        .models
+        .iter()
+        .flatten()
+        .map(ToString::to_string)
+        .collect();
+    let allowed = if allowed.is_empty() {
+        "none".to_owned()
+    } else {
+        allowed.join(", ")
+    };
+    let message = format!(
+        "the client `{}` may not use this model; its models are: {allowed}",
+        client.name
+    );
     Err(Fault::rejection(403, "model_not_allowed", message))
 }
 

@@ -27,9 +27,9 @@ impl Endpoint {
         }
         match head.method {
             Method::POST if ends_in(path, COUNT_TOKENS) => Self::CountTokens,
-            Method::POST => {
-                Api::iter().find(|&api| ends_in(path, protocol(api).path())).map_or(Self::Other, Self::Turn)
-            }
+            Method::POST => Api::iter()
+                .find(|&api| ends_in(path, protocol(api).path()))
+                .map_or(Self::Other, Self::Turn),
             Method::GET if path == "/models" => Self::Models,
             _ => Self::Other,
         }
@@ -50,10 +50,16 @@ impl Endpoint {
 /// Whether `path` is `endpoint`, perhaps behind a prefix, as in `/api/v1/chat/completions`. Other
 /// APIs have messages too, as in `/threads/ID/messages`, so those must follow a version.
 fn ends_in(path: &str, endpoint: &str) -> bool {
-    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let is_version = |segment: &str| {
+        segment
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
     path.strip_suffix(endpoint).is_some_and(|prefix| {
         let last = prefix.trim_end_matches('/').rsplit('/').next();
-        prefix.is_empty() || endpoint != "/messages" || (last.is_some_and(is_version) && !prefix.contains("/threads/"))
+        prefix.is_empty()
+            || endpoint != "/messages"
+            || (last.is_some_and(is_version) && !prefix.contains("/threads/"))
     })
 }
 
@@ -68,9 +74,15 @@ pub fn below_base(path: &str) -> &str {
     while let Some(rest) = without_segment(path, "v1") {
         path = rest;
     }
-    &path[path.bytes().take_while(|&byte| byte == b'/').count().saturating_sub(1)..]
+    &path[path
+        .bytes()
+        .take_while(|&byte| byte == b'/')
+        .count()
+        .saturating_sub(1)..]
 }
 
 fn without_segment<'a>(path: &'a str, first: &str) -> Option<&'a str> {
-    path.trim_start_matches('/').strip_prefix(first).filter(|rest| rest.starts_with('/'))
+    path.trim_start_matches('/')
+        .strip_prefix(first)
+        .filter(|rest| rest.starts_with('/'))
 }

@@ -62,12 +62,24 @@ struct Whole {
 /// request that names none goes to the first upstream of all.
 pub async fn pass(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
     // Stored files belong to no model, and can be larger than any request that is read whole.
-    let is_upload = exchange.head.uri.path().split('/').any(|segment| matches!(segment, "files" | "uploads"));
+    let is_upload = exchange
+        .head
+        .uri
+        .path()
+        .split('/')
+        .any(|segment| matches!(segment, "files" | "uploads"));
     let whole = if exchange.proxy.config.routes_by_model() && !is_upload {
         let body = read_body::decoded(exchange, body).await?;
         with_mentions(exchange, body).await
-    } else if body.size_hint().exact().is_some_and(|length| length <= MOST_KEPT) {
-        Whole { body: read_body::bytes(exchange, body).await?.into(), ..Whole::default() }
+    } else if body
+        .size_hint()
+        .exact()
+        .is_some_and(|length| length <= MOST_KEPT)
+    {
+        Whole {
+            body: read_body::bytes(exchange, body).await?.into(),
+            ..Whole::default()
+        }
     } else {
         return pass_arriving(exchange, body).await;
     };
@@ -82,25 +94,47 @@ pub async fn count_tokens(exchange: &mut Exchange, body: Incoming) -> Result<(),
 }
 
 /// Reads a JSON `body` whole, and returns it after the route of its model.
-pub async fn read_routed(exchange: &mut Exchange, body: Incoming) -> Result<(Route, ByteString), Fault> {
+pub async fn read_routed(
+    exchange: &mut Exchange,
+    body: Incoming,
+) -> Result<(Route, ByteString), Fault> {
     let body = read_body::decoded(exchange, body).await?;
     let with_model = |body: ByteString| (Raw::new(&body).get("model").text().into_owned(), body);
-    let (model, body) = offload(body.len() > LONG_BODY, move || read_body::text(body).map(with_model)).await?;
+    let (model, body) = offload(body.len() > LONG_BODY, move || {
+        read_body::text(body).map(with_model)
+    })
+    .await?;
     client_limits::check_body(&exchange.head, &body, Raw::NULL)?;
     let route = exchange.route(&model)?;
     Ok((route, body))
 }
 
 /// Passes a `body` that [`read_routed`] has read to the upstreams of its `route`.
-pub async fn pass_routed(exchange: &Exchange, route: &Route, endpoint: Option<&str>, body: ByteString) -> Result<(), Fault> {
-    let whole = Whole { in_body: mention::in_body("", body.as_bytes()), body: body.into_bytes(), ..Whole::default() };
+pub async fn pass_routed(
+    exchange: &Exchange,
+    route: &Route,
+    endpoint: Option<&str>,
+    body: ByteString,
+) -> Result<(), Fault> {
+    let whole = Whole {
+        in_body: mention::in_body("", body.as_bytes()),
+        body: body.into_bytes(),
+        ..Whole::default()
+    };
     pass_whole(exchange, &whole, Some(route), endpoint).await
 }
 
 async fn with_mentions(exchange: &Exchange, body: Vec<u8>) -> Whole {
-    let content_type = exchange.head.headers.get(CONTENT_TYPE).map(|given| String::from_utf8_lossy(given.as_bytes()));
+    let content_type = exchange
+        .head
+        .headers
+        .get(CONTENT_TYPE)
+        .map(|given| String::from_utf8_lossy(given.as_bytes()));
     let content_type = content_type.unwrap_or_default().into_owned();
-    let in_target = mention::in_target(&exchange.head.uri.to_string(), exchange.head.method == Method::POST);
+    let in_target = mention::in_target(
+        &exchange.head.uri.to_string(),
+        exchange.head.method == Method::POST,
+    );
     offload(body.len() > LONG_BODY, move || Whole {
         in_body: mention::in_body(&content_type, &body),
         body: body.into(),
@@ -112,9 +146,20 @@ async fn with_mentions(exchange: &Exchange, body: Vec<u8>) -> Whole {
 impl Whole {
     /// The route of the models in the body, or else in the target.
     fn route(&self, config: &Config) -> Result<Option<Route>, Fault> {
-        let mentions = if self.in_body.is_empty() { &self.in_target } else { &self.in_body };
-        let mut routes = mentions.iter().filter_map(|mention| config.route(&mention.model, None).ok());
-        let first_of = |route: &Route| route.upstreams.first().map(|upstream| Arc::clone(&upstream.name));
+        let mentions = if self.in_body.is_empty() {
+            &self.in_target
+        } else {
+            &self.in_body
+        };
+        let mut routes = mentions
+            .iter()
+            .filter_map(|mention| config.route(&mention.model, None).ok());
+        let first_of = |route: &Route| {
+            route
+                .upstreams
+                .first()
+                .map(|upstream| Arc::clone(&upstream.name))
+        };
         let route = routes.next();
         if routes.any(|other| first_of(&other) != route.as_ref().and_then(first_of)) {
             let message = "the request names models of different upstreams: send one request for each upstream";
@@ -124,16 +169,29 @@ impl Whole {
     }
 
     /// The request for `outbound`, in which each model has its name at that upstream.
-    fn request(&self, exchange: &Exchange, outbound: &Outbound<'_>) -> Result<Request<Bytes>, Fault> {
+    fn request(
+        &self,
+        exchange: &Exchange,
+        outbound: &Outbound<'_>,
+    ) -> Result<Request<Bytes>, Fault> {
         let renamed = |source: &[u8], mentions: &[Mention]| {
             let name_there = |mention: &Mention| {
                 let route = exchange.proxy.config.route(&mention.model, None).ok()?;
-                route.upstreams.iter().find(|upstream| upstream.name == outbound.upstream.name)?.model.clone()
+                route
+                    .upstreams
+                    .iter()
+                    .find(|upstream| upstream.name == outbound.upstream.name)?
+                    .model
+                    .clone()
             };
-            let names: Vec<_> = mentions.iter().filter_map(|mention| Some((mention, name_there(mention)?))).collect();
+            let names: Vec<_> = mentions
+                .iter()
+                .filter_map(|mention| Some((mention, name_there(mention)?)))
+                .collect();
             (!names.is_empty()).then(|| mention::renamed(source, &names))
         };
-        let body = renamed(&self.body, &self.in_body).map_or_else(|| self.body.clone(), Bytes::from);
+        let body =
+            renamed(&self.body, &self.in_body).map_or_else(|| self.body.clone(), Bytes::from);
         let mut request = outbound.request(exchange, body)?;
         let target = renamed(exchange.head.uri.to_string().as_bytes(), &self.in_target);
         if let Some(target) = target.and_then(|target| Uri::try_from(target).ok()) {
@@ -141,25 +199,50 @@ impl Whole {
         }
         // hyper states no length for an empty body, and some servers insist on one.
         if request.body().is_empty() && exchange.head.headers.contains_key(CONTENT_LENGTH) {
-            request.headers_mut().insert(CONTENT_LENGTH, HeaderValue::from(0));
+            request
+                .headers_mut()
+                .insert(CONTENT_LENGTH, HeaderValue::from(0));
         }
         Ok(request)
     }
 }
 
-/// The upstreams to ask, for a request whose model has `route`, and whether any but the first may be.
-fn lineup<'a>(exchange: &'a Exchange, route: Option<&'a Route>, model: &'a str) -> (Lineup<'a>, bool) {
+/// The upstreams to ask, for a request whose model has `route`, and whether any but the first may
+/// be.
+fn lineup<'a>(
+    exchange: &'a Exchange,
+    route: Option<&'a Route>,
+    model: &'a str,
+) -> (Lineup<'a>, bool) {
     let (head, proxy) = (&exchange.head, &exchange.proxy);
-    let has_segment = |names: &[&str]| head.uri.path().split('/').any(|segment| names.contains(&segment));
+    let has_segment = |names: &[&str]| {
+        head.uri
+            .path()
+            .split('/')
+            .any(|segment| names.contains(&segment))
+    };
     let is_stored = has_segment(&STORES);
-    let lineup = Lineup::new(&proxy.health, &route.unwrap_or(proxy.config.route_unnamed()).upstreams, model);
+    let lineup = Lineup::new(
+        &proxy.health,
+        &route.unwrap_or(proxy.config.route_unnamed()).upstreams,
+        model,
+    );
     let session = || session::named(&head.headers).map(str::to_owned);
     match route {
         // These rank as the turn did that stored the response.
-        _ if has_segment(&["responses", "conversations"]) => (lineup.ranked(|| session().unwrap_or_default()), false),
-        Some(_) if !is_stored => (lineup.ranked(|| session().unwrap_or_else(|| fastrand::u64(..).to_string())), true),
-        // With no model, only a question is safe elsewhere: an order such as `/api/pull` is for one server.
-        _ => (lineup, !is_stored && matches!(head.method, Method::GET | Method::HEAD)),
+        _ if has_segment(&["responses", "conversations"]) => {
+            (lineup.ranked(|| session().unwrap_or_default()), false)
+        }
+        Some(_) if !is_stored => (
+            lineup.ranked(|| session().unwrap_or_else(|| fastrand::u64(..).to_string())),
+            true,
+        ),
+        // With no model, only a question is safe elsewhere: an order such as `/api/pull` is for one
+        // server.
+        _ => (
+            lineup,
+            !is_stored && matches!(head.method, Method::GET | Method::HEAD),
+        ),
     }
 }
 
@@ -170,19 +253,36 @@ async fn pass_whole(
     route: Option<&Route>,
     endpoint: Option<&str>,
 ) -> Result<(), Fault> {
-    let model = whole.in_body.iter().chain(&whole.in_target).next().map_or("", |mention| &mention.model);
+    let model = whole
+        .in_body
+        .iter()
+        .chain(&whole.in_target)
+        .next()
+        .map_or("", |mention| &mention.model);
     let (mut lineup, may_move) = lineup(exchange, route, model);
-    let loyalty = if may_move { Tolerance::Nothing } else { Tolerance::Resting };
-    while let Some(Pick { upstream, lease, .. }) = lineup.next(|| loyalty) {
+    let loyalty = if may_move {
+        Tolerance::Nothing
+    } else {
+        Tolerance::Resting
+    };
+    while let Some(Pick {
+        upstream, lease, ..
+    }) = lineup.next(|| loyalty)
+    {
         if endpoint == Some(COUNT_TOKENS) && upstream.api.is_some_and(|api| api != Api::Messages) {
             let body = whole.body.clone();
-            let estimate = move || wire::messages::count_tokens(Raw::new(str::from_utf8(&body).unwrap_or_default()));
+            let estimate = move || {
+                wire::messages::count_tokens(Raw::new(str::from_utf8(&body).unwrap_or_default()))
+            };
             let count = offload(true, estimate).await;
             exchange.writer.whole(json_response(200, count));
             break;
         }
         let outbound = outbound(exchange, upstream, endpoint);
-        let sending = exchange.client.send_whole(whole.request(exchange, &outbound)?, upstream.timeouts.connect);
+        let sending = exchange.client.send_whole(
+            whole.request(exchange, &outbound)?,
+            upstream.timeouts.connect,
+        );
         let has_next = may_move && !lineup.waiting().is_empty();
         match pass_answer(exchange, &outbound, &lease, has_next, sending).await {
             Err(fault) if has_next && fault.is_transient() && fault.end != End::Shutdown => {}
@@ -194,17 +294,33 @@ async fn pass_whole(
 
 /// A body that is still arriving can be sent only once.
 async fn pass_arriving(exchange: &Exchange, body: Incoming) -> Result<(), Fault> {
-    let Some(Pick { upstream, lease, .. }) = lineup(exchange, None, "").0.next(|| Tolerance::Resting) else {
+    let Some(Pick {
+        upstream, lease, ..
+    }) = lineup(exchange, None, "").0.next(|| Tolerance::Resting)
+    else {
         return Ok(());
     };
     let outbound = outbound(exchange, upstream, None);
-    let sending = exchange.client.send(outbound.request(exchange, Either::Right(body))?, upstream.timeouts.connect);
+    let sending = exchange.client.send(
+        outbound.request(exchange, Either::Right(body))?,
+        upstream.timeouts.connect,
+    );
     pass_answer(exchange, &outbound, &lease, false, sending).await
 }
 
-fn outbound<'a>(exchange: &Exchange, upstream: &'a Upstream, endpoint: Option<&'a str>) -> Outbound<'a> {
+fn outbound<'a>(
+    exchange: &Exchange,
+    upstream: &'a Upstream,
+    endpoint: Option<&'a str>,
+) -> Outbound<'a> {
     let api = Endpoint::of(&exchange.head).api(&exchange.head.headers);
-    Outbound { upstream, is_first: upstream.entry == 0, api, is_bridged: false, endpoint }
+    Outbound {
+        upstream,
+        is_first: upstream.entry == 0,
+        api,
+        is_bridged: false,
+        endpoint,
+    }
 }
 
 /// Passes the upstream's answer to the client as it arrives. After an error the client has had
@@ -218,29 +334,43 @@ async fn pass_answer(
 ) -> Result<(), Fault> {
     let upstream = outbound.upstream;
     let answer = within(exchange, upstream, upstream.timeouts.first_byte, sending).await;
-    let (mut head, mut body) = answer.inspect_err(|fault| lease.failed(fault))?.into_parts();
+    let (mut head, mut body) = answer
+        .inspect_err(|fault| lease.failed(fault))?
+        .into_parts();
     lease.answered();
     if let Some(fault) = faults::redirected(upstream, head.status, &head.headers) {
         return Err(fault);
     }
     headers::keep_for_client(&mut head.headers);
-    let is_transient = head.status == StatusCode::TOO_MANY_REQUESTS || head.status.is_server_error();
+    let is_transient =
+        head.status == StatusCode::TOO_MANY_REQUESTS || head.status.is_server_error();
     // An error may repeat a configured key, so it is read whole and the key is hidden.
-    if (is_transient && has_next) || (head.status.as_u16() >= 400 && upstream.secrets().next().is_some()) {
+    if (is_transient && has_next)
+        || (head.status.as_u16() >= 400 && upstream.secrets().next().is_some())
+    {
         let mut said = faults::read_error(body).await;
         let has_clients_key = outbound.has_clients_key(&exchange.head.headers);
-        lease.rejected(head.status, health::retry_after(&head.headers), &said, has_clients_key);
+        lease.rejected(
+            head.status,
+            health::retry_after(&head.headers),
+            &said,
+            has_clients_key,
+        );
         if is_transient && has_next {
             return Err(Fault::new(End::Rejected, head.status));
         }
         Keys::of([upstream]).hide(&mut said);
         head.headers.remove(CONTENT_LENGTH);
-        exchange.writer.whole(super::response(head.status, head.headers, said));
+        exchange
+            .writer
+            .whole(super::response(head.status, head.headers, said));
         return Ok(());
     }
     // A server that lists its models may still fail every turn, so only work counts for its health.
     let is_work = head.status.is_success() && exchange.head.method == Method::POST;
-    exchange.writer.open(super::response(head.status, head.headers, ()));
+    exchange
+        .writer
+        .open(super::response(head.status, head.headers, ()));
     let (mut budget, mut max_wait) = (YieldBudget::default(), upstream.timeouts.first_byte);
     loop {
         match within(exchange, upstream, max_wait, body.chunk()).await {
@@ -272,7 +402,10 @@ async fn within<T>(
         if exchange.proxy.lifecycle.has_reached(Phase::Overdue) {
             return Poll::Ready(Err(faults::shutdown()));
         }
-        let result = step.as_mut().poll(cx).map(|timed| timed.unwrap_or(Err(Error::Timeout(max_wait))));
+        let result = step
+            .as_mut()
+            .poll(cx)
+            .map(|timed| timed.unwrap_or(Err(Error::Timeout(max_wait))));
         result.map_err(|error| faults::failed(upstream, &error))
     })
     .await

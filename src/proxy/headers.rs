@@ -21,7 +21,8 @@ const AZURE: &str = "/openai/";
 /// One request to an upstream, on behalf of the client's.
 pub struct Outbound<'a> {
     pub upstream: &'a Upstream,
-    /// Whether this is in the first entry of the model's upstreams, which the client's credentials are meant for.
+    /// Whether this is in the first entry of the model's upstreams, which the client's credentials
+    /// are meant for.
     pub is_first: bool,
     /// The API in which the upstream is asked.
     pub api: Api,
@@ -38,7 +39,9 @@ impl Outbound<'_> {
         *request.method_mut() = exchange.head.method.clone();
         *request.uri_mut() = self.uri(&exchange.head.uri)?;
         *request.headers_mut() = self.headers(&exchange.head.headers);
-        request.headers_mut().append(header::VIA, exchange.proxy.via.clone());
+        request
+            .headers_mut()
+            .append(header::VIA, exchange.proxy.via.clone());
         Ok(request)
     }
 
@@ -51,12 +54,15 @@ impl Outbound<'_> {
             "authorization" | "x-api-key" | "api-key" | "x-goog-api-key" | "cookie" => !passes_key,
             _ => {
                 name.starts_with("x-corrigo-")
-                    || (self.is_bridged && (name.starts_with("anthropic-") || name == "openai-beta"))
+                    || (self.is_bridged
+                        && (name.starts_with("anthropic-") || name == "openai-beta"))
                     || (!self.is_meant_by_client() && is_credential(name))
             }
         };
         let options = connection_options(given);
-        let passing = given.iter().filter(|(name, _)| !is_hop_by_hop(name, &options) && !is_withheld(name.as_str()));
+        let passing = given
+            .iter()
+            .filter(|(name, _)| !is_hop_by_hop(name, &options) && !is_withheld(name.as_str()));
         let mut headers = HeaderMap::with_capacity(given.len() + 4);
         for (name, value) in passing {
             headers.append(name, value.clone());
@@ -76,7 +82,10 @@ impl Outbound<'_> {
 
     /// Whether the request goes out under a key that the client sent in `given`.
     pub fn has_clients_key(&self, given: &HeaderMap) -> bool {
-        self.passes_key() && [header::AUTHORIZATION, X_API_KEY, API_KEY].iter().any(|name| given.contains_key(name))
+        self.passes_key()
+            && [header::AUTHORIZATION, X_API_KEY, API_KEY]
+                .iter()
+                .any(|name| given.contains_key(name))
     }
 
     /// Whether the upstream gets the client's key, since it has none configured.
@@ -94,7 +103,8 @@ impl Outbound<'_> {
     pub fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
         // A prefix such as `/api` fits only the upstream and the API that the client meant.
-        let keeps_prefix = |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;
+        let keeps_prefix =
+            |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;
         let endpoint = self.endpoint.filter(|&endpoint| !keeps_prefix(endpoint));
         let path = if given.path().starts_with(AZURE) && !self.is_bridged {
             url.join_azure(given.path(), endpoint.unwrap_or(below_base(given.path())))
@@ -102,10 +112,21 @@ impl Outbound<'_> {
             url.join(endpoint.unwrap_or(given.path()))
         };
         // A query that was written for another API means nothing to this upstream.
-        let pairs = given.query().filter(|_| !self.is_bridged).into_iter().flat_map(|query| query.split('&'));
-        let may_pass = |pair: &&str| self.passes_key() || !is_credential(&parameter_name(pair).to_ascii_lowercase());
-        url.uri(path, pairs.filter(may_pass))
-            .map_err(|error| Fault::rejection(400, "invalid_target", format!("the request's target: {error}")))
+        let pairs = given
+            .query()
+            .filter(|_| !self.is_bridged)
+            .into_iter()
+            .flat_map(|query| query.split('&'));
+        let may_pass = |pair: &&str| {
+            self.passes_key() || !is_credential(&parameter_name(pair).to_ascii_lowercase())
+        };
+        url.uri(path, pairs.filter(may_pass)).map_err(|error| {
+            Fault::rejection(
+                400,
+                "invalid_target",
+                format!("the request's target: {error}"),
+            )
+        })
     }
 }
 
@@ -117,14 +138,23 @@ pub fn is_credential(name: &str) -> bool {
 
 /// The further names that `Connection` makes hop-by-hop.
 fn connection_options(headers: &HeaderMap) -> Vec<HeaderName> {
-    let options = headers.get_all(header::CONNECTION).iter().flat_map(|list| list.as_bytes().split(|&b| b == b','));
-    let named = options.map(<[u8]>::trim_ascii).filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"));
-    named.filter_map(|name| HeaderName::from_bytes(name).ok()).collect()
+    let options = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .flat_map(|list| list.as_bytes().split(|&b| b == b','));
+    let named = options
+        .map(<[u8]>::trim_ascii)
+        .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"));
+    named
+        .filter_map(|name| HeaderName::from_bytes(name).ok())
+        .collect()
 }
 
 fn is_hop_by_hop(name: &HeaderName, options: &[HeaderName]) -> bool {
-    matches!(name.as_str(), "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade")
-        || name.as_str().starts_with("proxy-")
+    matches!(
+        name.as_str(),
+        "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade"
+    ) || name.as_str().starts_with("proxy-")
         || options.contains(name)
 }
 
@@ -151,7 +181,11 @@ pub fn detach(head: &mut Parts) {
             *value = copy;
         }
     }
-    if let Some(copy) = head.uri.path_and_query().and_then(|target| target.as_str().parse().ok()) {
+    if let Some(copy) = head
+        .uri
+        .path_and_query()
+        .and_then(|target| target.as_str().parse().ok())
+    {
         head.uri = copy;
     }
 }

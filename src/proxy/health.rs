@@ -77,25 +77,57 @@ impl Health {
     pub fn new(upstreams: &[Upstream], before: &Self, metrics: &Metrics) -> Self {
         let member = |upstream: &Upstream| {
             let (name, url) = (Arc::clone(&upstream.name), upstream.url.to_string());
-            let known = before.0.get(&name).filter(|known| known.url == url).cloned();
+            let known = before
+                .0
+                .get(&name)
+                .filter(|known| known.url == url)
+                .cloned();
             known.unwrap_or_else(|| {
                 let is_resting = metrics.upstream_resting.with_label_values(&[&*name]);
                 let rests = metrics.upstream_rests.with_label_values(&[&*name]);
-                Arc::new(Member { name, url, state: Mutex::default(), is_resting, rests })
+                Arc::new(Member {
+                    name,
+                    url,
+                    state: Mutex::default(),
+                    is_resting,
+                    rests,
+                })
             })
         };
         let members = upstreams.iter().filter(|_| upstreams.len() > 1).map(member);
-        let health = Self(members.map(|member| (Arc::clone(&member.name), member)).collect());
-        let is_kept = |old: &Arc<Member>| health.0.get(&old.name).is_some_and(|new| Arc::ptr_eq(old, new));
-        before.0.values().filter(|old| !is_kept(old)).for_each(|old| old.is_resting.set(0));
+        let health = Self(
+            members
+                .map(|member| (Arc::clone(&member.name), member))
+                .collect(),
+        );
+        let is_kept = |old: &Arc<Member>| {
+            health
+                .0
+                .get(&old.name)
+                .is_some_and(|new| Arc::ptr_eq(old, new))
+        };
+        before
+            .0
+            .values()
+            .filter(|old| !is_kept(old))
+            .for_each(|old| old.is_resting.set(0));
         health
     }
 
     /// A lease on `upstream` for `model`, or what is wrong with that upstream now.
-    pub fn lease(&self, upstream: &Upstream, model: &str, tolerance: Tolerance) -> Result<Lease, Chosen> {
-        let Some(member) = self.0.get(&upstream.name) else { return Ok(Lease(None)) };
+    pub fn lease(
+        &self,
+        upstream: &Upstream,
+        model: &str,
+        tolerance: Tolerance,
+    ) -> Result<Lease, Chosen> {
+        let Some(member) = self.0.get(&upstream.name) else {
+            return Ok(Lease(None));
+        };
         let (mut state, model) = (member.lock(), clip(model));
-        let is_resting = state.rests(model).any(|rest| rest.trial.is_some() || rest.until > Instant::now());
+        let is_resting = state
+            .rests(model)
+            .any(|rest| rest.trial.is_some() || rest.until > Instant::now());
         if is_resting && tolerance < Tolerance::Resting {
             return Err(Chosen::Resting);
         }
@@ -104,8 +136,15 @@ impl Health {
         }
         (state.open, state.leases) = (state.open + 1, state.leases + 1);
         let number = state.leases;
-        state.rests(model).filter(|_| !is_resting).for_each(|rest| rest.trial = Some(number));
-        Ok(Lease(Some(Held { member: Arc::clone(member), model: model.to_owned(), number })))
+        state
+            .rests(model)
+            .filter(|_| !is_resting)
+            .for_each(|rest| rest.trial = Some(number));
+        Ok(Lease(Some(Held {
+            member: Arc::clone(member),
+            model: model.to_owned(),
+            number,
+        })))
     }
 }
 
@@ -119,11 +158,20 @@ impl Member {
         let now = Instant::now();
         if state.rest.as_ref().is_none_or(|rest| rest.until <= now) {
             let length = (state.last_rest * 2).clamp(FIRST_REST, LONGEST_REST);
-            (state.last_rest, state.rest) = (length, Some(Rest { until: now + length, trial: None }));
+            (state.last_rest, state.rest) = (
+                length,
+                Some(Rest {
+                    until: now + length,
+                    trial: None,
+                }),
+            );
             self.is_resting.set(1);
             self.rests.inc();
             drop(state);
-            tracing::warn!("upstream `{}` has failed, so others are asked first for {length:?}", self.name);
+            tracing::warn!(
+                "upstream `{}` has failed, so others are asked first for {length:?}",
+                self.name
+            );
         }
     }
 
@@ -146,7 +194,9 @@ impl State {
 impl Lease {
     /// The head of an answer has come, which ends each rest whose time is up.
     pub fn answered(&self) {
-        let Some(Held { member, model, .. }) = &self.0 else { return };
+        let Some(Held { member, model, .. }) = &self.0 else {
+            return;
+        };
         let (mut state, is_over) = (member.lock(), |rest: &Rest| rest.until <= Instant::now());
         if state.rest.take_if(|rest| is_over(rest)).is_some() {
             member.is_resting.set(0);
@@ -158,7 +208,9 @@ impl Lease {
 
     /// The answer was a success to its end.
     pub fn completed(&self) {
-        let Some(Held { member, .. }) = &self.0 else { return };
+        let Some(Held { member, .. }) = &self.0 else {
+            return;
+        };
         let mut state = member.lock();
         (state.strikes, state.last_rest) = (0, Duration::ZERO);
         if state.rest.take().is_some() {
@@ -167,8 +219,16 @@ impl Lease {
     }
 
     /// The answer was an error. A limit on a key that the client sent concerns that client alone.
-    pub fn rejected(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8], has_clients_key: bool) {
-        let Some(Held { member, model, .. }) = &self.0 else { return };
+    pub fn rejected(
+        &self,
+        status: StatusCode,
+        retry_after: Option<Duration>,
+        body: &[u8],
+        has_clients_key: bool,
+    ) {
+        let Some(Held { member, model, .. }) = &self.0 else {
+            return;
+        };
         match (status.as_u16(), retry_after) {
             (429, Some(_)) if has_clients_key => {}
             (429 | 503, Some(wait)) => {
@@ -177,7 +237,13 @@ impl Lease {
                     state.model_rests.retain(|_, rest| rest.until > now);
                 }
                 if state.model_rests.len() < MOST_RESTING_MODELS {
-                    state.model_rests.insert(model.clone(), Rest { until: now + wait.min(LONGEST_REST), trial: None });
+                    state.model_rests.insert(
+                        model.clone(),
+                        Rest {
+                            until: now + wait.min(LONGEST_REST),
+                            trial: None,
+                        },
+                    );
                     member.rests.inc();
                 }
             }
@@ -191,7 +257,9 @@ impl Lease {
 
     /// There was no answer, or only part of one.
     pub fn failed(&self, fault: &Fault) {
-        let Some(Held { member, .. }) = &self.0 else { return };
+        let Some(Held { member, .. }) = &self.0 else {
+            return;
+        };
         match fault.end {
             // A 503 here is corrigo's own lack of descriptors.
             End::Unreachable if fault.status != 503 => member.rest(member.lock()),
@@ -206,22 +274,33 @@ impl Drop for Held {
     fn drop(&mut self) {
         let mut state = self.member.lock();
         state.open -= 1;
-        state.rests(&self.model).filter(|rest| rest.trial == Some(self.number)).for_each(|rest| rest.trial = None);
+        state
+            .rests(&self.model)
+            .filter(|rest| rest.trial == Some(self.number))
+            .for_each(|rest| rest.trial = None);
     }
 }
 
 /// The wait that `headers` ask for, as in `7`, `0.5` or `Wed, 21 Oct 2026 07:28:00 GMT`.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until_date =
-        || jiff::fmt::rfc2822::parse(text).ok().map(|date| date.timestamp().duration_since(jiff::Timestamp::now()));
-    let seconds = text.parse::<f64>().ok().or_else(|| Some(until_date()?.as_secs_f64()))?;
+    let until_date = || {
+        jiff::fmt::rfc2822::parse(text)
+            .ok()
+            .map(|date| date.timestamp().duration_since(jiff::Timestamp::now()))
+    };
+    let seconds = text
+        .parse::<f64>()
+        .ok()
+        .or_else(|| Some(until_date()?.as_secs_f64()))?;
     Duration::try_from_secs_f64(seconds.min(LONGEST_REST.as_secs_f64())).ok()
 }
 
 fn is_requests_own_fault(body: &[u8]) -> bool {
     let words = String::from_utf8_lossy(body).to_lowercase();
-    REQUESTS_OWN_FAULTS.iter().any(|known| words.contains(known))
+    REQUESTS_OWN_FAULTS
+        .iter()
+        .any(|known| words.contains(known))
 }
 
 #[cfg(test)]
@@ -232,7 +311,12 @@ mod tests {
     #[test]
     fn a_rest_doubles_to_a_minute_and_one_request_tries_its_end() {
         let text = "journal = 'off'\n[upstreams.a]\nurl = 'a'\n[upstreams.b]\nurl = 'b'".to_owned();
-        let upstreams = Config::load(&Sources { text: Some(text), ..Sources::default() }).unwrap().upstreams;
+        let upstreams = Config::load(&Sources {
+            text: Some(text),
+            ..Sources::default()
+        })
+        .unwrap()
+        .upstreams;
         let health = Health::new(&upstreams, &Health::default(), &Metrics::new([]).unwrap());
         let (member, unreachable) = (&health.0["a"], Fault::new(End::Unreachable, "down"));
         let lease = || health.lease(&upstreams[0], "m", Tolerance::Nothing);

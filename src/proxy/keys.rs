@@ -15,14 +15,25 @@ pub struct Keys(Vec<String>);
 impl Keys {
     /// The configured keys of `upstreams`.
     pub fn of<'a>(upstreams: impl IntoIterator<Item = &'a Upstream>) -> Self {
-        Self(upstreams.into_iter().flat_map(Upstream::secrets).map(str::to_owned).collect())
+        Self(
+            upstreams
+                .into_iter()
+                .flat_map(Upstream::secrets)
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     /// These, and the credentials among a client's `headers`.
     pub fn and_clients(mut self, headers: &HeaderMap) -> Self {
-        let credentials = headers.iter().filter(|(name, _)| is_credential(name.as_str()));
+        let credentials = headers
+            .iter()
+            .filter(|(name, _)| is_credential(name.as_str()));
         // The key is the last word of a value such as `Bearer sk-123`.
-        self.0.extend(credentials.filter_map(|(_, value)| Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned())));
+        self.0
+            .extend(credentials.filter_map(|(_, value)| {
+                Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned())
+            }));
         self
     }
 
@@ -30,7 +41,9 @@ impl Keys {
     pub fn hide(&self, error: &mut Vec<u8>) {
         for key in self.0.iter().filter(|key| key.len() >= SHORTEST) {
             if memmem::find(error, key.as_bytes()).is_some() {
-                *error = String::from_utf8_lossy(error).replace(key, "[key]").into_bytes();
+                *error = String::from_utf8_lossy(error)
+                    .replace(key, "[key]")
+                    .into_bytes();
             }
         }
     }

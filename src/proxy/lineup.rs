@@ -30,15 +30,27 @@ pub struct Pick<'a> {
 impl<'a> Lineup<'a> {
     /// `upstreams` in the order of the file.
     pub fn new(health: &'a Health, upstreams: &'a [Upstream], model: &'a str) -> Self {
-        Self { health, model, waiting: upstreams.iter().collect(), has_pool: false }
+        Self {
+            health,
+            model,
+            waiting: upstreams.iter().collect(),
+            has_pool: false,
+        }
     }
 
     /// Ranks the members of each pool. `session` is called only if there is one.
     pub fn ranked(mut self, session: impl FnOnce() -> String) -> Self {
-        self.has_pool = self.waiting.windows(2).any(|pair| pair[0].entry == pair[1].entry);
+        self.has_pool = self
+            .waiting
+            .windows(2)
+            .any(|pair| pair[0].entry == pair[1].entry);
         if self.has_pool {
             let seed = xxh3_64(session().as_bytes());
-            self.waiting.sort_by(|a, b| a.entry.cmp(&b.entry).then_with(|| score(b, seed).total_cmp(&score(a, seed))));
+            self.waiting.sort_by(|a, b| {
+                a.entry
+                    .cmp(&b.entry)
+                    .then_with(|| score(b, seed).total_cmp(&score(a, seed)))
+            });
         }
         self
     }
@@ -55,19 +67,35 @@ impl<'a> Lineup<'a> {
         let lease = |position: usize, tolerance| {
             let upstream: &Upstream = self.waiting[position];
             let model = upstream.model.as_deref().unwrap_or(self.model);
-            self.health.lease(upstream, model, tolerance).map(|lease| (position, lease))
+            self.health
+                .lease(upstream, model, tolerance)
+                .map(|lease| (position, lease))
         };
         self.waiting.first()?;
         let ((position, lease), obstacle) = match lease(0, Tolerance::Nothing) {
             Ok(first) => (first, None),
             Err(obstacle) => {
-                let best = |tolerance| (0..self.waiting.len()).find_map(|position| lease(position, tolerance).ok());
-                let mut tolerances = [Tolerance::Nothing, Tolerance::Full, Tolerance::Resting].into_iter();
-                (lease(0, loyalty()).ok().or_else(|| tolerances.find_map(best))?, Some(obstacle))
+                let best = |tolerance| {
+                    (0..self.waiting.len()).find_map(|position| lease(position, tolerance).ok())
+                };
+                let mut tolerances =
+                    [Tolerance::Nothing, Tolerance::Full, Tolerance::Resting].into_iter();
+                (
+                    lease(0, loyalty())
+                        .ok()
+                        .or_else(|| tolerances.find_map(best))?,
+                    Some(obstacle),
+                )
             }
         };
-        let chosen = obstacle.filter(|_| position > 0).or(self.has_pool.then_some(Chosen::Rank));
-        Some(Pick { upstream: self.waiting.remove(position), chosen, lease })
+        let chosen = obstacle
+            .filter(|_| position > 0)
+            .or(self.has_pool.then_some(Chosen::Rank));
+        Some(Pick {
+            upstream: self.waiting.remove(position),
+            chosen,
+            lease,
+        })
     }
 }
 

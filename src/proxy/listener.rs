@@ -73,19 +73,29 @@ pub struct Terms {
 impl Terms {
     pub fn of(config: &Config) -> Self {
         let tls = config.tls.clone().map(TlsAcceptor::from);
-        Self { header_timeout: config.header_timeout, write_timeout: config.client_write_timeout, tls }
+        Self {
+            header_timeout: config.header_timeout,
+            write_timeout: config.client_write_timeout,
+            tls,
+        }
     }
 }
 
 /// Answers the requests on `stream` with `respond`.
-pub async fn serve<F, B>(stream: TcpStream, terms: Terms, life: &Lifecycle, respond: impl Fn(Request<Incoming>) -> F)
-where
+pub async fn serve<F, B>(
+    stream: TcpStream,
+    terms: Terms,
+    life: &Lifecycle,
+    respond: impl Fn(Request<Incoming>) -> F,
+) where
     F: Future<Output = Response<B>>,
     B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Unpin + 'static,
 {
     let _already_reset = stream.set_nodelay(true);
     let socket = Socket::new(stream, terms.write_timeout);
-    let Some(tls) = terms.tls else { return serve_http(socket, terms.header_timeout, life, respond).await };
+    let Some(tls) = terms.tls else {
+        return serve_http(socket, terms.header_timeout, life, respond).await;
+    };
     // Boxed, or every plain connection would be as large as one with TLS.
     Box::pin(async move {
         let handshake = timeout(terms.header_timeout, tls.accept(socket));
@@ -116,7 +126,9 @@ async fn serve_http<F, B>(
         is_new.store(false, Ordering::Relaxed);
         respond(request).map(|mut response| {
             if life.has_reached(Phase::Draining) {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         })
@@ -131,7 +143,11 @@ async fn serve_http<F, B>(
         return;
     }
     // A shutdown has begun. Closing at once would reset a request that is just being sent.
-    let grace = if is_new.load(Ordering::Relaxed) { GRACE_IF_NEW } else { GRACE_IF_USED };
+    let grace = if is_new.load(Ordering::Relaxed) {
+        GRACE_IF_NEW
+    } else {
+        GRACE_IF_USED
+    };
     if timeout(grace, &mut connection).await.is_err() {
         Pin::new(&mut connection).graceful_shutdown();
         if !ends_before(Phase::Overdue, life, &mut connection).await {
@@ -144,8 +160,13 @@ async fn serve_http<F, B>(
 /// Polls `connection` until it ends or `phase` comes. Returns whether the connection ended. This
 /// future is polled for every chunk, and waiting for the phase takes a lock that all threads share.
 /// So that wait is polled once to register it, and again only after a shutdown has begun.
-async fn ends_before(phase: Phase, life: &Lifecycle, connection: &mut (impl Future + Unpin)) -> bool {
-    let (mut reached, mut is_waiting) = (pin!(tokio::task::unconstrained(life.reached(phase))), false);
+async fn ends_before(
+    phase: Phase,
+    life: &Lifecycle,
+    connection: &mut (impl Future + Unpin),
+) -> bool {
+    let (mut reached, mut is_waiting) =
+        (pin!(tokio::task::unconstrained(life.reached(phase))), false);
     poll_fn(|cx| {
         if Pin::new(&mut *connection).poll(cx).is_ready() {
             return Poll::Ready(true);

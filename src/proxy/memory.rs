@@ -33,12 +33,21 @@ pub struct MemoryShare {
 impl Memory {
     pub fn new(limit: usize) -> Arc<Self> {
         let (used, peak, is_overdrawn) = Default::default();
-        Arc::new(Self { limit, used, peak, is_overdrawn })
+        Arc::new(Self {
+            limit,
+            used,
+            peak,
+            is_overdrawn,
+        })
     }
 
     /// A share of no bytes yet.
     pub fn share(self: &Arc<Self>) -> MemoryShare {
-        MemoryShare { memory: Arc::clone(self), bytes: AtomicUsize::new(0), may_overdraw: AtomicBool::new(false) }
+        MemoryShare {
+            memory: Arc::clone(self),
+            bytes: AtomicUsize::new(0),
+            may_overdraw: AtomicBool::new(false),
+        }
     }
 
     /// The largest body that fits if no other request is open.
@@ -48,7 +57,11 @@ impl Memory {
 
     /// Fails unless `bytes` more would fit now.
     pub fn check_room(&self, bytes: usize) -> Result<(), Fault> {
-        if self.used.load(Relaxed).saturating_add(bytes) <= self.limit { Ok(()) } else { Err(self.full()) }
+        if self.used.load(Relaxed).saturating_add(bytes) <= self.limit {
+            Ok(())
+        } else {
+            Err(self.full())
+        }
     }
 
     /// The most that was in use since the last call.
@@ -57,8 +70,14 @@ impl Memory {
     }
 
     fn full(&self) -> Fault {
-        let cause = format_args!("corrigo has no memory left of its {} bytes (see the setting max_memory)", self.limit);
-        Fault { status: 503, ..Fault::new(End::Rejected, cause) }
+        let cause = format_args!(
+            "corrigo has no memory left of its {} bytes (see the setting max_memory)",
+            self.limit
+        );
+        Fault {
+            status: 503,
+            ..Fault::new(End::Rejected, cause)
+        }
     }
 }
 
@@ -72,7 +91,10 @@ impl MemoryShare {
     pub fn reserve(&self, bytes: usize) -> Result<(), Fault> {
         let memory = &*self.memory;
         let fitting = |used: usize| used.checked_add(bytes).filter(|sum| *sum <= memory.limit);
-        let before = memory.used.try_update(Relaxed, Relaxed, fitting).map_err(|_| memory.full())?;
+        let before = memory
+            .used
+            .try_update(Relaxed, Relaxed, fitting)
+            .map_err(|_| memory.full())?;
         self.note(before, bytes);
         Ok(())
     }

@@ -8,7 +8,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_
 
 use crate::json::{Raw, quote};
 
-const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/').remove(b':');
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'/')
+    .remove(b':');
 
 /// A model's name in a body or a target.
 pub struct Mention {
@@ -20,8 +25,13 @@ pub struct Mention {
 
 /// The models in `body`. JSON is known by its first character, since `curl -d` calls it a form.
 pub fn in_body(content_type: &str, body: &[u8]) -> Vec<Mention> {
-    let is_form = content_type.to_ascii_lowercase().starts_with("application/x-www-form-urlencoded");
-    let unmarked = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+    let is_form = content_type
+        .to_ascii_lowercase()
+        .starts_with("application/x-www-form-urlencoded");
+    let unmarked = body
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(body)
+        .trim_ascii_start();
     if unmarked.starts_with(b"{") {
         in_json(&same_length_text(body), body.len() - unmarked.len())
     } else if let Some(boundary) = parameter(content_type, "boundary") {
@@ -37,12 +47,18 @@ pub fn in_body(content_type: &str, body: &[u8]) -> Vec<Mention> {
 /// `has_action`, Gemini's `/v1beta/models/NAME:embedContent`.
 pub fn in_target(target: &str, has_action: bool) -> Vec<Mention> {
     let path = target.split_once('?').map_or(target, |(path, _)| path);
-    let Some((_, named)) = path.split_once("/models/").filter(|(_, named)| !named.is_empty()) else {
+    let Some((_, named)) = path
+        .split_once("/models/")
+        .filter(|(_, named)| !named.is_empty())
+    else {
         return in_form(target.as_bytes(), path.len() + 1);
     };
     let start = path.len() - named.len();
     // Without an action, a colon is part of the name, as in `qwen3:8b`.
-    let name = named.rsplit_once(':').filter(|_| has_action).map_or(named, |(name, _)| name);
+    let name = named
+        .rsplit_once(':')
+        .filter(|_| has_action)
+        .map_or(named, |(name, _)| name);
     vec![in_url(target.as_bytes(), start..start + name.len())]
 }
 
@@ -61,10 +77,23 @@ pub fn renamed(source: &[u8], names: &[(&Mention, impl AsRef<str>)]) -> Vec<u8> 
 
 /// Finds `model`, a realtime `session.model`, and `params.model` in each of a batch's `requests`.
 fn in_json(text: &str, start: usize) -> Vec<Mention> {
-    let [model, session, requests] = Raw::new(&text[start..]).fields(["model", "session", "requests"]);
-    let batched = requests.items().map(|request| request.get("params").get("model"));
-    let mention = |name: Raw<'_>| Some(Mention { model: name.as_str()?.into(), at: name.range_in(text), spell: quote });
-    let mut found: Vec<_> = [model, session.get("model")].into_iter().chain(batched).filter_map(mention).collect();
+    let [model, session, requests] =
+        Raw::new(&text[start..]).fields(["model", "session", "requests"]);
+    let batched = requests
+        .items()
+        .map(|request| request.get("params").get("model"));
+    let mention = |name: Raw<'_>| {
+        Some(Mention {
+            model: name.as_str()?.into(),
+            at: name.range_in(text),
+            spell: quote,
+        })
+    };
+    let mut found: Vec<_> = [model, session.get("model")]
+        .into_iter()
+        .chain(batched)
+        .filter_map(mention)
+        .collect();
     found.sort_by_key(|mention| mention.at.start);
     found
 }
@@ -77,9 +106,15 @@ fn in_multipart(body: &[u8], boundary: &str) -> Vec<Mention> {
         let part = body[ends[0]..ends[1]].strip_suffix(b"\r\n")?;
         let head_length = memmem::find(part, b"\r\n\r\n")? + 4;
         let (head, value) = part.split_at(head_length);
-        String::from_utf8_lossy(head).lines().find(|header| parameter(header, "name") == Some("model"))?;
+        String::from_utf8_lossy(head)
+            .lines()
+            .find(|header| parameter(header, "name") == Some("model"))?;
         let model = String::from_utf8_lossy(value).into_owned();
-        Some(Mention { model, at: ends[0] + head_length..ends[0] + part.len(), spell: str::to_owned })
+        Some(Mention {
+            model,
+            at: ends[0] + head_length..ends[0] + part.len(),
+            spell: str::to_owned,
+        })
     };
     starts.windows(2).filter_map(mention).collect()
 }
@@ -88,7 +123,11 @@ fn in_multipart(body: &[u8], boundary: &str) -> Vec<Mention> {
 fn in_form(source: &[u8], mut start: usize) -> Vec<Mention> {
     const KEY: &[u8] = b"model=";
     let mut found = Vec::new();
-    for pair in source.get(start..).unwrap_or_default().split(|&byte| byte == b'&') {
+    for pair in source
+        .get(start..)
+        .unwrap_or_default()
+        .split(|&byte| byte == b'&')
+    {
         if pair.starts_with(KEY) {
             found.push(in_url(source, start + KEY.len()..start + pair.len()));
         }
@@ -98,18 +137,31 @@ fn in_form(source: &[u8], mut start: usize) -> Vec<Mention> {
 }
 
 fn in_url(source: &[u8], at: Range<usize>) -> Mention {
-    let model = percent_decode(&source[at.clone()]).decode_utf8_lossy().into_owned();
-    Mention { model, at, spell: |name| utf8_percent_encode(name, ESCAPED_IN_URLS).to_string() }
+    let model = percent_decode(&source[at.clone()])
+        .decode_utf8_lossy()
+        .into_owned();
+    Mention {
+        model,
+        at,
+        spell: |name| utf8_percent_encode(name, ESCAPED_IN_URLS).to_string(),
+    }
 }
 
 /// A parameter of a header, such as `name` in `form-data; name="model"`.
 fn parameter<'a>(header: &'a str, name: &str) -> Option<&'a str> {
-    let mut parameters = header.split(';').skip(1).filter_map(|parameter| parameter.split_once('='));
-    parameters.find(|(own, _)| own.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().trim_matches('"'))
+    let mut parameters = header
+        .split(';')
+        .skip(1)
+        .filter_map(|parameter| parameter.split_once('='));
+    parameters
+        .find(|(own, _)| own.trim().eq_ignore_ascii_case(name))
+        .map(|(_, value)| value.trim().trim_matches('"'))
 }
 
 /// `bytes` with `?` for each byte that is not UTF-8, so that offsets stay true.
 fn same_length_text(bytes: &[u8]) -> Cow<'_, str> {
-    let mend = |chunk: std::str::Utf8Chunk<'_>| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len());
+    let mend = |chunk: std::str::Utf8Chunk<'_>| {
+        chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len())
+    };
     str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(mend).collect(), Cow::Borrowed)
 }

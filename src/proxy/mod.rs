@@ -85,12 +85,26 @@ struct Exchange {
 }
 
 impl Proxy {
-    pub fn new(config: Config, audit: Arc<Audit>, network: Arc<Network>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(
+        config: Config,
+        audit: Arc<Audit>,
+        network: Arc<Network>,
+    ) -> anyhow::Result<Arc<Self>> {
         let via = HeaderValue::try_from(format!("1.1 corrigo-{:016x}", getrandom::u64()?))?;
         let (lifecycle, open_requests) = Default::default();
         let memory = Memory::new(config.memory_limit());
         let health = Health::new(&config.upstreams, &Health::default(), audit.metrics());
-        Ok(Arc::new(Self { config, audit, network, lifecycle, via, open_requests, health, memory, mends: Default::default() }))
+        Ok(Arc::new(Self {
+            config,
+            audit,
+            network,
+            lifecycle,
+            via,
+            open_requests,
+            health,
+            memory,
+            mends: Default::default(),
+        }))
     }
 
     /// This proxy under another configuration. The two share their connections and their limits.
@@ -117,23 +131,36 @@ impl Proxy {
         &self.lifecycle
     }
 
-    async fn respond(self: Arc<Self>, client: upstream::Client, request: Request<Incoming>) -> Response<ResponseBody> {
+    async fn respond(
+        self: Arc<Self>,
+        client: upstream::Client,
+        request: Request<Incoming>,
+    ) -> Response<ResponseBody> {
         let (head, body) = request.into_parts();
         let writer = ResponseWriter::default();
         // An allowed page may read errors too, so this is known before anything can fail.
         let origin = access::allowed_origin(&self.config, &head.headers).cloned();
         let endpoint = Endpoint::of(&head);
         let api = endpoint.api(&head.headers);
-        let is_over_cap = self.open_requests.fetch_add(1, Ordering::Relaxed) >= self.config.max_open_requests;
+        let is_over_cap =
+            self.open_requests.fetch_add(1, Ordering::Relaxed) >= self.config.max_open_requests;
         let lifecycle = Arc::clone(&self.lifecycle);
-        let mut exchange = Exchange { share: self.memory.share(), proxy: self, client, head, writer: writer.clone() };
+        let mut exchange = Exchange {
+            share: self.memory.share(),
+            proxy: self,
+            client,
+            head,
+            writer: writer.clone(),
+        };
         let answering = Box::pin(async move {
             if let Err(fault) = exchange.answer(endpoint, body, is_over_cap).await {
                 exchange.writer.whole(own_error(api, &fault));
             }
         });
         let mut response = writer.respond(answering, api, lifecycle).await;
-        headers::identify(response.headers_mut(), || TurnId::new(jiff::Timestamp::now()));
+        headers::identify(response.headers_mut(), || {
+            TurnId::new(jiff::Timestamp::now())
+        });
         if let Some(origin) = origin {
             access::expose_to(origin, response.headers_mut());
         }
@@ -143,8 +170,17 @@ impl Proxy {
 
 impl Exchange {
     /// Answers through the writer, or fails before any header has gone there.
-    async fn answer(&mut self, endpoint: Endpoint, body: Incoming, is_over_cap: bool) -> Result<(), Fault> {
-        let admitted = if is_over_cap { Err(self.overloaded()) } else { access::admit(&self.proxy, &mut self.head) };
+    async fn answer(
+        &mut self,
+        endpoint: Endpoint,
+        body: Incoming,
+        is_over_cap: bool,
+    ) -> Result<(), Fault> {
+        let admitted = if is_over_cap {
+            Err(self.overloaded())
+        } else {
+            access::admit(&self.proxy, &mut self.head)
+        };
         if let Err(fault) = admitted.and_then(|()| self.share.open()) {
             read_body::discard(body);
             return Err(fault);
@@ -165,13 +201,23 @@ impl Exchange {
 
     fn overloaded(&self) -> Fault {
         let most = self.proxy.config.max_open_requests;
-        let cause = format_args!("corrigo has {most} requests open already (see the setting max_open_requests)");
-        Fault { status: 503, ..Fault::new(End::Rejected, cause) }
+        let cause = format_args!(
+            "corrigo has {most} requests open already (see the setting max_open_requests)"
+        );
+        Fault {
+            status: 503,
+            ..Fault::new(End::Rejected, cause)
+        }
     }
 
     fn route(&self, model: &str) -> Result<Route, Fault> {
         // Several lines of one header mean the same as one line with commas.
-        let lines = self.head.headers.get_all(SET).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let lines = self
+            .head
+            .headers
+            .get_all(SET)
+            .iter()
+            .map(|line| String::from_utf8_lossy(line.as_bytes()));
         let set = lines.reduce(|all, line| format!("{all},{line}").into());
         let route = self.proxy.config.route(model, set.as_deref());
         route.map_err(|problems| Fault::rejection(400, "invalid_setting", problems.to_string()))
@@ -200,7 +246,9 @@ fn advise<B>(response: &mut Response<B>) {
         _ => return,
     };
     for (name, value) in advice {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
 }
 
@@ -213,8 +261,16 @@ fn json_response(status: u16, body: String) -> Response<Vec<u8>> {
 }
 
 /// A response whose only header is its `Content-Type`.
-pub(crate) fn typed_response<B>(status: StatusCode, media_type: &'static str, body: B) -> Response<B> {
-    response(status, HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(media_type))]), body)
+pub(crate) fn typed_response<B>(
+    status: StatusCode,
+    media_type: &'static str,
+    body: B,
+) -> Response<B> {
+    response(
+        status,
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(media_type))]),
+        body,
+    )
 }
 
 fn response<B>(status: StatusCode, headers: HeaderMap, body: B) -> Response<B> {

@@ -7,7 +7,10 @@ use tokio::sync::Semaphore;
 static AT_ONCE: Semaphore = Semaphore::const_new(16);
 
 /// Runs `work` here, or, if it `is_heavy`, where it holds up no other stream.
-pub async fn offload<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn offload<T: Send + 'static>(
+    is_heavy: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
     if !is_heavy {
         return work();
     }
@@ -20,7 +23,10 @@ pub async fn offload<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T
         std::thread::yield_now();
         work()
     };
-    match tokio::task::spawn_blocking(yield_then_work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(yield_then_work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         Err(Err(_runtime_is_stopping)) => std::future::pending().await,

@@ -40,9 +40,10 @@ impl OllamaPath {
             ("GET" | "HEAD", "/api/tags") => Self::Tags,
             ("GET", "/api/ps") => Self::Running,
             ("POST", "/api/show") => Self::Show,
-            ("POST" | "DELETE", "/api/pull" | "/api/push" | "/api/create" | "/api/copy" | "/api/delete") => {
-                Self::Change
-            }
+            (
+                "POST" | "DELETE",
+                "/api/pull" | "/api/push" | "/api/create" | "/api/copy" | "/api/delete",
+            ) => Self::Change,
             _ => return None,
         })
     }
@@ -53,19 +54,29 @@ fn poses_for(upstream: Option<&Upstream>) -> bool {
     upstream.is_some_and(|upstream| upstream.api == Some(Api::Chat))
 }
 
-pub async fn answer(exchange: &mut Exchange, path: OllamaPath, body: Incoming) -> Result<(), Fault> {
+pub async fn answer(
+    exchange: &mut Exchange,
+    path: OllamaPath,
+    body: Incoming,
+) -> Result<(), Fault> {
     let config = &exchange.proxy.config;
     let is_posing = poses_for(config.upstreams.first());
     // A browser is looking for the upstream's own page.
-    let wants_page = exchange.head.headers.get(ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/html"));
+    let wants_page = exchange
+        .head
+        .headers
+        .get(ACCEPT)
+        .is_some_and(|types| types.as_bytes().starts_with(b"text/html"));
     let response = match path {
         OllamaPath::Show => return show(exchange, body).await,
         OllamaPath::Tags if is_posing || !config.models.is_empty() => {
             json_response(200, tags(exchange, is_posing).await)
         }
-        OllamaPath::Root if is_posing && !wants_page => {
-            typed_response(StatusCode::OK, "text/plain; charset=utf-8", b"Ollama is running".to_vec())
-        }
+        OllamaPath::Root if is_posing && !wants_page => typed_response(
+            StatusCode::OK,
+            "text/plain; charset=utf-8",
+            b"Ollama is running".to_vec(),
+        ),
         OllamaPath::Version if is_posing => json_response(200, VERSION.into()),
         OllamaPath::Running if is_posing => json_response(200, r#"{"models":[]}"#.into()),
         OllamaPath::Change if is_posing => {
@@ -82,21 +93,51 @@ pub async fn answer(exchange: &mut Exchange, path: OllamaPath, body: Incoming) -
 
 /// The first upstream's models, and the names in the configuration.
 async fn tags(exchange: &Exchange, is_posing: bool) -> String {
-    let theirs = models::upstream_list(exchange, if is_posing { "/models" } else { "/api/tags" }).await;
-    let [data, models] = theirs.as_deref().and_then(Raw::parse_object).unwrap_or(Raw::NULL).fields(["data", "models"]);
-    let (list, key) = if is_posing { (data, "id") } else { (models, "name") };
+    let theirs =
+        models::upstream_list(exchange, if is_posing { "/models" } else { "/api/tags" }).await;
+    let [data, models] = theirs
+        .as_deref()
+        .and_then(Raw::parse_object)
+        .unwrap_or(Raw::NULL)
+        .fields(["data", "models"]);
+    let (list, key) = if is_posing {
+        (data, "id")
+    } else {
+        (models, "name")
+    };
     let is_listed = |name: &str| list.items().any(|model| model.get(key).text() == name);
-    let configured = exchange.proxy.config.models.iter().filter(|name| !is_listed(name)).map(|name| entry(name));
-    let listed = list.items().map(|model| if is_posing { entry(&model.get(key).text()) } else { model.to_string() });
-    Object::new().with("models", array(configured.chain(listed))).finish()
+    let configured = exchange
+        .proxy
+        .config
+        .models
+        .iter()
+        .filter(|name| !is_listed(name))
+        .map(|name| entry(name));
+    let listed = list.items().map(|model| {
+        if is_posing {
+            entry(&model.get(key).text())
+        } else {
+            model.to_string()
+        }
+    });
+    Object::new()
+        .with("models", array(configured.chain(listed)))
+        .finish()
 }
 
 fn entry(name: &str) -> String {
     // Some clients tell models apart by the start of their digests.
     let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())).repeat(2);
-    let named = Object::new().with_text("name", name).with_text("model", name);
-    let sized = named.with_text("modified_at", &ollama::timestamp(0)).with("size", 0);
-    sized.with_text("digest", &digest).with("details", DETAILS).finish()
+    let named = Object::new()
+        .with_text("name", name)
+        .with_text("model", name);
+    let sized = named
+        .with_text("modified_at", &ollama::timestamp(0))
+        .with("size", 0);
+    sized
+        .with_text("digest", &digest)
+        .with("details", DETAILS)
+        .finish()
 }
 
 /// Describes a model, or has its upstream do so.
@@ -106,20 +147,37 @@ async fn show(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
         return forward::pass_routed(exchange, &route, None, body).await;
     }
     let window = route.settings.context.unwrap_or(USUAL_CONTEXT);
-    let info = Object::new().with_text("general.architecture", "corrigo").with("corrigo.context_length", window);
-    let model = Object::new().with("capabilities", r#"["completion","tools"]"#).with("model_info", info);
-    let model = model.with("details", DETAILS).with_text("modified_at", &ollama::timestamp(0));
-    exchange.writer.whole(json_response(200, model.with_text("template", "").finish()));
+    let info = Object::new()
+        .with_text("general.architecture", "corrigo")
+        .with("corrigo.context_length", window);
+    let model = Object::new()
+        .with("capabilities", r#"["completion","tools"]"#)
+        .with("model_info", info);
+    let model = model
+        .with("details", DETAILS)
+        .with_text("modified_at", &ollama::timestamp(0));
+    exchange
+        .writer
+        .whole(json_response(200, model.with_text("template", "").finish()));
     Ok(())
 }
 
 /// The reply to a `request` with no messages, by which a client has Ollama load a model, if
 /// `upstream` would reject that request.
 pub fn loaded(request: &Request, upstream: Option<&Upstream>) -> Option<Response<Vec<u8>>> {
-    let is_load = request.api() == Api::Ollama && request.history.list().is_blank() && !request.model.is_empty();
+    let is_load = request.api() == Api::Ollama
+        && request.history.list().is_blank()
+        && !request.model.is_empty();
     (is_load && poses_for(upstream) && Raw::is_valid(&request.body)).then(|| {
-        let line = Object::new().with_text("model", &request.model).with_text("created_at", &ollama::timestamp(0));
+        let line = Object::new()
+            .with_text("model", &request.model)
+            .with_text("created_at", &ollama::timestamp(0));
         let line = line.with("message", r#"{"role":"assistant","content":""}"#);
-        json_response(200, line.with("done", true).with_text("done_reason", "load").finish())
+        json_response(
+            200,
+            line.with("done", true)
+                .with_text("done_reason", "load")
+                .finish(),
+        )
     })
 }

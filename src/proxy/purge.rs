@@ -26,7 +26,9 @@ impl Purger {
         if self.highest - peak > peak.max(LEAST_DROP) {
             (self.highest, self.purges_left) = (peak, PURGES_AFTER_A_DROP);
         }
-        let Some(left) = self.purges_left.checked_sub(1) else { return };
+        let Some(left) = self.purges_left.checked_sub(1) else {
+            return;
+        };
         self.purges_left = left;
         for thread in threads {
             thread.spawn(async {

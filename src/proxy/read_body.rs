@@ -37,8 +37,14 @@ struct Buffer<'a> {
 impl Limit {
     fn of(proxy: &Proxy) -> Self {
         match proxy.memory.largest_body() {
-            bytes if bytes < proxy.config.max_request => Self { bytes, setting: "max_memory" },
-            _ => Self { bytes: proxy.config.max_request, setting: "max_request" },
+            bytes if bytes < proxy.config.max_request => Self {
+                bytes,
+                setting: "max_memory",
+            },
+            _ => Self {
+                bytes: proxy.config.max_request,
+                setting: "max_request",
+            },
         }
     }
 
@@ -47,14 +53,20 @@ impl Limit {
         if length <= bytes {
             return Ok(());
         }
-        let message = format!("the request is larger than {bytes} bytes (see corrigo's setting {setting})");
+        let message =
+            format!("the request is larger than {bytes} bytes (see corrigo's setting {setting})");
         Err(Fault::rejection(413, "request_too_large", message))
     }
 }
 
 impl<'a> Buffer<'a> {
     fn new(share: &'a MemoryShare, limit: Limit) -> Self {
-        Self { bytes: Vec::new(), reserved: 0, share, limit }
+        Self {
+            bytes: Vec::new(),
+            reserved: 0,
+            share,
+            limit,
+        }
     }
 
     /// Appends `data` to a body that says it is `stated` long, or 0 if it does not say.
@@ -90,15 +102,28 @@ impl<'a> Buffer<'a> {
 /// The body. A compressed one is decoded, and the exchange's headers then say so.
 pub async fn decoded(exchange: &mut Exchange, body: Incoming) -> Result<Vec<u8>, Fault> {
     let bytes = bytes(exchange, body).await?;
-    let coding = exchange.head.headers.remove(CONTENT_ENCODING).map(|coding| coding.as_bytes().to_ascii_lowercase());
-    let Some(coding) = coding.filter(|coding| coding != b"identity") else { return Ok(bytes) };
+    let coding = exchange
+        .head
+        .headers
+        .remove(CONTENT_ENCODING)
+        .map(|coding| coding.as_bytes().to_ascii_lowercase());
+    let Some(coding) = coding.filter(|coding| coding != b"identity") else {
+        return Ok(bytes);
+    };
     let share = exchange.proxy.memory.share();
     let compressed = bytes.len();
     // Both forms of the body are in memory while it is decoded.
-    let room = exchange.proxy.memory.largest_body().saturating_sub(compressed);
+    let room = exchange
+        .proxy
+        .memory
+        .largest_body()
+        .saturating_sub(compressed);
     let mut limit = Limit::of(&exchange.proxy);
     limit.bytes = limit.bytes.min(room);
-    let decoded = offload(true, move || decode(&coding, &bytes, Buffer::new(&share, limit))).await?;
+    let decoded = offload(true, move || {
+        decode(&coding, &bytes, Buffer::new(&share, limit))
+    })
+    .await?;
     exchange.share.release(compressed);
     exchange.share.charge(decoded.len());
     Ok(decoded)
@@ -116,21 +141,32 @@ pub fn text(mut body: Vec<u8>) -> Result<ByteString, Fault> {
 /// The body as it came.
 pub async fn bytes(exchange: &Exchange, mut body: Incoming) -> Result<Vec<u8>, Fault> {
     let read = read(exchange, &mut body).await;
-    if read.as_ref().is_err_and(|fault| matches!(fault.status, 413 | 503)) {
+    if read
+        .as_ref()
+        .is_err_and(|fault| matches!(fault.status, 413 | 503))
+    {
         discard(body);
     }
     read
 }
 
 async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault> {
-    let (limit, max_wait) = (Limit::of(&exchange.proxy), exchange.proxy.config.header_timeout);
+    let (limit, max_wait) = (
+        Limit::of(&exchange.proxy),
+        exchange.proxy.config.header_timeout,
+    );
     let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     limit.check(stated)?;
     exchange.proxy.memory.check_room(stated)?;
     let mut all = Buffer::new(&exchange.share, limit);
     while !body.is_end_stream() {
-        let stalled =
-            |_| Fault::rejection(408, "request_timeout", format!("the request's body paused for {max_wait:?}"));
+        let stalled = |_| {
+            Fault::rejection(
+                408,
+                "request_timeout",
+                format!("the request's body paused for {max_wait:?}"),
+            )
+        };
         // A timer is set only if the next frame is not there yet.
         let frame = match poll_immediate(body.frame()).await {
             Some(ready) => ready,
@@ -147,16 +183,21 @@ async fn read(exchange: &Exchange, body: &mut Incoming) -> Result<Vec<u8>, Fault
 /// have sent it all, and would see a reset in its place.
 pub fn discard(mut body: Incoming) {
     if !body.is_end_stream() {
-        tokio::spawn(timeout(DISCARD_FOR, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        tokio::spawn(timeout(DISCARD_FOR, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
     }
 }
 
 fn decode(coding: &[u8], body: &[u8], mut decoded: Buffer<'_>) -> Result<Vec<u8>, Fault> {
-    let damaged = |error: &dyn std::error::Error| invalid(format_args!("cannot be decompressed: {error}"));
+    let damaged =
+        |error: &dyn std::error::Error| invalid(format_args!("cannot be decompressed: {error}"));
     let mut decoder: Box<dyn Read> = match coding {
         b"gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
         b"deflate" => Box::new(flate2::bufread::ZlibDecoder::new(body)),
-        b"zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(|error| damaged(&error))?),
+        b"zstd" => Box::new(
+            ruzstd::decoding::StreamingDecoder::new(body).map_err(|error| damaged(&error))?,
+        ),
         _ => {
             return Err(Fault::rejection(
                 415,

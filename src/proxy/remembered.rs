@@ -1,6 +1,8 @@
-//! The mends that have worked for each upstream and model, so that a later turn is not rejected first.
+//! The mends that have worked for each upstream and model, so that a later turn is not rejected
+//! first.
 //!
-//! This only saves a round trip: a replica that knows nothing finds the same mends and sends the same bytes.
+//! This only saves a round trip: a replica that knows nothing finds the same mends and sends the
+//! same bytes.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -26,15 +28,26 @@ pub struct RememberedMends(OnceLock<Cache<Key, (Instant, Vec<Mend>)>>);
 impl RememberedMends {
     pub fn recall(&self, key: impl FnOnce() -> Key) -> Vec<Mend> {
         let known = self.0.get().and_then(|cache| cache.get(&key()));
-        known.filter(|(since, _)| since.elapsed() < LIFETIME).map(|(_, mends)| mends).unwrap_or_default()
+        known
+            .filter(|(since, _)| since.elapsed() < LIFETIME)
+            .map(|(_, mends)| mends)
+            .unwrap_or_default()
     }
 
     /// Adds the mends that a turn has `found`. They expire with those that are known already.
     pub fn remember<'a>(&self, key: impl FnOnce() -> Key, found: impl Iterator<Item = &'a Mend>) {
         let mut found = found.peekable();
-        let Some(key) = found.peek().map(|_| key()).filter(|key| key.2.len() <= LONGEST_MODEL) else { return };
+        let Some(key) = found
+            .peek()
+            .map(|_| key())
+            .filter(|key| key.2.len() <= LONGEST_MODEL)
+        else {
+            return;
+        };
         let cache = self.0.get_or_init(|| Cache::new(MOST_MODELS));
-        let known = cache.get(&key).filter(|(since, _)| since.elapsed() < LIFETIME);
+        let known = cache
+            .get(&key)
+            .filter(|(since, _)| since.elapsed() < LIFETIME);
         let (since, mut mends) = known.unwrap_or_else(|| (Instant::now(), Vec::new()));
         mends.extend(found.cloned());
         mends.sort();

@@ -32,14 +32,22 @@ pub struct Thread {
 impl Thread {
     pub fn start(name: &str) -> io::Result<Self> {
         let mut builder = Builder::new_current_thread();
-        let runtime =
-            builder.enable_all().event_interval(POLLS_BETWEEN_EVENTS).on_thread_start(lower_priority).build()?;
+        let runtime = builder
+            .enable_all()
+            .event_interval(POLLS_BETWEEN_EVENTS)
+            .on_thread_start(lower_priority)
+            .build()?;
         let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
-        std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-            let _dropped = runtime.block_on(stopped);
-            runtime.shutdown_background();
-        })?;
-        Ok(Self { handle, _stop: stop })
+        std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || {
+                let _dropped = runtime.block_on(stopped);
+                runtime.shutdown_background();
+            })?;
+        Ok(Self {
+            handle,
+            _stop: stop,
+        })
     }
 
     /// `listener`, for the tasks of this thread.
@@ -66,13 +74,21 @@ struct Worker {
 impl Workers {
     /// Serves `listener` until the proxy drains. Dropping the thread that this returns ends every
     /// connection.
-    pub fn start(current: Arc<Current<Proxy>>, listener: std::net::TcpListener) -> io::Result<Thread> {
+    pub fn start(
+        current: Arc<Current<Proxy>>,
+        listener: std::net::TcpListener,
+    ) -> io::Result<Thread> {
         let (first, proxy) = (Thread::start("proxy")?, current.get());
         let listener = first.adopt(listener)?;
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let most = proxy.config.workers.unwrap_or_else(cores);
         let (workers, listening) = (vec![Worker::on(&first, &proxy)], proxy.lifecycle.hold());
-        let mut pool = Self { current, workers, threads: Vec::new(), most };
+        let mut pool = Self {
+            current,
+            workers,
+            threads: Vec::new(),
+            most,
+        };
         first.handle.spawn(async move {
             pool.listen(listener).await;
             drop(listening);
@@ -83,7 +99,10 @@ impl Workers {
     }
 
     async fn listen(&mut self, listener: TcpListener) {
-        let (lifecycle, memory) = (Arc::clone(&self.current.get().lifecycle), Arc::clone(&self.current.get().memory));
+        let (lifecycle, memory) = (
+            Arc::clone(&self.current.get().lifecycle),
+            Arc::clone(&self.current.get().memory),
+        );
         let (mut purger, mut ticks) = (Purger::default(), tokio::time::interval(purge::INTERVAL));
         loop {
             tokio::select! {
@@ -93,14 +112,19 @@ impl Workers {
             }
         }
         // To their clients, connections in the backlog are accepted already.
-        let Ok(listener) = listener.into_std() else { return };
+        let Ok(listener) = listener.into_std() else {
+            return;
+        };
         for stream in listener.incoming().map_while(Result::ok) {
             self.assign(stream.set_nonblocking(true).map(|()| stream));
         }
     }
 
     fn assign(&mut self, stream: io::Result<std::net::TcpStream>) {
-        let (current, lifecycle) = (Arc::clone(&self.current), Arc::clone(&self.current.get().lifecycle));
+        let (current, lifecycle) = (
+            Arc::clone(&self.current),
+            Arc::clone(&self.current.get().lifecycle),
+        );
         let (terms, hold) = (Terms::of(&current.get().config), lifecycle.hold());
         let Some(worker) = self.choose() else { return };
         let client = Arc::clone(&worker.client);
@@ -123,14 +147,24 @@ impl Workers {
             self.workers.push(Worker::on(&thread, &self.current.get()));
             self.threads.push(thread);
         }
-        let least_busy = || self.workers.iter().min_by_key(|worker| worker.connections());
-        self.workers.iter().find(|worker| has_room(worker)).or_else(least_busy)
+        let least_busy = || {
+            self.workers
+                .iter()
+                .min_by_key(|worker| worker.connections())
+        };
+        self.workers
+            .iter()
+            .find(|worker| has_room(worker))
+            .or_else(least_busy)
     }
 }
 
 impl Worker {
     fn on(thread: &Thread, proxy: &Proxy) -> Self {
-        Self { handle: thread.handle.clone(), client: Arc::new(Client::new(Arc::clone(&proxy.network))) }
+        Self {
+            handle: thread.handle.clone(),
+            client: Arc::new(Client::new(Arc::clone(&proxy.network))),
+        }
     }
 
     fn connections(&self) -> usize {

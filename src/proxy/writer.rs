@@ -91,7 +91,10 @@ impl Wake for Shared {
 
 impl ResponseWriter {
     pub fn lock(&self) -> MutexGuard<'_, Contents> {
-        self.0.contents.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0
+            .contents
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Sends the headers of a response whose body follows.
@@ -102,7 +105,12 @@ impl ResponseWriter {
     /// Sends all of a response. The future must end at once.
     pub fn whole(&self, response: Response<Vec<u8>>) {
         let (head, bytes) = response.into_parts();
-        *self.lock() = Contents { bytes, head: Some(Response::from_parts(head, ())), state: State::Whole, share: None };
+        *self.lock() = Contents {
+            bytes,
+            head: Some(Response::from_parts(head, ())),
+            state: State::Whole,
+            share: None,
+        };
     }
 
     /// Sends more of the body.
@@ -116,19 +124,41 @@ impl ResponseWriter {
     }
 
     /// Polls `answering`, which writes to this writer, until there is a response.
-    pub async fn respond(self, answering: Answering, api: Api, lifecycle: Arc<Lifecycle>) -> Response<ResponseBody> {
+    pub async fn respond(
+        self,
+        answering: Answering,
+        api: Api,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Response<ResponseBody> {
         self.0.is_woken.store(true, Ordering::Relaxed);
-        let mut body =
-            ResponseBody { waker: Arc::clone(&self.0).into(), writer: self, answering: Some(answering), lifecycle };
+        let mut body = ResponseBody {
+            waker: Arc::clone(&self.0).into(),
+            writer: self,
+            answering: Some(answering),
+            lifecycle,
+        };
         let head = poll_fn(|cx| {
             body.writer.0.task.get_or_init(|| cx.waker().clone());
             body.advance();
             // The future ended without a response, which means that it panicked.
             if body.answering.is_none() && body.writer.lock().head.is_none() {
-                let fault = Fault::new(End::Dead, "corrigo failed on this request, which is a bug: see its log");
-                body.writer.whole(own_error(api, &Fault { status: 500, ..fault }));
+                let fault = Fault::new(
+                    End::Dead,
+                    "corrigo failed on this request, which is a bug: see its log",
+                );
+                body.writer.whole(own_error(
+                    api,
+                    &Fault {
+                        status: 500,
+                        ..fault
+                    },
+                ));
             }
-            body.writer.lock().head.take().map_or(Poll::Pending, Poll::Ready)
+            body.writer
+                .lock()
+                .head
+                .take()
+                .map_or(Poll::Pending, Poll::Ready)
         });
         head.await.map(|()| body)
     }
@@ -137,10 +167,16 @@ impl ResponseWriter {
 impl ResponseBody {
     /// Polls the future if it has been woken. A panic in it breaks off this response alone.
     fn advance(&mut self) {
-        let is_due =
-            self.writer.0.is_woken.swap(false, Ordering::Acquire) || self.lifecycle.has_reached(Phase::Overdue);
-        let Some(answering) = self.answering.as_mut().filter(|_| is_due) else { return };
-        match catch_unwind(AssertUnwindSafe(|| answering.as_mut().poll(&mut Context::from_waker(&self.waker)))) {
+        let is_due = self.writer.0.is_woken.swap(false, Ordering::Acquire)
+            || self.lifecycle.has_reached(Phase::Overdue);
+        let Some(answering) = self.answering.as_mut().filter(|_| is_due) else {
+            return;
+        };
+        match catch_unwind(AssertUnwindSafe(|| {
+            answering
+                .as_mut()
+                .poll(&mut Context::from_waker(&self.waker))
+        })) {
             Ok(Poll::Pending) => return,
             Ok(Poll::Ready(())) => {}
             Err(_panic) => self.writer.break_off(),
@@ -153,13 +189,19 @@ impl Body for ResponseBody {
     type Data = Bytes;
     type Error = std::io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
         self.advance();
         let mut contents = self.writer.lock();
         if !contents.bytes.is_empty() {
             let bytes = std::mem::take(&mut contents.bytes);
             let data = match contents.share.take() {
-                Some(share) => Bytes::from_owner(ChargedBytes { bytes, _share: share }),
+                Some(share) => Bytes::from_owner(ChargedBytes {
+                    bytes,
+                    _share: share,
+                }),
                 None => bytes.into(),
             };
             return Poll::Ready(Some(Ok(Frame::data(data))));
@@ -167,12 +209,19 @@ impl Body for ResponseBody {
         if self.answering.is_some() {
             return Poll::Pending;
         }
-        Poll::Ready((contents.state == State::Broken).then(|| Err(std::io::ErrorKind::ConnectionAborted.into())))
+        Poll::Ready(
+            (contents.state == State::Broken)
+                .then(|| Err(std::io::ErrorKind::ConnectionAborted.into())),
+        )
     }
 
     fn size_hint(&self) -> SizeHint {
         let contents = self.writer.lock();
-        if contents.state == State::Whole { SizeHint::with_exact(contents.bytes.len() as u64) } else { SizeHint::new() }
+        if contents.state == State::Whole {
+            SizeHint::with_exact(contents.bytes.len() as u64)
+        } else {
+            SizeHint::new()
+        }
     }
 }
 
@@ -213,10 +262,22 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_before_the_headers_is_a_500() {
-        let response =
-            ResponseWriter::default().respond(Box::pin(async { panic!("a bug") }), Api::Chat, Arc::default()).await;
+        let response = ResponseWriter::default()
+            .respond(
+                Box::pin(async { panic!("a bug") }),
+                Api::Chat,
+                Arc::default(),
+            )
+            .await;
         assert_eq!(response.status(), 500);
-        assert!(response.collect().await.unwrap().to_bytes().starts_with(b"{\"error\""));
+        assert!(
+            response
+                .collect()
+                .await
+                .unwrap()
+                .to_bytes()
+                .starts_with(b"{\"error\"")
+        );
     }
 
     #[tokio::test]
@@ -228,9 +289,15 @@ mod tests {
             inner.write(b"so far");
             panic!("a bug");
         };
-        let mut body = writer.respond(Box::pin(answering), Api::Chat, Arc::default()).await.into_body();
+        let mut body = writer
+            .respond(Box::pin(answering), Api::Chat, Arc::default())
+            .await
+            .into_body();
         assert_eq!(body.size_hint().exact(), None);
-        assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), "so far");
+        assert_eq!(
+            body.frame().await.unwrap().unwrap().into_data().unwrap(),
+            "so far"
+        );
         assert!(body.frame().await.unwrap().is_err());
     }
 }

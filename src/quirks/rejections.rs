@@ -1,8 +1,9 @@
 //! The words in which servers reject a request, or report a call that they could not read.
 //!
-//! A row is a list of terms that must all occur in the error, in lower case, and a term is a list of
-//! alternatives with `|` between them. The rows name a kind of cause and not one server's sentence.
-//! They can afford to be loose, because a mend runs only if the request really has that cause.
+//! A row is a list of terms that must all occur in the error, in lower case, and a term is a list
+//! of alternatives with `|` between them. The rows name a kind of cause and not one server's
+//! sentence. They can afford to be loose, because a mend runs only if the request really has that
+//! cause.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,10 @@ use serde::{Deserialize, Serialize};
 /// so that every replica sends the same bytes. The manual describes each under its rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "each has a rule of its name, which says what it is")]
+#[expect(
+    missing_docs,
+    reason = "each has a rule of its name, which says what it is"
+)]
 pub enum Cause {
     StaleSignature,
     ToolTypes,
@@ -49,9 +53,11 @@ use Cause::*;
 const NOT_TAKEN: &str = "support|not permitted|not allowed|not accepted|unknown|unrecognized|unrecognised|unexpected|extra \
     |extra_|deprecated|cannot|can't|forbidden|only|not enabled|not available|not recognized|disallowed|not a valid|no such|additional propert";
 const TEMPLATE: &str = "jinja|template|raise_exception";
-const SCHEMA: &str = "schema|function.parameters|function_declarations|.parameters|tool parameter|parameters for";
+const SCHEMA: &str =
+    "schema|function.parameters|function_declarations|.parameters|tool parameter|parameters for";
 
-/// Each cause with a row that calls for it. Of the causes that a request has, the first here is mended first.
+/// Each cause with a row that calls for it. Of the causes that a request has, the first here is
+/// mended first.
 pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (
         PromptedTools,
@@ -69,7 +75,13 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "model|template",
         ],
     ),
-    (SignatureRequired, &["thought_signature|thought signature|thoughtsignature", "missing|required"]),
+    (
+        SignatureRequired,
+        &[
+            "thought_signature|thought signature|thoughtsignature",
+            "missing|required",
+        ],
+    ),
     (
         StaleSignature,
         &[
@@ -84,7 +96,13 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "passed back|pass back|missing|is required|must be provided|must be included|must include",
         ],
     ),
-    (PastArguments, &["argument", "json|invalid|parse|valid|object|malformed|mapping|dict"]),
+    (
+        PastArguments,
+        &[
+            "argument",
+            "json|invalid|parse|valid|object|malformed|mapping|dict",
+        ],
+    ),
     // Python's words for bad JSON, from servers that decode past arguments for their templates.
     (
         PastArguments,
@@ -100,10 +118,19 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "length|alphanumeric|a-z|pattern|too long|characters|unique|duplicate|format",
         ],
     ),
-    (PastNames, &["name", "tool_calls|tool_use|function|input[", "pattern|characters|too long|a-z|length|invalid"]),
+    (
+        PastNames,
+        &[
+            "name",
+            "tool_calls|tool_use|function|input[",
+            "pattern|characters|too long|a-z|length|invalid",
+        ],
+    ),
     (
         ParallelCalls,
-        &["single tool|one tool call|one tool-call|one function call|multiple tool calls|parallel tool calls"],
+        &[
+            "single tool|one tool call|one tool-call|one function call|multiple tool calls|parallel tool calls",
+        ],
     ),
     (
         UnpairedCalls,
@@ -135,14 +162,26 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "beginning|first|only one|single|start|after role|got system|multiple|position|at most one|more than one|only once|last",
         ],
     ),
-    (SystemRole, &["system|developer instruction", "not support|unsupported|not enabled|not allowed|not permitted"]),
+    (
+        SystemRole,
+        &[
+            "system|developer instruction",
+            "not support|unsupported|not enabled|not allowed|not permitted",
+        ],
+    ),
     (
         UserAfterResult,
         &[
             "after role 'tool'|after role tool|after a tool|after tool|follow a tool|after a function response|follow tool",
         ],
     ),
-    (LastMessage, &["prefill|last role|last message|final message|end with|ends with", "user|assistant"]),
+    (
+        LastMessage,
+        &[
+            "prefill|last role|last message|final message|end with|ends with",
+            "user|assistant",
+        ],
+    ),
     (
         Alternation,
         &[
@@ -173,7 +212,10 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ),
     (
         ToolTypes,
-        &["tools.|tools[|tool type|tool.type|custom|namespace|type of tool|only function", "type|support|variant"],
+        &[
+            "tools.|tools[|tool type|tool.type|custom|namespace|type of tool|only function",
+            "type|support|variant",
+        ],
     ),
     (BuiltInTools, &["tool", "type|support|variant"]),
     (
@@ -182,7 +224,13 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "grammar|pattern|regex|maxlength|minlength|maxitems|minitems|schema conversion|repetition|too many states|too complex",
         ],
     ),
-    (SchemaReferences, &["$ref|$defs|definitions", "unknown|support|cannot find|resolv|not allowed|not permitted"]),
+    (
+        SchemaReferences,
+        &[
+            "$ref|$defs|definitions",
+            "unknown|support|cannot find|resolv|not allowed|not permitted",
+        ],
+    ),
     (
         SchemaKeywords,
         &[
@@ -201,30 +249,39 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         ],
     ),
     (OutputLimit, &["token|length"]),
-    (EffortLevel, &["effort|think value|thinking level|reasoning level"]),
+    (
+        EffortLevel,
+        &["effort|think value|thinking level|reasoning level"],
+    ),
     (Hint, &[NOT_TAKEN]),
     // Anthropic wants a signed block here, which nobody can make up.
     (Hint, &["expected `thinking`"]),
-    // A template that fails in words of its own most often fails on one of these, and none loses anything.
+    // A template that fails in words of its own most often fails on one of these, and none loses
+    // anything.
     (DeveloperRole, &[TEMPLATE]),
     (LateSystem, &["jinja|template|role"]),
     (PastArguments, &[TEMPLATE]),
     (UnpairedCalls, &[TEMPLATE]),
     (PlainContent, &[TEMPLATE]),
     (EmptyMessage, &[TEMPLATE]),
-    (Alternation, &["jinja|template|order of|message order|message sequence"]),
+    (
+        Alternation,
+        &["jinja|template|order of|message order|message sequence"],
+    ),
 ];
 
 /// A template with no place for results says no more than this. It calls for prompted tools only if
 /// the history has results, and no other mend has helped.
-pub const NO_PLACE_FOR_RESULTS: &[&str] = &["must alternate|only user and assistant|only user, system and assistant"];
+pub const NO_PLACE_FOR_RESULTS: &[&str] =
+    &["must alternate|only user and assistant|only user, system and assistant"];
 
-/// The statuses of a rejection that can be the request's fault. llama.cpp answers 500, a router 404,
-/// and an error inside a stream counts as 502.
+/// The statuses of a rejection that can be the request's fault. llama.cpp answers 500, a router
+/// 404, and an error inside a stream counts as 502.
 pub const REJECTING_STATUSES: [u16; 7] = [400, 404, 415, 422, 500, 501, 502];
 
-/// Members of a request that only advise the server, so that leaving one out changes no meaning. Each
-/// has the word by which an error names it. The members of `messages` and `tools` are sought at any depth.
+/// Members of a request that only advise the server, so that leaving one out changes no meaning.
+/// Each has the word by which an error names it. The members of `messages` and `tools` are sought
+/// at any depth.
 pub const HINTS: &[(&str, &str)] = &[
     ("reasoning_effort", "reasoning_effort"),
     ("effort", "reasoning.effort"),
@@ -274,7 +331,10 @@ pub const HINTS: &[(&str, &str)] = &[
     ("reasoning_content", "messages.reasoning_content"),
     ("reasoning", "messages.reasoning"),
     ("reasoning_details", "messages.reasoning_details"),
-    ("provider_specific_fields", "messages.provider_specific_fields"),
+    (
+        "provider_specific_fields",
+        "messages.provider_specific_fields",
+    ),
     ("annotations", "messages.annotations"),
     ("refusal", "messages.refusal"),
     ("parsed", "messages.parsed"),
@@ -290,8 +350,8 @@ pub const HINTS: &[(&str, &str)] = &[
 /// The levels of effort, from the least.
 pub const EFFORT_LEVELS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
-/// Keywords of JSON Schema that many providers do not know. They only narrow what a model may write,
-/// and its call is still checked against the client's own schema.
+/// Keywords of JSON Schema that many providers do not know. They only narrow what a model may
+/// write, and its call is still checked against the client's own schema.
 pub const RARE_KEYWORDS: &[&str] = &[
     "$schema",
     "$id",
@@ -322,8 +382,16 @@ pub const RARE_KEYWORDS: &[&str] = &[
     "else",
 ];
 /// Keywords that most providers know, and which go only if the error names them.
-pub const COMMON_KEYWORDS: &[&str] =
-    &["additionalProperties", "format", "default", "title", "minimum", "maximum", "nullable", "prefixItems"];
+pub const COMMON_KEYWORDS: &[&str] = &[
+    "additionalProperties",
+    "format",
+    "default",
+    "title",
+    "minimum",
+    "maximum",
+    "nullable",
+    "prefixItems",
+];
 /// Keywords that llama.cpp's grammar cannot hold when they are large or unanchored.
 pub const BOUND_KEYWORDS: &[&str] = &["pattern", "minLength", "maxLength", "minItems", "maxItems"];
 
@@ -386,7 +454,9 @@ pub const SWALLOWINGS: &[Swallowing] = &[
         detour: Detour::Tokens,
     },
     Swallowing {
-        signs: &["xml syntax error|failed to parse xml|expected element type <|tool call parsing failed"],
+        signs: &[
+            "xml syntax error|failed to parse xml|expected element type <|tool call parsing failed",
+        ],
         words: ModelsWords::Nowhere,
         detour: Detour::Tokens,
     },
@@ -405,5 +475,7 @@ pub const OLLAMA_FINGERPRINT: &str = "fp_ollama";
 
 /// Whether `error`, in lower case, has all of `terms`.
 pub fn has_signs(error: &str, terms: &[&str]) -> bool {
-    terms.iter().all(|term| term.split('|').any(|sign| error.contains(sign)))
+    terms
+        .iter()
+        .all(|term| term.split('|').any(|sign| error.contains(sign)))
 }

@@ -9,8 +9,8 @@ use super::{Rule, Stage};
 
 /// One change to a text. Offsets are bytes of the text as it came.
 ///
-/// A text can need an edit for nearly every byte, so this is kept small: the text is under 4 GiB, and what is put in
-/// is one token or one escape.
+/// A text can need an edit for nearly every byte, so this is kept small: the text is under 4 GiB,
+/// and what is put in is one token or one escape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edit {
     start: u32,
@@ -31,7 +31,13 @@ impl Edit {
     pub fn new(at: Range<usize>, with: &str, rule: Rule) -> Self {
         let mut bytes = [0; Self::MAX_INSERTED];
         bytes[..with.len()].copy_from_slice(with.as_bytes());
-        Self { start: at.start as u32, end: at.end as u32, with: bytes, inserted: with.len() as u8, rule }
+        Self {
+            start: at.start as u32,
+            end: at.end as u32,
+            with: bytes,
+            inserted: with.len() as u8,
+            rule,
+        }
     }
 
     /// The bytes that go.
@@ -49,7 +55,11 @@ impl Edit {
     /// The same change to the bytes `at`.
     #[must_use]
     pub fn moved_to(self, at: Range<usize>) -> Self {
-        Self { start: at.start as u32, end: at.end as u32, ..self }
+        Self {
+            start: at.start as u32,
+            end: at.end as u32,
+            ..self
+        }
     }
 }
 
@@ -64,7 +74,8 @@ pub struct Span {
     pub inserted: usize,
 }
 
-/// The call that a finding is about. It holds names from the request's declarations, never the model's words.
+/// The call that a finding is about. It holds names from the request's declarations, never the
+/// model's words.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Site {
     /// A declared tool.
@@ -73,7 +84,8 @@ pub struct Site {
     /// The hash of that tool's schema.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema: Option<String>,
-    /// A declared parameter, such as `edits[].old`. `*` stands for a key that the schema does not name.
+    /// A declared parameter, such as `edits[].old`. `*` stands for a key that the schema does not
+    /// name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parameter: Option<String>,
 }
@@ -89,7 +101,8 @@ pub struct Evidence {
     pub after: Vec<std::sync::Arc<str>>,
 }
 
-/// A repair that was made, or under `observe` would have been; or a note on something that passed unchanged.
+/// A repair that was made, or under `observe` would have been; or a note on something that passed
+/// unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repair {
     /// The rule's stage.
@@ -128,7 +141,16 @@ impl Repair {
     pub fn new(rule: Rule) -> Self {
         let (stage, rule) = (rule.stage, Cow::Borrowed(rule.0.name));
         let (site, evidence) = (Site::default(), Evidence::default());
-        Self { stage, rule, site, edits: Vec::new(), paths: Vec::new(), more_edits: 0, attempt: 0, evidence }
+        Self {
+            stage,
+            rule,
+            site,
+            edits: Vec::new(),
+            paths: Vec::new(),
+            more_edits: 0,
+            attempt: 0,
+            evidence,
+        }
     }
 
     /// Lists an edit, or counts it if the list is full.
@@ -144,8 +166,15 @@ impl Repair {
     pub fn from_edits(edits: &[Edit], site: &Site, evidence: &Evidence) -> Vec<Self> {
         let mut repairs: Vec<Self> = Vec::new();
         for edit in edits {
-            let span = Span { at: edit.at().start, removed: edit.at().len(), inserted: edit.inserted.into() };
-            match repairs.iter_mut().find(|repair| repair.rule == edit.rule.name) {
+            let span = Span {
+                at: edit.at().start,
+                removed: edit.at().len(),
+                inserted: edit.inserted.into(),
+            };
+            match repairs
+                .iter_mut()
+                .find(|repair| repair.rule == edit.rule.name)
+            {
                 Some(repair) => repair.add_edit(span),
                 None => repairs.push(Self {
                     site: site.clone(),
@@ -184,7 +213,14 @@ impl Refusal {
     /// A refusal for `reason` with no site yet.
     pub fn new(reason: Rule) -> Self {
         let (stage, reason) = (reason.stage, Cow::Borrowed(reason.0.name));
-        Self { stage, reason, site: Site::default(), at: None, attempt: 0, evidence: Evidence::default() }
+        Self {
+            stage,
+            reason,
+            site: Site::default(),
+            at: None,
+            attempt: 0,
+            evidence: Evidence::default(),
+        }
     }
 }
 
@@ -204,12 +240,13 @@ impl std::fmt::Display for Refusal {
 /// The findings of one attempt, or of a whole turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Log {
-    /// Changes that were made. A stage logs one no later than the first output that differs from its input.
+    /// Changes that were made. A stage logs one no later than the first output that differs from
+    /// its input.
     pub repairs: Vec<Repair>,
     /// Defects that were left alone.
     pub refusals: Vec<Refusal>,
-    /// What changed nothing in the reply: suspect but valid calls, edits to the request, and the repairs of a stage
-    /// set to `observe`.
+    /// What changed nothing in the reply: suspect but valid calls, edits to the request, and the
+    /// repairs of a stage set to `observe`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Repair>,
 }
@@ -229,8 +266,23 @@ impl Log {
 
     /// Takes over the findings of the attempt numbered `attempt`.
     pub fn absorb(&mut self, other: Log, attempt: usize) {
-        self.repairs.extend(other.repairs.into_iter().map(|repair| Repair { attempt, ..repair }));
-        self.refusals.extend(other.refusals.into_iter().map(|refusal| Refusal { attempt, ..refusal }));
-        self.notes.extend(other.notes.into_iter().map(|note| Repair { attempt, ..note }));
+        self.repairs.extend(
+            other
+                .repairs
+                .into_iter()
+                .map(|repair| Repair { attempt, ..repair }),
+        );
+        self.refusals.extend(
+            other
+                .refusals
+                .into_iter()
+                .map(|refusal| Refusal { attempt, ..refusal }),
+        );
+        self.notes.extend(
+            other
+                .notes
+                .into_iter()
+                .map(|note| Repair { attempt, ..note }),
+        );
     }
 }

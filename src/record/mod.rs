@@ -42,14 +42,21 @@ pub struct Report {
 impl Report {
     /// Whether there is more to keep than a count.
     pub fn is_notable(&self) -> bool {
-        self.outcome != Outcome::Clean || !self.log.is_empty() || !self.loops.is_empty() || self.attempts.len() > 1
+        self.outcome != Outcome::Clean
+            || !self.log.is_empty()
+            || !self.loops.is_empty()
+            || self.attempts.len() > 1
     }
 
-    /// Whether `attempt` went wrong. A turn that seemed unfinished did so only if its nudge brought a call.
+    /// Whether `attempt` went wrong. A turn that seemed unfinished did so only if its nudge brought
+    /// a call.
     pub fn has_failed(&self, attempt: &Attempt) -> bool {
         match attempt.end {
             End::Complete | End::Declined => false,
-            End::Unfinished => self.attempts.last().is_some_and(|last| last.end == End::Complete),
+            End::Unfinished => self
+                .attempts
+                .last()
+                .is_some_and(|last| last.end == End::Complete),
             _ => true,
         }
     }
@@ -108,8 +115,8 @@ pub struct Attempt {
     /// Further tokens, where the provider's count is missing or stops short. The proxy fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
-    /// Bytes of reasoning, content and arguments that arrived. A cut attempt has no usage, so its cost is estimated
-    /// from this.
+    /// Bytes of reasoning, content and arguments that arrived. A cut attempt has no usage, so its
+    /// cost is estimated from this.
     #[serde(default)]
     pub output_bytes: usize,
     /// How its request differed from the client's, such as `temperature=0.7`.
@@ -145,7 +152,9 @@ impl Estimate {
 impl Attempt {
     /// All that the attempt read and wrote, counted or estimated.
     pub fn tokens(&self) -> u64 {
-        let counted = self.usage.map_or(0, |usage| usage.input.saturating_add(usage.output));
+        let counted = self
+            .usage
+            .map_or(0, |usage| usage.input.saturating_add(usage.output));
         counted.saturating_add(self.estimate.map_or(0, Estimate::total))
     }
 }
@@ -164,7 +173,19 @@ pub enum Chosen {
 }
 
 /// How an attempt ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum End {

@@ -1,4 +1,5 @@
-//! The names of what corrigo does. Metric labels, journal values, settings and docs all take them from here.
+//! The names of what corrigo does. Metric labels, journal values, settings and docs all take them
+//! from here.
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -43,7 +44,8 @@ pub enum Stage {
     Wire,
 }
 
-/// A named rule: a repair, a reason to refuse one, or something worth a note. Declared with [`rules!`](crate::rules).
+/// A named rule: a repair, a reason to refuse one, or something worth a note. Declared with
+/// [`rules!`](crate::rules).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rule(pub &'static Definition);
 

@@ -10,19 +10,37 @@ use crate::settings::{Mode, Settings};
 use crate::turn::{Events, Finish, Transcript};
 use crate::wire::{Fault, protocol};
 
-/// The turn in `reply`, streamed or whole; why it ended; and the repairs that its framing would need.
+/// The turn in `reply`, streamed or whole; why it ended; and the repairs that its framing would
+/// need.
 pub fn assemble(api: Api, reply: &[u8]) -> Result<(Transcript, Finish, Log), Fault> {
     let off = Mode::Off;
-    let settings = Arc::new(Settings { json: off, leak: off, think: off, loops: off, ..Settings::default() });
+    let settings = Arc::new(Settings {
+        json: off,
+        leak: off,
+        think: off,
+        loops: off,
+        ..Settings::default()
+    });
     let request = Arc::new(protocol(api).read("{}".into()));
-    let (mut attempt, mut events) = (Attempt::new(0, api, Arc::clone(&request), &settings), Events::default());
+    let (mut attempt, mut events) = (
+        Attempt::new(0, api, Arc::clone(&request), &settings),
+        Events::default(),
+    );
     let bytes = attempt.start_reading(reply);
     let mut rest = &*bytes;
     while attempt.read_frame(&mut rest, &mut events)?.is_some() {}
     attempt.check_size(api)?;
     let (mut ending, _) = attempt.read_ending(&mut events)?;
-    give_ids(&mut ending.calls, &request, &mut fastrand::Rng::with_seed(0), &mut attempt.log);
-    let mut turn = Transcript { tool_calls: ending.calls, ..Transcript::default() };
+    give_ids(
+        &mut ending.calls,
+        &request,
+        &mut fastrand::Rng::with_seed(0),
+        &mut attempt.log,
+    );
+    let mut turn = Transcript {
+        tool_calls: ending.calls,
+        ..Transcript::default()
+    };
     events.iter().for_each(|event| turn.push(event));
     Ok((turn, ending.finish, attempt.log))
 }

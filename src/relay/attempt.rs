@@ -19,7 +19,8 @@ use crate::settings::Settings;
 use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
 use crate::wire::{Decoded, Decoder, Fault, Position, REPLY_FORM, protocol, responses};
 
-/// Raw frames, and text that waits for the end of the turn, may be this many times the limit on held arguments.
+/// Raw frames, and text that waits for the end of the turn, may be this many times the limit on
+/// held arguments.
 const HELD_FACTOR: usize = 8;
 
 pub struct Attempt {
@@ -71,12 +72,23 @@ impl Attempt {
     }
 
     /// An attempt that answers the request `prepared`.
-    pub fn answering(number: usize, api: Api, prepared: &Prepared, settings: &Arc<Settings>) -> Self {
+    pub fn answering(
+        number: usize,
+        api: Api,
+        prepared: &Prepared,
+        settings: &Arc<Settings>,
+    ) -> Self {
         Self {
-            is_prompted: prepared.applied.iter().any(|mend| mend.cause == Cause::PromptedTools),
+            is_prompted: prepared
+                .applied
+                .iter()
+                .any(|mend| mend.cause == Cause::PromptedTools),
             tokens: prepared.asks_for_tokens.then(Box::default),
             // Tokens are asked for in a stream.
-            reader: FrameReader::new(protocol(api).framing, prepared.offered.stream || prepared.asks_for_tokens),
+            reader: FrameReader::new(
+                protocol(api).framing,
+                prepared.offered.stream || prepared.asks_for_tokens,
+            ),
             ..Self::new(number, api, Arc::clone(&prepared.offered), settings)
         }
     }
@@ -91,14 +103,15 @@ impl Attempt {
         self.stages.loops.after_cut = AfterCut::Error;
     }
 
-    /// Takes in the `bytes` of one read, and returns those that [`read_frame`](Self::read_frame) is to be given.
-    /// Those of an unstreamed reply wait for its end.
+    /// Takes in the `bytes` of one read, and returns those that [`read_frame`](Self::read_frame) is
+    /// to be given. Those of an unstreamed reply wait for its end.
     pub fn start_reading<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let bytes = self.reader.find_form(bytes, &mut self.log);
         if self.reader.form == Form::Stream {
             return bytes;
         }
-        // White space before the answer counts too: providers send it to show that they are at work.
+        // White space before the answer counts too: providers send it to show that they are at
+        // work.
         self.progress += 1;
         self.reader.pending.extend_from_slice(&bytes);
         Cow::Borrowed(&[])
@@ -111,8 +124,14 @@ impl Attempt {
         released: &mut Events,
     ) -> Result<Option<Cow<'a, [u8]>>, Fault> {
         self.decoded.clear();
-        let sink = &mut Decoded { events: &mut self.decoded, log: &mut self.log };
-        let Some(ReadFrame { bytes: frame, has_data }) = self.reader.read_frame(bytes, &mut *self.decoder, sink)?
+        let sink = &mut Decoded {
+            events: &mut self.decoded,
+            log: &mut self.log,
+        };
+        let Some(ReadFrame {
+            bytes: frame,
+            has_data,
+        }) = self.reader.read_frame(bytes, &mut *self.decoder, sink)?
         else {
             return Ok(None);
         };
@@ -122,7 +141,11 @@ impl Attempt {
     }
 
     fn run_stages(&mut self, released: &mut Events) -> Result<(), Fault> {
-        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+        let context = &mut Context {
+            request: &self.offered,
+            settings: &self.settings,
+            log: &mut self.log,
+        };
         for event in self.decoded.iter() {
             transcribe(&mut self.trace.sent, event);
             match event {
@@ -133,7 +156,9 @@ impl Attempt {
                 }
                 Event::Signed => self.is_signed = true,
                 Event::Foreign(foreign) if self.output_bytes < self.settings.max_held => {
-                    self.tokens.iter_mut().for_each(|tokens| tokens.read(Raw::new(foreign.json)));
+                    self.tokens
+                        .iter_mut()
+                        .for_each(|tokens| tokens.read(Raw::new(foreign.json)));
                 }
                 _ => {}
             }
@@ -146,8 +171,13 @@ impl Attempt {
     }
 
     fn check_loop(&self) -> Result<(), Fault> {
-        let Some(Loop { channel, .. }) = self.stages.loop_to_cut(&self.settings) else { return Ok(()) };
-        Err(Fault::new(End::Loop, format_args!("the model was repeating itself in its {channel}, and was cut off")))
+        let Some(Loop { channel, .. }) = self.stages.loop_to_cut(&self.settings) else {
+            return Ok(());
+        };
+        Err(Fault::new(
+            End::Loop,
+            format_args!("the model was repeating itself in its {channel}, and was cut off"),
+        ))
     }
 
     /// Fails if too much of the answer is pending or kept.
@@ -181,17 +211,26 @@ impl Attempt {
         let is_event = self.reader.form != Form::Whole && self.reader.ends_in_event();
         let mut rest = std::mem::take(&mut self.reader.pending);
         self.decoded.clear();
-        let sink = &mut Decoded { events: &mut self.decoded, log: &mut self.log };
+        let sink = &mut Decoded {
+            events: &mut self.decoded,
+            log: &mut self.log,
+        };
         if self.reader.form == Form::Whole {
             let not_json = || Fault::new(End::Dead, "the provider's answer is not whole JSON");
-            self.decoder.whole(Raw::parse_with_non_finite(text_of(&rest)?).ok_or_else(not_json)?, sink)?;
+            self.decoder.whole(
+                Raw::parse_with_non_finite(text_of(&rest)?).ok_or_else(not_json)?,
+                sink,
+            )?;
         } else if is_event {
             self.reader.decode(&rest, &mut *self.decoder, sink)?;
         } else if !self.decoder.is_done() {
             rest.clear();
         }
         let mut ending = self.decoder.end(&mut self.log)?;
-        ending.calls.iter_mut().for_each(|call| responses::resolve_name(&self.offered, call));
+        ending
+            .calls
+            .iter_mut()
+            .for_each(|call| responses::resolve_name(&self.offered, call));
         self.trace.sent.tool_calls.clone_from(&ending.calls);
         self.trace.was_cut = ending.completion(self.offered.token_limit) == Completion::Cut;
         if self.reader.form == Form::Whole {
@@ -203,7 +242,8 @@ impl Attempt {
         Ok((ending, rest))
     }
 
-    /// Has the stages mend the finished turn. `has_answered` says that the client has some of its content.
+    /// Has the stages mend the finished turn. `has_answered` says that the client has some of its
+    /// content.
     pub fn judge(
         &mut self,
         ending: Ending,
@@ -212,40 +252,76 @@ impl Attempt {
         released: &mut Events,
     ) -> Result<Box<Judgement>, Fault> {
         if ending.finish == Finish::Length {
-            self.stages.find_loop_at_token_limit(&self.trace.sent, &self.offered, &self.settings);
+            self.stages
+                .find_loop_at_token_limit(&self.trace.sent, &self.offered, &self.settings);
             self.check_loop()?;
         }
-        if self.has_begun() && self.tokens.is_none() && (self.reader.form == Form::Stream) != self.offered.stream {
+        if self.has_begun()
+            && self.tokens.is_none()
+            && (self.reader.form == Form::Stream) != self.offered.stream
+        {
             self.log.repair_once(REPLY_FORM);
         }
-        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
-        Ok(Box::new(self.stages.finish(ending, &self.trace.sent.tool_calls, has_answered, random, context, released)))
+        let context = &mut Context {
+            request: &self.offered,
+            settings: &self.settings,
+            log: &mut self.log,
+        };
+        Ok(Box::new(self.stages.finish(
+            ending,
+            &self.trace.sent.tool_calls,
+            has_answered,
+            random,
+            context,
+            released,
+        )))
     }
 
-    /// The valid calls that `text`, which the server kept from the answer, ends in. They are logged under `rule`.
-    pub fn recover_calls(&mut self, text: &str, completion: Completion, rule: Rule) -> Option<Vec<Call>> {
+    /// The valid calls that `text`, which the server kept from the answer, ends in. They are logged
+    /// under `rule`.
+    pub fn recover_calls(
+        &mut self,
+        text: &str,
+        completion: Completion,
+        rule: Rule,
+    ) -> Option<Vec<Call>> {
         // Beside a call that has begun to arrive, the text is only the rest of it.
         if !self.settings.allows(rule) || self.has_native_calls() {
             return None;
         }
-        let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+        let context = &mut Context {
+            request: &self.offered,
+            settings: &self.settings,
+            log: &mut self.log,
+        };
         swallowed::calls_in(text, completion, context).inspect(|_| self.log.repair_once(rule))
     }
 
     fn has_native_calls(&self) -> bool {
-        self.argument_bytes > 0 || !self.trace.sent.tool_calls.is_empty() || !self.decoder.partial_calls().is_empty()
+        self.argument_bytes > 0
+            || !self.trace.sent.tool_calls.is_empty()
+            || !self.decoder.partial_calls().is_empty()
     }
 
-    /// Whether the turn's calls are whole, and all that the model still writes is a result that it invented.
-    /// With native tools a real call may still follow, so only a prompted turn ends there.
+    /// Whether the turn's calls are whole, and all that the model still writes is a result that it
+    /// invented. With native tools a real call may still follow, so only a prompted turn ends
+    /// there.
     pub fn has_invented_result(&self) -> bool {
-        self.is_prompted && self.stages.is_over() && !self.decoder.is_done() && !self.has_native_calls()
+        self.is_prompted
+            && self.stages.is_over()
+            && !self.decoder.is_done()
+            && !self.has_native_calls()
     }
 
-    /// Has the stages release the text before a call that is about to stream. Returns whether they hold none now.
+    /// Has the stages release the text before a call that is about to stream. Returns whether they
+    /// hold none now.
     pub fn release_text(&mut self, released: &mut Events) -> bool {
         if self.stages.is_holding() {
-            let context = &mut Context { request: &self.offered, settings: &self.settings, log: &mut self.log };
+            let context = &mut Context {
+                request: &self.offered,
+                settings: &self.settings,
+                log: &mut self.log,
+            };
             self.stages.push(Event::OtherBlock, context, released);
         }
         !self.stages.is_holding()
@@ -275,7 +351,10 @@ impl Attempt {
 
     /// Hands over the loop that was found, if there is one.
     pub fn take_loop(&mut self) -> Option<Loop> {
-        self.stages.take_loop().map(|found| Loop { attempt: self.number, ..found })
+        self.stages.take_loop().map(|found| Loop {
+            attempt: self.number,
+            ..found
+        })
     }
 
     /// Its findings and its words, for the record.
@@ -287,13 +366,22 @@ impl Attempt {
             self.log.repairs.clear();
         }
         let is_prompted = self.is_prompted;
-        self.log.notes.extend(self.log.repairs.extract_if(.., |repair| is_prompted && repair.stage == Stage::Leak));
+        self.log.notes.extend(
+            self.log
+                .repairs
+                .extract_if(.., |repair| is_prompted && repair.stage == Stage::Leak),
+        );
         (self.log, self.trace)
     }
 
     /// Whether anything was wrong with the answer and has been put right.
     pub fn had_defect(&self) -> bool {
-        self.is_repaired() && self.log.repairs.iter().any(|repair| !self.is_prompted || repair.stage != Stage::Leak)
+        self.is_repaired()
+            && self
+                .log
+                .repairs
+                .iter()
+                .any(|repair| !self.is_prompted || repair.stage != Stage::Leak)
     }
 
     pub fn is_prompted(&self) -> bool {

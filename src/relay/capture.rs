@@ -53,7 +53,14 @@ pub struct Answer {
 impl Answer {
     /// A success that ends in good order.
     pub fn new(api: Api, body: Vec<u8>) -> Self {
-        Self { api, status: 200, body, interruption: None, has_next: false, recalled: Vec::new() }
+        Self {
+            api,
+            status: 200,
+            body,
+            interruption: None,
+            has_next: false,
+            recalled: Vec::new(),
+        }
     }
 }
 
@@ -81,7 +88,10 @@ impl Capture {
 
     /// Plays the turn again under `settings`, with no more attempts than were captured.
     pub fn replay(&self, settings: &Settings) -> Played {
-        let settings = Settings { attempts: self.answers.len(), ..settings.clone() };
+        let settings = Settings {
+            attempts: self.answers.len(),
+            ..settings.clone()
+        };
         let request = protocol(self.api).read(self.request.as_str().into());
         let mut relay = Relay::new(request, Arc::new(settings), self.seed);
         relay.plan.adds_usage = self.adds_usage;
@@ -89,26 +99,45 @@ impl Capture {
     }
 }
 
-/// Drives `relay` with `answers`, one for each attempt and the last for any further ones. Each read brings as many
-/// bytes as `read_size` says.
+/// Drives `relay` with `answers`, one for each attempt and the last for any further ones. Each read
+/// brings as many bytes as `read_size` says.
 pub fn play(mut relay: Relay, answers: &[Answer], mut read_size: impl FnMut() -> usize) -> Played {
     let (mut output, mut requests) = (Vec::new(), Vec::new());
     for answer in answers.iter().chain(answers.last().into_iter().cycle()) {
         let backups = Vec::from_iter(answer.has_next.then_some(relay.asked.api()));
-        let target = Target { name: "replay".into(), api: answer.api, model: None, backups };
+        let target = Target {
+            name: "replay".into(),
+            api: answer.api,
+            model: None,
+            backups,
+        };
         relay.recall(&answer.recalled);
-        let Ok(request) = relay.begin(&target) else { break };
+        let Ok(request) = relay.begin(&target) else {
+            break;
+        };
         requests.push(request);
         if feed(&mut relay, answer, &mut read_size, &mut output) == Next::Finish {
             break;
         }
     }
     let mut finished = relay.finish();
-    finished.reply.by_ref().for_each(|batch| output.extend_from_slice(&batch));
-    Played { output, requests, finished }
+    finished
+        .reply
+        .by_ref()
+        .for_each(|batch| output.extend_from_slice(&batch));
+    Played {
+        output,
+        requests,
+        finished,
+    }
 }
 
-fn feed(relay: &mut Relay, answer: &Answer, read_size: &mut impl FnMut() -> usize, output: &mut Vec<u8>) -> Next {
+fn feed(
+    relay: &mut Relay,
+    answer: &Answer,
+    read_size: &mut impl FnMut() -> usize,
+    output: &mut Vec<u8>,
+) -> Next {
     if !(200..300).contains(&answer.status) {
         return relay.reject(answer.status, &answer.body);
     }
@@ -123,7 +152,10 @@ fn feed(relay: &mut Relay, answer: &Answer, read_size: &mut impl FnMut() -> usiz
             return next;
         }
     }
-    relay.close(answer.interruption.clone().map(|(end, message)| Fault { message, ..Fault::new(end, "") }))
+    relay.close(answer.interruption.clone().map(|(end, message)| Fault {
+        message,
+        ..Fault::new(end, "")
+    }))
 }
 
 /// Bodies are text, but for one that was cut inside a character.

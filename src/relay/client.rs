@@ -2,16 +2,16 @@
 //!
 //! **The problem.** A sound turn must pass byte for byte, but whether it is sound shows only as it
 //! streams. And a repair is more than a change to one frame. If `<think>Hm.</think>Hi.` becomes a
-//! block of reasoning and a block of text, every later block has another index and every later event
-//! another sequence number, and the closing event must repeat the new text.
+//! block of reasoning and a block of text, every later block has another index and every later
+//! event another sequence number, and the closing event must repeat the new text.
 //!
-//! **The decision.** A turn starts by forwarding: each of the provider's frames goes out as
-//! it came, unless a stage is holding some of its text, as `markup` holds a `<`. Then the frames wait
+//! **The decision.** A turn starts by forwarding: each of the provider's frames goes out as it
+//! came, unless a stage is holding some of its text, as `markup` holds a `<`. Then the frames wait
 //! in the attempt's [`Queue`], beside the events that the stages release. If the hold ends with no
-//! repair, the frames go out and the events are dropped. At the first repair the frames are dropped,
-//! and the latch trips: an encoder takes over at the point that the client has
-//! reached, and writes events from then on. The latch never resets. A bridged attempt has no frames
-//! that the client could read, and neither has one that follows another attempt's output.
+//! repair, the frames go out and the events are dropped. At the first repair the frames are
+//! dropped, and the latch trips: an encoder takes over at the point that the client has reached,
+//! and writes events from then on. The latch never resets. A bridged attempt has no frames that the
+//! client could read, and neither has one that follows another attempt's output.
 //!
 //! **The cost.** After one repair, the rest of the turn is written anew although it may be sound.
 //! Its meaning and its unknown members survive that, but its spelling does not.
@@ -40,7 +40,8 @@ const TRACED_FRAME_BYTES: usize = 32 << 10;
 pub struct Client {
     asked: Arc<Request>,
     seed: u64,
-    /// The latch: while there is no encoder, all that the client has received is the provider's own frames.
+    /// The latch: while there is no encoder, all that the client has received is the provider's own
+    /// frames.
     encoder: Option<Box<dyn Encoder>>,
     /// How far those frames have brought the client.
     forwarded: Forwarded,
@@ -79,7 +80,8 @@ struct Filter {
     is_answering: bool,
 }
 
-/// The last bytes of a turn, in batches. They are separate so that the record can be committed first.
+/// The last bytes of a turn, in batches. They are separate so that the record can be committed
+/// first.
 #[derive(Default)]
 pub struct Reply {
     encoded: Vec<u8>,
@@ -123,7 +125,8 @@ impl Client {
     /// The queue for a new `attempt`.
     pub fn queue_for(&self, attempt: &Attempt, is_reask: bool) -> Queue {
         let has_spoken = self.seen >= Seen::Reasoning;
-        // Frames in another API, or with tokens that the client did not ask for, are not for the client.
+        // Frames in another API, or with tokens that the client did not ask for, are not for the
+        // client.
         let has_other_frames = attempt.api() != self.asked.api() || attempt.tokens().is_some();
         Queue {
             frames: (!has_other_frames && self.seen == Seen::Nothing).then(FrameQueue::default),
@@ -147,14 +150,25 @@ impl Client {
     }
 
     /// Sends on the `frame` that `attempt` has just read, or what became of it; or queues it.
-    pub fn pass(&mut self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8], may_send: bool, out: &mut Vec<u8>) {
+    pub fn pass(
+        &mut self,
+        attempt: &mut Attempt,
+        queue: &mut Queue,
+        frame: &[u8],
+        may_send: bool,
+        out: &mut Vec<u8>,
+    ) {
         self.drop_useless_frames(attempt, queue, frame);
         if may_send && matches!(queue.liveness, Liveness::Due | Liveness::Live(_)) {
             self.stream_call(attempt, queue, out);
         }
         let protocol = protocol(attempt.api());
         if queue.frames.is_some() && protocol.repeats_turn_at_end {
-            attempt.last_events().iter().filter(Forwarded::needs).for_each(|event| queue.decoded.push(event));
+            attempt
+                .last_events()
+                .iter()
+                .filter(Forwarded::needs)
+                .for_each(|event| queue.decoded.push(event));
         }
         match &mut queue.frames {
             Some(frames) if may_send && !attempt.is_holding() => {
@@ -162,13 +176,20 @@ impl Client {
                 while let Some(batch) = frames.next_batch() {
                     out.extend_from_slice(&protocol.renumbered(&batch, forwarded).unwrap_or(batch));
                 }
-                out.extend_from_slice(protocol.renumbered(frame, forwarded).as_deref().unwrap_or(frame));
+                out.extend_from_slice(
+                    protocol
+                        .renumbered(frame, forwarded)
+                        .as_deref()
+                        .unwrap_or(frame),
+                );
                 forwarded.advance(attempt.position(), &mut queue.decoded);
                 self.note_forwarded(attempt.sent(), &mut queue.events);
             }
             Some(frames) => frames.push(frame),
             // Text would close a streaming call, and a closed call is run.
-            None if may_send && !queue.events.is_empty() && self.live_call.is_none() => self.encode(attempt, queue, out),
+            None if may_send && !queue.events.is_empty() && self.live_call.is_none() => {
+                self.encode(attempt, queue, out)
+            }
             None => {}
         }
         if self.has_content() {
@@ -182,9 +203,13 @@ impl Client {
         let is_of_call = |event| is_first_piece(event) || matches!(event, Event::Foreign(_));
         queue.liveness = match std::mem::take(&mut queue.liveness) {
             Liveness::Due if has_piece => {
-                let can_stream = protocol(self.asked.api()).streams_calls && !queue.filter.drops_reasoning;
-                let live = LiveCall::start(attempt, |call| can_stream.then(|| self.head_of(attempt, call))?);
-                live.filter(|_| attempt.release_text(&mut queue.events)).map_or(Liveness::Stuck, Liveness::Live)
+                let can_stream =
+                    protocol(self.asked.api()).streams_calls && !queue.filter.drops_reasoning;
+                let live = LiveCall::start(attempt, |call| {
+                    can_stream.then(|| self.head_of(attempt, call))?
+                });
+                live.filter(|_| attempt.release_text(&mut queue.events))
+                    .map_or(Liveness::Stuck, Liveness::Live)
             }
             Liveness::Live(mut live) if attempt.last_events().iter().all(is_of_call) => {
                 if let Some(position) = live.safe_position.filter(|_| has_piece) {
@@ -198,25 +223,56 @@ impl Client {
         };
     }
 
-    /// The client's name and id for the provider's `call`, unless the client wants its arguments in another form.
+    /// The client's name and id for the provider's `call`, unless the client wants its arguments in
+    /// another form.
     fn head_of(&self, attempt: &Attempt, call: &Call) -> Option<Call> {
-        let calls = vec![Call { arguments: "{}".into(), ..call.clone() }];
-        let mut ending = Ending { calls, ..Ending::new(Finish::Calls, true) };
+        let calls = vec![Call {
+            arguments: "{}".into(),
+            ..call.clone()
+        }];
+        let mut ending = Ending {
+            calls,
+            ..Ending::new(Finish::Calls, true)
+        };
         self.translate(attempt, &mut ending).ok()?;
-        ending.calls.pop().filter(|head| !head.freeform).map(|head| Call { arguments: String::new(), ..head })
+        ending
+            .calls
+            .pop()
+            .filter(|head| !head.freeform)
+            .map(|head| Call {
+                arguments: String::new(),
+                ..head
+            })
     }
 
     /// Sends all of `live`, which the provider's frames had brought at `position`.
-    fn send_live(&mut self, live: &LiveCall, position: Position, attempt: &Attempt, queue: &mut Queue, out: &mut Vec<u8>) {
+    fn send_live(
+        &mut self,
+        live: &LiveCall,
+        position: Position,
+        attempt: &Attempt,
+        queue: &mut Queue,
+        out: &mut Vec<u8>,
+    ) {
         let unsent = &live.call.arguments[self.sent_arguments().map_or(0, str::len)..];
         if self.has_other_tools(attempt) {
             queue.drop_frames();
         }
         if let Some(frames) = &mut queue.frames {
             while let Some(batch) = frames.next_batch() {
-                out.extend_from_slice(&protocol(attempt.api()).renumbered(&batch, &self.forwarded).unwrap_or(batch));
+                out.extend_from_slice(
+                    &protocol(attempt.api())
+                        .renumbered(&batch, &self.forwarded)
+                        .unwrap_or(batch),
+                );
             }
-            self.forwarded.advance(Position { open: Some(OpenBlock::Call), ..position }, &mut queue.decoded);
+            self.forwarded.advance(
+                Position {
+                    open: Some(OpenBlock::Call),
+                    ..position
+                },
+                &mut queue.decoded,
+            );
             self.note_forwarded(attempt.sent(), &mut queue.events);
         } else {
             if self.live_call.is_none() {
@@ -225,7 +281,10 @@ impl Client {
             }
             self.encoder(Some(attempt)).extend_call(unsent, out);
         }
-        self.live_call.get_or_insert_with(|| live.head.clone()).arguments.push_str(unsent);
+        self.live_call
+            .get_or_insert_with(|| live.head.clone())
+            .arguments
+            .push_str(unsent);
         self.seen = Seen::Call;
     }
 
@@ -237,17 +296,29 @@ impl Client {
     /// Drops the queued frames if the client can no longer be sent them, `frame` among them.
     fn drop_useless_frames(&self, attempt: &mut Attempt, queue: &mut Queue, frame: &[u8]) {
         let must_encode = attempt.is_repaired() || self.encoder.is_some();
-        if let Some(mut frames) = queue.frames.take_if(|frames| must_encode || frames.size() > attempt.most_held()) {
+        if let Some(mut frames) = queue
+            .frames
+            .take_if(|frames| must_encode || frames.size() > attempt.most_held())
+        {
             let replaced = frames.next_batch().unwrap_or_default();
-            attempt.trace.frames = replaced.iter().chain(frame).take(TRACED_FRAME_BYTES).copied().collect();
+            attempt.trace.frames = replaced
+                .iter()
+                .chain(frame)
+                .take(TRACED_FRAME_BYTES)
+                .copied()
+                .collect();
         }
     }
 
-    /// Notes that the client has received `events`, and so all that the provider has `sent`, in the provider's frames.
+    /// Notes that the client has received `events`, and so all that the provider has `sent`, in the
+    /// provider's frames.
     fn note_forwarded(&mut self, sent: &Transcript, events: &mut Events) {
         self.forwarded_text = Some([sent.reasoning.len(), sent.content.len()]);
         if self.seen < Seen::Content {
-            self.seen = events.iter().map(seen_in).fold(self.seen.max(Seen::Opening), Seen::max);
+            self.seen = events
+                .iter()
+                .map(seen_in)
+                .fold(self.seen.max(Seen::Opening), Seen::max);
         }
         events.clear();
     }
@@ -264,7 +335,11 @@ impl Client {
     fn encode(&mut self, attempt: &Attempt, queue: &mut Queue, out: &mut Vec<u8>) {
         self.catch_up(attempt);
         self.seen = self.seen.max(Seen::Opening);
-        for event in queue.events.iter().filter(|event| queue.filter.admits(*event)) {
+        for event in queue
+            .events
+            .iter()
+            .filter(|event| queue.filter.admits(*event))
+        {
             transcribe(&mut self.received, event);
             self.seen = self.seen.max(seen_in(event));
             self.encoder(Some(attempt)).event(event, out);
@@ -272,15 +347,26 @@ impl Client {
         queue.events.clear();
     }
 
-    /// Trips the latch, unless it has tripped. The encoder goes on where the frames of `attempt` left off.
+    /// Trips the latch, unless it has tripped. The encoder goes on where the frames of `attempt`
+    /// left off.
     fn encoder(&mut self, attempt: Option<&Attempt>) -> &mut dyn Encoder {
         &mut **self.encoder.get_or_insert_with(|| {
-            let envelope = Envelope::new(&self.asked, self.seed, attempt.map_or("", Attempt::opening));
+            let envelope =
+                Envelope::new(&self.asked, self.seed, attempt.map_or("", Attempt::opening));
             let native = attempt.filter(|attempt| attempt.api() == self.asked.api());
-            let (opening, read) = native.map(|attempt| (attempt.opening(), attempt.position())).unwrap_or_default();
-            let start = Start { opening: Raw::new(opening), read, forwarded: &self.forwarded, envelope };
+            let (opening, read) = native
+                .map(|attempt| (attempt.opening(), attempt.position()))
+                .unwrap_or_default();
+            let start = Start {
+                opening: Raw::new(opening),
+                read,
+                forwarded: &self.forwarded,
+                envelope,
+            };
             let mut encoder = (protocol(self.asked.api()).encoder)(&self.asked, start);
-            self.live_call.iter().for_each(|call| encoder.resume_call(call));
+            self.live_call
+                .iter()
+                .for_each(|call| encoder.resume_call(call));
             encoder
         })
     }
@@ -310,12 +396,18 @@ impl Client {
         }
     }
 
-    /// A later attempt has done better than the fallback `earlier`, whose attempt is returned for the record.
-    pub fn replace(&mut self, (mut earlier, judgement): (Box<Candidate>, Box<Judgement>)) -> Attempt {
+    /// A later attempt has done better than the fallback `earlier`, whose attempt is returned for
+    /// the record.
+    pub fn replace(
+        &mut self,
+        (mut earlier, judgement): (Box<Candidate>, Box<Judgement>),
+    ) -> Attempt {
         let Candidate { attempt, queue } = &mut *earlier;
         if self.seen >= Seen::Reasoning {
             // The later attempt's text is dropped, so the client needs the rest of this one's.
-            judgement.refused.inspect(|refused| refused.release_prose(&mut queue.events));
+            judgement
+                .refused
+                .inspect(|refused| refused.release_prose(&mut queue.events));
             self.write_later(|client, out| client.encode(attempt, queue, out));
         }
         self.give_up(attempt);
@@ -331,19 +423,32 @@ impl Client {
     /// Appends a keep-alive that fits into the output of `speaker`.
     pub fn keep_alive(&mut self, speaker: Option<&Candidate>, out: &mut Vec<u8>) {
         match speaker {
-            Some(Candidate { attempt, queue }) if queue.frames.is_some() && self.encoder.is_none() => {
+            Some(Candidate { attempt, queue })
+                if queue.frames.is_some() && self.encoder.is_none() =>
+            {
                 (protocol(attempt.api()).keep_alive)(attempt.opening(), &mut self.forwarded, out);
             }
-            _ => self.encoder(speaker.map(|speaker| &speaker.attempt)).keep_alive(out),
+            _ => self
+                .encoder(speaker.map(|speaker| &speaker.attempt))
+                .keep_alive(out),
         }
     }
 
     /// Ends the turn with `candidate`. Fails if the client's API cannot carry its calls.
-    pub fn deliver(&mut self, candidate: &mut Candidate, judgement: Box<Judgement>) -> Result<Reply, Fault> {
+    pub fn deliver(
+        &mut self,
+        candidate: &mut Candidate,
+        judgement: Box<Judgement>,
+    ) -> Result<Reply, Fault> {
         let Candidate { attempt, queue } = candidate;
-        let Judgement { mut ending, refused, .. } = *judgement;
+        let Judgement {
+            mut ending,
+            refused,
+            ..
+        } = *judgement;
         match refused {
-            // Under prompted tools corrigo stands in for the server's parser, which would pass such a call on.
+            // Under prompted tools corrigo stands in for the server's parser, which would pass such
+            // a call on.
             Some(mut refused) if attempt.is_prompted() && refused.are_readable() => {
                 refused.release_prose(&mut queue.events);
                 attempt.log.repairs.append(&mut refused.repairs);
@@ -361,15 +466,24 @@ impl Client {
             self.note_forwarded(attempt.sent(), &mut queue.events);
             self.catch_up(attempt);
             self.received.tool_calls = ending.calls;
-            return Ok(Reply { encoded: std::mem::take(&mut self.unsent), frames });
+            return Ok(Reply {
+                encoded: std::mem::take(&mut self.unsent),
+                frames,
+            });
         }
         let calls = ending.calls.clone();
         self.translate(attempt, &mut ending)?;
         let mut encoded = std::mem::take(&mut self.unsent);
         if let Some(sent) = &self.live_call {
-            let changed = || Fault::new(End::Dead, "the provider changed the start of a call that had gone out");
+            let changed = || {
+                Fault::new(
+                    End::Dead,
+                    "the provider changed the start of a call that had gone out",
+                )
+            };
             let rest = rest_of(&ending.calls, sent).ok_or_else(changed)?;
-            let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered) && ending.calls.len() == 1;
+            let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered)
+                && ending.calls.len() == 1;
             let encoder = self.encoder(Some(attempt));
             encoder.extend_call(rest, &mut encoded);
             encoder.close_call(&ending.calls[0], is_cut, &mut encoded);
@@ -386,7 +500,8 @@ impl Client {
         !Arc::ptr_eq(&attempt.offered().tools, &self.asked.tools)
     }
 
-    /// Brings the `ending` of `attempt` into the client's API, with the tools that the client declared.
+    /// Brings the `ending` of `attempt` into the client's API, with the tools that the client
+    /// declared.
     fn translate(&self, attempt: &Attempt, ending: &mut Ending) -> Result<(), Fault> {
         if attempt.api() != self.asked.api() {
             (protocol(self.asked.api()).translate_ending)(&self.asked, ending)?;
@@ -397,11 +512,15 @@ impl Client {
         Ok(())
     }
 
-    /// Ends the turn in `fault`: as an event if the client has the headers of a stream, and else as a whole body.
+    /// Ends the turn in `fault`: as an event if the client has the headers of a stream, and else as
+    /// a whole body.
     pub fn fail(&mut self, attempt: Option<&Attempt>, fault: &Fault) -> Reply {
         if !self.is_open {
             let api = self.asked.api();
-            return fault.body_in(api).map_or_else(|| protocol(api).error_body(fault).into_bytes(), Vec::from).into();
+            return fault
+                .body_in(api)
+                .map_or_else(|| protocol(api).error_body(fault).into_bytes(), Vec::from)
+                .into();
         }
         let mut encoded = std::mem::take(&mut self.unsent);
         self.encoder(attempt).fail(fault, &mut encoded);
@@ -450,7 +569,8 @@ impl Queue {
         !self.filter.drops_content && self.events.iter().any(Event::is_answer)
     }
 
-    /// Puts the text of the `earlier` attempt in the place of this one's, unless the client has begun to get it.
+    /// Puts the text of the `earlier` attempt in the place of this one's, unless the client has
+    /// begun to get it.
     pub fn take_text_of(&mut self, earlier: &Self) {
         if !self.filter.drops_content {
             self.events.clear();
@@ -479,7 +599,9 @@ impl Filter {
                 !self.drops_content
             }
             Event::Foreign(_) => {
-                !self.drops_foreign && !self.drops_content && (self.is_answering || !self.drops_reasoning)
+                !self.drops_foreign
+                    && !self.drops_content
+                    && (self.is_answering || !self.drops_reasoning)
             }
             // Calls go out with the ending, or as `live` decides.
             Event::CallStart { .. } | Event::CallPiece { .. } => false,
@@ -498,7 +620,10 @@ impl Reply {
 
 impl From<Vec<u8>> for Reply {
     fn from(encoded: Vec<u8>) -> Self {
-        Self { encoded, frames: None }
+        Self {
+            encoded,
+            frames: None,
+        }
     }
 }
 
@@ -511,6 +636,10 @@ impl Iterator for Reply {
         }
         let (frames, api, forwarded) = self.frames.as_mut()?;
         let batch = frames.next_batch()?;
-        Some(protocol(*api).renumbered(&batch, forwarded).unwrap_or(batch))
+        Some(
+            protocol(*api)
+                .renumbered(&batch, forwarded)
+                .unwrap_or(batch),
+        )
     }
 }

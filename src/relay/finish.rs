@@ -14,7 +14,8 @@ pub struct Finished {
     pub trace: Trace,
     /// The rest of a stream, or the whole body of any other reply.
     pub reply: Reply,
-    /// The status of a reply that is an error. A stream that had begun ends in an error event instead.
+    /// The status of a reply that is an error. A stream that had begun ends in an error event
+    /// instead.
     pub error_status: Option<u16>,
     /// Why the turn ended in an error.
     pub fault: Option<Fault>,
@@ -32,7 +33,11 @@ impl Relay {
         let (candidate, delivered) = match std::mem::replace(&mut self.state, State::Waiting) {
             State::Delivering(mut candidate, judgement) => {
                 let mut outcome = self.outcome_of(&candidate, judgement.end);
-                if candidate.attempt.usage().is_some_and(|usage| is_cut(&self.asked, usage, &self.settings)) {
+                if candidate
+                    .attempt
+                    .usage()
+                    .is_some_and(|usage| is_cut(&self.asked, usage, &self.settings))
+                {
                     candidate.attempt.log.notes.push(Repair::new(CUT_PROMPT));
                     outcome = outcome.max(Outcome::Refused);
                 }
@@ -45,7 +50,11 @@ impl Relay {
         let attempt = candidate.map(|candidate| candidate.attempt);
         let (mut reply, outcome, fault) = match delivered {
             Ok((reply, outcome)) => (reply, outcome, None),
-            Err(fault) => (self.client.fail(attempt.as_ref(), &fault), outcome_of_fault(&fault), Some(fault)),
+            Err(fault) => (
+                self.client.fail(attempt.as_ref(), &fault),
+                outcome_of_fault(&fault),
+                Some(fault),
+            ),
         };
         if self.recorder.capture.is_some() {
             let whole = reply.into_bytes();
@@ -53,19 +62,50 @@ impl Relay {
             reply = whole.into();
         }
 
-        let error_status = fault.as_ref().filter(|_| !self.client.is_open()).map(|fault| fault.status);
+        let error_status = fault
+            .as_ref()
+            .filter(|_| !self.client.is_open())
+            .map(|fault| fault.status);
         let received = self.client.into_received();
         let site_of = |name| Some(attempt.as_ref()?.offered().tools.get(name)?.site());
-        let calls = received.tool_calls.iter().filter_map(|call| site_of(&call.name)).collect();
+        let calls = received
+            .tool_calls
+            .iter()
+            .filter_map(|call| site_of(&call.name))
+            .collect();
         let number = attempt.as_ref().map(|attempt| attempt.number());
         let unused = self.fallback.map(|(fallback, _)| fallback.attempt);
-        unused.into_iter().chain(attempt).for_each(|attempt| self.recorder.retire(attempt));
+        unused
+            .into_iter()
+            .chain(attempt)
+            .for_each(|attempt| self.recorder.retire(attempt));
 
-        let Recorder { log, attempts, traces, loops, capture, .. } = self.recorder;
+        let Recorder {
+            log,
+            attempts,
+            traces,
+            loops,
+            capture,
+            ..
+        } = self.recorder;
         let (api, model) = (self.asked.api(), self.asked.model.clone());
         Finished {
-            report: Report { api, model, outcome, attempts, log, loops, calls, config: None },
-            trace: Trace { request: self.asked, attempts: traces, received, capture },
+            report: Report {
+                api,
+                model,
+                outcome,
+                attempts,
+                log,
+                loops,
+                calls,
+                config: None,
+            },
+            trace: Trace {
+                request: self.asked,
+                attempts: traces,
+                received,
+                capture,
+            },
             reply,
             error_status,
             fault,
@@ -75,10 +115,18 @@ impl Relay {
 
     /// The outcome of a turn that ends with `candidate`, which ended as `end`.
     fn outcome_of(&self, Candidate { attempt, .. }: &Candidate, end: End) -> Outcome {
-        let is_mended = self.recorder.log.repairs.iter().any(|repair| repair.stage == Stage::Request);
+        let is_mended = self
+            .recorder
+            .log
+            .repairs
+            .iter()
+            .any(|repair| repair.stage == Stage::Request);
         if end == End::Repeat || !attempt.log.refusals.is_empty() {
             Outcome::Refused
-        } else if attempt.had_defect() || self.recorder.has_retried_before(attempt.number()) || is_mended {
+        } else if attempt.had_defect()
+            || self.recorder.has_retried_before(attempt.number())
+            || is_mended
+        {
             Outcome::Repaired
         } else {
             Outcome::Clean

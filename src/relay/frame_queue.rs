@@ -1,10 +1,11 @@
 //! Raw frames that wait until it is known whether the turn needs a repair.
 
-/// Frames are copied as they are up to this many bytes, and written out in batches of the same size.
+/// Frames are copied as they are up to this many bytes, and written out in batches of the same
+/// size.
 const PLAIN_BYTES: usize = 128 << 10;
 
-/// A queue of frames. A long call is some fifty times its own size in frames that hardly differ, so beyond
-/// [`PLAIN_BYTES`] only what sets a frame apart from the one before is kept.
+/// A queue of frames. A long call is some fifty times its own size in frames that hardly differ, so
+/// beyond [`PLAIN_BYTES`] only what sets a frame apart from the one before is kept.
 #[derive(Debug, Default)]
 pub struct FrameQueue {
     plain: Vec<u8>,
@@ -26,7 +27,11 @@ struct Difference {
 impl FrameQueue {
     /// Like [`push`](Self::push), with no copy if `frame` is the first, as an unstreamed reply is.
     pub fn push_owned(&mut self, frame: Vec<u8>) {
-        if self.plain.is_empty() { self.plain = frame } else { self.push(&frame) }
+        if self.plain.is_empty() {
+            self.plain = frame
+        } else {
+            self.push(&frame)
+        }
     }
 
     pub fn push(&mut self, frame: &[u8]) {
@@ -40,7 +45,11 @@ impl FrameQueue {
         self.middles.extend_from_slice(middle);
         // No frame is larger than the limit on one event, which the configuration keeps under 4 GB.
         let [same_start, same_end] = [same_start as u16, same_end as u16];
-        self.differences.push(Difference { same_start, same_end, middle: middle.len() as u32 });
+        self.differences.push(Difference {
+            same_start,
+            same_end,
+            middle: middle.len() as u32,
+        });
         frame.clone_into(&mut self.previous);
     }
 
@@ -49,7 +58,8 @@ impl FrameQueue {
         self.plain.len() + self.middles.len() + size_of_val(self.differences.as_slice())
     }
 
-    /// Takes the next batch of whole frames. Once begun, the queue must be drained before anything more is pushed.
+    /// Takes the next batch of whole frames. Once begun, the queue must be drained before anything
+    /// more is pushed.
     pub fn next_batch(&mut self) -> Option<Vec<u8>> {
         if !self.plain.is_empty() {
             return Some(std::mem::take(&mut self.plain));
@@ -58,12 +68,18 @@ impl FrameQueue {
             return None;
         }
         let mut batch = Vec::with_capacity(PLAIN_BYTES + 1024);
-        while let Some(difference) = self.differences.get(self.drained.0).filter(|_| batch.len() < PLAIN_BYTES) {
+        while let Some(difference) = self
+            .differences
+            .get(self.drained.0)
+            .filter(|_| batch.len() < PLAIN_BYTES)
+        {
             let middle = self.drained.1..self.drained.1 + difference.middle as usize;
             let start = batch.len();
             batch.extend_from_slice(&self.previous[..usize::from(difference.same_start)]);
             batch.extend_from_slice(&self.middles[middle.clone()]);
-            batch.extend_from_slice(&self.previous[self.previous.len() - usize::from(difference.same_end)..]);
+            batch.extend_from_slice(
+                &self.previous[self.previous.len() - usize::from(difference.same_end)..],
+            );
             batch[start..].clone_into(&mut self.previous);
             self.drained = (self.drained.0 + 1, middle.end);
         }
@@ -75,13 +91,34 @@ impl FrameQueue {
 }
 
 fn common_start(a: &[u8], b: &[u8]) -> usize {
-    let words = 8 * a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
-    words + a[words..].iter().zip(&b[words..]).take_while(|(a, b)| a == b).count()
+    let words = 8 * a
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<8>().0)
+        .take_while(|(a, b)| a == b)
+        .count();
+    words
+        + a[words..]
+            .iter()
+            .zip(&b[words..])
+            .take_while(|(a, b)| a == b)
+            .count()
 }
 
 fn common_end(a: &[u8], b: &[u8]) -> usize {
-    let pairs = a.as_rchunks::<8>().1.iter().rev().zip(b.as_rchunks::<8>().1.iter().rev());
+    let pairs = a
+        .as_rchunks::<8>()
+        .1
+        .iter()
+        .rev()
+        .zip(b.as_rchunks::<8>().1.iter().rev());
     let words = 8 * pairs.take_while(|(a, b)| a == b).count();
     let (a, b) = (&a[..a.len() - words], &b[..b.len() - words]);
-    words + a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
+    words
+        + a.iter()
+            .rev()
+            .zip(b.iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count()
 }

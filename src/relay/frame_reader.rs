@@ -39,27 +39,38 @@ pub struct ReadFrame<'a> {
 }
 
 impl FrameReader {
-    /// A reader of an answer whose stream would have this `framing`. A line looks like the start of a
-    /// whole reply, so lines are read only if the request asked for a stream.
+    /// A reader of an answer whose stream would have this `framing`. A line looks like the start of
+    /// a whole reply, so lines are read only if the request asked for a stream.
     pub fn new(framing: Framing, is_stream_asked: bool) -> Self {
-        Self { framing: if is_stream_asked { framing } else { Framing::Events }, ..Self::default() }
+        Self {
+            framing: if is_stream_asked {
+                framing
+            } else {
+                Framing::Events
+            },
+            ..Self::default()
+        }
     }
 
-    /// Finds out the form, as far as `bytes` show it. Returns what is now to be read: `bytes`, after any
-    /// that had to wait, and less a byte order mark.
+    /// Finds out the form, as far as `bytes` show it. Returns what is now to be read: `bytes`,
+    /// after any that had to wait, and less a byte order mark.
     pub fn find_form<'a>(&mut self, bytes: &'a [u8], log: &mut Log) -> Cow<'a, [u8]> {
         if self.form != Form::Unknown {
             return bytes.into();
         }
-        if let Some(form) = form_of(bytes, self.framing).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0]) {
+        if let Some(form) =
+            form_of(bytes, self.framing).filter(|_| self.pending.is_empty() && bytes[0] != BOM[0])
+        {
             self.form = form;
             return bytes.into();
         }
         self.pending.extend_from_slice(bytes);
         let text = self.pending.strip_prefix(BOM).unwrap_or(&self.pending);
-        // Some providers keep an unstreamed answer alive with white space, which is looked at only once.
+        // Some providers keep an unstreamed answer alive with white space, which is looked at only
+        // once.
         let fresh = &text[text.len().saturating_sub(bytes.len() + BOM.len())..];
-        let Some(form) = form_of(fresh, self.framing).filter(|_| !BOM.starts_with(&self.pending)) else {
+        let Some(form) = form_of(fresh, self.framing).filter(|_| !BOM.starts_with(&self.pending))
+        else {
             return Cow::default();
         };
         self.form = form;
@@ -80,33 +91,62 @@ impl FrameReader {
         if bytes.is_empty() {
             return Ok(None);
         }
-        if let Some(length) = self.pending.is_empty().then(|| self.read_alike(bytes, decoder, out)).flatten() {
-            return Ok(bytes.split_off(..length).map(|frame| ReadFrame { bytes: frame.into(), has_data: true }));
+        if let Some(length) = self
+            .pending
+            .is_empty()
+            .then(|| self.read_alike(bytes, decoder, out))
+            .flatten()
+        {
+            return Ok(bytes.split_off(..length).map(|frame| ReadFrame {
+                bytes: frame.into(),
+                has_data: true,
+            }));
         }
-        let Some(end) = self.framing.end_of_frame(&mut self.framer, bytes).and_then(|length| bytes.split_off(..length))
+        let Some(end) = self
+            .framing
+            .end_of_frame(&mut self.framer, bytes)
+            .and_then(|length| bytes.split_off(..length))
         else {
             self.pending.extend_from_slice(std::mem::take(bytes));
             return Ok(None);
         };
         if self.pending.is_empty() {
-            return Ok(Some(ReadFrame { bytes: end.into(), has_data: self.decode(end, decoder, out)? }));
+            return Ok(Some(ReadFrame {
+                bytes: end.into(),
+                has_data: self.decode(end, decoder, out)?,
+            }));
         }
         // A frame that lay in two reads has not been compared with the last one yet.
         let mut frame = std::mem::take(&mut self.pending);
         frame.extend_from_slice(end);
-        let has_data = self.read_alike(&frame, decoder, out).is_some() || self.decode(&frame, decoder, out)?;
-        Ok(Some(ReadFrame { bytes: frame.into(), has_data }))
+        let has_data =
+            self.read_alike(&frame, decoder, out).is_some() || self.decode(&frame, decoder, out)?;
+        Ok(Some(ReadFrame {
+            bytes: frame.into(),
+            has_data,
+        }))
     }
 
-    /// Decodes the frame at the start of `bytes` if it is like the last one, and returns its length.
-    fn read_alike(&self, bytes: &[u8], decoder: &mut dyn Decoder, out: &mut Decoded<'_>) -> Option<usize> {
+    /// Decodes the frame at the start of `bytes` if it is like the last one, and returns its
+    /// length.
+    fn read_alike(
+        &self,
+        bytes: &[u8],
+        decoder: &mut dyn Decoder,
+        out: &mut Decoded<'_>,
+    ) -> Option<usize> {
         let found = self.shortcut.find(bytes)?;
         decoder.more(found.escaped, found.number, out);
         Some(found.length)
     }
 
     /// Decodes one event the general way. Returns whether it had data: comments are not progress.
-    pub fn decode(&mut self, event: &[u8], decoder: &mut dyn Decoder, out: &mut Decoded<'_>) -> Result<bool, Fault> {
+    pub fn decode(
+        &mut self,
+        event: &[u8],
+        decoder: &mut dyn Decoder,
+        out: &mut Decoded<'_>,
+    ) -> Result<bool, Fault> {
         if decoder.is_done() {
             return Ok(false);
         }
@@ -120,7 +160,8 @@ impl FrameReader {
 
     /// Whether what is pending at the end of the stream counts as an event.
     pub fn ends_in_event(&self) -> bool {
-        self.framer.lacks_only_lf() || text_of(&self.pending).is_ok_and(|rest| self.framing.is_whole(rest))
+        self.framer.lacks_only_lf()
+            || text_of(&self.pending).is_ok_and(|rest| self.framing.is_whole(rest))
     }
 
     /// Fails if the answer is a web page, or if too much of it is pending.
@@ -148,17 +189,24 @@ fn form_of(bytes: &[u8], framing: Framing) -> Option<Form> {
 
 /// Fails if `bytes` are too many to keep of one reply.
 pub fn check_reply_size(bytes: usize, max_event: usize) -> Result<(), Fault> {
-    check_size("a reply", bytes, max_event.saturating_mul(EVENTS_IN_A_REPLY))
+    check_size(
+        "a reply",
+        bytes,
+        max_event.saturating_mul(EVENTS_IN_A_REPLY),
+    )
 }
 
 fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Fault> {
     if bytes > limit {
-        let cause = format_args!("the provider sent {what} of more than {limit} bytes (see the setting max_event)");
+        let cause = format_args!(
+            "the provider sent {what} of more than {limit} bytes (see the setting max_event)"
+        );
         return Err(Fault::new(End::TooLarge, cause));
     }
     Ok(())
 }
 
 pub fn text_of(bytes: &[u8]) -> Result<&str, Fault> {
-    simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::new(End::Dead, "the provider's answer is not UTF-8"))
+    simdutf8::basic::from_utf8(bytes)
+        .map_err(|_| Fault::new(End::Dead, "the provider's answer is not UTF-8"))
 }

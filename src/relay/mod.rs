@@ -1,19 +1,18 @@
 //! One turn of a client, from its request to its last byte, over as many attempts as it takes.
 //!
 //! **The problem.** An answer must stream, and yet any part of it may need a repair or turn out to
-//! be useless. Say that a model writes "Listing." and then a call with broken arguments. By the time
-//! the call is known to be broken, the client has the text, and it cannot be taken back.
+//! be useless. Say that a model writes "Listing." and then a call with broken arguments. By the
+//! time the call is known to be broken, the client has the text, and it cannot be taken back.
 //!
-//! **The decision.** Text goes out as it comes, and calls wait for the end of the turn, unless one takes
-//! so long that `live` streams it. An
-//! [`Attempt`] reads one answer and knows nothing of the client. The [`Client`] knows what has gone
-//! out, and decides in whose bytes the rest goes (see `client`, which explains the latch). When an
-//! attempt ends, `recover` asks the policies what follows. In the example that is a re-ask, of whose
-//! answer the client gets only the calls. The first attempt is kept as the fallback: if the re-ask
-//! fails too, it goes out as it came.
+//! **The decision.** Text goes out as it comes, and calls wait for the end of the turn, unless one
+//! takes so long that `live` streams it. An [`Attempt`] reads one answer and knows nothing of the
+//! client. The [`Client`] knows what has gone out, and decides in whose bytes the rest goes (see
+//! `client`, which explains the latch). When an attempt ends, `recover` asks the policies what
+//! follows. In the example that is a re-ask, of whose answer the client gets only the calls. The
+//! first attempt is kept as the fallback: if the re-ask fails too, it goes out as it came.
 //!
-//! **The cost.** Once some of the answer has gone out, a loop or a lost connection can only end in an
-//! error, since a second attempt would repeat or contradict that text.
+//! **The cost.** Once some of the answer has gone out, a loop or a lost connection can only end in
+//! an error, since a second attempt would repeat or contradict that text.
 //!
 //! The relay has no socket and no clock. Its driver calls [`Relay::begin`] and sends what that
 //! returns; passes the answer to [`Relay::accept`] and [`Relay::push`], or to [`Relay::reject`];
@@ -78,7 +77,8 @@ pub struct Target<'a> {
 pub enum Step {
     /// Read on.
     Read,
-    /// The stream's last event has come. Push what follows it promptly, then close without waiting long.
+    /// The stream's last event has come. Push what follows it promptly, then close without waiting
+    /// long.
     Complete,
     /// The attempt is over: drop its connection.
     Over(Next),
@@ -104,7 +104,8 @@ pub struct Relay {
     /// The source of the ids that corrigo makes up.
     random: fastrand::Rng,
     state: State,
-    /// A finished turn that was not good enough. It goes out after all if no later attempt is better.
+    /// A finished turn that was not good enough. It goes out after all if no later attempt is
+    /// better.
     fallback: Option<(Box<Candidate>, Box<Judgement>)>,
     /// What the current or next attempt asks that the client did not.
     plan: Plan,
@@ -126,8 +127,8 @@ enum State {
     Failing(Option<Box<Candidate>>, Fault),
 }
 
-/// An attempt, with all of it that the client has not received. It is large and changes hands several
-/// times, so it lives in a box.
+/// An attempt, with all of it that the client has not received. It is large and changes hands
+/// several times, so it lives in a box.
 struct Candidate {
     attempt: Attempt,
     queue: Queue,
@@ -138,12 +139,18 @@ impl Relay {
     pub fn new(asked: Request, settings: Arc<Settings>, seed: u64) -> Self {
         let asked = Arc::new(asked);
         Self {
-            recorder: Recorder::new(settings.capture.then(|| Capture::new(&asked, seed)), settings.max_held),
+            recorder: Recorder::new(
+                settings.capture.then(|| Capture::new(&asked, seed)),
+                settings.max_held,
+            ),
             client: Client::new(Arc::clone(&asked), seed),
             random: fastrand::Rng::with_seed(seed),
             state: State::Waiting,
             fallback: None,
-            plan: Plan { seed: seed as u32 >> 1, ..Plan::default() },
+            plan: Plan {
+                seed: seed as u32 >> 1,
+                ..Plan::default()
+            },
             mending: Mending::default(),
             backups: Vec::new(),
             asked,
@@ -170,20 +177,27 @@ impl Relay {
         }
     }
 
-    /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request, what to do instead.
+    /// Starts an attempt and returns the body to send; or, if `target` cannot carry the request,
+    /// what to do instead.
     pub fn begin(&mut self, target: &Target<'_>) -> Result<Bytes, Next> {
         self.backups.clone_from(&target.backups);
         self.mending.model = target.model.map(Into::into);
         let mut notes = Log::default();
-        let prepared =
-            match request::prepare(&self.asked, target.api, target.model, &self.plan, &self.settings, &mut notes) {
-                Ok(prepared) => prepared,
-                Err(_) if self.has_able_backup() => return Err(Next::FailOver),
-                Err(fault) => {
-                    self.state = State::Failing(None, fault);
-                    return Err(Next::Finish);
-                }
-            };
+        let prepared = match request::prepare(
+            &self.asked,
+            target.api,
+            target.model,
+            &self.plan,
+            &self.settings,
+            &mut notes,
+        ) {
+            Ok(prepared) => prepared,
+            Err(_) if self.has_able_backup() => return Err(Next::FailOver),
+            Err(fault) => {
+                self.state = State::Failing(None, fault);
+                return Err(Next::Finish);
+            }
+        };
         let number = self.recorder.begin(target, prepared.change.clone(), notes);
         self.recorder.recalled(&self.mending.recalled);
         let mut attempt = Attempt::answering(number, target.api, &prepared, &self.settings);
@@ -194,8 +208,8 @@ impl Relay {
         Ok(prepared.body.into_bytes())
     }
 
-    /// The provider answered with a success. If the client asked for a stream, its headers go out now, and any later
-    /// failure reaches it as an event.
+    /// The provider answered with a success. If the client asked for a stream, its headers go out
+    /// now, and any later failure reaches it as an event.
     pub fn accept(&mut self) {
         self.client.open();
     }
@@ -206,20 +220,26 @@ impl Relay {
             && let liveness @ (Liveness::Held | Liveness::Due) = &mut candidate.queue.liveness
         {
             let is_due = self.settings.call_hold.is_some_and(|hold| time >= hold);
-            *liveness = if is_due { Liveness::Due } else { Liveness::Held };
+            *liveness = if is_due {
+                Liveness::Due
+            } else {
+                Liveness::Held
+            };
         }
     }
 
     /// The provider answered with the error `status` and `body`.
     pub fn reject(&mut self, status: u16, body: &[u8]) -> Next {
-        let Some(attempt) = self.attempt() else { return Next::Finish };
+        let Some(attempt) = self.attempt() else {
+            return Next::Finish;
+        };
         let fault = Fault::from_response(attempt.api(), status, body);
         self.recorder.rejected(status, body);
         self.fail(fault)
     }
 
-    /// Reads more of the answer, and appends what the client gets now to `out`. Nothing is appended for a client
-    /// that did not ask for a stream.
+    /// Reads more of the answer, and appends what the client gets now to `out`. Nothing is appended
+    /// for a client that did not ask for a stream.
     pub fn push(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Step {
         let start = out.len();
         let read = self.read(bytes, out);
@@ -228,7 +248,9 @@ impl Relay {
     }
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Result<Step, Fault> {
-        let State::Reading(candidate) = &mut self.state else { return Ok(Step::Over(Next::Finish)) };
+        let State::Reading(candidate) = &mut self.state else {
+            return Ok(Step::Over(Next::Finish));
+        };
         let Candidate { attempt, queue } = &mut **candidate;
         self.client.flush(out);
         let bytes = attempt.start_reading(bytes);
@@ -238,13 +260,24 @@ impl Relay {
                 continue;
             }
             // Any answer is better than an empty turn, so it need not wait for its end.
-            if let Some(empty) = self.fallback.take_if(|(_, first)| first.end == End::Empty && queue.has_begun_answer())
+            if let Some(empty) = self
+                .fallback
+                .take_if(|(_, first)| first.end == End::Empty && queue.has_begun_answer())
             {
                 self.recorder.retire(self.client.replace(empty));
                 self.client.flush(out);
             }
-            let is_nudged = self.fallback.as_ref().is_some_and(|(_, first)| first.end == End::Unfinished);
-            if is_nudged && queue.events().iter().next_back().is_some_and(unfinished::is_fixed_word) {
+            let is_nudged = self
+                .fallback
+                .as_ref()
+                .is_some_and(|(_, first)| first.end == End::Unfinished);
+            if is_nudged
+                && queue
+                    .events()
+                    .iter()
+                    .next_back()
+                    .is_some_and(unfinished::is_fixed_word)
+            {
                 return Err(Fault::new(End::Declined, "the model has no call to add"));
             }
             let may_send = self.asked.stream && self.fallback.is_none();
@@ -252,15 +285,20 @@ impl Relay {
         }
         attempt.check_size(self.asked.api())?;
         if attempt.has_invented_result() {
-            // The turn ended at its calls, so the rest of the answer is not waited for, or paid for.
+            // The turn ended at its calls, so the rest of the answer is not waited for, or paid
+            // for.
             queue.drop_frames();
             return Ok(Step::Over(self.judge(Ending::new(Finish::Stop, true))));
         }
-        Ok(if attempt.is_done() { Step::Complete } else { Step::Read })
+        Ok(if attempt.is_done() {
+            Step::Complete
+        } else {
+            Step::Read
+        })
     }
 
-    /// The answer has ended: in good order, or for the reason in `interruption`, which does not count if the
-    /// provider had finished the turn by then.
+    /// The answer has ended: in good order, or for the reason in `interruption`, which does not
+    /// count if the provider had finished the turn by then.
     pub fn close(&mut self, interruption: Option<Fault>) -> Next {
         let State::Reading(candidate) = &mut self.state else {
             if let (State::Waiting, Some(fault)) = (&self.state, interruption) {
@@ -269,20 +307,25 @@ impl Relay {
             return Next::Finish;
         };
         self.recorder.interrupted(interruption.as_ref());
-        if let Some(cancelled) = interruption.as_ref().filter(|fault| fault.end == End::Cancelled) {
+        if let Some(cancelled) = interruption
+            .as_ref()
+            .filter(|fault| fault.end == End::Cancelled)
+        {
             return self.recover(Err(cancelled.clone()));
         }
         let Candidate { attempt, queue } = &mut **candidate;
-        let ending = attempt.read_ending(queue.events()).map(|(mut ending, mut last_bytes)| {
-            if self.plan.adds_usage {
-                ending.closing.trailing.clear();
-                if usage_chunk::is(&last_bytes) {
-                    last_bytes.clear();
+        let ending = attempt
+            .read_ending(queue.events())
+            .map(|(mut ending, mut last_bytes)| {
+                if self.plan.adds_usage {
+                    ending.closing.trailing.clear();
+                    if usage_chunk::is(&last_bytes) {
+                        last_bytes.clear();
+                    }
                 }
-            }
-            queue.hold_last(last_bytes);
-            ending
-        });
+                queue.hold_last(last_bytes);
+                ending
+            });
         let ending = match (ending, interruption) {
             (Ok(ending), Some(fault)) if !ending.finish_given && !attempt.is_done() => Err(fault),
             (Err(unfinished), Some(fault)) if unfinished.end == End::Dead => Err(fault),
@@ -296,18 +339,28 @@ impl Relay {
 
     /// The current attempt has a finished turn.
     fn judge(&mut self, mut ending: Ending) -> Next {
-        let State::Reading(candidate) = &mut self.state else { return Next::Finish };
+        let State::Reading(candidate) = &mut self.state else {
+            return Next::Finish;
+        };
         let Candidate { attempt, queue } = &mut **candidate;
         swallowed::restore_deleted_calls(attempt, &mut ending);
-        let mut judgement = attempt.judge(ending, self.client.has_content(), &mut self.random, queue.events());
+        let mut judgement = attempt.judge(
+            ending,
+            self.client.has_content(),
+            &mut self.random,
+            queue.events(),
+        );
         if let (Ok(judgement), None) = (&mut judgement, &self.fallback) {
             swallowed::suspect_parser(attempt, judgement, &self.settings);
-            self.client.sent_arguments().inspect(|sent| live::keep_what_was_sent(sent, attempt, judgement));
+            self.client
+                .sent_arguments()
+                .inspect(|sent| live::keep_what_was_sent(sent, attempt, judgement));
         }
         self.recover(judgement)
     }
 
-    /// Appends a keep-alive to `out`. It is due when a client with an open stream has heard nothing for a while.
+    /// Appends a keep-alive to `out`. It is due when a client with an open stream has heard nothing
+    /// for a while.
     pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
         let start = out.len();
         self.client.flush(out);
@@ -338,7 +391,8 @@ impl Relay {
         self.attempt().map_or(0, Attempt::progress)
     }
 
-    /// Whether the current attempt's answer has more than white space, which providers send while they work.
+    /// Whether the current attempt's answer has more than white space, which providers send while
+    /// they work.
     pub fn has_begun(&self) -> bool {
         self.attempt().is_some_and(Attempt::has_begun)
     }
@@ -350,16 +404,20 @@ impl Relay {
 
     /// About how many bytes of its answer the current attempt has in memory.
     pub fn kept_bytes(&self) -> usize {
-        self.candidate().map_or(0, |candidate| candidate.attempt.kept_bytes() + candidate.queue.size())
+        self.candidate().map_or(0, |candidate| {
+            candidate.attempt.kept_bytes() + candidate.queue.size()
+        })
     }
 
-    /// The number of the current attempt, the JSON that names its answer, and why its provider stopped.
+    /// The number of the current attempt, the JSON that names its answer, and why its provider
+    /// stopped.
     pub fn answer(&self) -> Option<(usize, &str, Option<&Finish>)> {
         let finish = match &self.state {
             State::Delivering(_, judgement) => Some(&judgement.ending.finish),
             _ => None,
         };
-        self.attempt().map(|attempt| (attempt.number(), attempt.opening(), finish))
+        self.attempt()
+            .map(|attempt| (attempt.number(), attempt.opening(), finish))
     }
 
     /// Whether output is being held back.

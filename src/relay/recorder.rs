@@ -22,19 +22,30 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(capture: Option<Capture>, capture_limit: usize) -> Self {
-        Self { capture, capture_limit, ..Self::default() }
+        Self {
+            capture,
+            capture_limit,
+            ..Self::default()
+        }
     }
 
-    /// Opens the entry of an attempt whose request differs from the client's by `change`, and returns its number.
-    /// `edits` are the findings about that request, of which those that are on record already are dropped.
+    /// Opens the entry of an attempt whose request differs from the client's by `change`, and
+    /// returns its number. `edits` are the findings about that request, of which those that are on
+    /// record already are dropped.
     pub fn begin(&mut self, target: &Target<'_>, change: Option<String>, mut edits: Log) -> usize {
         let number = self.attempts.len();
-        edits
-            .repairs
-            .retain(|new| self.log.repairs.iter().all(|known| (&known.rule, &known.paths) != (&new.rule, &new.paths)));
-        edits
-            .notes
-            .retain(|note| self.log.notes.iter().all(|known| (&known.rule, &known.site) != (&note.rule, &note.site)));
+        edits.repairs.retain(|new| {
+            self.log
+                .repairs
+                .iter()
+                .all(|known| (&known.rule, &known.paths) != (&new.rule, &new.paths))
+        });
+        edits.notes.retain(|note| {
+            self.log
+                .notes
+                .iter()
+                .all(|known| (&known.rule, &known.site) != (&note.rule, &note.site))
+        });
         self.log.absorb(edits, number);
         self.attempts.push(record::Attempt {
             upstream: Arc::clone(&target.name),
@@ -61,7 +72,9 @@ impl Recorder {
 
     /// Keeps bytes of the provider's `answer` and of the client's `reply`, if the turn is captured.
     pub fn capture(&mut self, answer: &[u8], reply: &[u8]) {
-        let Some(capture) = &mut self.capture else { return };
+        let Some(capture) = &mut self.capture else {
+            return;
+        };
         capture.reply.extend_from_slice(reply);
         if let Some(last) = capture.answers.last_mut() {
             last.body.extend_from_slice(answer);
@@ -87,7 +100,12 @@ impl Recorder {
     }
 
     /// Notes how `attempt` ended, and what a policy decided then, with that policy's name.
-    pub fn end(&mut self, attempt: &mut Attempt, end: End, decided: Option<(Decision, &'static str)>) {
+    pub fn end(
+        &mut self,
+        attempt: &mut Attempt,
+        end: End,
+        decided: Option<(Decision, &'static str)>,
+    ) {
         if let Some(entry) = self.attempts.get_mut(attempt.number()) {
             (entry.end, entry.policy) = (end, decided.map(|(_, policy)| policy.into()));
             (entry.usage, entry.output_bytes) = (attempt.usage(), attempt.output_bytes());
@@ -103,7 +121,11 @@ impl Recorder {
         let number = attempt.number();
         let (log, trace) = attempt.into_record();
         // Whatever the stages found in a declined nudge, it was about words that nobody wanted.
-        if self.attempts.get(number).is_none_or(|entry| entry.end != End::Declined) {
+        if self
+            .attempts
+            .get(number)
+            .is_none_or(|entry| entry.end != End::Declined)
+        {
             self.log.absorb(log, number);
         }
         if let Some(slot) = self.traces.get_mut(number) {
@@ -113,8 +135,14 @@ impl Recorder {
 
     /// How the attempts before the current one ended, less the rejections that were mended.
     pub fn earlier_ends(&self) -> Vec<End> {
-        let earlier = self.attempts.iter().take(self.attempts.len().saturating_sub(1));
-        earlier.filter(|attempt| attempt.policy.as_deref() != Some(MEND)).map(|attempt| attempt.end).collect()
+        let earlier = self
+            .attempts
+            .iter()
+            .take(self.attempts.len().saturating_sub(1));
+        earlier
+            .filter(|attempt| attempt.policy.as_deref() != Some(MEND))
+            .map(|attempt| attempt.end)
+            .collect()
     }
 
     /// Notes the `mends` that the driver remembered for the attempt that has just begun.
@@ -127,7 +155,10 @@ impl Recorder {
     /// Whether the attempt `number` took the place of one that failed. A stale connection does not
     /// count: it comes from corrigo's own pool, and the model did nothing wrong.
     pub fn has_retried_before(&self, number: usize) -> bool {
-        self.attempts.iter().take(number).any(|attempt| attempt.end != End::StaleConnection)
+        self.attempts
+            .iter()
+            .take(number)
+            .any(|attempt| attempt.end != End::StaleConnection)
     }
 
     pub fn loop_count(&self) -> usize {

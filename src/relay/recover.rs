@@ -29,8 +29,11 @@ impl Relay {
             self.complete_unfinished(&mut candidate, judgement);
             self.find_unfinished(&mut candidate, judgement);
         }
-        let end = result.as_ref().map_or_else(|fault| fault.end, |judgement| judgement.end);
-        let decided = (end != End::Complete).then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
+        let end = result
+            .as_ref()
+            .map_or_else(|fault| fault.end, |judgement| judgement.end);
+        let decided = (end != End::Complete)
+            .then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
         self.recorder.end(&mut candidate.attempt, end, decided);
 
         let decision = decided.map_or(Decision::Stop, |(decision, _)| decision);
@@ -42,7 +45,14 @@ impl Relay {
             (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
             (Decision::Reask | Decision::Revert, _) => self.plan.loops = 0,
             (Decision::FailOver, _) => {
-                (self.plan, self.mending) = (Plan { seed: self.plan.seed, adds_usage: self.plan.adds_usage, ..Plan::default() }, Mending::default())
+                (self.plan, self.mending) = (
+                    Plan {
+                        seed: self.plan.seed,
+                        adds_usage: self.plan.adds_usage,
+                        ..Plan::default()
+                    },
+                    Mending::default(),
+                )
             }
         }
         match result {
@@ -58,32 +68,62 @@ impl Relay {
                 self.recorder.retire(candidate.attempt);
             }
         }
-        if decision == Decision::FailOver { Next::FailOver } else { Next::Again }
+        if decision == Decision::FailOver {
+            Next::FailOver
+        } else {
+            Next::Again
+        }
     }
 
     /// Whether the current attempt follows a turn whose calls were not good enough.
     pub(super) fn is_reasking(&self) -> bool {
-        self.fallback.as_ref().is_some_and(|(_, first)| first.end != End::Empty)
+        self.fallback
+            .as_ref()
+            .is_some_and(|(_, first)| first.end != End::Empty)
     }
 
     pub(super) fn has_able_backup(&self) -> bool {
-        self.backups.iter().any(|&backup| request::can_carry(&self.asked, backup))
+        self.backups
+            .iter()
+            .any(|&backup| request::can_carry(&self.asked, backup))
     }
 
     /// A turn that would do as a first attempt may still not give what the fallback lacked. If it
     /// does, its calls take the place of the refused ones among the fallback's.
     fn compare_with_fallback(&mut self, candidate: &mut Candidate, judgement: &mut Judgement) {
-        let Some((earlier, first)) = self.fallback.as_mut().filter(|_| judgement.end == End::Complete) else { return };
-        // A model that was sent the same request again knows nothing of its first turn, and writes all of it anew.
-        let mut refused = first.refused.as_mut().filter(|_| self.plan.follow_up.is_some());
-        let kept: Vec<_> = refused.iter().flat_map(|refused| refused.sound()).cloned().collect();
+        let Some((earlier, first)) = self
+            .fallback
+            .as_mut()
+            .filter(|_| judgement.end == End::Complete)
+        else {
+            return;
+        };
+        // A model that was sent the same request again knows nothing of its first turn, and writes
+        // all of it anew.
+        let mut refused = first
+            .refused
+            .as_mut()
+            .filter(|_| self.plan.follow_up.is_some());
+        let kept: Vec<_> = refused
+            .iter()
+            .flat_map(|refused| refused.sound())
+            .cloned()
+            .collect();
         let calls = &mut judgement.ending.calls;
-        calls.retain(|call| !kept.iter().any(|earlier| repeats::is_same_call(earlier, call)));
+        calls.retain(|call| {
+            !kept
+                .iter()
+                .any(|earlier| repeats::is_same_call(earlier, call))
+        });
 
-        let before_bend = first.swallowing.as_ref().and_then(|swallowing| swallowing.before_bend.as_deref());
+        let before_bend = first
+            .swallowing
+            .as_ref()
+            .and_then(|swallowing| swallowing.before_bend.as_deref());
         let is_same_call_unbent = before_bend.is_none_or(|start| {
             let names = |calls: &[Call]| Vec::from_iter(calls.iter().map(|call| call.name.clone()));
-            candidate.attempt.sent().content.contains(start) && names(calls) == names(&first.ending.calls)
+            candidate.attempt.sent().content.contains(start)
+                && names(calls) == names(&first.ending.calls)
         });
         let (has_calls, has_text) = (!calls.is_empty(), candidate.queue.has_text_to_send());
         judgement.end = match first.end {
@@ -94,11 +134,23 @@ impl Relay {
             _ if has_calls => End::Complete,
             _ => End::InvalidCall,
         };
-        if let Some(refused) = refused.take().filter(|_| judgement.end == End::Complete && !kept.is_empty()) {
-            // A later call may depend on the one that was refused, as `rm -r data` does on `cp -r data bak`.
+        if let Some(refused) = refused
+            .take()
+            .filter(|_| judgement.end == End::Complete && !kept.is_empty())
+        {
+            // A later call may depend on the one that was refused, as `rm -r data` does on
+            // `cp -r data bak`.
             let mut kept = kept.into_iter();
-            calls
-                .splice(..0, kept.by_ref().take(refused.complaints.iter().take_while(|fault| fault.is_none()).count()));
+            calls.splice(
+                ..0,
+                kept.by_ref().take(
+                    refused
+                        .complaints
+                        .iter()
+                        .take_while(|fault| fault.is_none())
+                        .count(),
+                ),
+            );
             calls.extend(kept);
             give_ids(calls, &self.asked, &mut self.random, &mut Log::default());
             earlier.attempt.log.repairs.append(&mut refused.repairs);
@@ -112,7 +164,9 @@ impl Relay {
         end: End,
         result: Result<&Judgement, &Fault>,
     ) -> (Decision, &'static str) {
-        let lacks_call = result.is_ok_and(|judgement| judgement.swallowing.is_some() || judgement.unfinished.is_some());
+        let lacks_call = result.is_ok_and(|judgement| {
+            judgement.swallowing.is_some() || judgement.unfinished.is_some()
+        });
         let silence_is_meant = end == End::Empty && !lacks_call && self.explains_silence(attempt);
         if end == End::Empty && !silence_is_meant {
             attempt.log.refusals.push(Refusal::new(NO_ANSWER));
@@ -134,8 +188,15 @@ impl Relay {
     /// What the policies would do if `attempt`, which is about to start, were cut as a loop.
     pub(super) fn after_cut(&self, attempt: &Attempt) -> AfterCut {
         // A stream has opened by the time that a loop shows.
-        let seen = self.client.seen().max(if self.asked.stream { Seen::Opening } else { Seen::Nothing });
-        match decide(&Situation { seen, ..self.situation(attempt, End::Loop, &self.recorder.earlier_ends()) }) {
+        let seen = self.client.seen().max(if self.asked.stream {
+            Seen::Opening
+        } else {
+            Seen::Nothing
+        });
+        match decide(&Situation {
+            seen,
+            ..self.situation(attempt, End::Loop, &self.recorder.earlier_ends())
+        }) {
             (Decision::Stop, _) => AfterCut::Error,
             _ => AfterCut::Retry,
         }
@@ -158,40 +219,80 @@ impl Relay {
 
     /// Whether another attempt would end with no answer too, and rightly.
     fn explains_silence(&self, attempt: &Attempt) -> bool {
-        let is_silent = attempt.sent().reasoning.is_empty() && attempt.sent().content.trim().is_empty();
-        let last_speaker = || self.asked.history.newest_first().map(|(role, _)| role).find(|role| !role.is_system());
-        self.asked.has_stop_sequence || self.asked.is_prefilled() || (is_silent && last_speaker() == Some(Role::Tool))
+        let is_silent =
+            attempt.sent().reasoning.is_empty() && attempt.sent().content.trim().is_empty();
+        let last_speaker = || {
+            self.asked
+                .history
+                .newest_first()
+                .map(|(role, _)| role)
+                .find(|role| !role.is_system())
+        };
+        self.asked.has_stop_sequence
+            || self.asked.is_prefilled()
+            || (is_silent && last_speaker() == Some(Role::Tool))
     }
 
     fn plan_reask(&self, candidate: &Candidate, judgement: &Judgement) -> Plan {
-        // Signed reasoning can be bound to the messages before it, so none may be added that the client never sees.
+        // Signed reasoning can be bound to the messages before it, so none may be added that the
+        // client never sees.
         let is_signed = candidate.attempt.is_signed() || self.asked.history.is_signed();
-        let plan = Plan { detour: detour_of(judgement), ..self.plan.clone() };
-        let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else { return plan };
+        let plan = Plan {
+            detour: detour_of(judgement),
+            ..self.plan.clone()
+        };
+        let Some(correction) = judgement.correction.clone().filter(|_| !is_signed) else {
+            return plan;
+        };
         let mut turn = self.client.turn_with(&candidate.queue);
-        judgement.refused.iter().filter_map(|refused| refused.unread_text()).for_each(|text| turn.push(text));
-        turn.tool_calls
-            .clone_from(judgement.refused.as_ref().map_or(&judgement.ending.calls, |refused| &refused.calls));
+        judgement
+            .refused
+            .iter()
+            .filter_map(|refused| refused.unread_text())
+            .for_each(|text| turn.push(text));
+        turn.tool_calls.clone_from(
+            judgement
+                .refused
+                .as_ref()
+                .map_or(&judgement.ending.calls, |refused| &refused.calls),
+        );
         let reasoning_member = candidate.attempt.position().reasoning_member;
-        Plan { follow_up: Some(FollowUp { turn, reasoning_member, correction }), ..plan }
+        Plan {
+            follow_up: Some(FollowUp {
+                turn,
+                reasoning_member,
+                correction,
+            }),
+            ..plan
+        }
     }
 
-    /// Picks what the turn ends with: the last attempt, or the fallback if that attempt is no better.
-    fn conclude(&mut self, candidate: Box<Candidate>, result: Result<Box<Judgement>, Fault>) -> Next {
+    /// Picks what the turn ends with: the last attempt, or the fallback if that attempt is no
+    /// better.
+    fn conclude(
+        &mut self,
+        candidate: Box<Candidate>,
+        result: Result<Box<Judgement>, Fault>,
+    ) -> Next {
         let prefers_fallback = match &result {
             Ok(judgement) if judgement.end == End::Repeat => self.is_reasking(),
             Ok(judgement) => judgement.end != End::Complete,
             Err(fault) => fault.end != End::Cancelled,
         };
-        let (mut candidate, result) = if let Some((fallback, judgement)) = self.fallback.take_if(|_| prefers_fallback) {
-            self.recorder.retire(candidate.attempt);
-            (fallback, Ok(judgement))
-        } else {
-            self.drop_fallback();
-            (candidate, result)
-        };
+        let (mut candidate, result) =
+            if let Some((fallback, judgement)) = self.fallback.take_if(|_| prefers_fallback) {
+                self.recorder.retire(candidate.attempt);
+                (fallback, Ok(judgement))
+            } else {
+                self.drop_fallback();
+                (candidate, result)
+            };
         self.state = match result {
-            Ok(mut judgement) => match judgement.swallowing.take().and_then(|swallowing| swallowing.fault) {
+            Ok(mut judgement) => match judgement
+                .swallowing
+                .take()
+                .and_then(|swallowing| swallowing.fault)
+            {
                 Some(fault) => State::Failing(Some(candidate), fault),
                 None => State::Delivering(candidate, judgement),
             },
@@ -211,5 +312,8 @@ impl Relay {
 }
 
 fn detour_of(judgement: &Judgement) -> Detour {
-    judgement.swallowing.as_ref().map_or(Detour::None, |swallowing| swallowing.detour)
+    judgement
+        .swallowing
+        .as_ref()
+        .map_or(Detour::None, |swallowing| swallowing.detour)
 }

@@ -57,7 +57,11 @@ impl Schema {
     /// Whether the strict JSON `text` has a key that the schema neither names nor takes for data.
     pub fn ignores_a_key(&self, text: &str) -> bool {
         let is_about_key = |step: &Step| step.rule != MARKUP_IN_STRING;
-        Tree::index(text).is_some_and(|tree| suspicions(tree.root(), &self.root()).iter().any(is_about_key))
+        Tree::index(text).is_some_and(|tree| {
+            suspicions(tree.root(), &self.root())
+                .iter()
+                .any(is_about_key)
+        })
     }
 
     /// What the schema says of the whole value.
@@ -77,27 +81,54 @@ impl Schema {
 
     /// Whether `value` is valid in each of the parts `ids`.
     pub(super) fn fits(&self, value: Value<'_>, ids: &[Id]) -> bool {
-        let validators = || self.part_validators.get_or_init(|| self.compile_parts().unwrap_or_default());
-        let validator = |id: Id| if id == ROOT { Some(&self.whole) } else { validators().get(id)?.as_ref() };
-        ids.iter().all(|&id| value.is(self.parts[id].types) && validator(id).is_some_and(|part| part.is_valid(value)))
+        let validators = || {
+            self.part_validators
+                .get_or_init(|| self.compile_parts().unwrap_or_default())
+        };
+        let validator = |id: Id| {
+            if id == ROOT {
+                Some(&self.whole)
+            } else {
+                validators().get(id)?.as_ref()
+            }
+        };
+        ids.iter().all(|&id| {
+            value.is(self.parts[id].types) && validator(id).is_some_and(|part| part.is_valid(value))
+        })
     }
 
     fn compile_parts(&self) -> Option<Vec<Option<Validator<JsonText>>>> {
-        let flat = read::read(Tree::index(&self.source)?.root(), Layout::Flat, &self.compiler)?;
+        let flat = read::read(
+            Tree::index(&self.source)?.root(),
+            Layout::Flat,
+            &self.compiler,
+        )?;
         let by_pointer = self.compiler.options().build_map(&flat.document).ok()?;
-        Some((0..flat.parts.len()).map(|id| by_pointer.get(&read::pointer(id)).cloned()).collect())
+        Some(
+            (0..flat.parts.len())
+                .map(|id| by_pointer.get(&read::pointer(id)).cloned())
+                .collect(),
+        )
     }
 
     /// The branches of `node` that `object` may be meant for: a `const` tag that fits one rules out
     /// those it fails.
-    pub(super) fn branches_for<'n, 'a>(&self, object: Value<'_>, node: &'n Node<'a>) -> Vec<&'n Branch<'a>> {
+    pub(super) fn branches_for<'n, 'a>(
+        &self,
+        object: Value<'_>,
+        node: &'n Node<'a>,
+    ) -> Vec<&'n Branch<'a>> {
         let mut branches: Vec<_> = node.admitting(Types::OBJECT).collect();
         for (key, value) in object.entries() {
             if branches.len() < 2 {
                 break;
             }
             let key = key.text();
-            let tag_fits = |branch: &&Branch<'_>| branch.tag(&key).map(|_| self.fits(value, &branch.member(&key)));
+            let tag_fits = |branch: &&Branch<'_>| {
+                branch
+                    .tag(&key)
+                    .map(|_| self.fits(value, &branch.member(&key)))
+            };
             let tags: Vec<_> = branches.iter().map(tag_fits).collect();
             if tags.contains(&Some(true)) {
                 branches = branches
@@ -119,7 +150,14 @@ impl Schema {
         }
         let whole = compiler.options().build(&reading.document).ok()?;
         let (parts, patterns) = (reading.parts, reading.patterns);
-        Some(Self { source: source.into(), parts, patterns, compiler, whole, part_validators: OnceLock::new() })
+        Some(Self {
+            source: source.into(),
+            parts,
+            patterns,
+            compiler,
+            whole,
+            part_validators: OnceLock::new(),
+        })
     }
 }
 
@@ -130,7 +168,9 @@ struct Weight;
 impl Weighter<String, Option<Arc<Schema>>> for Weight {
     fn weight(&self, source: &String, schema: &Option<Arc<Schema>>) -> u64 {
         let bytes = |schema: &Schema| {
-            4 * schema.source.len() + 2048 * schema.parts.len() + schema.patterns * pattern::MAX_BYTES
+            4 * schema.source.len()
+                + 2048 * schema.parts.len()
+                + schema.patterns * pattern::MAX_BYTES
         };
         (1024 + source.len() + schema.as_deref().map_or(0, bytes)) as u64
     }

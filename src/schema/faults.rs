@@ -19,7 +19,12 @@ pub(super) const MAX_FAULTS: usize = 5;
 /// One line for each of the first faults of `arguments`. The one that `failure` names is always
 /// among them.
 pub(super) fn faults(arguments: Value<'_>, schema: &Schema, failure: &NoReading) -> Vec<String> {
-    let mut walk = Walk { schema, failure, faults: Vec::new(), depth: 0 };
+    let mut walk = Walk {
+        schema,
+        failure,
+        faults: Vec::new(),
+        depth: 0,
+    };
     walk.value(arguments, &[ROOT], "");
     walk.faults.sort_by_key(|(at, _)| *at);
     walk.faults.into_iter().map(|(_, line)| line).collect()
@@ -68,19 +73,36 @@ impl Walk<'_> {
         }
         self.depth -= 1;
         if self.faults.len() == before {
-            let wanted = if node.branches.is_empty() { "something else".into() } else { wanted(&node) };
-            self.add(value.range().start, path, &format!("expected {wanted}; got {}", given(value)));
+            let wanted = if node.branches.is_empty() {
+                "something else".into()
+            } else {
+                wanted(&node)
+            };
+            self.add(
+                value.range().start,
+                path,
+                &format!("expected {wanted}; got {}", given(value)),
+            );
         }
     }
 
     fn object(&mut self, object: Value<'_>, branch: &Branch<'_>, path: &str) {
-        let path_to =
-            |key: &str| format!("{path}{}{}", if path.is_empty() { "" } else { "." }, shown(key).escape_debug());
+        let path_to = |key: &str| {
+            format!(
+                "{path}{}{}",
+                if path.is_empty() { "" } else { "." },
+                shown(key).escape_debug()
+            )
+        };
         let mut seen: HashSet<_> = object.entries().map(|(key, _)| key.text()).collect();
         for key in branch.required() {
             if self.has_room(object.range().start + 1) && seen.insert(key.into()) {
                 let wanted = wanted(&self.schema.node(&branch.member(key)));
-                self.add(object.range().end - 1, &path_to(key), &format!("required ({wanted}), but missing"));
+                self.add(
+                    object.range().end - 1,
+                    &path_to(key),
+                    &format!("required ({wanted}), but missing"),
+                );
             }
         }
         for (key, value) in object.entries() {
@@ -89,12 +111,17 @@ impl Walk<'_> {
                 continue;
             }
             if self.failure.at == at && self.failure.reason == RIVAL_KEYS {
-                self.add(at, &path_to(&name), "names the same parameter as another key");
+                self.add(
+                    at,
+                    &path_to(&name),
+                    "names the same parameter as another key",
+                );
             } else if branch.forbids(&name) {
-                let allowed = match listed(branch.declared().filter(|key| !branch.forbids(key)), ", ") {
-                    keys if keys.is_empty() => String::new(),
-                    keys => format!("; the allowed keys are {keys}"),
-                };
+                let allowed =
+                    match listed(branch.declared().filter(|key| !branch.forbids(key)), ", ") {
+                        keys if keys.is_empty() => String::new(),
+                        keys => format!("; the allowed keys are {keys}"),
+                    };
                 self.add(at, &path_to(&name), &format!("not an allowed key{allowed}"));
             } else {
                 self.value(value, &branch.member(&name), &path_to(&name));
@@ -109,6 +136,12 @@ impl Walk<'_> {
     }
 
     fn add(&mut self, at: usize, path: &str, fault: &str) {
-        self.faults.push((at, format!("{}: {fault}.", if path.is_empty() { "arguments" } else { path })));
+        self.faults.push((
+            at,
+            format!(
+                "{}: {fault}.",
+                if path.is_empty() { "arguments" } else { path }
+            ),
+        ));
     }
 }

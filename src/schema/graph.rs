@@ -59,13 +59,26 @@ struct Expansion {
 }
 
 /// A cycle shows as a chain that is too long.
-fn expansion(parts: &[Part], id: Id, depth: usize, known: &mut [Option<Expansion>]) -> Option<Expansion> {
+fn expansion(
+    parts: &[Part],
+    id: Id,
+    depth: usize,
+    known: &mut [Option<Expansion>],
+) -> Option<Expansion> {
     if known[id].is_none() && depth < MAX_CHAIN {
         let part = &parts[id];
         let mut own = Expansion { size: 1, chain: 1 };
-        for &next in part.all.iter().chain(part.unions.iter().flatten()).chain(&part.conditions) {
+        for &next in part
+            .all
+            .iter()
+            .chain(part.unions.iter().flatten())
+            .chain(&part.conditions)
+        {
             let next = expansion(parts, next, depth + 1, known)?;
-            own = Expansion { size: own.size + next.size, chain: own.chain.max(next.chain + 1) };
+            own = Expansion {
+                size: own.size + next.size,
+                chain: own.chain.max(next.chain + 1),
+            };
         }
         known[id] = (own.size <= MAX_EXPANSION && own.chain <= MAX_CHAIN).then_some(own);
     }

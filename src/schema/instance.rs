@@ -84,7 +84,8 @@ impl<'a> Node<'a, JsonText> for Value<'a> {
         match expected {
             serde_json::Value::String(text) => self.as_string().is_some_and(|own| own == **text),
             _ => {
-                self.json_type() == JsonType::from(expected) && jsonschema::json::cmp::equal(&self.to_value(), expected)
+                self.json_type() == JsonType::from(expected)
+                    && jsonschema::json::cmp::equal(&self.to_value(), expected)
             }
         }
     }
@@ -101,7 +102,10 @@ impl<'a> Node<'a, JsonText> for Value<'a> {
 /// The nearest `serde_json` value.
 pub(super) fn to_serde(value: Value<'_>) -> serde_json::Value {
     match value.kind() {
-        Types::OBJECT => value.entries().map(|(key, value)| (key.text(), to_serde(value))).collect(),
+        Types::OBJECT => value
+            .entries()
+            .map(|(key, value)| (key.text(), to_serde(value)))
+            .collect(),
         Types::LIST => value.items().map(to_serde).collect(),
         Types::STRING => value.text().into(),
         Types::BOOLEAN | Types::NULL => value.as_boolean().into(),
@@ -157,7 +161,10 @@ impl JsonNumber for Value<'_> {
     }
 
     fn as_f64(&self) -> Option<f64> {
-        self.source().parse().ok().map(|number: f64| number.clamp(f64::MIN, f64::MAX))
+        self.source()
+            .parse()
+            .ok()
+            .map(|number: f64| number.clamp(f64::MIN, f64::MAX))
     }
 
     fn as_str(&self) -> Cow<'_, str> {
@@ -165,8 +172,15 @@ impl JsonNumber for Value<'_> {
     }
 
     fn to_number(&self) -> Cow<'_, Number> {
-        let exact = self.as_u64().map(Number::from).or_else(|| self.as_i64().map(Number::from));
-        Cow::Owned(exact.or_else(|| Number::from_f64(self.as_f64()?)).unwrap_or_else(|| 0.into()))
+        let exact = self
+            .as_u64()
+            .map(Number::from)
+            .or_else(|| self.as_i64().map(Number::from));
+        Cow::Owned(
+            exact
+                .or_else(|| Number::from_f64(self.as_f64()?))
+                .unwrap_or_else(|| 0.into()),
+        )
     }
 
     /// As in draft 4, whatever the schema's draft: typed clients reject `45000.0`.

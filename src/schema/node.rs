@@ -18,12 +18,23 @@ pub struct Node<'a> {
 
 impl<'a> Node<'a> {
     /// The node of a value with no schema.
-    pub const ANY: Node<'static> = Node { branches: Vec::new() };
+    pub const ANY: Node<'static> = Node {
+        branches: Vec::new(),
+    };
 
     /// The place to which all the parts `ids` apply.
     pub(super) fn new(graph: &'a [Part], ids: &[Id]) -> Self {
-        let start = vec![Branch { graph, parts: Vec::new(), types: Types::ALL }];
-        Self { branches: ids.iter().try_fold(start, |branches, &id| narrow(branches, &graph[id])).unwrap_or_default() }
+        let start = vec![Branch {
+            graph,
+            parts: Vec::new(),
+            types: Types::ALL,
+        }];
+        Self {
+            branches: ids
+                .iter()
+                .try_fold(start, |branches, &id| narrow(branches, &graph[id]))
+                .unwrap_or_default(),
+        }
     }
 
     /// Whether a string may stand here, or the schema says nothing.
@@ -41,12 +52,13 @@ impl<'a> Node<'a> {
         self.wants(Types::OBJECT)
     }
 
-    /// Whether `value` may stand at `path` with no coercion, by its keys, its type and any `enum`. Of a
-    /// string, a list or an object, `value` may be only the first character.
+    /// Whether `value` may stand at `path` with no coercion, by its keys, its type and any `enum`.
+    /// Of a string, a list or an object, `value` may be only the first character.
     pub fn fits(&self, path: &[PathStep], value: &str) -> bool {
         match path {
             [PathStep::Key(key), rest @ ..] => {
-                (self.declares(key) || self.declared().next().is_none()) && self.member(key).fits(rest, value)
+                (self.declares(key) || self.declared().next().is_none())
+                    && self.member(key).fits(rest, value)
             }
             [PathStep::Index(index), rest @ ..] => self.item(*index).fits(rest, value),
             [] => {
@@ -59,7 +71,8 @@ impl<'a> Node<'a> {
                     _ if value.contains(['.', 'e', 'E']) => Types::FRACTION,
                     _ => Types::INTEGER,
                 };
-                let is_member = self.members().next().is_none() || self.members().any(|own| own.starts_with(value));
+                let is_member = self.members().next().is_none()
+                    || self.members().any(|own| own.starts_with(value));
                 self.admits(types) && is_member
             }
         }
@@ -72,24 +85,33 @@ impl<'a> Node<'a> {
 
     /// Whether the schema names one of `types` here.
     pub(super) fn wants(&self, types: Types) -> bool {
-        self.admitting(types).any(|branch| branch.types != Types::ALL)
+        self.admitting(types)
+            .any(|branch| branch.types != Types::ALL)
     }
 
     /// The branches in which one of `types` may stand.
     pub(super) fn admitting(&self, types: Types) -> impl Iterator<Item = &Branch<'a>> + Clone {
-        self.branches.iter().filter(move |branch| branch.types.meets(types))
+        self.branches
+            .iter()
+            .filter(move |branch| branch.types.meets(types))
     }
 
     /// The source text of each `enum` member and `const` here.
     pub(super) fn members(&self) -> impl Iterator<Item = &'a str> + Clone {
-        self.branches.iter().filter_map(Branch::members).flatten().map(String::as_str)
+        self.branches
+            .iter()
+            .filter_map(Branch::members)
+            .flatten()
+            .map(String::as_str)
     }
 
     /// The union of what each branch that admits `container` says of one place inside it.
     fn inside(&self, container: Types, place: impl Fn(&Branch<'a>) -> Option<Vec<Id>>) -> Self {
         let (mut places, mut branches) = (Vec::new(), Vec::new());
         for branch in self.admitting(container) {
-            let Some(ids) = place(branch).filter(|ids| !places.contains(ids)) else { continue };
+            let Some(ids) = place(branch).filter(|ids| !places.contains(ids)) else {
+                continue;
+            };
             let node = Self::new(branch.graph, &ids);
             if node.branches.is_empty() || branches.len() + node.branches.len() > MAX_BRANCHES {
                 return Node::ANY;
@@ -103,7 +125,8 @@ impl<'a> Node<'a> {
 
 impl Shape for Node<'_> {
     fn declared(&self) -> impl Iterator<Item = &str> {
-        self.admitting(Types::OBJECT).flat_map(|branch| branch.declared())
+        self.admitting(Types::OBJECT)
+            .flat_map(|branch| branch.declared())
     }
 
     fn required(&self) -> impl Iterator<Item = &str> {
@@ -113,15 +136,21 @@ impl Shape for Node<'_> {
     }
 
     fn declares(&self, key: &str) -> bool {
-        self.admitting(Types::OBJECT).any(|branch| branch.declares(key))
+        self.admitting(Types::OBJECT)
+            .any(|branch| branch.declares(key))
     }
 
     fn forbids(&self, key: &str) -> bool {
-        self.admitting(Types::OBJECT).map(|branch| branch.forbids(key)).reduce(|all, one| all && one) == Some(true)
+        self.admitting(Types::OBJECT)
+            .map(|branch| branch.forbids(key))
+            .reduce(|all, one| all && one)
+            == Some(true)
     }
 
     fn member(&self, key: &str) -> Self {
-        self.inside(Types::OBJECT, |branch| (!branch.forbids(key)).then(|| branch.member(key)))
+        self.inside(Types::OBJECT, |branch| {
+            (!branch.forbids(key)).then(|| branch.member(key))
+        })
     }
 
     fn item(&self, index: usize) -> Self {
@@ -132,7 +161,11 @@ impl Shape for Node<'_> {
 /// What is left of `branches` once `part` applies too. `None` if its unions make too many.
 fn narrow<'a>(mut branches: Vec<Branch<'a>>, part: &'a Part) -> Option<Vec<Branch<'a>>> {
     // A union that is reached twice has had its choice, and a second would square the branches.
-    if !part.unions.is_empty() && branches.iter().all(|branch| branch.parts.iter().any(|own| ptr::eq(*own, part))) {
+    if !part.unions.is_empty()
+        && branches
+            .iter()
+            .all(|branch| branch.parts.iter().any(|own| ptr::eq(*own, part)))
+    {
         return Some(branches);
     }
     branches.retain_mut(|branch| {
@@ -140,7 +173,9 @@ fn narrow<'a>(mut branches: Vec<Branch<'a>>, part: &'a Part) -> Option<Vec<Branc
         branch.types = branch.types & part.types;
         branch.types != Types::NONE
     });
-    let Some(graph) = branches.first().map(|branch| branch.graph) else { return Some(branches) };
+    let Some(graph) = branches.first().map(|branch| branch.graph) else {
+        return Some(branches);
+    };
     for &id in &part.all {
         branches = narrow(branches, &graph[id])?;
     }
@@ -168,29 +203,44 @@ pub(super) struct Branch<'a> {
 impl<'a> Branch<'a> {
     /// The source text of the only values that may stand here.
     pub fn members(&self) -> Option<&'a [String]> {
-        self.parts.iter().filter_map(|part| part.members.as_deref()).min_by_key(|members| members.len())
+        self.parts
+            .iter()
+            .filter_map(|part| part.members.as_deref())
+            .min_by_key(|members| members.len())
     }
 
     /// The keys that the branch names. One that several parts name comes once for each.
     pub fn declared(&self) -> impl Iterator<Item = &'a str> {
         let keys = |part: &&'a Part| {
             let part = *part;
-            part.properties.keys().chain(part.required.iter().filter(|key| !part.properties.contains_key(*key)))
+            part.properties.keys().chain(
+                part.required
+                    .iter()
+                    .filter(|key| !part.properties.contains_key(*key)),
+            )
         };
         self.parts.iter().flat_map(keys).map(String::as_str)
     }
 
     pub fn required(&self) -> impl Iterator<Item = &'a str> {
-        self.parts.iter().flat_map(|part| &part.required).map(String::as_str)
+        self.parts
+            .iter()
+            .flat_map(|part| &part.required)
+            .map(String::as_str)
     }
 
     pub fn declares(&self, key: &str) -> bool {
-        self.parts.iter().any(|part| part.properties.contains_key(key) || part.required.contains(key))
+        self.parts
+            .iter()
+            .any(|part| part.properties.contains_key(key) || part.required.contains(key))
     }
 
     /// The schema's own copy of `key`, if it is among the properties.
     pub fn property(&self, key: &str) -> Option<&'a str> {
-        self.parts.iter().find_map(|part| part.properties.get_key_value(key)).map(|(key, _)| key.as_str())
+        self.parts
+            .iter()
+            .find_map(|part| part.properties.get_key_value(key))
+            .map(|(key, _)| key.as_str())
     }
 
     pub fn requires(&self, key: &str) -> bool {
@@ -201,19 +251,28 @@ impl<'a> Branch<'a> {
     /// meaning.
     pub fn explains_null(&self, key: &str) -> bool {
         let member = Node::new(self.graph, &self.member(key));
-        member.branches.iter().chain([self]).flat_map(|branch| &branch.parts).any(|part| part.explains_null)
+        member
+            .branches
+            .iter()
+            .chain([self])
+            .flat_map(|branch| &branch.parts)
+            .any(|part| part.explains_null)
     }
 
     pub fn forbids(&self, key: &str) -> bool {
         let ids = self.member(key);
-        let is_sealed =
-            self.parts.iter().any(|part| part.sealed) && self.parts.iter().all(|part| part.conditions.is_empty());
+        let is_sealed = self.parts.iter().any(|part| part.sealed)
+            && self.parts.iter().all(|part| part.conditions.is_empty());
         ids.iter().any(|&id| self.graph[id].types == Types::NONE) || (is_sealed && ids.is_empty())
     }
 
     /// Whether `key` is the key of a map here, and so is data.
     pub fn maps(&self, key: &str) -> bool {
-        !self.declares(key) && self.member(key).iter().any(|&id| self.graph[id].types != Types::NONE)
+        !self.declares(key)
+            && self
+                .member(key)
+                .iter()
+                .any(|&id| self.graph[id].types != Types::NONE)
     }
 
     /// The parts that apply to the value under `key`.
@@ -222,7 +281,12 @@ impl<'a> Branch<'a> {
         for part in &self.parts {
             let before = ids.len();
             ids.extend(part.properties.get(key));
-            ids.extend(part.patterns.iter().filter(|(pattern, _)| pattern.matches(key)).map(|(_, id)| id));
+            ids.extend(
+                part.patterns
+                    .iter()
+                    .filter(|(pattern, _)| pattern.matches(key))
+                    .map(|(_, id)| id),
+            );
             ids.extend(part.others.filter(|_| ids.len() == before));
         }
         distinct(ids)
@@ -230,14 +294,23 @@ impl<'a> Branch<'a> {
 
     /// The source text of the one value that `key` may have, if it is a tag.
     pub fn tag(&self, key: &str) -> Option<&'a str> {
-        let node = self.declares(key).then(|| Node::new(self.graph, &self.member(key)))?;
+        let node = self
+            .declares(key)
+            .then(|| Node::new(self.graph, &self.member(key)))?;
         let mut members = node.members();
-        members.next().filter(|_| members.next().is_none() && node.branches.len() == 1)
+        members
+            .next()
+            .filter(|_| members.next().is_none() && node.branches.len() == 1)
     }
 
     /// The parts that apply to the item at `index`.
     pub fn item(&self, index: usize) -> Vec<Id> {
-        distinct(self.parts.iter().filter_map(|part| part.prefix.get(index).copied().or(part.items)).collect())
+        distinct(
+            self.parts
+                .iter()
+                .filter_map(|part| part.prefix.get(index).copied().or(part.items))
+                .collect(),
+        )
     }
 }
 

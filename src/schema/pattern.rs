@@ -21,13 +21,20 @@ impl Compiler {
             .offline()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(false)
-            .with_pattern_options(PatternOptions::regex().size_limit(MAX_BYTES).dfa_size_limit(MAX_BYTES))
+            .with_pattern_options(
+                PatternOptions::regex()
+                    .size_limit(MAX_BYTES)
+                    .dfa_size_limit(MAX_BYTES),
+            )
             .with_pattern_cache(self.0.clone())
     }
 
     /// `None` if `source` needs backtracking, is too large, or is no expression.
     pub fn pattern(&self, source: &str) -> Option<Pattern> {
-        self.options().build(&json!({ "pattern": source })).ok().map(Pattern)
+        self.options()
+            .build(&json!({ "pattern": source }))
+            .ok()
+            .map(Pattern)
     }
 }
 
@@ -43,6 +50,8 @@ pub(super) struct Pattern(Validator<JsonText>);
 
 impl Pattern {
     pub fn matches(&self, text: &str) -> bool {
-        <JsonText as jsonschema::json::Json>::with_string_node(&mut (), text, |value| self.0.is_valid(value))
+        <JsonText as jsonschema::json::Json>::with_string_node(&mut (), text, |value| {
+            self.0.is_valid(value)
+        })
     }
 }

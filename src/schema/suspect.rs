@@ -35,11 +35,23 @@ pub(super) fn suspicions(arguments: Value<'_>, node: &Node<'_>) -> Vec<Step> {
     keys(arguments, node, &Parameter::Root, &mut found);
     let source = arguments.source();
     let markup = memchr::memchr_iter(b'<', source.as_bytes())
-        .find(|at| MARKUP.iter().any(|markup| source[at + 1..].starts_with(markup)))
+        .find(|at| {
+            MARKUP
+                .iter()
+                .any(|markup| source[at + 1..].starts_with(markup))
+        })
         .map(|at| arguments.range().start + at);
     if let Some(at) = markup {
-        let key = arguments.entries().find(|(_, value)| value.range().contains(&at)).map(|(key, _)| key.text());
-        add(MARKUP_IN_STRING, at, &member(&Parameter::Root, &key.unwrap_or_default(), node), &mut found);
+        let key = arguments
+            .entries()
+            .find(|(_, value)| value.range().contains(&at))
+            .map(|(key, _)| key.text());
+        add(
+            MARKUP_IN_STRING,
+            at,
+            &member(&Parameter::Root, &key.unwrap_or_default(), node),
+            &mut found,
+        );
     }
     found
 }
@@ -48,31 +60,61 @@ fn keys(value: Value<'_>, node: &Node<'_>, path: &Parameter<'_>, found: &mut Vec
     if node.branches.is_empty() {
         return;
     }
-    for (index, item) in value.items().take(ITEMS_SEEN).enumerate().filter(|(_, item)| item.is_filled()) {
+    for (index, item) in value
+        .items()
+        .take(ITEMS_SEEN)
+        .enumerate()
+        .filter(|(_, item)| item.is_filled())
+    {
         keys(item, &node.item(index), &Parameter::Item(path), found);
     }
     let spellings = LazyCell::new(|| Spellings::new(node.declared()));
     for (key, value) in value.entries() {
         let (name, at) = (key.text(), key.range().start);
-        let is_data =
-            || node.admitting(Types::OBJECT).any(|branch| branch.maps(&name) || branch.declared().next().is_none());
+        let is_data = || {
+            node.admitting(Types::OBJECT)
+                .any(|branch| branch.maps(&name) || branch.declared().next().is_none())
+        };
         if !node.declares(&name) && !is_data() {
             match spellings.declared_as(&name) {
-                Some(declared) => add(MISCASED_KEY, at, &Parameter::Declared(path, declared), found),
+                Some(declared) => add(
+                    MISCASED_KEY,
+                    at,
+                    &Parameter::Declared(path, declared),
+                    found,
+                ),
                 None => add(FOREIGN_KEY, at, &Parameter::Undeclared(path), found),
             }
         } else if value.is_filled() {
-            keys(value, &node.member(&name), &member(path, &name, node), found);
+            keys(
+                value,
+                &node.member(&name),
+                &member(path, &name, node),
+                found,
+            );
         }
     }
 }
 
 fn member<'a>(parent: &'a Parameter<'a>, key: &'a str, node: &Node<'_>) -> Parameter<'a> {
-    if node.declares(key) { Parameter::Declared(parent, key) } else { Parameter::Undeclared(parent) }
+    if node.declares(key) {
+        Parameter::Declared(parent, key)
+    } else {
+        Parameter::Undeclared(parent)
+    }
 }
 
 fn add(rule: Rule, at: usize, path: &Parameter<'_>, found: &mut Vec<Step>) {
     if found.iter().all(|suspicion| suspicion.rule != rule) {
-        found.push(Step { rule, span: Span { at, removed: 0, inserted: 0 }, parameter: path.name(), more: 0 });
+        found.push(Step {
+            rule,
+            span: Span {
+                at,
+                removed: 0,
+                inserted: 0,
+            },
+            parameter: path.name(),
+            more: 0,
+        });
     }
 }

@@ -30,7 +30,8 @@ pub enum Origin {
     /// corrigo made it out of the model's text.
     #[default]
     Text,
-    /// The provider sent it as a call, in this JSON, from which its API's encoder carries unknown members over.
+    /// The provider sent it as a call, in this JSON, from which its API's encoder carries unknown
+    /// members over.
     Provider(String),
 }
 
@@ -55,7 +56,8 @@ pub enum Finish {
     Length,
     /// A content filter, or the model's refusal.
     Filtered,
-    /// A reason that corrigo does not know, as the provider spelled it. Nothing is repaired after it.
+    /// A reason that corrigo does not know, as the provider spelled it. Nothing is repaired after
+    /// it.
     Other(String),
 }
 
@@ -68,7 +70,8 @@ pub struct Ending {
     pub finish: Finish,
     /// Whether the provider gave that reason, or only closed the stream in good order.
     pub finish_given: bool,
-    /// The provider ran a tool of its own, such as a web search. That meets a `tool_choice` which demands a call.
+    /// The provider ran a tool of its own, such as a web search. That meets a `tool_choice` which
+    /// demands a call.
     pub ran_hosted_tool: bool,
     /// The provider's token counts.
     pub usage: Option<Usage>,
@@ -82,9 +85,11 @@ pub struct Ending {
 pub struct Closing {
     /// The client has the first call already, since it streamed.
     pub has_sent_first_call: bool,
-    /// What holds the finish reason: a chunk or a whole completion, a `message_delta`, or the last response.
+    /// What holds the finish reason: a chunk or a whole completion, a `message_delta`, or the last
+    /// response.
     pub finishing: String,
-    /// What comes last: the chunk with the usage, the `message_stop`, or the other members of the last event.
+    /// What comes last: the chunk with the usage, the `message_stop`, or the other members of the
+    /// last event.
     pub trailing: String,
     /// The token counts of a message, gathered from all its events.
     pub usage: String,
@@ -94,7 +99,8 @@ pub struct Closing {
     pub reasoning_member: Option<&'static str>,
     /// The list of the pages that the text cites, for a bridge.
     pub citations: String,
-    /// The first call and all that came after it but text. Signed reasoning must keep its place among the calls.
+    /// The first call and all that came after it but text. Signed reasoning must keep its place
+    /// among the calls.
     pub held: Vec<HeldItem>,
 }
 
@@ -120,7 +126,8 @@ impl Ending {
         }
     }
 
-    /// Whether the model finished. Some servers report calls for a turn that the token limit cut, so usage decides.
+    /// Whether the model finished. Some servers report calls for a turn that the token limit cut,
+    /// so usage decides.
     pub fn completion(&self, token_limit: Option<u64>) -> Completion {
         if !matches!(self.finish, Finish::Stop | Finish::Calls) {
             return Completion::Cut;

@@ -25,12 +25,14 @@ pub enum Event<'a> {
     },
     /// The provider has signed or encrypted the reasoning so far, so none of it may be cut.
     Signed,
-    /// What follows refers to the text so far, as a citation does. A stage must release what it holds, unchanged.
+    /// What follows refers to the text so far, as a citation does. A stage must release what it
+    /// holds, unchanged.
     TextPinned,
-    /// A block of another kind begins, such as a web search. A stage must release what it holds, but
-    /// for a whole call that waits for the end of the turn.
+    /// A block of another kind begins, such as a web search. A stage must release what it holds,
+    /// but for a whole call that waits for the end of the turn.
     OtherBlock,
-    /// Something that only the encoder of the same API understands. It keeps its place among the released text.
+    /// Something that only the encoder of the same API understands. It keeps its place among the
+    /// released text.
     Foreign(ForeignEvent<'a>),
 }
 
@@ -60,7 +62,10 @@ pub enum ForeignKind {
 impl<'a> Event<'a> {
     /// The provider's own event `json`.
     pub fn foreign(json: &'a str) -> Self {
-        Self::Foreign(ForeignEvent { json, ..ForeignEvent::default() })
+        Self::Foreign(ForeignEvent {
+            json,
+            ..ForeignEvent::default()
+        })
     }
 
     /// Whether this is some of the answer, rather than a thought, white space or bookkeeping.
@@ -75,11 +80,25 @@ impl<'a> Event<'a> {
     fn swap_text<'b>(self, text: &'b str) -> (Event<'b>, &'a str) {
         match self {
             Event::Text(channel, own) => (Event::Text(channel, text), own),
-            Event::CallStart { position, name } => (Event::CallStart { position, name: text }, name),
-            Event::CallPiece { position, text: own } => (Event::CallPiece { position, text }, own),
-            Event::Foreign(ForeignEvent { json, item, kind }) => {
-                (Event::Foreign(ForeignEvent { json: text, item, kind }), json)
-            }
+            Event::CallStart { position, name } => (
+                Event::CallStart {
+                    position,
+                    name: text,
+                },
+                name,
+            ),
+            Event::CallPiece {
+                position,
+                text: own,
+            } => (Event::CallPiece { position, text }, own),
+            Event::Foreign(ForeignEvent { json, item, kind }) => (
+                Event::Foreign(ForeignEvent {
+                    json: text,
+                    item,
+                    kind,
+                }),
+                json,
+            ),
             Event::Signed => (Event::Signed, ""),
             Event::TextPinned => (Event::TextPinned, ""),
             Event::OtherBlock => (Event::OtherBlock, ""),
@@ -102,7 +121,8 @@ impl Events {
             Event::Text(channel, text) => self.text(channel, text),
             _ => {
                 let (slot, text) = event.swap_text("");
-                self.slots.push((slot, self.text.len()..self.text.len() + text.len()));
+                self.slots
+                    .push((slot, self.text.len()..self.text.len() + text.len()));
                 self.text.push_str(text);
             }
         }
@@ -113,15 +133,21 @@ impl Events {
         let start = self.text.len();
         self.text.push_str(text);
         match self.slots.last_mut() {
-            Some((Event::Text(last, _), joined)) if *last == channel => joined.end = self.text.len(),
+            Some((Event::Text(last, _), joined)) if *last == channel => {
+                joined.end = self.text.len()
+            }
             _ if text.is_empty() => {}
-            _ => self.slots.push((Event::Text(channel, ""), start..self.text.len())),
+            _ => self
+                .slots
+                .push((Event::Text(channel, ""), start..self.text.len())),
         }
     }
 
     /// The events in order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Event<'_>> {
-        self.slots.iter().map(|(slot, range)| slot.swap_text(&self.text[range.clone()]).0)
+        self.slots
+            .iter()
+            .map(|(slot, range)| slot.swap_text(&self.text[range.clone()]).0)
     }
 
     /// Bytes of text in the queue.

@@ -22,13 +22,30 @@ pub struct History {
 }
 
 impl History {
-    /// The history of `body`: its `system` text, and the `items` of its `list`. The list may also be
-    /// a bare string, and either may be `null`.
-    pub fn new(syntax: &'static Syntax, body: &ByteString, system: Raw<'_>, list: Raw<'_>, items: &[Raw<'_>]) -> Self {
+    /// The history of `body`: its `system` text, and the `items` of its `list`. The list may also
+    /// be a bare string, and either may be `null`.
+    pub fn new(
+        syntax: &'static Syntax,
+        body: &ByteString,
+        system: Raw<'_>,
+        list: Raw<'_>,
+        items: &[Raw<'_>],
+    ) -> Self {
         let range = |value: Raw<'_>| (!value.is_null()).then(|| value.range_in(body));
         let bare_prompt = list.escaped().map(|_| list);
-        let items = items.iter().copied().chain(bare_prompt).filter_map(range).collect();
-        Self { body: body.clone(), syntax, system: range(system), list: range(list), items }
+        let items = items
+            .iter()
+            .copied()
+            .chain(bare_prompt)
+            .filter_map(range)
+            .collect();
+        Self {
+            body: body.clone(),
+            syntax,
+            system: range(system),
+            list: range(list),
+            items,
+        }
     }
 
     /// The spelling of the request's API.
@@ -50,8 +67,17 @@ impl History {
         let source = self.at(range);
         (self.syntax.read_message)(source, messages);
         if self.system.as_ref() == Some(range) {
-            let parts = messages.drain(..).flat_map(|message| message.into_value().parts).collect();
-            messages.push(Kept::read(Message { role: Role::System, parts }, source));
+            let parts = messages
+                .drain(..)
+                .flat_map(|message| message.into_value().parts)
+                .collect();
+            messages.push(Kept::read(
+                Message {
+                    role: Role::System,
+                    parts,
+                },
+                source,
+            ));
         }
     }
 
@@ -61,7 +87,8 @@ impl History {
         for range in self.system.iter().chain(&self.items) {
             let count = messages.len();
             self.read(range, &mut messages);
-            let continues = |role| role == Role::Tool || (role == Role::Assistant && self.syntax.splits_turns);
+            let continues =
+                |role| role == Role::Tool || (role == Role::Assistant && self.syntax.splits_turns);
             if let Some([earlier, next, ..]) = messages.get(count.wrapping_sub(1)..)
                 && earlier.role == next.role
                 && continues(next.role)
@@ -75,50 +102,82 @@ impl History {
 
     /// Adds `next` to `earlier`. Their items are neighbours in the body, so one slice holds both.
     fn join<'a>(&'a self, earlier: &mut Kept<'a, Message<'a>>, next: Kept<'a, Message<'a>>) {
-        let range_of = |message: &Kept<'_, Message<'_>>| message.verbatim().map(|source| source.range_in(&self.body));
+        let range_of = |message: &Kept<'_, Message<'_>>| {
+            message.verbatim().map(|source| source.range_in(&self.body))
+        };
         let sources = range_of(earlier).zip(range_of(&next));
         earlier.parts.append(&mut next.into_value().parts);
         if let Some((first, last)) = sources {
             let both = self.at(&(first.start..last.end));
-            *earlier = Kept::read(Message { role: earlier.role, parts: std::mem::take(&mut earlier.parts) }, both);
+            *earlier = Kept::read(
+                Message {
+                    role: earlier.role,
+                    parts: std::mem::take(&mut earlier.parts),
+                },
+                both,
+            );
         }
     }
 
-    /// Every part with the role of its message, the newest first. A message is read when it is reached.
+    /// Every part with the role of its message, the newest first. A message is read when it is
+    /// reached.
     pub fn newest_first(&self) -> impl Iterator<Item = (Role, Part<'_>)> {
-        let messages = self.system.iter().chain(&self.items).rev().flat_map(|range| {
-            let mut messages = Vec::new();
-            self.read(range, &mut messages);
-            messages.into_iter().rev().map(Kept::into_value)
-        });
-        messages.flat_map(|Message { role, parts }| parts.into_iter().rev().map(move |part| (role, part.into_value())))
+        let messages = self
+            .system
+            .iter()
+            .chain(&self.items)
+            .rev()
+            .flat_map(|range| {
+                let mut messages = Vec::new();
+                self.read(range, &mut messages);
+                messages.into_iter().rev().map(Kept::into_value)
+            });
+        messages.flat_map(|Message { role, parts }| {
+            parts
+                .into_iter()
+                .rev()
+                .map(move |part| (role, part.into_value()))
+        })
     }
 
     /// Every text, those inside results and documents too, the newest first.
     pub fn texts(&self) -> impl Iterator<Item = (Role, Escaped<'_>)> {
-        self.newest_first().flat_map(|(role, part)| part.texts().into_iter().rev().map(move |text| (role, text)))
+        self.newest_first()
+            .flat_map(|(role, part)| part.texts().into_iter().rev().map(move |text| (role, text)))
     }
 
     /// The model's last text, unless it made a call after that.
     pub fn last_answer(&self) -> Option<Cow<'_, str>> {
         let is_said = |(role, part): &(Role, Part<'_>)| {
-            matches!((role, part), (Role::Tool, _) | (Role::Assistant, Part::Text(_) | Part::Call(_)))
+            matches!(
+                (role, part),
+                (Role::Tool, _) | (Role::Assistant, Part::Text(_) | Part::Call(_))
+            )
         };
-        self.newest_first().find(is_said)?.1.as_text().map(Escaped::decode)
+        self.newest_first()
+            .find(is_said)?
+            .1
+            .as_text()
+            .map(Escaped::decode)
     }
 
     /// The text of the last user message that has any.
     pub fn last_user_text(&self) -> String {
         let texts = self.texts().skip_while(|(role, _)| *role != Role::User);
-        let mut texts: Vec<_> =
-            texts.take_while(|(role, _)| *role == Role::User).map(|(_, text)| text.decode()).collect();
+        let mut texts: Vec<_> = texts
+            .take_while(|(role, _)| *role == Role::User)
+            .map(|(_, text)| text.decode())
+            .collect();
         texts.reverse();
         texts.join("\n")
     }
 
     /// The last user message's text, if the model has neither said nor called anything since.
     pub fn open_prompt(&self) -> Option<String> {
-        let last = self.newest_first().map(|(role, _)| role).find(|role| !role.is_system());
+        let last = self
+            .newest_first()
+            .map(|(role, _)| role)
+            .find(|role| !role.is_system());
         (last == Some(Role::User)).then(|| self.last_user_text())
     }
 
@@ -130,7 +189,11 @@ impl History {
             messages
         });
         let first = messages.find(|message| message.role == Role::User);
-        first.iter().flat_map(|message| &message.parts).flat_map(|part| part.texts()).collect()
+        first
+            .iter()
+            .flat_map(|message| &message.parts)
+            .flat_map(|part| part.texts())
+            .collect()
     }
 
     /// Whether a provider signed or encrypted any of it.

@@ -32,12 +32,14 @@ pub struct Request {
     pub several_choices: bool,
     /// It asks for log probabilities, which an edit of the text would make false.
     pub logprobs: bool,
-    /// The provider keeps the turn and replays it later, so no call may be made up or asked for again.
+    /// The provider keeps the turn and replays it later, so no call may be made up or asked for
+    /// again.
     pub stored: bool,
     /// Its API sends reasoning only when asked, and it does not ask. Its client may expect text
     /// first.
     pub refuses_reasoning: bool,
-    /// Its client sends the ids of earlier answers back, and not their text. Only the driver can know.
+    /// Its client sends the ids of earlier answers back, and not their text. Only the driver can
+    /// know.
     pub refers_by_id: bool,
     /// The conversation so far.
     pub history: History,
@@ -51,12 +53,17 @@ impl Request {
 
     /// Whether the history ends in the model's own text, which the turn continues.
     pub fn is_prefilled(&self) -> bool {
-        matches!(self.history.newest_first().next(), Some((Role::Assistant, Part::Text(_))))
+        matches!(
+            self.history.newest_first().next(),
+            Some((Role::Assistant, Part::Text(_)))
+        )
     }
 
     /// The function named exactly `name`, if it is declared and the request lets the model call it.
     pub fn callable(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(name).filter(|tool| !tool.freeform && self.choice.allows(name))
+        self.tools
+            .get(name)
+            .filter(|tool| !tool.freeform && self.choice.allows(name))
     }
 }
 
@@ -94,7 +101,10 @@ impl ToolChoice {
 
     /// Whether a turn with no call fails the request.
     pub fn requires_call(&self) -> bool {
-        matches!(self, Self::Required | Self::Named(_) | Self::Among { required: true, .. })
+        matches!(
+            self,
+            Self::Required | Self::Named(_) | Self::Among { required: true, .. }
+        )
     }
 }
 

@@ -1,4 +1,5 @@
-//! The tools that a request declares. An agent sends the same ones on every turn, so they are read once.
+//! The tools that a request declares. An agent sends the same ones on every turn, so they are read
+//! once.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -15,7 +16,8 @@ use crate::schema::{Schema, explains_null, is_destructive};
 
 const CACHE_BYTES: u64 = 16 << 20;
 
-/// Tools with what they were read from. A hash alone could give one client the tools that another has made to match it.
+/// Tools with what they were read from. A hash alone could give one client the tools that another
+/// has made to match it.
 struct Known {
     source: String,
     api: Api,
@@ -35,24 +37,46 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// The tools of these `declarations`. Of two with one name the first counts, unless it is built in.
+    /// The tools of these `declarations`. Of two with one name the first counts, unless it is built
+    /// in.
     pub fn new(declarations: &[Kept<'_, Declaration<'_>>]) -> Self {
         let mut list = Vec::new();
-        for declaration in declarations.iter().filter(|declaration| !declaration.name.is_empty()) {
+        for declaration in declarations
+            .iter()
+            .filter(|declaration| !declaration.name.is_empty())
+        {
             match &declaration.kind {
-                ToolKind::Namespace(members) => {
-                    list.extend(members.iter().map(|member| Tool::new(&declaration.name, member)))
-                }
+                ToolKind::Namespace(members) => list.extend(
+                    members
+                        .iter()
+                        .map(|member| Tool::new(&declaration.name, member)),
+                ),
                 _ => list.push(Tool::new("", declaration)),
             }
         }
         list.sort_by_key(|tool| tool.freeform && !tool.is_custom);
-        let positions = list.iter().enumerate().rev().map(|(position, tool)| (tool.name.clone(), position)).collect();
-        let hash = list
+        let positions = list
             .iter()
-            .fold(0, |hash, tool| xxh3_64_with_seed(tool.name.as_bytes(), hash ^ tool.schema_hash ^ tool.bytes as u64));
-        let initials = list.iter().fold(0, |initials, tool| initials | initial(&tool.name));
-        Self { list, positions, initials, hash, functions: OnceLock::new() }
+            .enumerate()
+            .rev()
+            .map(|(position, tool)| (tool.name.clone(), position))
+            .collect();
+        let hash = list.iter().fold(0, |hash, tool| {
+            xxh3_64_with_seed(
+                tool.name.as_bytes(),
+                hash ^ tool.schema_hash ^ tool.bytes as u64,
+            )
+        });
+        let initials = list
+            .iter()
+            .fold(0, |initials, tool| initials | initial(&tool.name));
+        Self {
+            list,
+            positions,
+            initials,
+            hash,
+            functions: OnceLock::new(),
+        }
     }
 
     /// The tools in a request's list `source`, or the same from a bounded cache.
@@ -61,16 +85,24 @@ impl Tools {
             LazyLock::new(|| Cache::with_weighter(256, CACHE_BYTES, Weight));
         let (text, api) = (source.source(), syntax.api);
         let key = xxh3_64_with_seed(text.as_bytes(), api as u64);
-        let known = CACHE.get(&key).filter(|known| known.api == api && known.source == text).unwrap_or_else(|| {
-            let tools = Arc::new(Self::new(&syntax.read_tools(source)));
-            let known = Arc::new(Known { source: text.into(), api, tools });
-            CACHE.insert(key, Arc::clone(&known));
-            known
-        });
+        let known = CACHE
+            .get(&key)
+            .filter(|known| known.api == api && known.source == text)
+            .unwrap_or_else(|| {
+                let tools = Arc::new(Self::new(&syntax.read_tools(source)));
+                let known = Arc::new(Known {
+                    source: text.into(),
+                    api,
+                    tools,
+                });
+                CACHE.insert(key, Arc::clone(&known));
+                known
+            });
         Arc::clone(&known.tools)
     }
 
-    /// These tools as the plain functions that a bridge declares. `make` is called for the first request that has them.
+    /// These tools as the plain functions that a bridge declares. `make` is called for the first
+    /// request that has them.
     pub fn as_functions(&self, make: impl FnOnce() -> Self) -> &Arc<Self> {
         self.functions.get_or_init(|| Arc::new(make()))
     }
@@ -102,7 +134,9 @@ impl Tools {
 }
 
 fn initial(text: &str) -> u128 {
-    text.bytes().next().map_or(u128::MAX, |byte| 1 << (byte & 0x7f))
+    text.bytes()
+        .next()
+        .map_or(u128::MAX, |byte| 1 << (byte & 0x7f))
 }
 
 #[derive(Clone)]
@@ -110,7 +144,12 @@ struct Weight;
 
 impl Weighter<u64, Arc<Known>> for Weight {
     fn weight(&self, _: &u64, known: &Arc<Known>) -> u64 {
-        1024 + known.source.len() as u64 + known.tools.iter().map(|tool| tool.bytes as u64 + 256).sum::<u64>()
+        1024 + known.source.len() as u64
+            + known
+                .tools
+                .iter()
+                .map(|tool| tool.bytes as u64 + 256)
+                .sum::<u64>()
     }
 }
 
@@ -145,7 +184,8 @@ impl Tool {
             freeform: !matches!(declaration.kind, ToolKind::Function { .. }),
             is_custom: matches!(declaration.kind, ToolKind::Custom { .. }),
             bytes: declaration.source().source().len(),
-            null_may_matter: is_destructive(&declaration.name) || explains_null(&declaration.description.decode()),
+            null_may_matter: is_destructive(&declaration.name)
+                || explains_null(&declaration.description.decode()),
             parameters: parameters.map(Into::into),
             schema_hash: xxh3_64(parameters.unwrap_or("null").as_bytes()),
             schema: OnceLock::new(),
@@ -167,12 +207,18 @@ impl Tool {
 
     /// Its schema, compiled on first use. `None` if it has none that compiles.
     pub fn schema(&self) -> Option<&Schema> {
-        self.schema.get_or_init(|| Schema::compile(self.parameters()?)).as_deref()
+        self.schema
+            .get_or_init(|| Schema::compile(self.parameters()?))
+            .as_deref()
     }
 
     /// Its name and the version of its schema, for the record.
     pub fn site(&self) -> Site {
         let schema = Some(format!("{:08x}", self.schema_hash >> 32));
-        Site { tool: Some(self.name.clone()), schema, parameter: None }
+        Site {
+            tool: Some(self.name.clone()),
+            schema,
+            parameter: None,
+        }
     }
 }

@@ -23,7 +23,11 @@ pub struct Body {
 impl Body {
     pub(super) fn wrap(mut response: Response<Incoming>, link: Link) -> Response<Self> {
         let gzip = Gzip::for_answer(response.headers_mut());
-        response.map(|incoming| Self { incoming, link: Some(link), gzip })
+        response.map(|incoming| Self {
+            incoming,
+            link: Some(link),
+            gzip,
+        })
     }
 
     /// The next piece, or `None` at the end.
@@ -51,7 +55,10 @@ impl Body {
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
         loop {
             if let Some(gzip) = self.gzip.as_mut().filter(|gzip| !gzip.input.is_empty()) {
-                match gzip.step().map_err(|error| Error::Broken(format!("its gzip is damaged ({error})")))? {
+                match gzip
+                    .step()
+                    .map_err(|error| Error::Broken(format!("its gzip is damaged ({error})")))?
+                {
                     decoded if decoded.is_empty() => continue,
                     decoded => return Poll::Ready(Ok(Some(decoded))),
                 }

@@ -33,7 +33,9 @@ pub enum Joiner {
 impl Joiner {
     /// Joins the whole chunks in `read`, and returns how many of its bytes are left.
     pub fn join(&mut self, read: &mut [u8]) -> usize {
-        let Some(start) = self.first_line(read) else { return read.len() };
+        let Some(start) = self.first_line(read) else {
+            return read.len();
+        };
         let (taken, written) = join_whole_chunks(&mut read[start..]);
         *self = Self::after(&read[start + taken..]);
         if written < taken {
@@ -69,7 +71,9 @@ impl Joiner {
     fn after(rest: &[u8]) -> Self {
         match Line::read(rest) {
             Line::Begun => Self::Line(rest.to_vec()),
-            Line::Whole(data) if data.end + CRLF.len() > rest.len() => Self::Chunk(data.end + CRLF.len() - rest.len()),
+            Line::Whole(data) if data.end + CRLF.len() > rest.len() => {
+                Self::Chunk(data.end + CRLF.len() - rest.len())
+            }
             Line::Whole(_) | Line::Other => Self::Off,
         }
     }
@@ -82,8 +86,13 @@ fn chunked_head(read: &[u8]) -> Option<usize> {
     CHUNKED.find(read)?;
     let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
     let mut head = httparse::Response::new(&mut headers);
-    let httparse::Status::Complete(length) = head.parse(read).ok()? else { return None };
-    let coding = head.headers.iter().rfind(|header| header.name.eq_ignore_ascii_case("transfer-encoding"))?;
+    let httparse::Status::Complete(length) = head.parse(read).ok()? else {
+        return None;
+    };
+    let coding = head
+        .headers
+        .iter()
+        .rfind(|header| header.name.eq_ignore_ascii_case("transfer-encoding"))?;
     (head.code == Some(200) && coding.value == b"chunked").then_some(length)
 }
 
@@ -98,10 +107,17 @@ enum Line {
 
 impl Line {
     fn read(bytes: &[u8]) -> Self {
-        let digits = bytes.iter().take(DIGITS).map_while(|&byte| char::from(byte).to_digit(16));
-        let (count, size) = digits.fold((0, 0), |(count, size), digit| (count + 1, size * 16 + digit as usize));
+        let digits = bytes
+            .iter()
+            .take(DIGITS)
+            .map_while(|&byte| char::from(byte).to_digit(16));
+        let (count, size) = digits.fold((0, 0), |(count, size), digit| {
+            (count + 1, size * 16 + digit as usize)
+        });
         match bytes[count..] {
-            [b'\r', b'\n', ..] if size > 0 => Self::Whole(count + CRLF.len()..count + CRLF.len() + size),
+            [b'\r', b'\n', ..] if size > 0 => {
+                Self::Whole(count + CRLF.len()..count + CRLF.len() + size)
+            }
             [] | [b'\r'] => Self::Begun,
             _ => Self::Other,
         }
@@ -110,15 +126,20 @@ impl Line {
 
 /// The data of the chunk at `at`, if all of the chunk is there.
 fn whole_chunk(bytes: &[u8], at: usize) -> Option<Range<usize>> {
-    let Line::Whole(data) = Line::read(&bytes[at..]) else { return None };
-    (bytes.get(at + data.end..)?.first_chunk() == Some(CRLF)).then(|| at + data.start..at + data.end)
+    let Line::Whole(data) = Line::read(&bytes[at..]) else {
+        return None;
+    };
+    (bytes.get(at + data.end..)?.first_chunk() == Some(CRLF))
+        .then(|| at + data.start..at + data.end)
 }
 
 /// Returns the length of the whole chunks that `bytes` start with, and that of what now stands in
 /// their place.
 fn join_whole_chunks(bytes: &mut [u8]) -> (usize, usize) {
     let after = |data: &Range<usize>| data.end + CRLF.len();
-    let Some(mut data) = whole_chunk(bytes, 0) else { return (0, 0) };
+    let Some(mut data) = whole_chunk(bytes, 0) else {
+        return (0, 0);
+    };
     let mut next = whole_chunk(bytes, after(&data));
     if next.is_none() {
         return (after(&data), after(&data));
@@ -132,7 +153,11 @@ fn join_whole_chunks(bytes: &mut [u8]) -> (usize, usize) {
         (next, data) = (whole_chunk(bytes, after(&following)), following);
     }
     // Memory of the right length takes any write.
-    let _ = write!(&mut bytes[..LONGEST_LINE], "{:0DIGITS$x}\r\n", end - LONGEST_LINE);
+    let _ = write!(
+        &mut bytes[..LONGEST_LINE],
+        "{:0DIGITS$x}\r\n",
+        end - LONGEST_LINE
+    );
     bytes[end..][..CRLF.len()].copy_from_slice(CRLF);
     (after(&data), end + CRLF.len())
 }

@@ -44,7 +44,11 @@ impl Default for Network {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        Self { proxy_for: Box::new(|_| None), tls: Tls::new(Vec::new()), tcp }
+        Self {
+            proxy_for: Box::new(|_| None),
+            tls: Tls::new(Vec::new()),
+            tcp,
+        }
     }
 }
 
@@ -52,17 +56,24 @@ impl Network {
     /// With the proxies and the further roots that `config` found in the environment.
     pub fn of(config: &Config) -> Self {
         let (tls, config) = (Tls::new(config.extra_roots.clone()), config.clone());
-        Self { proxy_for: Box::new(move |uri| config.proxy_for(uri)), tls, ..Self::default() }
+        Self {
+            proxy_for: Box::new(move |uri| config.proxy_for(uri)),
+            tls,
+            ..Self::default()
+        }
     }
 
     pub(super) async fn connect(&self, uri: &Uri, pool: &Arc<Pool>) -> Result<Link, Error> {
         let proxy = (self.proxy_for)(uri);
         let socket = match &proxy {
-            Some(proxy) => self.through(proxy, uri).await.map_err(|error| match error {
-                Error::Connect(cause) => Error::Proxy(cause),
-                Error::Descriptors | Error::Proxy(_) => error,
-                other => Error::Proxy(other.to_string()),
-            })?,
+            Some(proxy) => self
+                .through(proxy, uri)
+                .await
+                .map_err(|error| match error {
+                    Error::Connect(cause) => Error::Proxy(cause),
+                    Error::Descriptors | Error::Proxy(_) => error,
+                    other => Error::Proxy(other.to_string()),
+                })?,
             None => self.dial(uri).await?,
         };
         if !is_secure(uri) {
@@ -71,7 +82,9 @@ impl Network {
         let stream = self.tls.secure(socket, uri, &[b"h2", b"http/1.1"]).await?;
         // The server chose HTTP/1.1 in the handshake, or chose nothing.
         if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
-            return Ok(Link::Http1(Http1::open(Box::new(stream), uri, None, pool).await?));
+            return Ok(Link::Http1(
+                Http1::open(Box::new(stream), uri, None, pool).await?,
+            ));
         }
         let shared = Http2::open(Box::new(stream)).await?;
         pool.share(uri, shared.clone());
@@ -81,8 +94,11 @@ impl Network {
     async fn dial(&self, uri: &Uri) -> Result<Socket, Error> {
         let stream = self.tcp.clone().call(uri.clone()).await.map_err(|error| {
             // A resolver that cannot open its files says only that the name is unknown.
-            let another_socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None);
-            if lacks_descriptors(&error) || another_socket.is_err_and(|error| lacks_descriptors(&error)) {
+            let another_socket =
+                socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None);
+            if lacks_descriptors(&error)
+                || another_socket.is_err_and(|error| lacks_descriptors(&error))
+            {
                 Error::Descriptors
             } else {
                 Error::Connect(root_cause(&error))
@@ -96,10 +112,16 @@ impl Network {
         let socket = match proxy.uri().scheme_str() {
             Some("http") => self.dial(proxy.uri()).await?,
             Some("https") => {
-                let securing = self.tls.secure(self.dial(proxy.uri()).await?, proxy.uri(), &[]);
+                let securing = self
+                    .tls
+                    .secure(self.dial(proxy.uri()).await?, proxy.uri(), &[]);
                 Box::new(securing.await?)
             }
-            _ => return Err(Error::Proxy("only http:// and https:// proxies are supported".to_owned())),
+            _ => {
+                return Err(Error::Proxy(
+                    "only http:// and https:// proxies are supported".to_owned(),
+                ));
+            }
         };
         if !is_secure(uri) {
             return Ok(socket);
@@ -108,7 +130,11 @@ impl Network {
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
-        Ok(tunnel.call(uri.clone()).await.map_err(|error| Error::Proxy(root_cause(&error)))?.into_inner())
+        Ok(tunnel
+            .call(uri.clone())
+            .await
+            .map_err(|error| Error::Proxy(root_cause(&error)))?
+            .into_inner())
     }
 }
 
@@ -125,7 +151,12 @@ impl Service<Uri> for Dialled {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        std::future::ready(self.0.take().map(TokioIo::new).ok_or(io::ErrorKind::NotConnected.into()))
+        std::future::ready(
+            self.0
+                .take()
+                .map(TokioIo::new)
+                .ok_or(io::ErrorKind::NotConnected.into()),
+        )
     }
 }
 

@@ -19,13 +19,19 @@ pub enum Error {
     #[error("cannot connect through the proxy: {0}. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY")]
     Proxy(String),
     /// The server's certificate was not accepted.
-    #[error("its certificate is not trusted: {0}. For a private authority, set SSL_CERT_FILE to its PEM file")]
+    #[error(
+        "its certificate is not trusted: {0}. For a private authority, set SSL_CERT_FILE to its PEM file"
+    )]
     Certificate(String),
     /// TLS failed for another reason.
-    #[error("the TLS handshake failed: {0}. If the server speaks plain HTTP, write its URL with http://")]
+    #[error(
+        "the TLS handshake failed: {0}. If the server speaks plain HTTP, write its URL with http://"
+    )]
     Handshake(String),
     /// The answer could not be parsed.
-    #[error("its answer is not usable HTTP: {0}. Check the port, and whether the URL needs https://")]
+    #[error(
+        "its answer is not usable HTTP: {0}. Check the port, and whether the URL needs https://"
+    )]
     NotHttp(String),
     /// A pooled connection closed before the headers of the answer.
     #[error("it closed a connection that was in use again: {0}")]
@@ -40,13 +46,20 @@ pub enum Error {
 
 impl From<hyper::Error> for Error {
     fn from(error: hyper::Error) -> Self {
-        if error.is_parse() { Self::NotHttp(root_cause(&error)) } else { Self::Broken(root_cause(&error)) }
+        if error.is_parse() {
+            Self::NotHttp(root_cause(&error))
+        } else {
+            Self::Broken(root_cause(&error))
+        }
     }
 }
 
 /// The innermost error, which is the one that names the cause.
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 /// Whether `error` comes from the process's or the system's limit on open files.
@@ -54,5 +67,7 @@ pub(super) fn lacks_descriptors(error: &(dyn std::error::Error + 'static)) -> bo
     // WSAEMFILE on Windows; ENFILE and EMFILE elsewhere.
     let codes: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
     let causes = std::iter::successors(Some(error), |error| error.source());
-    causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error()).any(|code| codes.contains(&code))
+    causes
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error())
+        .any(|code| codes.contains(&code))
 }

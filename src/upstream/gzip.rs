@@ -16,10 +16,15 @@ pub struct Gzip {
 impl Gzip {
     /// A decoder, if `headers` call for one. The headers are changed to describe the decoded body.
     pub fn for_answer(headers: &mut HeaderMap) -> Option<Box<Self>> {
-        headers.get(CONTENT_ENCODING).filter(|coding| coding.as_bytes().eq_ignore_ascii_case(b"gzip"))?;
+        headers
+            .get(CONTENT_ENCODING)
+            .filter(|coding| coding.as_bytes().eq_ignore_ascii_case(b"gzip"))?;
         headers.remove(CONTENT_ENCODING);
         headers.remove(CONTENT_LENGTH);
-        Some(Box::new(Self { decoder: MultiGzDecoder::new(Vec::new()), input: Bytes::new() }))
+        Some(Box::new(Self {
+            decoder: MultiGzDecoder::new(Vec::new()),
+            input: Bytes::new(),
+        }))
     }
 
     /// Decodes some of the input. A step is small however far the input expands.

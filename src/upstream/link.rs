@@ -44,7 +44,10 @@ type SendError = TrySendError<Request<Payload>>;
 
 impl Link {
     /// Hands `request` to hyper at once, so that the future need not hold it.
-    pub fn send(mut self, request: Request<Payload>) -> impl Future<Output = Result<Response<Body>, SendError>> {
+    pub fn send(
+        mut self,
+        request: Request<Payload>,
+    ) -> impl Future<Output = Result<Response<Body>, SendError>> {
         let answer = match &mut self {
             // The answer is polled with no waker, so nothing would wake the task if tokio's budget
             // held the answer back.
@@ -59,7 +62,11 @@ impl Link {
     }
 
     /// Polls `output`, which waits for this connection.
-    pub fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+    pub fn drive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut output: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
         match self {
             Self::Http1(link) => link.drive(cx, output),
             Self::Http2(_) => output(cx),
@@ -100,14 +107,26 @@ impl Http1 {
         proxy: Option<Intercept>,
         pool: &Arc<Pool>,
     ) -> Result<Box<Self>, Error> {
-        let host = HeaderValue::from_str(uri.authority().map_or("", |authority| authority.as_str()));
+        let host =
+            HeaderValue::from_str(uri.authority().map_or("", |authority| authority.as_str()));
         let host = host.map_err(|error| Error::Connect(error.to_string()))?;
         let is_asking = Arc::new(AtomicBool::new(false));
         let socket = TokioIo::new(JoiningSocket::new(socket, is_asking.clone()));
-        let (sender, connection) =
-            http1::Builder::new().read_buf_exact_size(Some(READ_BUFFER)).handshake(socket).await?;
+        let (sender, connection) = http1::Builder::new()
+            .read_buf_exact_size(Some(READ_BUFFER))
+            .handshake(socket)
+            .await?;
         let (connection, origin, pool) = (Some(connection), uri.clone(), Arc::downgrade(pool));
-        Ok(Box::new(Self { sender, connection, is_asking, flow: Flow::Single, origin, host, proxy, pool }))
+        Ok(Box::new(Self {
+            sender,
+            connection,
+            is_asking,
+            flow: Flow::Single,
+            origin,
+            host,
+            proxy,
+            pool,
+        }))
     }
 
     fn send(
@@ -117,9 +136,16 @@ impl Http1 {
         request.headers_mut().insert(HOST, self.host.clone());
         // A server takes `POST /v1/x`, and a forwarding proxy takes `POST http://host/v1/x`.
         if self.proxy.is_none() {
-            *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            *request.uri_mut() = request
+                .uri()
+                .path_and_query()
+                .cloned()
+                .map(Uri::from)
+                .unwrap_or_default();
         } else if let Some(credentials) = self.proxy.as_ref().and_then(Intercept::basic_auth) {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
+            request
+                .headers_mut()
+                .insert(PROXY_AUTHORIZATION, credentials.clone());
         }
         self.is_asking.store(true, Ordering::Relaxed);
         self.flow = Flow::Single;
@@ -131,10 +157,18 @@ impl Http1 {
     /// hyper wakes both ends of its channels for every chunk. Here both ends are this task, so the
     /// task's waker is handed over only when there is probably nothing more to do, and then only to
     /// the connection.
-    fn drive<T>(&mut self, cx: &mut Context<'_>, mut output: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Poll<T> {
+    fn drive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut output: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
         let quiet = &mut Context::from_waker(Waker::noop());
         // First take what is in the channel already.
-        let mut polled = if self.flow == Flow::Nothing { Poll::Pending } else { output(quiet) };
+        let mut polled = if self.flow == Flow::Nothing {
+            Poll::Pending
+        } else {
+            output(quiet)
+        };
         // Then let the connection hand over what it has probably read, with no wake-up.
         if polled.is_pending() && self.flow != Flow::Single {
             self.advance(quiet);
@@ -154,7 +188,11 @@ impl Http1 {
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {
-        if self.connection.as_mut().is_some_and(|connection| Pin::new(connection).poll(cx).is_ready()) {
+        if self
+            .connection
+            .as_mut()
+            .is_some_and(|connection| Pin::new(connection).poll(cx).is_ready())
+        {
             self.connection = None;
         }
     }
@@ -165,7 +203,11 @@ impl Http1 {
         if !self.sender.is_ready() {
             self.advance(&mut Context::from_waker(Waker::noop()));
         }
-        if let Some(pool) = self.pool.upgrade().filter(|_| self.connection.is_some() && self.sender.is_ready()) {
+        if let Some(pool) = self
+            .pool
+            .upgrade()
+            .filter(|_| self.connection.is_some() && self.sender.is_ready())
+        {
             pool.put(self);
         }
     }
@@ -195,7 +237,12 @@ impl Http2 {
         tokio::spawn(poll_fn(move |cx| {
             let ended = Pin::new(&mut connection).poll(cx);
             if let Some(capacity) = stated.upgrade().filter(|_| ended.is_pending()) {
-                capacity.store(connection.current_max_send_streams().min(STREAMS_A_CONNECTION), Ordering::Relaxed);
+                capacity.store(
+                    connection
+                        .current_max_send_streams()
+                        .min(STREAMS_A_CONNECTION),
+                    Ordering::Relaxed,
+                );
             }
             ended
         }));

@@ -77,13 +77,22 @@ pub struct Client {
 impl Client {
     /// A client that has no connection yet.
     pub fn new(network: Arc<Network>) -> Self {
-        Self { network, pool: Arc::default() }
+        Self {
+            network,
+            pool: Arc::default(),
+        }
     }
 
     /// Sends `request`, whose URI is absolute, and waits for the headers of the answer. Only
     /// connecting is timed.
-    pub async fn send(&self, mut request: Request<Payload>, connect: Duration) -> Result<Response<Body>, Error> {
-        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    pub async fn send(
+        &self,
+        mut request: Request<Payload>,
+        connect: Duration,
+    ) -> Result<Response<Body>, Error> {
+        request
+            .headers_mut()
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let uri = request.uri().clone();
         // A pooled connection may have closed unseen, so each is tried until one takes the request.
         while let Some(link) = self.pool.take(&uri) {
@@ -106,7 +115,9 @@ impl Client {
         }
         // Boxed, or every open stream would carry the state of a handshake.
         let link = Box::pin(self.connect(&uri, connect)).await?;
-        link.send(request).await.map_err(|failure| failure.into_error().into())
+        link.send(request)
+            .await
+            .map_err(|failure| failure.into_error().into())
     }
 
     /// Connects to the server of `uri`, and sends no request.
@@ -129,7 +140,11 @@ impl Client {
 
     /// Like [`send`](Self::send), but sends `request` once more if it met a pooled connection that
     /// had closed, and follows a [`redirect`] within the server.
-    pub async fn send_whole(&self, mut request: Request<Bytes>, connect: Duration) -> Result<Response<Body>, Error> {
+    pub async fn send_whole(
+        &self,
+        mut request: Request<Bytes>,
+        connect: Duration,
+    ) -> Result<Response<Body>, Error> {
         let mut followed = 0;
         loop {
             let answer = match self.send(request.clone().map(payload), connect).await {
@@ -137,7 +152,9 @@ impl Client {
                 result => result,
             }?;
             match redirect::target(request.method(), request.uri(), &answer) {
-                Some(target) if followed < redirect::MOST => (*request.uri_mut(), followed) = (target, followed + 1),
+                Some(target) if followed < redirect::MOST => {
+                    (*request.uri_mut(), followed) = (target, followed + 1)
+                }
                 _ => return Ok(answer),
             }
         }
@@ -154,6 +171,8 @@ impl Client {
             let (head, mut body) = self.send_whole(request, timeout).await?.into_parts();
             Ok(Response::from_parts(head, body.collect(limit).await?))
         };
-        tokio::time::timeout(timeout, exchange).await.map_err(|_| Error::Timeout(timeout))?
+        tokio::time::timeout(timeout, exchange)
+            .await
+            .map_err(|_| Error::Timeout(timeout))?
     }
 }

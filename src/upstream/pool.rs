@@ -42,11 +42,18 @@ impl Pool {
     /// A connection to the origin of `uri` that is not known to have closed.
     pub fn take(&self, uri: &Uri) -> Option<Link> {
         let mut all = self.lock();
-        if let Some(at) = all.idle.iter().rposition(|(link, _)| same_origin(&link.origin, uri)) {
+        if let Some(at) = all
+            .idle
+            .iter()
+            .rposition(|(link, _)| same_origin(&link.origin, uri))
+        {
             return Some(Link::Http1(all.idle.remove(at).0));
         }
         all.shared.retain(|shared| !shared.link.is_closed());
-        let shared = all.shared.iter_mut().find(|shared| same_origin(&shared.origin, uri) && shared.link.has_room())?;
+        let shared = all
+            .shared
+            .iter_mut()
+            .find(|shared| same_origin(&shared.origin, uri) && shared.link.has_room())?;
         shared.last_used = Instant::now();
         Some(Link::Http2(shared.link.clone()))
     }
@@ -56,14 +63,19 @@ impl Pool {
     }
 
     pub fn share(self: &Arc<Self>, uri: &Uri, link: Http2) {
-        self.swept().shared.push(Shared { origin: uri.clone(), link, last_used: Instant::now() });
+        self.swept().shared.push(Shared {
+            origin: uri.clone(),
+            link,
+            last_used: Instant::now(),
+        });
     }
 
     /// Offers no more of its connections to the origin of `uri`. Streams under way go on.
     pub fn forget(&self, uri: &Uri) {
         let mut all = self.lock();
         all.idle.retain(|(link, _)| !same_origin(&link.origin, uri));
-        all.shared.retain(|shared| !same_origin(&shared.origin, uri));
+        all.shared
+            .retain(|shared| !same_origin(&shared.origin, uri));
     }
 
     /// The connections, with a task that will close them when they have been idle too long.
@@ -101,7 +113,10 @@ impl Connections {
     fn sweep(&mut self) -> (Vec<(Box<Http1>, u8)>, bool) {
         let now = Instant::now();
         self.idle.iter_mut().for_each(|(_, sweeps)| *sweeps += 1);
-        let expired = self.idle.extract_if(.., |(_, sweeps)| *sweeps > HTTP1_IDLE_SWEEPS).collect();
+        let expired = self
+            .idle
+            .extract_if(.., |(_, sweeps)| *sweeps > HTTP1_IDLE_SWEEPS)
+            .collect();
         self.shared.retain_mut(|shared| {
             if shared.link.streams() > 0 {
                 shared.last_used = now;
@@ -114,5 +129,6 @@ impl Connections {
 }
 
 fn same_origin(a: &Uri, b: &Uri) -> bool {
-    a.authority().map(Authority::as_str) == b.authority().map(Authority::as_str) && a.scheme() == b.scheme()
+    a.authority().map(Authority::as_str) == b.authority().map(Authority::as_str)
+        && a.scheme() == b.scheme()
 }

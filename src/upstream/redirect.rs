@@ -15,15 +15,27 @@ pub fn target<B>(method: &Method, asked: &Uri, answer: &Response<B>) -> Option<U
         301..=303 if matches!(*method, Method::GET | Method::HEAD) => {}
         _ => return None,
     }
-    let location: Uri = answer.headers().get(LOCATION)?.to_str().ok()?.parse().ok()?;
-    let path = location.path_and_query().filter(|path| path.as_str().starts_with('/'))?.clone();
-    let is_no_less_secure = location.scheme() == asked.scheme() || location.scheme() == Some(&Scheme::HTTPS);
+    let location: Uri = answer
+        .headers()
+        .get(LOCATION)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
+    let path = location
+        .path_and_query()
+        .filter(|path| path.as_str().starts_with('/'))?
+        .clone();
+    let is_no_less_secure =
+        location.scheme() == asked.scheme() || location.scheme() == Some(&Scheme::HTTPS);
     // `Location: https://host/v2/chat` names the same server.
     if location.authority() == asked.authority() && is_no_less_secure {
         return Some(location);
     }
     // `Location: /v2/chat` is a path, but `//other.example/chat` names another server.
     let is_path = location.authority().is_none() && !path.as_str().starts_with("//");
-    let origin = Uri::builder().scheme(asked.scheme()?.clone()).authority(asked.authority()?.clone());
+    let origin = Uri::builder()
+        .scheme(asked.scheme()?.clone())
+        .authority(asked.authority()?.clone());
     origin.path_and_query(path).build().ok().filter(|_| is_path)
 }

@@ -21,12 +21,20 @@ pub struct JoiningSocket<S> {
 
 impl<S> JoiningSocket<S> {
     pub fn new(socket: S, is_asking: Arc<AtomicBool>) -> Self {
-        Self { socket, joiner: Joiner::default(), is_asking }
+        Self {
+            socket,
+            joiner: Joiner::default(),
+            is_asking,
+        }
     }
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for JoiningSocket<S> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let start = buf.filled().len();
         ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
         let length = self.joiner.join(&mut buf.filled_mut()[start..]);
@@ -36,7 +44,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for JoiningSocket<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for JoiningSocket<S> {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 

@@ -27,7 +27,8 @@ impl Trust {
         let mut roots = Vec::new();
         for path in system.chain(extra.iter().cloned()) {
             let is_folder = path.is_dir();
-            let found = load_certs_from_paths((!is_folder).then_some(&*path), is_folder.then_some(&*path));
+            let found =
+                load_certs_from_paths((!is_folder).then_some(&*path), is_folder.then_some(&*path));
             if found.errors.iter().any(|error| lacks_descriptors(error)) {
                 return Err(Error::Descriptors);
             }
@@ -37,13 +38,18 @@ impl Trust {
             roots.extend(found.certs.into_iter().filter(is_anchor));
         }
         let platform = Verifier::new_with_extra_roots(roots.iter().cloned(), provider);
-        Ok(Self { platform: platform.map_err(|error| Error::Certificate(error.to_string()))?, roots })
+        Ok(Self {
+            platform: platform.map_err(|error| Error::Certificate(error.to_string()))?,
+            roots,
+        })
     }
 }
 
 /// System bundles hold a few certificates that rustls cannot use, and one would fail them all.
 fn is_anchor(certificate: &CertificateDer<'_>) -> bool {
-    rustls::RootCertStore::empty().add(certificate.clone()).is_ok()
+    rustls::RootCertStore::empty()
+        .add(certificate.clone())
+        .is_ok()
 }
 
 /// `openssl req -x509` marks a self-signed certificate as an authority's, which webpki rejects from
@@ -57,13 +63,19 @@ fn is_rejected_as_authority(error: &rustls::Error) -> bool {
 fn has_only_common_name(certificate: &CertificateDer<'_>, server: &ServerName<'_>) -> bool {
     // The DER form of the identifier 2.5.4.3. A type, a length and the name follow it.
     const COMMON_NAME: &[u8] = b"\x06\x03\x55\x04\x03";
-    let Ok(parsed) = webpki::EndEntityCert::try_from(certificate) else { return false };
-    let after_identifier = memchr::memmem::find(parsed.subject(), COMMON_NAME).map(|at| at + COMMON_NAME.len());
-    let Some([_string_type, length, rest @ ..]) = after_identifier.map(|at| &parsed.subject()[at..]) else {
+    let Ok(parsed) = webpki::EndEntityCert::try_from(certificate) else {
+        return false;
+    };
+    let after_identifier =
+        memchr::memmem::find(parsed.subject(), COMMON_NAME).map(|at| at + COMMON_NAME.len());
+    let Some([_string_type, length, rest @ ..]) =
+        after_identifier.map(|at| &parsed.subject()[at..])
+    else {
         return false;
     };
     let is_server = |name: &[u8]| name.eq_ignore_ascii_case(server.to_str().as_bytes());
-    parsed.valid_dns_names().next().is_none() && rest.get(..usize::from(*length)).is_some_and(is_server)
+    parsed.valid_dns_names().next().is_none()
+        && rest.get(..usize::from(*length)).is_some_and(is_server)
 }
 
 impl ServerCertVerifier for Trust {
@@ -75,8 +87,14 @@ impl ServerCertVerifier for Trust {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.platform.verify_server_cert(own, intermediates, server, ocsp, now) {
-            Err(error) if is_rejected_as_authority(&error) && self.roots.iter().any(|root| **root == **own) => {
+        match self
+            .platform
+            .verify_server_cert(own, intermediates, server, ocsp, now)
+        {
+            Err(error)
+                if is_rejected_as_authority(&error)
+                    && self.roots.iter().any(|root| **root == **own) =>
+            {
                 if !has_only_common_name(own, server) {
                     rustls::client::verify_server_name(&own.try_into()?, server)?;
                 }
@@ -92,7 +110,8 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.platform.verify_tls12_signature(message, certificate, signature)
+        self.platform
+            .verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -101,7 +120,8 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.platform.verify_tls13_signature(message, certificate, signature)
+        self.platform
+            .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

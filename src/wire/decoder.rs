@@ -27,7 +27,11 @@ pub trait Decoder: Send {
     ///
     /// A comment or a `ping` yields no event. If a `ping` were passed on, it would put off the
     /// keep-alives that a client does count.
-    fn frame<'f>(&mut self, frame: &'f Frame<'_>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'f>>, Fault>;
+    fn frame<'f>(
+        &mut self,
+        frame: &'f Frame<'_>,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'f>>, Fault>;
 
     /// Reads a frame that matched the last [`Pattern`]: the inside of its text string, and its
     /// number if it has one.
@@ -66,10 +70,19 @@ pub trait Decoder: Send {
 
 /// The JSON of `frame`, unless it has none. Fails if the frame is an error, or is damaged.
 pub fn read_frame<'f>(api: Api, frame: &'f Frame<'_>) -> Result<Option<Raw<'f>>, Fault> {
-    if let Some(error) = frame.error.or(frame.data.as_deref().filter(|_| frame.event == Some("error"))) {
+    if let Some(error) = frame.error.or(frame
+        .data
+        .as_deref()
+        .filter(|_| frame.event == Some("error")))
+    {
         return Err(Fault::from_provider(api, None, error));
     }
-    frame.data.as_deref().filter(|_| !frame.is_done()).map(Fault::check_event).transpose()
+    frame
+        .data
+        .as_deref()
+        .filter(|_| !frame.is_done())
+        .map(Fault::check_event)
+        .transpose()
 }
 
 /// Fails if `event`, whose `type` is `kind`, reports a failure of the turn.
@@ -84,7 +97,10 @@ pub fn check_error(api: Api, kind: Raw<'_>, event: Raw<'_>) -> Result<(), Fault>
 /// Fails if no more calls or blocks may be held after `count`.
 pub fn check_held(count: usize) -> Result<(), Fault> {
     if count >= MOST_CALLS {
-        return Err(Fault::new(End::TooLarge, format_args!("the turn has more than {MOST_CALLS} calls")));
+        return Err(Fault::new(
+            End::TooLarge,
+            format_args!("the turn has more than {MOST_CALLS} calls"),
+        ));
     }
     Ok(())
 }

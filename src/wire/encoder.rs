@@ -14,8 +14,8 @@ pub trait Encoder: Send {
     /// another.
     fn restart(&mut self, _out: &mut Vec<u8>) {}
 
-    /// Opens the turn's first call, with no arguments yet. Until [`close_call`](Self::close_call), only
-    /// its arguments and keep-alives follow. An API that has only whole calls is never asked.
+    /// Opens the turn's first call, with no arguments yet. Until [`close_call`](Self::close_call),
+    /// only its arguments and keep-alives follow. An API that has only whole calls is never asked.
     fn open_call(&mut self, _head: &Call, _out: &mut Vec<u8>) {}
 
     /// The provider's own frames have opened the call `head`.
@@ -47,8 +47,8 @@ pub enum HeldPart<'a> {
     Block(Raw<'a>),
 }
 
-/// The unsent calls of `ending` among the blocks that were held with them. A call that corrigo made goes
-/// before the provider's next one.
+/// The unsent calls of `ending` among the blocks that were held with them. A call that corrigo made
+/// goes before the provider's next one.
 pub fn in_order(ending: &Ending) -> Vec<HeldPart<'_>> {
     let (mut calls, mut items) = (ending.calls.iter(), Vec::new());
     for item in &ending.closing.held {
@@ -65,7 +65,9 @@ pub fn in_order(ending: &Ending) -> Vec<HeldPart<'_>> {
     }
     items.extend(calls.map(HeldPart::Call));
     if ending.closing.has_sent_first_call {
-        items.extract_if(.., |item| matches!(item, HeldPart::Call(_))).next();
+        items
+            .extract_if(.., |item| matches!(item, HeldPart::Call(_)))
+            .next();
     }
     items
 }

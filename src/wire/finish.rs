@@ -15,8 +15,15 @@ crate::rules! {
 }
 
 fn meaning(reason: &str) -> Option<Meaning> {
-    let is_spelled = |spellings: &[&str]| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(reason));
-    FINISH_REASONS.iter().find(|(_, spellings)| is_spelled(spellings)).map(|(meaning, _)| *meaning)
+    let is_spelled = |spellings: &[&str]| {
+        spellings
+            .iter()
+            .any(|spelling| spelling.eq_ignore_ascii_case(reason))
+    };
+    FINISH_REASONS
+        .iter()
+        .find(|(_, spellings)| is_spelled(spellings))
+        .map(|(meaning, _)| *meaning)
 }
 
 /// The finish that `reason` stands for. Fails if the provider says by it that it gave up.
@@ -41,21 +48,41 @@ pub fn record(reason: &str, log: &mut Log) {
         Some(Meaning::Loop) => PROVIDER_CUT_LOOP,
         Some(_) => return,
     };
-    if log.refusals.iter().all(|refusal| refusal.reason != rule.name) {
+    if log
+        .refusals
+        .iter()
+        .all(|refusal| refusal.reason != rule.name)
+    {
         let mut refusal = Refusal::new(rule);
-        refusal.evidence.cause = format!("the finish reason is {:?}", &reason[..reason.floor_char_boundary(64)]);
+        refusal.evidence.cause = format!(
+            "the finish reason is {:?}",
+            &reason[..reason.floor_char_boundary(64)]
+        );
         log.refusals.push(refusal);
     }
 }
 
 /// The finish of a stream that has closed in good order after these `calls`. Unless the provider's
 /// `finish` is known to be meant, arguments that do not parse show that the stream was cut.
-pub fn settle(finish: Option<Finish>, is_meant: bool, calls: &[Call], log: &mut Log) -> Result<Finish, Fault> {
-    if !is_meant && calls.iter().any(|call| !call.freeform && !Raw::is_valid(&call.arguments)) {
+pub fn settle(
+    finish: Option<Finish>,
+    is_meant: bool,
+    calls: &[Call],
+    log: &mut Log,
+) -> Result<Finish, Fault> {
+    if !is_meant
+        && calls
+            .iter()
+            .any(|call| !call.freeform && !Raw::is_valid(&call.arguments))
+    {
         return Err(Fault::unfinished());
     }
     Ok(finish.unwrap_or_else(|| {
         log.repair_once(FINISH_REASON);
-        if calls.is_empty() { Finish::Stop } else { Finish::Calls }
+        if calls.is_empty() {
+            Finish::Stop
+        } else {
+            Finish::Calls
+        }
     }))
 }

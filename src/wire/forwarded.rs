@@ -92,7 +92,14 @@ impl Envelope {
     /// from `seed`.
     pub fn new(request: &Request, seed: u64, opening: &str) -> Self {
         let [model, created] = Raw::new(opening).fields(["model", "created"]);
-        let model = model.as_str().filter(|model| !model.is_empty()).map_or_else(|| request.model.clone(), Into::into);
-        Self { id: format!("{seed:016x}"), model, created: created.as_u64().unwrap_or(0) }
+        let model = model
+            .as_str()
+            .filter(|model| !model.is_empty())
+            .map_or_else(|| request.model.clone(), Into::into);
+        Self {
+            id: format!("{seed:016x}"),
+            model,
+            created: created.as_u64().unwrap_or(0),
+        }
     }
 }

@@ -22,7 +22,8 @@ impl Framing {
         }
     }
 
-    /// Scans the next `bytes` of a stream. If a frame ends in them, stops there and returns their count.
+    /// Scans the next `bytes` of a stream. If a frame ends in them, stops there and returns their
+    /// count.
     pub fn end_of_frame(self, framer: &mut Framer, bytes: &[u8]) -> Option<usize> {
         match self {
             Self::Events => framer.end_of_event(bytes),
@@ -36,7 +37,11 @@ impl Framing {
             Self::Events => Frame::parse(raw),
             Self::Lines => {
                 let data = Some(raw.trim_ascii()).filter(|line| !line.is_empty());
-                Frame { raw, data: data.map(Into::into), ..Frame::default() }
+                Frame {
+                    raw,
+                    data: data.map(Into::into),
+                    ..Frame::default()
+                }
             }
         }
     }

@@ -19,7 +19,8 @@ pub fn is_mark(seal: Raw<'_>) -> bool {
 pub fn may_be_in(body: &str) -> bool {
     let bytes = body.as_bytes();
     // The bare word is in every request of someone who works on corrigo.
-    memchr::memmem::find_iter(bytes, MARK).any(|at| bytes[..at].ends_with(b"\"") || bytes[..at].ends_with(b"\"rs_"))
+    memchr::memmem::find_iter(bytes, MARK)
+        .any(|at| bytes[..at].ends_with(b"\"") || bytes[..at].ends_with(b"\"rs_"))
 }
 
 /// The seal that carries `members`, if there are any.
@@ -30,6 +31,12 @@ pub fn with_payload(members: Object) -> Option<String> {
 /// The members that [`with_payload`] put into the string `seal`, each with its JSON.
 pub fn payload(seal: Raw<'_>) -> Vec<(String, String)> {
     let text = seal.text();
-    let members = text.split_once(':').and_then(|(_, json)| Raw::parse_object(json));
-    members.into_iter().flat_map(Raw::members).map(|(key, value)| (key.into_owned(), value.to_string())).collect()
+    let members = text
+        .split_once(':')
+        .and_then(|(_, json)| Raw::parse_object(json));
+    members
+        .into_iter()
+        .flat_map(Raw::members)
+        .map(|(key, value)| (key.into_owned(), value.to_string()))
+        .collect()
 }

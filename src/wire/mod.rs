@@ -77,7 +77,8 @@ pub struct Protocol {
     /// Readies a conversation of this API for a bridge. Fails if it asks for what no bridge can
     /// give.
     pub before_bridge: fn(&mut Conversation<'_>) -> Result<(), Fault>,
-    /// Completes a conversation that a bridge has brought into this API. Fails if this API cannot say it.
+    /// Completes a conversation that a bridge has brought into this API. Fails if this API cannot
+    /// say it.
     pub after_bridge: fn(&mut Conversation<'_>) -> Result<(), Fault>,
     /// Makes a decoder for one answer. The flag says that the client speaks another API.
     pub decoder: fn(bool) -> Box<dyn Decoder>,

@@ -22,7 +22,11 @@ pub struct Pattern<'a> {
 impl<'a> Pattern<'a> {
     /// The pattern of frames that differ only in the string `text`.
     pub fn of(text: Raw<'a>) -> Self {
-        Self { text, padding: Raw::NULL, number: Raw::NULL }
+        Self {
+            text,
+            padding: Raw::NULL,
+            number: Raw::NULL,
+        }
     }
 }
 
@@ -63,23 +67,39 @@ impl Shortcut {
         self.holes.clear();
         // After a lone CR the framer must see the next byte, which may be the LF that belongs to
         // it.
-        let Some(pattern) = pattern.filter(|_| raw.ends_with('\n') && !raw.starts_with('\n')) else { return };
-        let inside =
-            |string: Raw<'_>| string.escaped().map(|_| string.range_in(raw)).map(|at| at.start + 1..at.end - 1);
+        let Some(pattern) = pattern.filter(|_| raw.ends_with('\n') && !raw.starts_with('\n'))
+        else {
+            return;
+        };
+        let inside = |string: Raw<'_>| {
+            string
+                .escaped()
+                .map(|_| string.range_in(raw))
+                .map(|at| at.start + 1..at.end - 1)
+        };
         let mut holes = [
             inside(pattern.text).map(|range| (range, Hole::Text)),
             inside(pattern.padding).map(|range| (range, Hole::Padding)),
-            pattern.number.as_u64().map(|_| (pattern.number.range_in(raw), Hole::Number)),
+            pattern
+                .number
+                .as_u64()
+                .map(|_| (pattern.number.range_in(raw), Hole::Number)),
             last_spaces(raw).map(|range| (range, Hole::Spaces)),
         ];
         // Data on several lines was joined in a copy, so its values do not lie in `raw`.
-        if holes[0].is_none() || holes.iter().flatten().any(|(range, _)| raw.get(range.clone()).is_none()) {
+        if holes[0].is_none()
+            || holes
+                .iter()
+                .flatten()
+                .any(|(range, _)| raw.get(range.clone()).is_none())
+        {
             return;
         }
         holes.sort_by_key(|hole| hole.as_ref().map(|(range, _)| range.start));
         let mut copied = 0;
         for (range, hole) in holes.into_iter().flatten() {
-            self.literal.extend_from_slice(&raw.as_bytes()[copied..range.start]);
+            self.literal
+                .extend_from_slice(&raw.as_bytes()[copied..range.start]);
             self.holes.push((self.literal.len(), hole));
             copied = range.end;
         }
@@ -106,7 +126,11 @@ impl Shortcut {
         }
         let escaped = escaped?;
         rest = rest.strip_prefix(&self.literal[compared..])?;
-        Some(Match { length: bytes.len() - rest.len(), escaped, number })
+        Some(Match {
+            length: bytes.len() - rest.len(),
+            escaped,
+            number,
+        })
     }
 }
 
@@ -124,7 +148,13 @@ fn string_at(bytes: &[u8]) -> Option<&str> {
 /// The value and length of the JSON integer at the start of `bytes`.
 fn number_at(bytes: &[u8]) -> Option<(u64, usize)> {
     const MOST_DIGITS: usize = 18;
-    let digits = &bytes[..bytes.iter().take(MOST_DIGITS).take_while(|byte| byte.is_ascii_digit()).count()];
-    let value = digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
+    let digits = &bytes[..bytes
+        .iter()
+        .take(MOST_DIGITS)
+        .take_while(|byte| byte.is_ascii_digit())
+        .count()];
+    let value = digits
+        .iter()
+        .fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
     matches!(digits, [_] | [b'1'..=b'9', ..]).then_some((value, digits.len()))
 }

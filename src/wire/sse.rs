@@ -66,7 +66,10 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// Reads the fields of `raw`.
     pub fn parse(raw: &'a str) -> Self {
-        let mut frame = Self { raw, ..Self::default() };
+        let mut frame = Self {
+            raw,
+            ..Self::default()
+        };
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', raw.as_bytes()).chain([raw.len()]) {
             let line = &raw[std::mem::replace(&mut start, end + 1).min(end)..end];
@@ -86,7 +89,9 @@ impl<'a> Frame<'a> {
 
     /// Whether this is the `[DONE]` that closes an OpenAI stream.
     pub fn is_done(&self) -> bool {
-        self.data.as_deref().is_some_and(|data| data.trim_ascii() == "[DONE]")
+        self.data
+            .as_deref()
+            .is_some_and(|data| data.trim_ascii() == "[DONE]")
     }
 }
 
@@ -106,6 +111,8 @@ pub fn write(name: Option<&str>, data: impl Display, out: &mut Vec<u8>) {
 /// Makes spaces of the line ends in `json`, which would end an event's data.
 pub fn onto_one_line(json: &mut [u8]) {
     if memchr::memchr2(b'\n', b'\r', json).is_some() {
-        json.iter_mut().filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
+        json.iter_mut()
+            .filter(|byte| matches!(byte, b'\n' | b'\r'))
+            .for_each(|byte| *byte = b' ');
     }
 }

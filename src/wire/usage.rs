@@ -19,7 +19,9 @@ pub fn read(usage: Raw<'_>) -> Option<Usage> {
             "completion_tokens" | "output_tokens" => output = output.max(value.as_u64()),
             "total_tokens" => total = value.as_u64(),
             "cost" => cost = read_cost(value),
-            key if key.ends_with("_details") => value.members().for_each(|(key, value)| take_part(&key, value)),
+            key if key.ends_with("_details") => value
+                .members()
+                .for_each(|(key, value)| take_part(&key, value)),
             key => take_part(key, value),
         }
     }
@@ -38,21 +40,36 @@ pub fn read(usage: Raw<'_>) -> Option<Usage> {
 
 /// The value of `usage.cost`, as OpenRouter gives it.
 pub fn read_cost(cost: Raw<'_>) -> Option<Cost> {
-    cost.source().parse::<f64>().ok().filter(|amount| amount.is_finite()).map(Cost::from)
+    cost.source()
+        .parse::<f64>()
+        .ok()
+        .filter(|amount| amount.is_finite())
+        .map(Cost::from)
 }
 
 /// `usage` with the tokens that its provider counts only in the `total`. With 10 in, 3 out and a
 /// total of 113, the other 100 are reasoning (xAI, Gemini), unless they are just the tokens of the
 /// cache.
 fn with_total(usage: Usage, total: u64) -> Usage {
-    match total.saturating_sub(usage.input).saturating_sub(usage.output) {
+    match total
+        .saturating_sub(usage.input)
+        .saturating_sub(usage.output)
+    {
         rest if rest == 0 || usage.input == 0 => usage,
-        rest if rest == usage.cached.saturating_add(usage.cache_written) && rest != usage.reasoning => {
-            Usage { input: usage.input + rest, ..usage }
+        rest if rest == usage.cached.saturating_add(usage.cache_written)
+            && rest != usage.reasoning =>
+        {
+            Usage {
+                input: usage.input + rest,
+                ..usage
+            }
         }
-        rest if rest == usage.reasoning || usage.reasoning == 0 => {
-            Usage { output: usage.output + rest, reasoning: rest, has_reasoning_apart: true, ..usage }
-        }
+        rest if rest == usage.reasoning || usage.reasoning == 0 => Usage {
+            output: usage.output + rest,
+            reasoning: rest,
+            has_reasoning_apart: true,
+            ..usage
+        },
         _ => usage,
     }
 }

@@ -48,17 +48,29 @@ fn sources() -> Vec<(PathBuf, String, String)> {
         if path.is_dir() {
             paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
         } else if path.extension().is_some_and(|extension| extension == "rs") {
-            let top = Path::new(path.strip_prefix(&root).unwrap().iter().next().unwrap()).file_stem().unwrap();
+            let top = Path::new(path.strip_prefix(&root).unwrap().iter().next().unwrap())
+                .file_stem()
+                .unwrap();
             let text = std::fs::read_to_string(&path).unwrap();
-            let code: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-            sources.push((path.clone(), top.to_string_lossy().into_owned(), code.join("\n")));
+            let code: Vec<_> = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"))
+                .collect();
+            sources.push((
+                path.clone(),
+                top.to_string_lossy().into_owned(),
+                code.join("\n"),
+            ));
         }
     }
     sources
 }
 
 fn row(module: &str) -> usize {
-    CORE.iter().chain(SERVER).position(|row| row.contains(&module)).unwrap_or_else(|| panic!("{module} has no row"))
+    CORE.iter()
+        .chain(SERVER)
+        .position(|row| row.contains(&module))
+        .unwrap_or_else(|| panic!("{module} has no row"))
 }
 
 #[test]
@@ -67,9 +79,20 @@ fn imports_run_one_way() {
         for used in code.split("crate::").skip(1) {
             let list = used
                 .strip_prefix('{')
-                .map_or(used.split(',').take(1), |list| list.split('}').next().unwrap().split(',').take(99));
-            for name in list.map(|item| item.trim().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()) {
-                assert!(name.is_empty() || row(name) <= row(&module), "{} uses {name}", path.display());
+                .map_or(used.split(',').take(1), |list| {
+                    list.split('}').next().unwrap().split(',').take(99)
+                });
+            for name in list.map(|item| {
+                item.trim()
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .next()
+                    .unwrap()
+            }) {
+                assert!(
+                    name.is_empty() || row(name) <= row(&module),
+                    "{} uses {name}",
+                    path.display()
+                );
             }
         }
     }
@@ -77,7 +100,12 @@ fn imports_run_one_way() {
 
 #[test]
 fn the_core_does_not_touch_the_world() {
-    for (path, _, code) in sources().into_iter().filter(|(_, module, _)| row(module) < CORE.len()) {
-        WORLD.iter().for_each(|name| assert!(!code.contains(name), "{} uses {name}", path.display()));
+    for (path, _, code) in sources()
+        .into_iter()
+        .filter(|(_, module, _)| row(module) < CORE.len())
+    {
+        WORLD
+            .iter()
+            .for_each(|name| assert!(!code.contains(name), "{} uses {name}", path.display()));
     }
 }

@@ -13,8 +13,11 @@ use serde_json::{Value, json};
 const LINE: &str = "I will not push to the main branch on a Friday.\n";
 
 fn asking(message: &str) -> Request {
-    corrigo::wire::protocol(corrigo::Api::Chat)
-        .read(json!({"messages": [{"role": "user", "content": message}]}).to_string().into())
+    corrigo::wire::protocol(corrigo::Api::Chat).read(
+        json!({"messages": [{"role": "user", "content": message}]})
+            .to_string()
+            .into(),
+    )
 }
 
 fn judge(channel: Channel, text: &str, request: &Request) -> Option<Loop> {
@@ -25,7 +28,13 @@ fn rule(channel: Channel, text: &str) -> Option<String> {
     judge(channel, text, &Request::default()).map(|found| found.rule.into_owned())
 }
 
-fn judge_in_pieces(channel: Channel, mut text: &str, request: &Request, most: usize, rng: &mut Rng) -> Option<Loop> {
+fn judge_in_pieces(
+    channel: Channel,
+    mut text: &str,
+    request: &Request,
+    most: usize,
+    rng: &mut Rng,
+) -> Option<Loop> {
     let (mut loops, settings) = (Loops::default(), Settings::default());
     while !text.is_empty() {
         let (piece, rest) = text.split_at(text.ceil_char_boundary(rng.usize(1..=most)));
@@ -63,34 +72,67 @@ fn the_corpus_is_judged_right_however_it_is_cut() {
         let (id, turn) = (&case["id"], &case["upstream"]);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let prompts = list(&case["request"]["messages"]).into_iter().filter(|message| message["role"] != "tool");
-        let mut request = asking(&prompts.map(|message| text(&message["content"]) + "\n").collect::<String>());
-        request.format = case["request"].get("response_format").map(|_| Format::default());
-        let arguments = list(&turn["tool_calls"]).iter().map(|call| text(&call["arguments"])).collect();
+        let prompts = list(&case["request"]["messages"])
+            .into_iter()
+            .filter(|message| message["role"] != "tool");
+        let mut request = asking(
+            &prompts
+                .map(|message| text(&message["content"]) + "\n")
+                .collect::<String>(),
+        );
+        request.format = case["request"]
+            .get("response_format")
+            .map(|_| Format::default());
+        let arguments = list(&turn["tool_calls"])
+            .iter()
+            .map(|call| text(&call["arguments"]))
+            .collect();
 
-        for (channel, written) in
-            [(Reasoning, text(&turn["reasoning"])), (Content, text(&turn["content"])), (Arguments, arguments)]
-        {
+        for (channel, written) in [
+            (Reasoning, text(&turn["reasoning"])),
+            (Content, text(&turn["content"])),
+            (Arguments, arguments),
+        ] {
             let loops = turn["loop"]["in"] == channel.to_string();
-            let written = if loops { unrolled(&written, &text(&turn["loop"]["repeat"])) } else { written };
+            let written = if loops {
+                unrolled(&written, &text(&turn["loop"]["repeat"]))
+            } else {
+                written
+            };
             let found = judge(channel, &written, &request);
             assert_eq!(found.is_some(), loops, "{id} in {channel}: {found:?}");
             for most in [1, 9, 700] {
-                assert_eq!(judge_in_pieces(channel, &written, &request, most, &mut rng), found, "{id}, by {most}");
+                assert_eq!(
+                    judge_in_pieces(channel, &written, &request, most, &mut rng),
+                    found,
+                    "{id}, by {most}"
+                );
             }
             fired.extend(found.map(|found| found.rule));
         }
     }
     for rule in loops::RULES {
-        assert!(fired.iter().any(|name| name == rule.name), "no case for {}", rule.name);
+        assert!(
+            fired.iter().any(|name| name == rule.name),
+            "no case for {}",
+            rule.name
+        );
     }
 }
 
 #[test]
 fn source_and_docs_are_no_loop() {
     for file in kit::texts::all() {
-        for (channel, text) in [(Content, &file), (Arguments, &Value::from(file.as_str()).to_string())] {
-            assert_eq!(rule(channel, text), None, "{}", file.lines().next().unwrap());
+        for (channel, text) in [
+            (Content, &file),
+            (Arguments, &Value::from(file.as_str()).to_string()),
+        ] {
+            assert_eq!(
+                rule(channel, text),
+                None,
+                "{}",
+                file.lines().next().unwrap()
+            );
         }
     }
 }
@@ -107,8 +149,16 @@ fn any_cycle_up_to_8_kb_is_caught() {
         let channel = [Reasoning, Content, Arguments][round % 3];
         let written = lead.to_owned() + &unit.repeat(70_000 / unit.len());
         let found = judge(channel, &written, &Request::default());
-        assert!(found.is_some(), "round {round}: {} bytes in {channel}", unit.len());
-        assert_eq!(judge_in_pieces(channel, &written, &Request::default(), 9, &mut rng), found, "round {round}");
+        assert!(
+            found.is_some(),
+            "round {round}: {} bytes in {channel}",
+            unit.len()
+        );
+        assert_eq!(
+            judge_in_pieces(channel, &written, &Request::default(), 9, &mut rng),
+            found,
+            "round {round}"
+        );
     }
 }
 
@@ -118,7 +168,13 @@ fn each_kind_of_text_has_its_limit() {
         (Reasoning, "", LINE, loops::PROSE, 1_024),
         (Content, "<think>", LINE, loops::PROSE, 1_024),
         (Content, "\n[THINK]", LINE, loops::PROSE, 1_024),
-        (Content, "<think>Plan, at some length, what to say.</think>", LINE, loops::PROSE, 128 * LINE.len()),
+        (
+            Content,
+            "<think>Plan, at some length, what to say.</think>",
+            LINE,
+            loops::PROSE,
+            128 * LINE.len(),
+        ),
         (Content, "", LINE, loops::PROSE, 128 * LINE.len()),
         (Content, "", "No way. ", loops::PROSE, 4_096),
         (Reasoning, "", "!", loops::UNBROKEN, 2_048),
@@ -128,7 +184,13 @@ fn each_kind_of_text_has_its_limit() {
         (Content, "", "0,", loops::FIGURES, 16_384),
         (Content, "```\n", LINE, loops::CODE, 8_192),
         (Content, "1. Run:\n   ```sh\n", LINE, loops::CODE, 8_192),
-        (Content, "```\nls\n```\n", LINE, loops::PROSE, 128 * LINE.len()),
+        (
+            Content,
+            "```\nls\n```\n",
+            LINE,
+            loops::PROSE,
+            128 * LINE.len(),
+        ),
         (Content, "\n[\"", LINE, loops::CODE, 8_192),
         (Arguments, "", LINE, loops::CODE, 16_384),
         (Arguments, "", "0, ", loops::FIGURES, 49_152),
@@ -137,13 +199,19 @@ fn each_kind_of_text_has_its_limit() {
     ] {
         let found = judge(channel, &unrolled(lead, unit), &Request::default()).unwrap();
         assert_eq!(found.rule, rule.name, "{lead}{unit}");
-        assert!((limit..limit + 256).contains(&found.end), "{lead}{unit}: {found:?}");
+        assert!(
+            (limit..limit + 256).contains(&found.end),
+            "{lead}{unit}: {found:?}"
+        );
     }
 }
 
 #[test]
 fn a_loop_is_placed_in_the_text_as_it_was_written() {
-    let (lead, unit) = (Value::from(kit::texts::RUST).to_string(), r#"print(\"again\")\n"#);
+    let (lead, unit) = (
+        Value::from(kit::texts::RUST).to_string(),
+        r#"print(\"again\")\n"#,
+    );
     let found = judge(Arguments, &unrolled(&lead, unit), &Request::default()).unwrap();
     assert_eq!(found.period, Some(unit.len()));
     assert!(found.start.abs_diff(lead.len()) <= 192, "{found:?}");
@@ -157,10 +225,16 @@ fn bare_numbers_may_count_for_ever() {
 #[test]
 fn numbers_are_counters_only_if_their_step_is_constant() {
     let rows = |value: fn(u64) -> u64| -> String {
-        (0..4_000).map(|n| format!("INSERT INTO stock VALUES ({n}, {});\n", value(n))).collect()
+        (0..4_000)
+            .map(|n| format!("INSERT INTO stock VALUES ({n}, {});\n", value(n)))
+            .collect()
     };
     for counter in [|_| 7, |n| 25 * n, |n| 90_000 - 3 * n] {
-        assert!(rule(Reasoning, &rows(counter)).unwrap().ends_with("-counter"));
+        assert!(
+            rule(Reasoning, &rows(counter))
+                .unwrap()
+                .ends_with("-counter")
+        );
     }
     for data in [|n| n * n, |n| n * 7_919 % 101, |n| n / 30] {
         assert_eq!(rule(Reasoning, &rows(data)), None);
@@ -170,25 +244,53 @@ fn numbers_are_counters_only_if_their_step_is_constant() {
 #[test]
 fn data_passes_in_one_attempt_whether_the_model_or_the_token_limit_ends_it() {
     fn hanoi(disks: u32, [from, to, spare]: [char; 3]) -> String {
-        let Some(rest) = disks.checked_sub(1) else { return String::new() };
+        let Some(rest) = disks.checked_sub(1) else {
+            return String::new();
+        };
         let step = format!("Move the top disk from peg {from} to peg {to}.\n");
         hanoi(rest, [from, spare, to]) + &step + &hanoi(rest, [spare, to, from])
     }
     let mut rng = fastrand::Rng::with_seed(1);
-    let labels: String = (0..2_000).map(|_| ["positive\n", "negative\n", "not relevant\n"][rng.usize(..3)]).collect();
+    let labels: String = (0..2_000)
+        .map(|_| ["positive\n", "negative\n", "not relevant\n"][rng.usize(..3)])
+        .collect();
     let inserts = unrolled("", "INSERT INTO seats VALUES ({n}, 'free', NULL);\n");
-    let checklist = unrolled("", "- [ ] Day {n}: walk for thirty minutes, and note your pulse.\n");
+    let checklist = unrolled(
+        "",
+        "- [ ] Day {n}: walk for thirty minutes, and note your pulse.\n",
+    );
     let silence = format!("UklGRiQfAABXQVZF{}", "A".repeat(10_668));
     let passes = |upstream: Upstream| {
-        let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&upstream)]);
+        let (played, got) = run(
+            &request(json!({})),
+            Settings::default(),
+            &[streamed(&upstream)],
+        );
         played.requests.len() == 1 && got.error.is_none()
     };
-    for text in [&labels, &inserts, &checklist, &silence, &hanoi(10, ['A', 'C', 'B'])] {
+    for text in [
+        &labels,
+        &inserts,
+        &checklist,
+        &silence,
+        &hanoi(10, ['A', 'C', 'B']),
+    ] {
         assert!(passes(turn("", text, &[])), "{}", &text[..40]);
-        assert!(passes(turn("", "", &[&json!({"command": text}).to_string()])), "{}", &text[..40]);
+        assert!(
+            passes(turn("", "", &[&json!({"command": text}).to_string()])),
+            "{}",
+            &text[..40]
+        );
     }
     for text in [&labels, &inserts[..20_000], &checklist[..20_000]] {
-        assert!(passes(Upstream { finish_reason: Some("length".into()), ..turn("", text, &[]) }), "{}", &text[..40]);
+        assert!(
+            passes(Upstream {
+                finish_reason: Some("length".into()),
+                ..turn("", text, &[])
+            }),
+            "{}",
+            &text[..40]
+        );
     }
 }
 
@@ -196,24 +298,53 @@ fn data_passes_in_one_attempt_whether_the_model_or_the_token_limit_ends_it() {
 fn reasoning_in_the_last_of_several_attempts_has_the_limits_of_content() {
     let mut loops = Loops::default();
     (loops.after_cut, loops.follows_cut) = (AfterCut::Error, true);
-    let found = loops.push(Reasoning, &unrolled("", LINE), &Request::default(), &Settings::default()).unwrap();
-    assert_eq!(found.end, judge(Content, &unrolled("", LINE), &Request::default()).unwrap().end);
+    let found = loops
+        .push(
+            Reasoning,
+            &unrolled("", LINE),
+            &Request::default(),
+            &Settings::default(),
+        )
+        .unwrap();
+    assert_eq!(
+        found.end,
+        judge(Content, &unrolled("", LINE), &Request::default())
+            .unwrap()
+            .end
+    );
 }
 
 #[test]
 fn the_last_attempt_runs_on_and_its_end_decides() {
     let card = "<div class='card'><h2>A title goes here</h2><p>A line of text goes here.</p></div>";
-    for (unit, is_cut_early) in [("<li id='item-{n}'>An item</li>", false), (card, true), ("0, ", true)] {
+    for (unit, is_cut_early) in [
+        ("<li id='item-{n}'>An item</li>", false),
+        (card, true),
+        ("0, ", true),
+    ] {
         let arguments = json!({"command": unrolled("", unit)}).to_string();
         for (content, attempts) in [("", 3), ("I will write the file.", 1)] {
             let ended = turn("", content, &[&arguments]);
-            let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&ended)]);
+            let (played, got) = run(
+                &request(json!({})),
+                Settings::default(),
+                &[streamed(&ended)],
+            );
             let asked = if is_cut_early { attempts } else { 1 };
-            assert_eq!((played.requests.len(), arguments_of(&got)), (asked, vec![&*arguments]));
+            assert_eq!(
+                (played.requests.len(), arguments_of(&got)),
+                (asked, vec![&*arguments])
+            );
 
-            let endless =
-                Upstream { finish_reason: Some("length".into()), ..turn("", content, &[&arguments[..60_000]]) };
-            let (played, got) = run(&request(json!({})), Settings::default(), &[streamed(&endless)]);
+            let endless = Upstream {
+                finish_reason: Some("length".into()),
+                ..turn("", content, &[&arguments[..60_000]])
+            };
+            let (played, got) = run(
+                &request(json!({})),
+                Settings::default(),
+                &[streamed(&endless)],
+            );
             assert!(got.error.is_some());
             assert_eq!(played.finished.report.attempts[attempts - 1].end, End::Loop);
         }
@@ -231,12 +362,27 @@ fn only_repetition_that_reaches_the_token_limit_makes_an_unstreamed_reply_a_loop
         (json!({"stream": false}), source.repeat(2), false),
         (asked, LINE.repeat(60), false),
     ] {
-        let cut = Upstream { finish_reason: Some("length".into()), ..turn("", &content, &[]) };
+        let cut = Upstream {
+            finish_reason: Some("length".into()),
+            ..turn("", &content, &[])
+        };
         let (played, _) = run(&request(fields), Settings::default(), &[whole(&cut)]);
-        assert_eq!(!played.finished.report.loops.is_empty(), is_loop, "{} bytes", content.len());
+        assert_eq!(
+            !played.finished.report.loops.is_empty(),
+            is_loop,
+            "{} bytes",
+            content.len()
+        );
     }
-    let cut = Upstream { finish_reason: Some("length".into()), ..turn(&LINE.repeat(60), "", &[]) };
-    let (played, _) = run(&request(json!({"stream": false})), Settings::default(), &[whole(&cut)]);
+    let cut = Upstream {
+        finish_reason: Some("length".into()),
+        ..turn(&LINE.repeat(60), "", &[])
+    };
+    let (played, _) = run(
+        &request(json!({"stream": false})),
+        Settings::default(),
+        &[whole(&cut)],
+    );
     assert_eq!(played.finished.report.loops[0].channel, Reasoning);
 }
 
@@ -261,39 +407,72 @@ fn the_copies_that_were_asked_for_pass_and_endless_ones_do_not() {
         assert!(rule(Content, &text).is_some());
         assert_eq!(judge(Content, &text, &request), None, "{message}");
         assert!(judge(Reasoning, &text, &request).is_some(), "{message}");
-        assert!(judge(Content, &LINE.repeat(copies * 6), &request).is_some(), "{message}");
+        assert!(
+            judge(Content, &LINE.repeat(copies * 6), &request).is_some(),
+            "{message}"
+        );
     }
 }
 
 #[test]
 fn copies_of_a_long_paragraph_may_be_asked_for() {
-    let paragraph: String = ('a'..='z').map(|letter| format!("The word for {letter} comes next. ")).collect();
+    let paragraph: String = ('a'..='z')
+        .map(|letter| format!("The word for {letter} comes next. "))
+        .collect();
     assert_eq!(rule(Content, &paragraph.repeat(20)), None);
     assert!(rule(Content, &paragraph.repeat(30)).is_some());
-    assert_eq!(judge(Content, &paragraph.repeat(30), &asking("Give me 30 paragraphs of filler.")), None);
+    assert_eq!(
+        judge(
+            Content,
+            &paragraph.repeat(30),
+            &asking("Give me 30 paragraphs of filler.")
+        ),
+        None
+    );
 }
 
 #[test]
 fn a_number_that_counts_nothing_allows_16_kb_at_most() {
-    let found = judge(Content, &unrolled("", LINE), &asking("Why does port 8080 refuse me?")).unwrap();
+    let found = judge(
+        Content,
+        &unrolled("", LINE),
+        &asking("Why does port 8080 refuse me?"),
+    )
+    .unwrap();
     assert!((16_384..16_576).contains(&found.end), "{found:?}");
 }
 
 #[test]
 fn tolerance_multiplies_the_limits() {
     for (loop_tolerance, limit) in [(0.25, 1_536), (4.0, 24_576)] {
-        let settings = Settings { loop_tolerance, ..Settings::default() };
+        let settings = Settings {
+            loop_tolerance,
+            ..Settings::default()
+        };
         let (mut loops, request) = (Loops::default(), Request::default());
-        let lines = (1..1_000).find(|_| loops.push(Content, LINE, &request, &settings).is_some()).unwrap();
-        assert!((limit..limit + 192).contains(&(lines * LINE.len())), "{lines} lines");
-        assert_eq!(loops.push(Content, &LINE.repeat(1_000), &request, &settings), None, "a loop is reported once");
+        let lines = (1..1_000)
+            .find(|_| loops.push(Content, LINE, &request, &settings).is_some())
+            .unwrap();
+        assert!(
+            (limit..limit + 192).contains(&(lines * LINE.len())),
+            "{lines} lines"
+        );
+        assert_eq!(
+            loops.push(Content, &LINE.repeat(1_000), &request, &settings),
+            None,
+            "a loop is reported once"
+        );
     }
 }
 
 #[test]
 fn a_rule_that_is_off_leaves_the_others_on() {
-    let settings = Settings { rules_off: vec![loops::UNBROKEN], ..Settings::default() };
-    let cut = |unit| Loops::default().push(Content, &unrolled("", unit), &Request::default(), &settings);
+    let settings = Settings {
+        rules_off: vec![loops::UNBROKEN],
+        ..Settings::default()
+    };
+    let cut =
+        |unit| Loops::default().push(Content, &unrolled("", unit), &Request::default(), &settings);
     assert_eq!(cut("!"), None);
     assert!(cut(LINE).is_some());
 }

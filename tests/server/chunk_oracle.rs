@@ -25,7 +25,10 @@ pub fn assert_joining_changes_nothing<'a>(reads: impl Iterator<Item = &'a [u8]>)
         read.truncate(length);
     }
     let [(plain, plain_end), (joined, joined_end)] = [plain, joined].map(decode);
-    assert_eq!(joined.concat().escape_ascii().to_string(), plain.concat().escape_ascii().to_string());
+    assert_eq!(
+        joined.concat().escape_ascii().to_string(),
+        plain.concat().escape_ascii().to_string()
+    );
     assert_eq!(joined_end, plain_end);
     plain.len().saturating_sub(joined.len())
 }
@@ -33,11 +36,16 @@ pub fn assert_joining_changes_nothing<'a>(reads: impl Iterator<Item = &'a [u8]>)
 /// The pieces of the body, and its trailers or what went wrong.
 fn decode(reads: VecDeque<Vec<u8>>) -> (Vec<hyper::body::Bytes>, String) {
     let cx = &mut Context::from_waker(Waker::noop());
-    let Poll::Ready(Ok((mut sender, connection))) = pin!(handshake(Script { reads, was_asked: false })).poll(cx) else {
+    let Poll::Ready(Ok((mut sender, connection))) = pin!(handshake(Script {
+        reads,
+        was_asked: false
+    }))
+    .poll(cx) else {
         panic!("a handshake needs no bytes");
     };
     let (mut connection, mut pieces, mut end) = (Some(connection), Vec::new(), String::new());
-    let mut advance = |cx: &mut Context<'_>| drop(connection.take_if(|open| Pin::new(open).poll(cx).is_ready()));
+    let mut advance =
+        |cx: &mut Context<'_>| drop(connection.take_if(|open| Pin::new(open).poll(cx).is_ready()));
     let mut answer = pin!(sender.send_request(hyper::Request::new(String::new())));
     let mut body = loop {
         advance(cx);
@@ -67,7 +75,11 @@ struct Script {
 }
 
 impl Read for Script {
-    fn poll_read(mut self: Pin<&mut Self>, _: &mut Context<'_>, mut buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        mut buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
         if !self.was_asked {
             return Poll::Pending;
         }
@@ -80,7 +92,11 @@ impl Read for Script {
 }
 
 impl Write for Script {
-    fn poll_write(mut self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.was_asked = true;
         Poll::Ready(Ok(bytes.len()))
     }

@@ -1,6 +1,11 @@
 //! Tests that need sockets, SQLite or the binary.
 #![cfg(feature = "server")]
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests fail as tests do")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "helpers of tests fail as tests do"
+)]
 
 mod chunk_oracle;
 mod commands;
@@ -11,6 +16,9 @@ mod journal;
 mod manual;
 mod monitoring;
 mod proxy;
-#[allow(missing_docs, reason = "it is public only so that no part of it counts as unused")]
+#[allow(
+    missing_docs,
+    reason = "it is public only so that no part of it counts as unused"
+)]
 pub mod support;
 mod upstream;

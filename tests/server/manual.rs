@@ -16,23 +16,42 @@ fn root() -> &'static Path {
 }
 
 fn check(page: &str, title: &str, body: &str) {
-    let (path, text) = (root().join("docs").join(page), format!("# {title}\n\n{GENERATED}\n\n{}\n", body.trim()));
+    let (path, text) = (
+        root().join("docs").join(page),
+        format!("# {title}\n\n{GENERATED}\n\n{}\n", body.trim()),
+    );
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
-    let stored = std::fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
-    assert!(stored == text, "docs/{page} is out of date: run `UPDATE_DOCS=1 cargo test manual`");
+    let stored = std::fs::read_to_string(path)
+        .unwrap_or_default()
+        .replace("\r\n", "\n");
+    assert!(
+        stored == text,
+        "docs/{page} is out of date: run `UPDATE_DOCS=1 cargo test manual`"
+    );
 }
 
 fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = format!("| {} |\n|{}\n", head.join(" | "), " --- |".repeat(N));
-    rows.for_each(|row| writeln!(table, "| {} |", row.map(|cell| cell.replace('|', "\\|")).join(" | ")).unwrap());
+    rows.for_each(|row| {
+        writeln!(
+            table,
+            "| {} |",
+            row.map(|cell| cell.replace('|', "\\|")).join(" | ")
+        )
+        .unwrap()
+    });
     table
 }
 
 fn code(text: &str) -> String {
     let text = text.replace('\n', "⏎");
-    if text.contains('`') { format!("`` {text} ``") } else { format!("`{text}`") }
+    if text.contains('`') {
+        format!("`` {text} ``")
+    } else {
+        format!("`{text}`")
+    }
 }
 
 #[test]
@@ -40,12 +59,25 @@ fn the_rules_page_is_current() {
     let list = |rules: &mut dyn Iterator<Item = Rule>| {
         table(
             ["stage", "name", "meaning"],
-            rules.map(|rule| [rule.stage.to_string(), code(rule.name), rule.about.to_owned()]),
+            rules.map(|rule| {
+                [
+                    rule.stage.to_string(),
+                    code(rule.name),
+                    rule.about.to_owned(),
+                ]
+            }),
         )
     };
-    let is_dialect =
-        |rule: &Rule| CALLS.iter().map(|row| row.rule).chain(THINKS.iter().map(|row| row.rule)).any(|row| row == *rule);
-    let policies = retry::POLICIES.iter().map(|policy| [code(policy.name), policy.about.to_owned()]);
+    let is_dialect = |rule: &Rule| {
+        CALLS
+            .iter()
+            .map(|row| row.rule)
+            .chain(THINKS.iter().map(|row| row.rule))
+            .any(|row| row == *rule)
+    };
+    let policies = retry::POLICIES
+        .iter()
+        .map(|policy| [code(policy.name), policy.about.to_owned()]);
     let body = format!(
         "These are the names in the journal, the metrics and `rules_off`. Each [dialect](dialects.md) is a rule too. \
          Rules of the `wire` stage cannot be turned off.\n\n## Repairs\n\n{}\n## Refusals\n\n{}\n## Notes\n\n\
@@ -60,8 +92,9 @@ fn the_rules_page_is_current() {
 
 #[test]
 fn the_dialects_page_is_current() {
-    let parsers =
-        |Parsers { vllm, sglang }| [vllm, sglang].map(|name: Option<&str>| name.map(code).unwrap_or_default());
+    let parsers = |Parsers { vllm, sglang }| {
+        [vllm, sglang].map(|name: Option<&str>| name.map(code).unwrap_or_default())
+    };
     let calls = CALLS.iter().map(|row| {
         let [vllm, sglang] = parsers(row.parsers);
         [
@@ -75,15 +108,40 @@ fn the_dialects_page_is_current() {
         ]
     });
     let thinks = THINKS.iter().map(|row| {
-        let ([vllm, sglang], names) = (parsers(row.parsers), row.only_for.iter().map(|name| code(name)));
-        [code(row.rule.name), row.models.into(), code(row.sample), names.collect::<Vec<_>>().join(", "), vllm, sglang]
+        let ([vllm, sglang], names) = (
+            parsers(row.parsers),
+            row.only_for.iter().map(|name| code(name)),
+        );
+        [
+            code(row.rule.name),
+            row.models.into(),
+            code(row.sample),
+            names.collect::<Vec<_>>().join(", "),
+            vllm,
+            sglang,
+        ]
     });
     let body = format!(
         "All of these are read at once, with nothing to configure. [Markup](markup.md) says where each counts. `⏎` is a \
          line break. The last two columns give the parser with which a server reads the dialect itself.\n\n\
          ## Calls\n\n{}\n## Thoughts\n\n{}",
-        table(["dialect", "grammar", "strength", "models", "sample", "vLLM", "SGLang"], calls),
-        table(["dialect", "models", "sample", "only if the model's name has", "vLLM", "SGLang"], thinks),
+        table(
+            [
+                "dialect", "grammar", "strength", "models", "sample", "vLLM", "SGLang"
+            ],
+            calls
+        ),
+        table(
+            [
+                "dialect",
+                "models",
+                "sample",
+                "only if the model's name has",
+                "vLLM",
+                "SGLang"
+            ],
+            thinks
+        ),
     );
     check("dialects.md", "Dialects", &body);
 }
@@ -95,11 +153,19 @@ fn the_settings_page_is_current() {
 
 #[test]
 fn the_metrics_page_is_current() {
-    check("metrics.md", "Metrics", &corrigo::metrics::reference().unwrap());
+    check(
+        "metrics.md",
+        "Metrics",
+        &corrigo::metrics::reference().unwrap(),
+    );
 }
 
 fn pages(folder: &str) -> impl Iterator<Item = PathBuf> {
-    let paths = root().join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = root()
+        .join(folder)
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"))
 }
 
@@ -109,15 +175,27 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
     for page in [".", "docs", "corpus"].into_iter().flat_map(pages) {
         let text = read(&page);
         let prose: String = text.split('`').step_by(2).collect();
-        for link in
-            prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        for link in prose
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name("").join(file) };
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name("").join(file)
+            };
             let is_anchor = |line: &str| {
-                let title = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+                let title = line
+                    .trim_start_matches('#')
+                    .trim()
+                    .to_lowercase()
+                    .replace(' ', "-");
                 line.starts_with('#')
-                    && title.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "") == anchor
+                    && title.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+                        == anchor
             };
             assert!(
                 target.exists() && (anchor.is_empty() || read(&target).lines().any(is_anchor)),
@@ -128,6 +206,10 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
     }
     let readme = read(&root().join("README.md"));
     for page in pages("docs") {
-        assert!(readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())), "{}", page.display());
+        assert!(
+            readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())),
+            "{}",
+            page.display()
+        );
     }
 }

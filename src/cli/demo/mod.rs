@@ -43,10 +43,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let script = Arc::new(Script::load()?);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()?;
     let provider = runtime.block_on(provider::start(Arc::clone(&script)))?;
-    let scratch = tempfile::tempdir().context("cannot make a temporary directory; TMPDIR names the place")?;
-    let journal = args.journal.clone().unwrap_or(scratch.path().join("journal.db"));
+    let scratch =
+        tempfile::tempdir().context("cannot make a temporary directory; TMPDIR names the place")?;
+    let journal = args
+        .journal
+        .clone()
+        .unwrap_or(scratch.path().join("journal.db"));
     let config = Config::load(&sources(&args, &provider, &journal))?;
     logging::init(&config);
     let server = Server::start(config.clone())?;
@@ -58,7 +65,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         return serve::until_stopped(server, None, |server| serve::announce(server, &config));
     }
     let direct = Caller::new(&format!("{provider}/local/v1"))?;
-    let journal = config.journal.clone().context("the demo reads its rules from a journal, so that cannot be off")?;
+    let journal = config
+        .journal
+        .clone()
+        .context("the demo reads its rules from a journal, so that cannot be off")?;
     let mut out = terminal::stdout();
     print::opening(&mut out)?;
     for scene in script.scenes.iter().filter(|scene| scene.stage.is_some()) {
@@ -84,11 +94,16 @@ fn sources(args: &Args, provider: &str, journal: &Path) -> Sources {
         models."*".upstreams = ["local", "cloud"]
         "#
     );
-    let environment = Environment::default().with(TOKEN, Environment::current().get(TOKEN).unwrap_or_default());
-    Sources { text: Some(text), environment, ..Sources::default() }
-        .flag("listen", args.listen.as_deref().unwrap_or("0"))
-        .flag("admin", args.admin.as_deref().unwrap_or("0"))
-        .flag("journal", journal.display())
+    let environment =
+        Environment::default().with(TOKEN, Environment::current().get(TOKEN).unwrap_or_default());
+    Sources {
+        text: Some(text),
+        environment,
+        ..Sources::default()
+    }
+    .flag("listen", args.listen.as_deref().unwrap_or("0"))
+    .flag("admin", args.admin.as_deref().unwrap_or("0"))
+    .flag("journal", journal.display())
 }
 
 /// Asks the same of the provider and of the proxy, and prints both answers with the journal's
@@ -102,7 +117,11 @@ async fn show(
 ) -> anyhow::Result<()> {
     let question = script.question(scene, Api::Chat, 0);
     let (before, after) = (direct.ask(question).await?, proxy.ask(question).await?);
-    let id = after.headers().get("x-corrigo-id").context("the proxy's reply has no id")?.to_str()?;
+    let id = after
+        .headers()
+        .get("x-corrigo-id")
+        .context("the proxy's reply has no id")?
+        .to_str()?;
     let record = Journal::open(journal)?.find(id)?.record()?;
     let [before, after] = [before, after].map(|reply| Received::read(Api::Chat, reply.body()));
     Ok(print::scene(out, scene, &before, &after, &record.report)?)
@@ -116,11 +135,17 @@ struct Caller {
 
 impl Caller {
     fn new(url: &str) -> anyhow::Result<Self> {
-        Ok(Self { client: Client::default(), base: url.parse().map_err(anyhow::Error::msg)? })
+        Ok(Self {
+            client: Client::default(),
+            base: url.parse().map_err(anyhow::Error::msg)?,
+        })
     }
 
     async fn ask(&self, question: Question<'_>) -> anyhow::Result<Response<Bytes>> {
         let request = question::post(&self.base, question.api, &question.body())?;
-        Ok(self.client.fetch(request, usize::MAX, Duration::from_secs(120)).await?)
+        Ok(self
+            .client
+            .fetch(request, usize::MAX, Duration::from_secs(120))
+            .await?)
     }
 }

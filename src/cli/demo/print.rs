@@ -19,17 +19,31 @@ const WIDTH: usize = 72;
 type Line = (&'static str, String);
 
 pub fn opening(out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "Five broken turns of a scripted model, fetched directly and through corrigo.")
+    writeln!(
+        out,
+        "Five broken turns of a scripted model, fetched directly and through corrigo."
+    )
 }
 
 pub fn closing(out: &mut impl Write) -> io::Result<()> {
     let next = [
-        ("corrigo demo --serve", "see turns like these in the inspector"),
-        ("corrigo serve --upstream URL", "put corrigo in front of your provider"),
-        ("corrigo run --upstream URL -- opencode", "or run a harness through it"),
+        (
+            "corrigo demo --serve",
+            "see turns like these in the inspector",
+        ),
+        (
+            "corrigo serve --upstream URL",
+            "put corrigo in front of your provider",
+        ),
+        (
+            "corrigo run --upstream URL -- opencode",
+            "or run a harness through it",
+        ),
     ];
     writeln!(out, "\n{STRONG}Next{STRONG:#}")?;
-    next.iter().try_for_each(|(command, what)| writeln!(out, "  {ACCENT}{command:40}{ACCENT:#}{DIM}{what}{DIM:#}"))
+    next.iter().try_for_each(|(command, what)| {
+        writeln!(out, "  {ACCENT}{command:40}{ACCENT:#}{DIM}{what}{DIM:#}")
+    })
 }
 
 pub fn scene(
@@ -40,21 +54,45 @@ pub fn scene(
     report: &Report,
 ) -> io::Result<()> {
     let stage = scene.stage.as_deref().unwrap_or_default();
-    writeln!(out, "\n{STRONG}{}{STRONG:#}  {DIM}{stage}{DIM:#}", scene.title)?;
+    writeln!(
+        out,
+        "\n{STRONG}{}{STRONG:#}  {DIM}{stage}{DIM:#}",
+        scene.title
+    )?;
     let (before, after) = (lines(before), lines(after));
     side(out, "before", BAD, &before, &after)?;
     side(out, "after", GOOD, &after, &before)?;
     let lead = format!("  {DIM}{:8}{DIM:#}", "record");
-    writeln!(out, "{}", hanging(&lead, &format!("{ACCENT}{}{ACCENT:#}", what_was_done(report))))
+    writeln!(
+        out,
+        "{}",
+        hanging(
+            &lead,
+            &format!("{ACCENT}{}{ACCENT:#}", what_was_done(report))
+        )
+    )
 }
 
 /// Prints `own`, with what `other` lacks in `style`.
-fn side(out: &mut impl Write, label: &str, style: Style, own: &[Line], other: &[Line]) -> io::Result<()> {
+fn side(
+    out: &mut impl Write,
+    label: &str,
+    style: Style,
+    own: &[Line],
+    other: &[Line],
+) -> io::Result<()> {
     for (index, (part, text)) in own.iter().enumerate() {
         let label = if index == 0 { label } else { "" };
-        let heading = if index > 0 && own[index - 1].0 == *part { "" } else { part };
+        let heading = if index > 0 && own[index - 1].0 == *part {
+            ""
+        } else {
+            part
+        };
         let lead = format!("  {style}{label:8}{style:#}{DIM}{heading:11}{DIM:#}");
-        let text = match other.iter().find(|line| line.0 == *part && (line.1 == *text || *part == "tool call")) {
+        let text = match other
+            .iter()
+            .find(|line| line.0 == *part && (line.1 == *text || *part == "tool call"))
+        {
             Some((_, counterpart)) => marked(text, counterpart, style.bold().underline()),
             None => format!("{style}{text}{style:#}"),
         };
@@ -76,10 +114,22 @@ fn marked(text: &str, counterpart: &str, style: Style) -> String {
 fn lines(reply: &Received) -> Vec<Line> {
     let turn = &reply.turn;
     let texts = [("reasoning", &turn.reasoning), ("content", &turn.content)];
-    let texts = texts.into_iter().flat_map(|(part, text)| text.trim().lines().map(move |line| (part, shorten(line))));
-    let calls = turn.tool_calls.iter().map(|call| ("tool call", format!("{} {}", call.name, safe(&call.arguments))));
-    let limit = (reply.finish == Some(Finish::Length)).then(|| ("finish", "the token limit".to_owned()));
-    let error = reply.error.iter().chain(&reply.defect).map(|error| ("error", safe(error).into_owned()));
+    let texts = texts
+        .into_iter()
+        .flat_map(|(part, text)| text.trim().lines().map(move |line| (part, shorten(line))));
+    let calls = turn.tool_calls.iter().map(|call| {
+        (
+            "tool call",
+            format!("{} {}", call.name, safe(&call.arguments)),
+        )
+    });
+    let limit =
+        (reply.finish == Some(Finish::Length)).then(|| ("finish", "the token limit".to_owned()));
+    let error = reply
+        .error
+        .iter()
+        .chain(&reply.defect)
+        .map(|error| ("error", safe(error).into_owned()));
     texts.chain(calls).chain(limit).chain(error).collect()
 }
 
@@ -88,13 +138,27 @@ fn shorten(line: &str) -> String {
         return safe(line).into_owned();
     }
     let head = &line[..line.floor_char_boundary(WIDTH - 25)];
-    format!("{}… ({})", safe(head), ByteSize(line.len() as u64).display().si())
+    format!(
+        "{}… ({})",
+        safe(head),
+        ByteSize(line.len() as u64).display().si()
+    )
 }
 
 fn what_was_done(report: &Report) -> String {
-    let repairs = report.log.repairs.iter().map(|repair| repair.rule.to_string());
-    let loops = report.loops.iter().map(|found| format!("{}: cut at byte {}", found.rule, found.end));
-    let retries = report.attempts.iter().filter_map(|attempt| attempt.change.as_ref());
+    let repairs = report
+        .log
+        .repairs
+        .iter()
+        .map(|repair| repair.rule.to_string());
+    let loops = report
+        .loops
+        .iter()
+        .map(|found| format!("{}: cut at byte {}", found.rule, found.end));
+    let retries = report
+        .attempts
+        .iter()
+        .filter_map(|attempt| attempt.change.as_ref());
     let retries = retries.map(|change| format!("asked again with {change}"));
     let mut parts: Vec<_> = repairs.chain(loops).chain(retries).collect();
     parts.dedup();

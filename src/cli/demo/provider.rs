@@ -40,36 +40,64 @@ pub async fn start(script: Arc<Script>) -> std::io::Result<String> {
 }
 
 async fn answer(script: Arc<Script>, request: Request<Incoming>) -> hyper::Result<Reply> {
-    let upstream = request.uri().path().split('/').nth(1).unwrap_or_default().to_owned();
-    let request: Value = serde_json::from_slice(&request.collect().await?.to_bytes()).unwrap_or_default();
+    let upstream = request
+        .uri()
+        .path()
+        .split('/')
+        .nth(1)
+        .unwrap_or_default()
+        .to_owned();
+    let request: Value =
+        serde_json::from_slice(&request.collect().await?.to_bytes()).unwrap_or_default();
     let messages = request["messages"].to_string();
-    let scene = script.scenes.iter().find(|scene| messages.contains(&scene.prompt));
+    let scene = script
+        .scenes
+        .iter()
+        .find(|scene| messages.contains(&scene.prompt));
     if scene.is_some_and(|scene| scene.down.contains(&upstream)) {
-        let error = json!({"error": {"message": "The model is overloaded.", "type": "server_error"}});
+        let error =
+            json!({"error": {"message": "The model is overloaded.", "type": "server_error"}});
         return Ok(whole(StatusCode::SERVICE_UNAVAILABLE, error.to_string()));
     }
 
     // Like a greedy model, it answers otherwise only if the conversation or the sampling has
     // changed.
     let has_changed = request["temperature"].is_number() || request["messages"].get(1).is_some();
-    let scripted = scene.and_then(|scene| if has_changed { scene.turns.last() } else { scene.turns.first() });
+    let scripted = scene.and_then(|scene| {
+        if has_changed {
+            scene.turns.last()
+        } else {
+            scene.turns.first()
+        }
+    });
     let turn = scripted.map_or_else(unscripted, case::Upstream::unrolled);
     if request["stream"] != true {
         return Ok(whole(StatusCode::OK, turn.whole()));
     }
     let events = String::from_utf8_lossy(&turn.stream(|| PIECE)).into_owned();
     let pause = Duration::from_millis(scene.map_or(0, |scene| scene.pause_ms));
-    let chunks = if pause.is_zero() { vec![events] } else { events.split_inclusive("\n\n").map(Into::into).collect() };
+    let chunks = if pause.is_zero() {
+        vec![events]
+    } else {
+        events.split_inclusive("\n\n").map(Into::into).collect()
+    };
     let paced = stream::iter(chunks).then(move |chunk| async move {
         tokio::time::sleep(pause).await;
         Ok(Frame::data(Bytes::from(chunk)))
     });
-    Ok(proxy::typed_response(StatusCode::OK, "text/event-stream", StreamBody::new(paced).boxed_unsync()))
+    Ok(proxy::typed_response(
+        StatusCode::OK,
+        "text/event-stream",
+        StreamBody::new(paced).boxed_unsync(),
+    ))
 }
 
 fn unscripted() -> case::Upstream {
     let content = "<think>This prompt is not in the script.</think>This is the demo's provider, and no model.";
-    case::Upstream { content: Some(content.to_owned()), ..case::Upstream::default() }
+    case::Upstream {
+        content: Some(content.to_owned()),
+        ..case::Upstream::default()
+    }
 }
 
 fn whole(status: StatusCode, json: String) -> Reply {

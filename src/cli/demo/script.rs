@@ -45,7 +45,14 @@ impl Script {
     /// A streamed request for `scene`, to the one of its models that `pick` selects.
     pub fn question<'a>(&'a self, scene: &'a Scene, api: Api, pick: usize) -> Question<'a> {
         let model = &scene.models[pick % scene.models.len()];
-        Question { api, model, prompt: &scene.prompt, tools: &self.tools, format: None, stream: true }
+        Question {
+            api,
+            model,
+            prompt: &scene.prompt,
+            tools: &self.tools,
+            format: None,
+            stream: true,
+        }
     }
 }
 

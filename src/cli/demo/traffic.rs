@@ -32,7 +32,12 @@ pub async fn trickle(script: Arc<Script>, proxy: Caller) -> anyhow::Result<()> {
         }
     };
     let slow = async {
-        for scene in script.scenes.iter().filter(|scene| scene.pause_ms > 0).cycle() {
+        for scene in script
+            .scenes
+            .iter()
+            .filter(|scene| scene.pause_ms > 0)
+            .cycle()
+        {
             proxy.ask(script.question(scene, Api::Chat, 0)).await?;
         }
         Ok(())
@@ -44,7 +49,11 @@ pub async fn trickle(script: Arc<Script>, proxy: Caller) -> anyhow::Result<()> {
 }
 
 fn round<'a>(script: &'a Script, random: &mut fastrand::Rng) -> Vec<&'a Scene> {
-    let mut round: Vec<_> = script.scenes.iter().flat_map(|scene| std::iter::repeat_n(scene, scene.weight)).collect();
+    let mut round: Vec<_> = script
+        .scenes
+        .iter()
+        .flat_map(|scene| std::iter::repeat_n(scene, scene.weight))
+        .collect();
     random.shuffle(&mut round);
     round
 }
@@ -53,5 +62,8 @@ fn round<'a>(script: &'a Script, random: &mut fastrand::Rng) -> Vec<&'a Scene> {
 /// streamed.
 fn vary<'a>(script: &'a Script, scene: &'a Scene, random: &mut fastrand::Rng) -> Question<'a> {
     let stream = random.u8(..5) > 0 || scene.turns.iter().any(|turn| turn.cycle.is_some());
-    Question { stream, ..script.question(scene, APIS[random.usize(..APIS.len())], random.usize(..)) }
+    Question {
+        stream,
+        ..script.question(scene, APIS[random.usize(..APIS.len())], random.usize(..))
+    }
 }

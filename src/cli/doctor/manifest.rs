@@ -84,33 +84,65 @@ impl Manifest {
     }
 
     pub fn ended_by(self, problem: Diagnosis) -> Self {
-        Self { problem: Some(problem), ..self }
+        Self {
+            problem: Some(problem),
+            ..self
+        }
     }
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let model = Model { name: self.model.clone().unwrap_or_default(), ..self.declared.clone() }.to_string();
+        let model = Model {
+            name: self.model.clone().unwrap_or_default(),
+            ..self.declared.clone()
+        }
+        .to_string();
         let model = safe(&model);
-        writeln!(out, "{STRONG}{model}{STRONG:#} at {ACCENT}{}{ACCENT:#}\n", self.upstream)?;
+        writeln!(
+            out,
+            "{STRONG}{model}{STRONG:#} at {ACCENT}{}{ACCENT:#}\n",
+            self.upstream
+        )?;
         for finding in &self.probes {
             let (style, support) = match finding.support {
                 Support::Yes => (GOOD, "✓ yes"),
                 Support::Repaired => (WARN, "✓ repaired"),
                 Support::No => (BAD, "✗ no"),
             };
-            let time = finding.seconds.map(|seconds| format!("{seconds:.1} s")).unwrap_or_default();
-            let notes = finding.detail.iter().chain(&finding.repairs).chain(&finding.refusals);
+            let time = finding
+                .seconds
+                .map(|seconds| format!("{seconds:.1} s"))
+                .unwrap_or_default();
+            let notes = finding
+                .detail
+                .iter()
+                .chain(&finding.repairs)
+                .chain(&finding.refusals);
             let notes = notes.map(|note| safe(note)).collect::<Vec<_>>().join(", ");
-            let lead = format!("  {:16}{style}{support:12}{style:#}{DIM}{time:>7}{DIM:#}  ", finding.name);
+            let lead = format!(
+                "  {:16}{style}{support:12}{style:#}{DIM}{time:>7}{DIM:#}  ",
+                finding.name
+            );
             writeln!(out, "{}", hanging(&lead, &notes).trim_end())?;
         }
         writeln!(out, "\n{STRONG}What to do{STRONG:#}")?;
-        self.advice.iter().try_for_each(|advice| writeln!(out, "{}", hanging("  • ", &safe(advice))))
+        self.advice
+            .iter()
+            .try_for_each(|advice| writeln!(out, "{}", hanging("  • ", &safe(advice))))
     }
 }
 
 impl ProbeResult {
     pub fn new(name: &'static str, api: Api) -> Self {
         let (repairs, refusals) = (Vec::new(), Vec::new());
-        Self { name, api, support: Support::No, detail: None, repairs, refusals, looped: false, seconds: None }
+        Self {
+            name,
+            api,
+            support: Support::No,
+            detail: None,
+            repairs,
+            refusals,
+            looped: false,
+            seconds: None,
+        }
     }
 }

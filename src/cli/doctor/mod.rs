@@ -35,10 +35,19 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Status> {
-    args.flags.sources = args.flags.sources.flag("journal", "off").flag("tls_cert", "off").flag("tls_key", "off");
-    args.flags.sources.flags.extend(args.url.map(|url| ("upstream".to_owned(), url)));
+    args.flags.sources = args
+        .flags
+        .sources
+        .flag("journal", "off")
+        .flag("tls_cert", "off")
+        .flag("tls_key", "off");
+    args.flags
+        .sources
+        .flags
+        .extend(args.url.map(|url| ("upstream".to_owned(), url)));
     let config = args.flags.config_or_local()?;
-    let style = ProgressStyle::with_template("{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len}  {msg}")?;
+    let style =
+        ProgressStyle::with_template("{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len}  {msg}")?;
     let progress = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
     progress.enable_steady_tick(Duration::from_millis(100));
     let manifest = super::runtime()?.block_on(probe_model(&config, args.model, &progress));
@@ -52,12 +61,23 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     } else {
         manifest.print(&mut terminal::stdout())?;
     }
-    Ok(if manifest.is_usable { Status::Done } else { Status::Negative })
+    Ok(if manifest.is_usable {
+        Status::Done
+    } else {
+        Status::Negative
+    })
 }
 
-async fn probe_model(config: &Config, model: Option<String>, progress: &ProgressBar) -> anyhow::Result<Manifest> {
+async fn probe_model(
+    config: &Config,
+    model: Option<String>,
+    progress: &ProgressBar,
+) -> anyhow::Result<Manifest> {
     let route = config.route(model.as_deref().unwrap_or_default(), None)?;
-    let upstream = route.upstreams.first().context("the model has no upstream")?;
+    let upstream = route
+        .upstreams
+        .first()
+        .context("the model has no upstream")?;
     let api = upstream.api.unwrap_or(Api::Chat);
     let probes = probes::probes(api, upstream.api.is_none());
     progress.set_length(probes.len() as u64);
@@ -69,10 +89,15 @@ async fn probe_model(config: &Config, model: Option<String>, progress: &Progress
         Ok(listed) => listed,
         Err(problem) => return Ok(manifest.ended_by(problem)),
     };
-    let model = match (upstream.model.as_deref().or(model.as_deref()), listed.as_slice()) {
+    let model = match (
+        upstream.model.as_deref().or(model.as_deref()),
+        listed.as_slice(),
+    ) {
         (Some(model), _) => model,
         (None, [only]) => only,
-        (None, []) => bail!("the upstream lists no models: name one with --model, or check its URL"),
+        (None, []) => {
+            bail!("the upstream lists no models: name one with --model, or check its URL")
+        }
         (None, several) => bail!("name the model with --model: {}", prober::some_of(several)),
     };
     manifest.model = Some(model.to_owned());
@@ -89,7 +114,9 @@ async fn probe_model(config: &Config, model: Option<String>, progress: &Progress
         manifest.probes.push(probe.judge(answer));
         progress.inc(1);
     }
-    let works = |(probe, found): (&Probe, &manifest::ProbeResult)| !probe.is_essential || found.support != Support::No;
+    let works = |(probe, found): (&Probe, &manifest::ProbeResult)| {
+        !probe.is_essential || found.support != Support::No
+    };
     manifest.is_usable = probes.iter().zip(&manifest.probes).all(works);
     progress.set_message("the window");
     window::check(config, upstream, &prober, model, &mut manifest).await;

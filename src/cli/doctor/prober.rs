@@ -54,14 +54,26 @@ pub enum Failure {
 
 impl<'a> Prober<'a> {
     pub fn new(config: &Config, upstream: &'a Upstream, api: Api) -> Self {
-        Self { upstream, api, client: Client::new(Arc::new(Network::of(config))), wants_completion_tokens: false }
+        Self {
+            upstream,
+            api,
+            client: Client::new(Arc::new(Network::of(config))),
+            wants_completion_tokens: false,
+        }
     }
 
     /// The models that the upstream lists. Many sound servers list none, and some keys may not ask.
     pub async fn models(&self) -> Result<Vec<String>, Diagnosis> {
         let listing = async {
-            let mut response = self.send(question::list_models(&self.upstream.url, self.api), self.api).await?;
-            Ok(question::model_names(&self.collect(response.body_mut()).await?))
+            let mut response = self
+                .send(
+                    question::list_models(&self.upstream.url, self.api),
+                    self.api,
+                )
+                .await?;
+            Ok(question::model_names(
+                &self.collect(response.body_mut()).await?,
+            ))
         };
         match listing.await {
             Err(failure @ Failure::Transport(_)) => Err(self.diagnose(&failure, "", &[])),
@@ -75,7 +87,9 @@ impl<'a> Prober<'a> {
         loop {
             if self.wants_completion_tokens
                 && probe.api == Api::Chat
-                && let Some(limit) = body.as_object_mut().and_then(|body| body.remove("max_tokens"))
+                && let Some(limit) = body
+                    .as_object_mut()
+                    .and_then(|body| body.remove("max_tokens"))
             {
                 body["max_completion_tokens"] = limit;
             }
@@ -99,26 +113,51 @@ impl<'a> Prober<'a> {
             Failure::Transport(error @ (Error::Timeout(_) | Error::Broken(_))) => {
                 (Cause::Provider, format!("{url}: {error}"))
             }
-            Failure::Transport(error) => (Cause::Url, format!("no server answers at the URL {url}: {error}")),
-            Failure::WebPage => (Cause::Url, format!("the URL {url} serves web pages, not an API: check its path")),
+            Failure::Transport(error) => (
+                Cause::Url,
+                format!("no server answers at the URL {url}: {error}"),
+            ),
+            Failure::WebPage => (
+                Cause::Url,
+                format!("the URL {url} serves web pages, not an API: check its path"),
+            ),
             Failure::Status(status, why) => {
                 let says = |word| why.to_lowercase().contains(word);
                 let (cause, what) = match status {
-                    401 | 403 if self.upstream.holds_key() => (Cause::Key, "the key was not accepted".to_owned()),
-                    401 | 403 => (Cause::Key, "a key is needed: name its variable with --upstream-key-env".to_owned()),
-                    400 if says("api key") => (Cause::Key, "the key is missing or wrong".to_owned()),
+                    401 | 403 if self.upstream.holds_key() => {
+                        (Cause::Key, "the key was not accepted".to_owned())
+                    }
+                    401 | 403 => (
+                        Cause::Key,
+                        "a key is needed: name its variable with --upstream-key-env".to_owned(),
+                    ),
+                    400 if says("api key") => {
+                        (Cause::Key, "the key is missing or wrong".to_owned())
+                    }
                     400 | 404 | 422 if is_unlisted => {
                         let hint = did_you_mean(model, listed).unwrap_or_else(|| some_of(listed));
-                        (Cause::Model, format!("the upstream has no model `{model}`; {hint}"))
+                        (
+                            Cause::Model,
+                            format!("the upstream has no model `{model}`; {hint}"),
+                        )
                     }
-                    400 | 404 | 422 if why.contains(&format!("`{model}`")) || says("model") && listed.is_empty() => {
+                    400 | 404 | 422
+                        if why.contains(&format!("`{model}`"))
+                            || says("model") && listed.is_empty() =>
+                    {
                         (Cause::Model, format!("the upstream has no model `{model}`"))
                     }
                     300..400 | 404 | 405 => (
                         Cause::Url,
-                        format!("the URL {url} has no {} API: check its path, or --upstream-api", self.api),
+                        format!(
+                            "the URL {url} has no {} API: check its path, or --upstream-api",
+                            self.api
+                        ),
                     ),
-                    _ => (Cause::Provider, "the upstream turned down a plain request".to_owned()),
+                    _ => (
+                        Cause::Provider,
+                        "the upstream turned down a plain request".to_owned(),
+                    ),
                 };
                 (cause, format!("{what} ({failure})"))
             }
@@ -129,58 +168,94 @@ impl<'a> Prober<'a> {
     /// Sends `body` once, and passes the answer through the relay.
     pub async fn relay(&self, api: Api, body: &Value) -> Result<Answer, Failure> {
         let started = Instant::now();
-        let mut response = self.send(question::post(&self.upstream.url, api, body), api).await?;
+        let mut response = self
+            .send(question::post(&self.upstream.url, api, body), api)
+            .await?;
         let mut turn = Turn::with_settings(api, &body.to_string(), Settings::default());
         let (mut reply, mut max_wait) = (Vec::new(), self.upstream.timeouts.first_byte);
         while !turn.is_over() {
-            let chunk = timeout(max_wait, response.body_mut().chunk()).await.map_err(|_| Error::Timeout(max_wait))?;
+            let chunk = timeout(max_wait, response.body_mut().chunk())
+                .await
+                .map_err(|_| Error::Timeout(max_wait))?;
             let Some(chunk) = chunk? else { break };
             reply.extend(turn.push(&chunk));
             max_wait = self.upstream.timeouts.idle;
         }
         let (rest, report) = turn.finish();
         let received = Received::read(api, &[reply, rest].concat());
-        Ok(Answer { received, report, seconds: started.elapsed().as_secs_f64() })
+        Ok(Answer {
+            received,
+            report,
+            seconds: started.elapsed().as_secs_f64(),
+        })
     }
 
     /// The response to `request`, if it is a success.
-    async fn send(&self, request: hyper::http::Result<Request<Bytes>>, api: Api) -> Result<Response<Body>, Failure> {
+    async fn send(
+        &self,
+        request: hyper::http::Result<Request<Bytes>>,
+        api: Api,
+    ) -> Result<Response<Body>, Failure> {
         let mut request = request.map_err(|error| Error::Connect(error.to_string()))?;
         request.headers_mut().extend(self.upstream.credential(api));
         self.upstream.add_headers(request.headers_mut());
         let timeouts = self.upstream.timeouts;
-        let sending = timeout(timeouts.first_byte, self.client.send_whole(request, timeouts.connect));
-        let mut response = sending.await.map_err(|_| Error::Timeout(timeouts.first_byte))??;
+        let sending = timeout(
+            timeouts.first_byte,
+            self.client.send_whole(request, timeouts.connect),
+        );
+        let mut response = sending
+            .await
+            .map_err(|_| Error::Timeout(timeouts.first_byte))??;
         let status = response.status();
-        let is_page =
-            response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+        let is_page = response
+            .headers()
+            .get("content-type")
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
         match (status.is_success(), is_page) {
             (true, false) => Ok(response),
             (true, true) => Err(Failure::WebPage),
-            (false, true) => {
-                Err(Failure::Status(status.as_u16(), status.canonical_reason().unwrap_or_default().into()))
-            }
+            (false, true) => Err(Failure::Status(
+                status.as_u16(),
+                status.canonical_reason().unwrap_or_default().into(),
+            )),
             (false, false) => {
                 let body = self.collect(response.body_mut()).await?;
-                let mut message =
-                    Fault::from_provider(api, Some(status.as_u16()), &String::from_utf8_lossy(&body)).message;
+                let mut message = Fault::from_provider(
+                    api,
+                    Some(status.as_u16()),
+                    &String::from_utf8_lossy(&body),
+                )
+                .message;
                 for key in self.upstream.secrets().filter(|key| key.len() > 3) {
                     message = message.replace(key, "(the key)");
                 }
-                Err(Failure::Status(status.as_u16(), message.chars().take(MOST_CHARACTERS).collect()))
+                Err(Failure::Status(
+                    status.as_u16(),
+                    message.chars().take(MOST_CHARACTERS).collect(),
+                ))
             }
         }
     }
 
     async fn collect(&self, body: &mut Body) -> Result<Bytes, Error> {
         let max_wait = self.upstream.timeouts.idle;
-        timeout(max_wait, body.collect(MOST_BYTES)).await.map_err(|_| Error::Timeout(max_wait))?
+        timeout(max_wait, body.collect(MOST_BYTES))
+            .await
+            .map_err(|_| Error::Timeout(max_wait))?
     }
 }
 
 /// Names the first few of `models`.
 pub fn some_of(models: &[String]) -> String {
     const SHOWN: usize = 8;
-    let rest = if models.len() > SHOWN { format!(" and {} more", models.len() - SHOWN) } else { String::new() };
-    format!("the upstream lists {}{rest}", models[..models.len().min(SHOWN)].join(", "))
+    let rest = if models.len() > SHOWN {
+        format!(" and {} more", models.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    format!(
+        "the upstream lists {}{rest}",
+        models[..models.len().min(SHOWN)].join(", ")
+    )
 }

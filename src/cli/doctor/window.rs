@@ -13,14 +13,22 @@ const LEAST_USEFUL_WINDOW: u64 = 32_000;
 const LONG_PROMPT_WORDS: usize = 12_000;
 
 /// Adds to `manifest` what the server says of `model`, and what to change.
-pub async fn check(config: &Config, upstream: &Upstream, prober: &Prober<'_>, model: &str, manifest: &mut Manifest) {
+pub async fn check(
+    config: &Config,
+    upstream: &Upstream,
+    prober: &Prober<'_>,
+    model: &str,
+    manifest: &mut Manifest,
+) {
     let surveyor = Surveyor::of(config, upstream);
     let survey = surveyor.survey().await.unwrap_or_default();
     manifest.declared = surveyor.model_in_use(&survey, model).await;
     let remedy = survey.product.how_to_widen();
     match manifest.declared.window {
         Some(window) if window < LEAST_USEFUL_WINDOW => {
-            manifest.advice.push(format!("Its window is {window} tokens, too few for most agents. {remedy}"));
+            manifest.advice.push(format!(
+                "Its window is {window} tokens, too few for most agents. {remedy}"
+            ));
         }
         // A paid provider refuses what does not fit, and would charge for the long prompt.
         None if upstream.url.is_private() => {
@@ -37,10 +45,26 @@ pub async fn check(config: &Config, upstream: &Upstream, prober: &Prober<'_>, mo
 
 /// The server's count of a long prompt, if it has cut that prompt.
 async fn cut_count(prober: &Prober<'_>, manifest: &Manifest, model: &str) -> Option<u64> {
-    let prompt = "Summer rains follow winter storms through gentle valley fields again ".repeat(LONG_PROMPT_WORDS / 10);
+    let prompt = "Summer rains follow winter storms through gentle valley fields again "
+        .repeat(LONG_PROMPT_WORDS / 10);
     let prompt = prompt + "\nAnswer with the word OK.";
-    let question = Question { api: manifest.api, model, prompt: &prompt, tools: &[], format: None, stream: false };
-    let report = prober.relay(manifest.api, &question.body()).await.ok()?.report;
-    report.log.notes.iter().find(|note| note.rule == CUT_PROMPT.name)?;
+    let question = Question {
+        api: manifest.api,
+        model,
+        prompt: &prompt,
+        tools: &[],
+        format: None,
+        stream: false,
+    };
+    let report = prober
+        .relay(manifest.api, &question.body())
+        .await
+        .ok()?
+        .report;
+    report
+        .log
+        .notes
+        .iter()
+        .find(|note| note.rule == CUT_PROMPT.name)?;
     Some(report.attempts.last()?.usage?.input)
 }

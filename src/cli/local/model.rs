@@ -6,7 +6,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// Where lists of models give the window: vLLM and SGLang, llama.cpp, OpenRouter, and Groq.
-const WINDOWS: [&str; 4] = ["/max_model_len", "/meta/n_ctx", "/context_length", "/context_window"];
+const WINDOWS: [&str; 4] = [
+    "/max_model_len",
+    "/meta/n_ctx",
+    "/context_length",
+    "/context_window",
+];
 
 /// A model. `None` stands for what its server does not say.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -69,19 +74,26 @@ impl Model {
     /// Reads Ollama's `/api/show`. Its `parameters` are lines of text, such as `num_ctx   8192`.
     pub fn read_show(&mut self, show: &Value) {
         let can = |capability| has(&show["capabilities"], capability);
-        (self.takes_tools, self.takes_images, self.reasons) = (can("tools"), can("vision"), can("thinking"));
+        (self.takes_tools, self.takes_images, self.reasons) =
+            (can("tools"), can("vision"), can("thinking"));
         self.is_embedding = can("embedding") == Some(true) && can("completion") == Some(false);
         let mut parameters = show["parameters"].as_str().unwrap_or_default().lines();
-        self.window = parameters.find_map(|line| line.strip_prefix("num_ctx ")?.trim().parse().ok());
+        self.window =
+            parameters.find_map(|line| line.strip_prefix("num_ctx ")?.trim().parse().ok());
     }
 
     /// Reads Ollama's `/api/ps`, which has the models that are loaded.
     pub fn read_loaded(&mut self, loaded: &Value) {
-        self.window = tokens(&self.entry_in(&loaded["models"], "name")["context_length"]).or(self.window);
+        self.window =
+            tokens(&self.entry_in(&loaded["models"], "name")["context_length"]).or(self.window);
     }
 
     fn entry_in<'a>(&self, list: &'a Value, key: &str) -> &'a Value {
-        list.as_array().into_iter().flatten().find(|entry| entry[key] == self.name).unwrap_or(&Value::Null)
+        list.as_array()
+            .into_iter()
+            .flatten()
+            .find(|entry| entry[key] == self.name)
+            .unwrap_or(&Value::Null)
     }
 }
 
@@ -89,15 +101,27 @@ impl Model {
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let abilities = [(self.takes_tools, "tools"), (self.takes_images, "images")].into_iter();
-        let abilities = abilities.filter_map(|(takes, what)| Some([if takes? { "" } else { "no " }, what].concat()));
-        let facts: Vec<_> = self.window.map(|tokens| format!("{tokens} tokens")).into_iter().chain(abilities).collect();
-        if facts.is_empty() { f.write_str(&self.name) } else { write!(f, "{}: {}", self.name, facts.join(", ")) }
+        let abilities = abilities
+            .filter_map(|(takes, what)| Some([if takes? { "" } else { "no " }, what].concat()));
+        let facts: Vec<_> = self
+            .window
+            .map(|tokens| format!("{tokens} tokens"))
+            .into_iter()
+            .chain(abilities)
+            .collect();
+        if facts.is_empty() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{}: {}", self.name, facts.join(", "))
+        }
     }
 }
 
 /// llama.cpp writes 0 for a window that it does not know yet.
 fn tokens(value: &Value) -> Option<u64> {
-    value.as_u64().filter(|tokens| (1..=1_000_000_000).contains(tokens))
+    value
+        .as_u64()
+        .filter(|tokens| (1..=1_000_000_000).contains(tokens))
 }
 
 /// Whether `list` holds `word`, if it is a list.

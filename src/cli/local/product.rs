@@ -43,8 +43,12 @@ impl Product {
     /// What to do for a window that suits an agent, as a sentence.
     pub fn how_to_widen(self) -> &'static str {
         match self {
-            Self::Ollama => "Start Ollama with OLLAMA_CONTEXT_LENGTH=65536, or raise the context length in its app.",
-            Self::LlamaCpp => "Start llama-server with --ctx-size 65536 for each of its --parallel slots.",
+            Self::Ollama => {
+                "Start Ollama with OLLAMA_CONTEXT_LENGTH=65536, or raise the context length in its app."
+            }
+            Self::LlamaCpp => {
+                "Start llama-server with --ctx-size 65536 for each of its --parallel slots."
+            }
             Self::Vllm => "Start vLLM with --max-model-len 65536.",
             Self::Sglang => "Start SGLang with --context-length 65536.",
             Self::LmStudio => "Load the model with `lms load --context-length 65536`.",

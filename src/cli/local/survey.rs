@@ -53,7 +53,11 @@ pub struct Surveyor<'a> {
 impl Survey {
     /// The window, if it is the same for every model and lasts as long as the server runs.
     pub fn fixed_window(&self) -> Option<u64> {
-        let first = self.models.first().filter(|_| !self.product.loads_on_demand())?.window;
+        let first = self
+            .models
+            .first()
+            .filter(|_| !self.product.loads_on_demand())?
+            .window;
         first.filter(|_| self.models.iter().all(|model| model.window == first))
     }
 
@@ -69,7 +73,12 @@ impl Survey {
 impl<'a> Surveyor<'a> {
     /// For a port of this machine, which gets no key.
     pub fn of_local(url: &'a BaseUrl) -> Self {
-        Self { client: Client::default(), url, headers: HeaderMap::new(), max_wait: LOCAL_WAIT }
+        Self {
+            client: Client::default(),
+            url,
+            headers: HeaderMap::new(),
+            max_wait: LOCAL_WAIT,
+        }
     }
 
     /// For a configured upstream.
@@ -77,11 +86,19 @@ impl<'a> Surveyor<'a> {
         let api = upstream.api.unwrap_or(Api::Chat);
         let mut headers = HeaderMap::from_iter(upstream.credential(api));
         if api == Api::Messages {
-            headers.insert("anthropic-version", hyper::header::HeaderValue::from_static("2023-06-01"));
+            headers.insert(
+                "anthropic-version",
+                hyper::header::HeaderValue::from_static("2023-06-01"),
+            );
         }
         upstream.add_headers(&mut headers);
         let client = Client::new(Arc::new(Network::of(config)));
-        Self { client, url: &upstream.url, headers, max_wait: UPSTREAM_WAIT }
+        Self {
+            client,
+            url: &upstream.url,
+            headers,
+            max_wait: UPSTREAM_WAIT,
+        }
     }
 
     /// Reads the list of models, and then what that kind of server tells at paths of its own.
@@ -93,7 +110,8 @@ impl<'a> Surveyor<'a> {
         if models.is_empty() && !(list["object"] == "list" && entries.is_empty()) {
             return Err(Unlisted::NoList);
         }
-        let mut product = Product::of_owner(list["data"][0]["owned_by"].as_str().unwrap_or_default());
+        let mut product =
+            Product::of_owner(list["data"][0]["owned_by"].as_str().unwrap_or_default());
         if product == Product::Other && self.url.is_private() && self.is_ollama().await {
             product = Product::Ollama;
         }
@@ -101,15 +119,28 @@ impl<'a> Surveyor<'a> {
             Product::Ollama => {
                 let showing = futures_util::stream::iter(&mut models).map(|model| async move {
                     let question = json!({"model": model.name});
-                    model.read_show(&self.ask("/api/show", Some(question), self.max_wait).await.unwrap_or_default());
+                    model.read_show(
+                        &self
+                            .ask("/api/show", Some(question), self.max_wait)
+                            .await
+                            .unwrap_or_default(),
+                    );
                 });
                 showing.buffer_unordered(QUESTIONS_AT_ONCE).count().await;
                 self.read("/api/ps", Model::read_loaded, &mut models).await;
             }
             // With several models, `/props` describes none of them.
-            Product::LlamaCpp if models.len() == 1 => self.read("/props", Model::read_props, &mut models).await,
-            Product::Sglang => self.read("/get_model_info", Model::read_model_info, &mut models).await,
-            Product::LmStudio => self.read("/api/v0/models", Model::read_studio_list, &mut models).await,
+            Product::LlamaCpp if models.len() == 1 => {
+                self.read("/props", Model::read_props, &mut models).await
+            }
+            Product::Sglang => {
+                self.read("/get_model_info", Model::read_model_info, &mut models)
+                    .await
+            }
+            Product::LmStudio => {
+                self.read("/api/v0/models", Model::read_studio_list, &mut models)
+                    .await
+            }
             _ => {}
         }
         models.retain(|model| !model.is_embedding);
@@ -119,18 +150,35 @@ impl<'a> Surveyor<'a> {
     /// What is known of the model `name`. Ollama chooses a window only when it loads a model, so it
     /// is asked to load this one, which the caller is about to use anyway.
     pub async fn model_in_use(&self, survey: &Survey, name: &str) -> Model {
-        let Some(mut model) = survey.model(name).cloned() else { return Model::default() };
+        let Some(mut model) = survey.model(name).cloned() else {
+            return Model::default();
+        };
         if survey.product == Product::Ollama && model.window.is_none() {
-            terminal::say(format_args!("{DIM}corrigo: waiting for Ollama to load {}{DIM:#}", safe(&model.name)));
-            let _the_window_stays_unknown =
-                self.ask("/api/generate", Some(json!({"model": model.name})), LOAD_WAIT).await;
-            self.read("/api/ps", Model::read_loaded, std::slice::from_mut(&mut model)).await;
+            terminal::say(format_args!(
+                "{DIM}corrigo: waiting for Ollama to load {}{DIM:#}",
+                safe(&model.name)
+            ));
+            let _the_window_stays_unknown = self
+                .ask(
+                    "/api/generate",
+                    Some(json!({"model": model.name})),
+                    LOAD_WAIT,
+                )
+                .await;
+            self.read(
+                "/api/ps",
+                Model::read_loaded,
+                std::slice::from_mut(&mut model),
+            )
+            .await;
         }
         model
     }
 
     async fn is_ollama(&self) -> bool {
-        self.ask("/api/version", None, self.max_wait).await.is_ok_and(|answer| answer["version"].is_string())
+        self.ask("/api/version", None, self.max_wait)
+            .await
+            .is_ok_and(|answer| answer["version"].is_string())
     }
 
     /// Gives the answer at `path` to each of `models`, if the server has that path.
@@ -141,17 +189,30 @@ impl<'a> Surveyor<'a> {
     }
 
     /// Gets `path`, or posts `body` there.
-    async fn ask(&self, path: &str, body: Option<Value>, max_wait: Duration) -> Result<Value, Unlisted> {
-        let request = self.url.uri(self.url.join(path), []).and_then(|uri| match body {
-            Some(body) => Request::post(uri).header(CONTENT_TYPE, "application/json").body(body.to_string().into()),
-            None => Request::get(uri).body(bytes::Bytes::new()),
-        });
+    async fn ask(
+        &self,
+        path: &str,
+        body: Option<Value>,
+        max_wait: Duration,
+    ) -> Result<Value, Unlisted> {
+        let request = self
+            .url
+            .uri(self.url.join(path), [])
+            .and_then(|uri| match body {
+                Some(body) => Request::post(uri)
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.to_string().into()),
+                None => Request::get(uri).body(bytes::Bytes::new()),
+            });
         let mut request = request.map_err(|error| upstream::Error::Connect(error.to_string()))?;
         request.headers_mut().extend(self.headers.clone());
         let answer = self.client.fetch(request, LONGEST_ANSWER, max_wait).await?;
         if !answer.status().is_success() {
             let status = answer.status().as_u16();
-            return Err(Unlisted::Status(status, Fault::from_response(Api::Chat, status, answer.body()).message));
+            return Err(Unlisted::Status(
+                status,
+                Fault::from_response(Api::Chat, status, answer.body()).message,
+            ));
         }
         serde_json::from_slice(answer.body()).map_err(|_| Unlisted::NoList)
     }

@@ -26,20 +26,49 @@ pub struct Advice {
 pub fn advise(figures: &Figures) -> Vec<Advice> {
     let rules = || figures.rules.iter().filter(|row| row.count >= FEWEST);
     let mut advice = Vec::new();
-    advice.extend(figures.models.iter().filter_map(|row| drift(row, &figures.rules)).take(MOST));
+    advice.extend(
+        figures
+            .models
+            .iter()
+            .filter_map(|row| drift(row, &figures.rules))
+            .take(MOST),
+    );
     advice.extend(worse_schemas(&figures.tools).take(MOST));
     advice.extend(rules().filter_map(missing_parser).take(MOST));
     advice.extend(broken_json(&figures.rules).take(MOST));
-    advice.extend(figures.parameters.iter().filter(|row| row.count >= FEWEST).map(confusing).take(MOST));
-    advice.extend(figures.failed_attempts.iter().filter(|row| row.attempts >= FEWEST).map(failure).take(MOST));
+    advice.extend(
+        figures
+            .parameters
+            .iter()
+            .filter(|row| row.count >= FEWEST)
+            .map(confusing)
+            .take(MOST),
+    );
+    advice.extend(
+        figures
+            .failed_attempts
+            .iter()
+            .filter(|row| row.attempts >= FEWEST)
+            .map(failure)
+            .take(MOST),
+    );
     advice.extend(unused(&figures.declared_tools));
     advice
 }
 
 fn drift(row: &ModelRow, rules: &[RuleRow]) -> Option<Advice> {
-    let (model, shift) = (&row.model, row.rate.change.filter(|shift| shift.after > shift.before)?);
-    let rose = |rule: &&RuleRow| rule.model == *model && rule.rate.change.is_some_and(|own| own.after > own.before);
-    let cause = rules.iter().find(rose).map(|rule| format!("; `{}` rose too", rule.rule)).unwrap_or_default();
+    let (model, shift) = (
+        &row.model,
+        row.rate.change.filter(|shift| shift.after > shift.before)?,
+    );
+    let rose = |rule: &&RuleRow| {
+        rule.model == *model && rule.rate.change.is_some_and(|own| own.after > own.before)
+    };
+    let cause = rules
+        .iter()
+        .find(rose)
+        .map(|rule| format!("; `{}` rose too", rule.rule))
+        .unwrap_or_default();
     let (before, after) = (percent(shift.before), percent(shift.after));
     Some(Advice {
         finding: format!(
@@ -55,7 +84,12 @@ fn drift(row: &ModelRow, rules: &[RuleRow]) -> Option<Advice> {
 /// Tools whose newest schema fails more often than the one before it.
 fn worse_schemas(tools: &[ToolRow]) -> impl Iterator<Item = Advice> {
     let mut versions = BTreeMap::<_, Vec<&ToolRow>>::new();
-    tools.iter().for_each(|row| versions.entry((&row.model, &row.tool)).or_default().push(row));
+    tools.iter().for_each(|row| {
+        versions
+            .entry((&row.model, &row.tool))
+            .or_default()
+            .push(row)
+    });
     versions.into_values().filter_map(|mut versions| {
         versions.sort_by_key(|row| row.rate.first_seen);
         let [old, new] = *versions.last_chunk()?;
@@ -76,18 +110,29 @@ fn worse_schemas(tools: &[ToolRow]) -> impl Iterator<Item = Advice> {
 }
 
 fn missing_parser(row: &RuleRow) -> Option<Advice> {
-    let RuleRow { model, rule, count, .. } = row;
+    let RuleRow {
+        model, rule, count, ..
+    } = row;
     let stage = row.stage.parse().ok().filter(|_| row.kind != "refusal")?;
-    let markup = if stage == Stage::Leak { "tool calls" } else { "thoughts" };
+    let markup = if stage == Stage::Leak {
+        "tool calls"
+    } else {
+        "thoughts"
+    };
     Some(Advice {
         action: parsers::advice(stage, rule)?,
-        finding: format!("{model} wrote {markup} into its text {count} times, in the dialect `{rule}`."),
+        finding: format!(
+            "{model} wrote {markup} into its text {count} times, in the dialect `{rule}`."
+        ),
     })
 }
 
 fn broken_json(rules: &[RuleRow]) -> impl Iterator<Item = Advice> {
     let mut models = indexmap::IndexMap::<&str, (u64, &str)>::new();
-    for row in rules.iter().filter(|row| row.stage.parse() == Ok(Stage::Json)) {
+    for row in rules
+        .iter()
+        .filter(|row| row.stage.parse() == Ok(Stage::Json))
+    {
         models.entry(&row.model).or_insert((0, &row.rule)).0 += row.count;
     }
     models.into_iter().filter(|(_, (count, _))| *count >= FEWEST).map(|(model, (count, commonest))| Advice {
@@ -98,18 +143,39 @@ fn broken_json(rules: &[RuleRow]) -> impl Iterator<Item = Advice> {
 }
 
 fn confusing(row: &ParameterRow) -> Advice {
-    let ParameterRow { tool, parameter, count, rules, .. } = row;
-    let commonest = rules.iter().max_by_key(|(_, count)| **count).map_or("", |(rule, _)| rule);
+    let ParameterRow {
+        tool,
+        parameter,
+        count,
+        rules,
+        ..
+    } = row;
+    let commonest = rules
+        .iter()
+        .max_by_key(|(_, count)| **count)
+        .map_or("", |(rule, _)| rule);
     let rule = catalog::find(Stage::Coerce, commonest).or(catalog::find(Stage::Json, commonest));
-    let about = rule.map(|rule| format!(": {}", rule.about)).unwrap_or(".".to_owned());
+    let about = rule
+        .map(|rule| format!(": {}", rule.about))
+        .unwrap_or(".".to_owned());
     Advice {
-        finding: format!("`{parameter}` of {tool} was wrong {count} times, most often by `{commonest}`{about}"),
-        action: "Give it one plain type, and put an example of a right value in its description.".to_owned(),
+        finding: format!(
+            "`{parameter}` of {tool} was wrong {count} times, most often by `{commonest}`{about}"
+        ),
+        action: "Give it one plain type, and put an example of a right value in its description."
+            .to_owned(),
     }
 }
 
 fn failure(row: &FailureRow) -> Advice {
-    let FailureRow { model, end, attempts, tokens, estimated_tokens, .. } = row;
+    let FailureRow {
+        model,
+        end,
+        attempts,
+        tokens,
+        estimated_tokens,
+        ..
+    } = row;
     let action = match end.as_str() {
         "loop" | "repeat" => {
             "Use the sampling settings of the model's card: greedy decoding and heavy quantisation cause loops."
@@ -117,9 +183,15 @@ fn failure(row: &FailureRow) -> Advice {
         "invalid-call" => {
             "See `corrigo log --rule coerce` and `--rule json` for what it got wrong, and simplify those tools."
         }
-        "unfinished" => "Say in the system prompt that a call must be in the same message as its announcement.",
-        "empty" => "Raise the token limit, and check that the server uses the model's own chat template.",
-        "stall" => "Look for overload or preemption on the server; if it is only slow, raise `idle_timeout`.",
+        "unfinished" => {
+            "Say in the system prompt that a call must be in the same message as its announcement."
+        }
+        "empty" => {
+            "Raise the token limit, and check that the server uses the model's own chat template."
+        }
+        "stall" => {
+            "Look for overload or preemption on the server; if it is only slow, raise `idle_timeout`."
+        }
         "too-large" => "Raise `max_event` or `max_held` if such answers are meant.",
         "rejected" => {
             "See the statuses in `corrigo log --outcome error`; for 429 and 5xx, give the model a second upstream."
@@ -129,15 +201,32 @@ fn failure(row: &FailureRow) -> Advice {
     let cost = match (tokens, estimated_tokens) {
         (0, 0) => String::new(),
         (_, 0) => format!(", and cost {tokens} tokens"),
-        _ => format!(", and cost an estimated {} tokens", tokens + estimated_tokens),
+        _ => format!(
+            ", and cost an estimated {} tokens",
+            tokens + estimated_tokens
+        ),
     };
-    Advice { finding: format!("{attempts} attempts of {model} ended as `{end}`{cost}."), action: action.to_owned() }
+    Advice {
+        finding: format!("{attempts} attempts of {model} ended as `{end}`{cost}."),
+        action: action.to_owned(),
+    }
 }
 
 fn unused(declared: &Declarations) -> Option<Advice> {
-    let tools: Vec<_> = declared.tools.iter().filter(|row| row.calls == 0 && row.requests >= FEWEST_REQUESTS).collect();
-    let tokens: u64 = tools.iter().map(|row| row.requests * row.estimated_tokens_per_request).sum();
-    let mut names: Vec<_> = tools.iter().map(|row| row.tool.clone()).take(MOST).collect();
+    let tools: Vec<_> = declared
+        .tools
+        .iter()
+        .filter(|row| row.calls == 0 && row.requests >= FEWEST_REQUESTS)
+        .collect();
+    let tokens: u64 = tools
+        .iter()
+        .map(|row| row.requests * row.estimated_tokens_per_request)
+        .sum();
+    let mut names: Vec<_> = tools
+        .iter()
+        .map(|row| row.tool.clone())
+        .take(MOST)
+        .collect();
     names.extend((tools.len() > MOST).then(|| format!("and {} more", tools.len() - MOST)));
     (!tools.is_empty()).then(|| Advice {
         finding: format!(
@@ -145,6 +234,7 @@ fn unused(declared: &Declarations) -> Option<Advice> {
             tokens / declared.requests,
             names.join(", ")
         ),
-        action: "Turn them off in the harness, or remove the MCP server that declares them.".to_owned(),
+        action: "Turn them off in the harness, or remove the MCP server that declares them."
+            .to_owned(),
     })
 }

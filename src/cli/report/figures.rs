@@ -120,9 +120,18 @@ impl Figures {
         let (turns, tool_turns) = (read(Measure::Turns)?, read(Measure::ToolTurns)?);
         let (repairs, refusals) = (read(Measure::Repairs)?, read(Measure::Refusals)?);
         let (loops, notes) = (read(Measure::Loops)?, read(Measure::Notes)?);
-        let findings = [("repair", &*repairs), ("refusal", &refusals), ("loop", &loops), ("note", &notes)];
+        let findings = [
+            ("repair", &*repairs),
+            ("refusal", &refusals),
+            ("loop", &loops),
+            ("note", &notes),
+        ];
         let tokens = [read(Measure::InputTokens)?, read(Measure::OutputTokens)?].concat();
-        let failed = [read(Measure::FailedAttempts)?, read(Measure::FailedTokens)?, read(Measure::FailedBytes)?];
+        let failed = [
+            read(Measure::FailedAttempts)?,
+            read(Measure::FailedTokens)?,
+            read(Measure::FailedBytes)?,
+        ];
         Ok(Self {
             turns: turns.iter().map(History::total).sum(),
             models: models(&turns),
@@ -137,44 +146,69 @@ impl Figures {
 }
 
 fn models(turns: &[History]) -> Vec<ModelRow> {
-    let rows = group(turns, |series| &series.model).into_iter().map(|(model, histories)| {
-        let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
-        ModelRow { model: model.clone(), turns: outcomes.values().sum(), outcomes, rate: unclean(&histories) }
-    });
+    let rows = group(turns, |series| &series.model)
+        .into_iter()
+        .map(|(model, histories)| {
+            let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
+            ModelRow {
+                model: model.clone(),
+                turns: outcomes.values().sum(),
+                outcomes,
+                rate: unclean(&histories),
+            }
+        });
     sorted(rows, |row| row.turns)
 }
 
 fn tools(tool_turns: &[History]) -> Vec<ToolRow> {
-    let groups = group(tool_turns, |series| (&series.model, &series.tool, &series.schema));
-    let rows = groups.into_iter().map(|((model, tool, schema), histories)| {
-        let outcomes = totals(histories.iter().copied(), |series| series.name.as_str());
-        let count = |outcome: Outcome| outcomes.get(<&str>::from(outcome)).copied().unwrap_or(0);
-        ToolRow {
-            model: model.clone(),
-            tool: tool.clone(),
-            schema: schema.clone(),
-            turns: outcomes.values().sum(),
-            repaired: count(Outcome::Repaired),
-            refused: count(Outcome::Refused),
-            rate: unclean(&histories),
-        }
+    let groups = group(tool_turns, |series| {
+        (&series.model, &series.tool, &series.schema)
     });
+    let rows = groups
+        .into_iter()
+        .map(|((model, tool, schema), histories)| {
+            let outcomes = totals(histories.iter().copied(), |series| series.name.as_str());
+            let count =
+                |outcome: Outcome| outcomes.get(<&str>::from(outcome)).copied().unwrap_or(0);
+            ToolRow {
+                model: model.clone(),
+                tool: tool.clone(),
+                schema: schema.clone(),
+                turns: outcomes.values().sum(),
+                repaired: count(Outcome::Repaired),
+                refused: count(Outcome::Refused),
+                rate: unclean(&histories),
+            }
+        });
     sorted(rows, |row| (row.repaired + row.refused, row.turns))
 }
 
 fn rules(findings: &[(&'static str, &[History])], turns: &[History]) -> Vec<RuleRow> {
-    let turns = group(turns, |series| &series.model).into_iter().map(|(model, histories)| (model, hours(histories)));
+    let turns = group(turns, |series| &series.model)
+        .into_iter()
+        .map(|(model, histories)| (model, hours(histories)));
     let turns: BTreeMap<_, _> = turns.collect();
     let mut rows = Vec::new();
     for (kind, histories) in findings {
-        for ((model, stage, rule), histories) in
-            group(*histories, |series| (&series.model, &series.stage, &series.name))
-        {
+        for ((model, stage, rule), histories) in group(*histories, |series| {
+            (&series.model, &series.stage, &series.name)
+        }) {
             let uses = hours(histories);
             let (first_seen, last_seen) = (time(uses.keys().next()), time(uses.keys().next_back()));
-            let rate = Rate { first_seen, last_seen, ..Rate::of(&uses, turns.get(model).unwrap_or(&uses)) };
+            let rate = Rate {
+                first_seen,
+                last_seen,
+                ..Rate::of(&uses, turns.get(model).unwrap_or(&uses))
+            };
             let (model, stage, rule) = (model.clone(), stage.clone(), rule.clone());
-            rows.push(RuleRow { model, kind, stage, rule, count: uses.values().sum(), rate });
+            rows.push(RuleRow {
+                model,
+                kind,
+                stage,
+                rule,
+                count: uses.values().sum(),
+                rate,
+            });
         }
     }
     sorted(rows, |row| row.count)
@@ -186,28 +220,58 @@ fn parameters<'a>(findings: impl Iterator<Item = &'a History>) -> Vec<ParameterR
     let rows = groups.into_iter().map(|((tool, parameter), histories)| {
         let rules = totals(histories.iter().copied(), |series| series.name.clone());
         let models = totals(histories, |series| series.model.clone());
-        ParameterRow { tool: tool.clone(), parameter: parameter.clone(), count: rules.values().sum(), rules, models }
+        ParameterRow {
+            tool: tool.clone(),
+            parameter: parameter.clone(),
+            count: rules.values().sum(),
+            rules,
+            models,
+        }
     });
     sorted(rows, |row| row.count)
 }
 
 fn failures(failed: &[Vec<History>; 3], all_tokens: &[History]) -> Vec<FailureRow> {
-    let [attempts, tokens, bytes] = failed.each_ref().map(|of| totals(of, |series| (&series.model, &series.name)));
-    let (counted, uncounted) = (totals(all_tokens, |series| &series.model), totals(&failed[2], |series| &series.model));
+    let [attempts, tokens, bytes] = failed
+        .each_ref()
+        .map(|of| totals(of, |series| (&series.model, &series.name)));
+    let (counted, uncounted) = (
+        totals(all_tokens, |series| &series.model),
+        totals(&failed[2], |series| &series.model),
+    );
     let rows = attempts.into_iter().map(|(key @ (model, end), attempts)| {
-        let (tokens, estimated_tokens) = (count(&tokens, &key), count(&bytes, &key) / BYTES_PER_TOKEN);
+        let (tokens, estimated_tokens) =
+            (count(&tokens, &key), count(&bytes, &key) / BYTES_PER_TOKEN);
         let all = count(&counted, &model) + count(&uncounted, &model) / BYTES_PER_TOKEN;
         let estimated_share = (tokens + estimated_tokens) as f64 / all.max(1) as f64;
-        FailureRow { model: model.clone(), end: end.clone(), attempts, tokens, estimated_tokens, estimated_share }
+        FailureRow {
+            model: model.clone(),
+            end: end.clone(),
+            attempts,
+            tokens,
+            estimated_tokens,
+            estimated_share,
+        }
     });
-    sorted(rows, |row| (row.tokens + row.estimated_tokens, row.attempts))
+    sorted(rows, |row| {
+        (row.tokens + row.estimated_tokens, row.attempts)
+    })
 }
 
-fn declarations(journal: &Journal, uses: &[History], tool_turns: &[History]) -> Result<Declarations, Error> {
-    let (toolsets, calls) = (journal.toolsets()?, totals(tool_turns, |series| &series.tool));
+fn declarations(
+    journal: &Journal,
+    uses: &[History],
+    tool_turns: &[History],
+) -> Result<Declarations, Error> {
+    let (toolsets, calls) = (
+        journal.toolsets()?,
+        totals(tool_turns, |series| &series.tool),
+    );
     let (mut all_requests, mut tools) = (0, BTreeMap::<&String, (u64, u64)>::new());
     for (hash, requests) in totals(uses, |series| &series.name) {
-        let Some(declared) = toolsets.get(hash) else { continue };
+        let Some(declared) = toolsets.get(hash) else {
+            continue;
+        };
         all_requests += requests;
         for tool in declared {
             let (tool_requests, bytes) = tools.entry(&tool.tool).or_default();
@@ -223,7 +287,10 @@ fn declarations(journal: &Journal, uses: &[History], tool_turns: &[History]) -> 
     });
     Ok(Declarations {
         requests: all_requests,
-        estimated_tokens_per_request: per_request(tools.values().map(|(_, bytes)| bytes).sum(), all_requests),
+        estimated_tokens_per_request: per_request(
+            tools.values().map(|(_, bytes)| bytes).sum(),
+            all_requests,
+        ),
         tools: sorted(rows, |row| row.requests * row.estimated_tokens_per_request),
     })
 }
@@ -231,7 +298,10 @@ fn declarations(journal: &Journal, uses: &[History], tool_turns: &[History]) -> 
 /// The rate of all outcomes but `clean` among series that are named by outcome.
 fn unclean(histories: &[&History]) -> Rate {
     let is_unclean = |history: &&History| history.series.name != <&str>::from(Outcome::Clean);
-    Rate::of(&hours(histories.iter().copied().filter(is_unclean)), &hours(histories.iter().copied()))
+    Rate::of(
+        &hours(histories.iter().copied().filter(is_unclean)),
+        &hours(histories.iter().copied()),
+    )
 }
 
 fn group<'a, K: Ord>(
@@ -239,7 +309,12 @@ fn group<'a, K: Ord>(
     key: impl Fn(&'a Series) -> K,
 ) -> BTreeMap<K, Vec<&'a History>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
-    histories.into_iter().for_each(|history| groups.entry(key(&history.series)).or_default().push(history));
+    histories.into_iter().for_each(|history| {
+        groups
+            .entry(key(&history.series))
+            .or_default()
+            .push(history)
+    });
     groups
 }
 
@@ -247,7 +322,10 @@ fn totals<'a, K: Ord>(
     histories: impl IntoIterator<Item = &'a History>,
     key: impl Fn(&'a Series) -> K,
 ) -> BTreeMap<K, u64> {
-    group(histories, key).into_iter().map(|(key, group)| (key, group.into_iter().map(History::total).sum())).collect()
+    group(histories, key)
+        .into_iter()
+        .map(|(key, group)| (key, group.into_iter().map(History::total).sum()))
+        .collect()
 }
 
 fn hours<'a>(histories: impl IntoIterator<Item = &'a History>) -> Hours {

@@ -54,11 +54,16 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let mut journal = log::open(&args.flags.values()?)?;
     if let Some(session) = args.session {
         journal = counts_of_session(&journal, session)?;
-        terminal::say("Only the session's records are counted. A clean turn has none, unless it was captured.");
+        terminal::say(
+            "Only the session's records are counted. A clean turn has none, unless it was captured.",
+        );
     }
     let model = WildMatch::new_case_insensitive(args.model.as_deref().unwrap_or("*"));
     let figures = Figures::read(&journal, args.since, &model, args.client.as_deref())?;
-    let report = Report { advice: advice::advise(&figures), figures };
+    let report = Report {
+        advice: advice::advise(&figures),
+        figures,
+    };
     if args.json {
         terminal::print_json(serde_json::to_string(&report)?)?;
     } else if report.figures.turns == 0 {
@@ -72,15 +77,32 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 /// Sessions are too many to have counts of their own, so this counts the records of one into a
 /// journal in memory.
 fn counts_of_session(journal: &Journal, session: String) -> anyhow::Result<Journal> {
-    let filter = Filter { caller: Caller { session: Some(session), ..Caller::default() }, ..Filter::default() };
-    let (mut counts, mut cursor, no_tools) = (Journal::in_memory()?, Cursor::OLDEST, Default::default());
+    let filter = Filter {
+        caller: Caller {
+            session: Some(session),
+            ..Caller::default()
+        },
+        ..Filter::default()
+    };
+    let (mut counts, mut cursor, no_tools) =
+        (Journal::in_memory()?, Cursor::OLDEST, Default::default());
     loop {
-        let (rows, mut pending) = (journal.list(&filter, cursor, PAGE)?, PendingCounts::default());
-        let Some(last) = rows.last() else { return Ok(counts) };
+        let (rows, mut pending) = (
+            journal.list(&filter, cursor, PAGE)?,
+            PendingCounts::default(),
+        );
+        let Some(last) = rows.last() else {
+            return Ok(counts);
+        };
         cursor = Cursor::After(last.seq);
         for row in &rows {
             let record = row.record()?;
-            pending.count(record.time, record.caller.client.as_deref(), &record.report, &no_tools);
+            pending.count(
+                record.time,
+                record.caller.client.as_deref(),
+                &record.report,
+                &no_tools,
+            );
         }
         counts.append([], &pending)?;
     }

@@ -44,18 +44,39 @@ pub struct Sample {
 impl Rate {
     /// The share of `turns` that `hits` has. In no hour does it count as more than all.
     pub fn of(hits: &Hours, turns: &Hours) -> Self {
-        let sample =
-            |(hour, &turns): (&i64, &u64)| Sample { hits: hits.get(hour).map_or(0, |&hits| hits.min(turns)), turns };
+        let sample = |(hour, &turns): (&i64, &u64)| Sample {
+            hits: hits.get(hour).map_or(0, |&hits| hits.min(turns)),
+            turns,
+        };
         let samples: Vec<Sample> = turns.iter().map(sample).collect();
-        let all = Sample { hits: samples.iter().map(|sample| sample.hits).sum(), turns: turns.values().sum() };
+        let all = Sample {
+            hits: samples.iter().map(|sample| sample.hits).sum(),
+            turns: turns.values().sum(),
+        };
         let (mut before, mut best) = (Sample::default(), None::<(f64, Shift)>);
         // Each hour is tried as the moment of change, and the clearest split wins.
         for (&hour, sample) in turns.keys().zip(samples) {
-            let after = Sample { hits: all.hits - before.hits, turns: all.turns - before.turns };
-            if let Some(score) = before.distance(after).filter(|score| best.is_none_or(|(best, _)| *score > best)) {
-                best = Some((score, Shift { at: time(Some(&hour)), before: before.share(), after: after.share() }));
+            let after = Sample {
+                hits: all.hits - before.hits,
+                turns: all.turns - before.turns,
+            };
+            if let Some(score) = before
+                .distance(after)
+                .filter(|score| best.is_none_or(|(best, _)| *score > best))
+            {
+                best = Some((
+                    score,
+                    Shift {
+                        at: time(Some(&hour)),
+                        before: before.share(),
+                        after: after.share(),
+                    },
+                ));
             }
-            before = Sample { hits: before.hits + sample.hits, turns: before.turns + sample.turns };
+            before = Sample {
+                hits: before.hits + sample.hits,
+                turns: before.turns + sample.turns,
+            };
         }
         Self {
             rate: all.share(),
@@ -73,17 +94,29 @@ impl Sample {
 
     /// The score of a test of two proportions, if the two clearly differ.
     pub fn distance(self, other: Self) -> Option<f64> {
-        let pooled = Self { hits: self.hits + other.hits, turns: self.turns + other.turns }.share();
-        let error = (pooled * (1.0 - pooled) * (1.0 / self.turns as f64 + 1.0 / other.turns as f64)).sqrt();
-        let (low, high) = (self.share().min(other.share()), self.share().max(other.share()));
+        let pooled = Self {
+            hits: self.hits + other.hits,
+            turns: self.turns + other.turns,
+        }
+        .share();
+        let error =
+            (pooled * (1.0 - pooled) * (1.0 / self.turns as f64 + 1.0 / other.turns as f64)).sqrt();
+        let (low, high) = (
+            self.share().min(other.share()),
+            self.share().max(other.share()),
+        );
         let score = (high - low) / error;
-        (self.turns.min(other.turns) >= FEWEST_TURNS && high >= low * LEAST_RATIO && score >= LEAST_SCORE)
+        (self.turns.min(other.turns) >= FEWEST_TURNS
+            && high >= low * LEAST_RATIO
+            && score >= LEAST_SCORE)
             .then_some(score)
     }
 }
 
 pub fn time(second: Option<&i64>) -> Timestamp {
-    second.and_then(|second| Timestamp::from_second(*second).ok()).unwrap_or_default()
+    second
+        .and_then(|second| Timestamp::from_second(*second).ok())
+        .unwrap_or_default()
 }
 
 pub fn percent(share: f64) -> String {
@@ -92,5 +125,7 @@ pub fn percent(share: f64) -> String {
 
 /// An hour in the user's time zone.
 pub fn hour(time: Timestamp) -> String {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %H:%M").to_string()
+    time.to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%F %H:%M")
+        .to_string()
 }

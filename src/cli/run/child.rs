@@ -18,7 +18,8 @@ impl FileLimit {
 
     fn apply(self) {
         #[cfg(unix)]
-        let _the_other_stays = rustix::process::setrlimit(rustix::process::Resource::Nofile, self.0);
+        let _the_other_stays =
+            rustix::process::setrlimit(rustix::process::Resource::Nofile, self.0);
     }
 }
 
@@ -31,7 +32,11 @@ pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> 
     use tokio::signal::unix::signal;
 
     let listen = |number: Signal| signal(number.as_raw().into());
-    let (mut terminate, mut interrupt, mut quit) = (listen(Signal::TERM)?, listen(Signal::INT)?, listen(Signal::QUIT)?);
+    let (mut terminate, mut interrupt, mut quit) = (
+        listen(Signal::TERM)?,
+        listen(Signal::INT)?,
+        listen(Signal::QUIT)?,
+    );
     let mut child = spawn(command, file_limit)?;
     // Only now, so that under `nohup` the child starts with it ignored.
     let mut hang_up = listen(Signal::HUP)?;
@@ -49,7 +54,11 @@ pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> 
         // The terminal sends Ctrl-C to the child too, and harnesses take a second one as the order
         // to quit.
         let has_it_already = [Signal::INT, Signal::QUIT].contains(&received) && is_in_foreground();
-        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !has_it_already) {
+        if let Some(pid) = child
+            .id()
+            .and_then(|id| Pid::from_raw(id as i32))
+            .filter(|_| !has_it_already)
+        {
             let _it_may_have_just_ended = kill_process(pid, received);
         }
     }
@@ -57,7 +66,8 @@ pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> 
 
 #[cfg(unix)]
 fn is_in_foreground() -> bool {
-    let foreground = std::fs::File::open("/dev/tty").and_then(|tty| Ok(rustix::termios::tcgetpgrp(tty)?));
+    let foreground =
+        std::fs::File::open("/dev/tty").and_then(|tty| Ok(rustix::termios::tcgetpgrp(tty)?));
     foreground.is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
@@ -65,13 +75,21 @@ fn is_in_foreground() -> bool {
 /// outlast it.
 #[cfg(windows)]
 pub async fn run(command: Command, file_limit: FileLimit) -> anyhow::Result<u8> {
-    let _outlasted = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    let _outlasted = (
+        tokio::signal::windows::ctrl_c()?,
+        tokio::signal::windows::ctrl_break()?,
+    );
     let status = spawn(command, file_limit)?.wait().await?;
-    Ok(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
+    Ok(status
+        .code()
+        .and_then(|code| u8::try_from(code).ok())
+        .unwrap_or(1))
 }
 
 fn spawn(mut command: Command, file_limit: FileLimit) -> anyhow::Result<Child> {
     let _restored = scopeguard::guard(FileLimit::current(), FileLimit::apply);
     file_limit.apply();
-    command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
+    command
+        .spawn()
+        .with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
 }

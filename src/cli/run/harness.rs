@@ -42,8 +42,9 @@ const OVERRIDING_OPTIONS: [(Harness, &str); 4] = [
 /// Agents that speak another API, or only to their maker's service.
 const UNPOINTABLE: [&str; 5] = ["gemini", "cursor-agent", "amp", "auggie", "kiro-cli"];
 /// Commands that start another, which then gets none of the arguments that `run` adds.
-const WRAPPERS: [&str; 12] =
-    ["sh", "bash", "zsh", "env", "sudo", "nohup", "timeout", "npm", "pnpm", "yarn", "docker", "ssh"];
+const WRAPPERS: [&str; 12] = [
+    "sh", "bash", "zsh", "env", "sudo", "nohup", "timeout", "npm", "pnpm", "yarn", "docker", "ssh",
+];
 
 /// What a harness is connected to.
 pub struct Connection<'a> {
@@ -63,7 +64,10 @@ impl Harness {
     pub fn of(launch: &Launch) -> Self {
         let mut name = name_of(&launch.program);
         if ["npx", "pnpx", "bunx"].contains(&name.as_str()) {
-            let package = launch.options.iter().find(|arg| !arg.as_encoded_bytes().starts_with(b"-"));
+            let package = launch
+                .options
+                .iter()
+                .find(|arg| !arg.as_encoded_bytes().starts_with(b"-"));
             name = package.map(|package| name_of(package)).unwrap_or_default();
         }
         Self::named(&name)
@@ -83,13 +87,22 @@ impl Harness {
     /// Why this command may not come to the proxy, if that can be told beforehand.
     pub fn obstacle(self, launch: &Launch) -> Option<String> {
         let program = name_of(&launch.program);
-        let words = || launch.options.iter().filter_map(|arg| arg.to_str()?.split([' ', '=']).next());
+        let words = || {
+            launch
+                .options
+                .iter()
+                .filter_map(|arg| arg.to_str()?.split([' ', '=']).next())
+        };
         if self != Self::Other {
             let option = words().find(|word| OVERRIDING_OPTIONS.contains(&(self, word)))?;
-            return Some(format!("with `{option}`, {program} chooses its own server, and corrigo cannot change that"));
+            return Some(format!(
+                "with `{option}`, {program} chooses its own server, and corrigo cannot change that"
+            ));
         }
         if UNPOINTABLE.contains(&program.as_str()) {
-            return Some(format!("corrigo cannot point {program} at the proxy: it reads no base URL that `run` sets"));
+            return Some(format!(
+                "corrigo cannot point {program} at the proxy: it reads no base URL that `run` sets"
+            ));
         }
         let inner = words().find(|word| Self::named(&name_of(word.as_ref())) != Self::Other)?;
         WRAPPERS.contains(&program.as_str()).then(|| {
@@ -121,7 +134,12 @@ impl Harness {
             Self::ClaudeCode | Self::Pi => &["--model"],
             Self::Other => &[],
         })?;
-        Some(model.strip_prefix(&format!("{PROVIDER}/")).unwrap_or(&model).to_owned())
+        Some(
+            model
+                .strip_prefix(&format!("{PROVIDER}/"))
+                .unwrap_or(&model)
+                .to_owned(),
+        )
     }
 
     pub fn model_of_environment(self, launch: &Launch) -> Option<String> {
@@ -164,14 +182,26 @@ impl Connection<'_> {
     /// The model's window and the most that it may write, if either is known. Servers reject a
     /// request whose prompt and token limit together pass the window.
     fn limits(&self) -> Option<(u64, u64)> {
-        let context = self.known.window.or(self.upstream.max_output.map(|_| USUAL_CONTEXT))?;
-        Some((context, self.upstream.max_output.unwrap_or((context / 4).min(USUAL_OUTPUT))))
+        let context = self
+            .known
+            .window
+            .or(self.upstream.max_output.map(|_| USUAL_CONTEXT))?;
+        Some((
+            context,
+            self.upstream
+                .max_output
+                .unwrap_or((context / 4).min(USUAL_OUTPUT)),
+        ))
     }
 
     /// The kinds of input. A harness drops images from a model that it does not know, so they are
     /// on unless the server says that the model takes none.
     fn inputs(&self) -> &'static [&'static str] {
-        if self.known.takes_images == Some(false) { &["text"] } else { &["text", "image"] }
+        if self.known.takes_images == Some(false) {
+            &["text"]
+        } else {
+            &["text", "image"]
+        }
     }
 
     fn may_reason(&self) -> bool {
@@ -186,8 +216,16 @@ impl Connection<'_> {
     /// The key that a client of `api` sends: the proxy's token, or the user's own key to pass
     /// through.
     fn key(&self, launch: &Launch, api: Api) -> String {
-        let own = launch.inherited.get(if api == Api::Messages { "ANTHROPIC_API_KEY" } else { "OPENAI_API_KEY" });
-        self.token.map(Secret::expose).or(own).unwrap_or(NO_KEY).to_owned()
+        let own = launch.inherited.get(if api == Api::Messages {
+            "ANTHROPIC_API_KEY"
+        } else {
+            "OPENAI_API_KEY"
+        });
+        self.token
+            .map(Secret::expose)
+            .or(own)
+            .unwrap_or(NO_KEY)
+            .to_owned()
     }
 }
 
@@ -199,10 +237,13 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         "CLAUDE_CODE_USE_VERTEX": "0",
         "CLAUDE_CODE_USE_FOUNDRY": "0",
     });
-    let has_key = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"].iter().any(|name| launch.inherited.get(name).is_some());
+    let has_key = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]
+        .iter()
+        .any(|name| launch.inherited.get(name).is_some());
     if let Some(token) = to.token {
         env["ANTHROPIC_AUTH_TOKEN"] = token.expose().into();
-    } else if !has_key && (to.upstream.holds_key() || to.upstream.url.host() != "api.anthropic.com") {
+    } else if !has_key && (to.upstream.holds_key() || to.upstream.url.host() != "api.anthropic.com")
+    {
         // Otherwise Claude Code would send the user's Anthropic login to another provider.
         launch.set("ANTHROPIC_AUTH_TOKEN", NO_KEY);
     }
@@ -211,9 +252,16 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         // Claude Code's subagents ask for Anthropic's models by size, and another provider has none
         // of them.
         let sizes = ["HAIKU", "SONNET", "OPUS"];
-        if !["CLAUDE", "DEFAULT"].iter().chain(&sizes).any(|own| model.to_uppercase().contains(own)) {
+        if !["CLAUDE", "DEFAULT"]
+            .iter()
+            .chain(&sizes)
+            .any(|own| model.to_uppercase().contains(own))
+        {
             let unset = sizes.map(|size| format!("ANTHROPIC_DEFAULT_{size}_MODEL"));
-            unset.iter().filter(|name| launch.inherited.get(name).is_none()).for_each(|name| env[name] = json!(model));
+            unset
+                .iter()
+                .filter(|name| launch.inherited.get(name).is_none())
+                .for_each(|name| env[name] = json!(model));
         }
     }
     if let Some(tokens) = to.known.window {
@@ -232,7 +280,10 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         Some(path) => object_in(Path::new(&path))?,
         None => json!({}),
     };
-    let settings = launch.file("settings.json", &merged(own, json!({"env": env})).to_string())?;
+    let settings = launch.file(
+        "settings.json",
+        &merged(own, json!({"env": env})).to_string(),
+    )?;
     launch.option("--settings", settings);
     launch.set("ANTHROPIC_BASE_URL", to.origin);
     Ok(())
@@ -241,7 +292,10 @@ fn claude_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
 /// A provider of its own, since the built-in one tries a WebSocket first.
 fn codex(launch: &mut Launch, to: &Connection<'_>) {
     launch.set(KEY_VARIABLE, to.key(launch, Api::Responses));
-    let provider = format!(r#"{{name="{PROVIDER}",base_url="{}",env_key="{KEY_VARIABLE}"}}"#, to.base_url());
+    let provider = format!(
+        r#"{{name="{PROVIDER}",base_url="{}",env_key="{KEY_VARIABLE}"}}"#,
+        to.base_url()
+    );
     launch.option("-c", format!("model_providers.{PROVIDER}={provider}"));
     launch.option("-c", format!("model_provider={PROVIDER}"));
     if let Some(tokens) = to.known.window {
@@ -289,19 +343,28 @@ fn opencode(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
 fn qwen_code(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
     const SETTINGS: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
     const DEFAULTS: &str = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
-    let system = PathBuf::from(launch.inherited.get(SETTINGS).unwrap_or(match std::env::consts::OS {
-        "macos" => "/Library/Application Support/QwenCode/settings.json",
-        "windows" => r"C:\ProgramData\qwen-code\settings.json",
-        _ => "/etc/qwen-code/settings.json",
-    }));
+    let system = PathBuf::from(launch.inherited.get(SETTINGS).unwrap_or(
+        match std::env::consts::OS {
+            "macos" => "/Library/Application Support/QwenCode/settings.json",
+            "windows" => r"C:\ProgramData\qwen-code\settings.json",
+            _ => "/etc/qwen-code/settings.json",
+        },
+    ));
     let mut entry = json!({"id": to.model(), "baseUrl": to.base_url(), "envKey": "OPENAI_API_KEY"});
     entry["generationConfig"] = json!({"modalities": {"image": to.inputs().contains(&"image")}});
     if let Some(tokens) = to.known.window {
         entry["generationConfig"]["contextWindowSize"] = tokens.into();
     }
-    let policy = if system.exists() { object_in(&system)? } else { json!({}) };
+    let policy = if system.exists() {
+        object_in(&system)?
+    } else {
+        json!({})
+    };
     let settings = merged(policy, json!({"modelProviders": {"openai": [entry]}}));
-    launch.set(SETTINGS, launch.file("settings.json", &settings.to_string())?);
+    launch.set(
+        SETTINGS,
+        launch.file("settings.json", &settings.to_string())?,
+    );
     if launch.inherited.get(DEFAULTS).is_none() {
         launch.set(DEFAULTS, system.with_file_name("system-defaults.json"));
     }
@@ -322,8 +385,10 @@ fn pi(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         Api::Messages => ("anthropic-messages", to.origin.to_owned()),
     };
     let (context, output) = to.limits().unwrap_or((USUAL_CONTEXT, USUAL_OUTPUT));
-    // pi would send a model that reasons an effort and the role `developer`, which many servers refuse.
-    let sends_effort = to.known.reasons == Some(true) || launch.options.iter().any(|arg| arg == "--thinking");
+    // pi would send a model that reasons an effort and the role `developer`, which many servers
+    // refuse.
+    let sends_effort =
+        to.known.reasons == Some(true) || launch.options.iter().any(|arg| arg == "--thinking");
     let model = json!({
         "id": to.model(),
         "name": to.model(),
@@ -335,7 +400,8 @@ fn pi(launch: &mut Launch, to: &Connection<'_>) -> anyhow::Result<()> {
         "cost": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
     });
     let provider = json!({"baseUrl": base_url, "api": api, "apiKey": to.key(launch, to.api()), "models": [model]});
-    let extension = format!("export default (pi) => pi.registerProvider(\"{PROVIDER}\", {provider});\n");
+    let extension =
+        format!("export default (pi) => pi.registerProvider(\"{PROVIDER}\", {provider});\n");
     launch.take(&["--provider"]);
     launch.option("-e", launch.file("corrigo.js", &extension)?);
     launch.option("--model", format!("{PROVIDER}/{}", to.model()));
@@ -347,7 +413,12 @@ fn usual_variables(launch: &mut Launch, to: &Connection<'_>) {
     launch.set("OPENAI_API_BASE", to.base_url());
     launch.set("OPENAI_API_KEY", to.key(launch, Api::Chat));
     launch.set("ANTHROPIC_BASE_URL", to.origin);
-    for name in ["ANTHROPIC_API_BASE", "OLLAMA_HOST", "OLLAMA_API_BASE", "OLLAMA_BASE_URL"] {
+    for name in [
+        "ANTHROPIC_API_BASE",
+        "OLLAMA_HOST",
+        "OLLAMA_API_BASE",
+        "OLLAMA_BASE_URL",
+    ] {
         launch.set(name, to.origin);
     }
     if to.token.is_some() || launch.inherited.get("ANTHROPIC_AUTH_TOKEN").is_none() {
@@ -363,7 +434,10 @@ fn usual_variables(launch: &mut Launch, to: &Connection<'_>) {
 fn bypass_http_proxy(launch: &mut Launch) {
     let either = |name| launch.inherited.get_either_case(name);
     let exempt = either("NO_PROXY");
-    if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].into_iter().any(|name| either(name).is_some()) && exempt != Some("*")
+    if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+        .into_iter()
+        .any(|name| either(name).is_some())
+        && exempt != Some("*")
     {
         let exempt = exempt.map_or("127.0.0.1".to_owned(), |hosts| format!("{hosts},127.0.0.1"));
         launch.set("NO_PROXY", &exempt);
@@ -373,17 +447,26 @@ fn bypass_http_proxy(launch: &mut Launch) {
 
 /// The name of a program or a package, as in `claude` for `/usr/bin/Claude.exe`.
 fn name_of(path: &OsStr) -> String {
-    Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+    Path::new(path)
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
 
 fn object_in(path: &Path) -> anyhow::Result<Value> {
     let name = path.display().to_string();
-    object(&std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?, &name)
+    object(
+        &std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?,
+        &name,
+    )
 }
 
 /// Harnesses allow comments and trailing commas in their settings.
 fn object(text: &str, source: &str) -> anyhow::Result<Value> {
-    let strict = crate::library::repair_json(text).ok().and_then(|mended| serde_json::from_str(&mended.text).ok());
+    let strict = crate::library::repair_json(text)
+        .ok()
+        .and_then(|mended| serde_json::from_str(&mended.text).ok());
     let value: Value = strict.unwrap_or_default();
     ensure!(value.is_object(), "{source} is not a JSON object");
     Ok(value)

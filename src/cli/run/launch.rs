@@ -25,18 +25,33 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(mut options: Vec<OsString>, mut inherited: Environment, config: &Config) -> anyhow::Result<Self> {
+    pub fn new(
+        mut options: Vec<OsString>,
+        mut inherited: Environment,
+        config: &Config,
+    ) -> anyhow::Result<Self> {
         let program = options.remove(0);
         // A search of our own, since the system's does not find npm's `.cmd` shims on Windows.
         let absent = |_| {
-            anyhow!("there is no command `{}`: install it, or give the path of an executable file", program.display())
+            anyhow!(
+                "there is no command `{}`: install it, or give the path of an executable file",
+                program.display()
+            )
         };
         let program = which::which(&program).map_err(absent)?.into();
-        let operands = options.split_off(options.iter().position(|arg| arg == "--").unwrap_or(options.len()));
+        let operands = options.split_off(
+            options
+                .iter()
+                .position(|arg| arg == "--")
+                .unwrap_or(options.len()),
+        );
         let mut directory = tempfile::Builder::new();
         #[cfg(unix)]
         directory.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let directory = directory.prefix("corrigo-run-").tempdir().context("cannot make a temporary directory")?;
+        let directory = directory
+            .prefix("corrigo-run-")
+            .tempdir()
+            .context("cannot make a temporary directory")?;
         let upstreams: Vec<_> = config.upstreams_of_all_models().cloned().collect();
         let withheld = inherited.remove_secrets(&upstreams, &config.clients.keyed);
         // This keeps the command from reading them in `/proc/PID/environ` of this process.
@@ -45,7 +60,15 @@ impl Launch {
             use rustix::process::{DumpableBehavior, set_dumpable_behavior};
             let _a_sandbox_may_refuse = set_dumpable_behavior(DumpableBehavior::NotDumpable);
         }
-        Ok(Self { program, options, operands, inherited, withheld, variables: Vec::new(), directory })
+        Ok(Self {
+            program,
+            options,
+            operands,
+            inherited,
+            withheld,
+            variables: Vec::new(),
+            directory,
+        })
     }
 
     /// Removes each use of the option with one of `names`, and returns its last value.
@@ -55,7 +78,9 @@ impl Launch {
             let text = arg.to_string_lossy();
             match text.split_once('=') {
                 Some((name, given)) if names.contains(&name) => value = Some(given.to_owned()),
-                None if names.contains(&&*text) => value = rest.next().map(|next| next.to_string_lossy().into_owned()),
+                None if names.contains(&&*text) => {
+                    value = rest.next().map(|next| next.to_string_lossy().into_owned())
+                }
                 _ => self.options.push(arg),
             }
         }
@@ -64,7 +89,8 @@ impl Launch {
 
     /// Adds an option after the user's own, so that it wins.
     pub fn option(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.options.extend([name.into(), value.as_ref().to_owned()]);
+        self.options
+            .extend([name.into(), value.as_ref().to_owned()]);
     }
 
     pub fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
@@ -83,7 +109,10 @@ impl Launch {
         for name in &self.withheld {
             command.env_remove(name);
         }
-        command.args(&self.options).args(&self.operands).envs(self.variables.iter().cloned());
+        command
+            .args(&self.options)
+            .args(&self.operands)
+            .envs(self.variables.iter().cloned());
         command
     }
 }

@@ -23,19 +23,30 @@ pub struct Choice {
 }
 
 /// Asks the upstream about the model that the user `named`, or picks its only one.
-pub async fn choose(config: &Config, harness: Harness, named: Option<String>) -> anyhow::Result<Choice> {
+pub async fn choose(
+    config: &Config,
+    harness: Harness,
+    named: Option<String>,
+) -> anyhow::Result<Choice> {
     let (asked, _) = destination(config, named.as_deref())?;
     let surveyor = Surveyor::of(config, &asked);
     let listing = surveyor.survey().await;
     if let Err(Unlisted::Transport(error)) = &listing {
-        terminal::warning(format_args!("the upstream {} does not answer: {error}", asked.url));
+        terminal::warning(format_args!(
+            "the upstream {} does not answer: {error}",
+            asked.url
+        ));
     }
     let name = match named {
         None => only_model(config, harness, &asked, &listing)?,
         named => named,
     };
     let (upstream, real_name) = destination(config, name.as_deref())?;
-    let survey = if upstream.name == asked.name { listing.unwrap_or_default() } else { Survey::default() };
+    let survey = if upstream.name == asked.name {
+        listing.unwrap_or_default()
+    } else {
+        Survey::default()
+    };
     let mut model = match real_name.filter(|_| harness != Harness::Other) {
         Some(real_name) => surveyor.model_in_use(&survey, &real_name).await,
         None => Model::default(),
@@ -46,14 +57,25 @@ pub async fn choose(config: &Config, harness: Harness, named: Option<String>) ->
     }
     warn_of_limits(harness, &model, survey.product, upstream.context);
     model.window = upstream.context.or(model.window);
-    Ok(Choice { name, model, product: survey.product, upstream })
+    Ok(Choice {
+        name,
+        model,
+        product: survey.product,
+        upstream,
+    })
 }
 
 /// The first upstream of the model `name`, and the model's name there.
 fn destination(config: &Config, name: Option<&str>) -> anyhow::Result<(Upstream, Option<String>)> {
     let route = config.route(name.unwrap_or_default(), None)?;
-    let upstream = route.upstreams.first().context("the model has no upstream")?;
-    Ok((upstream.clone(), upstream.model.as_deref().or(name).map(str::to_owned)))
+    let upstream = route
+        .upstreams
+        .first()
+        .context("the model has no upstream")?;
+    Ok((
+        upstream.clone(),
+        upstream.model.as_deref().or(name).map(str::to_owned),
+    ))
 }
 
 /// The one model that the configuration and the upstream have between them, if there is just one.
@@ -63,9 +85,22 @@ fn only_model(
     upstream: &Upstream,
     listing: &Result<Survey, Unlisted>,
 ) -> anyhow::Result<Option<String>> {
-    let listed = listing.iter().flat_map(|survey| &survey.models).map(|model| model.name.as_str());
-    let names: indexmap::IndexSet<_> = config.models.iter().map(|name| &**name).chain(listed).collect();
-    let some = names.iter().take(MOST_NAMED).copied().collect::<Vec<_>>().join(", ");
+    let listed = listing
+        .iter()
+        .flat_map(|survey| &survey.models)
+        .map(|model| model.name.as_str());
+    let names: indexmap::IndexSet<_> = config
+        .models
+        .iter()
+        .map(|name| &**name)
+        .chain(listed)
+        .collect();
+    let some = names
+        .iter()
+        .take(MOST_NAMED)
+        .copied()
+        .collect::<Vec<_>>()
+        .join(", ");
     let several = format!("pass --model with one of the upstream's, such as {some}");
     match (names.len(), listing) {
         // The configuration may route the harness's own default, as with `[models."claude*"]`.
@@ -74,13 +109,19 @@ fn only_model(
         _ if harness == Harness::Other && !upstream.is_found => Ok(None),
         (1, _) => Ok(Some(some)),
         (2.., _) if upstream.is_found && harness != Harness::Other && !harness.needs_model() => {
-            terminal::warning(format_args!("the harness will ask for a model of its own choice: {several}"));
+            terminal::warning(format_args!(
+                "the harness will ask for a model of its own choice: {several}"
+            ));
             Ok(None)
         }
         _ if !harness.needs_model() => Ok(None),
         (0, Err(error @ (Unlisted::Transport(_) | Unlisted::Status(500.., _)))) => {
-            let error = upstream.secrets().fold(error.to_string(), |text, key| text.replace(key, "[key]"));
-            bail!("this harness needs --model NAME, and the upstream's models cannot be listed: {error}")
+            let error = upstream
+                .secrets()
+                .fold(error.to_string(), |text, key| text.replace(key, "[key]"));
+            bail!(
+                "this harness needs --model NAME, and the upstream's models cannot be listed: {error}"
+            )
         }
         (0, _) => bail!("this harness needs a model's name: pass --model NAME"),
         _ => bail!("this harness needs a model's name: {several}"),
@@ -89,9 +130,17 @@ fn only_model(
 
 /// Says before the harness starts what would make its turns fail, or lose their beginning.
 fn warn_of_limits(harness: Harness, model: &Model, product: Product, context: Option<u64>) {
-    let Model { name, window, takes_tools, .. } = model;
+    let Model {
+        name,
+        window,
+        takes_tools,
+        ..
+    } = model;
     if *takes_tools == Some(false) {
-        terminal::warning(format_args!("{} says that {name} takes no tools, which an agent needs", product.name()));
+        terminal::warning(format_args!(
+            "{} says that {name} takes no tools, which an agent needs",
+            product.name()
+        ));
     }
     let Some(window) = *window else { return };
     let (needed, remedy) = (harness.first_request_tokens(), product.how_to_widen());
@@ -100,6 +149,8 @@ fn warn_of_limits(harness: Harness, model: &Model, product: Product, context: Op
             "{name} has a window of {window} tokens, and this harness starts with about {needed}. {remedy}"
         ));
     } else if let Some(context) = context.filter(|context| *context > window) {
-        terminal::warning(format_args!("`context` is {context}, but {name} has a window of {window} tokens. {remedy}"));
+        terminal::warning(format_args!(
+            "`context` is {context}, but {name} has a window of {window} tokens. {remedy}"
+        ));
     }
 }

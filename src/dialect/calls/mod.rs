@@ -124,11 +124,18 @@ pub(super) enum Value {
 
 impl CallDialect {
     const fn served(self, vllm: &'static str, sglang: &'static str) -> Self {
-        Self { parsers: Parsers::new(vllm, sglang), ..self }
+        Self {
+            parsers: Parsers::new(vllm, sglang),
+            ..self
+        }
     }
 
     const fn wrapped(self, open: Patterns, close: Patterns) -> Self {
-        Self { open, close, ..self }
+        Self {
+            open,
+            close,
+            ..self
+        }
     }
 
     const fn headed(self, head: Patterns, end: Patterns) -> Self {
@@ -140,10 +147,16 @@ impl CallDialect {
     }
 
     const fn paired(self, open: &'static str, close: &'static str, value: Value) -> Self {
-        Self { pair: Some(Pair { open, close, value }), ..self }
+        Self {
+            pair: Some(Pair { open, close, value }),
+            ..self
+        }
     }
 
     const fn or_closed(self) -> Self {
-        Self { closer_suffices: true, ..self }
+        Self {
+            closer_suffices: true,
+            ..self
+        }
     }
 }

@@ -32,7 +32,11 @@ macro_rules! row {
 /// A sample with an envelope between two markers.
 macro_rules! around {
     ($open:literal, $close:literal) => {
-        concat!($open, r#"{"name": "get_weather", "arguments": {"city": "Oslo"}}"#, $close)
+        concat!(
+            $open,
+            r#"{"name": "get_weather", "arguments": {"city": "Oslo"}}"#,
+            $close
+        )
     };
 }
 
@@ -47,7 +51,11 @@ macro_rules! envelope_after {
 /// A tag of DSML, with each spelling of its bars.
 macro_rules! dsml {
     ($start:literal, $rest:literal) => {
-        concat!($start, "(｜｜;｜;||;|;‖)(DSML;GCML)(｜｜;｜;||;|;‖) ", $rest)
+        concat!(
+            $start,
+            "(｜｜;｜;||;|;‖)(DSML;GCML)(｜｜;｜;||;|;‖) ",
+            $rest
+        )
     };
 }
 

@@ -17,8 +17,8 @@ use super::habits::Habits;
 use super::lex::Delimiter;
 use super::reading::{Reading, ScannedString};
 use super::rules::{
-    ABANDONED_ESCAPE, AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE, NEEDLESS_ESCAPE,
-    PYTHON_ESCAPE, VERBATIM_TEXT, WINDOWS_PATH,
+    ABANDONED_ESCAPE, AMBIGUOUS_ESCAPE, ESCAPED_APOSTROPHE, LONE_BACKSLASH, LONE_SURROGATE,
+    NEEDLESS_ESCAPE, PYTHON_ESCAPE, VERBATIM_TEXT, WINDOWS_PATH,
 };
 use super::surroundings::{Quoting, Surroundings};
 use super::{Refused, edit};
@@ -32,11 +32,26 @@ const SHELL_KEYS: [&str; 2] = ["command", "cmd"];
 
 /// The marks that models escape without need, and how many show that habit. A command or a pattern
 /// does escape `$` or `*`, so those count only in text of several lines.
-const ESCAPED_MARKS: [(&str, usize); 7] = [("`", 1), ("${", 1), ("_", 1), ("$", 2), ("*", 2), ("#", 2), ("!", 2)];
+const ESCAPED_MARKS: [(&str, usize); 7] = [
+    ("`", 1),
+    ("${", 1),
+    ("_", 1),
+    ("$", 2),
+    ("*", 2),
+    ("#", 2),
+    ("!", 2),
+];
 /// Brackets that models escape in the same way, straight after a word: `\<div\>`, `a\[0\]`. A
 /// pattern does too, so they count only in text of several lines, or under one of [`TEXT_KEYS`].
 const ESCAPED_BRACKETS: [char; 2] = ['>', '['];
-const TEXT_KEYS: [&str; 6] = ["content", "contents", "text", "body", "new_string", "new_str"];
+const TEXT_KEYS: [&str; 6] = [
+    "content",
+    "contents",
+    "text",
+    "body",
+    "new_string",
+    "new_str",
+];
 
 /// An escape that cannot be decided.
 pub(super) struct UndecidedEscape {
@@ -53,28 +68,62 @@ impl UndecidedEscape {
         }
         let as_escape = reading.render(text);
         reading.edits.retain(|edit| edit.at().start != at);
-        let backslashes = if text[at + 1..].starts_with(['\\', '"']) { "\\\\" } else { "\\" };
+        let backslashes = if text[at + 1..].starts_with(['\\', '"']) {
+            "\\\\"
+        } else {
+            "\\"
+        };
         let place = reading.edits.partition_point(|edit| edit.at().start < at);
-        reading.edits.insert(place, edit(at..at, backslashes, LONE_BACKSLASH));
+        reading
+            .edits
+            .insert(place, edit(at..at, backslashes, LONE_BACKSLASH));
         let as_text = reading.render(text);
-        if as_escape == as_text { Refused::new(reason, at) } else { Refused::between(reason, at, [as_escape, as_text]) }
+        if as_escape == as_text {
+            Refused::new(reason, at)
+        } else {
+            Refused::between(reason, at, [as_escape, as_text])
+        }
     }
 }
 
 /// Adds the edits for all backslashes and sorts the edits of `reading`. Gives the first escape that
 /// is in doubt.
 pub(super) fn resolve(text: &str, reading: &mut Reading) -> Option<UndecidedEscape> {
-    let Reading { edits, strings, escapes, has_single_quoted_key, .. } = reading;
-    let values = || strings.iter().map(|string| EscapeResolver::new(text, string, escapes, *has_single_quoted_key));
-    let call = values()
-        .fold(Habits::default(), |call, value| call.with(value.text, value.string, value.escapes, value.is_python));
+    let Reading {
+        edits,
+        strings,
+        escapes,
+        has_single_quoted_key,
+        ..
+    } = reading;
+    let values = || {
+        strings
+            .iter()
+            .map(|string| EscapeResolver::new(text, string, escapes, *has_single_quoted_key))
+    };
+    let call = values().fold(Habits::default(), |call, value| {
+        call.with(value.text, value.string, value.escapes, value.is_python)
+    });
     // The clues matter only where a `\\` stands beside a lone backslash or a raw quote.
     let mut clues = Clues::default();
     if call.doubled > 0 && (call.is_lax() || strings.iter().any(|string| string.has_raw_quote)) {
-        values().for_each(|value| clues.add(value.text.as_bytes(), value.string.inside.start, value.escapes));
+        values().for_each(|value| {
+            clues.add(
+                value.text.as_bytes(),
+                value.string.inside.start,
+                value.escapes,
+            )
+        });
     }
     let doubles = clues.show_doubling() && !call.leaves_single_before_quote();
-    let doubt = values().fold(None, |doubt, value| doubt.or(EscapeResolver { call, doubles, ..value }.resolve(edits)));
+    let doubt = values().fold(None, |doubt, value| {
+        doubt.or(EscapeResolver {
+            call,
+            doubles,
+            ..value
+        }
+        .resolve(edits))
+    });
     edits.sort_by_key(|edit| (edit.at().start, edit.at().end));
     doubt
 }
@@ -98,7 +147,12 @@ struct EscapeResolver<'a> {
 }
 
 impl<'a> EscapeResolver<'a> {
-    fn new(text: &'a str, string: &'a ScannedString, escapes: &'a [Escape], has_single_quoted_key: bool) -> Self {
+    fn new(
+        text: &'a str,
+        string: &'a ScannedString,
+        escapes: &'a [Escape],
+        has_single_quoted_key: bool,
+    ) -> Self {
         let (text, escapes) = (&text[..string.inside.end], &escapes[string.escapes.clone()]);
         let is_python = has_single_quoted_key || string.delimiter == Delimiter::Single;
         let own = Habits::default().with(text, string, escapes, is_python);
@@ -111,7 +165,8 @@ impl<'a> EscapeResolver<'a> {
             own,
             call: own,
             doubles: false,
-            has_bare_apostrophe: own.apostrophes > 0 && content.matches('\'').count() > own.apostrophes,
+            has_bare_apostrophe: own.apostrophes > 0
+                && content.matches('\'').count() > own.apostrophes,
             has_space: content.contains([' ', '\n', '\t']),
         }
     }
@@ -121,18 +176,28 @@ impl<'a> EscapeResolver<'a> {
         if is_drive_path && (self.own.has_lone() || self.call.has_lone() && !self.has_space) {
             let start = self.string.inside.start;
             edits.extend(
-                self.content().match_indices('\\').map(|(at, _)| edit(start + at..start + at, "\\", WINDOWS_PATH)),
+                self.content()
+                    .match_indices('\\')
+                    .map(|(at, _)| edit(start + at..start + at, "\\", WINDOWS_PATH)),
             );
             return None;
         }
         // A writer that escapes neither quotes nor newlines may have escaped nothing at all.
-        let may_be_verbatim = self.has_only_raw_quotes() && self.string.has_raw_newline && !self.has_only_doubled();
+        let may_be_verbatim =
+            self.has_only_raw_quotes() && self.string.has_raw_newline && !self.has_only_doubled();
         if let Some(at) = self.abandoned_escape() {
             edits.push(edit(at..at + 1, "", ABANDONED_ESCAPE));
             return None;
         }
-        let needless = self.own.has_lone().then(|| self.needless_escape().or_else(|| self.escaped_bracket())).flatten();
-        let mut doubt = needless.map(|at| UndecidedEscape { reason: NEEDLESS_ESCAPE, at });
+        let needless = self
+            .own
+            .has_lone()
+            .then(|| self.needless_escape().or_else(|| self.escaped_bracket()))
+            .flatten();
+        let mut doubt = needless.map(|at| UndecidedEscape {
+            reason: NEEDLESS_ESCAPE,
+            at,
+        });
         for escape in self.escapes {
             edits.extend(self.edit(escape));
             if doubt.is_some() {
@@ -144,7 +209,10 @@ impl<'a> EscapeResolver<'a> {
                 _ if is_drive_path || self.is_ambiguous(escape) => AMBIGUOUS_ESCAPE,
                 _ => continue,
             };
-            doubt = Some(UndecidedEscape { reason, at: escape.at() });
+            doubt = Some(UndecidedEscape {
+                reason,
+                at: escape.at(),
+            });
         }
         doubt
     }
@@ -153,17 +221,29 @@ impl<'a> EscapeResolver<'a> {
         let (at, kind) = (escape.at(), escape.kind);
         let literal = || Some(edit(at..at, "\\", LONE_BACKSLASH));
         match kind {
-            Kind::Apostrophe => {
-                Some(edit(at..at + 1, "", if self.is_python { PYTHON_ESCAPE } else { ESCAPED_APOSTROPHE }))
-            }
+            Kind::Apostrophe => Some(edit(
+                at..at + 1,
+                "",
+                if self.is_python {
+                    PYTHON_ESCAPE
+                } else {
+                    ESCAPED_APOSTROPHE
+                },
+            )),
             Kind::Rare if self.call.has_lone() && self.starts_word(at) => literal(),
-            Kind::Invalid => match escape::python(self.text.as_bytes(), at).filter(|_| self.is_python) {
-                Some((character, length)) => {
-                    let quoted = quote(&character.to_string());
-                    Some(edit(at..at + length, &quoted[1..quoted.len() - 1], PYTHON_ESCAPE))
+            Kind::Invalid => {
+                match escape::python(self.text.as_bytes(), at).filter(|_| self.is_python) {
+                    Some((character, length)) => {
+                        let quoted = quote(&character.to_string());
+                        Some(edit(
+                            at..at + length,
+                            &quoted[1..quoted.len() - 1],
+                            PYTHON_ESCAPE,
+                        ))
+                    }
+                    None => literal(),
                 }
-                None => literal(),
-            },
+            }
             _ => None,
         }
     }
@@ -175,7 +255,11 @@ impl<'a> EscapeResolver<'a> {
             // `"path": "src\new"`.
             Kind::Space if !self.has_space && self.is_named(&PATH_KEYS) => true,
             // `\\host\share`.
-            Kind::Backslash if own.has_lone() && !own.has_lone_byte_escape && self.around(at).starts_network_path() => {
+            Kind::Backslash
+                if own.has_lone()
+                    && !own.has_lone_byte_escape
+                    && self.around(at).starts_network_path() =>
+            {
                 true
             }
             Kind::Space | Kind::Backslash | Kind::Unicode if self.doubles => false,
@@ -213,8 +297,12 @@ impl<'a> EscapeResolver<'a> {
                 own.has_lone() == escape::python(bytes, at).is_some()
             }
             // In `\uc0c8\로` the writer began an escape, and then wrote the character itself.
-            Kind::Invalid => call.has_code_escape && bytes.get(at + 1).is_some_and(|next| !next.is_ascii()),
-            Kind::Unicode => call.leaves_single_before_quote() || call.has_lone() && self.may_be_code(escape),
+            Kind::Invalid => {
+                call.has_code_escape && bytes.get(at + 1).is_some_and(|next| !next.is_ascii())
+            }
+            Kind::Unicode => {
+                call.leaves_single_before_quote() || call.has_lone() && self.may_be_code(escape)
+            }
             Kind::Apostrophe | Kind::Quote | Kind::HalfPair => false,
         }
     }
@@ -235,36 +323,70 @@ impl<'a> EscapeResolver<'a> {
     /// codes, so it began one here too, and then wrote the character itself. Anything else that is
     /// odd in the call leaves that in doubt.
     fn abandoned_escape(&self) -> Option<usize> {
-        let count = |kind| self.escapes.iter().filter(|escape| escape.kind == kind).count();
-        let [code, lone] = self.escapes.array_windows().find(|[_, next]| next.kind == Kind::Invalid)?;
+        let count = |kind| {
+            self.escapes
+                .iter()
+                .filter(|escape| escape.kind == kind)
+                .count()
+        };
+        let [code, lone] = self
+            .escapes
+            .array_windows()
+            .find(|[_, next]| next.kind == Kind::Invalid)?;
         let is_sole_defect = self.call.lone == 1
             && !self.string.has_raw_quote
-            && count(Kind::Unicode) + count(Kind::Space) + count(Kind::Quote) + 1 == self.escapes.len();
+            && count(Kind::Unicode) + count(Kind::Space) + count(Kind::Quote) + 1
+                == self.escapes.len();
         let is_within_word = code.kind == Kind::Unicode && code.at() + 6 == lone.at();
-        let raw = self.content().char_indices().filter(|(_, character)| !character.is_ascii());
-        let is_only_raw = raw.map(|(at, _)| self.string.inside.start + at).eq([lone.at() + 1]);
-        (is_sole_defect && is_within_word && self.has_space && count(Kind::Unicode) >= MANY_CODES && is_only_raw)
+        let raw = self
+            .content()
+            .char_indices()
+            .filter(|(_, character)| !character.is_ascii());
+        let is_only_raw = raw
+            .map(|(at, _)| self.string.inside.start + at)
+            .eq([lone.at() + 1]);
+        (is_sole_defect
+            && is_within_word
+            && self.has_space
+            && count(Kind::Unicode) >= MANY_CODES
+            && is_only_raw)
             .then_some(lone.at())
     }
 
     /// Whether every backslash is doubled, and some plainly by the writer, as in `printf("a\\n")`.
     fn has_only_doubled(&self) -> bool {
         (self.doubles || self.own.doubles_before_escapes())
-            && self.escapes.iter().all(|escape| escape.kind == Kind::Backslash)
+            && self
+                .escapes
+                .iter()
+                .all(|escape| escape.kind == Kind::Backslash)
     }
 
     /// `C:\Users\new`, but not a path and then a second line, nor one whose backslashes are
     /// doubled.
     fn is_drive_path(&self) -> bool {
         let content = self.content();
-        let [drive, b':', b'\\', path @ ..] = content.as_bytes() else { return false };
+        let [drive, b':', b'\\', path @ ..] = content.as_bytes() else {
+            return false;
+        };
         let ends_file_name = |(at, _)| {
-            let extension = content[..at].bytes().rev().take(5).take_while(u8::is_ascii_alphanumeric).count();
-            extension > 0 && matches!(content.as_bytes()[..at - extension], [.., stem, b'.'] if stem != b'\\')
+            let extension = content[..at]
+                .bytes()
+                .rev()
+                .take(5)
+                .take_while(u8::is_ascii_alphanumeric)
+                .count();
+            extension > 0
+                && matches!(content.as_bytes()[..at - extension], [.., stem, b'.'] if stem != b'\\')
         };
         // `a:\nb` is more likely a line of YAML.
         (matches!(drive, b'C'..=b'Z') || drive.is_ascii_alphabetic() && self.own.has_lone())
-            && !path.iter().any(|byte| matches!(byte, ..b' ' | b'<' | b'>' | b':' | b'"' | b'|' | b'?' | b'*'))
+            && !path.iter().any(|byte| {
+                matches!(
+                    byte,
+                    ..b' ' | b'<' | b'>' | b':' | b'"' | b'|' | b'?' | b'*'
+                )
+            })
             && !content.contains("\\\\")
             && !content.match_indices("\\n").any(ends_file_name)
     }
@@ -285,7 +407,8 @@ impl<'a> EscapeResolver<'a> {
         let (around, own) = (self.around(escape.at()), self.string.delimiter.first_byte());
         if escape.is_in_quotes {
             // The count of quotes is wrong after `'"[^"]*'`, where they stand in another literal.
-            return around.is_in_short_literal(own) && (own != b'"' || around.quoting().0 != Quoting::Outside);
+            return around.is_in_short_literal(own)
+                && (own != b'"' || around.quoting().0 != Quoting::Outside);
         }
         around.is_in_quoted_word(own) || self.call.is_lax() && around.is_in_quoted_phrase(own)
     }
@@ -344,23 +467,36 @@ impl<'a> EscapeResolver<'a> {
         }
         // Source code doubles backslashes of its own, as in `RegExp('\\s')`. A pattern or a command
         // seldom does.
-        let may_be_source =
-            own.is_mostly_single() || own.has_line_break || self.is_in_literal(escape) && !around.needs_doubling();
+        let may_be_source = own.is_mostly_single()
+            || own.has_line_break
+            || self.is_in_literal(escape) && !around.needs_doubling();
         call.has_lone() && (may_be_source || around.may_be_escaped_backslash())
             || !call.doubles_before_escapes() && around.may_continue_line()
     }
 
     /// The first backslash between a word and a bracket that has one wherever it stands.
     fn escaped_bracket(&self) -> Option<usize> {
-        let content = Some(self.content()).filter(|_| self.own.has_line_break || self.is_named(&TEXT_KEYS))?;
-        let is_always_escaped =
-            |bracket: &char| content.match_indices(*bracket).all(|(at, _)| content[..at].ends_with('\\'));
-        ESCAPED_BRACKETS.into_iter().filter(is_always_escaped).find_map(|bracket| {
-            let mut lone = self.escapes.iter().filter(|escape| escape.kind == Kind::Invalid).map(Escape::at);
-            lone.find(|&at| {
-                self.text[at + 1..].starts_with(bracket) && self.text[..at].ends_with(char::is_alphanumeric)
+        let content = Some(self.content())
+            .filter(|_| self.own.has_line_break || self.is_named(&TEXT_KEYS))?;
+        let is_always_escaped = |bracket: &char| {
+            content
+                .match_indices(*bracket)
+                .all(|(at, _)| content[..at].ends_with('\\'))
+        };
+        ESCAPED_BRACKETS
+            .into_iter()
+            .filter(is_always_escaped)
+            .find_map(|bracket| {
+                let mut lone = self
+                    .escapes
+                    .iter()
+                    .filter(|escape| escape.kind == Kind::Invalid)
+                    .map(Escape::at);
+                lone.find(|&at| {
+                    self.text[at + 1..].starts_with(bracket)
+                        && self.text[..at].ends_with(char::is_alphanumeric)
+                })
             })
-        })
     }
 
     /// The first backslash before a mark that has one wherever it stands. Models escape marks as if
@@ -374,10 +510,17 @@ impl<'a> EscapeResolver<'a> {
                 && places.clone().nth(fewest - 1).is_some()
                 && places.all(|at| content[..at].ends_with('\\'))
         };
-        ESCAPED_MARKS.iter().filter(is_always_escaped).find_map(|&(mark, fewest)| {
-            let mut lone = self.escapes.iter().filter(|escape| escape.kind == Kind::Invalid).map(Escape::at);
-            let is_in_pattern = |at| fewest > 1 && self.around(at).quoting().0 == Quoting::Raw;
-            lone.find(|&at| self.text[at + 1..].starts_with(mark) && !is_in_pattern(at))
-        })
+        ESCAPED_MARKS
+            .iter()
+            .filter(is_always_escaped)
+            .find_map(|&(mark, fewest)| {
+                let mut lone = self
+                    .escapes
+                    .iter()
+                    .filter(|escape| escape.kind == Kind::Invalid)
+                    .map(Escape::at);
+                let is_in_pattern = |at| fewest > 1 && self.around(at).quoting().0 == Quoting::Raw;
+                lone.find(|&at| self.text[at + 1..].starts_with(mark) && !is_in_pattern(at))
+            })
     }
 }

@@ -50,6 +50,8 @@ impl Brackets {
 
     /// Whether some bracket is open, and the first of `closers` close all that are.
     pub fn are_closed_by<'a>(&self, closers: impl Iterator<Item = &'a u8>) -> bool {
-        !self.has_mismatch && self.has_open() && self.due.iter().rev().eq(closers.take(self.due.len()))
+        !self.has_mismatch
+            && self.has_open()
+            && self.due.iter().rev().eq(closers.take(self.due.len()))
     }
 }

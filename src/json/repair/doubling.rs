@@ -150,32 +150,55 @@ pub(super) struct Clues {
 impl Clues {
     /// Adds the clues of a string whose content starts at `start` and ends with `text`.
     pub fn add(&mut self, text: &[u8], start: usize, escapes: &[Escape]) {
-        for run in escapes.chunk_by(|one, next| one.kind == Kind::Backslash && one.at() + 2 == next.at()) {
+        for run in
+            escapes.chunk_by(|one, next| one.kind == Kind::Backslash && one.at() + 2 == next.at())
+        {
             let (first, last) = (run[0], run[run.len() - 1]);
             let pairs = run.len() - usize::from(last.kind != Kind::Backslash);
             let around = Surroundings::of(&text[start..], first.at() - start);
             let (quoting, closer) = around.quoting();
-            let next =
-                text.get(last.at() + 1 + usize::from(last.kind == Kind::Backslash)).map_or(0, |next| *next.min(&127));
+            let next = text
+                .get(last.at() + 1 + usize::from(last.kind == Kind::Backslash))
+                .map_or(0, |next| *next.min(&127));
             self.pairs += pairs;
             self.note(Clue::TwoPairs, pairs > 1);
-            self.note(Clue::UsualLiteral, pairs > 0 && quoting == Quoting::Plain && around.is_in_usual_literal());
+            self.note(
+                Clue::UsualLiteral,
+                pairs > 0 && quoting == Quoting::Plain && around.is_in_usual_literal(),
+            );
             match (pairs, last.kind) {
                 (_, Kind::Invalid) => {
                     self.lone += 1;
                     self.after_lone[quoting as usize] |= u128::from(pairs == 0) << next;
-                    self.note(Clue::ThreeBeforeMark, pairs == 1 && next.is_ascii_punctuation());
-                    self.after_three |= u128::from(pairs == 1 && quoting == Quoting::Plain) << next;
-                    self.note(Clue::ThreeInLiteral, pairs == 1 && quoting == Quoting::Plain);
-                }
-                (0, Kind::Space) if closer.is_some_and(|closer| around.is_closed_on_line(closer)) => {
                     self.note(
-                        if quoting == Quoting::Raw { Clue::SpaceInRawLiteral } else { Clue::SpaceInLiteral },
+                        Clue::ThreeBeforeMark,
+                        pairs == 1 && next.is_ascii_punctuation(),
+                    );
+                    self.after_three |= u128::from(pairs == 1 && quoting == Quoting::Plain) << next;
+                    self.note(
+                        Clue::ThreeInLiteral,
+                        pairs == 1 && quoting == Quoting::Plain,
+                    );
+                }
+                (0, Kind::Space)
+                    if closer.is_some_and(|closer| around.is_closed_on_line(closer)) =>
+                {
+                    self.note(
+                        if quoting == Quoting::Raw {
+                            Clue::SpaceInRawLiteral
+                        } else {
+                            Clue::SpaceInLiteral
+                        },
                         true,
                     );
-                    self.note(Clue::SpaceEndsLiteral, matches!(around.after, [b'\'', ..] | [b'\\', b'"', ..]));
+                    self.note(
+                        Clue::SpaceEndsLiteral,
+                        matches!(around.after, [b'\'', ..] | [b'\\', b'"', ..]),
+                    );
                 }
-                (1, Kind::Space) => self.note(Clue::PairEndsLine, quoting != Quoting::Raw && next == b'n'),
+                (1, Kind::Space) => {
+                    self.note(Clue::PairEndsLine, quoting != Quoting::Raw && next == b'n')
+                }
                 (1, Kind::Quote) => self.note(Clue::PairBeforeQuote, quoting == Quoting::Plain),
                 (1, Kind::Backslash) => self.add_pair(around, quoting, next),
                 (_, Kind::Rare | Kind::Slash | Kind::Apostrophe | Kind::Unicode) => {
@@ -188,10 +211,17 @@ impl Clues {
 
     /// Adds the clues of exactly two backslashes before the character `next`.
     fn add_pair(&mut self, around: Surroundings<'_>, quoting: Quoting, next: u8) {
-        let is_escaped_backslash = around.may_be_escaped_backslash() && (next != b'`' || around.follows_quote());
+        let is_escaped_backslash =
+            around.may_be_escaped_backslash() && (next != b'`' || around.follows_quote());
         self.note(Clue::EscapedBackslash, is_escaped_backslash);
-        let is_before_word = around.after.get(..3).is_some_and(|word| word.iter().all(u8::is_ascii_lowercase));
-        self.note(Clue::PairBeforeCommand, is_before_word && quoting == Quoting::Outside && around.starts_word());
+        let is_before_word = around
+            .after
+            .get(..3)
+            .is_some_and(|word| word.iter().all(u8::is_ascii_lowercase));
+        self.note(
+            Clue::PairBeforeCommand,
+            is_before_word && quoting == Quoting::Outside && around.starts_word(),
+        );
         self.note(
             Clue::PairInRawLiteral,
             quoting == Quoting::Raw && next.is_ascii_alphabetic() && !is_escaped_backslash,
@@ -201,7 +231,9 @@ impl Clues {
             quoting == Quoting::Plain && b"nrtu".contains(&next) && around.follows_quote(),
         );
         match next {
-            b'n' if around.may_continue_line() && (quoting == Quoting::Outside || around.follows_opener_of_lines()) => {
+            b'n' if around.may_continue_line()
+                && (quoting == Quoting::Outside || around.follows_opener_of_lines()) =>
+            {
                 self.note(Clue::ContinuedLine, true)
             }
             b'n' | b'r' | b't' => self.note(Clue::PairBeforeSpace, true),
@@ -213,7 +245,11 @@ impl Clues {
             b'b' | b'f' | b'\'' | b'/' => self.note(Clue::PairBeforeEscape, !is_escaped_backslash),
             _ => {
                 self.after_needless_pair[quoting as usize] |= 1 << next;
-                let clue = if quoting == Quoting::Raw { Clue::PairBeforeMarkInRaw } else { Clue::PairBeforeMark };
+                let clue = if quoting == Quoting::Raw {
+                    Clue::PairBeforeMarkInRaw
+                } else {
+                    Clue::PairBeforeMark
+                };
                 self.note(clue, next.is_ascii_punctuation() && next != b'`');
             }
         }
@@ -224,16 +260,37 @@ impl Clues {
         let needless = self.after_needless_pair;
         for (lone, needless) in self.after_lone.into_iter().zip(needless) {
             let is_mixed = lone != 0 && needless != 0;
-            self.note(if self.lone == 1 { Clue::Twin } else { Clue::MixedLiteral }, is_mixed);
+            self.note(
+                if self.lone == 1 {
+                    Clue::Twin
+                } else {
+                    Clue::MixedLiteral
+                },
+                is_mixed,
+            );
             self.note(Clue::ExactTwin, self.lone == 1 && lone & needless != 0);
         }
-        self.note(Clue::ThreeAmongSingles, self.after_three & self.after_lone[Quoting::Plain as usize] != 0);
+        self.note(
+            Clue::ThreeAmongSingles,
+            self.after_three & self.after_lone[Quoting::Plain as usize] != 0,
+        );
         self.note(Clue::SeveralPairs, self.pairs >= 4);
         self.note(Clue::ManyPairs, self.pairs >= 8);
-        self.note(Clue::NeedlessPairOutside, needless[Quoting::Outside as usize] != 0);
-        self.note(Clue::NeedlessPairInLiteral, needless[Quoting::Plain as usize] != 0);
-        self.note(Clue::NeedlessPairAmongLone, self.lone > 1 && needless != [0; 3]);
-        let found = Clue::VARIANTS.iter().filter(|&&clue| self.found >> clue as u32 & 1 == 1);
+        self.note(
+            Clue::NeedlessPairOutside,
+            needless[Quoting::Outside as usize] != 0,
+        );
+        self.note(
+            Clue::NeedlessPairInLiteral,
+            needless[Quoting::Plain as usize] != 0,
+        );
+        self.note(
+            Clue::NeedlessPairAmongLone,
+            self.lone > 1 && needless != [0; 3],
+        );
+        let found = Clue::VARIANTS
+            .iter()
+            .filter(|&&clue| self.found >> clue as u32 & 1 == 1);
         found.map(|clue| clue.weight()).sum::<i32>() >= ENOUGH
     }
 

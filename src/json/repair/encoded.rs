@@ -10,9 +10,12 @@ use crate::record::Edit;
 
 /// Whether `body` is a string, or brackets whose first quote is escaped.
 pub(super) fn is_encoded(body: &str) -> bool {
-    let is_lead = |byte: &u8| matches!(byte, b'{' | b'[' | b'\\' | b'n' | b'r' | b't') || byte.is_ascii_whitespace();
+    let is_lead = |byte: &u8| {
+        matches!(byte, b'{' | b'[' | b'\\' | b'n' | b'r' | b't') || byte.is_ascii_whitespace()
+    };
     let (lead, rest) = body.split_at(body.bytes().take_while(is_lead).count());
-    rest.starts_with('"') && (lead.is_empty() || lead.starts_with(['{', '[']) && lead.ends_with('\\'))
+    rest.starts_with('"')
+        && (lead.is_empty() || lead.starts_with(['{', '[']) && lead.ends_with('\\'))
 }
 
 /// Decodes `body`, lets `repair` edit the result, and gives both steps as edits to `text`.
@@ -23,8 +26,14 @@ pub(super) fn through(
 ) -> Result<Vec<Edit>, Refused> {
     let decoding = decode(&text[..body.end], body.start)?;
     let repaired = repair(&apply(text, body.clone(), &decoding));
-    let mut origin = Origin { decoding: decoding.into_iter().peekable(), shift: body.start };
-    let repairs = repaired.map_err(|refused| Refused { at: origin.of(refused.at, drop), ..refused })?;
+    let mut origin = Origin {
+        decoding: decoding.into_iter().peekable(),
+        shift: body.start,
+    };
+    let repairs = repaired.map_err(|refused| Refused {
+        at: origin.of(refused.at, drop),
+        ..refused
+    })?;
     let mut edits = Vec::new();
     for repair in repairs {
         let start = origin.of(repair.at().start, |passed| edits.push(passed));
@@ -55,10 +64,16 @@ fn decode(text: &str, start: usize) -> Result<Vec<Edit>, Refused> {
         edits.push(match kind {
             Kind::Invalid | Kind::Apostrophe => return Err(Refused::new(SYNTAX, backslash)),
             Kind::HalfPair => return Err(Refused::new(LONE_SURROGATE, backslash)),
-            Kind::Quote | Kind::Backslash => {
-                edit(backslash..at, if kind == Kind::Quote { "\"" } else { "\\" }, ENCODED_TWICE)
-            }
-            _ => edit(backslash..at, &unescape(&text[backslash..at]), ENCODED_TWICE),
+            Kind::Quote | Kind::Backslash => edit(
+                backslash..at,
+                if kind == Kind::Quote { "\"" } else { "\\" },
+                ENCODED_TWICE,
+            ),
+            _ => edit(
+                backslash..at,
+                &unescape(&text[backslash..at]),
+                ENCODED_TWICE,
+            ),
         });
     }
     edits.extend(has_quotes.then(|| edit(end..end + 1, "", ENCODED_TWICE)));
@@ -73,7 +88,9 @@ struct Origin {
 
 impl Origin {
     fn of(&mut self, offset: usize, mut passed: impl FnMut(Edit)) -> usize {
-        while let Some(edit) = self.decoding.next_if(|edit| edit.at().start + edit.with().len() <= offset + self.shift)
+        while let Some(edit) = self
+            .decoding
+            .next_if(|edit| edit.at().start + edit.with().len() <= offset + self.shift)
         {
             self.shift += edit.at().len() - edit.with().len();
             passed(edit);

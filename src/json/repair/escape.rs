@@ -11,7 +11,11 @@ pub(super) struct Escape {
 
 impl Escape {
     pub fn new(at: usize, kind: Kind, is_in_quotes: bool) -> Self {
-        Self { at: at as u32, kind, is_in_quotes }
+        Self {
+            at: at as u32,
+            kind,
+            is_in_quotes,
+        }
     }
 
     /// The offset of the backslash.
@@ -47,7 +51,9 @@ pub(super) fn at(bytes: &[u8], at: usize) -> (Kind, usize) {
         Some(b'b' | b'f') => (Kind::Rare, 2),
         Some(b'\'') => (Kind::Apostrophe, 2),
         _ => match code_unit(bytes, at) {
-            Some(0xD800..0xDC00) if matches!(code_unit(bytes, at + 6), Some(0xDC00..0xE000)) => (Kind::Unicode, 12),
+            Some(0xD800..0xDC00) if matches!(code_unit(bytes, at + 6), Some(0xDC00..0xE000)) => {
+                (Kind::Unicode, 12)
+            }
             Some(0xD800..0xE000) => (Kind::HalfPair, 6),
             Some(_) => (Kind::Unicode, 6),
             None => (Kind::Invalid, 1),
@@ -62,12 +68,19 @@ pub(super) fn python(bytes: &[u8], at: usize) -> Option<(char, usize)> {
         b'U' => 8,
         _ => return None,
     };
-    Some((char::from_u32(hex(bytes.get(at + 2..at + 2 + digits)?)?)?, 2 + digits))
+    Some((
+        char::from_u32(hex(bytes.get(at + 2..at + 2 + digits)?)?)?,
+        2 + digits,
+    ))
 }
 
 /// Whether Python reads an escape at `at`, where JSON has none.
 pub(super) fn is_python(bytes: &[u8], at: usize) -> bool {
-    python(bytes, at).is_some() || matches!(bytes[at + 1..], [b'a' | b'v' | b'0'..=b'7' | b'\n', ..] | [b'N', b'{', ..])
+    python(bytes, at).is_some()
+        || matches!(
+            bytes[at + 1..],
+            [b'a' | b'v' | b'0'..=b'7' | b'\n', ..] | [b'N', b'{', ..]
+        )
 }
 
 fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
@@ -75,5 +88,7 @@ fn code_unit(bytes: &[u8], at: usize) -> Option<u32> {
 }
 
 fn hex(digits: &[u8]) -> Option<u32> {
-    digits.iter().try_fold(0, |value, &digit| Some(value << 4 | char::from(digit).to_digit(16)?))
+    digits.iter().try_fold(0, |value, &digit| {
+        Some(value << 4 | char::from(digit).to_digit(16)?)
+    })
 }

@@ -39,7 +39,13 @@ pub(super) struct Habits {
 
 impl Habits {
     /// These habits and those of `string`, which has `escapes` and which `text` ends with.
-    pub fn with(mut self, text: &str, string: &ScannedString, escapes: &[Escape], is_python: bool) -> Self {
+    pub fn with(
+        mut self,
+        text: &str,
+        string: &ScannedString,
+        escapes: &[Escape],
+        is_python: bool,
+    ) -> Self {
         let (bytes, content) = (text.as_bytes(), &text.as_bytes()[string.inside.clone()]);
         let has = |kind| escapes.iter().any(|escape| escape.kind == kind);
         self.has_escaped_quote |= has(Kind::Quote);
@@ -65,7 +71,9 @@ impl Habits {
                 Kind::Invalid if !is_python || !escape::is_python(bytes, at) => {
                     self.lone += 1;
                     self.has_lone_byte_escape |= escape::python(bytes, at).is_some();
-                    self.is_tex |= rest.get(..3).is_some_and(|name| name.iter().all(u8::is_ascii_lowercase))
+                    self.is_tex |= rest
+                        .get(..3)
+                        .is_some_and(|name| name.iter().all(u8::is_ascii_lowercase))
                         || matches!(rest, [b'(' | b'[', next, ..] if next.is_ascii_alphanumeric() || b" \\".contains(next));
                 }
                 Kind::Quote | Kind::Invalid | Kind::Slash | Kind::Rare | Kind::HalfPair => {}
@@ -97,6 +105,8 @@ impl Habits {
     /// line break.
     pub fn doubles_before_escapes(&self) -> bool {
         self.has_doubled_escape
-            && !(self.has_single_escape || self.leaves_single_before_quote() || self.apostrophes > 0)
+            && !(self.has_single_escape
+                || self.leaves_single_before_quote()
+                || self.apostrophes > 0)
     }
 }

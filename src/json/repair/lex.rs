@@ -76,8 +76,11 @@ pub(super) fn is_word(byte: u8) -> bool {
 
 /// The word that could be a key without quotes.
 pub(super) fn bare_word(text: &str) -> &str {
-    let is_part = |character: char| character.is_alphanumeric() || matches!(character, '_' | '$' | '-' | '.');
-    let end = text.char_indices().find(|&(at, character)| at >= MAX_LOOK || !is_part(character));
+    let is_part =
+        |character: char| character.is_alphanumeric() || matches!(character, '_' | '$' | '-' | '.');
+    let end = text
+        .char_indices()
+        .find(|&(at, character)| at >= MAX_LOOK || !is_part(character));
     &text[..end.map_or(text.len(), |(at, _)| at)]
 }
 
@@ -95,14 +98,23 @@ impl<'a> Name<'a> {
         let (name, rest) = match delimiter {
             Some(delimiter) => {
                 let inside = &text[delimiter.width()..];
-                let closes = |&at: &usize| Delimiter::at(&inside.as_bytes()[at..]) == Some(delimiter);
+                let closes =
+                    |&at: &usize| Delimiter::at(&inside.as_bytes()[at..]) == Some(delimiter);
                 let end = (0..inside.len().min(MAX_LOOK)).find(closes)?;
                 (&inside[..end], &inside[end + delimiter.width()..])
             }
             None => text.split_at(bare_word(text).len()),
         };
-        let rest = &rest[rest.bytes().take(MAX_LOOK).take_while(|&byte| is_space(byte)).count()..];
-        is_plausible_key(name).then_some(Self { text: name, delimiter, rest })
+        let rest = &rest[rest
+            .bytes()
+            .take(MAX_LOOK)
+            .take_while(|&byte| is_space(byte))
+            .count()..];
+        is_plausible_key(name).then_some(Self {
+            text: name,
+            delimiter,
+            rest,
+        })
     }
 
     /// A name with a colon after it.
@@ -123,7 +135,10 @@ fn is_plausible_key(name: &str) -> bool {
 /// one.
 pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
     let digits = |from: usize| {
-        let count = bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = bytes[from..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
         (from + count, count > 0)
     };
     let (mut end, mut is_whole) = digits(usize::from(bytes.starts_with(b"-")));
@@ -131,7 +146,8 @@ pub(super) fn number(bytes: &[u8]) -> (usize, bool) {
         (end, is_whole) = digits(end + 1);
     }
     if is_whole && matches!(bytes.get(end), Some(b'e' | b'E')) {
-        (end, is_whole) = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))));
+        (end, is_whole) =
+            digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))));
     }
     (end, is_whole)
 }

@@ -23,7 +23,14 @@ pub(super) struct Literals {
 
 impl Literals {
     pub fn new(delimiter: Delimiter, start: usize) -> Self {
-        Self { delimiter, is_in_literal: false, is_odd: false, line_start: start, triple: 0, after_backslash: 0 }
+        Self {
+            delimiter,
+            is_in_literal: false,
+            is_odd: false,
+            line_start: start,
+            triple: 0,
+            after_backslash: 0,
+        }
     }
 
     pub fn new_line(&mut self, start: usize) {
@@ -33,7 +40,11 @@ impl Literals {
 
     /// Notes the `\\` at `at`.
     pub fn backslash(&mut self, at: usize) {
-        self.after_backslash = if self.after_backslash == at { 0 } else { at + 2 };
+        self.after_backslash = if self.after_backslash == at {
+            0
+        } else {
+            at + 2
+        };
     }
 
     /// Notes the quote written at `start..end`, and says whether it opens or closes a literal of
@@ -44,7 +55,8 @@ impl Literals {
             return false;
         }
         let (previous, rest) = (bytes[start - 1], &bytes[end..]);
-        let is_in_word = || previous.is_ascii_alphabetic() && rest.first().is_some_and(u8::is_ascii_alphabetic);
+        let is_in_word =
+            || previous.is_ascii_alphabetic() && rest.first().is_some_and(u8::is_ascii_alphabetic);
         // The content escapes this quote itself, as in `"a \" b"`, or it is the apostrophe of
         // `it's`.
         if start == self.after_backslash || self.delimiter.is_apostrophe() && is_in_word() {
@@ -52,22 +64,32 @@ impl Literals {
         }
         if !self.is_in_literal {
             // `"""` opens or closes a span of several lines, which is not followed.
-            if self.after_quote(rest).and_then(|rest| self.after_quote(rest)).is_some() {
+            if self
+                .after_quote(rest)
+                .and_then(|rest| self.after_quote(rest))
+                .is_some()
+            {
                 self.triple = 2;
                 return false;
             }
             // `'"'` is a character, and `27"` is a size.
             let is_character_literal = previous == b'\'' && rest.starts_with(b"'");
-            if is_character_literal || previous.is_ascii_digit() && ends_in_number(&bytes[self.line_start..start]) {
+            if is_character_literal
+                || previous.is_ascii_digit() && ends_in_number(&bytes[self.line_start..start])
+            {
                 return false;
             }
             // The quote closes what an earlier line opened, as in
             // `git commit -m "Title\n\nBody" && ls`.
-            let can_start_literal =
-                || matches!(previous, b'{' | b',' | b':') || is_opening(&bytes[self.line_start..start]);
+            let can_start_literal = || {
+                matches!(previous, b'{' | b',' | b':') || is_opening(&bytes[self.line_start..start])
+            };
             if self.is_odd
                 && !can_start_literal()
-                && matches!(rest, [b'"' | b' ' | b';' | b')' | b'\n', ..] | [b'\\', b'n', ..])
+                && matches!(
+                    rest,
+                    [b'"' | b' ' | b';' | b')' | b'\n', ..] | [b'\\', b'n', ..]
+                )
             {
                 self.is_odd = false;
                 return false;
@@ -86,7 +108,11 @@ impl Literals {
 
 /// Whether a quote after `line` would be an inch mark, as in `27"` and not in `"$0"`.
 fn ends_in_number(line: &[u8]) -> bool {
-    let before = line.iter().rev().take(16).find(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'/' | b'x' | b'\''));
+    let before = line
+        .iter()
+        .rev()
+        .take(16)
+        .find(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'/' | b'x' | b'\''));
     before.is_none_or(|&byte| !is_word(byte) && !matches!(byte, b'$' | b'"'))
 }
 
@@ -94,17 +120,24 @@ fn ends_in_number(line: &[u8]) -> bool {
 /// operator or a prefix.
 pub(super) fn is_opening(content: &[u8]) -> bool {
     const PREFIXES: [&[u8]; 7] = [b"b", b"f", b"r", b"br", b"rb", b"fr", b"rf"];
-    let unhashed = content.strip_suffix(b"##").or(content.strip_suffix(b"#")).unwrap_or(content);
+    let unhashed = content
+        .strip_suffix(b"##")
+        .or(content.strip_suffix(b"#"))
+        .unwrap_or(content);
     let is_prefix = |prefix: &&[u8]| {
         // The letter of an escape is no prefix, and no part of the word before one.
-        unhashed.strip_suffix(*prefix).is_some_and(|before| match before {
-            [.., b'\\', b'n' | b't'] => true,
-            [.., last] => !is_word(*last) && !matches!(last, b'\\' | b'.' | b'-' | b'/'),
-            [] => false,
-        })
+        unhashed
+            .strip_suffix(*prefix)
+            .is_some_and(|before| match before {
+                [.., b'\\', b'n' | b't'] => true,
+                [.., last] => !is_word(*last) && !matches!(last, b'\\' | b'.' | b'-' | b'/'),
+                [] => false,
+            })
     };
-    matches!(content.last(), Some(b' ' | b'\t' | b'(' | b'[' | b'=' | b'+' | b'^'))
-        || content.ends_with(b"\\t")
+    matches!(
+        content.last(),
+        Some(b' ' | b'\t' | b'(' | b'[' | b'=' | b'+' | b'^')
+    ) || content.ends_with(b"\\t")
         || PREFIXES.iter().any(is_prefix)
 }
 
@@ -125,11 +158,15 @@ pub(super) fn may_go_on(content: &[u8], surplus: &[u8]) -> bool {
     // an indent.
     let is_piece = content.trim_ascii_start().len() < content.len() || content.starts_with(b"\\t");
     let last_line = memchr::memmem::rfind(content, b"\\n").map_or(content, |at| &content[at + 2..]);
-    let is_whole_lines =
-        is_piece && last_line.len() < content.len() && !content.ends_with(b" ") && !content.ends_with(b"\\t");
+    let is_whole_lines = is_piece
+        && last_line.len() < content.len()
+        && !content.ends_with(b" ")
+        && !content.ends_with(b"\\t");
     let lacks_them = !is_whole_lines && Brackets::default().of(content).are_closed_by(closers);
     let quotes = |text| memchr::memchr_iter(b'"', text).count();
     // A writer that has escaped its other quotes would have escaped one that opens a literal here.
     let may_open_literal = quotes(content) == 0 && is_opening(content);
-    lacks_them || quotes(last_line) % 2 == 1 && !last_line.ends_with(br#"\"\"\""#) || may_open_literal
+    lacks_them
+        || quotes(last_line) % 2 == 1 && !last_line.ends_with(br#"\"\"\""#)
+        || may_open_literal
 }

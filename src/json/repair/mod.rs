@@ -91,7 +91,10 @@ pub struct Refused {
 /// ```
 pub fn repair(text: &str, shape: impl Shape, completion: Completion) -> Result<Repaired, Refused> {
     if is_sound(text) {
-        return Ok(Repaired { text: text.into(), edits: Vec::new() });
+        return Ok(Repaired {
+            text: text.into(),
+            edits: Vec::new(),
+        });
     }
     if completion == Completion::Cut {
         return Err(Refused::new(CUT_TURN, text.len()));
@@ -106,8 +109,17 @@ fn is_sound(text: &str) -> bool {
     text.trim_ascii_start().starts_with(['{', '[']) && Raw::is_valid(text)
 }
 
-fn edits_for(text: &str, shape: &impl Shape, completion: Completion, encodings: usize) -> Result<Vec<Edit>, Refused> {
-    let Wrapper { body, before, after } = Wrapper::around(text);
+fn edits_for(
+    text: &str,
+    shape: &impl Shape,
+    completion: Completion,
+    encodings: usize,
+) -> Result<Vec<Edit>, Refused> {
+    let Wrapper {
+        body,
+        before,
+        after,
+    } = Wrapper::around(text);
     let mut edits = if body.is_empty() {
         if shape.required().next().is_some() {
             return Err(Refused::new(NO_OBJECT, body.start));
@@ -151,17 +163,29 @@ impl Repaired {
     /// Applies `edits`, and lets a strict parser have the last word.
     fn checked(original: &str, edits: Vec<Edit>) -> Result<Self, Refused> {
         let text = apply(original, 0..original.len(), &edits);
-        if is_sound(&text) { Ok(Self { text, edits }) } else { Err(Refused::new(SYNTAX, original.len())) }
+        if is_sound(&text) {
+            Ok(Self { text, edits })
+        } else {
+            Err(Refused::new(SYNTAX, original.len()))
+        }
     }
 }
 
 impl Refused {
     fn new(reason: Rule, at: usize) -> Self {
-        Self { reason, at, readings: Vec::new() }
+        Self {
+            reason,
+            at,
+            readings: Vec::new(),
+        }
     }
 
     fn between(reason: Rule, at: usize, readings: [String; 2]) -> Self {
-        Self { reason, at, readings: readings.into() }
+        Self {
+            reason,
+            at,
+            readings: readings.into(),
+        }
     }
 }
 
@@ -173,5 +197,10 @@ fn edit(at: Range<usize>, with: &str, rule: Rule) -> Edit {
 /// The `part` of `text`, after `edits` that all lie within it.
 fn apply(text: &str, part: Range<usize>, edits: &[Edit]) -> String {
     let start = part.start;
-    splice(&text[part], edits.iter().map(|edit| (edit.at().start - start..edit.at().end - start, edit.with())))
+    splice(
+        &text[part],
+        edits
+            .iter()
+            .map(|edit| (edit.at().start - start..edit.at().end - start, edit.with())),
+    )
 }

@@ -11,9 +11,10 @@ use super::broken_structure::{self, RawQuote};
 use super::lex::{self, Delimiter, Name};
 use super::reading::Reading;
 use super::rules::{
-    BARE_KEY, COMMENT, KEY_WITHOUT_VALUE, LEADING_ZERO, MISPLACED_NEWLINE, MISSING_BRACE, MISSING_COMMA,
-    NESTED_TOO_DEEP, NO_OBJECT, PLACEHOLDER_COMMENT, PYTHON_LITERAL, REPEATED_KEY, SURPLUS_CLOSER, SYNTAX,
-    TRAILING_COMMA, UNFINISHED, UNKNOWN_BARE_KEY, UNSETTLED_STRING, WRONG_KEYS,
+    BARE_KEY, COMMENT, KEY_WITHOUT_VALUE, LEADING_ZERO, MISPLACED_NEWLINE, MISSING_BRACE,
+    MISSING_COMMA, NESTED_TOO_DEEP, NO_OBJECT, PLACEHOLDER_COMMENT, PYTHON_LITERAL, REPEATED_KEY,
+    SURPLUS_CLOSER, SYNTAX, TRAILING_COMMA, UNFINISHED, UNKNOWN_BARE_KEY, UNSETTLED_STRING,
+    WRONG_KEYS,
 };
 use super::search::Choices;
 use super::{MAX_DEPTH, Refused, edit, literals, remarks};
@@ -47,7 +48,16 @@ pub(super) struct Container<'a, S> {
 impl<'a, S: Shape> Pass<'a, S> {
     pub fn new(text: &'a str, at: usize, choices: Option<&'a mut Choices>) -> Self {
         let (containers, reading, raw_quotes) = (Vec::new(), Reading::default(), Vec::new());
-        Self { text, at, containers, reading, choices, raw_quotes, last_string: None, has_written_space: false }
+        Self {
+            text,
+            at,
+            containers,
+            reading,
+            choices,
+            raw_quotes,
+            last_string: None,
+            has_written_space: false,
+        }
     }
 
     /// Reads to the end of the text.
@@ -73,7 +83,8 @@ impl<'a, S: Shape> Pass<'a, S> {
             let bytes = self.text.as_bytes();
             // Not so in `"}]}}`: a brace of the string would stand before the `]`.
             let may_go_on = |inside: Range<usize>| {
-                !bytes[inside.end..end].contains(&b']') && literals::may_go_on(&bytes[inside], &bytes[end..])
+                !bytes[inside.end..end].contains(&b']')
+                    && literals::may_go_on(&bytes[inside], &bytes[end..])
             };
             if last_string.is_some_and(may_go_on) {
                 return Err(Refused::new(UNSETTLED_STRING, end));
@@ -86,7 +97,11 @@ impl<'a, S: Shape> Pass<'a, S> {
     /// Reads one object or array, and gives the offset at which it ends.
     pub fn extent(mut self, shape: &S) -> Result<usize, Refused> {
         self.root(shape)?;
-        if self.reading.lacks_brace { Err(self.fault(UNFINISHED)) } else { Ok(self.at) }
+        if self.reading.lacks_brace {
+            Err(self.fault(UNFINISHED))
+        } else {
+            Ok(self.at)
+        }
     }
 
     fn root(&mut self, shape: &S) -> Result<(), Refused> {
@@ -109,7 +124,11 @@ impl<'a, S: Shape> Pass<'a, S> {
             },
         );
         let first_quote = self.raw_quotes.len();
-        self.containers.push(Container { shape: shape.clone(), closer, keys: HashSet::default() });
+        self.containers.push(Container {
+            shape: shape.clone(),
+            closer,
+            keys: HashSet::default(),
+        });
         self.at += 1;
         self.last_string = None;
         let mut count = 0;
@@ -130,15 +149,27 @@ impl<'a, S: Shape> Pass<'a, S> {
                 return Err(Refused::new(SYNTAX, start));
             }
             let brackets = [(start, "["), (self.at, "]")];
-            self.reading.edits.extend(brackets.map(|(at, with)| edit(at..at + 1, with, PYTHON_LITERAL)));
+            self.reading
+                .edits
+                .extend(brackets.map(|(at, with)| edit(at..at + 1, with, PYTHON_LITERAL)));
         }
         let is_searched_object = self.choices.is_some() && closer == b'}';
-        if let Some(container) = self.containers.pop().filter(|_| is_searched_object && count > 0) {
+        if let Some(container) = self
+            .containers
+            .pop()
+            .filter(|_| is_searched_object && count > 0)
+        {
             if !shape.required().all(|key| container.keys.contains(key)) {
                 return Err(self.fault(WRONG_KEYS));
             }
-            let lacking = shape.declared().filter(|&key| !container.keys.contains(key));
-            self.object_to(broken_structure::swallowed_key(self.text, &self.raw_quotes[first_quote..], lacking));
+            let lacking = shape
+                .declared()
+                .filter(|&key| !container.keys.contains(key));
+            self.object_to(broken_structure::swallowed_key(
+                self.text,
+                &self.raw_quotes[first_quote..],
+                lacking,
+            ));
         }
         self.at = self.text.len().min(self.at + 1);
         Ok(())
@@ -149,14 +180,18 @@ impl<'a, S: Shape> Pass<'a, S> {
     fn separator(&mut self, closer: u8) -> Result<bool, Refused> {
         let end = self.at;
         let last = self.text.as_bytes()[end - 1];
-        let Some(next) = self.peek()? else { return self.missing_brace(closer, last).map(|()| false) };
+        let Some(next) = self.peek()? else {
+            return self.missing_brace(closer, last).map(|()| false);
+        };
         if next == b',' {
             let comma = self.at;
             self.at += 1;
             self.last_string = None;
             let is_trailing = self.expect()? == closer;
             if is_trailing {
-                self.reading.edits.push(edit(comma..comma + 1, "", TRAILING_COMMA));
+                self.reading
+                    .edits
+                    .push(edit(comma..comma + 1, "", TRAILING_COMMA));
             }
             return Ok(!is_trailing);
         }
@@ -166,9 +201,15 @@ impl<'a, S: Shape> Pass<'a, S> {
         // `{"a": "x" "b": 1}` lacks a comma. In `{"a": "say "b: 1}` a bare word touches the quote,
         // and is far more likely to be the text of the string. So is an undeclared word in quotes,
         // if that string looks broken off.
-        let is_declared = |key: &str| self.containers.last().is_some_and(|container| container.shape.declares(key));
+        let is_declared = |key: &str| {
+            self.containers
+                .last()
+                .is_some_and(|container| container.shape.declares(key))
+        };
         let starts_member = |key: Name<'_>| {
-            self.at > end || key.delimiter.is_some() && (is_declared(key.text) || self.is_last_string_settled())
+            self.at > end
+                || key.delimiter.is_some()
+                    && (is_declared(key.text) || self.is_last_string_settled())
         };
         let lacks_comma = if closer == b'}' {
             Name::key_at(self.rest()).is_some_and(starts_member)
@@ -184,8 +225,13 @@ impl<'a, S: Shape> Pass<'a, S> {
 
     /// Closes `{"path": "a.rs"`, but not `{"limit": 1`, whose number may have been cut.
     fn missing_brace(&mut self, closer: u8, last: u8) -> Result<(), Refused> {
-        let is_outer_brace = closer == b'}' && self.containers.len() == 1 && self.reading.roots.is_empty();
-        if !is_outer_brace || self.choices.is_some() || last.is_ascii_digit() || !self.is_last_string_settled() {
+        let is_outer_brace =
+            closer == b'}' && self.containers.len() == 1 && self.reading.roots.is_empty();
+        if !is_outer_brace
+            || self.choices.is_some()
+            || last.is_ascii_digit()
+            || !self.is_last_string_settled()
+        {
             return Err(self.fault(UNFINISHED));
         }
         self.reading.lacks_brace = true;
@@ -194,7 +240,9 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     fn is_last_string_settled(&self) -> bool {
-        self.last_string.clone().is_none_or(|inside| literals::is_settled(&self.text.as_bytes()[inside]))
+        self.last_string
+            .clone()
+            .is_none_or(|inside| literals::is_settled(&self.text.as_bytes()[inside]))
     }
 
     /// Reads a key and its colon.
@@ -223,12 +271,21 @@ impl<'a, S: Shape> Pass<'a, S> {
         let reason = if self.at == start || text[range.clone()].contains('\n') {
             SYNTAX
         } else if next != b':' {
-            if matches!(next, b',' | b'}') { KEY_WITHOUT_VALUE } else { SYNTAX }
-        } else if delimiter.is_none() && !shape.declares(&key) && shape.declared().next().is_some() {
+            if matches!(next, b',' | b'}') {
+                KEY_WITHOUT_VALUE
+            } else {
+                SYNTAX
+            }
+        } else if delimiter.is_none() && !shape.declares(&key) && shape.declared().next().is_some()
+        {
             UNKNOWN_BARE_KEY
         } else if self.choices.is_some() && shape.forbids(&key) {
             WRONG_KEYS
-        } else if !self.containers.last_mut().is_some_and(|container| container.keys.insert(key.clone())) {
+        } else if !self
+            .containers
+            .last_mut()
+            .is_some_and(|container| container.keys.insert(key.clone()))
+        {
             REPEATED_KEY
         } else {
             self.at += 1;
@@ -251,11 +308,17 @@ impl<'a, S: Shape> Pass<'a, S> {
             // A search does not know `)` for a closer, so it could not find the end of a string in
             // a tuple.
             [b'(', ..] if self.choices.is_none() => return self.container(shape()),
-            [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] => return Err(self.fault(LEADING_ZERO)),
+            [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..] => {
+                return Err(self.fault(LEADING_ZERO));
+            }
             [b'-' | b'0'..=b'9', ..] => lex::number(rest),
             _ => match lex::bare_word(self.rest()) {
                 word @ ("True" | "False" | "None") => {
-                    let literal = if word == "None" { "null".into() } else { word.to_lowercase() };
+                    let literal = if word == "None" {
+                        "null".into()
+                    } else {
+                        word.to_lowercase()
+                    };
                     self.replace(word.len(), &literal, PYTHON_LITERAL);
                     return Ok(());
                 }
@@ -263,7 +326,11 @@ impl<'a, S: Shape> Pass<'a, S> {
             },
         };
         if !is_whole {
-            return Err(self.fault(if length == rest.len() { UNFINISHED } else { SYNTAX }));
+            return Err(self.fault(if length == rest.len() {
+                UNFINISHED
+            } else {
+                SYNTAX
+            }));
         }
         self.at += length;
         Ok(())
@@ -286,7 +353,9 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     fn drop_filler(&mut self) -> Result<bool, Refused> {
-        let Some((length, rule)) = lex::filler(self.rest().as_bytes()) else { return Ok(false) };
+        let Some((length, rule)) = lex::filler(self.rest().as_bytes()) else {
+            return Ok(false);
+        };
         let filler = &self.rest()[..length];
         // A comment with a quote in it may be no comment: `"a "//host/b"` is one string. It may
         // also hide the members on its later lines, or the real end of the text.
@@ -298,7 +367,8 @@ impl<'a, S: Shape> Pass<'a, S> {
             return Err(self.fault(SYNTAX));
         }
         let closer = self.containers.last().map(|container| container.closer);
-        if rule == COMMENT && remarks::is_placeholder(self.text, self.at..self.at + length, closer) {
+        if rule == COMMENT && remarks::is_placeholder(self.text, self.at..self.at + length, closer)
+        {
             self.object_to(Some(self.fault(PLACEHOLDER_COMMENT)));
         }
         // In `{"a": "x"\n}` the only written line break may belong at the end of the value.
@@ -314,7 +384,9 @@ impl<'a, S: Shape> Pass<'a, S> {
 
     /// Replaces the next `length` bytes, and steps over them.
     pub fn replace(&mut self, length: usize, with: &str, rule: Rule) {
-        self.reading.edits.push(edit(self.at..self.at + length, with, rule));
+        self.reading
+            .edits
+            .push(edit(self.at..self.at + length, with, rule));
         self.at += length;
     }
 
@@ -329,6 +401,13 @@ impl<'a, S: Shape> Pass<'a, S> {
     }
 
     fn fault(&self, reason: Rule) -> Refused {
-        Refused::new(reason, if reason == UNFINISHED { self.text.len() } else { self.at })
+        Refused::new(
+            reason,
+            if reason == UNFINISHED {
+                self.text.len()
+            } else {
+                self.at
+            },
+        )
     }
 }

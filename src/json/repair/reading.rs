@@ -60,6 +60,9 @@ impl Reading {
 
     /// The top-level values, after the edits so far.
     pub fn render(&self, text: &str) -> String {
-        self.roots.iter().map(|root| roots::render(text, root, &self.edits)).collect()
+        self.roots
+            .iter()
+            .map(|root| roots::render(text, root, &self.edits))
+            .collect()
     }
 }

@@ -27,7 +27,9 @@ const CORRECTIONS: &str = "correction|corrected|wrong|incorrect|mistake|oops|wai
 pub(super) fn is_placeholder(text: &str, comment: Range<usize>, closer: Option<u8>) -> bool {
     let before = text[..comment.start].trim_end_matches([' ', '\t']);
     let follows_value = !before.ends_with(['\n', '\r', '[', '{']);
-    let is_last = text[comment.end..].trim_ascii_start().starts_with(['}', ']']);
+    let is_last = text[comment.end..]
+        .trim_ascii_start()
+        .starts_with(['}', ']']);
     let is_in_place_of_value = match closer {
         Some(b']') => true,
         Some(_) => !follows_value && is_last,
@@ -39,13 +41,22 @@ pub(super) fn is_placeholder(text: &str, comment: Range<usize>, closer: Option<u
 /// Whether the prose of `text` only shows the object at `object`: it asks a question, hedges, takes
 /// it back, or goes on with its sentence, as in `The input {"id": 1} has no date.`
 pub(super) fn is_example(text: &str, object: Range<usize>) -> bool {
-    let before = &text[text.ceil_char_boundary(object.start.saturating_sub(MAX_LOOK))..object.start];
+    let before =
+        &text[text.ceil_char_boundary(object.start.saturating_sub(MAX_LOOK))..object.start];
     let after = &text[object.end..];
-    let asks = |prose: &str| prose.split_whitespace().any(|word| word.trim_end_matches('*').ends_with('?'));
-    let is_mid_sentence = after.trim_start_matches([' ', '`', ',']).starts_with(char::is_lowercase);
+    let asks = |prose: &str| {
+        prose
+            .split_whitespace()
+            .any(|word| word.trim_end_matches('*').ends_with('?'))
+    };
+    let is_mid_sentence = after
+        .trim_start_matches([' ', '`', ','])
+        .starts_with(char::is_lowercase);
     is_mid_sentence
         || has_phrase(after, CORRECTIONS)
-        || [before, after].iter().any(|prose| asks(prose) || prose.contains(['？', '؟']) || has_phrase(prose, HEDGES))
+        || [before, after]
+            .iter()
+            .any(|prose| asks(prose) || prose.contains(['？', '؟']) || has_phrase(prose, HEDGES))
 }
 
 /// Whether `text` has one of `phrases`, which `|` parts, in any case and not within a longer word
@@ -53,9 +64,16 @@ pub(super) fn is_example(text: &str, object: Range<usize>) -> bool {
 fn has_phrase(text: &str, phrases: &str) -> bool {
     let text = text.to_lowercase();
     let is_part = |byte: Option<&u8>| byte.is_some_and(|&byte| is_word(byte));
-    phrases.split('|').flat_map(|phrase| text.match_indices(phrase)).any(|(at, phrase)| {
-        let (before, after) = (&text.as_bytes()[..at], &text.as_bytes()[at + phrase.len()..]);
-        let is_in_path = after.starts_with(b"/") || matches!(after, [b'.', b'a'..=b'z', ..]);
-        !is_part(phrase.as_bytes().first()) || !(is_part(before.last()) || is_part(after.first()) || is_in_path)
-    })
+    phrases
+        .split('|')
+        .flat_map(|phrase| text.match_indices(phrase))
+        .any(|(at, phrase)| {
+            let (before, after) = (
+                &text.as_bytes()[..at],
+                &text.as_bytes()[at + phrase.len()..],
+            );
+            let is_in_path = after.starts_with(b"/") || matches!(after, [b'.', b'a'..=b'z', ..]);
+            !is_part(phrase.as_bytes().first())
+                || !(is_part(before.last()) || is_part(after.first()) || is_in_path)
+        })
 }

@@ -10,20 +10,32 @@ use crate::json::Raw;
 use crate::record::Edit;
 
 /// Adds to `edits` the removal of each root that is empty or a repeat.
-pub(super) fn keep_one(text: &str, roots: &[Range<usize>], mut edits: Vec<Edit>) -> Result<Vec<Edit>, Refused> {
-    let [first, .., last] = roots else { return Ok(edits) };
+pub(super) fn keep_one(
+    text: &str,
+    roots: &[Range<usize>],
+    mut edits: Vec<Edit>,
+) -> Result<Vec<Edit>, Refused> {
+    let [first, .., last] = roots else {
+        return Ok(edits);
+    };
     let rendered = roots.iter().map(|root| (root, render(text, root, &edits)));
     let mut filled = rendered.filter(|(_, value)| !Raw::new(value).is_blank());
     let (kept, mut value) = filled.next().unwrap_or((first, String::new()));
     // Each is compared with the one before, so that a long first one is read only once.
     for (root, next) in filled {
         if !is_same(Raw::new(&value), Raw::new(&next)) {
-            return Err(Refused::between(DIFFERENT_OBJECTS, root.start, [value, next]));
+            return Err(Refused::between(
+                DIFFERENT_OBJECTS,
+                root.start,
+                [value, next],
+            ));
         }
         value = next;
     }
 
-    let dropped = [first.start..kept.start, kept.end..last.end].into_iter().filter(|range| !range.is_empty());
+    let dropped = [first.start..kept.start, kept.end..last.end]
+        .into_iter()
+        .filter(|range| !range.is_empty());
 
     for range in dropped {
         edits.splice(within(&edits, &range), [edit(range, "", EXTRA_OBJECT)]);
@@ -48,11 +60,19 @@ pub(super) fn is_same(one: Raw<'_>, other: Raw<'_>) -> bool {
         true
     } else if one.is_object() && other.is_object() {
         let [one, other] = [one, other].map(|object| object.members().collect::<BTreeMap<_, _>>());
-        one.keys().eq(other.keys()) && one.values().zip(other.values()).all(|(one, other)| is_same(*one, *other))
+        one.keys().eq(other.keys())
+            && one
+                .values()
+                .zip(other.values())
+                .all(|(one, other)| is_same(*one, *other))
     } else if one.is_array() && other.is_array() {
         one.items().count() == other.items().count()
-            && one.items().zip(other.items()).all(|(one, other)| is_same(one, other))
+            && one
+                .items()
+                .zip(other.items())
+                .all(|(one, other)| is_same(one, other))
     } else {
-        one.as_str().is_some_and(|text| Some(text) == other.as_str())
+        one.as_str()
+            .is_some_and(|text| Some(text) == other.as_str())
     }
 }

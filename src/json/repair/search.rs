@@ -21,7 +21,8 @@ use super::Refused;
 use super::pass::Pass;
 use super::reading::Reading;
 use super::rules::{
-    KEY_WITHOUT_VALUE, OPEN_STRING, SYNTAX, TOO_MANY_READINGS, TWO_READINGS, UNFINISHED, UNKNOWN_BARE_KEY,
+    KEY_WITHOUT_VALUE, OPEN_STRING, SYNTAX, TOO_MANY_READINGS, TWO_READINGS, UNFINISHED,
+    UNKNOWN_BARE_KEY,
 };
 use crate::json::Shape;
 
@@ -59,16 +60,26 @@ pub(super) fn read(text: &str, start: usize, shape: &impl Shape) -> Result<Readi
     // finds nothing.
     let is_vague = [SYNTAX, KEY_WITHOUT_VALUE, UNKNOWN_BARE_KEY].contains(&failure.reason);
     match search(text, start, shape) {
-        Err(refused) if refused.reason == UNFINISHED && is_vague => Err(Refused::new(OPEN_STRING, failure.at)),
-        Err(refused) if refused.reason == UNFINISHED || refused.reason == SYNTAX && !is_vague => Err(failure),
+        Err(refused) if refused.reason == UNFINISHED && is_vague => {
+            Err(Refused::new(OPEN_STRING, failure.at))
+        }
+        Err(refused) if refused.reason == UNFINISHED || refused.reason == SYNTAX && !is_vague => {
+            Err(failure)
+        }
         outcome => outcome,
     }
 }
 
 fn search(text: &str, start: usize, shape: &impl Shape) -> Result<Reading, Refused> {
     let run = |ends: &[usize]| {
-        let mut choices = Choices { ends: ends.into(), ..Choices::default() };
-        (Pass::new(text, start, Some(&mut choices)).read(shape), choices)
+        let mut choices = Choices {
+            ends: ends.into(),
+            ..Choices::default()
+        };
+        (
+            Pass::new(text, start, Some(&mut choices)).read(shape),
+            choices,
+        )
     };
     let mut queue = VecDeque::from([Vec::new()]);
     let mut passes = 1;
@@ -77,7 +88,14 @@ fn search(text: &str, start: usize, shape: &impl Shape) -> Result<Reading, Refus
     // is kept.
     let mut found: Result<Vec<usize>, _> = Err(Refused::new(SYNTAX, start));
     while let Some(ends) = queue.pop_front() {
-        let (outcome, Choices { met, needs_other_passes, .. }) = run(&ends);
+        let (
+            outcome,
+            Choices {
+                met,
+                needs_other_passes,
+                ..
+            },
+        ) = run(&ends);
         if ends.is_empty() {
             first_doubt = met.first().copied().unwrap_or(start);
         }

@@ -32,12 +32,22 @@ pub(super) struct OpenString {
 impl<S: Shape> Pass<'_, S> {
     /// Reads the value of `key` (empty in an array), or with `None` a key. Gives the range between
     /// the delimiters.
-    pub fn string(&mut self, delimiter: Delimiter, key: Option<Range<usize>>) -> Result<Range<usize>, Refused> {
+    pub fn string(
+        &mut self,
+        delimiter: Delimiter,
+        key: Option<Range<usize>>,
+    ) -> Result<Range<usize>, Refused> {
         self.delimiter(delimiter);
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let (literals, brackets) = (Literals::new(delimiter, start), Brackets::default());
-        let mut open =
-            OpenString { delimiter, start, literals, brackets, first_quote: self.raw_quotes.len(), has_doubt: false };
+        let mut open = OpenString {
+            delimiter,
+            start,
+            literals,
+            brackets,
+            first_quote: self.raw_quotes.len(),
+            has_doubt: false,
+        };
         let is_searched = key.is_some() && self.choices.is_some();
         let first_escape = self.reading.escapes.len();
         let mut has_raw_newline = false;
@@ -51,7 +61,9 @@ impl<S: Shape> Pass<'_, S> {
             at += match bytes[at] {
                 b'\\' => self.escape(at, &mut open),
                 control @ ..b' ' => {
-                    self.reading.edits.push(edit(at..at + 1, &escaped(control), CONTROL_CHARACTER));
+                    self.reading
+                        .edits
+                        .push(edit(at..at + 1, &escaped(control), CONTROL_CHARACTER));
                     if control == b'\n' {
                         has_raw_newline = true;
                         open.literals.new_line(at + 1);
@@ -67,7 +79,9 @@ impl<S: Shape> Pass<'_, S> {
                 // A double quote within single or curly ones needs a backslash in JSON.
                 other => {
                     let rule = delimiter.rule().filter(|_| other == b'"');
-                    self.reading.edits.extend(rule.map(|rule| edit(at..at, "\\", rule)));
+                    self.reading
+                        .edits
+                        .extend(rule.map(|rule| edit(at..at, "\\", rule)));
                     1
                 }
             };
@@ -75,8 +89,14 @@ impl<S: Shape> Pass<'_, S> {
 
         let has_raw_quote = self.raw_quotes.len() > open.first_quote;
         let (inside, escapes) = (start..at, first_escape..self.reading.escapes.len());
-        let text =
-            ScannedString { inside, delimiter, escapes, has_raw_quote, has_raw_newline, key: key.unwrap_or_default() };
+        let text = ScannedString {
+            inside,
+            delimiter,
+            escapes,
+            has_raw_quote,
+            has_raw_newline,
+            key: key.unwrap_or_default(),
+        };
         if has_raw_quote {
             self.review(&text, &mut open);
         }
@@ -99,7 +119,9 @@ impl<S: Shape> Pass<'_, S> {
     fn escape(&mut self, at: usize, open: &mut OpenString) -> usize {
         let bytes = self.text.as_bytes();
         let (kind, length) = escape::at(bytes, at);
-        self.reading.escapes.push(Escape::new(at, kind, open.literals.is_in_literal));
+        self.reading
+            .escapes
+            .push(Escape::new(at, kind, open.literals.is_in_literal));
         match kind {
             Kind::Space if bytes[at + 1] == b'n' => open.literals.new_line(at + 2),
             Kind::Backslash => open.literals.backslash(at),
@@ -115,7 +137,8 @@ impl<S: Shape> Pass<'_, S> {
     fn raw_quote(&mut self, at: usize, open: &mut OpenString) -> usize {
         let (is_in_literal, end) = (open.literals.is_in_literal, at + open.delimiter.width());
         let counts = open.literals.quote(self.text.as_bytes(), at, end);
-        self.raw_quotes.push(RawQuote::new(at, open, is_in_literal, counts));
+        self.raw_quotes
+            .push(RawQuote::new(at, open, is_in_literal, counts));
         if open.delimiter == Delimiter::Double {
             self.reading.edits.push(edit(at..at, "\\", INNER_QUOTE));
         }
@@ -140,11 +163,19 @@ impl<S: Shape> Pass<'_, S> {
     fn review(&mut self, text: &ScannedString, open: &mut OpenString) {
         if let Some(choices) = self.choices.as_mut().filter(|_| open.has_doubt) {
             let content = &self.text.as_bytes()[text.inside.clone()];
-            choices.needs_other_passes |= open.literals.is_odd || !open.brackets.of(content).are_balanced();
+            choices.needs_other_passes |=
+                open.literals.is_odd || !open.brackets.of(content).are_balanced();
         }
-        let (quotes, escapes) = (&self.raw_quotes[open.first_quote..], &self.reading.escapes[text.escapes.clone()]);
+        let (quotes, escapes) = (
+            &self.raw_quotes[open.first_quote..],
+            &self.reading.escapes[text.escapes.clone()],
+        );
         let so_far = &self.text[..text.inside.end];
-        let is_own_key = |key: &str| self.containers.last().is_some_and(|container| container.keys.contains(key));
+        let is_own_key = |key: &str| {
+            self.containers
+                .last()
+                .is_some_and(|container| container.keys.contains(key))
+        };
         let objection = broken_structure::in_string(so_far, quotes, escapes, open.literals.is_odd)
             .or_else(|| broken_structure::swallowed_item(so_far, quotes, is_own_key));
         self.object_to(objection);

@@ -77,11 +77,17 @@ impl<'a, S: Shape> Pass<'a, S> {
     pub fn role_of_quote(&self, at: usize, open: &mut OpenString) -> QuoteRole {
         let after = at + open.delimiter.width();
         // `"echo ▸"done`: text touches the quote, as it does most. 0xC2 starts a no-break space.
-        if !matches!(self.text.as_bytes().get(after), None | Some(..=b' ' | b',' | b'}' | b']' | b'\\' | b'/' | 0xC2)) {
+        if !matches!(
+            self.text.as_bytes().get(after),
+            None | Some(..=b' ' | b',' | b'}' | b']' | b'\\' | b'/' | 0xC2)
+        ) {
             return QuoteRole::Content;
         }
         let gap = self.gap(after);
-        let (content, is_in_literal) = (&self.text.as_bytes()[open.start..at], open.literals.is_in_literal);
+        let (content, is_in_literal) = (
+            &self.text.as_bytes()[open.start..at],
+            open.literals.is_in_literal,
+        );
         if gap.rest.is_empty() {
             return self.role_of_last_quote(content, &gap, open);
         }
@@ -96,11 +102,20 @@ impl<'a, S: Shape> Pass<'a, S> {
             return QuoteRole::Content;
         }
 
-        let container = gap.depth.and_then(|depth| self.containers.get(depth.checked_sub(1)?));
+        let container = gap
+            .depth
+            .and_then(|depth| self.containers.get(depth.checked_sub(1)?));
         let is_in_array = container.is_some_and(|container| container.closer == b']');
         // `[{"old": "a▸"}, {"old": …`: the next object follows.
-        if (is_in_array || gap.depth == Some(0)) && (gap.has_closer || gap.has_comma) && starts_object(gap.rest) {
-            return if is_in_literal { self.doubtful(content, open) } else { QuoteRole::End };
+        if (is_in_array || gap.depth == Some(0))
+            && (gap.has_closer || gap.has_comma)
+            && starts_object(gap.rest)
+        {
+            return if is_in_literal {
+                self.doubtful(content, open)
+            } else {
+                QuoteRole::End
+            };
         }
         // `["ls▸", "-l"]`: the next item follows. So it seems to in `["f("a▸", "b")"]`, where a
         // literal and a bracket are open, and in `["cut -d ▸", " a"]`, where a literal may start.
@@ -111,12 +126,18 @@ impl<'a, S: Shape> Pass<'a, S> {
             if is_in_literal && (is_before_end || Name::key_at(gap.rest).is_some()) {
                 return QuoteRole::Content;
             }
-            let is_doubtful = is_in_literal || is_opening(content) || open.brackets.of(content).has_open();
-            return if is_doubtful { self.doubtful(content, open) } else { QuoteRole::End };
+            let is_doubtful =
+                is_in_literal || is_opening(content) || open.brackets.of(content).has_open();
+            return if is_doubtful {
+                self.doubtful(content, open)
+            } else {
+                QuoteRole::End
+            };
         }
 
         // `"echo "a▸" b: c`: after a literal, a bare word with no comma before it is never a key.
-        let may_be_key = Delimiter::at(gap.rest.as_bytes()).is_some() || gap.has_comma || !is_in_literal;
+        let may_be_key =
+            Delimiter::at(gap.rest.as_bytes()).is_some() || gap.has_comma || !is_in_literal;
         match may_be_key.then(|| Name::at(gap.rest)).flatten() {
             Some(name) => self.role_before_name(content, &name, &gap, container, open),
             None => QuoteRole::Content,
@@ -143,7 +164,11 @@ impl<'a, S: Shape> Pass<'a, S> {
             || has_open_brace(line)
             // `"f("a") + ▸"}`: a literal may start here.
             || is_opening(content) && !self.raw_quotes.is_empty();
-        if is_doubtful { QuoteRole::Doubtful { is_enclosed: false } } else { QuoteRole::End }
+        if is_doubtful {
+            QuoteRole::Doubtful { is_enclosed: false }
+        } else {
+            QuoteRole::End
+        }
     }
 
     /// The role of a quote that `gap` and then `name` follow. As a key, `name` would join `object`.
@@ -156,17 +181,24 @@ impl<'a, S: Shape> Pass<'a, S> {
         open: &mut OpenString,
     ) -> QuoteRole {
         let is_in_literal = open.literals.is_in_literal;
-        let is_like_string = name.delimiter == Some(open.delimiter) || name.delimiter == Some(Delimiter::Double);
+        let is_like_string =
+            name.delimiter == Some(open.delimiter) || name.delimiter == Some(Delimiter::Double);
         let looks_like_end = || gap.has_comma && !is_in_literal && !is_opening(content);
         // `"ls▸", "description"}` has a key with no value. Any other name without a colon is
         // content.
         if !name.rest.starts_with(':') {
-            let lacks_value = is_like_string && !gap.has_closer && name.rest.starts_with([',', '}']);
-            return if lacks_value && looks_like_end() { QuoteRole::End } else { QuoteRole::Content };
+            let lacks_value =
+                is_like_string && !gap.has_closer && name.rest.starts_with([',', '}']);
+            return if lacks_value && looks_like_end() {
+                QuoteRole::End
+            } else {
+                QuoteRole::Content
+            };
         }
 
         let is_declared = object.is_some_and(|container| container.shape.declares(name.text));
-        let is_foreign = !is_declared && object.is_some_and(|container| container.shape.declared().next().is_some());
+        let is_foreign = !is_declared
+            && object.is_some_and(|container| container.shape.declared().next().is_some());
         // `"ls▸", mode: 1`: an undeclared bare key needs its comma. So does a declared one in
         // `"""Docs.""▸"\n path: str`, since a field often follows the docstring of its class.
         let ends_docstring = !gap.has_comma && content.ends_with(b"\"\"");
@@ -181,14 +213,22 @@ impl<'a, S: Shape> Pass<'a, S> {
         // `"echo "a"▸", "timeout": 5`: the usual end. But in `"{"size": "27\"▸", "unit": …` the
         // content has a brace open, and the key is not one of the schema's.
         if !is_in_literal {
-            let may_be_embedded =
-                (is_foreign || self.may_be_miscounted(open, b":")) && open.brackets.of(content).has_open_brace();
-            return if may_be_embedded { self.doubtful(content, open) } else { QuoteRole::End };
+            let may_be_embedded = (is_foreign || self.may_be_miscounted(open, b":"))
+                && open.brackets.of(content).has_open_brace();
+            return if may_be_embedded {
+                self.doubtful(content, open)
+            } else {
+                QuoteRole::End
+            };
         }
         // `"{"name": "a▸", "version": …`: the quote closes a literal, and the object cannot take
         // that key. With a key that it can take, such as `path`, both readings stay open.
         let is_taken = object.is_some_and(|container| container.keys.contains(name.text));
-        if !gap.has_closer && (is_foreign || is_taken) { QuoteRole::Content } else { self.doubtful(content, open) }
+        if !gap.has_closer && (is_foreign || is_taken) {
+            QuoteRole::Content
+        } else {
+            self.doubtful(content, open)
+        }
     }
 
     /// Whether the last raw quote of this line was counted as closing a literal, though it stands
@@ -202,9 +242,18 @@ impl<'a, S: Shape> Pass<'a, S> {
 
     fn doubtful(&self, content: &[u8], open: &mut OpenString) -> QuoteRole {
         let brackets = open.brackets.of(content);
-        let is_item = self.containers.last().is_some_and(|container| container.closer == b']');
-        let is_in_brackets = if is_item { brackets.has_open() } else { brackets.has_open_brace() };
-        QuoteRole::Doubtful { is_enclosed: is_in_brackets && open.literals.is_in_literal }
+        let is_item = self
+            .containers
+            .last()
+            .is_some_and(|container| container.closer == b']');
+        let is_in_brackets = if is_item {
+            brackets.has_open()
+        } else {
+            brackets.has_open_brace()
+        };
+        QuoteRole::Doubtful {
+            is_enclosed: is_in_brackets && open.literals.is_in_literal,
+        }
     }
 
     /// Reads the gap that starts at `at`. A gap holds no quote, so a pass reads no byte as a gap
@@ -212,7 +261,13 @@ impl<'a, S: Shape> Pass<'a, S> {
     fn gap(&self, mut at: usize) -> Gap<'a> {
         let bytes = self.text.as_bytes();
         let depth = Some(self.containers.len());
-        let mut gap = Gap { rest: "", depth, has_closer: false, has_comma: false, has_written_space: false };
+        let mut gap = Gap {
+            rest: "",
+            depth,
+            has_closer: false,
+            has_comma: false,
+            has_written_space: false,
+        };
         while let Some(&byte) = bytes.get(at) {
             match byte {
                 b' ' | b'\n' | b'\r' | b'\t' => {}
@@ -224,8 +279,14 @@ impl<'a, S: Shape> Pass<'a, S> {
                 }
                 _ => {
                     let near = &bytes[at..bytes.len().min(at + MAX_LOOK)];
-                    let Some((length, rule)) = lex::filler(near) else { break };
-                    let has_quote = || near[..length].iter().any(|byte| matches!(byte, b'"' | b'\'' | 0xE2));
+                    let Some((length, rule)) = lex::filler(near) else {
+                        break;
+                    };
+                    let has_quote = || {
+                        near[..length]
+                            .iter()
+                            .any(|byte| matches!(byte, b'"' | b'\'' | 0xE2))
+                    };
                     if rule == COMMENT && (length == MAX_LOOK || has_quote()) {
                         break;
                     }
@@ -235,7 +296,10 @@ impl<'a, S: Shape> Pass<'a, S> {
             }
             at += 1;
         }
-        Gap { rest: &self.text[at..], ..gap }
+        Gap {
+            rest: &self.text[at..],
+            ..gap
+        }
     }
 }
 
@@ -247,8 +311,12 @@ fn has_open_brace(line: &[u8]) -> bool {
 }
 
 fn starts_object(text: &str) -> bool {
-    let inside =
-        text.strip_prefix('{').map(|inside| inside.trim_ascii_start().trim_start_matches("\\n").trim_ascii_start());
+    let inside = text.strip_prefix('{').map(|inside| {
+        inside
+            .trim_ascii_start()
+            .trim_start_matches("\\n")
+            .trim_ascii_start()
+    });
     inside.is_some_and(|inside| inside.starts_with('}') || Name::key_at(inside).is_some())
 }
 
@@ -256,5 +324,8 @@ fn starts_value(text: &str) -> bool {
     Delimiter::at(text.as_bytes()).is_some()
         || text.starts_with(['{', '['])
         || lex::number(text.as_bytes()).1
-        || matches!(lex::bare_word(text), "true" | "false" | "null" | "True" | "False" | "None")
+        || matches!(
+            lex::bare_word(text),
+            "true" | "false" | "null" | "True" | "False" | "None"
+        )
 }

@@ -38,33 +38,56 @@ impl Wrapper {
             let shortest_fence = if fenced.is_some() { 1 } else { 3 };
             let (kept, rule) = match before_token(trimmed) {
                 Some(kept) => (kept.trim_ascii_end(), TRAILING_TOKEN),
-                None if trimmed.len() - unfenced.len() >= shortest_fence => (unfenced.trim_ascii_end(), FENCE),
+                None if trimmed.len() - unfenced.len() >= shortest_fence => {
+                    (unfenced.trim_ascii_end(), FENCE)
+                }
                 None => break,
             };
             after.push(edit(start + kept.len()..start + rest.len(), "", rule));
             rest = kept;
         }
         after.reverse();
-        Self { body: start..start + rest.trim_ascii_end().len(), before, after }
+        Self {
+            body: start..start + rest.trim_ascii_end().len(),
+            before,
+            after,
+        }
     }
 }
 
 fn after_opening_fence(text: &str) -> Option<&str> {
-    let inside = (text.starts_with('`') || text.starts_with("~~~")).then(|| text.trim_start_matches(['`', '~']))?;
-    let after_language =
-        inside.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || "_ ".contains(character));
+    let inside = (text.starts_with('`') || text.starts_with("~~~"))
+        .then(|| text.trim_start_matches(['`', '~']))?;
+    let after_language = inside.trim_start_matches(|character: char| {
+        character.is_ascii_alphanumeric() || "_ ".contains(character)
+    });
     // In `` `src` `` the word is the content.
-    Some(if after_language.starts_with(['`', '~']) { inside } else { after_language }.trim_ascii_start())
+    Some(
+        if after_language.starts_with(['`', '~']) {
+            inside
+        } else {
+            after_language
+        }
+        .trim_ascii_start(),
+    )
 }
 
 /// `text` without a last token such as `<|call|>`, `</tool_call>` or `[/TOOL_CALLS]`.
 fn before_token(text: &str) -> Option<&str> {
     let (opener, is_part): (u8, fn(char) -> bool) = match text.as_bytes().last()? {
-        b'>' => (b'<', |character| character.is_ascii_alphanumeric() || "/_-:.|｜▁".contains(character)),
-        b']' => (b'[', |character| character.is_ascii_uppercase() || "/_".contains(character)),
+        b'>' => (b'<', |character| {
+            character.is_ascii_alphanumeric() || "/_-:.|｜▁".contains(character)
+        }),
+        b']' => (b'[', |character| {
+            character.is_ascii_uppercase() || "/_".contains(character)
+        }),
         _ => return None,
     };
-    let length = 1 + text.bytes().rev().take(LONGEST_TOKEN).position(|byte| byte == opener)?;
+    let length = 1 + text
+        .bytes()
+        .rev()
+        .take(LONGEST_TOKEN)
+        .position(|byte| byte == opener)?;
     let (kept, token) = text.split_at(text.len() - length);
     let name = &token[1..length - 1];
     let is_special = name.starts_with('/') || name.contains(['|', '｜', '_']) || name == "eos";

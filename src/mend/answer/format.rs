@@ -27,9 +27,15 @@ impl JsonContent {
             self.has_begun = true;
             // A provider that enforces the schema writes sound JSON, and its clients parse it as it
             // streams.
-            let is_strict = context.request.format.as_ref().is_some_and(|format| format.strict);
+            let is_strict = context
+                .request
+                .format
+                .as_ref()
+                .is_some_and(|format| format.strict);
             // After a prefill, the content is only the rest of a value.
-            if (is_strict && text.trim_ascii_start().starts_with('{')) || context.request.is_prefilled() {
+            if (is_strict && text.trim_ascii_start().starts_with('{'))
+                || context.request.is_prefilled()
+            {
                 self.release(out);
             }
         }
@@ -42,7 +48,10 @@ impl JsonContent {
         self.held.push_str(text);
         if context.request.stream {
             let safe = self.prefix.of(&self.held, |_, _| true);
-            out.text(Channel::Content, &self.held[std::mem::replace(&mut self.sent, safe)..safe]);
+            out.text(
+                Channel::Content,
+                &self.held[std::mem::replace(&mut self.sent, safe)..safe],
+            );
         }
     }
 
@@ -53,7 +62,10 @@ impl JsonContent {
 
     /// Releases the content as it came, and holds no more.
     pub fn release(&mut self, out: &mut Events) {
-        out.text(Channel::Content, &std::mem::take(&mut self.held)[std::mem::take(&mut self.sent)..]);
+        out.text(
+            Channel::Content,
+            &std::mem::take(&mut self.held)[std::mem::take(&mut self.sent)..],
+        );
         self.is_released = true;
     }
 
@@ -74,13 +86,19 @@ impl JsonContent {
         let format = context.request.format.as_ref();
         let outcome = match format.and_then(Format::compile) {
             Some(schema) if error.is_none() && schema.accepts(&self.held) => return,
-            Some(schema) => json::repair_content(&self.held, schema.root(), completion, |text| schema.accepts(text)),
+            Some(schema) => json::repair_content(&self.held, schema.root(), completion, |text| {
+                schema.accepts(text)
+            }),
             // A schema that does not compile may ask for a string.
-            None if error.is_none() && format.is_some_and(|format| format.schema.is_some()) => return,
+            None if error.is_none() && format.is_some_and(|format| format.schema.is_some()) => {
+                return;
+            }
             None => json::repair_content(&self.held, AnyShape, completion, |_| true),
         };
         let evidence = |after| Evidence {
-            cause: error.clone().unwrap_or_else(|| "the content is a string".into()),
+            cause: error
+                .clone()
+                .unwrap_or_else(|| "the content is a string".into()),
             before: self.held.as_str().into(),
             after,
         };
@@ -88,11 +106,17 @@ impl JsonContent {
         match outcome.and_then(|repaired| repaired.under(context.settings)) {
             Ok(Repaired { text, .. }) if !text.trim_ascii_start().starts_with(sent) => {
                 let evidence = evidence(vec![text.into()]);
-                context.log.refusals.push(Refusal { evidence, ..Refusal::new(SENT_TOO_EARLY) });
+                context.log.refusals.push(Refusal {
+                    evidence,
+                    ..Refusal::new(SENT_TOO_EARLY)
+                });
             }
             Ok(Repaired { text, edits }) => {
                 let evidence = evidence(vec![text.as_str().into()]);
-                context.log.repairs.extend(Repair::from_edits(&edits, &Site::default(), &evidence));
+                context
+                    .log
+                    .repairs
+                    .extend(Repair::from_edits(&edits, &Site::default(), &evidence));
                 if self.sent > 0 {
                     self.sent = text.len() - text.trim_ascii_start().len() + sent.len();
                 }
@@ -100,9 +124,17 @@ impl JsonContent {
             }
             // A string that holds no answer is still JSON.
             Err(_) if error.is_none() => {}
-            Err(Refused { reason, at, readings }) => {
+            Err(Refused {
+                reason,
+                at,
+                readings,
+            }) => {
                 let evidence = evidence(readings.into_iter().map(Into::into).collect());
-                context.log.refusals.push(Refusal { at: Some(at), evidence, ..Refusal::new(reason) });
+                context.log.refusals.push(Refusal {
+                    at: Some(at),
+                    evidence,
+                    ..Refusal::new(reason)
+                });
             }
         }
     }

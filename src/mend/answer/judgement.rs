@@ -25,7 +25,8 @@ crate::rules! {
     }
 }
 
-const CALL_REQUIRED: &str = "Error: this turn must be a tool call, and none was made. Make the call now.";
+const CALL_REQUIRED: &str =
+    "Error: this turn must be a tool call, and none was made. Make the call now.";
 
 /// A finished turn, ready to go out or to be asked for again.
 #[derive(Debug)]
@@ -70,7 +71,11 @@ impl Judgement {
             has_cut_call: false,
             claims_call: false,
             unfinished: None,
-            swallowing: Some(Swallowed { detour, fault: Some(fault), before_bend: None }),
+            swallowing: Some(Swallowed {
+                detour,
+                fault: Some(fault),
+                before_bend: None,
+            }),
         }
     }
 
@@ -83,9 +88,14 @@ impl Judgement {
     ) -> Self {
         let request = context.request;
         // The token limit cuts nothing of a turn that ended before an invented result.
-        let ended_early = context.log.repairs.iter().any(|repair| repair.rule == markup::INVENTED_RESULT.name);
+        let ended_early = context
+            .log
+            .repairs
+            .iter()
+            .any(|repair| repair.rule == markup::INVENTED_RESULT.name);
         let is_cut = !ended_early && ending.completion(request.token_limit) == Completion::Cut;
-        let is_unreadable = |call: &Call| !call.freeform && Raw::parse_object(&call.arguments).is_none();
+        let is_unreadable =
+            |call: &Call| !call.freeform && Raw::parse_object(&call.arguments).is_none();
         let has_cut_call = is_cut && ending.calls.last().is_some_and(is_unreadable);
         let claims_call = ending.finish == Finish::Calls;
         let mut judgement = Self {
@@ -100,21 +110,27 @@ impl Judgement {
         };
         judgement.settle_finish(is_cut, request, context.log);
 
-        let owes_call =
-            request.choice.requires_call() && !request.tools.is_empty() && !judgement.ending.ran_hosted_tool;
-        (judgement.end, judgement.correction) = match (&judgement.refused, judgement.ending.calls.as_slice()) {
-            _ if is_cut => (End::Complete, None),
-            (Some(refused), _) => (End::InvalidCall, Some(refused.correction())),
-            (None, []) if owes_call => {
-                context.log.refusals.push(Refusal::new(NO_CALL));
-                (End::InvalidCall, Some(Correction::OfTurn(CALL_REQUIRED.to_owned())))
-            }
-            (None, []) if !has_answered => (End::Empty, None),
-            (None, [call]) if is_reasked_repeat(call, context) => {
-                (End::Repeat, Some(Correction::OfCalls(vec![Some(repeats::complaint(call))])))
-            }
-            (None, _) => (End::Complete, None),
-        };
+        let owes_call = request.choice.requires_call()
+            && !request.tools.is_empty()
+            && !judgement.ending.ran_hosted_tool;
+        (judgement.end, judgement.correction) =
+            match (&judgement.refused, judgement.ending.calls.as_slice()) {
+                _ if is_cut => (End::Complete, None),
+                (Some(refused), _) => (End::InvalidCall, Some(refused.correction())),
+                (None, []) if owes_call => {
+                    context.log.refusals.push(Refusal::new(NO_CALL));
+                    (
+                        End::InvalidCall,
+                        Some(Correction::OfTurn(CALL_REQUIRED.to_owned())),
+                    )
+                }
+                (None, []) if !has_answered => (End::Empty, None),
+                (None, [call]) if is_reasked_repeat(call, context) => (
+                    End::Repeat,
+                    Some(Correction::OfCalls(vec![Some(repeats::complaint(call))])),
+                ),
+                (None, _) => (End::Complete, None),
+            };
         judgement
     }
 
@@ -125,7 +141,9 @@ impl Judgement {
         let settled = match (&*finish, calls.last()) {
             (Finish::Stop | Finish::Calls, _) if self.has_cut_call => Finish::Length,
             // A forced call rightly ends in `stop`.
-            (Finish::Stop, Some(last)) if !is_forced || last.origin == Origin::Text => Finish::Calls,
+            (Finish::Stop, Some(last)) if !is_forced || last.origin == Origin::Text => {
+                Finish::Calls
+            }
             (Finish::Calls, None) if is_cut => Finish::Length,
             (Finish::Calls, None) => Finish::Stop,
             _ => return,
@@ -143,8 +161,16 @@ fn is_reasked_repeat(call: &Call, context: &mut Context<'_>) -> bool {
     if mode == Mode::Off || !repeats::is_repeat(call, &context.request.history) {
         return false;
     }
-    let site = context.request.tools.get(&call.name).map(|tool| tool.site()).unwrap_or_default();
-    context.log.notes.push(Repair { site, ..Repair::new(repeats::SAME_CALL) });
+    let site = context
+        .request
+        .tools
+        .get(&call.name)
+        .map(|tool| tool.site())
+        .unwrap_or_default();
+    context.log.notes.push(Repair {
+        site,
+        ..Repair::new(repeats::SAME_CALL)
+    });
     context.settings.allows(repeats::SAME_CALL)
 }
 
@@ -153,11 +179,18 @@ pub fn give_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::Rn
     if matches!(calls, [only] if !only.id.is_empty()) {
         return;
     }
-    let mut draw = |length| (0..length).map(|_| random.alphanumeric()).collect::<String>();
+    let mut draw = |length| {
+        (0..length)
+            .map(|_| random.alphanumeric())
+            .collect::<String>()
+    };
     // The request may be long, so it is searched once, for a stem that all new ids share.
     let mut stem = None;
     let earlier_calls = LazyCell::new(|| {
-        let calls = request.history.newest_first().filter(|(_, part)| matches!(part, Part::Call(_)));
+        let calls = request
+            .history
+            .newest_first()
+            .filter(|(_, part)| matches!(part, Part::Call(_)));
         quirks::has(&request.model, Quirk::NumbersCalls).then(|| calls.count())
     });
     let mut taken = HashSet::new();
@@ -166,13 +199,21 @@ pub fn give_ids(calls: &mut [Call], request: &Request, random: &mut fastrand::Rn
             if call.origin != Origin::Text {
                 log.repair_once(CALL_ID);
             }
-            let numbered = earlier_calls.map(|earlier| format!("functions.{}:{}", call.name, earlier + position));
-            call.id = numbered.filter(|id| !taken.contains(id)).unwrap_or_else(|| {
-                let is_new = |stem: &String| !request.body.contains(stem.as_str());
-                let stem = stem.get_or_insert_with(|| repeat_with(|| draw(5)).find(is_new).unwrap_or_default());
-                // Nine letters and digits is the one form that Mistral takes, and it suits the others.
-                repeat_with(|| format!("{stem}{}", draw(4))).find(|id| !taken.contains(id)).unwrap_or_default()
-            });
+            let numbered = earlier_calls
+                .map(|earlier| format!("functions.{}:{}", call.name, earlier + position));
+            call.id = numbered
+                .filter(|id| !taken.contains(id))
+                .unwrap_or_else(|| {
+                    let is_new = |stem: &String| !request.body.contains(stem.as_str());
+                    let stem = stem.get_or_insert_with(|| {
+                        repeat_with(|| draw(5)).find(is_new).unwrap_or_default()
+                    });
+                    // Nine letters and digits is the one form that Mistral takes, and it suits the
+                    // others.
+                    repeat_with(|| format!("{stem}{}", draw(4)))
+                        .find(|id| !taken.contains(id))
+                        .unwrap_or_default()
+                });
         }
         taken.insert(call.id.clone());
     }

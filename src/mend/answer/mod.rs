@@ -29,7 +29,8 @@ use crate::turn::Request;
 pub struct Context<'a> {
     /// The client's request.
     pub request: &'a Request,
-    /// The settings of the turn. A stage runs only where it is on, and a rule only where it is allowed.
+    /// The settings of the turn. A stage runs only where it is on, and a rule only where it is
+    /// allowed.
     pub settings: &'a Settings,
     /// The findings of the attempt.
     pub log: &'a mut Log,

@@ -8,8 +8,8 @@ use crate::mend::request::Correction;
 use crate::record::{Repair, Stage};
 use crate::turn::{Call, Ending, Event, Events, Finish};
 
-/// The calls of a turn in which at least one was refused, or could not be read at all. They matter only if a re-ask succeeds:
-/// otherwise the turn goes on as it came.
+/// The calls of a turn in which at least one was refused, or could not be read at all. They matter
+/// only if a re-ask succeeds: otherwise the turn goes on as it came.
 #[derive(Debug)]
 pub struct RefusedCalls {
     /// Every call, mended where it could be.
@@ -25,18 +25,29 @@ pub struct RefusedCalls {
 impl RefusedCalls {
     /// The calls that had no fault.
     pub fn sound(&self) -> impl Iterator<Item = &Call> {
-        self.calls.iter().zip(&self.complaints).filter(|(_, complaint)| complaint.is_none()).map(|(call, _)| call)
+        self.calls
+            .iter()
+            .zip(&self.complaints)
+            .filter(|(_, complaint)| complaint.is_none())
+            .map(|(call, _)| call)
     }
 
     /// Whether there are calls, and all have arguments that are a JSON object.
     pub fn are_readable(&self) -> bool {
         !self.calls.is_empty()
-            && self.calls.iter().all(|call| crate::json::Raw::parse_object(&call.arguments).is_some())
+            && self
+                .calls
+                .iter()
+                .all(|call| crate::json::Raw::parse_object(&call.arguments).is_some())
     }
 
     /// What to tell the model.
     pub fn correction(&self) -> Correction {
-        match self.leaked.as_ref().and_then(|leaked| leaked.correction.clone()) {
+        match self
+            .leaked
+            .as_ref()
+            .and_then(|leaked| leaked.correction.clone())
+        {
             Some(message) => Correction::OfTurn(message),
             None => Correction::OfCalls(self.complaints.clone()),
         }
@@ -50,12 +61,16 @@ impl RefusedCalls {
 
     /// Releases the text that the calls were written in, for a turn that goes on as it came.
     pub fn release_markup(&self, out: &mut Events) {
-        self.leaked.iter().for_each(|leaked| out.text(leaked.channel, &leaked.as_it_came));
+        self.leaked
+            .iter()
+            .for_each(|leaked| out.text(leaked.channel, &leaked.as_it_came));
     }
 
     /// Releases the rest of that text, for a turn whose calls a re-ask has replaced.
     pub fn release_prose(&self, out: &mut Events) {
-        self.leaked.iter().for_each(|leaked| out.text(leaked.channel, &leaked.without_calls));
+        self.leaked
+            .iter()
+            .for_each(|leaked| out.text(leaked.channel, &leaked.without_calls));
     }
 }
 
@@ -71,9 +86,12 @@ pub struct Pipeline {
 impl Pipeline {
     /// `whole` says that the client waits for the whole reply.
     pub fn new(context: &Context<'_>, whole: bool) -> Self {
-        let Context { request, settings, .. } = context;
+        let Context {
+            request, settings, ..
+        } = context;
         let may_edit = !request.logprobs && !request.several_choices;
-        let reads_markup = may_edit && (settings.is_on(Stage::Think) || settings.is_on(Stage::Leak));
+        let reads_markup =
+            may_edit && (settings.is_on(Stage::Think) || settings.is_on(Stage::Leak));
         let reads_json = may_edit && request.format.is_some() && settings.is_on(Stage::Json);
         Self {
             markup: reads_markup.then(|| Markup::new(context, whole)),
@@ -84,7 +102,11 @@ impl Pipeline {
 
     /// Reads an event, and appends what can be released.
     pub fn push(&mut self, event: Event<'_>, context: &mut Context<'_>, out: &mut Events) {
-        let next = if self.format.is_some() { &mut self.between } else { &mut *out };
+        let next = if self.format.is_some() {
+            &mut self.between
+        } else {
+            &mut *out
+        };
         match (event, &mut self.markup) {
             (Event::CallStart { .. } | Event::CallPiece { .. }, _) => return,
             (Event::Text(channel, text), Some(markup)) => markup.push(channel, text, context, next),
@@ -103,7 +125,9 @@ impl Pipeline {
     }
 
     fn pass_between(&mut self, context: &mut Context<'_>, out: &mut Events) {
-        let Some(format) = &mut self.format else { return };
+        let Some(format) = &mut self.format else {
+            return;
+        };
         for event in self.between.iter() {
             match event {
                 Event::Text(Channel::Content, text) => format.push(text, context, out),
@@ -129,9 +153,11 @@ impl Pipeline {
         self.markup.as_ref().is_some_and(Markup::is_over)
     }
 
-    /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends all calls.
+    /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends
+    /// all calls.
     ///
-    /// If any call is refused, none is mended: `ending` gets back the provider's own calls, of which `sent` is a copy.
+    /// If any call is refused, none is mended: `ending` gets back the provider's own calls, of
+    /// which `sent` is a copy.
     pub fn finish(
         &mut self,
         ending: &mut Ending,
@@ -146,9 +172,14 @@ impl Pipeline {
             ending.finish = Finish::Length;
         }
         let given_finish = ending.finish.clone();
-        let mut is_understood = !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
+        let mut is_understood =
+            !matches!(ending.finish, Finish::Other(_)) && !context.request.several_choices;
         if let Some(markup) = &mut self.markup {
-            let next = if self.format.is_some() { &mut self.between } else { &mut *out };
+            let next = if self.format.is_some() {
+                &mut self.between
+            } else {
+                &mut *out
+            };
             let has_native_calls = !ending.calls.is_empty();
             if !is_understood {
                 markup.release(context, next);
@@ -158,7 +189,8 @@ impl Pipeline {
             }
             // The turn ended at its calls, however the invented result after them ended.
             if markup.is_over() && !has_native_calls {
-                (ending.finish, completion, is_understood) = (Finish::Calls, Completion::Proven, true);
+                (ending.finish, completion, is_understood) =
+                    (Finish::Calls, Completion::Proven, true);
             }
         }
         self.pass_between(context, out);
@@ -174,11 +206,23 @@ impl Pipeline {
         if !is_understood {
             return None;
         }
-        if leaked.as_ref().is_some_and(|leaked| leaked.correction.is_some()) {
-            return Some(RefusedCalls { calls: Vec::new(), complaints: Vec::new(), repairs: Vec::new(), leaked });
+        if leaked
+            .as_ref()
+            .is_some_and(|leaked| leaked.correction.is_some())
+        {
+            return Some(RefusedCalls {
+                calls: Vec::new(),
+                complaints: Vec::new(),
+                repairs: Vec::new(),
+                leaked,
+            });
         }
         // The model went on to another call, so only the last can have been cut.
-        let whole = if completion == Completion::Cut { ending.calls.len().saturating_sub(1) } else { 0 };
+        let whole = if completion == Completion::Cut {
+            ending.calls.len().saturating_sub(1)
+        } else {
+            0
+        };
         let (earlier, rest) = ending.calls.split_at_mut(whole);
         let mut complaints = arguments::judge(earlier, Completion::Unproven, context);
         complaints.extend(arguments::judge(rest, completion, context));
@@ -187,9 +231,18 @@ impl Pipeline {
             return None;
         }
         let is_of_calls = |repair: &mut Repair| repair.stage != Stage::Think;
-        let repairs = context.log.repairs.extract_if(earlier_repairs.., is_of_calls).collect();
+        let repairs = context
+            .log
+            .repairs
+            .extract_if(earlier_repairs.., is_of_calls)
+            .collect();
         ending.finish = given_finish;
         let calls = std::mem::replace(&mut ending.calls, sent.to_vec());
-        Some(RefusedCalls { calls, complaints, repairs, leaked })
+        Some(RefusedCalls {
+            calls,
+            complaints,
+            repairs,
+            leaked,
+        })
     }
 }

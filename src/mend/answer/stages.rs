@@ -34,11 +34,23 @@ impl Stages {
     /// The stages for an answer to `request`.
     pub fn new(request: &Request, settings: &Settings) -> Self {
         let pipeline_for = |settings: &Settings| {
-            Pipeline::new(&Context { request, settings, log: &mut Log::default() }, !request.stream)
+            Pipeline::new(
+                &Context {
+                    request,
+                    settings,
+                    log: &mut Log::default(),
+                },
+                !request.stream,
+            )
         };
         let rehearsal = settings.rehearsal().map(|settings| {
             let pipeline = pipeline_for(&settings);
-            Box::new(Rehearsal { settings, pipeline, log: Log::default(), released: Events::default() })
+            Box::new(Rehearsal {
+                settings,
+                pipeline,
+                log: Log::default(),
+                released: Events::default(),
+            })
         });
         Self {
             loops: Loops::default(),
@@ -56,12 +68,30 @@ impl Stages {
             Event::CallPiece { text, .. } => Some((Channel::Arguments, text)),
             _ => None,
         };
-        if let Some((channel, text)) = text.filter(|_| self.watches_loops && self.found_loop.is_none()) {
-            self.found_loop = self.loops.push(channel, text, context.request, context.settings);
+        if let Some((channel, text)) =
+            text.filter(|_| self.watches_loops && self.found_loop.is_none())
+        {
+            self.found_loop = self
+                .loops
+                .push(channel, text, context.request, context.settings);
         }
         self.pipeline.push(event, context, released);
-        if let Some(Rehearsal { settings, pipeline, log, released }) = self.rehearsal.as_deref_mut() {
-            pipeline.push(event, &mut Context { request: context.request, settings, log }, released);
+        if let Some(Rehearsal {
+            settings,
+            pipeline,
+            log,
+            released,
+        }) = self.rehearsal.as_deref_mut()
+        {
+            pipeline.push(
+                event,
+                &mut Context {
+                    request: context.request,
+                    settings,
+                    log,
+                },
+                released,
+            );
             released.clear();
         }
     }
@@ -71,13 +101,20 @@ impl Stages {
         self.pipeline.is_holding()
     }
 
-    /// Whether the turn's calls are whole, and all that the model still writes is a result that it invented.
+    /// Whether the turn's calls are whole, and all that the model still writes is a result that it
+    /// invented.
     pub fn is_over(&self) -> bool {
         self.pipeline.is_over()
     }
 
-    /// The token limit ended the turn that the provider `sent`. Repetition that was still going on is a loop.
-    pub fn find_loop_at_token_limit(&mut self, sent: &Transcript, request: &Request, settings: &Settings) {
+    /// The token limit ended the turn that the provider `sent`. Repetition that was still going on
+    /// is a loop.
+    pub fn find_loop_at_token_limit(
+        &mut self,
+        sent: &Transcript,
+        request: &Request,
+        settings: &Settings,
+    ) {
         if self.found_loop.is_none() {
             self.found_loop = self.loops.at_token_limit(sent, request, settings);
         }
@@ -85,7 +122,9 @@ impl Stages {
 
     /// The loop that was found, unless loops are only observed.
     pub fn loop_to_cut(&self, settings: &Settings) -> Option<&Loop> {
-        self.found_loop.as_ref().filter(|_| settings.loops == Mode::On)
+        self.found_loop
+            .as_ref()
+            .filter(|_| settings.loops == Mode::On)
     }
 
     /// Hands over the loop that was found.
@@ -93,8 +132,8 @@ impl Stages {
         self.found_loop.take()
     }
 
-    /// The provider has finished the turn with `ending`, of whose calls `sent` is a copy. `has_answered` says
-    /// that the client has some of the turn's content.
+    /// The provider has finished the turn with `ending`, of whose calls `sent` is a copy.
+    /// `has_answered` says that the client has some of the turn's content.
     pub fn finish(
         &mut self,
         mut ending: Ending,
@@ -104,11 +143,30 @@ impl Stages {
         context: &mut Context<'_>,
         released: &mut Events,
     ) -> Judgement {
-        let Context { request, settings, .. } = *context;
+        let Context {
+            request, settings, ..
+        } = *context;
         if let Some(mut rehearsal) = self.rehearsal.take() {
-            let Rehearsal { settings: rehearsed, pipeline, log, released } = &mut *rehearsal;
-            pipeline.finish(&mut ending.clone(), sent, &mut Context { request, settings: rehearsed, log }, released);
-            let observed = log.repairs.drain(..).filter(|repair| settings.mode(repair.stage) == Mode::Observe);
+            let Rehearsal {
+                settings: rehearsed,
+                pipeline,
+                log,
+                released,
+            } = &mut *rehearsal;
+            pipeline.finish(
+                &mut ending.clone(),
+                sent,
+                &mut Context {
+                    request,
+                    settings: rehearsed,
+                    log,
+                },
+                released,
+            );
+            let observed = log
+                .repairs
+                .drain(..)
+                .filter(|repair| settings.mode(repair.stage) == Mode::Observe);
             context.log.notes.extend(observed);
         }
         let mut refused = self.pipeline.finish(&mut ending, sent, context, released);
@@ -116,7 +174,8 @@ impl Stages {
         if let Some(refused) = &mut refused {
             give_ids(&mut refused.calls, request, random, &mut Log::default());
         }
-        let has_answered = has_answered || request.several_choices || released.iter().any(Event::is_answer);
+        let has_answered =
+            has_answered || request.several_choices || released.iter().any(Event::is_answer);
         Judgement::new(ending, refused, has_answered, context)
     }
 }

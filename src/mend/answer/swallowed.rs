@@ -1,14 +1,16 @@
 //! Calls that a server's own parser met first, and could not read.
 //!
 //! **The problem.** Such a call never arrives as a turn. Groq answers 400 with the model's text in
-//! `failed_generation`, llama.cpp answers 500, and Ollama answers 500 or deletes the call and ends the
-//! turn as empty. The harness sends the same request again, and a greedy model fails the same way.
+//! `failed_generation`, llama.cpp answers 500, and Ollama answers 500 or deletes the call and ends
+//! the turn as empty. The harness sends the same request again, and a greedy model fails the same
+//! way.
 //!
-//! **The decision.** Where the model's words can be had, from the error or from the tokens of a second
-//! attempt, they go through the usual stages as the text of a turn. Only whole, valid calls are
-//! taken. Otherwise the model is told that its call could not be read, and asked once more.
+//! **The decision.** Where the model's words can be had, from the error or from the tokens of a
+//! second attempt, they go through the usual stages as the text of a turn. Only whole, valid calls
+//! are taken. Otherwise the model is told that its call could not be read, and asked once more.
 //!
-//! **The cost.** Nothing says whether such words were cut, so no missing bracket or tag is supplied.
+//! **The cost.** Nothing says whether such words were cut, so no missing bracket or tag is
+//! supplied.
 
 use super::{Context, Pipeline};
 use crate::basics::{Channel, Completion};
@@ -36,7 +38,8 @@ crate::rules! {
 
 /// The row that `fault` matches, if it reports a swallowed call to one of the tools of `request`.
 pub fn find(fault: &Fault, request: &Request) -> Option<&'static Swallowing> {
-    let error = (!request.tools.is_empty() && request.choice != ToolChoice::None).then(|| fault.words())?;
+    let error =
+        (!request.tools.is_empty() && request.choice != ToolChoice::None).then(|| fault.words())?;
     SWALLOWINGS.iter().find(|row| has_signs(&error, row.signs))
 }
 
@@ -45,7 +48,13 @@ pub fn words_in(fault: &Fault, row: &Swallowing, request: &Request) -> Option<St
     let words = match row.words {
         ModelsWords::Nowhere => return None,
         ModelsWords::Member(key) => fault.member(key)?,
-        ModelsWords::After(marker) => fault.message.split_once(marker)?.1.split_once(": ")?.1.to_owned(),
+        ModelsWords::After(marker) => fault
+            .message
+            .split_once(marker)?
+            .1
+            .split_once(": ")?
+            .1
+            .to_owned(),
         ModelsWords::ArgumentsBetween(before, after) => {
             let arguments = fault.message.split_once(before)?.1.rsplit_once(after)?.0;
             as_named_call(arguments, request)?
@@ -56,26 +65,47 @@ pub fn words_in(fault: &Fault, row: &Swallowing, request: &Request) -> Option<St
     is_closed.then_some(words)
 }
 
-/// A call with `arguments`, if it is certain which tool they are for. Choosing by their keys would be a guess.
+/// A call with `arguments`, if it is certain which tool they are for. Choosing by their keys would
+/// be a guess.
 fn as_named_call(arguments: &str, request: &Request) -> Option<String> {
-    let names_itself = Raw::new(arguments).fields(["name", "arguments"]).iter().all(|member| !member.is_null());
-    let mut allowed = request.tools.iter().filter(|tool| request.choice.allows(&tool.name));
+    let names_itself = Raw::new(arguments)
+        .fields(["name", "arguments"])
+        .iter()
+        .all(|member| !member.is_null());
+    let mut allowed = request
+        .tools
+        .iter()
+        .filter(|tool| request.choice.allows(&tool.name));
     let call = match (allowed.next(), allowed.next()) {
         _ if names_itself => arguments.to_owned(),
-        (Some(only), None) => Object::new().with_text("name", &only.name).with("arguments", arguments).finish(),
+        (Some(only), None) => Object::new()
+            .with_text("name", &only.name)
+            .with("arguments", arguments)
+            .finish(),
         _ => return None,
     };
     Some(format!("<tool_call>{call}</tool_call>"))
 }
 
 /// The calls that `text` ends in, if all are valid. Their repairs are logged.
-pub fn calls_in(text: &str, completion: Completion, context: &mut Context<'_>) -> Option<Vec<Call>> {
+pub fn calls_in(
+    text: &str,
+    completion: Completion,
+    context: &mut Context<'_>,
+) -> Option<Vec<Call>> {
     let (mut log, mut released) = (Log::default(), Events::default());
-    let scratch = &mut Context { log: &mut log, ..*context };
-    let (mut pipeline, mut ending) =
-        (Pipeline::new(scratch, true), Ending::new(Finish::Stop, completion == Completion::Proven));
+    let scratch = &mut Context {
+        log: &mut log,
+        ..*context
+    };
+    let (mut pipeline, mut ending) = (
+        Pipeline::new(scratch, true),
+        Ending::new(Finish::Stop, completion == Completion::Proven),
+    );
     pipeline.push(Event::Text(Channel::Content, text), scratch, &mut released);
-    let is_refused = pipeline.finish(&mut ending, &[], scratch, &mut released).is_some();
+    let is_refused = pipeline
+        .finish(&mut ending, &[], scratch, &mut released)
+        .is_some();
     if is_refused || ending.calls.is_empty() {
         return None;
     }

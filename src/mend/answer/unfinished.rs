@@ -1,13 +1,13 @@
 //! The call that was announced and never made.
 //!
-//! **The problem.** A model writes "Let me run the tests:" and stops. The harness takes that for the
-//! answer, and an unattended run ends with its work undone.
+//! **The problem.** A model writes "Let me run the tests:" and stops. The harness takes that for
+//! the answer, and an unattended run ends with its work undone.
 //!
-//! **The decision.** Such a turn gets one re-ask, the *nudge*, which tells the model to make the call
-//! or to answer with a fixed word. If calls come, they follow the first turn's text. Otherwise that
-//! turn ends as it came. The worst case is a nudge that talks the model into an action which the user
-//! wanted to approve. So a question, an offer or a condition rules a nudge out, and the nudge names
-//! no tool.
+//! **The decision.** Such a turn gets one re-ask, the *nudge*, which tells the model to make the
+//! call or to answer with a fixed word. If calls come, they follow the first turn's text. Otherwise
+//! that turn ends as it came. The worst case is a nudge that talks the model into an action which
+//! the user wanted to approve. So a question, an offer or a condition rules a nudge out, and the
+//! nudge names no tool.
 //!
 //! **The cost.** A false alarm costs one short request. A promise is known only in English and
 //! Chinese, and only as a paragraph of its own: "That failed. Let me try again." is missed.
@@ -43,7 +43,8 @@ const LEAD_INS: &str = "ok|okay|alright|sure|good|great|perfect|so|now|next|firs
 const PROMISES: &str = "let me|let's|i'll|i will|i'm going to|i am going to|i need to";
 /// What may stand between a promise and its verb, as in "I'll go ahead and run it."
 const ADVERBS: &str = "now|first|next|just|also|then|quickly|go ahead and";
-/// What a tool does. With any other verb, as in "I'll stop here.", a promise may well end an answer.
+/// What a tool does. With any other verb, as in "I'll stop here.", a promise may well end an
+/// answer.
 const ACTIONS: &str = "add|analyse|analyze|apply|begin|book|browse|build|calculate|call|cancel|change|check|clean|\
     clone|commit|compare|compile|compute|configure|continue|convert|copy|correct|count|create|debug|delete|deploy|\
     dig|do that|double-check|download|edit|examine|execute|explore|extract|fetch|find|fix|format|generate|get the|\
@@ -57,29 +58,45 @@ const NOT_NOW: &str = "when|whenever|after|until|as soon as|later|tomorrow|next 
     future|call it a day|approval|permission|go-ahead";
 const CONDITIONS: &str = "if|once|unless";
 /// What hands the turn to the user, as in "Please paste the log below:".
-const OFFERS: &str = "let me know|would you|do you want|shall i|should i|want me to|tell me|please|say the word";
+const OFFERS: &str =
+    "let me know|would you|do you want|shall i|should i|want me to|tell me|please|say the word";
 
 /// Chinese has no spaces between words, so these lists match anywhere.
 const CHINESE_PROMISES: &str = "让我|接下来|现在我|现在让我|我现在|我来|我先|我将|下面我";
 const CHINESE_ACTIONS: &str =
     "运行|执行|查|看|读|搜索|创建|写|修|更新|调用|安装|删除|添加|测试|打开|获取|列出|编译|验证";
-const CHINESE_DOUBTS: &str = "如果|如需|一旦|若|是否|请|吗|告诉我|让我知道|之后|以后|稍后|下次|确认后|可以|建议";
+const CHINESE_DOUBTS: &str =
+    "如果|如需|一旦|若|是否|请|吗|告诉我|让我知道|之后|以后|稍后|下次|确认后|可以|建议";
 
 /// If the finished turn lacks a call that it announced, notes that, and sets `judgement` up for a
 /// nudge. `content` gives the text as the client gets it, and is called only if that matters.
-pub fn judge<'a>(judgement: &mut Judgement, content: impl FnOnce() -> Cow<'a, str>, context: &mut Context<'_>) {
-    let Context { request, settings, .. } = *context;
+pub fn judge<'a>(
+    judgement: &mut Judgement,
+    content: impl FnOnce() -> Cow<'a, str>,
+    context: &mut Context<'_>,
+) {
+    let Context {
+        request, settings, ..
+    } = *context;
     let ending = &judgement.ending;
     // With a hosted tool the call was made: "Here is the picture:" is followed by that picture.
-    let has_no_call = ending.calls.is_empty() && !ending.ran_hosted_tool && context.log.refusals.is_empty();
-    let has_stopped = ending.finish == Finish::Stop && ending.completion(request.token_limit) != Completion::Cut;
-    if settings.mode(Stage::Unfinished) == Mode::Off || !has_no_call || !has_stopped || !leaves_calls_open(request) {
+    let has_no_call =
+        ending.calls.is_empty() && !ending.ran_hosted_tool && context.log.refusals.is_empty();
+    let has_stopped =
+        ending.finish == Finish::Stop && ending.completion(request.token_limit) != Completion::Cut;
+    if settings.mode(Stage::Unfinished) == Mode::Off
+        || !has_no_call
+        || !has_stopped
+        || !leaves_calls_open(request)
+    {
         return;
     }
     let rule = match judgement.end {
         End::Complete | End::Empty if judgement.claims_call => MISSING_CALL,
         // A stop sequence such as "Observation" cuts a text that its client goes on with.
-        End::Complete if !request.has_stop_sequence && is_announcement(&content()) => ANNOUNCED_CALL,
+        End::Complete if !request.has_stop_sequence && is_announcement(&content()) => {
+            ANNOUNCED_CALL
+        }
         _ => return,
     };
     if settings.rules_off.contains(&rule) || request.history.is_signed() {
@@ -90,7 +107,8 @@ pub fn judge<'a>(judgement: &mut Judgement, content: impl FnOnce() -> Cow<'a, st
         judgement.unfinished = Some(rule);
         // An empty turn has no text for a nudge to follow, so its request is sent again as it was.
         if judgement.end == End::Complete {
-            (judgement.end, judgement.correction) = (End::Unfinished, Some(Correction::OfTurn(NUDGE.to_owned())));
+            (judgement.end, judgement.correction) =
+                (End::Unfinished, Some(Correction::OfTurn(NUDGE.to_owned())));
         }
     }
 }
@@ -103,18 +121,26 @@ fn leaves_calls_open(request: &Request) -> bool {
         && !request.several_choices
 }
 
-/// Whether `event`, in the answer to a nudge, starts with the fixed word, as `DONE.` and `**DONE**` do.
+/// Whether `event`, in the answer to a nudge, starts with the fixed word, as `DONE.` and `**DONE**`
+/// do.
 pub fn is_fixed_word(event: Event<'_>) -> bool {
-    let Event::Text(Channel::Content, text) = event else { return false };
+    let Event::Text(Channel::Content, text) = event else {
+        return false;
+    };
     let start = &text[..text.floor_char_boundary(32)];
-    start.trim_start_matches(|letter: char| !letter.is_alphanumeric()).starts_with(FIXED_WORD)
+    start
+        .trim_start_matches(|letter: char| !letter.is_alphanumeric())
+        .starts_with(FIXED_WORD)
 }
 
 /// Whether `content` ends by announcing an action, and asks nothing of the user.
 pub fn is_announcement(content: &str) -> bool {
     let content = content.trim_end();
     let (before, last_line) = content.rsplit_once('\n').unwrap_or(("", content));
-    let starts_paragraph = before.rsplit('\n').next().is_none_or(|line| line.trim().is_empty());
+    let starts_paragraph = before
+        .rsplit('\n')
+        .next()
+        .is_none_or(|line| line.trim().is_empty());
     // Emphasis may close after the colon, as in "**Running the tests:**".
     let announces = match last_line.trim_end_matches('*').strip_suffix([':', '：']) {
         // Lines that all end in a colon are a form to fill in, as "Full name:\nDate of birth:" is.
@@ -129,18 +155,26 @@ fn leads_to_action(line: &str) -> bool {
     let sentence = last_sentence(line);
     let words = words_of(sentence);
     // Code and settings start in lower case, as `for row in rows:` does.
-    let is_sentence = !line.trim_start_matches('*').starts_with(|letter: char| letter.is_ascii_lowercase());
-    // A single word is a label, such as "Answer:", and a single letter a drive, as in "It is on C:".
+    let is_sentence = !line
+        .trim_start_matches('*')
+        .starts_with(|letter: char| letter.is_ascii_lowercase());
+    // A single word is a label, such as "Answer:", and a single letter a drive, as in "It is on
+    // C:".
     let is_one_word = words.split_whitespace().nth(1).is_none();
-    let is_label =
-        sentence.is_ascii() && (is_one_word || sentence.rsplit(' ').next().is_some_and(|word| word.len() == 1));
+    let is_label = sentence.is_ascii()
+        && (is_one_word
+            || sentence
+                .rsplit(' ')
+                .next()
+                .is_some_and(|word| word.len() == 1));
     // "Enter your name:" is for the user to act on, and "Let me check your calendar:" is not.
     let is_for_user = (contains(&words, "you|your") && !contains(&words, PROMISES))
         || (sentence.contains(['你', '您']) && !sentence.contains('我'));
     (is_sentence || contains(&words, PROMISES)) && !is_label && !is_for_user
 }
 
-/// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run the tests."
+/// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run
+/// the tests."
 fn is_promise(line: &str) -> bool {
     let sentence = line.trim_end_matches(['.', '!', '…', '。', '！']);
     // Only a lead-in may be a sentence of its own, as in "Sure! Let me look."
@@ -151,14 +185,20 @@ fn is_promise(line: &str) -> bool {
     if line.len() > LONGEST_PROMISE || has_other_sentence() {
         return false;
     }
-    if CHINESE_PROMISES.split('|').any(|promise| sentence.starts_with(promise)) {
+    if CHINESE_PROMISES
+        .split('|')
+        .any(|promise| sentence.starts_with(promise))
+    {
         // In "接下来你运行测试" the user is to run the tests.
         let is_for_user = sentence.contains(['你', '您']) && !sentence.contains('我');
         return has_any(sentence, CHINESE_ACTIONS) && !is_for_user;
     }
     let words = words_of(sentence);
     let promised = strip(skip(&words, LEAD_INS), PROMISES);
-    promised.and_then(|rest| strip(skip(rest, ADVERBS), ACTIONS)).is_some() && !contains(&words, NOT_NOW)
+    promised
+        .and_then(|rest| strip(skip(rest, ADVERBS), ACTIONS))
+        .is_some()
+        && !contains(&words, NOT_NOW)
 }
 
 /// Whether `line` is indented code, a comment, a heading, a quotation or a table's row, as
@@ -173,12 +213,15 @@ fn is_code(line: &str) -> bool {
 
 /// Whether the last paragraph has a condition, as "If that suits you, the next step is this:" has.
 fn is_conditional(content: &str) -> bool {
-    let mut paragraph = content.lines().rev().take_while(|line| !line.trim().is_empty());
+    let mut paragraph = content
+        .lines()
+        .rev()
+        .take_while(|line| !line.trim().is_empty());
     paragraph.any(|line| contains(&words_of(line), CONDITIONS) || has_any(line, CHINESE_DOUBTS))
 }
 
-/// Whether the prose has a question or an offer anywhere, as "Delete it?\n\nI'll remove the folder."
-/// has; or the text ends inside a fence, and so in code.
+/// Whether the prose has a question or an offer anywhere, as "Delete it?\n\nI'll remove the
+/// folder." has; or the text ends inside a fence, and so in code.
 fn waits_for_user(content: &str) -> bool {
     let mut is_fenced = false;
     let mut prose = content.lines().filter(|line| {
@@ -186,26 +229,38 @@ fn waits_for_user(content: &str) -> bool {
         !is_fenced
     });
     // The mark in `parse(text)?` asks nothing.
-    let is_question = |line: &str| line.split('`').step_by(2).any(|text| text.contains(['?', '？']));
+    let is_question = |line: &str| {
+        line.split('`')
+            .step_by(2)
+            .any(|text| text.contains(['?', '？']))
+    };
     prose.any(|line| is_question(line) || contains(&words_of(line), OFFERS)) || is_fenced
 }
 
 /// What follows the last full stop of `line`. The dot in "main.rs" ends no sentence.
 fn last_sentence(line: &str) -> &str {
-    let ends = [". ", "! ", "。", "！"].into_iter().filter_map(|end| Some(line.rfind(end)? + end.len()));
+    let ends = [". ", "! ", "。", "！"]
+        .into_iter()
+        .filter_map(|end| Some(line.rfind(end)? + end.len()));
     &line[ends.max().unwrap_or(0)..]
 }
 
 /// The words of `text` in lower case, each with a space after it.
 fn words_of(text: &str) -> String {
     let text = text.to_lowercase().replace('’', "'");
-    let words = text.split(|letter: char| !letter.is_alphanumeric() && !matches!(letter, '\'' | '-'));
-    words.filter(|word| !word.is_empty()).flat_map(|word| [word, " "]).collect()
+    let words =
+        text.split(|letter: char| !letter.is_alphanumeric() && !matches!(letter, '\'' | '-'));
+    words
+        .filter(|word| !word.is_empty())
+        .flat_map(|word| [word, " "])
+        .collect()
 }
 
 /// `words` after the one of `phrases` that they start with.
 fn strip<'a>(words: &'a str, phrases: &str) -> Option<&'a str> {
-    phrases.split('|').find_map(|phrase| words.strip_prefix(phrase)?.strip_prefix(' '))
+    phrases
+        .split('|')
+        .find_map(|phrase| words.strip_prefix(phrase)?.strip_prefix(' '))
 }
 
 /// `words` after any number of `phrases`.
@@ -218,7 +273,8 @@ fn skip<'a>(mut words: &'a str, phrases: &str) -> &'a str {
 
 /// Whether one of `phrases` stands in `words` as whole words.
 fn contains(words: &str, phrases: &str) -> bool {
-    std::iter::successors(Some(words), |rest| Some(rest.split_once(' ')?.1)).any(|rest| strip(rest, phrases).is_some())
+    std::iter::successors(Some(words), |rest| Some(rest.split_once(' ')?.1))
+        .any(|rest| strip(rest, phrases).is_some())
 }
 
 fn has_any(text: &str, phrases: &str) -> bool {

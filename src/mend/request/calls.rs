@@ -15,21 +15,32 @@ const NO_RESULT: &str = "No result was recorded for this call.";
 const LONE_RESULT: &str = "The result of an earlier call:";
 
 /// Replaces each past call for which `edit` gives another.
-fn replace_calls<'a>(conversation: &mut Conversation<'a>, edit: impl Fn(&PastCall<'a>) -> Option<PastCall<'a>>) {
+fn replace_calls<'a>(
+    conversation: &mut Conversation<'a>,
+    edit: impl Fn(&PastCall<'a>) -> Option<PastCall<'a>>,
+) {
     conversation.replace_parts(|part| match &**part {
         Part::Call(call) => edit(call).map(|call| part.with_value(Part::Call(call))),
         _ => None,
     });
 }
 
-/// Makes an object of arguments such as `{"command": "mkdir -p out/re`. They are not repaired, since
-/// the result beside them says that the call failed.
+/// Makes an object of arguments such as `{"command": "mkdir -p out/re`. They are not repaired,
+/// since the result beside them says that the call failed.
 pub fn wrap_broken_arguments(conversation: &mut Conversation<'_>) {
     replace_calls(conversation, |call| {
         let text = call.arguments_text();
         let is_broken = !call.is_freeform && Raw::parse_object(&text).is_none();
-        let wrapped = || Object::new().with_some("_invalid_arguments", (!text.trim().is_empty()).then(|| quote(&text)));
-        is_broken.then(|| PastCall { arguments: quote(&wrapped().finish()).into(), ..call.clone() })
+        let wrapped = || {
+            Object::new().with_some(
+                "_invalid_arguments",
+                (!text.trim().is_empty()).then(|| quote(&text)),
+            )
+        };
+        is_broken.then(|| PastCall {
+            arguments: quote(&wrapped().finish()).into(),
+            ..call.clone()
+        })
     });
 }
 
@@ -37,10 +48,20 @@ pub fn wrap_broken_arguments(conversation: &mut Conversation<'_>) {
 pub fn make_names_plain(conversation: &mut Conversation<'_>) {
     let tools = &conversation.asked().tools;
     replace_calls(conversation, |call| {
-        let plain = call.name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
-        let name = if plain.is_empty() { "unnamed".to_owned() } else { alias(&plain).into_owned() };
+        let plain = call.name.replace(
+            |character: char| !character.is_ascii_alphanumeric() && character != '-',
+            "_",
+        );
+        let name = if plain.is_empty() {
+            "unnamed".to_owned()
+        } else {
+            alias(&plain).into_owned()
+        };
         let is_declared = tools.get(&full_name(&call.namespace, &call.name)).is_some();
-        (name != call.name && !is_declared).then(|| PastCall { name: name.into(), ..call.clone() })
+        (name != call.name && !is_declared).then(|| PastCall {
+            name: name.into(),
+            ..call.clone()
+        })
     });
 }
 
@@ -68,12 +89,20 @@ pub fn shorten_ids(conversation: &mut Conversation<'_>) {
     });
 }
 
-/// Gives the first call of each turn Gemini's stand-in, unless it has a signature. Gemini signs no other.
+/// Gives the first call of each turn Gemini's stand-in, unless it has a signature. Gemini signs no
+/// other.
 pub fn add_stand_in_signatures(messages: &mut Messages<'_>) {
     for message in messages {
-        let first = message.parts.iter().position(|part| matches!(**part, Part::Call(_)));
-        if let Some(first) = first.filter(|_| message.calls().next().is_some_and(|call| call.signature.is_none()))
-            && let Part::Call(call) = &mut *message.parts[first]
+        let first = message
+            .parts
+            .iter()
+            .position(|part| matches!(**part, Part::Call(_)));
+        if let Some(first) = first.filter(|_| {
+            message
+                .calls()
+                .next()
+                .is_some_and(|call| call.signature.is_none())
+        }) && let Part::Call(call) = &mut *message.parts[first]
         {
             call.signature = Some(quirks::GEMINI_STAND_IN.into());
         }
@@ -87,11 +116,14 @@ fn result_id<'p>(part: &'p Part<'_>) -> Option<&'p str> {
     }
 }
 
-/// Puts each call's result right after it. A call with none, as after an interrupt, gets a notice. A
-/// result with no call, as after compaction, becomes user text where it stands.
+/// Puts each call's result right after it. A call with none, as after an interrupt, gets a notice.
+/// A result with no call, as after compaction, becomes user text where it stands.
 pub fn pair(conversation: &mut Conversation<'_>) {
     // The calls may be in a turn that the provider stores.
-    if ["previous_response_id", "conversation"].iter().any(|key| !conversation.parameters.member(key).is_blank()) {
+    if ["previous_response_id", "conversation"]
+        .iter()
+        .any(|key| !conversation.parameters.member(key).is_blank())
+    {
         return;
     }
     let messages = conversation.messages();
@@ -106,7 +138,11 @@ pub fn pair(conversation: &mut Conversation<'_>) {
                 continue;
             }
             let is_paired = |next: &Kept<'_, Message<'_>>| {
-                let answered: Vec<_> = next.parts.iter().filter_map(|part| result_id(part)).collect();
+                let answered: Vec<_> = next
+                    .parts
+                    .iter()
+                    .filter_map(|part| result_id(part))
+                    .collect();
                 answered.len() == ids.len() && ids.iter().all(|id| answered.contains(&&**id))
             };
             let results = originals.next_if(is_paired).unwrap_or_else(|| {
@@ -129,14 +165,26 @@ pub fn pair(conversation: &mut Conversation<'_>) {
         }
         let (mut others, mut lone) = (Parts::new(), Parts::new());
         for part in std::mem::take(&mut message.parts) {
-            let holder = result_id(&part).and_then(|id| waiting.remove(id)).map(|holder| &mut messages[holder].parts);
-            match holder.and_then(|holder| holder.iter_mut().find(|notice| result_id(notice) == result_id(&part))) {
+            let holder = result_id(&part)
+                .and_then(|id| waiting.remove(id))
+                .map(|holder| &mut messages[holder].parts);
+            match holder.and_then(|holder| {
+                holder
+                    .iter_mut()
+                    .find(|notice| result_id(notice) == result_id(&part))
+            }) {
                 Some(notice) => *notice = part,
                 None if result_id(&part).is_none() => others.push(part),
-                None => lone.extend([Part::text(LONE_RESULT).into()].into_iter().chain(part.inner().iter().cloned())),
+                None => lone.extend(
+                    [Part::text(LONE_RESULT).into()]
+                        .into_iter()
+                        .chain(part.inner().iter().cloned()),
+                ),
             }
         }
-        let rest = [(Role::Tool, others), (Role::User, lone)].into_iter().filter(|(_, parts)| !parts.is_empty());
+        let rest = [(Role::Tool, others), (Role::User, lone)]
+            .into_iter()
+            .filter(|(_, parts)| !parts.is_empty());
         messages.extend(rest.map(|(role, parts)| Message { role, parts }.into()));
     }
 }
@@ -146,19 +194,32 @@ pub fn one_in_each_message(conversation: &mut Conversation<'_>) {
     let messages = conversation.messages();
     let mut originals = std::mem::take(&mut **messages).into_iter().peekable();
     while let Some(mut message) = originals.next() {
-        let Some(mut results) = originals.next_if(|next| next.role == Role::Tool && message.calls().count() > 1) else {
+        let Some(mut results) =
+            originals.next_if(|next| next.role == Role::Tool && message.calls().count() > 1)
+        else {
             messages.push(message);
             continue;
         };
-        let calls: Parts<'_> = message.parts.extract_if(.., |part| matches!(**part, Part::Call(_))).collect();
+        let calls: Parts<'_> = message
+            .parts
+            .extract_if(.., |part| matches!(**part, Part::Call(_)))
+            .collect();
         let mut first = Some(message);
         for call in calls {
-            let is_its =
-                |part: &mut Kept<'_, Part<'_>>| matches!(&*call, Part::Call(call) if result_id(part) == Some(&call.id));
+            let is_its = |part: &mut Kept<'_, Part<'_>>| matches!(&*call, Part::Call(call) if result_id(part) == Some(&call.id));
             let parts: Parts<'_> = results.parts.extract_if(.., is_its).take(1).collect();
-            let mut caller = first.take().unwrap_or_else(|| Message::made(Role::Assistant, []));
+            let mut caller = first
+                .take()
+                .unwrap_or_else(|| Message::made(Role::Assistant, []));
             caller.parts.push(call);
-            messages.extend([caller, Message { role: Role::Tool, parts }.into()]);
+            messages.extend([
+                caller,
+                Message {
+                    role: Role::Tool,
+                    parts,
+                }
+                .into(),
+            ]);
         }
         messages.push(results);
     }

@@ -15,23 +15,41 @@ const LEAST_THINKING: u64 = 1024;
 
 /// Whether `settings` may change what the client `asked`.
 pub fn may_change(asked: &Request, settings: &Settings) -> bool {
-    !settings.body.is_empty() || settings.max_output.is_some_and(|most| asked.token_limit > Some(most))
+    !settings.body.is_empty()
+        || settings
+            .max_output
+            .is_some_and(|most| asked.token_limit > Some(most))
 }
 
 /// Applies the settings. `offered` follows, since an answer is judged by the limits that it was
 /// written under.
 pub fn apply(conversation: &mut Conversation<'_>, settings: &Settings, offered: &mut Arc<Request>) {
-    settings.body.iter().for_each(|edit| edit_body(conversation, edit));
+    settings
+        .body
+        .iter()
+        .for_each(|edit| edit_body(conversation, edit));
     let parameters = &mut conversation.parameters;
-    let limit_paths = [parameters.path_of(Parameter::MaxTokens), "max_completion_tokens"];
+    let limit_paths = [
+        parameters.path_of(Parameter::MaxTokens),
+        "max_completion_tokens",
+    ];
     if let Some(most) = settings.max_output {
-        limit_paths.iter().for_each(|path| lower_limit(parameters, path, most));
+        limit_paths
+            .iter()
+            .for_each(|path| lower_limit(parameters, path, most));
     }
-    let limits = limit_paths.iter().filter_map(|path| parameters.member(path).as_u64());
+    let limits = limit_paths
+        .iter()
+        .filter_map(|path| parameters.member(path).as_u64());
     let token_limit = limits.filter(|limit| *limit > 0).min();
-    let has_stop_sequence = offered.has_stop_sequence || !parameters.get(Parameter::Stop).is_blank();
+    let has_stop_sequence =
+        offered.has_stop_sequence || !parameters.get(Parameter::Stop).is_blank();
     if (token_limit, has_stop_sequence) != (offered.token_limit, offered.has_stop_sequence) {
-        *offered = Arc::new(Request { token_limit, has_stop_sequence, ..Request::clone(offered) });
+        *offered = Arc::new(Request {
+            token_limit,
+            has_stop_sequence,
+            ..Request::clone(offered)
+        });
     }
 }
 
@@ -72,7 +90,9 @@ fn leave_to_parameters(conversation: &mut Conversation<'_>, key: &str) {
 fn put(parameters: &mut Parameters<'_>, key: &str, value: &Value, overrides: bool) {
     // One limit has two names, and a server refuses a request that has both.
     let key = match key {
-        "max_tokens" if !parameters.member("max_completion_tokens").is_null() => "max_completion_tokens",
+        "max_tokens" if !parameters.member("max_completion_tokens").is_null() => {
+            "max_completion_tokens"
+        }
         "max_completion_tokens" if !parameters.member("max_tokens").is_null() => "max_tokens",
         key => key,
     };
@@ -81,13 +101,17 @@ fn put(parameters: &mut Parameters<'_>, key: &str, value: &Value, overrides: boo
     }
 }
 
-/// `given` with `value` in it, if that changes it. `{"a": 1}` and `{"b": 2}` make `{"a": 1, "b": 2}`.
+/// `given` with `value` in it, if that changes it. `{"a": 1}` and `{"b": 2}` make
+/// `{"a": 1, "b": 2}`.
 fn merged(given: Raw<'_>, value: &Value, overrides: bool) -> Option<String> {
     match value {
         Value::Object(members) if given.is_object() => {
-            let changed =
-                members.iter().filter_map(|(key, value)| Some((key, merged(given.get(key), value, overrides)?)));
-            let changes = changed.fold(Object::new(), |changes, (key, value)| changes.with(key, value));
+            let changed = members
+                .iter()
+                .filter_map(|(key, value)| Some((key, merged(given.get(key), value, overrides)?)));
+            let changes = changed.fold(Object::new(), |changes, (key, value)| {
+                changes.with(key, value)
+            });
             (!changes.is_empty()).then(|| Object::merged(given, changes).finish())
         }
         _ => (overrides || given.is_null()).then(|| value.to_string()),

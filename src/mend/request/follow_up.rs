@@ -2,10 +2,13 @@
 
 use crate::json::{Escaped, Raw, quote};
 use crate::quirks;
-use crate::turn::conversation::{Conversation, Kept, Message, Part, PastCall, Reasoning, Role, ToolResult};
+use crate::turn::conversation::{
+    Conversation, Kept, Message, Part, PastCall, Reasoning, Role, ToolResult,
+};
 use crate::turn::{Call, Request, Transcript};
 
-const SOUND_CALL_KEPT: &str = "This call is valid, and will run with the corrected ones. Do not send it again.";
+const SOUND_CALL_KEPT: &str =
+    "This call is valid, and will run with the corrected ones. Do not send it again.";
 
 /// A turn that is asked for again.
 #[derive(Clone, Debug)]
@@ -28,34 +31,56 @@ pub enum Correction {
 }
 
 impl FollowUp {
-    pub(super) fn append_to<'a>(&'a self, conversation: &mut Conversation<'a>, offered: &'a Request) {
-        let Transcript { reasoning, content, tool_calls } = &self.turn;
+    pub(super) fn append_to<'a>(
+        &'a self,
+        conversation: &mut Conversation<'a>,
+        offered: &'a Request,
+    ) {
+        let Transcript {
+            reasoning,
+            content,
+            tool_calls,
+        } = &self.turn;
         // Only unsigned turns are followed up, and their providers want the reasoning back.
-        let thought =
-            Reasoning { text: Escaped::new(reasoning), member: self.reasoning_member, ..Reasoning::default() };
-        let thought = (!reasoning.is_empty() && !offered.refuses_reasoning).then_some(Part::Reasoning(thought));
+        let thought = Reasoning {
+            text: Escaped::new(reasoning),
+            member: self.reasoning_member,
+            ..Reasoning::default()
+        };
+        let thought = (!reasoning.is_empty() && !offered.refuses_reasoning)
+            .then_some(Part::Reasoning(thought));
         let mut words = take_prefill(conversation);
         words.push(&Escaped::new(content));
         let words = (!words.decode().trim().is_empty()).then_some(Part::Text(words));
         let mut said = Message::made(Role::Assistant, thought.into_iter().chain(words));
-        said.parts.extend(tool_calls.iter().map(|call| past_call(call, offered)));
+        said.parts
+            .extend(tool_calls.iter().map(|call| past_call(call, offered)));
 
         let answer = match &self.correction {
             Correction::OfTurn(text) => Message::made(Role::User, [Part::text(text)]),
             Correction::OfCalls(faults) => {
                 let result = |(call, fault): (&'a Call, &Option<String>)| {
-                    let parts = vec![Part::text(fault.as_deref().unwrap_or(SOUND_CALL_KEPT)).into()];
-                    Part::Result(ToolResult { id: call.id.as_str().into(), parts, is_error: fault.is_some() })
+                    let parts =
+                        vec![Part::text(fault.as_deref().unwrap_or(SOUND_CALL_KEPT)).into()];
+                    Part::Result(ToolResult {
+                        id: call.id.as_str().into(),
+                        parts,
+                        is_error: fault.is_some(),
+                    })
                 };
                 Message::made(Role::Tool, tool_calls.iter().zip(faults).map(result))
             }
         };
-        conversation.messages().extend([said, answer].into_iter().filter(|message| !message.parts.is_empty()));
+        conversation.messages().extend(
+            [said, answer]
+                .into_iter()
+                .filter(|message| !message.parts.is_empty()),
+        );
     }
 }
 
-/// Removes a last message that the turn continued, and returns its text, which then starts the turn.
-/// A server that was still told to continue would continue the tool's result.
+/// Removes a last message that the turn continued, and returns its text, which then starts the
+/// turn. A server that was still told to continue would continue the tool's result.
 fn take_prefill<'a>(conversation: &mut Conversation<'a>) -> Escaped<'a> {
     for member in quirks::PREFILL_MEMBERS {
         conversation.parameters.remove_member(member);
@@ -65,14 +90,21 @@ fn take_prefill<'a>(conversation: &mut Conversation<'a>) -> Escaped<'a> {
     };
     let mut text = Escaped::default();
     if let Some(prefill) = conversation.messages().pop_if(is_prefill) {
-        prefill.parts.iter().filter_map(|part| part.as_text()).for_each(|piece| text.push(piece));
+        prefill
+            .parts
+            .iter()
+            .filter_map(|part| part.as_text())
+            .for_each(|piece| text.push(piece));
     }
     text
 }
 
 fn past_call<'a>(call: &'a Call, offered: &'a Request) -> Kept<'a, Part<'a>> {
     let source = call.origin.json();
-    let (namespace, name) = offered.tools.get(&call.name).map_or(("", &*call.name), |tool| tool.split_name());
+    let (namespace, name) = offered
+        .tools
+        .get(&call.name)
+        .map_or(("", &*call.name), |tool| tool.split_name());
     // Servers answer 500 to a history with arguments that do not parse.
     let is_readable = call.freeform || Raw::parse_object(&call.arguments).is_some();
     let past = PastCall {

@@ -1,8 +1,8 @@
 //! The request that goes to a provider.
 //!
-//! Each attempt's request is made anew from the client's, by edits of a [`Conversation`]. An edit is
-//! a function in this folder that works for every API, and [`prepare`] calls the edits in order. If
-//! none changes anything, the provider gets the client's own bytes.
+//! Each attempt's request is made anew from the client's, by edits of a [`Conversation`]. An edit
+//! is a function in this folder that works for every API, and [`prepare`] calls the edits in order.
+//! If none changes anything, the provider gets the client's own bytes.
 
 mod bridge;
 mod budget;
@@ -66,7 +66,8 @@ pub struct Plan {
 pub struct Prepared {
     /// Its body.
     pub body: ByteString,
-    /// What its answer is judged by: the client's request, with the tools as the model is offered them.
+    /// What its answer is judged by: the client's request, with the tools as the model is offered
+    /// them.
     pub offered: Arc<Request>,
     /// How the plan changed it, in words for the record.
     pub change: Option<String>,
@@ -95,10 +96,16 @@ pub fn prepare(
     };
     let model = model.filter(|model| *model != asked.model);
     let has_marks = asked.api() != Api::Chat && mark::may_be_in(&asked.body);
-    let has_plan = plan.follow_up.is_some() || plan.loops > 0 || !plan.mends.is_empty() || plan.detour != Detour::None || plan.adds_usage;
+    let has_plan = plan.follow_up.is_some()
+        || plan.loops > 0
+        || !plan.mends.is_empty()
+        || plan.detour != Detour::None
+        || plan.adds_usage;
     let is_configured = configured::may_change(asked, settings);
-    let has_setting =
-        is_configured || settings.tool_result_budget.is_some() || settings.tool_mode == ToolMode::Prompt || settings.unbend;
+    let has_setting = is_configured
+        || settings.tool_result_budget.is_some()
+        || settings.tool_mode == ToolMode::Prompt
+        || settings.unbend;
     if api == asked.api() && model.is_none() && !has_marks && !has_plan && !has_setting {
         return Ok(prepared);
     }
@@ -115,7 +122,9 @@ pub fn prepare(
         prepared.offered = Arc::new(bridge::translate(&mut conversation, api, log)?);
         // Ollama reloads a model whenever this changes, so it is never sized to the request.
         if let (Api::Ollama, Some(window)) = (api, settings.context) {
-            conversation.parameters.set_member("options.num_ctx", window);
+            conversation
+                .parameters
+                .set_member("options.num_ctx", window);
         }
     } else if has_marks {
         remove_marked_reasoning(&mut conversation);
@@ -141,11 +150,15 @@ pub fn prepare(
     if has_detour && !asked.tools.is_empty() && !asked.logprobs {
         prepared.asks_for_tokens = go_round_parser(&mut conversation, plan, settings);
     }
-    // A mend may take the messages apart and find nothing to change, so it reports its changes itself.
+    // A mend may take the messages apart and find nothing to change, so it reports its changes
+    // itself.
     let is_changed = conversation.is_changed();
     prepared.applied = apply_mends(&mut conversation, &plan.mends, settings, log);
     if api == asked.api()
-        && prepared.applied.iter().any(|mend| matches!(mend.cause, Cause::ToolTypes | Cause::PromptedTools))
+        && prepared
+            .applied
+            .iter()
+            .any(|mend| matches!(mend.cause, Cause::ToolTypes | Cause::PromptedTools))
     {
         prepared.offered = tools::offered_as_functions(asked).map_or(prepared.offered, Arc::new);
     }
@@ -156,7 +169,12 @@ pub fn prepare(
 }
 
 /// Applies `mends` in the order of their causes, and logs and returns those that changed anything.
-fn apply_mends(conversation: &mut Conversation<'_>, mends: &[Mend], settings: &Settings, log: &mut Log) -> Vec<Mend> {
+fn apply_mends(
+    conversation: &mut Conversation<'_>,
+    mends: &[Mend],
+    settings: &Settings,
+    log: &mut Log,
+) -> Vec<Mend> {
     const MOST_PATHS: usize = 32;
     let mut mends = mends.to_vec();
     mends.extend((settings.tool_mode == ToolMode::Prompt).then(|| Mend::new(Cause::PromptedTools)));
@@ -167,8 +185,15 @@ fn apply_mends(conversation: &mut Conversation<'_>, mends: &[Mend], settings: &S
         paths.truncate(MOST_PATHS);
         let is_applied = !paths.is_empty();
         // Prompted tools are on every turn of their model, and would hide its real repairs.
-        let findings = if mend.cause == Cause::PromptedTools { &mut log.notes } else { &mut log.repairs };
-        findings.extend(is_applied.then(|| Repair { paths, ..Repair::new(mend.rule()) }));
+        let findings = if mend.cause == Cause::PromptedTools {
+            &mut log.notes
+        } else {
+            &mut log.repairs
+        };
+        findings.extend(is_applied.then(|| Repair {
+            paths,
+            ..Repair::new(mend.rule())
+        }));
         is_applied
     });
     mends
@@ -200,11 +225,20 @@ fn go_round_parser(conversation: &mut Conversation<'_>, plan: &Plan, settings: &
 
 /// Whether an upstream that is spoken to in `api` can be sent what the client `asked`.
 pub fn can_carry(asked: &Request, api: Api) -> bool {
-    api == asked.api() || bridge::translate(&mut Conversation::new(asked), api, &mut Log::default()).is_ok()
+    api == asked.api()
+        || bridge::translate(&mut Conversation::new(asked), api, &mut Log::default()).is_ok()
 }
 
-/// Leaves out the reasoning that corrigo made or cut in earlier turns. The provider never signed it,
-/// and would refuse it.
+/// Leaves out the reasoning that corrigo made or cut in earlier turns. The provider never signed
+/// it, and would refuse it.
 fn remove_marked_reasoning(conversation: &mut Conversation<'_>) {
-    conversation.remove_parts(|part| matches!(part, Part::Reasoning(Reasoning { seal: Seal::Marked(_), .. })));
+    conversation.remove_parts(|part| {
+        matches!(
+            part,
+            Part::Reasoning(Reasoning {
+                seal: Seal::Marked(_),
+                ..
+            })
+        )
+    });
 }

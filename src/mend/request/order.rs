@@ -29,7 +29,9 @@ pub fn system_first(messages: &mut Messages<'_>) {
                 parts.append(&mut message.parts);
                 continue;
             }
-            (Role::User, _) if !waiting.is_empty() => drop(message.parts.splice(..0, waiting.drain(..))),
+            (Role::User, _) if !waiting.is_empty() => {
+                drop(message.parts.splice(..0, waiting.drain(..)))
+            }
             (Role::Assistant, [.., last]) if last.calls().next().is_some() => {}
             (Role::Assistant, _) => push_user(messages, &mut waiting),
             _ => {}
@@ -41,7 +43,13 @@ pub fn system_first(messages: &mut Messages<'_>) {
 
 fn push_user<'a>(messages: &mut Messages<'a>, parts: &mut Parts<'a>) {
     if !parts.is_empty() {
-        messages.push(Message { role: Role::User, parts: std::mem::take(parts) }.into());
+        messages.push(
+            Message {
+                role: Role::User,
+                parts: std::mem::take(parts),
+            }
+            .into(),
+        );
     }
 }
 
@@ -63,12 +71,22 @@ pub fn media_after_results(messages: &mut Messages<'_>) {
     let mut media = Parts::new();
     for mut message in std::mem::take(messages) {
         match message.role {
-            Role::Tool if message.parts.iter().any(|result| result.inner().iter().any(is_media)) => {
-                for parts in message.parts.iter_mut().filter_map(|result| result.inner_mut()) {
+            Role::Tool
+                if message
+                    .parts
+                    .iter()
+                    .any(|result| result.inner().iter().any(is_media)) =>
+            {
+                for parts in message
+                    .parts
+                    .iter_mut()
+                    .filter_map(|result| result.inner_mut())
+                {
                     let count = media.len();
                     media.extend(parts.extract_if(.., |part| is_media(part)));
                     if parts.is_empty() && media.len() > count {
-                        parts.push(Part::text("The result is attached to the next message.").into());
+                        parts
+                            .push(Part::text("The result is attached to the next message.").into());
                     }
                 }
             }
@@ -103,12 +121,19 @@ pub fn system_as_user(messages: &mut Messages<'_>) {
 
 /// Puts a short answer between results and the user's next words.
 pub fn answer_results(messages: &mut Messages<'_>) {
-    if messages.windows(2).any(|pair| pair[0].role == Role::Tool && pair[1].role.is_system()) {
+    if messages
+        .windows(2)
+        .any(|pair| pair[0].role == Role::Tool && pair[1].role.is_system())
+    {
         system_first(messages);
     }
     for message in std::mem::take(messages) {
-        if message.role == Role::User && messages.last().is_some_and(|last| last.role == Role::Tool) {
-            messages.push(Message::made(Role::Assistant, [Part::text(ASSISTANT_FILLER)]));
+        if message.role == Role::User && messages.last().is_some_and(|last| last.role == Role::Tool)
+        {
+            messages.push(Message::made(
+                Role::Assistant,
+                [Part::text(ASSISTANT_FILLER)],
+            ));
         }
         messages.push(message);
     }
@@ -123,10 +148,13 @@ pub fn alternate(messages: &mut Messages<'_>) {
     let mut is_users_turn = true;
     for message in std::mem::take(messages) {
         match message.role {
-            Role::User if !is_users_turn => {
-                messages.push(Message::made(Role::Assistant, [Part::text(ASSISTANT_FILLER)]))
+            Role::User if !is_users_turn => messages.push(Message::made(
+                Role::Assistant,
+                [Part::text(ASSISTANT_FILLER)],
+            )),
+            Role::Assistant if is_users_turn => {
+                messages.push(Message::made(Role::User, [Part::text(USER_FILLER)]))
             }
-            Role::Assistant if is_users_turn => messages.push(Message::made(Role::User, [Part::text(USER_FILLER)])),
             _ => {}
         }
         if matches!(message.role, Role::User | Role::Assistant) {
@@ -136,11 +164,14 @@ pub fn alternate(messages: &mut Messages<'_>) {
     }
 }
 
-/// Tells the model to continue, if its own finished answer ends the history. An unfinished one, such as
-/// `{"name":`, is a prefill, and a new answer would not be the continuation that the client expects.
+/// Tells the model to continue, if its own finished answer ends the history. An unfinished one,
+/// such as `{"name":`, is a prefill, and a new answer would not be the continuation that the client
+/// expects.
 pub fn end_with_user(messages: &mut Messages<'_>) {
-    let last_text =
-        messages.last().filter(|last| last.role == Role::Assistant).and_then(|last| last.parts.last()?.as_text());
+    let last_text = messages
+        .last()
+        .filter(|last| last.role == Role::Assistant)
+        .and_then(|last| last.parts.last()?.as_text());
     if last_text.is_some_and(|text| text.decode().trim_end().ends_with(['.', '!', '?', '。'])) {
         messages.push(Message::made(Role::User, [Part::text(USER_FILLER)]));
     }

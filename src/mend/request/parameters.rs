@@ -14,13 +14,22 @@ const LEAST_OUTPUT: u64 = 4096;
 
 /// The name of the output limit that `error` speaks of first. The other is the one to use instead.
 pub fn rejected_limit_name(error: &str) -> String {
-    LIMIT_NAMES.into_iter().min_by_key(|name| error.find(name).unwrap_or(usize::MAX)).unwrap_or_default().to_owned()
+    LIMIT_NAMES
+        .into_iter()
+        .min_by_key(|name| error.find(name).unwrap_or(usize::MAX))
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Moves the output limit from the member `rejected` to its other name.
 pub fn rename_limit(conversation: &mut Conversation<'_>, rejected: &str) {
-    let limit = conversation.parameters.member(rejected).as_u64().filter(|_| conversation.api() == Api::Chat);
-    if let Some((limit, other)) = limit.zip(LIMIT_NAMES.into_iter().find(|name| *name != rejected)) {
+    let limit = conversation
+        .parameters
+        .member(rejected)
+        .as_u64()
+        .filter(|_| conversation.api() == Api::Chat);
+    if let Some((limit, other)) = limit.zip(LIMIT_NAMES.into_iter().find(|name| *name != rejected))
+    {
         conversation.parameters.remove_member(rejected);
         conversation.parameters.set_member(other, limit);
     }
@@ -43,12 +52,19 @@ pub fn limit_that_fits(fault: &Fault, asked: &Request) -> Option<String> {
         .iter()
         .any(|name| fault.words().contains(name));
         // Gemini's range ends before "65537 (exclusive)".
-        let most = others().filter(|&number| number < wanted).max()? - u64::from(fault.message.contains("exclusive"));
+        let most = others().filter(|&number| number < wanted).max()?
+            - u64::from(fault.message.contains("exclusive"));
         return (is_of_limit && most >= LEAST_OUTPUT).then(|| most.to_string());
     };
     // An overflow that does not name the limit is one of the prompt alone.
-    let is_total = |number: u64| numbers.iter().any(|input| input.checked_add(wanted) == Some(number));
-    let window = overflow.window.or_else(|| others().filter(|&number| !is_total(number)).max());
+    let is_total = |number: u64| {
+        numbers
+            .iter()
+            .any(|input| input.checked_add(wanted) == Some(number))
+    };
+    let window = overflow
+        .window
+        .or_else(|| others().filter(|&number| !is_total(number)).max());
     let window = window.filter(|_| numbers.contains(&wanted))?;
     let total = others().max().filter(|&total| total > window);
     let input = total
@@ -56,14 +72,18 @@ pub fn limit_that_fits(fault: &Fault, asked: &Request) -> Option<String> {
         .or_else(|| others().filter(|&number| number < window).max())?;
     let room = window.checked_sub(input)?;
     match asked.api() {
-        // vLLM stops counting when the total passes the window, so "at least" that input says nothing of the prompt.
-        Api::Messages if room + 1 == wanted => (wanted / 2 >= LEAST_OUTPUT).then(|| (wanted / 2).to_string()),
+        // vLLM stops counting when the total passes the window, so "at least" that input says
+        // nothing of the prompt.
+        Api::Messages if room + 1 == wanted => {
+            (wanted / 2 >= LEAST_OUTPUT).then(|| (wanted / 2).to_string())
+        }
         _ if room + 1 == wanted => Some(String::new()),
         _ => (room >= LEAST_OUTPUT).then(|| room.to_string()),
     }
 }
 
-/// Lowers the output limit to `limit`, under whichever name it has, or leaves it out if `limit` is empty.
+/// Lowers the output limit to `limit`, under whichever name it has, or leaves it out if `limit` is
+/// empty.
 pub fn set_limit(conversation: &mut Conversation<'_>, limit: &str) {
     let parameters = &mut conversation.parameters;
     for path in [parameters.path_of(Parameter::MaxTokens), LIMIT_NAMES[1]] {
@@ -75,8 +95,9 @@ pub fn set_limit(conversation: &mut Conversation<'_>, limit: &str) {
     }
 }
 
-/// Changes of effort as `FROM TO`, for an error such as "Unexpected effort high. Supported: xhigh, medium and low."
-/// Only the one whose `FROM` the request has will apply. It has no `TO` if the error offers no other level.
+/// Changes of effort as `FROM TO`, for an error such as "Unexpected effort high. Supported: xhigh,
+/// medium and low." Only the one whose `FROM` the request has will apply. It has no `TO` if the
+/// error offers no other level.
 pub fn nearest_efforts(error: &str) -> Vec<String> {
     let levels = || EFFORT_LEVELS.into_iter().enumerate();
     let change = |(from, level)| {
@@ -90,7 +111,10 @@ pub fn nearest_efforts(error: &str) -> Vec<String> {
 
 /// Makes one of the changes of [`nearest_efforts`].
 pub fn change_effort(conversation: &mut Conversation<'_>, change: &str) {
-    let (parameters, (from, to)) = (&mut conversation.parameters, change.split_once(' ').unwrap_or_default());
+    let (parameters, (from, to)) = (
+        &mut conversation.parameters,
+        change.split_once(' ').unwrap_or_default(),
+    );
     match to {
         _ if parameters.get(Parameter::ReasoningEffort).text() != from => {}
         "" => drop(parameters.remove(Parameter::ReasoningEffort)),
@@ -101,7 +125,8 @@ pub fn change_effort(conversation: &mut Conversation<'_>, change: &str) {
 /// The paths of the hints that `error` names.
 pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
     let is_named = |word: &str| {
-        // "user" and "store" are plain words too, so they count only where they are marked as a name.
+        // "user" and "store" are plain words too, so they count only where they are marked as a
+        // name.
         let marks = [
             ("'", "'"),
             ("`", "`"),
@@ -114,19 +139,26 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
             (" ", " is not"),
         ];
         let padded = format!(" {error} ");
-        let is_marked = marks.iter().any(|(before, after)| padded.contains(&format!("{before}{word}{after}")));
+        let is_marked = marks
+            .iter()
+            .any(|(before, after)| padded.contains(&format!("{before}{word}{after}")));
         let is_role = word == "user" && error.contains("role");
         has_word(error, word)
             && !is_role
             && (word.contains('_') || ["temperature", "penalty"].contains(&word) || is_marked)
     };
-    // For the client that asked for them these are no hints. Nor is `store: false`, where the default is to store.
+    // For the client that asked for them these are no hints. Nor is `store: false`, where the
+    // default is to store.
     let is_needed = |path: &str| match path {
         "logprobs" | "include" => asked.logprobs,
         "store" => asked.api() == Api::Responses,
         _ => false,
     };
-    HINTS.iter().filter(|(word, path)| is_named(word) && !is_needed(path)).map(|(_, path)| (*path).to_owned()).collect()
+    HINTS
+        .iter()
+        .filter(|(word, path)| is_named(word) && !is_needed(path))
+        .map(|(_, path)| (*path).to_owned())
+        .collect()
 }
 
 /// Leaves out the member at `path`, which is one of [`HINTS`].
@@ -150,7 +182,9 @@ pub fn remove_hint(conversation: &mut Conversation<'_>, path: &str) {
 fn remove_from_messages(conversation: &mut Conversation<'_>, key: &str) {
     let is_chat = conversation.api() == Api::Chat;
     conversation.remove_parts(|part| match part {
-        Part::Reasoning(reasoning) => is_chat && reasoning.member.unwrap_or("reasoning_content") == key,
+        Part::Reasoning(reasoning) => {
+            is_chat && reasoning.member.unwrap_or("reasoning_content") == key
+        }
         Part::ReasoningDetails { .. } => key == "reasoning_details",
         _ => false,
     });
@@ -161,7 +195,11 @@ fn remove_from_messages(conversation: &mut Conversation<'_>, key: &str) {
         Some(part)
     }) > 0
     {}
-    for message in conversation.messages().iter_mut().filter(|message| message.has_member(key)) {
+    for message in conversation
+        .messages()
+        .iter_mut()
+        .filter(|message| message.has_member(key))
+    {
         message.remove_member(key);
         message.mark_changed();
     }

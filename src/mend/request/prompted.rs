@@ -1,8 +1,8 @@
 //! Tools for a model or a server that takes none.
 //!
 //! The tools are declared in the system text, past calls become the text that the model would have
-//! written, and results become user text. The stage `leak` then reads the new calls out of the answer.
-//! Nothing here is random or depends on a later message, so prompt caches hold.
+//! written, and results become user text. The stage `leak` then reads the new calls out of the
+//! answer. Nothing here is random or depends on a later message, so prompt caches hold.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -11,16 +11,28 @@ use super::{order, tools};
 use crate::json::{Escaped, Object, Raw};
 use crate::settings::ToolFormat;
 use crate::turn::ToolChoice;
-use crate::turn::conversation::{Conversation, Kept, Message, Parameter, Part, Parts, PastCall, Role, ToolKind};
+use crate::turn::conversation::{
+    Conversation, Kept, Message, Parameter, Part, Parts, PastCall, Role, ToolKind,
+};
 
-/// Markup that a file or a page could hold, and that the model must not take for part of the conversation.
-const QUOTED_MARKUP: [&str; 5] = ["</tool_response", "<tool_response", "<tool_call", "</tool_call", "<function="];
+/// Markup that a file or a page could hold, and that the model must not take for part of the
+/// conversation.
+const QUOTED_MARKUP: [&str; 5] = [
+    "</tool_response",
+    "<tool_response",
+    "<tool_call",
+    "</tool_call",
+    "<function=",
+];
 
 /// Moves the tools of `conversation` into its prompt, where calls are asked for in this `format`.
 pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     // A provider that stores the turn would replay it with text where the client saw a call.
     let is_stored = conversation.asked().stored && conversation.api() == conversation.asked().api();
-    let has_calls = conversation.messages().iter().any(|message| message.calls().next().is_some());
+    let has_calls = conversation
+        .messages()
+        .iter()
+        .any(|message| message.calls().next().is_some());
     if is_stored || (conversation.tools().is_empty() && !has_calls) {
         return;
     }
@@ -31,20 +43,36 @@ pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     let demand = match conversation.choice.take() {
         Some(ToolChoice::Named(name)) => Some(format!("Call the tool {name} now.")),
         Some(ToolChoice::None) => Some("Answer in words now, with no call.".to_owned()),
-        choice => choice.filter(ToolChoice::requires_call).map(|_| "Call one of the tools now.".to_owned()),
+        choice => choice
+            .filter(ToolChoice::requires_call)
+            .map(|_| "Call one of the tools now.".to_owned()),
     };
 
     let messages = &mut **conversation.messages();
     let mut names = HashMap::new();
-    for message in messages.iter_mut().filter(|message| message.role == Role::Tool || message.calls().next().is_some())
+    for message in messages
+        .iter_mut()
+        .filter(|message| message.role == Role::Tool || message.calls().next().is_some())
     {
-        let role = if message.role == Role::Tool { Role::User } else { message.role };
-        let parts = std::mem::take(&mut message.parts).into_iter().flat_map(|part| as_text(part, format, &mut names));
-        *message = Message { role, parts: parts.collect() }.into();
+        let role = if message.role == Role::Tool {
+            Role::User
+        } else {
+            message.role
+        };
+        let parts = std::mem::take(&mut message.parts)
+            .into_iter()
+            .flat_map(|part| as_text(part, format, &mut names));
+        *message = Message {
+            role,
+            parts: parts.collect(),
+        }
+        .into();
     }
     order::system_first(messages);
     match (prompt, messages.first_mut()) {
-        (Some(prompt), Some(system)) if system.role == Role::System => system.parts.push(Part::text(&prompt).into()),
+        (Some(prompt), Some(system)) if system.role == Role::System => {
+            system.parts.push(Part::text(&prompt).into())
+        }
         (Some(prompt), _) => messages.insert(0, Message::made(Role::System, [Part::text(&prompt)])),
         (None, _) => {}
     }
@@ -53,15 +81,19 @@ pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     order::join_neighbours(messages, &[Role::User, Role::Assistant]);
 }
 
-/// The tools and how to call them, if there are any. The example has placeholders, since a small model
-/// copies values that look real.
+/// The tools and how to call them, if there are any. The example has placeholders, since a small
+/// model copies values that look real.
 fn system_text(conversation: &mut Conversation<'_>, format: ToolFormat) -> Option<String> {
     let mut lines = String::new();
     for tool in conversation.tools().iter() {
         if let ToolKind::Function { parameters, .. } = &tool.kind {
-            let line = Object::new().with_text("name", &tool.name).with("description", &tool.description);
+            let line = Object::new()
+                .with_text("name", &tool.name)
+                .with("description", &tool.description);
             // A client's indentation would only cost tokens.
-            let parameters = parameters.as_deref().and_then(|schema| schema.parse::<serde_json::Value>().ok());
+            let parameters = parameters
+                .as_deref()
+                .and_then(|schema| schema.parse::<serde_json::Value>().ok());
             let _ = writeln!(lines, "{}", line.with_some("parameters", parameters));
         }
     }
@@ -79,13 +111,21 @@ fn system_text(conversation: &mut Conversation<'_>, format: ToolFormat) -> Optio
 
 /// A call as the model is asked to write it.
 fn spelled(name: &str, arguments: &str, format: ToolFormat) -> String {
-    let json = || format!(r#"{{"name": {}, "arguments": {arguments}}}"#, crate::json::Quoted(name));
+    let json = || {
+        format!(
+            r#"{{"name": {}, "arguments": {arguments}}}"#,
+            crate::json::Quoted(name)
+        )
+    };
     match format {
         ToolFormat::Hermes => format!("<tool_call>\n{}\n</tool_call>", json()),
         ToolFormat::Json => json(),
         ToolFormat::Xml => {
             let parameter = |(key, value): (_, Raw<'_>)| {
-                format!("<parameter={key}>\n{}\n</parameter>\n", value.as_str().unwrap_or(value.source().into()))
+                format!(
+                    "<parameter={key}>\n{}\n</parameter>\n",
+                    value.as_str().unwrap_or(value.source().into())
+                )
             };
             let parameters: String = Raw::new(arguments).members().map(parameter).collect();
             format!("<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>")
@@ -94,7 +134,11 @@ fn spelled(name: &str, arguments: &str, format: ToolFormat) -> String {
 }
 
 /// `part` as text, if it is a call or a result. `names` keeps the tool of each call for its result.
-fn as_text<'a>(part: Kept<'a, Part<'a>>, format: ToolFormat, names: &mut HashMap<String, String>) -> Parts<'a> {
+fn as_text<'a>(
+    part: Kept<'a, Part<'a>>,
+    format: ToolFormat,
+    names: &mut HashMap<String, String>,
+) -> Parts<'a> {
     match &*part {
         Part::Call(call @ PastCall { id, name, .. }) => {
             names.insert(id.to_string(), name.to_string());
@@ -103,14 +147,21 @@ fn as_text<'a>(part: Kept<'a, Part<'a>>, format: ToolFormat, names: &mut HashMap
         Part::Result(result) => {
             let texts: Vec<_> = part.texts().iter().map(Escaped::decode).collect();
             // A visible backslash, since models copy an invisible character into their later calls.
-            let text = QUOTED_MARKUP
-                .iter()
-                .fold(texts.join("\n"), |text, tag| text.replace(tag, &format!("<\\{}", &tag[1..])));
-            let name =
-                names.get(&*result.id).map_or(String::new(), |name| format!(" name={}", crate::json::Quoted(name)));
+            let text = QUOTED_MARKUP.iter().fold(texts.join("\n"), |text, tag| {
+                text.replace(tag, &format!("<\\{}", &tag[1..]))
+            });
+            let name = names.get(&*result.id).map_or(String::new(), |name| {
+                format!(" name={}", crate::json::Quoted(name))
+            });
             let error = if result.is_error { "Error: " } else { "" };
-            let block = Part::text(&format!("<tool_response{name}>\n{error}{text}\n</tool_response>"));
-            let media = result.parts.iter().filter(|inner| inner.texts().is_empty()).cloned();
+            let block = Part::text(&format!(
+                "<tool_response{name}>\n{error}{text}\n</tool_response>"
+            ));
+            let media = result
+                .parts
+                .iter()
+                .filter(|inner| inner.texts().is_empty())
+                .cloned();
             std::iter::once(block.into()).chain(media).collect()
         }
         _ => vec![part],

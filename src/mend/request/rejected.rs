@@ -1,19 +1,22 @@
 //! Mends a request that a server has rejected.
 //!
 //! **The problem.** A harness sends its whole history on every turn, so one message that a server
-//! dislikes ends the session for good. Say that the token limit cut a call, and the harness stored it.
-//! llama.cpp then answers every later turn with "Failed to parse tool call arguments as JSON".
+//! dislikes ends the session for good. Say that the token limit cut a call, and the harness stored
+//! it. llama.cpp then answers every later turn with "Failed to parse tool call arguments as JSON".
 //!
 //! **The decision.** The request goes out untouched. If the error has the signs of a [`Cause`], and
-//! that cause's edit really changes the request, the edited request is sent. Each edit depends only on
-//! the message or tool that it changes, so later turns repeat the same bytes and prompt caches hold.
+//! that cause's edit really changes the request, the edited request is sent. Each edit depends only
+//! on the message or tool that it changes, so later turns repeat the same bytes and prompt caches
+//! hold.
 //!
 //! **The cost.** A rejected round trip for each cause, whenever a process has forgotten the mend.
 
 use serde::{Deserialize, Serialize};
 
 use super::{calls, content, order, parameters, prompted, schemas, tools};
-use crate::quirks::rejections::{self, Cause, NO_PLACE_FOR_RESULTS, REJECTING_STATUSES, REJECTIONS, has_signs};
+use crate::quirks::rejections::{
+    self, Cause, NO_PLACE_FOR_RESULTS, REJECTING_STATUSES, REJECTIONS, has_signs,
+};
 use crate::record::Rule;
 use crate::settings::{Settings, ToolMode};
 use crate::turn::Request;
@@ -67,7 +70,8 @@ crate::rules! {
 pub struct Mend {
     /// What it is for.
     pub cause: Cause,
-    /// What the error said that the edit needs, such as the member to leave out. Never the error's own text.
+    /// What the error said that the edit needs, such as the member to leave out. Never the error's
+    /// own text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
 }
@@ -77,19 +81,30 @@ type Edit = fn(&mut Conversation<'_>, &Mend, &Settings);
 impl Mend {
     /// The mend for a cause that needs no detail.
     pub fn new(cause: Cause) -> Self {
-        Self { cause, detail: String::new() }
+        Self {
+            cause,
+            detail: String::new(),
+        }
     }
 
     fn definition(&self) -> (Rule, Edit) {
         use Cause::*;
         match self.cause {
-            StaleSignature => (STALE_SIGNATURE, |it, _, _| content::remove_signed_reasoning(it)),
+            StaleSignature => (STALE_SIGNATURE, |it, _, _| {
+                content::remove_signed_reasoning(it)
+            }),
             ToolTypes => (TOOL_TYPES, |it, _, _| tools::as_functions(it)),
-            BuiltInTools => (BUILT_IN_TOOLS, |it, mend, _| tools::remove_built_in(it, &mend.detail)),
+            BuiltInTools => (BUILT_IN_TOOLS, |it, mend, _| {
+                tools::remove_built_in(it, &mend.detail)
+            }),
             SchemaShape => (SCHEMA_SHAPE, |it, _, _| schemas::make_plain(it)),
-            SchemaKeywords => (SCHEMA_KEYWORDS, |it, mend, _| schemas::remove_keywords(it, &mend.detail)),
+            SchemaKeywords => (SCHEMA_KEYWORDS, |it, mend, _| {
+                schemas::remove_keywords(it, &mend.detail)
+            }),
             SchemaBounds => (SCHEMA_BOUNDS, |it, _, _| schemas::remove_bounds(it)),
-            SchemaReferences => (SCHEMA_REFERENCES, |it, _, _| schemas::write_out_references(it)),
+            SchemaReferences => (SCHEMA_REFERENCES, |it, _, _| {
+                schemas::write_out_references(it)
+            }),
             PastArguments => (PAST_ARGUMENTS, |it, _, _| calls::wrap_broken_arguments(it)),
             PastNames => (PAST_NAMES, |it, _, _| calls::make_names_plain(it)),
             Images => (IMAGES, |it, _, _| content::remove_images(it)),
@@ -98,20 +113,36 @@ impl Mend {
             UnpairedCalls => (UNPAIRED_CALLS, |it, _, _| calls::pair(it)),
             ParallelCalls => (PARALLEL_CALLS, |it, _, _| calls::one_in_each_message(it)),
             CallIds => (CALL_IDS, |it, _, _| calls::shorten_ids(it)),
-            PromptedTools => (PROMPTED_TOOLS, |it, _, settings| prompted::declare(it, settings.tool_format)),
-            DeveloperRole => (DEVELOPER_ROLE, |it, _, _| order::developer_as_system(it.messages())),
+            PromptedTools => (PROMPTED_TOOLS, |it, _, settings| {
+                prompted::declare(it, settings.tool_format)
+            }),
+            DeveloperRole => (DEVELOPER_ROLE, |it, _, _| {
+                order::developer_as_system(it.messages())
+            }),
             LateSystem => (LATE_SYSTEM, |it, _, _| order::system_first(it.messages())),
             SystemRole => (SYSTEM_ROLE, |it, _, _| order::system_as_user(it.messages())),
-            UserAfterResult => (USER_AFTER_RESULT, |it, _, _| order::answer_results(it.messages())),
+            UserAfterResult => (USER_AFTER_RESULT, |it, _, _| {
+                order::answer_results(it.messages())
+            }),
             Alternation => (ALTERNATION, |it, _, _| order::alternate(it.messages())),
             LastMessage => (LAST_MESSAGE, |it, _, _| order::end_with_user(it.messages())),
             PlainContent => (PLAIN_CONTENT, |it, _, _| content::as_strings(it)),
             ReasoningRequired => (REASONING_REQUIRED, |it, _, _| content::add_reasoning(it)),
-            SignatureRequired => (SIGNATURE_REQUIRED, |it, _, _| calls::add_stand_in_signatures(it.messages())),
-            LimitName => (LIMIT_NAME, |it, mend, _| parameters::rename_limit(it, &mend.detail)),
-            OutputLimit => (OUTPUT_LIMIT, |it, mend, _| parameters::set_limit(it, &mend.detail)),
-            EffortLevel => (EFFORT_LEVEL, |it, mend, _| parameters::change_effort(it, &mend.detail)),
-            Hint => (HINT, |it, mend, _| parameters::remove_hint(it, &mend.detail)),
+            SignatureRequired => (SIGNATURE_REQUIRED, |it, _, _| {
+                calls::add_stand_in_signatures(it.messages())
+            }),
+            LimitName => (LIMIT_NAME, |it, mend, _| {
+                parameters::rename_limit(it, &mend.detail)
+            }),
+            OutputLimit => (OUTPUT_LIMIT, |it, mend, _| {
+                parameters::set_limit(it, &mend.detail)
+            }),
+            EffortLevel => (EFFORT_LEVEL, |it, mend, _| {
+                parameters::change_effort(it, &mend.detail)
+            }),
+            Hint => (HINT, |it, mend, _| {
+                parameters::remove_hint(it, &mend.detail)
+            }),
         }
     }
 
@@ -126,15 +157,22 @@ impl Mend {
         !matches!(self.cause, Cause::OutputLimit | Cause::StaleSignature)
     }
 
-    /// Makes the edit, and returns the paths of what it changed: none if the request lacks the cause.
-    pub(super) fn apply(&self, conversation: &mut Conversation<'_>, settings: &Settings) -> Vec<String> {
+    /// Makes the edit, and returns the paths of what it changed: none if the request lacks the
+    /// cause.
+    pub(super) fn apply(
+        &self,
+        conversation: &mut Conversation<'_>,
+        settings: &Settings,
+    ) -> Vec<String> {
         // A signature can be bound to all the messages before it.
-        let edits_messages = (Cause::PastArguments..=Cause::ReasoningRequired).contains(&self.cause)
+        let edits_messages = (Cause::PastArguments..=Cause::ReasoningRequired)
+            .contains(&self.cause)
             || self.detail.starts_with("messages.");
         if edits_messages && conversation.is_signed() {
             return Vec::new();
         }
-        conversation.paths_edited_by(|conversation| self.definition().1(conversation, self, settings))
+        conversation
+            .paths_edited_by(|conversation| self.definition().1(conversation, self, settings))
     }
 }
 
@@ -143,9 +181,18 @@ impl Mend {
 pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
     let error = fault.words();
     let is_overflow = Overflow::find(fault).is_some();
-    let has_results = || asked.history.newest_first().any(|(role, _)| role == Role::Tool);
-    let last_resort = (has_signs(&error, NO_PLACE_FOR_RESULTS) && has_results()).then_some(Cause::PromptedTools);
-    let causes = REJECTIONS.iter().filter(|(_, terms)| has_signs(&error, terms)).map(|(cause, _)| *cause);
+    let has_results = || {
+        asked
+            .history
+            .newest_first()
+            .any(|(role, _)| role == Role::Tool)
+    };
+    let last_resort =
+        (has_signs(&error, NO_PLACE_FOR_RESULTS) && has_results()).then_some(Cause::PromptedTools);
+    let causes = REJECTIONS
+        .iter()
+        .filter(|(_, terms)| has_signs(&error, terms))
+        .map(|(cause, _)| *cause);
     let causes = causes.chain(last_resort).filter(|&cause| match cause {
         _ if !REJECTING_STATUSES.contains(&fault.status) => false,
         Cause::OutputLimit => true,
@@ -155,7 +202,9 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
     let group = |cause| {
         let details = match cause {
             Cause::BuiltInTools => tools::named_built_in(&error, asked),
-            Cause::SchemaKeywords => vec![schemas::named_keywords(&error, rejections::COMMON_KEYWORDS)],
+            Cause::SchemaKeywords => {
+                vec![schemas::named_keywords(&error, rejections::COMMON_KEYWORDS)]
+            }
             Cause::LimitName => vec![parameters::rejected_limit_name(&error)],
             Cause::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
             Cause::EffortLevel => parameters::nearest_efforts(&error),
@@ -163,12 +212,15 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
             _ => vec![String::new()],
         };
         let mends = details.into_iter().map(|detail| Mend { cause, detail });
-        mends.filter(|mend| !settings.rules_off.contains(&mend.rule())).collect()
+        mends
+            .filter(|mend| !settings.rules_off.contains(&mend.rule()))
+            .collect()
     };
     causes.map(group).collect()
 }
 
 /// Whether `text` has `word` with no letter, digit or underscore beside it.
 pub(super) fn has_word(text: &str, word: &str) -> bool {
-    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_').any(|each| each == word)
+    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+        .any(|each| each == word)
 }

@@ -1,6 +1,7 @@
 //! Edits of the schemas that are sent with the tools.
 //!
-//! Each only loosens or respells a schema. The model's call is still checked against the client's own.
+//! Each only loosens or respells a schema. The model's call is still checked against the client's
+//! own.
 
 use serde_json::{Map, Value, json};
 
@@ -10,11 +11,19 @@ use crate::turn::conversation::{Conversation, Declaration, Kept, ToolKind};
 
 type Schema = Map<String, Value>;
 
-/// The keywords whose members are schemas under names, which are no keywords: a property may be named `pattern`.
+/// The keywords whose members are schemas under names, which are no keywords: a property may be
+/// named `pattern`.
 const NAMED_SCHEMAS: [&str; 4] = ["properties", "$defs", "definitions", "patternProperties"];
 /// The keywords that hold a schema, or a list of them.
-const INNER_SCHEMAS: [&str; 7] =
-    ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "propertyNames"];
+const INNER_SCHEMAS: [&str; 7] = [
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "propertyNames",
+];
 const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 /// How many references of one schema are written out. Each can double its size.
 const MOST_REFERENCES: usize = 200;
@@ -24,7 +33,10 @@ fn edit_each(conversation: &mut Conversation<'_>, edit: impl Fn(&mut Schema)) {
     fn edited<'a>(tool: &Declaration<'a>, edit: &impl Fn(&mut Schema)) -> Option<ToolKind<'a>> {
         match &tool.kind {
             ToolKind::Function { parameters, strict } => {
-                let before: Schema = parameters.as_deref().map_or(Ok(Schema::new()), serde_json::from_str).ok()?;
+                let before: Schema = parameters
+                    .as_deref()
+                    .map_or(Ok(Schema::new()), serde_json::from_str)
+                    .ok()?;
                 let mut after = before.clone();
                 edit(&mut after);
                 (after != before).then(|| ToolKind::Function {
@@ -40,7 +52,10 @@ fn edit_each(conversation: &mut Conversation<'_>, edit: impl Fn(&mut Schema)) {
         }
     }
     fn edit_all(tools: &mut [Kept<'_, Declaration<'_>>], edit: &impl Fn(&mut Schema)) -> usize {
-        tools.iter_mut().filter_map(|tool| edited(tool, edit).map(|kind| tool.kind = kind)).count()
+        tools
+            .iter_mut()
+            .filter_map(|tool| edited(tool, edit).map(|kind| tool.kind = kind))
+            .count()
     }
     edit_all(conversation.tools(), &edit);
 }
@@ -50,38 +65,54 @@ fn walk(schema: &mut Schema, edit: &mut impl FnMut(&mut Schema)) {
     edit(schema);
     for (keyword, value) in schema {
         let inner: Vec<_> = match value {
-            Value::Object(named) if NAMED_SCHEMAS.contains(&&**keyword) => named.values_mut().collect(),
+            Value::Object(named) if NAMED_SCHEMAS.contains(&&**keyword) => {
+                named.values_mut().collect()
+            }
             Value::Array(list) if INNER_SCHEMAS.contains(&&**keyword) => list.iter_mut().collect(),
             one if INNER_SCHEMAS.contains(&&**keyword) => vec![one],
             _ => continue,
         };
-        inner.into_iter().filter_map(Value::as_object_mut).for_each(|inner| walk(inner, edit));
+        inner
+            .into_iter()
+            .filter_map(Value::as_object_mut)
+            .for_each(|inner| walk(inner, edit));
     }
 }
 
 /// Removes `pattern`, `maxLength` and their like.
 pub fn remove_bounds(conversation: &mut Conversation<'_>) {
     edit_each(conversation, |root| {
-        walk(root, &mut |schema| schema.retain(|keyword, _| !BOUND_KEYWORDS.contains(&&**keyword)))
+        walk(root, &mut |schema| {
+            schema.retain(|keyword, _| !BOUND_KEYWORDS.contains(&&**keyword))
+        })
     });
 }
 
 /// Those of `keywords` that `error`, in lower case, names; with spaces between them.
 pub fn named_keywords(error: &str, keywords: &[&str]) -> String {
-    let named = keywords.iter().filter(|keyword| has_word(error, &keyword.to_ascii_lowercase()));
+    let named = keywords
+        .iter()
+        .filter(|keyword| has_word(error, &keyword.to_ascii_lowercase()));
     named.copied().collect::<Vec<_>>().join(" ")
 }
 
 /// Removes the rare keywords, and those that are `named`. A server names them one at a time, and a
 /// turn has only four mends.
 pub fn remove_keywords(conversation: &mut Conversation<'_>, named: &str) {
-    let is_unknown = |keyword: &str| RARE_KEYWORDS.contains(&keyword) || named.split(' ').any(|each| each == keyword);
+    let is_unknown = |keyword: &str| {
+        RARE_KEYWORDS.contains(&keyword) || named.split(' ').any(|each| each == keyword)
+    };
     edit_each(conversation, |root| {
         walk(root, &mut |schema| {
             schema.retain(|keyword, _| !is_unknown(keyword));
-            // Gemini's `type` takes no list, as in `["string", "null"]`. A model that means null can leave the key out.
+            // Gemini's `type` takes no list, as in `["string", "null"]`. A model that means null
+            // can leave the key out.
             if let Some(Value::Array(types)) = schema.get("type") {
-                let first = types.iter().find(|kind| *kind != "null").cloned().unwrap_or(json!("string"));
+                let first = types
+                    .iter()
+                    .find(|kind| *kind != "null")
+                    .cloned()
+                    .unwrap_or(json!("string"));
                 schema.insert("type".into(), first);
             }
             if let Some(only) = schema.shift_remove("const") {
@@ -101,18 +132,27 @@ pub fn make_plain(conversation: &mut Conversation<'_>) {
     });
 }
 
-/// `{"anyOf": [{"properties": {"a": …}}, {"properties": {"b": …}}]}` becomes an object with both properties.
+/// `{"anyOf": [{"properties": {"a": …}}, {"properties": {"b": …}}]}` becomes an object with both
+/// properties.
 fn merge_root_union(root: &mut Schema) {
     for branches in UNIONS.map(|union| root.shift_remove(union)) {
         let branches = branches.iter().filter_map(Value::as_array).flatten();
         let branches = branches.map(|branch| referred(root, branch).unwrap_or(branch));
-        let offered: Vec<_> =
-            branches.filter_map(|branch| branch["properties"].as_object().cloned()).flatten().collect();
-        if let Some(properties) = root.entry("properties").or_insert(json!({})).as_object_mut() {
+        let offered: Vec<_> = branches
+            .filter_map(|branch| branch["properties"].as_object().cloned())
+            .flatten()
+            .collect();
+        if let Some(properties) = root
+            .entry("properties")
+            .or_insert(json!({}))
+            .as_object_mut()
+        {
             for (name, schema) in offered {
                 match properties.get_mut(&name) {
                     // A tag such as `{"const": "add"}` has another value in each branch.
-                    Some(known) if *known != schema => *known = json!({"anyOf": [known.take(), schema]}),
+                    Some(known) if *known != schema => {
+                        *known = json!({"anyOf": [known.take(), schema]})
+                    }
                     Some(_) => {}
                     None => drop(properties.insert(name, schema)),
                 }
@@ -133,8 +173,15 @@ fn make_node_plain(schema: &mut Schema) {
         // Moonshot wants the type in the branches.
         (Some(union), Some(kind)) if !schema.contains_key("properties") => {
             schema.shift_remove("type");
-            let branches = schema.get_mut(union).and_then(Value::as_array_mut).into_iter().flatten();
-            for branch in branches.filter_map(Value::as_object_mut).filter(|branch| !branch.contains_key("$ref")) {
+            let branches = schema
+                .get_mut(union)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            for branch in branches
+                .filter_map(Value::as_object_mut)
+                .filter(|branch| !branch.contains_key("$ref"))
+            {
                 branch.entry("type").or_insert(kind.clone());
             }
         }
@@ -144,14 +191,23 @@ fn make_node_plain(schema: &mut Schema) {
     if schema.get("type") == Some(&json!("array")) {
         schema.entry("items").or_insert(json!({}));
     }
-    if schema.get("required").is_some_and(|required| !required.is_array()) {
+    if schema
+        .get("required")
+        .is_some_and(|required| !required.is_array())
+    {
         schema.shift_remove("required");
     }
 }
 
-/// The type that the rest of a `schema` with none suggests. For any value it is a string, which coercion can read as others.
+/// The type that the rest of a `schema` with none suggests. For any value it is a string, which
+/// coercion can read as others.
 fn implied_type(schema: &Schema) -> &'static str {
-    match schema.get("enum").and_then(|values| values.get(0)).or(schema.get("const")).or(schema.get("default")) {
+    match schema
+        .get("enum")
+        .and_then(|values| values.get(0))
+        .or(schema.get("const"))
+        .or(schema.get("default"))
+    {
         _ if schema.contains_key("properties") => "object",
         _ if schema.contains_key("items") => "array",
         Some(Value::Object(_)) => "object",
@@ -164,7 +220,11 @@ fn implied_type(schema: &Schema) -> &'static str {
 
 /// The definition in `root` that `schema` refers to, as by `"$ref": "#/$defs/Point"`.
 fn referred<'s>(root: &'s Schema, schema: &Value) -> Option<&'s Value> {
-    let (section, name) = schema.get("$ref")?.as_str()?.strip_prefix("#/")?.split_once('/')?;
+    let (section, name) = schema
+        .get("$ref")?
+        .as_str()?
+        .strip_prefix("#/")?
+        .split_once('/')?;
     root.get(section)?.pointer(&format!("/{name}"))
 }
 
@@ -172,11 +232,15 @@ fn referred<'s>(root: &'s Schema, schema: &Value) -> Option<&'s Value> {
 pub fn write_out_references(conversation: &mut Conversation<'_>) {
     fn write_out(schema: &mut Schema, root: &Schema, open: &mut Vec<Value>, budget: &mut usize) {
         walk(schema, &mut |schema| {
-            let Some(reference) = schema.shift_remove("$ref") else { return };
+            let Some(reference) = schema.shift_remove("$ref") else {
+                return;
+            };
             let definition = referred(root, &json!({"$ref": reference})).and_then(Value::as_object);
-            let definition = definition.filter(|_| *budget > 0 && open.len() < 8 && !open.contains(&reference));
-            let mut definition =
-                definition.cloned().unwrap_or_else(|| Schema::from_iter([("type".into(), json!("object"))]));
+            let definition =
+                definition.filter(|_| *budget > 0 && open.len() < 8 && !open.contains(&reference));
+            let mut definition = definition
+                .cloned()
+                .unwrap_or_else(|| Schema::from_iter([("type".into(), json!("object"))]));
             *budget = budget.saturating_sub(1);
             open.push(reference);
             write_out(&mut definition, root, open, budget);

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use crate::json::{Escaped, Object, Raw, quote};
 use crate::quirks;
 use crate::record::End;
-use crate::turn::conversation::{Conversation, Declaration, Kept, Part, PastCall, ToolKind, full_name};
+use crate::turn::conversation::{
+    Conversation, Declaration, Kept, Part, PastCall, ToolKind, full_name,
+};
 use crate::turn::{Call, Origin, Request, ToolChoice, Tools};
 use crate::wire::Fault;
 
@@ -18,19 +20,36 @@ pub fn as_functions(conversation: &mut Conversation<'_>) {
     let tools = conversation.tools();
     for tool in std::mem::take(&mut **tools) {
         match &tool.kind {
-            ToolKind::Namespace(members) => tools.extend(members.iter().cloned().map(|mut member| {
-                member.name = full_name(&tool.name, &member.name).into();
-                as_function(member)
-            })),
+            ToolKind::Namespace(members) => {
+                tools.extend(members.iter().cloned().map(|mut member| {
+                    member.name = full_name(&tool.name, &member.name).into();
+                    as_function(member)
+                }))
+            }
             _ => tools.push(as_function(tool)),
         }
     }
     conversation.replace_parts(|part| match &**part {
         Part::Call(call) if call.is_freeform || !call.namespace.is_empty() => {
             let in_object = || quote(&Object::new().with("input", &call.arguments).finish()).into();
-            let arguments = if call.is_freeform { in_object() } else { call.arguments.clone() };
-            let (id, name) = (call.id.clone(), full_name(&call.namespace, &call.name).into());
-            Some(Part::Call(PastCall { id, name, arguments, ..PastCall::default() }).into())
+            let arguments = if call.is_freeform {
+                in_object()
+            } else {
+                call.arguments.clone()
+            };
+            let (id, name) = (
+                call.id.clone(),
+                full_name(&call.namespace, &call.name).into(),
+            );
+            Some(
+                Part::Call(PastCall {
+                    id,
+                    name,
+                    arguments,
+                    ..PastCall::default()
+                })
+                .into(),
+            )
         }
         // The type of a result follows from that of its call, so it is written anew.
         Part::Result(_) if part.source().get("type").text() == "custom_tool_call_output" => {
@@ -41,26 +60,47 @@ pub fn as_functions(conversation: &mut Conversation<'_>) {
 }
 
 fn as_function<'a>(tool: Kept<'a, Declaration<'a>>) -> Kept<'a, Declaration<'a>> {
-    let ToolKind::Custom { syntax, grammar } = &tool.kind else { return tool };
+    let ToolKind::Custom { syntax, grammar } = &tool.kind else {
+        return tool;
+    };
     let mut description = tool.description.clone();
     if !grammar.is_empty() {
-        description
-            .push(&Escaped::new(&format!("\n\nThe string `input` must follow this {} grammar:\n", syntax.decode())));
+        description.push(&Escaped::new(&format!(
+            "\n\nThe string `input` must follow this {} grammar:\n",
+            syntax.decode()
+        )));
         description.push(grammar);
     }
-    let kind = ToolKind::Function { parameters: Some(Cow::Borrowed(ONE_STRING)), strict: Raw::NULL };
-    Declaration { name: tool.name.clone(), description, kind }.into()
+    let kind = ToolKind::Function {
+        parameters: Some(Cow::Borrowed(ONE_STRING)),
+        strict: Raw::NULL,
+    };
+    Declaration {
+        name: tool.name.clone(),
+        description,
+        kind,
+    }
+    .into()
 }
 
 /// The built-in tools of `asked` that `error` names, such as `web_search`.
 pub fn named_built_in(error: &str, asked: &Request) -> Vec<String> {
-    let built_in = asked.tools.iter().filter(|tool| tool.freeform && !tool.is_custom);
-    built_in.map(|tool| tool.name.clone()).filter(|name| error.contains(name.as_str())).collect()
+    let built_in = asked
+        .tools
+        .iter()
+        .filter(|tool| tool.freeform && !tool.is_custom);
+    built_in
+        .map(|tool| tool.name.clone())
+        .filter(|name| error.contains(name.as_str()))
+        .collect()
 }
 
 /// Leaves out the built-in tool `name`, unless the client runs it itself or forces it.
 pub fn remove_built_in(conversation: &mut Conversation<'_>, name: &str) {
-    let is_forced = !matches!(conversation.asked().choice, ToolChoice::Auto | ToolChoice::None);
+    let is_forced = !matches!(
+        conversation.asked().choice,
+        ToolChoice::Auto | ToolChoice::None
+    );
     conversation.tools().retain(|tool| match &tool.kind {
         ToolKind::BuiltIn(kind) => is_forced || tool.name != name || quirks::is_run_by_client(kind),
         _ => true,
@@ -75,27 +115,43 @@ pub fn narrow_to_forced(conversation: &mut Conversation<'_>) {
     }
 }
 
-/// The request that the client `asked` with its tools as [`as_functions`] declares them, if that changes any.
+/// The request that the client `asked` with its tools as [`as_functions`] declares them, if that
+/// changes any.
 pub fn offered_as_functions(asked: &Request) -> Option<Request> {
-    asked.tools.iter().any(|tool| tool.is_custom || !tool.split_name().0.is_empty()).then(|| {
-        let mut conversation = Conversation::new(asked);
-        as_functions(&mut conversation);
-        Request { tools: Tools::new(conversation.tools()).into(), ..asked.clone() }
-    })
+    asked
+        .tools
+        .iter()
+        .any(|tool| tool.is_custom || !tool.split_name().0.is_empty())
+        .then(|| {
+            let mut conversation = Conversation::new(asked);
+            as_functions(&mut conversation);
+            Request {
+                tools: Tools::new(conversation.tools()).into(),
+                ..asked.clone()
+            }
+        })
 }
 
-/// Undoes [`as_functions`] in the `calls` of an answer. Fails if a call to a custom tool has no whole
-/// input: Codex runs whatever the item holds, even under the status `incomplete`.
+/// Undoes [`as_functions`] in the `calls` of an answer. Fails if a call to a custom tool has no
+/// whole input: Codex runs whatever the item holds, even under the status `incomplete`.
 pub fn restore_calls(declared: &Tools, calls: &mut [Call]) -> Result<(), Fault> {
     for call in calls.iter_mut().filter(|call| !call.freeform) {
-        let Some(tool) = declared.get(&call.name).filter(|tool| tool.is_custom || !tool.split_name().0.is_empty())
+        let Some(tool) = declared
+            .get(&call.name)
+            .filter(|tool| tool.is_custom || !tool.split_name().0.is_empty())
         else {
             continue;
         };
         call.origin = Origin::Provider(String::new());
         if tool.is_custom {
-            let input = Raw::parse_object(&call.arguments).and_then(|arguments| arguments.get("input").as_str());
-            let cut = || Fault::new(End::InvalidCall, "the model's call to a custom tool has no whole input");
+            let input = Raw::parse_object(&call.arguments)
+                .and_then(|arguments| arguments.get("input").as_str());
+            let cut = || {
+                Fault::new(
+                    End::InvalidCall,
+                    "the model's call to a custom tool has no whole input",
+                )
+            };
             (call.arguments, call.freeform) = (input.ok_or_else(cut)?.into_owned(), true);
         }
     }

@@ -13,7 +13,8 @@ const REFERENCES: [&str; 2] = ["previous_response_id", "conversation"];
 /// What a pool is ranked by. A turn that continues a stored one lacks the first message, so nothing
 /// would lead it to the same member. Stored turns that name no session therefore all rank alike.
 pub fn ranking_key(headers: &HeaderMap, request: &Request) -> String {
-    let is_unnamed = || session::named(headers).is_none() && !has_member(request, &["prompt_cache_key"]);
+    let is_unnamed =
+        || session::named(headers).is_none() && !has_member(request, &["prompt_cache_key"]);
     if (request.stored || has_member(request, &REFERENCES)) && is_unnamed() {
         return String::new();
     }

@@ -88,9 +88,14 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if turn.has_large_request || !recorded.timings.is_empty() {
             turn.timers.read_clock();
         }
-        turn.timers.set_deadline(outbound.upstream.timeouts.first_byte);
+        turn.timers
+            .set_deadline(outbound.upstream.timeouts.first_byte);
         let start_ms = recorded.audit.millis_at(turn.timers.now.into_std());
-        recorded.timings.push(Timing { start_ms, end_ms: start_ms, ..Timing::default() });
+        recorded.timings.push(Timing {
+            start_ms,
+            end_ms: start_ms,
+            ..Timing::default()
+        });
         Self {
             turn,
             recorded,
@@ -118,7 +123,10 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             }
         };
         self.time_hold(false);
-        let end_ms = self.recorded.audit.millis_at(self.turn.timers.now.into_std());
+        let end_ms = self
+            .recorded
+            .audit
+            .millis_at(self.turn.timers.now.into_std());
         if let Some(timing) = self.recorded.timings.last_mut() {
             (timing.end_ms, timing.held_ms) = (end_ms, self.held.as_millis() as u64);
         }
@@ -144,37 +152,63 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         }
         self.lease.answered();
         let retry_after = health::retry_after(&head.headers);
-        self.turn.answered(self.recorded.timings.len() - 1, head.status, head.headers);
+        self.turn
+            .answered(self.recorded.timings.len() - 1, head.status, head.headers);
         if head.status.is_success() {
             self.recorded.relay.accept();
             return Ok(body);
         }
-        let said = self.wait(Box::pin(faults::read_error(body))).await.unwrap_or_default();
-        let has_clients_key = self.outbound.has_clients_key(&self.turn.exchange.head.headers);
-        self.lease.rejected(head.status, retry_after, &said, has_clients_key);
-        Err(AttemptResult::Rejected(head.status, faults::explained(upstream, self.outbound.api, head.status, said)))
+        let said = self
+            .wait(Box::pin(faults::read_error(body)))
+            .await
+            .unwrap_or_default();
+        let has_clients_key = self
+            .outbound
+            .has_clients_key(&self.turn.exchange.head.headers);
+        self.lease
+            .rejected(head.status, retry_after, &said, has_clients_key);
+        Err(AttemptResult::Rejected(
+            head.status,
+            faults::explained(upstream, self.outbound.api, head.status, said),
+        ))
     }
 
     /// Waits for the head of the answer, and follows a redirect within the server on the way.
     async fn send(&mut self, body: Bytes) -> Result<Response<Body>, AttemptResult> {
         let (exchange, upstream) = (self.turn.exchange, self.outbound.upstream);
-        let traceparent = self.recorded.audit.attempt().and_then(|own| HeaderValue::try_from(own).ok());
+        let traceparent = self
+            .recorded
+            .audit
+            .attempt()
+            .and_then(|own| HeaderValue::try_from(own).ok());
         let mut request = self.request(body.clone(), traceparent.clone())?;
         let mut followed = 0;
         loop {
             let asked = request.uri().clone();
             let sending = pin!(exchange.client.send(request, upstream.timeouts.connect));
-            let answer = self.wait(sending).await?.map_err(|error| faults::failed(upstream, &error))?;
-            let target = redirect::target(&Method::POST, &asked, &answer).filter(|_| followed < redirect::MOST);
-            let Some(target) = target else { return Ok(answer) };
+            let answer = self
+                .wait(sending)
+                .await?
+                .map_err(|error| faults::failed(upstream, &error))?;
+            let target = redirect::target(&Method::POST, &asked, &answer)
+                .filter(|_| followed < redirect::MOST);
+            let Some(target) = target else {
+                return Ok(answer);
+            };
             request = self.request(body.clone(), traceparent.clone())?;
             *request.uri_mut() = target;
             followed += 1;
         }
     }
 
-    fn request(&self, body: Bytes, traceparent: Option<HeaderValue>) -> Result<Request<Payload>, Fault> {
-        let mut request = self.outbound.request(self.turn.exchange, upstream::payload(body))?;
+    fn request(
+        &self,
+        body: Bytes,
+        traceparent: Option<HeaderValue>,
+    ) -> Result<Request<Payload>, Fault> {
+        let mut request = self
+            .outbound
+            .request(self.turn.exchange, upstream::payload(body))?;
         let headers = request.headers_mut();
         set_content_type(headers, "application/json");
         if !self.turn.is_unanswered {
@@ -188,7 +222,10 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     }
 
     /// Waits for `step`, unless a deadline, a cancellation or a shutdown comes first.
-    async fn wait<T>(&mut self, mut step: impl Future<Output = T> + Unpin) -> Result<T, AttemptResult> {
+    async fn wait<T>(
+        &mut self,
+        mut step: impl Future<Output = T> + Unpin,
+    ) -> Result<T, AttemptResult> {
         poll_fn(|cx| match Pin::new(&mut step).poll(cx) {
             Poll::Ready(result) => Poll::Ready(Ok(result)),
             Poll::Pending => self.poll_interruption(cx).map(Err),
@@ -206,7 +243,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                         self.turn.open_stream(StatusCode::OK, HeaderMap::new());
                         self.recorded.relay.accept();
                     }
-                    self.recorded.relay.keep_alive(&mut self.turn.exchange.writer.lock().bytes);
+                    self.recorded
+                        .relay
+                        .keep_alive(&mut self.turn.exchange.writer.lock().bytes);
                     self.turn.timers.delay_keep_alive();
                     continue;
                 }
@@ -218,11 +257,15 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                     return Poll::Pending;
                 }
                 // The answer is whole, and only the end of its body is late.
-                Alarm::Deadline if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
+                Alarm::Deadline if self.is_complete => {
+                    return Poll::Ready(AttemptResult::Stopped(None));
+                }
                 Alarm::Deadline if self.progress > 0 && self.recorded.relay.has_begun() => {
                     faults::stalled(upstream, upstream.timeouts.idle, "idle_timeout")
                 }
-                Alarm::Deadline => faults::stalled(upstream, upstream.timeouts.first_byte, "first_byte_timeout"),
+                Alarm::Deadline => {
+                    faults::stalled(upstream, upstream.timeouts.first_byte, "first_byte_timeout")
+                }
                 Alarm::Cancelled => Fault::new(End::Cancelled, "an operator cancelled the turn"),
                 Alarm::Shutdown => faults::shutdown(),
             };
@@ -244,7 +287,11 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if received > 0 {
             self.note_progress(received, has_written, was_complete);
         }
-        let result = if result.is_ready() { result } else { self.poll_interruption(cx) };
+        let result = if result.is_ready() {
+            result
+        } else {
+            self.poll_interruption(cx)
+        };
         if result.is_ready() && received == 0 {
             self.turn.timers.read_clock();
         }
@@ -289,7 +336,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => return Poll::Ready(AttemptResult::Stopped(None)),
                 Err(_) if self.is_complete => return Poll::Ready(AttemptResult::Stopped(None)),
-                Err(error) => return Poll::Ready(faults::failed(self.outbound.upstream, &error).into()),
+                Err(error) => {
+                    return Poll::Ready(faults::failed(self.outbound.upstream, &error).into());
+                }
             };
             *received += chunk.len();
             let text_before = self.recorded.relay.text_bytes();
@@ -315,12 +364,18 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
         if progress > self.progress && !was_complete {
             self.progress = progress;
             let timeouts = &self.outbound.upstream.timeouts;
-            let max_wait = if self.recorded.relay.has_begun() { timeouts.idle } else { timeouts.first_byte };
+            let max_wait = if self.recorded.relay.has_begun() {
+                timeouts.idle
+            } else {
+                timeouts.first_byte
+            };
             timers.set_deadline(if self.is_complete { LINGER } else { max_wait });
         }
         let RecordedRelay { timings, audit, .. } = &mut *self.recorded;
         if let Some(timing) = timings.last_mut() {
-            timing.first_byte_ms.get_or_insert_with(|| audit.millis_at(timers.now.into_std()));
+            timing
+                .first_byte_ms
+                .get_or_insert_with(|| audit.millis_at(timers.now.into_std()));
         }
         self.recorded.audit.received(received);
         self.charge_memory();
@@ -329,7 +384,10 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
             self.turn.held_bytes += received;
         }
         self.time_hold(is_holding && self.turn.wants_stream);
-        self.recorded.relay.note_held(self.held_since.map_or(Duration::ZERO, |since| self.turn.timers.now - since));
+        self.recorded.relay.note_held(
+            self.held_since
+                .map_or(Duration::ZERO, |since| self.turn.timers.now - since),
+        );
     }
 
     fn time_hold(&mut self, is_holding: bool) {

@@ -14,10 +14,19 @@ const LARGE_PRODUCT: usize = 4 << 20;
 
 /// Whether `text_bytes` of an answer to `request` are heavy work.
 pub fn is_heavy(request: &Request, text_bytes: usize) -> bool {
-    let format = request.format.as_ref().and_then(|format| format.schema.as_deref());
-    let mut schemas = request.tools.iter().filter_map(|tool| tool.parameters()).chain(format);
+    let format = request
+        .format
+        .as_ref()
+        .and_then(|format| format.schema.as_deref());
+    let mut schemas = request
+        .tools
+        .iter()
+        .filter_map(|tool| tool.parameters())
+        .chain(format);
     let is_costly = |schema: &str| {
-        schema.len() > LARGE_SCHEMA || schema.len() * text_bytes > LARGE_PRODUCT || hides_its_cost(schema)
+        schema.len() > LARGE_SCHEMA
+            || schema.len() * text_bytes > LARGE_PRODUCT
+            || hides_its_cost(schema)
     };
     text_bytes > LONG_TEXT || schemas.any(is_costly)
 }
@@ -27,11 +36,15 @@ pub fn is_heavy(request: &Request, text_bytes: usize) -> bool {
 fn hides_its_cost(schema: &str) -> bool {
     let is_keyword = |at: usize| {
         let rest = &schema[at + 1..];
-        let expression = rest.strip_prefix("pattern\"").map(|rest| rest.trim_start_matches([':', ' ', '\n', '\t']));
-        rest.starts_with("patternProperties\"") || expression.is_some_and(|value| value.starts_with('"'))
+        let expression = rest
+            .strip_prefix("pattern\"")
+            .map(|rest| rest.trim_start_matches([':', ' ', '\n', '\t']));
+        rest.starts_with("patternProperties\"")
+            || expression.is_some_and(|value| value.starts_with('"'))
     };
     schema.contains("$ref\"")
-        || (schema.contains("\"pattern") && memmem::find_iter(schema.as_bytes(), "\"pattern").any(is_keyword))
+        || (schema.contains("\"pattern")
+            && memmem::find_iter(schema.as_bytes(), "\"pattern").any(is_keyword))
 }
 
 #[cfg(test)]
@@ -43,7 +56,8 @@ mod tests {
     use crate::wire::protocol;
 
     fn with_schema(parameters: Value) -> Request {
-        let tools = json!([{"type": "function", "function": {"name": "t", "parameters": parameters}}]);
+        let tools =
+            json!([{"type": "function", "function": {"name": "t", "parameters": parameters}}]);
         protocol(Api::Chat).read(json!({"model": "m", "tools": tools}).to_string().into())
     }
 
@@ -53,13 +67,21 @@ mod tests {
         assert!(!is_heavy(&plain, 8000));
         assert!(is_heavy(&plain, 80_000));
 
-        let union = with_schema(json!({"items": {"anyOf": vec![json!({"required": ["key"]}); 200]}}));
+        let union =
+            with_schema(json!({"items": {"anyOf": vec![json!({"required": ["key"]}); 200]}}));
         assert!(!is_heavy(&union, 80));
         assert!(is_heavy(&union, 8000));
         let format = json!({"type": "json_schema", "json_schema": {"schema": {"anyOf": vec![json!({"required": ["key"]}); 200]}}});
-        let content = protocol(Api::Chat).read(json!({"model": "m", "response_format": format}).to_string().into());
+        let content = protocol(Api::Chat).read(
+            json!({"model": "m", "response_format": format})
+                .to_string()
+                .into(),
+        );
         assert!(is_heavy(&content, 8000));
-        for small in [json!({"items": {"$ref": "#"}}), json!({"pattern": "(a+)+$"})] {
+        for small in [
+            json!({"items": {"$ref": "#"}}),
+            json!({"pattern": "(a+)+$"}),
+        ] {
             assert!(is_heavy(&with_schema(small), 80));
         }
     }

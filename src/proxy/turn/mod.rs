@@ -66,8 +66,10 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
     let body = read_body::decoded(exchange, body).await?;
     let has_large_request = body.len() > HEAVY_REQUEST;
     let (recorded, route) = {
-        let mut request =
-            offload(has_large_request, move || read_body::text(body).map(|text| protocol(api).read(text))).await?;
+        let mut request = offload(has_large_request, move || {
+            read_body::text(body).map(|text| protocol(api).read(text))
+        })
+        .await?;
         client_limits::check_turn(exchange, &request)?;
         let route = exchange.route(&request.model)?;
         if let Some(reply) = posing::loaded(&request, route.upstreams.first()) {
@@ -75,32 +77,53 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
             return Ok(());
         }
         let agent = || exchange.head.headers.get(header::USER_AGENT)?.to_str().ok();
-        request.refers_by_id = request.stored && agent().is_some_and(|agent| agent.contains(quirks::REFERS_BY_ID));
+        request.refers_by_id =
+            request.stored && agent().is_some_and(|agent| agent.contains(quirks::REFERS_BY_ID));
         if request.stream {
             headers::detach(&mut exchange.head);
         }
-        let traceparent = exchange.head.headers.get(TRACEPARENT).map(HeaderValue::as_bytes);
-        let audit = TurnAudit::begin(Arc::clone(&exchange.proxy.audit), api, &request.model, traceparent);
+        let traceparent = exchange
+            .head
+            .headers
+            .get(TRACEPARENT)
+            .map(HeaderValue::as_bytes);
+        let audit = TurnAudit::begin(
+            Arc::clone(&exchange.proxy.audit),
+            api,
+            &request.model,
+            traceparent,
+        );
         let relay = Relay::new(request, Arc::clone(&route.settings), audit.id().seed());
-        let keys = route.settings.capture.then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
+        let keys = route
+            .settings
+            .capture
+            .then(|| Keys::of(&*route.upstreams).and_clients(&exchange.head.headers));
         let mut recorded = RecordedRelay::open(relay, audit, keys, &exchange.head);
         recorded.config.clone_from(&exchange.proxy.config.hash);
         (recorded, route)
     };
-    let timer = pin!(tokio::time::sleep_until((recorded.audit.started() + exchange.proxy.config.keep_alive).into()));
+    let timer = pin!(tokio::time::sleep_until(
+        (recorded.audit.started() + exchange.proxy.config.keep_alive).into()
+    ));
     let mut turn = TurnDriver {
         exchange,
         api,
         id: recorded.audit.id(),
         wants_stream: recorded.relay.request().stream,
-        timers: Timers::new(&exchange.proxy, &recorded.audit, timer, recorded.relay.request().stream),
+        timers: Timers::new(
+            &exchange.proxy,
+            &recorded.audit,
+            timer,
+            recorded.relay.request().stream,
+        ),
         heads: Vec::new(),
         held_bytes: 0,
         has_large_request,
         is_unanswered: true,
     };
     let recorded = turn.make_attempts(recorded, &route).await;
-    let (mut last, committed) = offload(turn.is_heavy(), move || RecordedRelay::close(recorded)).await;
+    let (mut last, committed) =
+        offload(turn.is_heavy(), move || RecordedRelay::close(recorded)).await;
     if last.has_failed {
         let mut error = std::mem::take(&mut last.reply).into_bytes();
         Keys::of(&*route.upstreams).hide(&mut error);
@@ -132,18 +155,43 @@ impl TurnDriver<'_> {
         let lineup = Lineup::new(&exchange.proxy.health, &route.upstreams, &asked.model);
         let mut lineup = lineup.ranked(|| affinity::ranking_key(&exchange.head.headers, &asked));
         let mut next_pick = lineup.next(|| affinity::loyalty(&asked));
-        while let Some(Pick { upstream, chosen, lease }) = &next_pick {
+        while let Some(Pick {
+            upstream,
+            chosen,
+            lease,
+        }) = &next_pick
+        {
             let api = upstream.api.unwrap_or(self.api);
             let (name, model) = (Arc::clone(&upstream.name), upstream.model.clone());
-            let backups = lineup.waiting().iter().map(|later| later.api.unwrap_or(self.api)).collect();
+            let backups = lineup
+                .waiting()
+                .iter()
+                .map(|later| later.api.unwrap_or(self.api))
+                .collect();
             recorded.relay.use_settings(route.settings_at(upstream));
-            let key = || (Arc::clone(&upstream.name), api, upstream.model.as_deref().unwrap_or(&asked.model).to_owned());
-            recorded.relay.recall(&self.exchange.proxy.mends.recall(key));
+            let key = || {
+                (
+                    Arc::clone(&upstream.name),
+                    api,
+                    upstream.model.as_deref().unwrap_or(&asked.model).to_owned(),
+                )
+            };
+            recorded
+                .relay
+                .recall(&self.exchange.proxy.mends.recall(key));
             // The relay moves into the closure and back, since the closure may run on another
             // thread.
             let body;
             (body, recorded) = offload(self.has_large_request, move || {
-                (recorded.relay.begin(&Target { name, api, model: model.as_deref(), backups }), recorded)
+                (
+                    recorded.relay.begin(&Target {
+                        name,
+                        api,
+                        model: model.as_deref(),
+                        backups,
+                    }),
+                    recorded,
+                )
             })
             .await;
             let body = match body {
@@ -160,20 +208,35 @@ impl TurnDriver<'_> {
             }
 
             let endpoint = Some(protocol(api).path());
-            let outbound =
-                Outbound { upstream, is_first: upstream.entry == 0, api, is_bridged: api != self.api, endpoint };
+            let outbound = Outbound {
+                upstream,
+                is_first: upstream.entry == 0,
+                api,
+                is_bridged: api != self.api,
+                endpoint,
+            };
             let attempt_number = recorded.timings.len();
-            recorded.chosen.extend(chosen.map(|chosen| (attempt_number, chosen)));
-            let result = Attempt::new(self, &mut recorded, &outbound, lease).run(body).await;
-            self.exchange.proxy.mends.remember(key, recorded.relay.found_mends());
-            self.is_unanswered &=
-                matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
+            recorded
+                .chosen
+                .extend(chosen.map(|chosen| (attempt_number, chosen)));
+            let result = Attempt::new(self, &mut recorded, &outbound, lease)
+                .run(body)
+                .await;
+            self.exchange
+                .proxy
+                .mends
+                .remember(key, recorded.relay.found_mends());
+            self.is_unanswered &= matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
             let next;
             (next, recorded) = offload(self.is_heavy_to_close(&recorded.relay), move || {
                 let next = match result {
                     AttemptResult::Decided(next) => next,
-                    AttemptResult::Rejected(status, body) => recorded.relay.reject(status.as_u16(), &body),
-                    AttemptResult::Stopped(interruption) => recorded.relay.close(interruption.map(|fault| *fault)),
+                    AttemptResult::Rejected(status, body) => {
+                        recorded.relay.reject(status.as_u16(), &body)
+                    }
+                    AttemptResult::Stopped(interruption) => {
+                        recorded.relay.close(interruption.map(|fault| *fault))
+                    }
                 };
                 (next, recorded)
             })
@@ -206,7 +269,9 @@ impl TurnDriver<'_> {
     /// Sends the client the head of its stream.
     fn open_stream(&mut self, status: StatusCode, mut headers: HeaderMap) {
         set_content_type(&mut headers, protocol(self.api).framing.media_type());
-        headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+        headers
+            .entry(header::CACHE_CONTROL)
+            .or_insert(HeaderValue::from_static("no-cache"));
         // Without this header, nginx in front of the proxy would buffer the stream.
         headers.insert(BUFFERING, HeaderValue::from_static("no"));
         headers::identify(&mut headers, || self.id);
@@ -233,14 +298,26 @@ impl TurnDriver<'_> {
         }
     }
 
-    fn deliver_whole(&mut self, FinalReply { reply, error_status, attempt, attempts, repairs, .. }: FinalReply) {
+    fn deliver_whole(
+        &mut self,
+        FinalReply {
+            reply,
+            error_status,
+            attempt,
+            attempts,
+            repairs,
+            ..
+        }: FinalReply,
+    ) {
         let head = attempt.and_then(|attempt| self.heads.get_mut(attempt)?.take());
-        // A call that was taken out of an error goes out as a success, without that error's headers.
+        // A call that was taken out of an error goes out as a success, without that error's
+        // headers.
         let head = head.filter(|head| error_status.is_some() || head.status().is_success());
         let is_own_error = head.is_none();
         let mut response = head.unwrap_or_default().map(|()| reply.into_bytes());
         if let Some(status) = error_status {
-            *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+            *response.status_mut() =
+                StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
         }
         if is_own_error {
             advise(&mut response);
@@ -266,7 +343,10 @@ impl TurnDriver<'_> {
 
 /// Makes `Content-Type` true of a body that may have changed its form.
 fn set_content_type(headers: &mut HeaderMap, media_type: &'static str) {
-    if !headers.get(header::CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(media_type.as_bytes())) {
+    if !headers
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|given| given.as_bytes().starts_with(media_type.as_bytes()))
+    {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     }
 }

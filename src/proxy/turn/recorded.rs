@@ -43,32 +43,70 @@ pub struct FinalReply {
 
 impl RecordedRelay {
     /// Begins the turn of the request with `head`.
-    pub fn open(mut relay: Relay, mut audit: TurnAudit, keys: Option<Keys>, head: &Parts) -> RecordOnDrop {
+    pub fn open(
+        mut relay: Relay,
+        mut audit: TurnAudit,
+        keys: Option<Keys>,
+        head: &Parts,
+    ) -> RecordOnDrop {
         let client = client_limits::client_of(head);
         if client.is_some_and(|client| client.budget.is_some()) {
             relay.require_usage();
         }
-        let request_id = head.headers.get(headers::REQUEST_ID).and_then(|id| id.to_str().ok());
+        let request_id = head
+            .headers
+            .get(headers::REQUEST_ID)
+            .and_then(|id| id.to_str().ok());
         audit.client = client.cloned();
         audit.session = session::named(&head.headers).map(str::to_owned);
-        audit.request_id = request_id.filter(|id| !id.is_empty()).map(|id| clip(id).to_owned());
-        scopeguard::guard_on_success(Box::new(Self { relay, audit, timings: Vec::new(), chosen: Vec::new(), config: None, keys }), |mut recorded| {
-            let now = recorded.audit.millis_at(Instant::now());
-            if let Some(last) = recorded.timings.last_mut() {
-                last.end_ms = now;
-            }
-            let (Finished { report, trace, .. }, audit) = recorded.finish();
-            // The call queues the record, and nobody is left to wait for it.
-            drop(audit.commit(report, trace));
-        })
+        audit.request_id = request_id
+            .filter(|id| !id.is_empty())
+            .map(|id| clip(id).to_owned());
+        scopeguard::guard_on_success(
+            Box::new(Self {
+                relay,
+                audit,
+                timings: Vec::new(),
+                chosen: Vec::new(),
+                config: None,
+                keys,
+            }),
+            |mut recorded| {
+                let now = recorded.audit.millis_at(Instant::now());
+                if let Some(last) = recorded.timings.last_mut() {
+                    last.end_ms = now;
+                }
+                let (Finished { report, trace, .. }, audit) = recorded.finish();
+                // The call queues the record, and nobody is left to wait for it.
+                drop(audit.commit(report, trace));
+            },
+        )
     }
 
     /// Queues the record. The future completes when the rest of the turn may go out.
-    pub fn close(recorded: RecordOnDrop) -> (Box<FinalReply>, impl Future<Output = ()> + Send + 'static) {
-        let (Finished { report, trace, reply, error_status, attempt, fault }, audit) =
-            RecordOnDrop::into_inner(recorded).finish();
+    pub fn close(
+        recorded: RecordOnDrop,
+    ) -> (Box<FinalReply>, impl Future<Output = ()> + Send + 'static) {
+        let (
+            Finished {
+                report,
+                trace,
+                reply,
+                error_status,
+                attempt,
+                fault,
+            },
+            audit,
+        ) = RecordOnDrop::into_inner(recorded).finish();
         let (has_failed, repairs) = (fault.is_some(), report.log.repairs.len());
-        let last = FinalReply { reply, has_failed, error_status, attempt, attempts: report.attempts.len(), repairs };
+        let last = FinalReply {
+            reply,
+            has_failed,
+            error_status,
+            attempt,
+            attempts: report.attempts.len(),
+            repairs,
+        };
         (Box::new(last), audit.commit(report, trace))
     }
 
@@ -81,11 +119,18 @@ impl RecordedRelay {
             attempt.timing = timing;
         }
         for (number, chosen) in self.chosen {
-            finished.report.attempts.get_mut(number).into_iter().for_each(|attempt| attempt.chosen = Some(chosen));
+            finished
+                .report
+                .attempts
+                .get_mut(number)
+                .into_iter()
+                .for_each(|attempt| attempt.chosen = Some(chosen));
         }
         finished.report.config = self.config;
         if finished.report.is_notable() || finished.trace.capture.is_some() {
-            self.audit.session.get_or_insert_with(|| session::of_body(&finished.trace.request));
+            self.audit
+                .session
+                .get_or_insert_with(|| session::of_body(&finished.trace.request));
         }
         // A provider's error may repeat the key that it rejected.
         if let (Some(keys), Some(capture)) = (self.keys, &mut finished.trace.capture) {

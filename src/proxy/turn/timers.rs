@@ -9,8 +9,8 @@ use tokio::time::{Instant, Sleep};
 use crate::audit::{Cancelled, TurnAudit};
 use crate::proxy::{Phase, Proxy};
 
-/// A client that asked for a stream waits this many times `keep_alive` for its headers: four minutes
-/// by default, since Node's `fetch` gives up after five.
+/// A client that asked for a stream waits this many times `keep_alive` for its headers: four
+/// minutes by default, since Node's `fetch` gives up after five.
 const KEEP_ALIVES_BEFORE_OPENING: u32 = 16;
 
 /// Why a wait was interrupted.
@@ -38,10 +38,24 @@ pub struct Timers<'a> {
 }
 
 impl<'a> Timers<'a> {
-    pub fn new(proxy: &'a Proxy, audit: &TurnAudit, timer: Pin<&'a mut Sleep>, wants_stream: bool) -> Self {
+    pub fn new(
+        proxy: &'a Proxy,
+        audit: &TurnAudit,
+        timer: Pin<&'a mut Sleep>,
+        wants_stream: bool,
+    ) -> Self {
         let now: Instant = audit.started().into();
-        let keep_alive = wants_stream.then(|| now + proxy.config.keep_alive * KEEP_ALIVES_BEFORE_OPENING);
-        Self { proxy, cancelled: audit.cancelled(), timer, now, deadline: now, keep_alive, is_streaming: false }
+        let keep_alive =
+            wants_stream.then(|| now + proxy.config.keep_alive * KEEP_ALIVES_BEFORE_OPENING);
+        Self {
+            proxy,
+            cancelled: audit.cancelled(),
+            timer,
+            now,
+            deadline: now,
+            keep_alive,
+            is_streaming: false,
+        }
     }
 
     pub fn read_clock(&mut self) {
@@ -76,9 +90,15 @@ impl<'a> Timers<'a> {
             return Poll::Ready(Alarm::Cancelled);
         }
         loop {
-            let due = self.keep_alive.map_or(self.deadline, |keep_alive| keep_alive.min(self.deadline));
+            let due = self
+                .keep_alive
+                .map_or(self.deadline, |keep_alive| keep_alive.min(self.deadline));
             if self.now >= due {
-                return Poll::Ready(if self.now >= self.deadline { Alarm::Deadline } else { Alarm::KeepAlive });
+                return Poll::Ready(if self.now >= self.deadline {
+                    Alarm::Deadline
+                } else {
+                    Alarm::KeepAlive
+                });
             }
             // The timer would fire too late, or has fired already.
             if self.timer.deadline() > due || self.timer.deadline() <= self.now {

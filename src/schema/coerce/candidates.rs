@@ -12,7 +12,11 @@ pub(super) struct Candidates<'a> {
 
 impl<'a> Candidates<'a> {
     pub fn new(failing: Failing<'a>) -> Self {
-        Self { failing, reading: None, dead_end: None }
+        Self {
+            failing,
+            reading: None,
+            dead_end: None,
+        }
     }
 
     /// Fails as soon as it is plain that there will be no single reading.
@@ -21,7 +25,9 @@ impl<'a> Candidates<'a> {
             (Ok(reading), None) => self.reading = Some(reading),
             (Ok(reading), Some(first)) if reading.agrees_with(first) => {}
             (Ok(reading), Some(first)) => {
-                let readings = [first, &reading].map(|rival| rival.text.as_str().into()).into();
+                let readings = [first, &reading]
+                    .map(|rival| rival.text.as_str().into())
+                    .into();
                 return Err(NoReading {
                     readings,
                     ..NoReading::new(RIVAL_VALUES, self.failing.value, self.failing.location)
@@ -34,7 +40,15 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn finish(self) -> Coerced {
-        let Self { failing: Failing { value, location, .. }, reading, dead_end } = self;
-        reading.ok_or_else(|| dead_end.unwrap_or_else(|| NoReading::new(INVALID_VALUE, value, location)))
+        let Self {
+            failing: Failing {
+                value, location, ..
+            },
+            reading,
+            dead_end,
+        } = self;
+        reading.ok_or_else(|| {
+            dead_end.unwrap_or_else(|| NoReading::new(INVALID_VALUE, value, location))
+        })
     }
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::keys::{KeyChange, Member, plan};
-use super::{Candidates, Coerced, Coercer, Failing, Location, NoReading, Reading, Slot, Step, WORK_PER_LOOK};
+use super::{
+    Candidates, Coerced, Coercer, Failing, Location, NoReading, Reading, Slot, Step, WORK_PER_LOOK,
+};
 use crate::json::quote;
 use crate::record::{Rule, Span};
 use crate::schema::node::Branch;
@@ -14,16 +16,37 @@ use crate::schema::words::is_null_word;
 
 impl Coercer<'_> {
     /// Offers the reading of a list under each branch.
-    pub(super) fn items(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
-        failing.node.admitting(Types::LIST).try_for_each(|branch| candidates.offer(self.items_under(branch, failing)))
+    pub(super) fn items(
+        &self,
+        failing: Failing<'_>,
+        candidates: &mut Candidates<'_>,
+    ) -> Result<(), NoReading> {
+        failing
+            .node
+            .admitting(Types::LIST)
+            .try_for_each(|branch| candidates.offer(self.items_under(branch, failing)))
     }
 
     /// Offers the reading of an object under each branch that its tags leave.
-    pub(super) fn members(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
-        let Failing { value, location, node } = failing;
-        self.spend(node.branches.len() * value.entries().count(), value, location)?;
+    pub(super) fn members(
+        &self,
+        failing: Failing<'_>,
+        candidates: &mut Candidates<'_>,
+    ) -> Result<(), NoReading> {
+        let Failing {
+            value,
+            location,
+            node,
+        } = failing;
+        self.spend(
+            node.branches.len() * value.entries().count(),
+            value,
+            location,
+        )?;
         let branches = self.schema.branches_for(value, node);
-        branches.iter().try_for_each(|branch| candidates.offer(self.members_under(branch, failing)))
+        branches
+            .iter()
+            .try_for_each(|branch| candidates.offer(self.members_under(branch, failing)))
     }
 
     fn items_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Coerced {
@@ -40,13 +63,21 @@ impl Coercer<'_> {
 
     fn members_under(&self, branch: &Branch<'_>, failing: Failing<'_>) -> Coerced {
         let object = failing.value;
-        self.spend(object.entries().count() * WORK_PER_LOOK, object, failing.location)?;
+        self.spend(
+            object.entries().count() * WORK_PER_LOOK,
+            object,
+            failing.location,
+        )?;
         let members = plan(object, branch, failing.location)?;
         let mut rewrite = Rewrite::new(failing.value);
         let mut is_any_kept = false;
         for (index, member) in members.iter().enumerate() {
             let (name, ids) = (&*member.name, branch.member(&member.name));
-            let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
+            let slot = if branch.declares(name) {
+                Slot::Property { name, object }
+            } else {
+                Slot::MapValue
+            };
             let location = failing.location.child(slot, &ids);
             // Deeper in a call a null may be a condition, as in `{"where": {"owner": null}}`.
             let may_be_absent = failing.location.is_root()
@@ -72,7 +103,12 @@ impl Coercer<'_> {
     /// Rewrites a member that stays, or returns the rule under which it goes.
     fn member(
         &self,
-        Member { key, value, name, change }: &Member<'_>,
+        Member {
+            key,
+            value,
+            name,
+            change,
+        }: &Member<'_>,
         may_be_absent: bool,
         location: &Location<'_>,
         rewrite: &mut Rewrite<'_>,
@@ -84,7 +120,9 @@ impl Coercer<'_> {
                 rewrite.edit(key.range(), &quote(name), KEY_PATH, location);
                 rewrite.replace(
                     value.range(),
-                    self.derived(text, *value, location, |nested| self.value(nested, location)),
+                    self.derived(text, *value, location, |nested| {
+                        self.value(nested, location)
+                    }),
                 )?;
                 return Ok(None);
             }
@@ -111,7 +149,9 @@ impl Coercer<'_> {
             // everything. For a free string it is a value: `"due": ""` may clear the date.
             "\"\"" => {
                 !node.admits(Types::LIST | Types::OBJECT)
-                    && node.admitting(Types::STRING).all(|branch| branch.members().is_some())
+                    && node
+                        .admitting(Types::STRING)
+                        .all(|branch| branch.members().is_some())
             }
             _ => is_null_word(&value.text()) && !node.admits(Types::NULL | Types::STRING),
         }
@@ -130,11 +170,20 @@ struct Rewrite<'a> {
 
 impl<'a> Rewrite<'a> {
     fn new(container: Value<'a>) -> Self {
-        Self { container, written: container.range().start, reading: Reading::default(), doubt: None }
+        Self {
+            container,
+            written: container.range().start,
+            reading: Reading::default(),
+            doubt: None,
+        }
     }
 
     fn edit(&mut self, range: Range<usize>, with: &str, rule: Rule, location: &Location<'_>) {
-        let span = Span { at: range.start, removed: range.len(), inserted: with.len() };
+        let span = Span {
+            at: range.start,
+            removed: range.len(),
+            inserted: with.len(),
+        };
         self.reading.add_step(Step::new(rule, span, location));
         self.write(range, with);
     }
@@ -143,7 +192,10 @@ impl<'a> Rewrite<'a> {
         match outcome {
             Ok(reading) => {
                 self.write(range, &reading.text);
-                reading.steps.into_iter().for_each(|step| self.reading.add_step(step));
+                reading
+                    .steps
+                    .into_iter()
+                    .for_each(|step| self.reading.add_step(step));
             }
             Err(failure) if failure.is_doubt() => self.doubt = self.doubt.take().or(Some(failure)),
             Err(failure) => return Err(failure),
@@ -153,7 +205,10 @@ impl<'a> Rewrite<'a> {
 
     fn write(&mut self, range: Range<usize>, with: &str) {
         let start = self.container.range().start;
-        self.reading.text.extend([&self.container.source()[self.written - start..range.start - start], with]);
+        self.reading.text.extend([
+            &self.container.source()[self.written - start..range.start - start],
+            with,
+        ]);
         self.written = range.end;
     }
 

@@ -10,17 +10,37 @@ use crate::schema::types::Types;
 const WRAPPERS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
 
 impl Coercer<'_> {
-    pub(super) fn envelope(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
-        let Failing { value, location, node } = failing;
-        let Some(inner) = location.is_root().then(|| self.wrapped(value, node)).flatten() else {
+    pub(super) fn envelope(
+        &self,
+        failing: Failing<'_>,
+        candidates: &mut Candidates<'_>,
+    ) -> Result<(), NoReading> {
+        let Failing {
+            value,
+            location,
+            node,
+        } = failing;
+        let Some(inner) = location
+            .is_root()
+            .then(|| self.wrapped(value, node))
+            .flatten()
+        else {
             return Ok(());
         };
         // `{"arguments": "cargo fmt"}` is the one parameter, and `{"arguments": {"path": "a"}}` is
         // all of them.
         if let Some(key) = inner.as_str().and_then(|text| bare_key(text.trim(), node)) {
-            return self.offer(BARE_VALUE, Object::new().with(key, inner.source()).to_string(), failing, candidates);
+            return self.offer(
+                BARE_VALUE,
+                Object::new().with(key, inner.source()).to_string(),
+                failing,
+                candidates,
+            );
         }
-        candidates.offer(self.value(inner, &location.again()).map(|reading| reading.after(ENVELOPE, failing)))
+        candidates.offer(
+            self.value(inner, &location.again())
+                .map(|reading| reading.after(ENVELOPE, failing)),
+        )
     }
 
     /// The value under the wrapper, if `object` has nothing else but perhaps the tool's own name.
@@ -28,20 +48,29 @@ impl Coercer<'_> {
         let is_own_name = |key: Value<'_>, value: Value<'_>| {
             key.text() == "name" && self.tool.is_some() && value.as_str().as_deref() == self.tool
         };
-        let mut others = object.entries().filter(|&(key, value)| !is_own_name(key, value));
+        let mut others = object
+            .entries()
+            .filter(|&(key, value)| !is_own_name(key, value));
         let (key, value) = others.next().filter(|_| others.next().is_none())?;
         let key = key.text();
-        let is_data = node.declares(&key) || node.admitting(Types::OBJECT).any(|branch| branch.maps(&key));
+        let is_data = node.declares(&key)
+            || node
+                .admitting(Types::OBJECT)
+                .any(|branch| branch.maps(&key));
         (WRAPPERS.contains(&&*key) && !is_data).then_some(value)
     }
 }
 
 /// The tool's one required key, if it is a string and `text` can be nothing but its value.
 fn bare_key<'a>(text: &str, node: &'a Node<'_>) -> Option<&'a str> {
-    let mut required = node.admitting(Types::OBJECT).flat_map(|branch| branch.required());
-    let key = required.next().filter(|first| required.all(|key| key == *first))?;
+    let mut required = node
+        .admitting(Types::OBJECT)
+        .flat_map(|branch| branch.required());
+    let key = required
+        .next()
+        .filter(|first| required.all(|key| key == *first))?;
     // Such text may be all the arguments in some other notation.
-    let is_notation =
-        text.starts_with(['[', '{', '<', '"', '\'', '-']) || text.to_lowercase().contains(&key.to_lowercase());
+    let is_notation = text.starts_with(['[', '{', '<', '"', '\'', '-'])
+        || text.to_lowercase().contains(&key.to_lowercase());
     (!text.is_empty() && !is_notation && node.member(key).wants(Types::STRING)).then_some(key)
 }

@@ -24,7 +24,9 @@ pub(super) fn parse<'a>(key: &str, branch: &Branch<'a>) -> Option<(&'a str, Vec<
         if let Some(after) = rest.strip_prefix('.') {
             let name;
             (name, rest) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
-            segments.push(Segment::Key(Some(name).filter(|name| !name.is_empty())?.into()));
+            segments.push(Segment::Key(
+                Some(name).filter(|name| !name.is_empty())?.into(),
+            ));
         } else {
             let index;
             (index, rest) = rest.strip_prefix('[')?.split_once(']')?;
@@ -48,11 +50,19 @@ pub(super) fn nest(leaves: Vec<(&[Segment], Value<'_>)>) -> Option<String> {
         }
     }
     if items.is_empty() {
-        let add = |object: Object, (key, leaves): (&String, _)| Some(object.with(key, nest(leaves)?));
-        return members.into_iter().try_fold(Object::new(), add).map(Object::finish);
+        let add =
+            |object: Object, (key, leaves): (&String, _)| Some(object.with(key, nest(leaves)?));
+        return members
+            .into_iter()
+            .try_fold(Object::new(), add)
+            .map(Object::finish);
     }
     if !members.is_empty() || !items.keys().copied().eq(0..items.len()) {
         return None;
     }
-    items.into_values().map(nest).collect::<Option<Vec<_>>>().map(array)
+    items
+        .into_values()
+        .map(nest)
+        .collect::<Option<Vec<_>>>()
+        .map(array)
 }

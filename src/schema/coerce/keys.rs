@@ -52,17 +52,32 @@ pub(super) fn plan<'a>(
     location: &Location<'_>,
 ) -> Result<Vec<Member<'a>>, NoReading> {
     let failure = |reason, at: Value<'_>, name: &str| {
-        let slot = if branch.declares(name) { Slot::Property { name, object } } else { Slot::MapValue };
+        let slot = if branch.declares(name) {
+            Slot::Property { name, object }
+        } else {
+            Slot::MapValue
+        };
         NoReading::new(reason, at, &location.child(slot, &[]))
     };
-    let member = |(key, value): (Value<'a>, _)| Member { key, value, name: key.text(), change: KeyChange::Kept };
+    let member = |(key, value): (Value<'a>, _)| Member {
+        key,
+        value,
+        name: key.text(),
+        change: KeyChange::Kept,
+    };
     let mut members: Vec<_> = object.entries().map(member).collect();
     let mut names = HashSet::new();
-    if let Some(repeated) = members.iter().find(|member| !names.insert(member.name.clone())) {
+    if let Some(repeated) = members
+        .iter()
+        .find(|member| !names.insert(member.name.clone()))
+    {
         return Err(failure(RIVAL_KEYS, repeated.key, &repeated.name));
     }
 
-    let missing: Vec<_> = branch.required().filter(|key| !names.contains(*key)).collect();
+    let missing: Vec<_> = branch
+        .required()
+        .filter(|key| !names.contains(*key))
+        .collect();
     let spellings = LazyCell::new(|| Spellings::new(branch.declared()));
     let mut paths: IndexMap<&str, Vec<(usize, Vec<Segment>)>> = IndexMap::new();
     let (mut ignored, mut ignored_limit) = (None, None);
@@ -92,19 +107,26 @@ pub(super) fn plan<'a>(
     }
     // The model may count on a key that the tool ignores, if that key limits the call, as
     // `"dry_run": true` does, or if the model misnamed another one too.
-    let has_misnamed = members.iter().any(|member| !matches!(member.change, KeyChange::Kept));
+    let has_misnamed = members
+        .iter()
+        .any(|member| !matches!(member.change, KeyChange::Kept));
     let ignored_limit = ignored_limit.filter(|_| branch.declared().next().is_some());
     if let Some(key) = ignored.filter(|_| has_misnamed).or(ignored_limit) {
         return Err(failure(UNKNOWN_KEY, key, &key.text()));
     }
 
     for (name, paths) in paths {
-        let leaves = paths.iter().map(|(index, segments)| (&segments[..], members[*index].value)).collect();
+        let leaves = paths
+            .iter()
+            .map(|(index, segments)| (&segments[..], members[*index].value))
+            .collect();
         let first = &mut members[paths[0].0];
         if !names.insert(name.into()) {
             return Err(failure(RIVAL_KEYS, first.key, name));
         }
-        first.change = KeyChange::Nested(key_path::nest(leaves).ok_or_else(|| failure(UNKNOWN_KEY, first.key, name))?);
+        first.change = KeyChange::Nested(
+            key_path::nest(leaves).ok_or_else(|| failure(UNKNOWN_KEY, first.key, name))?,
+        );
     }
     match missing.into_iter().find(|key| !names.contains(*key)) {
         Some(key) => Err(failure(MISSING_KEY, object, key)),
@@ -129,8 +151,12 @@ impl<'a> Spellings<'a> {
     /// tags.
     pub fn declared_as(&self, key: &str) -> Option<&'a str> {
         let key = without_closing_tags(key);
-        let unquoted = ['"', '\''].into_iter().find_map(|quote| key.strip_prefix(quote)?.strip_suffix(quote));
-        *self.0.get(&fold(unquoted.map_or(key, without_closing_tags)).collect::<String>())?
+        let unquoted = ['"', '\'']
+            .into_iter()
+            .find_map(|quote| key.strip_prefix(quote)?.strip_suffix(quote));
+        *self
+            .0
+            .get(&fold(unquoted.map_or(key, without_closing_tags)).collect::<String>())?
     }
 }
 
@@ -139,5 +165,7 @@ fn alias<'a>(key: &str, missing: &[&'a str]) -> Option<&'a str> {
     let is_in = |group: &[&str], key: &str| group.iter().any(|name| folds_like(name, key));
     let group = ALIASES.into_iter().find(|group| is_in(group, key))?;
     let mut named = missing.iter().copied().filter(|name| is_in(group, name));
-    named.next().filter(|first| named.all(|name| name == *first))
+    named
+        .next()
+        .filter(|first| named.all(|name| name == *first))
 }

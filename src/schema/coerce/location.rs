@@ -29,8 +29,12 @@ pub(super) enum Slot<'a> {
 }
 
 impl Location<'_> {
-    pub const ROOT: Location<'static> =
-        Location { ids: &[ROOT], slot: Slot::Root, depth: 0, parameter: Parameter::Root };
+    pub const ROOT: Location<'static> = Location {
+        ids: &[ROOT],
+        slot: Slot::Root,
+        depth: 0,
+        parameter: Parameter::Root,
+    };
 
     pub fn child<'a>(&'a self, slot: Slot<'a>, ids: &'a [Id]) -> Location<'a> {
         let parameter = match slot {
@@ -39,7 +43,12 @@ impl Location<'_> {
             Slot::MapValue => Parameter::Undeclared(&self.parameter),
             Slot::Item => Parameter::Item(&self.parameter),
         };
-        Location { ids, slot, depth: self.depth + 1, parameter }
+        Location {
+            ids,
+            slot,
+            depth: self.depth + 1,
+            parameter,
+        }
     }
 
     /// Whether the arguments as a whole stand here.
@@ -49,6 +58,9 @@ impl Location<'_> {
 
     /// The same place, for what a shape rule has yielded.
     pub fn again(&self) -> Self {
-        Self { depth: self.depth + 1, ..*self }
+        Self {
+            depth: self.depth + 1,
+            ..*self
+        }
     }
 }

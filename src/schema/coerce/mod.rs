@@ -52,7 +52,8 @@ pub(super) fn coerce(
     schema: &Schema,
     tool: Option<&str>,
 ) -> Result<(String, Vec<Step>), NoReading> {
-    let work = Cell::new(BASE_WORK.saturating_add(arguments.source().len().saturating_mul(WORK_PER_BYTE)));
+    let work =
+        Cell::new(BASE_WORK.saturating_add(arguments.source().len().saturating_mul(WORK_PER_BYTE)));
     let reading = Coercer { schema, tool, work }.try_rules(arguments, &Location::ROOT)?;
     Ok((reading.text, reading.steps))
 }
@@ -75,14 +76,22 @@ struct Failing<'a> {
 impl Coercer<'_> {
     /// `value` as it is if it is valid, or else its one reading.
     fn value(&self, value: Value<'_>, location: &Location<'_>) -> Coerced {
-        if self.fits(value, location)? { Ok(Reading::unchanged(value)) } else { self.try_rules(value, location) }
+        if self.fits(value, location)? {
+            Ok(Reading::unchanged(value))
+        } else {
+            self.try_rules(value, location)
+        }
     }
 
     /// The one reading of a value that fails.
     fn try_rules(&self, value: Value<'_>, location: &Location<'_>) -> Coerced {
         let node = &self.schema.node(location.ids);
         self.spend(work_of(node), value, location)?;
-        let failing = Failing { value, location, node };
+        let failing = Failing {
+            value,
+            location,
+            node,
+        };
         let mut candidates = Candidates::new(failing);
         match value.kind() {
             Types::OBJECT => {
@@ -104,15 +113,34 @@ impl Coercer<'_> {
         failing: Failing<'_>,
         candidates: &mut Candidates<'_>,
     ) -> Result<(), NoReading> {
-        let reading = self.check(Reading { text, steps: Vec::new() }, failing);
+        let reading = self.check(
+            Reading {
+                text,
+                steps: Vec::new(),
+            },
+            failing,
+        );
         candidates.offer(reading.map(|reading| reading.after(rule, failing)))
     }
 
     /// Lets a reading stand if it is valid in the failing value's place.
-    fn check(&self, reading: Reading, Failing { value, location, .. }: Failing<'_>) -> Coerced {
-        let tree = Tree::index(&reading.text).ok_or_else(|| NoReading::new(TOO_COMPLEX, value, location))?;
-        let fits = self.fits(tree.root(), location).map_err(|failure| failure.moved_to(value))?;
-        if fits { Ok(reading) } else { Err(NoReading::new(INVALID_VALUE, value, location)) }
+    fn check(
+        &self,
+        reading: Reading,
+        Failing {
+            value, location, ..
+        }: Failing<'_>,
+    ) -> Coerced {
+        let tree = Tree::index(&reading.text)
+            .ok_or_else(|| NoReading::new(TOO_COMPLEX, value, location))?;
+        let fits = self
+            .fits(tree.root(), location)
+            .map_err(|failure| failure.moved_to(value))?;
+        if fits {
+            Ok(reading)
+        } else {
+            Err(NoReading::new(INVALID_VALUE, value, location))
+        }
     }
 
     /// Goes on with `next` in `text`, which a rule has made of `origin`. Offsets in that text would
@@ -125,8 +153,11 @@ impl Coercer<'_> {
         location: &Location<'_>,
         next: impl FnOnce(Value<'_>) -> Coerced,
     ) -> Coerced {
-        let tree = Tree::index(text).ok_or_else(|| NoReading::new(TOO_COMPLEX, origin, location))?;
-        next(tree.root()).map(|reading| reading.moved_to(origin)).map_err(|failure| failure.moved_to(origin))
+        let tree =
+            Tree::index(text).ok_or_else(|| NoReading::new(TOO_COMPLEX, origin, location))?;
+        next(tree.root())
+            .map(|reading| reading.moved_to(origin))
+            .map_err(|failure| failure.moved_to(origin))
     }
 
     fn fits(&self, value: Value<'_>, location: &Location<'_>) -> Result<bool, NoReading> {
@@ -134,9 +165,19 @@ impl Coercer<'_> {
         Ok(self.schema.fits(value, location.ids))
     }
 
-    fn spend(&self, work: usize, value: Value<'_>, location: &Location<'_>) -> Result<(), NoReading> {
-        let left = self.work.get().checked_sub(work + WORK_PER_LOOK).filter(|_| location.depth <= MAX_DEPTH);
-        self.work.set(left.ok_or_else(|| NoReading::new(TOO_COMPLEX, value, location))?);
+    fn spend(
+        &self,
+        work: usize,
+        value: Value<'_>,
+        location: &Location<'_>,
+    ) -> Result<(), NoReading> {
+        let left = self
+            .work
+            .get()
+            .checked_sub(work + WORK_PER_LOOK)
+            .filter(|_| location.depth <= MAX_DEPTH);
+        self.work
+            .set(left.ok_or_else(|| NoReading::new(TOO_COMPLEX, value, location))?);
         Ok(())
     }
 }
@@ -144,7 +185,8 @@ impl Coercer<'_> {
 /// What it costs to try the rules for `node` on one value.
 fn work_of(node: &Node<'_>) -> usize {
     let work = |branch: &Branch<'_>| {
-        branch.parts.len() * WORK_PER_LOOK + branch.members().map_or(0, <[_]>::len) * WORK_PER_MEMBER
+        branch.parts.len() * WORK_PER_LOOK
+            + branch.members().map_or(0, <[_]>::len) * WORK_PER_MEMBER
     };
     node.branches.iter().map(work).sum()
 }

@@ -13,17 +13,32 @@ const MIN_FOLDED: usize = 3;
 const MAX_UNIT: usize = 4;
 
 impl Coercer<'_> {
-    pub(super) fn scalars(&self, failing: Failing<'_>, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
-        let Failing { value, location, node } = failing;
+    pub(super) fn scalars(
+        &self,
+        failing: Failing<'_>,
+        candidates: &mut Candidates<'_>,
+    ) -> Result<(), NoReading> {
+        let Failing {
+            value,
+            location,
+            node,
+        } = failing;
         let text = value.as_str().unwrap_or(value.source().into());
         let text = text.trim();
         let mut offer = |rule, text: String| self.offer(rule, text, failing, candidates);
 
         // A `number` may well be `"3e8"`, and an `integer` is read exactly however long it is.
-        let is_doubtful =
-            if node.admits(Types::FRACTION) { number::outgrows_a_double } else { number::may_be_hexadecimal };
+        let is_doubtful = if node.admits(Types::FRACTION) {
+            number::outgrows_a_double
+        } else {
+            number::may_be_hexadecimal
+        };
         let may_be_id = value.is(Types::STRING) && is_doubtful(text);
-        if node.wants(Types::NUMBER) && number::is_number(text) && !number::may_have_thousands_dot(text) && !may_be_id {
+        if node.wants(Types::NUMBER)
+            && number::is_number(text)
+            && !number::may_have_thousands_dot(text)
+            && !may_be_id
+        {
             // Where both forms fit they are one number, and the first keeps the model's spelling.
             if value.is(Types::STRING) {
                 offer(NUMBER, text.into())?;
@@ -37,7 +52,9 @@ impl Coercer<'_> {
         }
         // As a parameter, `false` more likely means "none" than the word.
         let is_listed = matches!(location.slot, Slot::Item | Slot::MapValue);
-        if node.wants(Types::STRING) && (value.is(Types::NUMBER) || (value.is(Types::BOOLEAN) && is_listed)) {
+        if node.wants(Types::STRING)
+            && (value.is(Types::NUMBER) || (value.is(Types::BOOLEAN) && is_listed))
+        {
             offer(STRING, quote(text))?;
         }
         if value.is(Types::STRING) {
@@ -54,13 +71,21 @@ impl Coercer<'_> {
 
 fn truth(text: &str) -> Option<bool> {
     let is_among = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    is_among(["true", "yes", "1"]).then_some(true).or_else(|| is_among(["false", "no", "0"]).then_some(false))
+    is_among(["true", "yes", "1"])
+        .then_some(true)
+        .or_else(|| is_among(["false", "no", "0"]).then_some(false))
 }
 
 /// The source of the member that equals `text`, or else of each that folds like it.
 pub(super) fn members_like<'a>(text: &str, node: &Node<'a>) -> Vec<&'a str> {
     let matching = |is_like: &dyn Fn(&str) -> bool| -> Vec<_> {
-        node.members().filter(|member| Raw::new(member).as_str().is_some_and(|member| is_like(&member))).collect()
+        node.members()
+            .filter(|member| {
+                Raw::new(member)
+                    .as_str()
+                    .is_some_and(|member| is_like(&member))
+            })
+            .collect()
     };
     let equal = matching(&|member| member == text);
     if !equal.is_empty() || text.chars().nth(MIN_FOLDED - 1).is_none() {

@@ -9,7 +9,15 @@ use crate::schema::tree::Value;
 use crate::schema::types::Types;
 
 /// The keywords under which a subschema that admits more can make the whole admit less.
-const CONTRARY: [&str; 7] = ["not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems"];
+const CONTRARY: [&str; 7] = [
+    "not",
+    "if",
+    "then",
+    "else",
+    "maxContains",
+    "unevaluatedProperties",
+    "unevaluatedItems",
+];
 
 impl<'a> SchemaParser<'a> {
     /// Adds the keyword `name` of the subschema `source` to its draft.
@@ -21,7 +29,9 @@ impl<'a> SchemaParser<'a> {
         draft: &mut Subschema,
     ) -> Option<()> {
         match name {
-            "not" if value.source() == "true" || (value.is(Types::OBJECT) && !value.is_filled()) => {
+            "not"
+                if value.source() == "true" || (value.is(Types::OBJECT) && !value.is_filled()) =>
+            {
                 draft.part.types = Types::NONE;
                 draft.set(name, true);
             }
@@ -39,7 +49,10 @@ impl<'a> SchemaParser<'a> {
                 draft.part.others = (!is_open).then_some(id);
                 draft.set(name, schema);
             }
-            "additionalItems" if !source.get("items").is_some_and(|items| items.is(Types::LIST)) => {}
+            "additionalItems"
+                if !source
+                    .get("items")
+                    .is_some_and(|items| items.is(Types::LIST)) => {}
             "items" | "prefixItems" | "additionalItems" => self.items(value, draft)?,
             "$ref" | "$dynamicRef" | "$recursiveRef" => {
                 let id = self.reference(&value.as_str()?)?;
@@ -61,7 +74,9 @@ impl<'a> SchemaParser<'a> {
                 draft.part.conditions.push(id);
                 draft.set(name, schema);
             }
-            "dependencies" | "dependentSchemas" | "dependentRequired" => self.dependencies(name, value, draft)?,
+            "dependencies" | "dependentSchemas" | "dependentRequired" => {
+                self.dependencies(name, value, draft)?
+            }
             "contains" | "propertyNames" | "unevaluatedItems" | "unevaluatedProperties" => {
                 draft.part.sealed |= name == "unevaluatedProperties" && value.source() == "false";
                 draft.set(name, self.child(value)?.1);
@@ -92,7 +107,10 @@ impl<'a> SchemaParser<'a> {
             } else {
                 ("".into(), self.add(Subschema::default())?)
             };
-            draft.part.patterns.push((self.compiler.pattern(&pattern)?, id));
+            draft
+                .part
+                .patterns
+                .push((self.compiler.pattern(&pattern)?, id));
             kept.insert(pattern.into(), schema);
         }
         draft.set("patternProperties", kept);

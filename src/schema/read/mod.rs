@@ -50,7 +50,11 @@ pub(super) fn read(root: Value<'_>, layout: Layout, compiler: &Compiler) -> Opti
     let mut parser = SchemaParser::new(root, layout, compiler, false);
     let reading = parser.read()?;
     let lost_pattern = parser.patterns.values().any(|is_kept| !is_kept);
-    if lost_pattern { SchemaParser::new(root, layout, compiler, true).read() } else { Some(reading) }
+    if lost_pattern {
+        SchemaParser::new(root, layout, compiler, true).read()
+    } else {
+        Some(reading)
+    }
 }
 
 struct SchemaParser<'a> {
@@ -91,7 +95,9 @@ impl<'a> SchemaParser<'a> {
             layout,
             compiler,
             targets: Targets::new(root),
-            reference_stands_alone: root.get("$schema").is_some_and(|draft| draft.text().contains("/draft-0")),
+            reference_stands_alone: root
+                .get("$schema")
+                .is_some_and(|draft| draft.text().contains("/draft-0")),
             lenient,
             patterns: HashMap::new(),
             parts: vec![Part::default()],
@@ -116,7 +122,11 @@ impl<'a> SchemaParser<'a> {
             document.insert("$defs".into(), std::mem::take(&mut self.definitions).into());
         }
         let parts = std::mem::take(&mut self.parts);
-        Some(ParsedSchema { parts, document: document.into(), patterns: self.patterns.len().min(MAX_PATTERNS) })
+        Some(ParsedSchema {
+            parts,
+            document: document.into(),
+            patterns: self.patterns.len().min(MAX_PATTERNS),
+        })
     }
 
     fn subschema(&mut self, source: Value<'a>) -> Option<Subschema> {
@@ -143,16 +153,27 @@ impl<'a> SchemaParser<'a> {
                 name => self.keyword(name, value, source, &mut draft)?,
             }
         }
-        if nullable { self.or_null(draft) } else { Some(draft) }
+        if nullable {
+            self.or_null(draft)
+        } else {
+            Some(draft)
+        }
     }
 
     fn or_null(&mut self, draft: Subschema) -> Option<Subschema> {
         let mut null = Subschema::default();
         null.part.types = Types::NULL;
         null.set("type", "null");
-        let (ids, schemas): (Vec<_>, Vec<_>) = [self.add(draft)?, self.add(null)?].into_iter().unzip();
+        let (ids, schemas): (Vec<_>, Vec<_>) =
+            [self.add(draft)?, self.add(null)?].into_iter().unzip();
         let keywords = Map::from_iter([("anyOf".into(), schemas.into())]);
-        Some(Subschema { part: Part { unions: vec![ids], ..Part::default() }, keywords })
+        Some(Subschema {
+            part: Part {
+                unions: vec![ids],
+                ..Part::default()
+            },
+            keywords,
+        })
     }
 
     /// Whether the expression `source` can be matched in linear time. `None` if it is no
@@ -168,16 +189,25 @@ impl<'a> SchemaParser<'a> {
 
     fn reference(&mut self, reference: &str) -> Option<Id> {
         let target = self.targets.find(reference)?;
-        Some(*self.referenced.entry(target.range().start).or_insert_with(|| {
-            self.unread.push((self.parts.len(), target));
-            self.parts.push(Part::default());
-            self.parts.len() - 1
-        }))
+        Some(
+            *self
+                .referenced
+                .entry(target.range().start)
+                .or_insert_with(|| {
+                    self.unread.push((self.parts.len(), target));
+                    self.parts.push(Part::default());
+                    self.parts.len() - 1
+                }),
+        )
     }
 
     /// How the document refers to the part `id`.
     fn address(&self, id: Id) -> String {
-        if (id, self.layout) == (ROOT, Layout::Nested) { "#".into() } else { pointer(id) }
+        if (id, self.layout) == (ROOT, Layout::Nested) {
+            "#".into()
+        } else {
+            pointer(id)
+        }
     }
 
     fn child(&mut self, source: Value<'a>) -> Option<(Id, Json)> {
@@ -186,7 +216,10 @@ impl<'a> SchemaParser<'a> {
     }
 
     fn children(&mut self, list: Value<'a>) -> Option<(Vec<Id>, Json)> {
-        let (ids, schemas): (_, Vec<_>) = list.items().map(|item| self.child(item)).collect::<Option<_>>()?;
+        let (ids, schemas): (_, Vec<_>) = list
+            .items()
+            .map(|item| self.child(item))
+            .collect::<Option<_>>()?;
         Some((ids, schemas.into()))
     }
 
@@ -194,7 +227,11 @@ impl<'a> SchemaParser<'a> {
     fn add(&mut self, Subschema { part, keywords }: Subschema) -> Option<(Id, Json)> {
         let id = self.parts.len();
         // The validator has faster paths for a plain `false`.
-        let schema = if part.types == Types::NONE { false.into() } else { keywords.into() };
+        let schema = if part.types == Types::NONE {
+            false.into()
+        } else {
+            keywords.into()
+        };
         self.parts.push(part);
         let schema = match self.layout {
             Layout::Nested => schema,

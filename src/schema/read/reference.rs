@@ -20,24 +20,46 @@ pub(super) struct Targets<'a> {
 
 impl<'a> Targets<'a> {
     pub fn new(root: Value<'a>) -> Self {
-        Self { root, steps: HashMap::new(), names: OnceCell::new() }
+        Self {
+            root,
+            steps: HashMap::new(),
+            names: OnceCell::new(),
+        }
     }
 
     /// `None` if `reference` points outside the schema, or to nothing.
     pub fn find(&mut self, reference: &str) -> Option<Value<'a>> {
         let (resource, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let base = if resource.is_empty() { self.root } else { self.named(resource)? };
+        let base = if resource.is_empty() {
+            self.root
+        } else {
+            self.named(resource)?
+        };
         if fragment.is_empty() {
             return Some(base);
         }
-        let Some(pointer) = fragment.strip_prefix('/') else { return self.named(&format!("#{fragment}")) };
-        percent_decode_str(pointer).decode_utf8_lossy().split('/').try_fold(base, |value, step| {
-            let contents = self.steps.entry(value.range().start).or_insert_with(|| {
-                let items = value.items().enumerate().map(|(index, item)| (index.to_string().into(), item));
-                value.entries().map(|(key, value)| (key.text(), value)).chain(items).collect()
-            });
-            contents.get(&*step.replace("~1", "/").replace("~0", "~")).copied()
-        })
+        let Some(pointer) = fragment.strip_prefix('/') else {
+            return self.named(&format!("#{fragment}"));
+        };
+        percent_decode_str(pointer)
+            .decode_utf8_lossy()
+            .split('/')
+            .try_fold(base, |value, step| {
+                let contents = self.steps.entry(value.range().start).or_insert_with(|| {
+                    let items = value
+                        .items()
+                        .enumerate()
+                        .map(|(index, item)| (index.to_string().into(), item));
+                    value
+                        .entries()
+                        .map(|(key, value)| (key.text(), value))
+                        .chain(items)
+                        .collect()
+                });
+                contents
+                    .get(&*step.replace("~1", "/").replace("~0", "~"))
+                    .copied()
+            })
     }
 
     fn named(&self, name: &str) -> Option<Value<'a>> {

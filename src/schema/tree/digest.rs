@@ -15,12 +15,22 @@ impl Value<'_> {
     pub fn digest(self) -> Digest {
         match self.kind() {
             Types::OBJECT | Types::LIST => {
-                let mut members: Vec<_> = self.entries().map(|(key, value)| [key.digest(), value.digest()]).collect();
+                let mut members: Vec<_> = self
+                    .entries()
+                    .map(|(key, value)| [key.digest(), value.digest()])
+                    .collect();
                 members.sort_by_key(|[key, _]| *key);
-                hash(self.kind(), (members, self.items().map(Self::digest).collect::<Vec<_>>()))
+                hash(
+                    self.kind(),
+                    (members, self.items().map(Self::digest).collect::<Vec<_>>()),
+                )
             }
             Types::STRING => hash(Types::STRING, self.text()),
-            kind => match self.is(Types::NUMBER).then(|| Decimal::new(self.source())).flatten() {
+            kind => match self
+                .is(Types::NUMBER)
+                .then(|| Decimal::new(self.source()))
+                .flatten()
+            {
                 Some(number) => hash(Types::NUMBER, number),
                 None => hash(kind, self.source()),
             },

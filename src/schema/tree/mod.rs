@@ -46,20 +46,40 @@ impl<'a> Tree<'a> {
     /// Indexes text that has passed a strict parse. `None` if it is nested too deeply.
     pub fn index(text: &'a str) -> Option<Self> {
         let mut tokens = Vec::with_capacity(text.len().div_ceil(4).min(16));
-        read(text.as_bytes(), text.len() - text.trim_ascii_start().len(), 0, &mut tokens)?;
-        Some(Self { text, tokens, sorted_keys: RefCell::default() })
+        read(
+            text.as_bytes(),
+            text.len() - text.trim_ascii_start().len(),
+            0,
+            &mut tokens,
+        )?;
+        Some(Self {
+            text,
+            tokens,
+            sorted_keys: RefCell::default(),
+        })
     }
 
     /// Indexes exactly one string, number or literal.
     pub fn scalar(text: &'a str) -> Self {
-        let token =
-            Token { start: 0, end: text.len() as u32, size: 1, first_byte: text.bytes().next().unwrap_or_default() };
-        Self { text, tokens: vec![token], sorted_keys: RefCell::default() }
+        let token = Token {
+            start: 0,
+            end: text.len() as u32,
+            size: 1,
+            first_byte: text.bytes().next().unwrap_or_default(),
+        };
+        Self {
+            text,
+            tokens: vec![token],
+            sorted_keys: RefCell::default(),
+        }
     }
 
     /// The whole value.
     pub fn root(&self) -> Value<'_> {
-        Value { tree: self, tokens: &self.tokens }
+        Value {
+            tree: self,
+            tokens: &self.tokens,
+        }
     }
 }
 
@@ -68,7 +88,12 @@ fn read(bytes: &[u8], start: usize, depth: usize, tokens: &mut Vec<Token>) -> Op
     let (position, first_byte) = (tokens.len(), *bytes.get(start)?);
     let is_gap = |byte: u8| matches!(byte, b',' | b':') || byte.is_ascii_whitespace();
     let is_closer = |byte: u8| matches!(byte, b'}' | b']');
-    tokens.push(Token { start: start.try_into().ok()?, end: 0, size: 1, first_byte });
+    tokens.push(Token {
+        start: start.try_into().ok()?,
+        end: 0,
+        size: 1,
+        first_byte,
+    });
     let end = match first_byte {
         b'"' => string_end(bytes, start + 1)?,
         b'{' | b'[' if depth == MAX_DEPTH => return None,
@@ -82,9 +107,18 @@ fn read(bytes: &[u8], start: usize, depth: usize, tokens: &mut Vec<Token>) -> Op
                 }
             }
         }
-        _ => start + bytes[start..].iter().take_while(|&&byte| !is_gap(byte) && !is_closer(byte)).count(),
+        _ => {
+            start
+                + bytes[start..]
+                    .iter()
+                    .take_while(|&&byte| !is_gap(byte) && !is_closer(byte))
+                    .count()
+        }
     };
-    (tokens[position].end, tokens[position].size) = (end.try_into().ok()?, (tokens.len() - position).try_into().ok()?);
+    (tokens[position].end, tokens[position].size) = (
+        end.try_into().ok()?,
+        (tokens.len() - position).try_into().ok()?,
+    );
     Some(end)
 }
 
@@ -158,25 +192,41 @@ impl<'a> Value<'a> {
     /// The value under `key`. Of two, the last counts, as in most parsers.
     pub fn get(self, key: &str) -> Option<Self> {
         if self.tokens.len() <= SMALL || !self.is(Types::OBJECT) {
-            return self.entries().filter(|(name, _)| name.text() == key).last().map(|(_, value)| value);
+            return self
+                .entries()
+                .filter(|(name, _)| name.text() == key)
+                .last()
+                .map(|(_, value)| value);
         }
         let mut sorted_keys = self.tree.sorted_keys.borrow_mut();
         let keys = sorted_keys.entry(self.tokens[0].start).or_insert_with(|| {
-            let position = |(key, _): (Self, _)| (key.address() - self.address()) / size_of::<Token>();
+            let position =
+                |(key, _): (Self, _)| (key.address() - self.address()) / size_of::<Token>();
             let mut keys: Vec<_> = self.entries().map(position).collect();
             keys.sort_by_cached_key(|&position| self.at(position).text());
             keys
         });
-        let last = *keys[..keys.partition_point(|&position| *self.at(position).text() <= *key)].last()?;
+        let last =
+            *keys[..keys.partition_point(|&position| *self.at(position).text() <= *key)].last()?;
         (self.at(last).text() == key).then(|| self.at(last + 1))
     }
 
     fn at(self, position: usize) -> Self {
-        Self { tokens: &self.tokens[position..][..self.tokens[position].size as usize], ..self }
+        Self {
+            tokens: &self.tokens[position..][..self.tokens[position].size as usize],
+            ..self
+        }
     }
 
     fn children(self, container: Types) -> Children<'a> {
-        Children { tree: self.tree, tokens: if self.is(container) { &self.tokens[1..] } else { &[] } }
+        Children {
+            tree: self.tree,
+            tokens: if self.is(container) {
+                &self.tokens[1..]
+            } else {
+                &[]
+            },
+        }
     }
 }
 
@@ -191,8 +241,13 @@ impl<'a> Iterator for Children<'a> {
     type Item = Value<'a>;
 
     fn next(&mut self) -> Option<Value<'a>> {
-        let tokens = self.tokens.split_off(..self.tokens.first()?.size as usize)?;
-        Some(Value { tree: self.tree, tokens })
+        let tokens = self
+            .tokens
+            .split_off(..self.tokens.first()?.size as usize)?;
+        Some(Value {
+            tree: self.tree,
+            tokens,
+        })
     }
 }
 

@@ -22,18 +22,32 @@ pub struct Kept<'a, T> {
 impl<'a, T> Kept<'a, T> {
     /// A `value` that was read from `source`.
     pub fn read(value: T, source: Raw<'a>) -> Self {
-        Self { value, source: source.source().into(), is_changed: false, is_in_edit: false }
+        Self {
+            value,
+            source: source.source().into(),
+            is_changed: false,
+            is_in_edit: false,
+        }
     }
 
     /// A `value` that must be written anew, with the unknown members of `source`.
     pub fn changed(value: T, source: Raw<'a>) -> Self {
-        Self { is_changed: true, is_in_edit: true, ..Self::read(value, source) }
+        Self {
+            is_changed: true,
+            is_in_edit: true,
+            ..Self::read(value, source)
+        }
     }
 
     /// Another `value` in the place of this one, with its unknown members.
     #[must_use]
     pub fn with_value(&self, value: T) -> Self {
-        Self { value, source: self.source.clone(), is_changed: true, is_in_edit: true }
+        Self {
+            value,
+            source: self.source.clone(),
+            is_changed: true,
+            is_in_edit: true,
+        }
     }
 
     /// The JSON that the value was read from, or `null` if corrigo made it.

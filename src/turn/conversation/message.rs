@@ -1,8 +1,8 @@
 //! The messages of a conversation, and their parts.
 //!
-//! The APIs cut a history up differently, so each reader brings it into one form. All that the model
-//! wrote in one turn is one message of the role `Assistant`, and the results of its calls are one
-//! message of the role `Tool`.
+//! The APIs cut a history up differently, so each reader brings it into one form. All that the
+//! model wrote in one turn is one message of the role `Assistant`, and the results of its calls are
+//! one message of the role `Tool`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -174,7 +174,11 @@ impl Role {
 impl<'a> Message<'a> {
     /// A message of corrigo's own.
     pub fn made(role: Role, parts: impl IntoIterator<Item = Part<'a>>) -> Kept<'a, Self> {
-        Self { role, parts: parts.into_iter().map(Kept::from).collect() }.into()
+        Self {
+            role,
+            parts: parts.into_iter().map(Kept::from).collect(),
+        }
+        .into()
     }
 
     /// Its calls.
@@ -194,7 +198,10 @@ impl<'a> Part<'a> {
 
     /// Something of the user's that only its own API can say, such as "a block of type x".
     pub fn essential(what: impl fmt::Display) -> Self {
-        Self::Foreign(Foreign::Essential { what: what.to_string(), is_signed: false })
+        Self::Foreign(Foreign::Essential {
+            what: what.to_string(),
+            is_signed: false,
+        })
     }
 
     /// The part for a `content` that is a bare string, if it is one.
@@ -236,9 +243,14 @@ impl<'a> Part<'a> {
     pub fn is_signed(&self) -> bool {
         match self {
             Self::Reasoning(reasoning) => matches!(reasoning.seal, Seal::Signed | Seal::Encrypted),
-            Self::Call(call) => call.signature.as_ref().is_some_and(|json| !crate::quirks::is_stand_in(json)),
+            Self::Call(call) => call
+                .signature
+                .as_ref()
+                .is_some_and(|json| !crate::quirks::is_stand_in(json)),
             Self::ReasoningDetails { is_signed, .. }
-            | Self::Foreign(Foreign::ProvidersWork { is_signed } | Foreign::Essential { is_signed, .. }) => *is_signed,
+            | Self::Foreign(
+                Foreign::ProvidersWork { is_signed } | Foreign::Essential { is_signed, .. },
+            ) => *is_signed,
             _ => false,
         }
     }
@@ -248,7 +260,12 @@ impl Media<'_> {
     /// Its URL, as a JSON string.
     pub fn url(&self) -> impl fmt::Display {
         fmt::from_fn(|out| match &self.media_type {
-            Some(media_type) => write!(out, "\"data:{};base64,{}\"", media_type.source(), self.data.source()),
+            Some(media_type) => write!(
+                out,
+                "\"data:{};base64,{}\"",
+                media_type.source(),
+                self.data.source()
+            ),
             None => write!(out, "{}", self.data),
         })
     }
@@ -258,12 +275,20 @@ impl PastCall<'_> {
     /// The arguments as the model wrote them.
     pub fn arguments_text(&self) -> Cow<'_, str> {
         let arguments = Raw::new(&self.arguments);
-        let as_object = || if arguments.is_null() { "" } else { arguments.source() }.into();
+        let as_object = || {
+            if arguments.is_null() {
+                ""
+            } else {
+                arguments.source()
+            }
+            .into()
+        };
         arguments.as_str().unwrap_or_else(as_object)
     }
 }
 
-/// `parts` with each part that `replace` gives another for, unless there is none. Adds those to `count`.
+/// `parts` with each part that `replace` gives another for, unless there is none. Adds those to
+/// `count`.
 pub(super) fn replaced<'a>(
     parts: &[Kept<'a, Part<'a>>],
     replace: &mut impl FnMut(&Kept<'a, Part<'a>>) -> Option<Kept<'a, Part<'a>>>,

@@ -14,7 +14,9 @@ mod parameters;
 mod tool;
 
 pub use kept::Kept;
-pub use message::{Foreign, Media, Message, Messages, Part, Parts, PastCall, Reasoning, Role, Seal, ToolResult};
+pub use message::{
+    Foreign, Media, Message, Messages, Part, Parts, PastCall, Reasoning, Role, Seal, ToolResult,
+};
 pub use parameters::{Parameter, Parameters};
 pub use tool::{Declaration, Declarations, ToolKind, full_name};
 
@@ -40,7 +42,9 @@ pub struct Syntax {
 impl Syntax {
     /// Reads a `list` of tools.
     pub fn read_tools<'a>(&self, list: Raw<'a>) -> Declarations<'a> {
-        list.items().map(|tool| Kept::read((self.read_tool)(tool), tool)).collect()
+        list.items()
+            .map(|tool| Kept::read((self.read_tool)(tool), tool))
+            .collect()
     }
 }
 
@@ -61,7 +65,8 @@ pub struct Conversation<'a> {
 impl<'a> Conversation<'a> {
     /// The request that the client `asked`, with no edit yet.
     pub fn new(asked: &'a Request) -> Self {
-        let parameters = Parameters::read(asked.history.syntax(), &asked.body, asked.history.list());
+        let parameters =
+            Parameters::read(asked.history.syntax(), &asked.body, asked.history.list());
         let has_choice = !parameters.member("tool_choice").is_null();
         Self {
             choice: Kept::read(has_choice.then(|| asked.choice.clone()), Raw::NULL),
@@ -85,7 +90,8 @@ impl<'a> Conversation<'a> {
 
     /// The history, system text included.
     pub fn messages(&mut self) -> &mut Kept<'a, Messages<'a>> {
-        self.messages.get_or_insert_with(|| Kept::read(self.asked.history.read_all(), Raw::NULL))
+        self.messages
+            .get_or_insert_with(|| Kept::read(self.asked.history.read_all(), Raw::NULL))
     }
 
     /// The declared tools.
@@ -98,12 +104,18 @@ impl<'a> Conversation<'a> {
 
     /// The history, if a writer must write it anew.
     pub fn changed_messages(&self) -> Option<&Messages<'a>> {
-        self.messages.as_ref().filter(|messages| messages.is_changed()).map(|messages| &**messages)
+        self.messages
+            .as_ref()
+            .filter(|messages| messages.is_changed())
+            .map(|messages| &**messages)
     }
 
     /// The tools, if a writer must write them anew.
     pub fn changed_tools(&self) -> Option<&Declarations<'a>> {
-        self.tools.as_ref().filter(|tools| tools.is_changed()).map(|tools| &**tools)
+        self.tools
+            .as_ref()
+            .filter(|tools| tools.is_changed())
+            .map(|tools| &**tools)
     }
 
     /// Whether the request to send may differ from the client's.
@@ -116,24 +128,41 @@ impl<'a> Conversation<'a> {
 
     /// Whether a provider signed or encrypted any of the history that is left.
     pub fn is_signed(&mut self) -> bool {
-        self.messages().iter().flat_map(|message| &message.parts).any(|part| part.is_signed())
+        self.messages()
+            .iter()
+            .flat_map(|message| &message.parts)
+            .any(|part| part.is_signed())
     }
 
-    /// Runs `edit`, and returns the paths of what it changed, such as `messages[3]` or `temperature`.
-    /// A position counts the messages of this model, in which a turn's results are one.
+    /// Runs `edit`, and returns the paths of what it changed, such as `messages[3]` or
+    /// `temperature`. A position counts the messages of this model, in which a turn's results are
+    /// one.
     pub fn paths_edited_by(&mut self, edit: impl FnOnce(&mut Self)) -> Vec<String> {
         fn take_edits<T>(list: &mut Option<Kept<'_, Vec<Kept<'_, T>>>>) -> Vec<usize> {
             let items = list.iter_mut().flat_map(|list| list.quietly().iter_mut());
-            items.enumerate().filter_map(|(position, item)| item.take_edit().then_some(position)).collect()
+            items
+                .enumerate()
+                .filter_map(|(position, item)| item.take_edit().then_some(position))
+                .collect()
         }
         let (counts, parameters) = (self.counts(), self.parameters.clone());
         drop((take_edits(&mut self.messages), take_edits(&mut self.tools)));
         edit(self);
         let mut paths = self.parameters.differences(&parameters);
-        let edited = [("messages", take_edits(&mut self.messages)), ("tools", take_edits(&mut self.tools))];
-        for ((name, positions), (before, after)) in edited.into_iter().zip(counts.into_iter().zip(self.counts())) {
+        let edited = [
+            ("messages", take_edits(&mut self.messages)),
+            ("tools", take_edits(&mut self.tools)),
+        ];
+        for ((name, positions), (before, after)) in edited
+            .into_iter()
+            .zip(counts.into_iter().zip(self.counts()))
+        {
             paths.extend((positions.is_empty() && before != after).then(|| name.to_owned()));
-            paths.extend(positions.into_iter().map(|position| format!("{name}[{position}]")));
+            paths.extend(
+                positions
+                    .into_iter()
+                    .map(|position| format!("{name}[{position}]")),
+            );
         }
         paths
     }
@@ -150,7 +179,9 @@ impl<'a> Conversation<'a> {
     ) -> usize {
         let (messages, mut count) = (self.messages(), 0);
         for position in 0..messages.len() {
-            if let Some(parts) = message::replaced(&messages[position].parts, &mut replace, &mut count) {
+            if let Some(parts) =
+                message::replaced(&messages[position].parts, &mut replace, &mut count)
+            {
                 messages[position].parts = parts;
             }
         }
@@ -160,7 +191,8 @@ impl<'a> Conversation<'a> {
     /// Removes each part of a message that `is_unwanted`, and each message that this leaves empty,
     /// since servers refuse those. Returns whether there was such a part.
     pub fn remove_parts(&mut self, is_unwanted: impl Fn(&Part<'a>) -> bool) -> bool {
-        let has_any = |message: &Kept<'a, Message<'a>>| message.parts.iter().any(|part| is_unwanted(part));
+        let has_any =
+            |message: &Kept<'a, Message<'a>>| message.parts.iter().any(|part| is_unwanted(part));
         let is_found = self.messages().iter().any(has_any);
         if is_found {
             self.messages().retain_mut(|message| {

@@ -1,4 +1,5 @@
-//! The top level of a request: its model, its sampling, and every member that corrigo does not know.
+//! The top level of a request: its model, its sampling, and every member that corrigo does not
+//! know.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -54,21 +55,37 @@ struct Member<'a> {
 }
 
 impl<'a> Parameters<'a> {
-    /// Reads the top level of `body`. The end of its long value `history` is known, and not searched for.
+    /// Reads the top level of `body`. The end of its long value `history` is known, and not
+    /// searched for.
     pub fn read(syntax: &'static Syntax, body: &'a str, history: Raw<'a>) -> Self {
         let (mut members, mut read) = (Vec::new(), 0);
         for (key, value) in Raw::new(body).members_around(history) {
             let end = value.range_in(body).end;
             let separator = if members.is_empty() { '{' } else { ',' };
-            let source = body.get(read..end).and_then(|member| member.trim_ascii_start().strip_prefix(separator));
+            let source = body
+                .get(read..end)
+                .and_then(|member| member.trim_ascii_start().strip_prefix(separator));
             if source.is_none() {
                 break;
             }
-            members.push(Member { key, source, value: value.source().into() });
+            members.push(Member {
+                key,
+                source,
+                value: value.source().into(),
+            });
             read = end;
         }
-        let tail = body.get(read..).filter(|_| !members.is_empty()).unwrap_or("}");
-        Self { syntax, members, tail, bytes: body.len(), is_changed: false }
+        let tail = body
+            .get(read..)
+            .filter(|_| !members.is_empty())
+            .unwrap_or("}");
+        Self {
+            syntax,
+            members,
+            tail,
+            bytes: body.len(),
+            is_changed: false,
+        }
     }
 
     pub(super) fn api(&self) -> Api {
@@ -81,7 +98,11 @@ impl<'a> Parameters<'a> {
 
     /// Where this API keeps `parameter`, such as `reasoning.effort`.
     pub fn path_of(&self, parameter: Parameter) -> &'static str {
-        let own = self.syntax.paths.iter().find(|(named, _)| *named == parameter);
+        let own = self
+            .syntax
+            .paths
+            .iter()
+            .find(|(named, _)| *named == parameter);
         own.map_or(parameter.into(), |(_, path)| path)
     }
 
@@ -100,17 +121,26 @@ impl<'a> Parameters<'a> {
         self.remove_member(self.path_of(parameter))
     }
 
-    /// The member at `path`, or `null`. Of two with one key the last counts, as it does for servers.
+    /// The member at `path`, or `null`. Of two with one key the last counts, as it does for
+    /// servers.
     pub fn member(&self, path: &str) -> Raw<'_> {
         let mut keys = path.split('.');
-        let top = keys.next().and_then(|key| self.members.iter().rfind(|member| member.key == key));
-        keys.fold(top.map_or(Raw::NULL, |member| Raw::new(&member.value)), Raw::get)
+        let top = keys
+            .next()
+            .and_then(|key| self.members.iter().rfind(|member| member.key == key));
+        keys.fold(
+            top.map_or(Raw::NULL, |member| Raw::new(&member.value)),
+            Raw::get,
+        )
     }
 
     /// The member `key` as the client sent it, or `null` if it is missing or changed.
     pub(super) fn original(&self, key: &str) -> Raw<'a> {
         match self.members.iter().rfind(|member| member.key == key) {
-            Some(Member { value: Cow::Borrowed(value), .. }) => Raw::new(value),
+            Some(Member {
+                value: Cow::Borrowed(value),
+                ..
+            }) => Raw::new(value),
             _ => Raw::NULL,
         }
     }
@@ -118,10 +148,19 @@ impl<'a> Parameters<'a> {
     /// Sets the member at `path`, which has one key or two, to a value that formats as JSON.
     pub fn set_member(&mut self, path: &str, value: impl Display) {
         let (key, value) = match path.split_once('.') {
-            Some((key, inner)) => (key, Object::from_members(self.member(key), &[inner]).with(inner, value).finish()),
+            Some((key, inner)) => (
+                key,
+                Object::from_members(self.member(key), &[inner])
+                    .with(inner, value)
+                    .finish(),
+            ),
             None => (path, value.to_string()),
         };
-        let member = Member { key: key.to_owned().into(), source: None, value: value.into() };
+        let member = Member {
+            key: key.to_owned().into(),
+            source: None,
+            value: value.into(),
+        };
         match self.members.iter_mut().rfind(|member| member.key == key) {
             Some(earlier) => *earlier = member,
             None => self.members.push(member),
@@ -129,7 +168,8 @@ impl<'a> Parameters<'a> {
         self.is_changed = true;
     }
 
-    /// Removes the member at `path`, and an object that this leaves empty. Returns whether there was one.
+    /// Removes the member at `path`, and an object that this leaves empty. Returns whether there
+    /// was one.
     pub fn remove_member(&mut self, path: &str) -> bool {
         let Some((key, inner)) = path.split_once('.') else {
             let count = self.members.len();
@@ -151,8 +191,12 @@ impl<'a> Parameters<'a> {
     pub(super) fn differences(&self, before: &Self) -> Vec<String> {
         let has = |side: &Self, member: &Member<'_>| {
             // The client's own value is known by its place, and may be too long to compare.
-            let is_same = |own: &Member<'_>| std::ptr::eq(&*own.value, &*member.value) || own.value == member.value;
-            side.members.iter().any(|own| own.key == member.key && is_same(own))
+            let is_same = |own: &Member<'_>| {
+                std::ptr::eq(&*own.value, &*member.value) || own.value == member.value
+            };
+            side.members
+                .iter()
+                .any(|own| own.key == member.key && is_same(own))
         };
         let all = self.members.iter().chain(&before.members);
         let mut keys: Vec<_> = all
@@ -166,7 +210,13 @@ impl<'a> Parameters<'a> {
 
     /// Each [`Parameter`] that is set, where `syntax` keeps it.
     pub(super) fn translated(&self, syntax: &'static Syntax) -> Self {
-        let mut translated = Self { syntax, members: Vec::new(), tail: "}", bytes: self.bytes, is_changed: true };
+        let mut translated = Self {
+            syntax,
+            members: Vec::new(),
+            tail: "}",
+            bytes: self.bytes,
+            is_changed: true,
+        };
         for parameter in Parameter::iter().filter(|&parameter| !self.get(parameter).is_blank()) {
             translated.set(parameter, self.get(parameter));
         }
@@ -175,11 +225,17 @@ impl<'a> Parameters<'a> {
 
     /// The request's body: these members but for those `replaced`, and then what `add` writes.
     pub fn write(&self, replaced: &[Option<&str>], add: impl FnOnce(Object) -> Object) -> String {
-        let kept = self.members.iter().filter(|member| !replaced.contains(&Some(&*member.key)));
-        let body = kept.fold(Object::with_capacity(with_room(self.bytes) + 256), |body, member| match member.source {
-            Some(source) => body.with_source(source),
-            None => body.with(&member.key, &member.value),
-        });
+        let kept = self
+            .members
+            .iter()
+            .filter(|member| !replaced.contains(&Some(&*member.key)));
+        let body = kept.fold(
+            Object::with_capacity(with_room(self.bytes) + 256),
+            |body, member| match member.source {
+                Some(source) => body.with_source(source),
+                None => body.with(&member.key, &member.value),
+            },
+        );
         add(body).finish_with(self.tail)
     }
 }

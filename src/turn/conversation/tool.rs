@@ -45,11 +45,18 @@ pub enum ToolKind<'a> {
 impl<'a> ToolKind<'a> {
     /// A function with the schema `parameters`, which may be `null`.
     pub fn function(parameters: Raw<'a>, strict: Raw<'a>) -> Self {
-        Self::Function { parameters: (!parameters.is_null()).then(|| parameters.source().into()), strict }
+        Self::Function {
+            parameters: (!parameters.is_null()).then(|| parameters.source().into()),
+            strict,
+        }
     }
 }
 
 /// The one name of a tool in a namespace, as events and Chat Completions have it.
 pub fn full_name(namespace: &str, name: &str) -> String {
-    if namespace.is_empty() { name.to_owned() } else { [namespace, name].join("__") }
+    if namespace.is_empty() {
+        name.to_owned()
+    } else {
+        [namespace, name].join("__")
+    }
 }

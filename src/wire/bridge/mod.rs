@@ -23,8 +23,17 @@ pub fn alias(name: &str) -> Cow<'_, str> {
     if name.len() <= LONGEST_NAME {
         return name.into();
     }
-    let (head, tail) = (name.floor_char_boundary(HEAD), name.ceil_char_boundary(name.len() - TAIL));
-    format!("{}_{:08x}_{}", &name[..head], xxh3_64(name.as_bytes()) >> 32, &name[tail..]).into()
+    let (head, tail) = (
+        name.floor_char_boundary(HEAD),
+        name.ceil_char_boundary(name.len() - TAIL),
+    );
+    format!(
+        "{}_{:08x}_{}",
+        &name[..head],
+        xxh3_64(name.as_bytes()) >> 32,
+        &name[tail..]
+    )
+    .into()
 }
 
 /// The rejection of a request that is wrong in its own API.

@@ -1,4 +1,5 @@
-//! Recognises a request that is too long for the model. A harness compacts only when told so in its own API's words.
+//! Recognises a request that is too long for the model. A harness compacts only when told so in its
+//! own API's words.
 
 use crate::basics::Api;
 use crate::wire::Fault;
@@ -16,7 +17,8 @@ const LIMITS: &[&str] = &[
     "exceeded model token limit",
     "`max_new_tokens` must be <=",
 ];
-/// Other words of a message, a code or a type. "Too many tokens" is none: it is also said of rate limits.
+/// Other words of a message, a code or a type. "Too many tokens" is none: it is also said of rate
+/// limits.
 const OTHER_SIGNS: &[&str] = &[
     "context_length_exceeded",
     "context_window_exceeded",
@@ -56,29 +58,39 @@ impl Overflow {
     /// The overflow that `fault` reports.
     pub fn find(fault: &Fault) -> Option<Self> {
         let words = fault.words();
-        let after_limit = LIMITS.iter().find_map(|phrase| Some(words.split_once(phrase)?.1));
-        if fault.status == 429 || (after_limit.is_none() && !OTHER_SIGNS.iter().any(|sign| words.contains(sign))) {
+        let after_limit = LIMITS
+            .iter()
+            .find_map(|phrase| Some(words.split_once(phrase)?.1));
+        if fault.status == 429
+            || (after_limit.is_none() && !OTHER_SIGNS.iter().any(|sign| words.contains(sign)))
+        {
             return None;
         }
         let window = after_limit.and_then(|rest| Self::numbers(rest).first().copied());
         Some(Self {
             window,
-            asked: Self::numbers(&fault.message).into_iter().max().filter(|&asked| Some(asked) > window),
+            asked: Self::numbers(&fault.message)
+                .into_iter()
+                .max()
+                .filter(|&asked| Some(asked) > window),
         })
     }
 
     /// The words of `text` that are whole numbers, such as `32,768`.
     pub fn numbers(text: &str) -> Vec<u64> {
-        let words = text.split(|character: char| !character.is_ascii_alphanumeric() && character != ',');
-        words.filter_map(|word| word.replace(',', "").parse().ok()).collect()
+        let words =
+            text.split(|character: char| !character.is_ascii_alphanumeric() && character != ',');
+        words
+            .filter_map(|word| word.replace(',', "").parse().ok())
+            .collect()
     }
 
     /// Whether `fault` says so in the words on which clients of `api` compact their history.
     pub fn is_understood(fault: &Fault, api: Api) -> bool {
         match api {
-            Api::Messages => {
-                ["prompt is too long", "exceed context limit"].iter().any(|words| fault.message.contains(words))
-            }
+            Api::Messages => ["prompt is too long", "exceed context limit"]
+                .iter()
+                .any(|words| fault.message.contains(words)),
             Api::Responses => fault.code.as_deref() == Some("context_length_exceeded"),
             // Chat Completions has no such words, so its clients know those of many servers.
             _ => true,

@@ -11,7 +11,9 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
     match conversation.asked() {
         asked if asked.several_choices => Err(uncarried("a request for several choices")),
         asked if asked.logprobs => Err(uncarried("a request for log probabilities")),
-        _ if !conversation.parameters.member("functions").is_blank() => Err(uncarried("functions (use tools)")),
+        _ if !conversation.parameters.member("functions").is_blank() => {
+            Err(uncarried("functions (use tools)"))
+        }
         _ => Ok(()),
     }
 }
@@ -24,12 +26,21 @@ pub fn after_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Turns another API's `ending` into that of a completion. A stream has usage only if `request` asks for it.
+/// Turns another API's `ending` into that of a completion. A stream has usage only if `request`
+/// asks for it.
 pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
     drop(bridge::take_extras(request, ending)?);
-    let is_wanted = || !request.stream || Raw::new(&request.body).get("stream_options").get("include_usage").is_true();
+    let is_wanted = || {
+        !request.stream
+            || Raw::new(&request.body)
+                .get("stream_options")
+                .get("include_usage")
+                .is_true()
+    };
     if let Some(usage) = ending.usage.filter(|_| is_wanted()) {
-        let counts = Object::new().with("prompt_tokens", usage.input).with("completion_tokens", usage.output);
+        let counts = Object::new()
+            .with("prompt_tokens", usage.input)
+            .with("completion_tokens", usage.output);
         let counts = counts.with("total_tokens", usage.input.saturating_add(usage.output));
         ending.closing.trailing = Object::new().with("usage", counts).finish();
     }

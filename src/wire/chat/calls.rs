@@ -22,7 +22,9 @@ use crate::json::{Object, Raw};
 use crate::record::{End, Log};
 use crate::turn::{Call, Event, Events, Origin};
 use crate::wire::decoder::check_held;
-use crate::wire::{ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS, Decoded, Fault, Unescaper};
+use crate::wire::{
+    ARGUMENTS_OBJECT, CALL_HEAD, CALL_INDEX, CUMULATIVE_ARGUMENTS, Decoded, Fault, Unescaper,
+};
 
 /// Once pieces that each begin with the one before add up to this many bytes, that is no chance.
 const SURELY_CUMULATIVE: usize = 1024;
@@ -82,13 +84,22 @@ impl Calls {
     ) -> Result<Option<Raw<'a>>, Fault> {
         let ([index, id, kind, function, custom], has_more) = source.fields_and_more(READ_MEMBERS);
         // Snowflake writes both members, and leaves the unused one blank.
-        let freeform = custom.is_object() && (kind.text() == "custom" || (function.is_unset() && !custom.is_unset()));
-        let ([name, arguments], has_more_inside) =
-            if freeform { custom } else { function }.fields_and_more(["name", member_names(freeform).1]);
+        let freeform = custom.is_object()
+            && (kind.text() == "custom" || (function.is_unset() && !custom.is_unset()));
+        let ([name, arguments], has_more_inside) = if freeform { custom } else { function }
+            .fields_and_more(["name", member_names(freeform).1]);
         let has_extras = has_more || has_more_inside;
         let (id, name) = (id.text(), name.text());
         let index = position.map(|position| position as u64).or(index.as_u64());
-        let piece = Piece { source, index, id: &id, name: &name, arguments, freeform, has_extras };
+        let piece = Piece {
+            source,
+            index,
+            id: &id,
+            name: &name,
+            arguments,
+            freeform,
+            has_extras,
+        };
 
         let continued = self.continued_by(&piece)?;
         self.current = match continued {
@@ -102,7 +113,11 @@ impl Calls {
                 // `0 a ls {}`, `0 a ls ""`, `0 - - {"dir"`: the second head began another call.
                 let Call { id, name, .. } = &self.calls[self.current].call;
                 let (id, name) = (id.clone(), name.clone());
-                self.start(&Piece { id: &id, name: &name, ..piece })?
+                self.start(&Piece {
+                    id: &id,
+                    name: &name,
+                    ..piece
+                })?
             }
             None => self.start(&piece)?,
         };
@@ -112,7 +127,10 @@ impl Calls {
         let open = &mut self.calls[self.current];
         match continued {
             Some(_) => open.absorb_head(&piece, out.log),
-            None => out.events.push(Event::CallStart { position: self.current, name: &open.call.name }),
+            None => out.events.push(Event::CallStart {
+                position: self.current,
+                name: &open.call.name,
+            }),
         }
         match arguments.escaped() {
             Some(escaped) => self.extend(unescaper.text(escaped, out.log), out.events),
@@ -129,13 +147,23 @@ impl Calls {
 
     /// Adds to the arguments of the call that the last piece belonged to.
     pub fn extend(&mut self, text: &str, events: &mut Events) {
-        let Some(open) = self.calls.get_mut(self.current).filter(|_| !text.is_empty()) else { return };
+        let Some(open) = self
+            .calls
+            .get_mut(self.current)
+            .filter(|_| !text.is_empty())
+        else {
+            return;
+        };
         let arguments = &mut open.call.arguments;
-        open.cumulative_from = open.cumulative_from.filter(|&from| text.starts_with(&arguments[from..]));
+        open.cumulative_from = open
+            .cumulative_from
+            .filter(|&from| text.starts_with(&arguments[from..]));
         let known = match open.cumulative_from {
             // `{"a`, `{"a": 1`, `{"a": 12` and so on. Only what is new counts, or a long call would
             // pass the size limit and look like a loop.
-            Some(from) if from > SURELY_CUMULATIVE && text.len() > arguments.len() - from => arguments.len() - from,
+            Some(from) if from > SURELY_CUMULATIVE && text.len() > arguments.len() - from => {
+                arguments.len() - from
+            }
             Some(_) => {
                 open.cumulative_from = Some(arguments.len());
                 0
@@ -143,13 +171,18 @@ impl Calls {
             None => 0,
         };
         arguments.push_str(&text[known..]);
-        events.push(Event::CallPiece { position: self.current, text: &text[known..] });
+        events.push(Event::CallPiece {
+            position: self.current,
+            text: &text[known..],
+        });
     }
 
     /// Whether `piece` starts the arguments of a call whose head looked like a repeat of the one
     /// before.
     fn follows_second_head(&self, piece: &Piece<'_>) -> bool {
-        let is_ready = |open: &OpenCall| open.is_named_again && open.index == piece.index && open.gives_way_to(piece);
+        let is_ready = |open: &OpenCall| {
+            open.is_named_again && open.index == piece.index && open.gives_way_to(piece)
+        };
         self.calls.get(self.current).is_some_and(is_ready)
     }
 
@@ -159,10 +192,15 @@ impl Calls {
             Some(index) => self.by_index.get(&index).copied(),
             None => self.calls.len().checked_sub(1),
         };
-        let Some(latest) = latest else { return Ok(None) };
-        let is_its_call =
-            |open: &OpenCall| open.call.id == piece.id && (piece.index.is_none() || open.index == piece.index);
-        let by_id = (!piece.id.is_empty()).then(|| self.calls.iter().rposition(is_its_call)).flatten();
+        let Some(latest) = latest else {
+            return Ok(None);
+        };
+        let is_its_call = |open: &OpenCall| {
+            open.call.id == piece.id && (piece.index.is_none() || open.index == piece.index)
+        };
+        let by_id = (!piece.id.is_empty())
+            .then(|| self.calls.iter().rposition(is_its_call))
+            .flatten();
         let position = by_id.unwrap_or(latest);
         let open @ OpenCall { call, .. } = &self.calls[position];
         let has_new_id = by_id.is_none() && !piece.id.is_empty() && !call.id.is_empty();
@@ -185,7 +223,8 @@ impl Calls {
             // `0 a ls {}`, `0 b ls {}` are two calls. In `0 a ls ""`, `0 b ls {"dir"`,
             // `0 c ls : 1}` the id changes with each piece, and the first arguments follow a head
             // that had none.
-            piece.is_blank() || (piece.starts_object() && (piece.index.is_none() || !call.arguments.is_empty()))
+            piece.is_blank()
+                || (piece.starts_object() && (piece.index.is_none() || !call.arguments.is_empty()))
         } else {
             // `0 - ls {"dir": 1}`, `0 - ls {"dir": 2}` are two calls. `0 a ls {"dir"`,
             // `0 a ls : 1}` is one, with its head repeated.
@@ -196,8 +235,10 @@ impl Calls {
 
     fn start(&mut self, piece: &Piece<'_>) -> Result<usize, Fault> {
         check_held(self.calls.len())?;
-        self.overlapping |= piece.index.is_none() && self.calls.last().is_some_and(|last| !last.is_closed());
-        self.by_index.extend(piece.index.map(|index| (index, self.calls.len())));
+        self.overlapping |=
+            piece.index.is_none() && self.calls.last().is_some_and(|last| !last.is_closed());
+        self.by_index
+            .extend(piece.index.map(|index| (index, self.calls.len())));
         let call = Call {
             id: piece.id.to_owned(),
             name: piece.name.to_owned(),
@@ -205,7 +246,12 @@ impl Calls {
             freeform: piece.freeform,
             origin: Origin::Provider(piece.extras_after(Raw::NULL)),
         };
-        self.calls.push(OpenCall { call, index: piece.index, cumulative_from: Some(0), ..OpenCall::default() });
+        self.calls.push(OpenCall {
+            call,
+            index: piece.index,
+            cumulative_from: Some(0),
+            ..OpenCall::default()
+        });
         Ok(self.calls.len() - 1)
     }
 
@@ -220,8 +266,15 @@ impl Calls {
 
     /// The whole calls, each once.
     pub fn finish(&mut self, log: &mut Log) -> Vec<Call> {
-        for OpenCall { call, cumulative_from, .. } in &mut self.calls {
-            if let Some(from) = cumulative_from.filter(|&from| !call.freeform && is_cumulative(&call.arguments, from)) {
+        for OpenCall {
+            call,
+            cumulative_from,
+            ..
+        } in &mut self.calls
+        {
+            if let Some(from) = cumulative_from
+                .filter(|&from| !call.freeform && is_cumulative(&call.arguments, from))
+            {
                 log.repair_once(CUMULATIVE_ARGUMENTS);
                 call.arguments.drain(..from);
             }
@@ -241,13 +294,21 @@ impl Calls {
 /// pieces that parse when they are joined were meant to be joined.
 fn is_cumulative(arguments: &str, from: usize) -> bool {
     let last = &arguments[from..];
-    let is_stutter = || last.len() <= LONGEST_TOKEN && arguments.starts_with(last) && Raw::parse_object(last).is_none();
+    let is_stutter = || {
+        last.len() <= LONGEST_TOKEN
+            && arguments.starts_with(last)
+            && Raw::parse_object(last).is_none()
+    };
     from > 0 && Raw::parse_object(arguments).is_none() && !is_stutter()
 }
 
 impl Piece<'_> {
     fn is_blank(&self) -> bool {
-        self.arguments.is_null() || self.arguments.as_str().is_some_and(|text| text.trim_ascii().is_empty())
+        self.arguments.is_null()
+            || self
+                .arguments
+                .as_str()
+                .is_some_and(|text| text.trim_ascii().is_empty())
     }
 
     /// The members that corrigo does not know, such as Gemini's signature, added to those of
@@ -255,13 +316,28 @@ impl Piece<'_> {
     fn extras_after(&self, earlier: Raw<'_>) -> String {
         let unknown = |object: Raw<'_>, known: &[&str]| {
             // Some servers repeat each member on every piece, with nothing in it.
-            let says_nothing = if earlier.is_null() { Raw::is_null } else { Raw::is_blank };
-            Object::from_iter(object.members().filter(|(key, value)| !known.contains(&&**key) && !says_nothing(*value)))
+            let says_nothing = if earlier.is_null() {
+                Raw::is_null
+            } else {
+                Raw::is_blank
+            };
+            Object::from_iter(
+                object
+                    .members()
+                    .filter(|(key, value)| !known.contains(&&**key) && !says_nothing(*value)),
+            )
         };
         let (kind, payload) = member_names(self.freeform);
-        let inside = Object::merged(earlier.get(kind), unknown(self.source.get(kind), &["name", payload]));
+        let inside = Object::merged(
+            earlier.get(kind),
+            unknown(self.source.get(kind), &["name", payload]),
+        );
         let inside = Some(inside).filter(|inside| !inside.is_empty());
-        Object::merged(earlier, unknown(self.source, &READ_MEMBERS).with_some(kind, inside)).finish()
+        Object::merged(
+            earlier,
+            unknown(self.source, &READ_MEMBERS).with_some(kind, inside),
+        )
+        .finish()
     }
 
     fn starts_object(&self) -> bool {
@@ -273,7 +349,10 @@ impl OpenCall {
     /// Whether the call's arguments have come to their end.
     fn is_closed(&self) -> bool {
         let arguments = &self.call.arguments;
-        is_closed(arguments) || self.cumulative_from.is_some_and(|from| is_closed(&arguments[from..]))
+        is_closed(arguments)
+            || self
+                .cumulative_from
+                .is_some_and(|from| is_closed(&arguments[from..]))
     }
 
     /// Whether the arguments in `piece`, which has no id of its own, are those of a further call.
@@ -288,20 +367,26 @@ impl OpenCall {
     fn resends(&self, earlier: &Self) -> bool {
         let (again, first) = (&self.call, &earlier.call);
         let has_its_id = !first.id.is_empty() && (again.id.is_empty() || again.id == first.id);
-        has_its_id && self.index == earlier.index && again.name == first.name && self.value() == earlier.value()
+        has_its_id
+            && self.index == earlier.index
+            && again.name == first.name
+            && self.value() == earlier.value()
     }
 
     /// The call's arguments, however they are spaced.
     fn value(&self) -> &Value {
         let arguments = &self.call.arguments;
-        self.value.get_or_init(|| serde_json::from_str(arguments).unwrap_or_else(|_| arguments.as_str().into()))
+        self.value.get_or_init(|| {
+            serde_json::from_str(arguments).unwrap_or_else(|_| arguments.as_str().into())
+        })
     }
 
     /// Takes in what a later piece adds to the head: a late id, more of the name, or unknown
     /// members.
     fn absorb_head(&mut self, piece: &Piece<'_>, log: &mut Log) {
         let call = &mut self.call;
-        let repeats_name = !call.arguments.is_empty() && !piece.name.is_empty() && call.name == piece.name;
+        let repeats_name =
+            !call.arguments.is_empty() && !piece.name.is_empty() && call.name == piece.name;
         self.is_named_again = (self.is_named_again || repeats_name) && piece.is_blank();
         if !piece.id.is_empty() || !piece.name.is_empty() {
             log.repair_once(CALL_HEAD);
@@ -321,13 +406,22 @@ impl OpenCall {
 /// The member of a call that holds its name, and the member beside the name that holds its
 /// arguments.
 pub fn member_names(freeform: bool) -> (&'static str, &'static str) {
-    if freeform { ("custom", "input") } else { ("function", "arguments") }
+    if freeform {
+        ("custom", "input")
+    } else {
+        ("function", "arguments")
+    }
 }
 
 /// Whether the brace that opens `arguments` closes at their end. What lies between may still need a
 /// repair.
 fn is_closed(arguments: &str) -> bool {
     let arguments = arguments.trim_ascii();
-    let first_value = || Raw::new(&format!("[{arguments}")).items().next().map(|value| value.source().len());
+    let first_value = || {
+        Raw::new(&format!("[{arguments}"))
+            .items()
+            .next()
+            .map(|value| value.source().len())
+    };
     arguments.ends_with('}') && first_value() == Some(arguments.len())
 }

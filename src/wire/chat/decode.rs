@@ -9,13 +9,29 @@ use crate::record::{End, Log};
 use crate::turn::{Call, Closing, Ending, Event, Finish};
 use crate::wire::decoder::read_frame;
 use crate::wire::sse::Frame;
-use crate::wire::{CONTENT_PARTS, Decoded, Decoder, FINISH_REASON, Fault, Pattern, Position, Unescaper, finish, usage};
+use crate::wire::{
+    CONTENT_PARTS, Decoded, Decoder, FINISH_REASON, Fault, Pattern, Position, Unescaper, finish,
+    usage,
+};
 
 /// The members of a delta or message that become text and calls.
-pub const READ_MEMBERS: [&str; 5] = ["role", "content", "reasoning_content", "reasoning", "tool_calls"];
+pub const READ_MEMBERS: [&str; 5] = [
+    "role",
+    "content",
+    "reasoning_content",
+    "reasoning",
+    "tool_calls",
+];
 /// The members of a chunk's choice that are read, that repeat the unrepaired text, or that are
 /// padding.
-const CHOICE_MEMBERS: [&str; 6] = ["index", "delta", "finish_reason", "logprobs", "text", "obfuscation"];
+const CHOICE_MEMBERS: [&str; 6] = [
+    "index",
+    "delta",
+    "finish_reason",
+    "logprobs",
+    "text",
+    "obfuscation",
+];
 /// Citations are collected for a bridge up to this size: some thousands of them.
 const MOST_CITATION_BYTES: usize = 1 << 20;
 
@@ -62,21 +78,34 @@ pub struct ChatDecoder {
 
 impl ChatDecoder {
     pub fn new(bridged: bool) -> Self {
-        Self { bridged, ..Self::default() }
+        Self {
+            bridged,
+            ..Self::default()
+        }
     }
 
     /// Reads a chunk or a whole completion. `part` names the member of a choice that holds the
     /// turn.
-    fn read<'a>(&mut self, value: Raw<'a>, part: &str, out: &mut Decoded<'_>) -> Result<Option<Pattern<'a>>, Fault> {
+    fn read<'a>(
+        &mut self,
+        value: Raw<'a>,
+        part: &str,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'a>>, Fault> {
         let keys = ["usage", "error", "object", "obfuscation", "x_groq"];
         let choice_keys = ["index", part, "finish_reason", "logprobs", "error"];
         let ([usage, error, object, padding, groq], choice) =
             value.fields_and_parts(keys, "choices", choice_keys, |mut choices| {
-                Iterator::find(&mut choices, |(_, [index, ..])| index.as_u64().unwrap_or(0) == 0)
+                Iterator::find(&mut choices, |(_, [index, ..])| {
+                    index.as_u64().unwrap_or(0) == 0
+                })
             });
         let counts = usage::read(usage).or_else(|| usage::read(groq.get("usage")));
         self.usage = counts.or(self.usage);
-        let is_wrapped_error = value.items().next().is_some_and(|first| !first.get("error").is_unset());
+        let is_wrapped_error = value
+            .items()
+            .next()
+            .is_some_and(|first| !first.get("error").is_unset());
         if !error.is_unset() || object.text() == "error" || is_wrapped_error {
             return Err(Fault::from_provider(Api::Chat, None, value.source()));
         }
@@ -111,14 +140,23 @@ impl ChatDecoder {
         if counts.is_some() {
             value.source().clone_into(&mut self.trailing);
         }
-        Ok(text.filter(|_| !is_foreign && counts.is_none()).map(|text| Pattern { padding, ..Pattern::of(text) }))
+        Ok(text
+            .filter(|_| !is_foreign && counts.is_none())
+            .map(|text| Pattern {
+                padding,
+                ..Pattern::of(text)
+            }))
     }
 
     /// Takes in the `chunk` whose finish reason is `reason`, which stands for `finish`.
     fn note_finish(&mut self, finish: Finish, reason: &str, chunk: Raw<'_>, log: &mut Log) {
         finish::record(reason, log);
         let is_legacy = finish == Finish::Calls && self.has_legacy_call && self.calls.is_empty();
-        let finish = if is_legacy { Finish::Other(reason.to_owned()) } else { finish };
+        let finish = if is_legacy {
+            Finish::Other(reason.to_owned())
+        } else {
+            finish
+        };
         // Nothing that follows can show that a cut turn was whole.
         match &self.finish {
             None | Some(Finish::Stop | Finish::Calls) => self.finish = Some(finish),
@@ -141,8 +179,11 @@ impl ChatDecoder {
         self.role_read |= !role.is_blank();
         let (mut count, mut only) = (0, None);
         // Some providers send the same reasoning under both names.
-        let names = REASONING_MEMBERS.into_iter().zip([reasoning_content, reasoning]);
-        let mut thoughts = names.filter(|(_, text)| text.escaped().is_some_and(|text| !text.is_empty()));
+        let names = REASONING_MEMBERS
+            .into_iter()
+            .zip([reasoning_content, reasoning]);
+        let mut thoughts =
+            names.filter(|(_, text)| text.escaped().is_some_and(|text| !text.is_empty()));
         if let Some((key, text)) = thoughts.next() {
             self.reasoning_key.get_or_insert(key);
             self.text(Channel::Reasoning, text, out);
@@ -162,7 +203,9 @@ impl ChatDecoder {
         for (position, piece) in calls.items().enumerate() {
             self.channel = Channel::Arguments;
             self.text_follows_finish |= std::mem::take(&mut self.is_finish_last);
-            only = self.calls.read(piece, whole.then_some(position), &mut self.unescaper, out)?;
+            only = self
+                .calls
+                .read(piece, whole.then_some(position), &mut self.unescaper, out)?;
             count += 1;
         }
         Ok(only.filter(|_| count == 1))
@@ -171,7 +214,11 @@ impl ChatDecoder {
     /// Reads content that is no string. Cloudflare sends text that happens to be JSON as that
     /// value: `{"a": 1}`, `42`.
     fn read_structured(&mut self, content: Raw<'_>, out: &mut Decoded<'_>) {
-        if content.is_array() && content.items().all(|part| part.get("type").escaped().is_some()) {
+        if content.is_array()
+            && content
+                .items()
+                .all(|part| part.get("type").escaped().is_some())
+        {
             return self.read_parts(content, out);
         }
         out.log.repair_once(CONTENT_PARTS);
@@ -181,14 +228,24 @@ impl ChatDecoder {
     /// Reads Mistral's list of `text` and `thinking` parts. A list with any other part passes as it
     /// came.
     fn read_parts(&mut self, parts: Raw<'_>, out: &mut Decoded<'_>) {
-        if !parts.items().all(|part| matches!(&*part.get("type").text(), "text" | "thinking")) && !self.bridged {
+        if !parts
+            .items()
+            .all(|part| matches!(&*part.get("type").text(), "text" | "thinking"))
+            && !self.bridged
+        {
             out.events.push(Event::TextPinned);
-            return foreign_choice(Object::new().with("content", parts), Raw::NULL, Raw::NULL, out);
+            return foreign_choice(
+                Object::new().with("content", parts),
+                Raw::NULL,
+                Raw::NULL,
+                out,
+            );
         }
         out.log.repair_once(CONTENT_PARTS);
         for part in parts.items() {
             let [text, thinking] = part.fields(["text", "thinking"]);
-            let thoughts = std::iter::once(thinking).chain(thinking.items().map(|part| part.get("text")));
+            let thoughts =
+                std::iter::once(thinking).chain(thinking.items().map(|part| part.get("text")));
             thoughts.for_each(|thought| self.text(Channel::Reasoning, thought, out));
             self.text(Channel::Content, text, out);
         }
@@ -202,7 +259,9 @@ impl ChatDecoder {
     /// Passes on what else the delta holds.
     fn pass_unknown(&mut self, delta: Raw<'_>, logprobs: Raw<'_>, out: &mut Decoded<'_>) {
         let mut unknown = Object::new();
-        for (key, value) in delta.members().filter(|(key, value)| !READ_MEMBERS.contains(&&**key) && !value.is_blank())
+        for (key, value) in delta
+            .members()
+            .filter(|(key, value)| !READ_MEMBERS.contains(&&**key) && !value.is_blank())
         {
             match &*key {
                 _ if value.is_unset() => {}
@@ -231,9 +290,14 @@ impl ChatDecoder {
 
     /// Passes on what else a chunk's `choice` holds, unless the chunk before said the same.
     fn pass_choice_extras(&mut self, choice: Raw<'_>, out: &mut Decoded<'_>) {
-        let extras = choice.members().filter(|(key, value)| !CHOICE_MEMBERS.contains(&&**key) && !value.is_blank());
+        let extras = choice
+            .members()
+            .filter(|(key, value)| !CHOICE_MEMBERS.contains(&&**key) && !value.is_blank());
         let extras = Object::from_iter(extras);
-        if let Some(extras) = (!extras.is_empty()).then(|| extras.finish()).filter(|new| *new != self.choice_extras) {
+        if let Some(extras) = (!extras.is_empty())
+            .then(|| extras.finish())
+            .filter(|new| *new != self.choice_extras)
+        {
             foreign_choice(Object::new(), Raw::NULL, Raw::new(&extras), out);
             self.choice_extras = extras;
         }
@@ -242,7 +306,10 @@ impl ChatDecoder {
     fn keep_annotations(&mut self, annotations: Raw<'_>) {
         for annotation in annotations.items() {
             if self.bridged && self.annotations.len() < MOST_CITATION_BYTES {
-                self.annotations.extend([if self.annotations.is_empty() { "" } else { "," }, annotation.source()]);
+                self.annotations.extend([
+                    if self.annotations.is_empty() { "" } else { "," },
+                    annotation.source(),
+                ]);
             }
         }
     }
@@ -250,26 +317,44 @@ impl ChatDecoder {
 
 /// Passes a choice on as a foreign event: a chunk with no id or model, which the encoder adds.
 fn foreign_choice(delta: Object, logprobs: Raw<'_>, extras: Raw<'_>, out: &mut Decoded<'_>) {
-    let choice =
-        Object::new().with("index", 0).with("delta", delta).with("logprobs", logprobs).with("finish_reason", Raw::NULL);
+    let choice = Object::new()
+        .with("index", 0)
+        .with("delta", delta)
+        .with("logprobs", logprobs)
+        .with("finish_reason", Raw::NULL);
     let choice = choice.with_members(extras, &[]);
-    out.events.push(Event::foreign(&Object::new().with("choices", array([choice])).to_string()));
+    out.events.push(Event::foreign(
+        &Object::new().with("choices", array([choice])).to_string(),
+    ));
 }
 
 /// The finish of a choice, if it has a `reason`. Fails if that reason or the choice's `error` says
 /// that the provider gave up: OpenRouter reports a failure of the host behind it with an error and
 /// no reason.
 fn read_finish(reason: &str, error: Raw<'_>) -> Result<Option<Finish>, Fault> {
-    let finish = (!reason.is_empty()).then(|| finish::read(reason)).transpose();
+    let finish = (!reason.is_empty())
+        .then(|| finish::read(reason))
+        .transpose();
     if error.is_unset() || matches!(finish, Ok(Some(Finish::Length | Finish::Filtered))) {
         return finish;
     }
     let fault = Fault::from_provider(Api::Chat, None, error.source());
-    Err(Fault { end: if fault.status >= 500 { End::Dead } else { End::Rejected }, ..fault })
+    Err(Fault {
+        end: if fault.status >= 500 {
+            End::Dead
+        } else {
+            End::Rejected
+        },
+        ..fault
+    })
 }
 
 impl Decoder for ChatDecoder {
-    fn frame<'f>(&mut self, frame: &'f Frame<'_>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'f>>, Fault> {
+    fn frame<'f>(
+        &mut self,
+        frame: &'f Frame<'_>,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'f>>, Fault> {
         self.done |= frame.is_done();
         read_frame(Api::Chat, frame)?.map_or(Ok(None), |chunk| self.read(chunk, "delta", out))
     }
@@ -326,10 +411,21 @@ impl Decoder for ChatDecoder {
             trailing: std::mem::take(&mut self.trailing),
             reasoning_member: self.reasoning_key,
             reasoning_details: self.details.signed(),
-            citations: if self.annotations.is_empty() { String::new() } else { format!("[{}]", self.annotations) },
+            citations: if self.annotations.is_empty() {
+                String::new()
+            } else {
+                format!("[{}]", self.annotations)
+            },
             ..Closing::default()
         };
-        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage, closing })
+        Ok(Ending {
+            calls,
+            finish,
+            finish_given,
+            ran_hosted_tool: self.ran_hosted_tool,
+            usage: self.usage,
+            closing,
+        })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -346,6 +442,11 @@ impl Decoder for ChatDecoder {
 
     fn position(&self) -> Position {
         let (is_started, has_id) = (self.role_read, !self.first.is_empty());
-        Position { is_started, has_id, reasoning_member: self.reasoning_key, ..Position::default() }
+        Position {
+            is_started,
+            has_id,
+            reasoning_member: self.reasoning_key,
+            ..Position::default()
+        }
     }
 }

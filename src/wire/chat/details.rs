@@ -17,7 +17,12 @@ struct Detail {
 
 /// Whether any of `details` has a signature, or is encrypted.
 pub fn are_signed(details: Raw<'_>) -> bool {
-    details.items().any(|detail| detail.fields(["signature", "data"]).iter().any(|seal| !seal.is_blank()))
+    details.items().any(|detail| {
+        detail
+            .fields(["signature", "data"])
+            .iter()
+            .any(|seal| !seal.is_blank())
+    })
 }
 
 impl Details {
@@ -34,8 +39,13 @@ impl Details {
                 let [its_index, signature] = Raw::new(&last.head).fields(["index", "signature"]);
                 key.is_some() && last.key == key && its_index == index && signature.is_blank()
             };
-            let mut detail = self.0.pop_if(is_continued).unwrap_or(Detail { key, ..Detail::default() });
-            let given = fragment.members().filter(|(name, value)| Some(&**name) != key && !value.is_null());
+            let mut detail = self.0.pop_if(is_continued).unwrap_or(Detail {
+                key,
+                ..Detail::default()
+            });
+            let given = fragment
+                .members()
+                .filter(|(name, value)| Some(&**name) != key && !value.is_null());
             detail.head = Object::merged(Raw::new(&detail.head), Object::from_iter(given)).finish();
             detail.text.extend(key.map(|key| fragment.get(key).text()));
             self.0.push(detail);
@@ -45,7 +55,10 @@ impl Details {
     /// The JSON of all details if any is signed, or else nothing: plain reasoning says the same.
     pub fn signed(&self) -> String {
         let whole = |Detail { head, key, text }: &Detail| {
-            key.iter().fold(Object::from_members(Raw::new(head), &[]), |detail, key| detail.with_text(key, text))
+            key.iter()
+                .fold(Object::from_members(Raw::new(head), &[]), |detail, key| {
+                    detail.with_text(key, text)
+                })
         };
         (!self.0.is_empty())
             .then(|| array(self.0.iter().map(whole)))

@@ -17,18 +17,40 @@ fn envelope(first: Raw<'_>, fallback: &Envelope, stream: bool) -> Object {
         Object::from_members(first, &["object", "choices", "usage", "obfuscation"])
     } else {
         // SDKs keep the first id that they see, so until the answer has one, a keep-alive has none.
-        let id = if fallback.id.is_empty() { String::new() } else { format!("chatcmpl-{}", fallback.id) };
-        Object::new().with_text("id", &id).with("created", fallback.created).with_text("model", &fallback.model)
+        let id = if fallback.id.is_empty() {
+            String::new()
+        } else {
+            format!("chatcmpl-{}", fallback.id)
+        };
+        Object::new()
+            .with_text("id", &id)
+            .with("created", fallback.created)
+            .with_text("model", &fallback.model)
     };
-    envelope.with_text("object", if stream { "chat.completion.chunk" } else { "chat.completion" })
+    envelope.with_text(
+        "object",
+        if stream {
+            "chat.completion.chunk"
+        } else {
+            "chat.completion"
+        },
+    )
 }
 
 /// Writes a chunk that says nothing, like the provider's `opening` one.
 pub fn keep_alive(opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
     // Until some of this answer has gone out, another attempt with another id may yet replace it.
-    let first = if forwarded.position.has_id { Raw::new(opening) } else { Raw::NULL };
+    let first = if forwarded.position.has_id {
+        Raw::new(opening)
+    } else {
+        Raw::NULL
+    };
     let choices = r#"[{"index":0,"delta":{},"finish_reason":null}]"#;
-    sse::write(None, envelope(first, &Envelope::default(), true).with("choices", choices), out);
+    sse::write(
+        None,
+        envelope(first, &Envelope::default(), true).with("choices", choices),
+        out,
+    );
 }
 
 #[derive(Debug)]
@@ -52,7 +74,10 @@ pub struct ChatEncoder {
 impl ChatEncoder {
     pub fn new(request: &Request, start: &Start<'_>) -> Self {
         let envelope = envelope(start.opening, &start.envelope, request.stream).finish();
-        let open_envelope = envelope.strip_suffix('}').unwrap_or_default().replace(['\n', '\r'], " ");
+        let open_envelope = envelope
+            .strip_suffix('}')
+            .unwrap_or_default()
+            .replace(['\n', '\r'], " ");
         Self {
             chunk_start: format!(r#"data: {open_envelope},"choices":[{{"index":0,"delta":{{"#),
             envelope,
@@ -74,7 +99,9 @@ impl ChatEncoder {
 
     fn send_role(&mut self, out: &mut Vec<u8>) {
         if !std::mem::replace(&mut self.role_sent, true) {
-            self.delta(out, |out| out.extend_from_slice(br#""role":"assistant","content":"""#));
+            self.delta(out, |out| {
+                out.extend_from_slice(br#""role":"assistant","content":"""#)
+            });
         }
     }
 
@@ -103,24 +130,41 @@ impl ChatEncoder {
     /// A call with the unknown members that it came with.
     fn call(&self, call: &Call, index: Option<usize>) -> Object {
         let ((kind, payload), source) = (member_names(call.freeform), call.origin.json());
-        let head = Object::new().with_some("index", index).with_text("id", &call.id).with_text("type", kind);
+        let head = Object::new()
+            .with_some("index", index)
+            .with_text("id", &call.id)
+            .with_text("type", kind);
         let inside = |inside: Object| {
-            let inside = inside.with_text("name", &call.name).with_text(payload, &call.arguments);
+            let inside = inside
+                .with_text("name", &call.name)
+                .with_text(payload, &call.arguments);
             inside.with_members(source.get(kind), &["name", payload])
         };
-        let stand_in = (self.signs_calls && call.origin == Origin::Text).then_some(quirks::GEMINI_STAND_IN);
-        head.with_object(kind, inside).with_members(source, &[kind]).with_some("extra_content", stand_in)
+        let stand_in =
+            (self.signs_calls && call.origin == Origin::Text).then_some(quirks::GEMINI_STAND_IN);
+        head.with_object(kind, inside)
+            .with_members(source, &[kind])
+            .with_some("extra_content", stand_in)
     }
 
     /// The message of a whole completion, with the unknown members of the provider's `source`.
     fn message(&self, text: &Transcript, calls: &[Call], source: Raw<'_>) -> Object {
         let is_silent = text.content.is_empty() && !calls.is_empty();
         let message = Object::from_members(source, &READ_MEMBERS).with_text("role", "assistant");
-        let message =
-            if is_silent { message.with("content", Raw::NULL) } else { message.with_text("content", &text.content) };
+        let message = if is_silent {
+            message.with("content", Raw::NULL)
+        } else {
+            message.with_text("content", &text.content)
+        };
         message
-            .with_some(self.reasoning_key, (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)))
-            .with_some("tool_calls", (!calls.is_empty()).then(|| array(calls.iter().map(|call| self.call(call, None)))))
+            .with_some(
+                self.reasoning_key,
+                (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)),
+            )
+            .with_some(
+                "tool_calls",
+                (!calls.is_empty()).then(|| array(calls.iter().map(|call| self.call(call, None)))),
+            )
     }
 }
 
@@ -131,7 +175,14 @@ impl Encoder for ChatEncoder {
             (Event::Text(channel, text), None) => {
                 self.send_role(out);
                 self.delta(out, |out| {
-                    quote_into(if channel == Channel::Reasoning { self.reasoning_key } else { "content" }, out);
+                    quote_into(
+                        if channel == Channel::Reasoning {
+                            self.reasoning_key
+                        } else {
+                            "content"
+                        },
+                        out,
+                    );
                     out.push(b':');
                     quote_into(text, out);
                 });
@@ -139,7 +190,11 @@ impl Encoder for ChatEncoder {
             (Event::Foreign(foreign), None) => {
                 self.send_role(out);
                 let chunk = Raw::new(foreign.json);
-                sse::write(None, self.chunk(array(chunk.get("choices").items()), chunk), out);
+                sse::write(
+                    None,
+                    self.chunk(array(chunk.get("choices").items()), chunk),
+                    out,
+                );
             }
             (Event::Signed, None) => self.owes_details = false,
             _ => {}
@@ -169,8 +224,12 @@ impl Encoder for ChatEncoder {
 
     fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
         let closing = &ending.closing;
-        let [finishing, trailing, details] =
-            [&closing.finishing, &closing.trailing, &closing.reasoning_details].map(|json| Raw::new(json));
+        let [finishing, trailing, details] = [
+            &closing.finishing,
+            &closing.trailing,
+            &closing.reasoning_details,
+        ]
+        .map(|json| Raw::new(json));
         let source = finishing.get("choices").items().next().unwrap_or(Raw::NULL);
         let reason = match &ending.finish {
             Finish::Stop => "stop",
@@ -185,22 +244,53 @@ impl Encoder for ChatEncoder {
             "delta",
             "message",
             "finish_reason",
-            if self.whole.is_some() && self.keeps_logprobs { "" } else { "logprobs" },
+            if self.whole.is_some() && self.keeps_logprobs {
+                ""
+            } else {
+                "logprobs"
+            },
         ];
-        let choice = Object::from_members(source, &dropped).with("index", 0).with_text("finish_reason", reason);
+        let choice = Object::from_members(source, &dropped)
+            .with("index", 0)
+            .with_text("finish_reason", reason);
         if let Some(text) = &self.whole {
-            let choices = array([choice.with("message", self.message(text, &ending.calls, source.get("message")))]);
-            let completion = self.chunk(choices, if trailing.is_object() { trailing } else { finishing });
+            let choices = array([choice.with(
+                "message",
+                self.message(text, &ending.calls, source.get("message")),
+            )]);
+            let completion = self.chunk(
+                choices,
+                if trailing.is_object() {
+                    trailing
+                } else {
+                    finishing
+                },
+            );
             out.extend_from_slice(completion.finish().as_bytes());
             return;
         }
         self.send_role(out);
-        let owed: Vec<_> =
-            details.items().filter(|detail| self.owes_details && !detail.get("data").is_blank()).collect();
-        for (index, call) in ending.calls.iter().enumerate().skip(closing.has_sent_first_call.into()) {
-            self.send_call(&self.call(call, Some(index)).finish(), if index == 0 { &owed } else { &[] }, out);
+        let owed: Vec<_> = details
+            .items()
+            .filter(|detail| self.owes_details && !detail.get("data").is_blank())
+            .collect();
+        for (index, call) in ending
+            .calls
+            .iter()
+            .enumerate()
+            .skip(closing.has_sent_first_call.into())
+        {
+            self.send_call(
+                &self.call(call, Some(index)).finish(),
+                if index == 0 { &owed } else { &[] },
+                out,
+            );
         }
-        sse::write(None, self.chunk(array([choice.with("delta", Object::new())]), finishing), out);
+        sse::write(
+            None,
+            self.chunk(array([choice.with("delta", Object::new())]), finishing),
+            out,
+        );
         if trailing.is_object() {
             sse::write(None, self.chunk("[]", trailing), out);
         }

@@ -31,7 +31,10 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     streams_calls: true,
     repeats_turn_at_end: false,
     error_body: |fault| {
-        Object::new().with("error", error_object(fault)).with_some("usage", fault.usage.as_ref()).finish()
+        Object::new()
+            .with("error", error_object(fault))
+            .with_some("usage", fault.usage.as_ref())
+            .finish()
     },
     translate_ending: bridge::translate_ending,
 };
@@ -41,15 +44,28 @@ fn error_object(fault: &Fault) -> String {
     if let Some(source) = fault.original_in(Api::Chat) {
         return source.source().to_owned();
     }
-    let kind = if fault.is_transient() { "server_error" } else { "invalid_request_error" };
-    let (message, code) = match fault.body_in(Api::Ollama).and_then(|_| Overflow::find(fault)) {
+    let kind = if fault.is_transient() {
+        "server_error"
+    } else {
+        "invalid_request_error"
+    };
+    let (message, code) = match fault
+        .body_in(Api::Ollama)
+        .and_then(|_| Overflow::find(fault))
+    {
         // Some harnesses go by the code, and others by OpenAI's words.
         Some(_) => (
-            format!("Your input exceeds the context window of this model: {}", fault.message),
+            format!(
+                "Your input exceeds the context window of this model: {}",
+                fault.message
+            ),
             "context_length_exceeded",
         ),
         None => (fault.message.clone(), fault.code.as_deref().unwrap_or(kind)),
     };
-    let error = Object::new().with_text("message", &message).with_text("type", kind).with("param", Raw::NULL);
+    let error = Object::new()
+        .with_text("message", &message)
+        .with_text("type", kind)
+        .with("param", Raw::NULL);
     error.with_text("code", code).finish()
 }

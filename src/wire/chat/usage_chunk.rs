@@ -18,13 +18,20 @@ pub fn is_missing_for(request: &Request) -> bool {
 
 /// Asks the provider for the chunk.
 pub fn ask_for(conversation: &mut Conversation<'_>) {
-    conversation.parameters.set_member("stream_options.include_usage", true);
+    conversation
+        .parameters
+        .set_member("stream_options.include_usage", true);
 }
 
 /// Whether `frame` is that chunk, as `data: {"choices": [], "usage": {…}}` is. A client that did
 /// not ask for it may read `choices[0]` of every chunk.
 pub fn is(frame: &[u8]) -> bool {
-    let Some(data) = str::from_utf8(frame).ok().and_then(|frame| Frame::parse(frame).data) else { return false };
+    let Some(data) = str::from_utf8(frame)
+        .ok()
+        .and_then(|frame| Frame::parse(frame).data)
+    else {
+        return false;
+    };
     let [choices, usage] = Raw::new(&data).fields(["choices", "usage"]);
     choices.is_blank() && usage.is_object()
 }

@@ -17,7 +17,9 @@ pub enum Field {
 impl Field {
     /// The field that a delta of the type `kind` adds to.
     pub fn of_delta(kind: &str) -> Option<Self> {
-        [Self::Text, Self::Thinking, Self::Signature, Self::Input].into_iter().find(|field| field.names().0 == kind)
+        [Self::Text, Self::Thinking, Self::Signature, Self::Input]
+            .into_iter()
+            .find(|field| field.names().0 == kind)
     }
 
     /// The field's key in a delta.
@@ -49,7 +51,10 @@ pub struct Block {
 
 impl Block {
     pub fn new(head: String) -> Self {
-        Self { head, ..Self::default() }
+        Self {
+            head,
+            ..Self::default()
+        }
     }
 
     /// Adds `text` to the member that a delta calls `key`.
@@ -59,7 +64,10 @@ impl Block {
         }
         match self.strings.iter_mut().find(|(name, _)| name == key) {
             Some((_, earlier)) => earlier.push_str(text),
-            None => self.strings.push((key.to_owned(), Raw::new(&self.head).get(key).text().into_owned() + text)),
+            None => self.strings.push((
+                key.to_owned(),
+                Raw::new(&self.head).get(key).text().into_owned() + text,
+            )),
         }
     }
 
@@ -68,7 +76,9 @@ impl Block {
         for (key, value) in delta.members().filter(|(key, _)| key != "type") {
             match value.as_str() {
                 Some(text) => self.extend(&key, &text),
-                None => self.citations.extend((key == "citation").then(|| value.to_string())),
+                None => self
+                    .citations
+                    .extend((key == "citation").then(|| value.to_string())),
             }
         }
     }
@@ -77,23 +87,39 @@ impl Block {
     pub fn whole(&self) -> String {
         let (input, is_cited) = (Raw::parse_object(&self.input), !self.citations.is_empty());
         let replaced = self.strings.iter().map(|(key, _)| key.as_str());
-        let replaced: Vec<_> = replaced.chain(input.map(|_| "input")).chain(is_cited.then_some("citations")).collect();
+        let replaced: Vec<_> = replaced
+            .chain(input.map(|_| "input"))
+            .chain(is_cited.then_some("citations"))
+            .collect();
         let block = Object::from_members(Raw::new(&self.head), &replaced);
-        let block = self.strings.iter().fold(block, |block, (key, text)| block.with_text(key, text));
-        block.with_some("input", input).with_some("citations", is_cited.then(|| array(&self.citations))).finish()
+        let block = self
+            .strings
+            .iter()
+            .fold(block, |block, (key, text)| block.with_text(key, text));
+        block
+            .with_some("input", input)
+            .with_some("citations", is_cited.then(|| array(&self.citations)))
+            .finish()
     }
 }
 
 /// The head with which a stream opens `block`, and the members that then come as deltas.
 pub fn take_apart(block: Raw<'_>) -> (String, Vec<(Field, std::borrow::Cow<'_, str>)>) {
-    let [kind, text, thinking, signature, input] = block.fields(["type", "text", "thinking", "signature", "input"]);
+    let [kind, text, thinking, signature, input] =
+        block.fields(["type", "text", "thinking", "signature", "input"]);
     let (emptied, pieces) = match &*kind.text() {
         "text" => (r#"{"text":""}"#, vec![(Field::Text, text.text())]),
         "thinking" => (
             r#"{"thinking":"","signature":""}"#,
-            vec![(Field::Thinking, thinking.text()), (Field::Signature, signature.text())],
+            vec![
+                (Field::Thinking, thinking.text()),
+                (Field::Signature, signature.text()),
+            ],
         ),
-        _ if input.is_object() && !input.is_blank() => (r#"{"input":{}}"#, vec![(Field::Input, input.source().into())]),
+        _ if input.is_object() && !input.is_blank() => (
+            r#"{"input":{}}"#,
+            vec![(Field::Input, input.source().into())],
+        ),
         _ => ("{}", Vec::new()),
     };
     (Object::merged(block, emptied).finish(), pieces)
@@ -114,7 +140,11 @@ impl BlockWriter {
         self.count += 1;
         match &mut self.whole {
             Some(blocks) => blocks.push(Block::new(head)),
-            None => self.write("content_block_start", |event| event.with("content_block", head), out),
+            None => self.write(
+                "content_block_start",
+                |event| event.with("content_block", head),
+                out,
+            ),
         }
     }
 
@@ -122,9 +152,14 @@ impl BlockWriter {
     pub fn extend(&mut self, field: Field, text: &str, out: &mut Vec<u8>) {
         let (kind, key) = field.names();
         if let Some(blocks) = &mut self.whole {
-            return blocks.last_mut().into_iter().for_each(|block| block.extend(key, text));
+            return blocks
+                .last_mut()
+                .into_iter()
+                .for_each(|block| block.extend(key, text));
         }
-        out.extend_from_slice(b"event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":");
+        out.extend_from_slice(
+            b"event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":",
+        );
         write_number(self.count.saturating_sub(1), out);
         for piece in [r#","delta":{"type":""#, kind, "\",\"", key, "\":"] {
             out.extend_from_slice(piece.as_bytes());
@@ -136,8 +171,15 @@ impl BlockWriter {
     /// Passes on the provider's own `content_block_delta`.
     pub fn pass(&mut self, source: Raw<'_>, out: &mut Vec<u8>) {
         match &mut self.whole {
-            Some(blocks) => blocks.last_mut().into_iter().for_each(|block| block.apply(source.get("delta"))),
-            None => self.write("content_block_delta", |event| event.with_members(source, &["type", "index"]), out),
+            Some(blocks) => blocks
+                .last_mut()
+                .into_iter()
+                .for_each(|block| block.apply(source.get("delta"))),
+            None => self.write(
+                "content_block_delta",
+                |event| event.with_members(source, &["type", "index"]),
+                out,
+            ),
         }
     }
 
@@ -155,10 +197,17 @@ impl BlockWriter {
         }
         let (head, pieces) = take_apart(block);
         self.start(head, out);
-        pieces.iter().filter(|(_, text)| !text.is_empty()).for_each(|(field, text)| self.extend(*field, text, out));
+        pieces
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .for_each(|(field, text)| self.extend(*field, text, out));
     }
 
     fn write(&self, kind: &str, members: impl FnOnce(Object) -> Object, out: &mut Vec<u8>) {
-        sse::write(Some(kind), members(typed(kind).with("index", self.count.saturating_sub(1))), out);
+        sse::write(
+            Some(kind),
+            members(typed(kind).with("index", self.count.saturating_sub(1))),
+            out,
+        );
     }
 }

@@ -16,9 +16,14 @@ const PDF_BYTES_PER_TOKEN: usize = 40;
 pub fn count_tokens(body: Raw<'_>) -> String {
     let [system, tools, messages] = body.fields(["system", "tools", "messages"]);
     let content = |content| tokens(&read_content(content, 0));
-    let said: usize = messages.items().map(|message| TOKENS_PER_MESSAGE + content(message.get("content"))).sum();
+    let said: usize = messages
+        .items()
+        .map(|message| TOKENS_PER_MESSAGE + content(message.get("content")))
+        .sum();
     let declared: usize = tools.items().map(|tool| text(tool.source())).sum();
-    Object::new().with("input_tokens", content(system) + declared + said).finish()
+    Object::new()
+        .with("input_tokens", content(system) + declared + said)
+        .finish()
 }
 
 fn tokens(parts: &Parts<'_>) -> usize {

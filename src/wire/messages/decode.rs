@@ -10,7 +10,9 @@ use crate::turn::{Call, Closing, Ending, Event, Finish, HeldItem, Origin};
 use crate::wire::decoder::{check_error, check_held, read_frame};
 use crate::wire::mark::is_mark;
 use crate::wire::sse::Frame;
-use crate::wire::{CONTENT_PARTS, Decoded, Decoder, Fault, OpenBlock, Pattern, Position, Unescaper, finish};
+use crate::wire::{
+    CONTENT_PARTS, Decoded, Decoder, Fault, OpenBlock, Pattern, Position, Unescaper, finish,
+};
 
 #[derive(Debug, Default)]
 pub struct MessagesDecoder {
@@ -55,7 +57,11 @@ impl MessagesDecoder {
         self.message = Object::from_members(message, &["content"]).finish();
         self.read.is_started = true;
         self.add_usage(message.get("usage"));
-        out.events.push(Event::foreign(&typed("message_start").with("message", &self.message).finish()));
+        out.events.push(Event::foreign(
+            &typed("message_start")
+                .with("message", &self.message)
+                .finish(),
+        ));
         let [content, reason] = message.fields(["content", "stop_reason"]);
         for block in content.items() {
             self.start_block(self.read.next, block, out)?;
@@ -78,7 +84,12 @@ impl MessagesDecoder {
         Ok(())
     }
 
-    fn start_block(&mut self, index: u64, block: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
+    fn start_block(
+        &mut self,
+        index: u64,
+        block: Raw<'_>,
+        out: &mut Decoded<'_>,
+    ) -> Result<(), Fault> {
         let [kind, text, thinking, signature, citations] =
             block.fields(["type", "text", "thinking", "signature", "citations"]);
         let kind = kind.text();
@@ -88,9 +99,16 @@ impl MessagesDecoder {
         if kind == "tool_use" || !(is_text || self.held.is_empty()) {
             check_held(self.held.len())?;
             if kind == "tool_use" {
-                out.events.push(Event::CallStart { position: self.held.len(), name: &block.get("name").text() });
+                out.events.push(Event::CallStart {
+                    position: self.held.len(),
+                    name: &block.get("name").text(),
+                });
             }
-            self.held.push(HeldBlock { index, is_call: kind == "tool_use", block: Block::new(block.to_string()) });
+            self.held.push(HeldBlock {
+                index,
+                is_call: kind == "tool_use",
+                block: Block::new(block.to_string()),
+            });
             if kind == "redacted_thinking" || is_signature(signature) {
                 out.events.push(Event::Signed);
             }
@@ -101,23 +119,51 @@ impl MessagesDecoder {
             "thinking" => OpenBlock::Thinking { is_signed: false },
             _ => OpenBlock::Other,
         };
-        (self.read.open, self.is_blank, self.is_cited) = (Some(open), open != OpenBlock::Other, false);
+        (self.read.open, self.is_blank, self.is_cited) =
+            (Some(open), open != OpenBlock::Other, false);
         let is_redacted = kind == "redacted_thinking";
         // Text that a stage still holds must not slip into a cited block, or past one that may be
         // signed.
-        if (open == OpenBlock::Other && !is_redacted) || (self.has_answered && (!is_text || citations.is_array())) {
-            out.events.push(if kind == "text" { Event::TextPinned } else { Event::OtherBlock });
+        if (open == OpenBlock::Other && !is_redacted)
+            || (self.has_answered && (!is_text || citations.is_array()))
+        {
+            out.events.push(if kind == "text" {
+                Event::TextPinned
+            } else {
+                Event::OtherBlock
+            });
         }
         if is_redacted {
             out.events.push(Event::Signed);
         }
-        out.events.push(Event::foreign(&typed("content_block_start").with("content_block", block).finish()));
+        out.events.push(Event::foreign(
+            &typed("content_block_start")
+                .with("content_block", block)
+                .finish(),
+        ));
         if open != OpenBlock::Other {
-            self.destination = (None, if is_text { Field::Text } else { Field::Thinking });
-            self.more(if is_text { text } else { thinking }.escaped().unwrap_or_default(), None, out);
+            self.destination = (
+                None,
+                if is_text {
+                    Field::Text
+                } else {
+                    Field::Thinking
+                },
+            );
+            self.more(
+                if is_text { text } else { thinking }
+                    .escaped()
+                    .unwrap_or_default(),
+                None,
+                out,
+            );
             if !signature.is_blank() {
                 let delta = typed("signature_delta").with("signature", signature);
-                self.sign(signature, &typed("content_block_delta").with("delta", delta).finish(), out);
+                self.sign(
+                    signature,
+                    &typed("content_block_delta").with("delta", delta).finish(),
+                    out,
+                );
             }
         }
         Ok(())
@@ -125,7 +171,13 @@ impl MessagesDecoder {
 
     /// Reads a `delta` of the block `index`, from the event `source`. If the delta is only more
     /// text, returns its string.
-    fn delta<'a>(&mut self, index: u64, delta: Raw<'a>, source: &str, out: &mut Decoded<'_>) -> Option<Raw<'a>> {
+    fn delta<'a>(
+        &mut self,
+        index: u64,
+        delta: Raw<'a>,
+        source: &str,
+        out: &mut Decoded<'_>,
+    ) -> Option<Raw<'a>> {
         let field = Field::of_delta(&delta.get("type").text());
         let string = field.map_or(Raw::NULL, |field| delta.get(field.key()));
         let held = self.held.iter().rposition(|held| held.index == index);
@@ -138,8 +190,14 @@ impl MessagesDecoder {
             ) => {
                 // Some gateways send thinking into a text block, or the reverse. SDKs drop it
                 // there.
-                let is_in_last = held.is_none() && index.saturating_add(1) == self.read.next && !string.is_blank();
-                if is_in_last && self.read.open.is_some_and(|open| (open == OpenBlock::Text) != (field == Field::Text))
+                let is_in_last = held.is_none()
+                    && index.saturating_add(1) == self.read.next
+                    && !string.is_blank();
+                if is_in_last
+                    && self
+                        .read
+                        .open
+                        .is_some_and(|open| (open == OpenBlock::Text) != (field == Field::Text))
                 {
                     out.log.repair_once(CONTENT_PARTS);
                 }
@@ -178,36 +236,52 @@ impl MessagesDecoder {
     fn stop_block(&mut self, index: u64, out: &mut Decoded<'_>) {
         let is_held = self.held.iter().rev().any(|held| held.index == index);
         if let Some(open) = self.read.open.take_if(|_| !is_held) {
-            self.is_stop_last = matches!(open, OpenBlock::Text | OpenBlock::Thinking { is_signed: false });
+            self.is_stop_last = matches!(
+                open,
+                OpenBlock::Text | OpenBlock::Thinking { is_signed: false }
+            );
             if self.is_cited {
                 out.events.push(Event::TextPinned);
             }
-            out.events.push(Event::foreign(r#"{"type":"content_block_stop"}"#));
+            out.events
+                .push(Event::foreign(r#"{"type":"content_block_stop"}"#));
         }
     }
 
     /// Takes in more token counts. A later count replaces an earlier one, unless it is `null`.
     fn add_usage(&mut self, usage: Raw<'_>) {
         let earlier = Raw::new(&self.usage);
-        let kept = earlier.members().filter(|(key, _)| usage.get(key).is_null());
-        let given =
-            usage.members().filter(|(key, value)| !value.is_null() || earlier.members().all(|old| old.0 != *key));
+        let kept = earlier
+            .members()
+            .filter(|(key, _)| usage.get(key).is_null());
+        let given = usage
+            .members()
+            .filter(|(key, value)| !value.is_null() || earlier.members().all(|old| old.0 != *key));
         self.usage = Object::from_iter(kept.chain(given)).finish();
     }
 
     fn calls(&self) -> impl Iterator<Item = Call> {
-        self.held.iter().filter(|held| held.is_call).map(|HeldBlock { block, .. }| {
-            let head = Raw::new(&block.head);
-            let [id, name, input] = head.fields(["id", "name", "input"]);
-            let arguments = match input.as_str() {
-                _ if !block.input.is_empty() => block.input.clone(),
-                Some(text) => text.into_owned(),
-                None if input.is_null() => String::new(),
-                None => input.to_string(),
-            };
-            let origin = Origin::Provider(Object::from_members(head, &["input"]).finish());
-            Call { id: id.text().into_owned(), name: name.text().into_owned(), arguments, freeform: false, origin }
-        })
+        self.held
+            .iter()
+            .filter(|held| held.is_call)
+            .map(|HeldBlock { block, .. }| {
+                let head = Raw::new(&block.head);
+                let [id, name, input] = head.fields(["id", "name", "input"]);
+                let arguments = match input.as_str() {
+                    _ if !block.input.is_empty() => block.input.clone(),
+                    Some(text) => text.into_owned(),
+                    None if input.is_null() => String::new(),
+                    None => input.to_string(),
+                };
+                let origin = Origin::Provider(Object::from_members(head, &["input"]).finish());
+                Call {
+                    id: id.text().into_owned(),
+                    name: name.text().into_owned(),
+                    arguments,
+                    freeform: false,
+                    origin,
+                }
+            })
     }
 }
 
@@ -216,16 +290,27 @@ fn is_signature(signature: Raw<'_>) -> bool {
 }
 
 impl Decoder for MessagesDecoder {
-    fn frame<'f>(&mut self, frame: &'f Frame<'_>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'f>>, Fault> {
-        let Some(event) = read_frame(Api::Messages, frame)? else { return Ok(None) };
-        let [kind, index, delta, payload] = event.fields(["type", "index", "delta", "content_block"]);
+    fn frame<'f>(
+        &mut self,
+        frame: &'f Frame<'_>,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'f>>, Fault> {
+        let Some(event) = read_frame(Api::Messages, frame)? else {
+            return Ok(None);
+        };
+        let [kind, index, delta, payload] =
+            event.fields(["type", "index", "delta", "content_block"]);
         check_error(Api::Messages, kind, event)?;
         let latest = index.as_u64().unwrap_or(self.read.next.saturating_sub(1));
         match kind.as_str().as_deref().or(frame.event).unwrap_or_default() {
             "content_block_delta" => {
-                return Ok(self.delta(latest, delta, event.source(), out).map(Pattern::of));
+                return Ok(self
+                    .delta(latest, delta, event.source(), out)
+                    .map(Pattern::of));
             }
-            "content_block_start" => self.start_block(index.as_u64().unwrap_or(self.read.next), payload, out)?,
+            "content_block_start" => {
+                self.start_block(index.as_u64().unwrap_or(self.read.next), payload, out)?
+            }
             "content_block_stop" => self.stop_block(latest, out),
             "message_start" if self.read.is_started => return Err(Fault::unfinished()),
             "message_start" => self.start_message(event.get("message"), out)?,
@@ -250,13 +335,17 @@ impl Decoder for MessagesDecoder {
         let channel = match self.destination {
             (Some(held), field) => {
                 self.held[held].block.extend(field.key(), text);
-                return out.events.push(Event::CallPiece { position: held, text });
+                return out.events.push(Event::CallPiece {
+                    position: held,
+                    text,
+                });
             }
             (None, Field::Thinking) => Channel::Reasoning,
             (None, _) => Channel::Content,
         };
         if self.is_blank && !text.trim_start().is_empty() {
-            (self.is_blank, self.has_answered) = (false, self.has_answered || channel == Channel::Content);
+            (self.is_blank, self.has_answered) =
+                (false, self.has_answered || channel == Channel::Content);
         }
         out.events.text(channel, text);
     }
@@ -269,7 +358,10 @@ impl Decoder for MessagesDecoder {
         self.start_message(body, out)?;
         self.read_finish(reason, out.log)?;
         let delta = Object::from_iter(body.members().filter(|(key, _)| key.starts_with("stop_")));
-        (self.finishing, self.stop) = (Object::new().with("delta", delta).finish(), Some(String::new()));
+        (self.finishing, self.stop) = (
+            Object::new().with("delta", delta).finish(),
+            Some(String::new()),
+        );
         Ok(())
     }
 
@@ -291,7 +383,13 @@ impl Decoder for MessagesDecoder {
         let calls: Vec<_> = self.calls().collect();
         let finish_given = self.finish.is_some();
         let finish = finish::settle(self.finish.clone(), finish_given, &calls, log)?;
-        let item = |held: &HeldBlock| if held.is_call { HeldItem::Call } else { HeldItem::Block(held.block.whole()) };
+        let item = |held: &HeldBlock| {
+            if held.is_call {
+                HeldItem::Call
+            } else {
+                HeldItem::Block(held.block.whole())
+            }
+        };
         let closing = Closing {
             finishing: std::mem::take(&mut self.finishing),
             trailing: stop,
@@ -299,7 +397,14 @@ impl Decoder for MessagesDecoder {
             held: self.held.iter().map(item).collect(),
             ..Closing::default()
         };
-        Ok(Ending { calls, finish, finish_given, ran_hosted_tool: self.ran_hosted_tool, usage: self.usage(), closing })
+        Ok(Ending {
+            calls,
+            finish,
+            finish_given,
+            ran_hosted_tool: self.ran_hosted_tool,
+            usage: self.usage(),
+            closing,
+        })
     }
 
     fn partial_calls(&self) -> Vec<Call> {
@@ -307,12 +412,29 @@ impl Decoder for MessagesDecoder {
     }
 
     fn usage(&self) -> Option<Usage> {
-        let keys = ["cost", "output_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+        let keys = [
+            "cost",
+            "output_tokens",
+            "input_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ];
         let [cost, counts @ ..] = Raw::new(&self.usage).fields(keys);
-        let (cost, [output, input @ ..]) = (crate::wire::usage::read_cost(cost), counts.map(Raw::as_u64));
-        let total = input.iter().flatten().fold(0, |total, count| count.saturating_add(total));
+        let (cost, [output, input @ ..]) =
+            (crate::wire::usage::read_cost(cost), counts.map(Raw::as_u64));
+        let total = input
+            .iter()
+            .flatten()
+            .fold(0, |total, count| count.saturating_add(total));
         let [_, cached, cache_written] = input.map(|count| count.unwrap_or(0));
-        Some(Usage { input: total, output: output?, cached, cache_written, cost, ..Usage::default() })
+        Some(Usage {
+            input: total,
+            output: output?,
+            cached,
+            cache_written,
+            cost,
+            ..Usage::default()
+        })
     }
 
     fn opening(&self) -> &str {

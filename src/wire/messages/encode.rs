@@ -36,13 +36,25 @@ impl MessagesEncoder {
     pub fn new(request: &Request, start: &Start<'_>) -> Self {
         let (message, at, fallback) = (start.opening, start.forwarded.position, &start.envelope);
         let made = || {
-            let message = Object::new().with_text("id", &format!("msg_{}", fallback.id)).with_text("type", "message");
-            message.with_text("role", "assistant").with_text("model", &fallback.model).finish()
+            let message = Object::new()
+                .with_text("id", &format!("msg_{}", fallback.id))
+                .with_text("type", "message");
+            message
+                .with_text("role", "assistant")
+                .with_text("model", &fallback.model)
+                .finish()
         };
         Self {
-            message: if message.is_object() { message.to_string() } else { made() },
+            message: if message.is_object() {
+                message.to_string()
+            } else {
+                made()
+            },
             is_started: at.is_started,
-            blocks: BlockWriter { count: at.next, whole: (!request.stream).then(Vec::new) },
+            blocks: BlockWriter {
+                count: at.next,
+                whole: (!request.stream).then(Vec::new),
+            },
             open: at.open,
             needs_mark: false,
             upstream_block: at.open.filter(|open| *open != OpenBlock::Call),
@@ -58,14 +70,28 @@ impl MessagesEncoder {
             let source = Raw::new(&self.message);
             let usage = Some(source.get("usage")).filter(|usage| usage.is_object());
             let message = Object::from_members(source, &["stop_reason", "stop_sequence", "usage"])
-                .with_members(Raw::new(r#"{"content":[],"stop_reason":null,"stop_sequence":null}"#), &[])
-                .with("usage", usage.map_or(r#"{"input_tokens":0,"output_tokens":0}"#, Raw::source));
-            sse::write(Some("message_start"), typed("message_start").with("message", message), out);
+                .with_members(
+                    Raw::new(r#"{"content":[],"stop_reason":null,"stop_sequence":null}"#),
+                    &[],
+                )
+                .with(
+                    "usage",
+                    usage.map_or(r#"{"input_tokens":0,"output_tokens":0}"#, Raw::source),
+                );
+            sse::write(
+                Some("message_start"),
+                typed("message_start").with("message", message),
+                out,
+            );
         }
     }
 
     fn text(&mut self, channel: Channel, text: &str, out: &mut Vec<u8>) {
-        let field = if channel == Channel::Reasoning { Field::Thinking } else { Field::Text };
+        let field = if channel == Channel::Reasoning {
+            Field::Thinking
+        } else {
+            Field::Text
+        };
         if !self.continues(channel) {
             if self.blank.0 != channel {
                 self.blank = (channel, String::new());
@@ -83,7 +109,8 @@ impl MessagesEncoder {
     fn continues(&self, channel: Channel) -> bool {
         match channel {
             Channel::Reasoning => {
-                self.open == Some(OpenBlock::Thinking { is_signed: false }) && self.next_thinking.is_none()
+                self.open == Some(OpenBlock::Thinking { is_signed: false })
+                    && self.next_thinking.is_none()
             }
             _ => self.open == Some(OpenBlock::Text) && self.next_text.is_none(),
         }
@@ -94,12 +121,23 @@ impl MessagesEncoder {
         self.close(out);
         let (open, field, head, made) = if channel == Channel::Reasoning {
             let made = r#"{"type":"thinking","thinking":"","signature":""}"#;
-            (OpenBlock::Thinking { is_signed: false }, Field::Thinking, self.next_thinking.take(), made)
+            (
+                OpenBlock::Thinking { is_signed: false },
+                Field::Thinking,
+                self.next_thinking.take(),
+                made,
+            )
         } else {
-            (OpenBlock::Text, Field::Text, self.next_text.take(), r#"{"type":"text","text":""}"#)
+            (
+                OpenBlock::Text,
+                Field::Text,
+                self.next_text.take(),
+                r#"{"type":"text","text":""}"#,
+            )
         };
         (self.open, self.needs_mark) = (Some(open), head.is_none());
-        self.blocks.start(head.unwrap_or_else(|| made.to_owned()), out);
+        self.blocks
+            .start(head.unwrap_or_else(|| made.to_owned()), out);
         let waiting = std::mem::take(&mut self.blank.1);
         if self.blank.0 == channel && !waiting.is_empty() {
             self.blocks.extend(field, &waiting, out);
@@ -141,19 +179,31 @@ impl MessagesEncoder {
                 let is_in_place = match self.upstream_block {
                     // The reasoning that this delta signs came in a text block too, and has been
                     // given its own.
-                    Some(OpenBlock::Text) if is_signature && self.continues(Channel::Reasoning) => true,
+                    Some(OpenBlock::Text) if is_signature && self.continues(Channel::Reasoning) => {
+                        true
+                    }
                     None | Some(OpenBlock::Text) if is_signature => return,
                     // The start of a later attempt's first text block is dropped along with its
                     // reasoning.
                     None | Some(OpenBlock::Text) => self.continues(Channel::Content),
                     Some(OpenBlock::Thinking { .. }) => {
-                        matches!(self.open, Some(OpenBlock::Thinking { .. })) && self.next_thinking.is_none()
+                        matches!(self.open, Some(OpenBlock::Thinking { .. }))
+                            && self.next_thinking.is_none()
                     }
                     Some(OpenBlock::Other | OpenBlock::Call) => true,
                 };
                 if !is_in_place {
-                    let is_text = self.upstream_block.is_none_or(|open| open == OpenBlock::Text);
-                    self.open_for(if is_text { Channel::Content } else { Channel::Reasoning }, out);
+                    let is_text = self
+                        .upstream_block
+                        .is_none_or(|open| open == OpenBlock::Text);
+                    self.open_for(
+                        if is_text {
+                            Channel::Content
+                        } else {
+                            Channel::Reasoning
+                        },
+                        out,
+                    );
                 }
                 if let Some(OpenBlock::Thinking { is_signed }) = &mut self.open {
                     *is_signed |= is_signature;
@@ -162,7 +212,10 @@ impl MessagesEncoder {
             }
             "content_block_stop" => {
                 self.upstream_block = None;
-                if matches!(self.open, Some(OpenBlock::Other | OpenBlock::Thinking { is_signed: true })) {
+                if matches!(
+                    self.open,
+                    Some(OpenBlock::Other | OpenBlock::Thinking { is_signed: true })
+                ) {
                     self.close(out);
                 }
             }
@@ -173,15 +226,23 @@ impl MessagesEncoder {
     }
 
     fn call(&mut self, call: &Call, out: &mut Vec<u8>) {
-        let head = typed("tool_use").with_text("id", &call.id).with_text("name", &call.name);
+        let head = typed("tool_use")
+            .with_text("id", &call.id)
+            .with_text("name", &call.name);
         // An unstreamed message with `{}` in place of broken arguments would hold a call that
         // nobody made.
         let head = match Raw::parse(&call.arguments) {
-            _ if self.blocks.whole.is_none() || call.arguments.trim().is_empty() => head.with("input", "{}"),
+            _ if self.blocks.whole.is_none() || call.arguments.trim().is_empty() => {
+                head.with("input", "{}")
+            }
             Ok(value) => head.with("input", value),
             Err(_) => head.with_text("input", &call.arguments),
         };
-        self.blocks.start(head.with_members(call.origin.json(), &["type", "id", "name"]).finish(), out);
+        self.blocks.start(
+            head.with_members(call.origin.json(), &["type", "id", "name"])
+                .finish(),
+            out,
+        );
         if self.blocks.whole.is_none() && !call.arguments.trim().is_empty() {
             self.blocks.extend(Field::Input, &call.arguments, out);
         }
@@ -191,7 +252,11 @@ impl MessagesEncoder {
 /// The stop reason and its companions, which are the provider's `delta` as long as that is still
 /// true.
 fn stop_members(ending: &Ending, delta: Raw<'_>) -> Object {
-    if delta.get("stop_reason").as_str().is_some_and(|reason| finish::read(&reason).as_ref() == Ok(&ending.finish)) {
+    if delta
+        .get("stop_reason")
+        .as_str()
+        .is_some_and(|reason| finish::read(&reason).as_ref() == Ok(&ending.finish))
+    {
         return Object::from_members(delta, &[]);
     }
     let reason = match ending.finish {
@@ -200,13 +265,21 @@ fn stop_members(ending: &Ending, delta: Raw<'_>) -> Object {
         _ if ending.calls.is_empty() => "end_turn",
         _ => "tool_use",
     };
-    let members = Object::new().with_text("stop_reason", reason).with("stop_sequence", Raw::NULL);
+    let members = Object::new()
+        .with_text("stop_reason", reason)
+        .with("stop_sequence", Raw::NULL);
     members.with_members(delta, &["stop_reason", "stop_sequence"])
 }
 
 fn usage_object(usage: Usage) -> String {
     Object::new()
-        .with("input_tokens", usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written))
+        .with(
+            "input_tokens",
+            usage
+                .input
+                .saturating_sub(usage.cached)
+                .saturating_sub(usage.cache_written),
+        )
         .with("cache_creation_input_tokens", usage.cache_written)
         .with("cache_read_input_tokens", usage.cached)
         .with("output_tokens", usage.output)
@@ -260,8 +333,12 @@ impl Encoder for MessagesEncoder {
         if keep_alive::is_event_due(self.pings) {
             self.start_message(out);
         }
-        let at =
-            Position { is_started: self.is_started, next: self.blocks.count, open: self.open, ..Position::default() };
+        let at = Position {
+            is_started: self.is_started,
+            next: self.blocks.count,
+            open: self.open,
+            ..Position::default()
+        };
         keep_alive::write(at, &mut self.pings, out);
     }
 
@@ -283,14 +360,29 @@ impl Encoder for MessagesEncoder {
             false => usage.to_string(),
         };
         let delta = stop_members(ending, finishing.get("delta")).finish();
-        let extras = |object: Object| object.with("usage", &usage).with_members(finishing, &["type", "delta", "usage"]);
+        let extras = |object: Object| {
+            object
+                .with("usage", &usage)
+                .with_members(finishing, &["type", "delta", "usage"])
+        };
         let Some(blocks) = &self.blocks.whole else {
-            sse::write(Some("message_delta"), extras(typed("message_delta").with("delta", delta)), out);
-            sse::write(Some("message_stop"), typed("message_stop").with_members(stop, &["type"]), out);
+            sse::write(
+                Some("message_delta"),
+                extras(typed("message_delta").with("delta", delta)),
+                out,
+            );
+            sse::write(
+                Some("message_stop"),
+                typed("message_stop").with_members(stop, &["type"]),
+                out,
+            );
             return;
         };
         let content = Object::new().with("content", array(blocks.iter().map(Block::whole)));
-        let message = Object::merged(Raw::new(&self.message), extras(content.with_members(Raw::new(&delta), &[])));
+        let message = Object::merged(
+            Raw::new(&self.message),
+            extras(content.with_members(Raw::new(&delta), &[])),
+        );
         out.extend_from_slice(message.finish().as_bytes());
     }
 

@@ -18,14 +18,19 @@ pub fn is_event_due(pings: u64) -> bool {
 /// Writes a keep-alive for a client whose stream is `at` this position, and counts its `pings`. A
 /// keep-alive never opens a block, since a provider rejects a blank one when it is sent back.
 pub fn write(at: Position, pings: &mut u64, out: &mut Vec<u8>) {
-    let mut blocks = BlockWriter { count: at.next, whole: None };
+    let mut blocks = BlockWriter {
+        count: at.next,
+        whole: None,
+    };
     match at.open {
         Some(OpenBlock::Text) => blocks.extend(Field::Text, "", out),
         Some(OpenBlock::Thinking { is_signed: false }) => blocks.extend(Field::Thinking, "", out),
         Some(OpenBlock::Call) => blocks.extend(Field::Input, "", out),
         None if at.is_started && is_event_due(*pings) => {
             *pings = 0;
-            let event = typed("message_delta").with("delta", NO_STOP).with("usage", r#"{"output_tokens":0}"#);
+            let event = typed("message_delta")
+                .with("delta", NO_STOP)
+                .with("usage", r#"{"output_tokens":0}"#);
             sse::write(Some("message_delta"), event, out);
         }
         _ => {

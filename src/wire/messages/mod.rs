@@ -27,7 +27,9 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     after_bridge: |_| Ok(()),
     decoder: |_| Box::<decode::MessagesDecoder>::default(),
     encoder: |request, start| Box::new(encode::MessagesEncoder::new(request, &start)),
-    keep_alive: |_, forwarded, out| keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out),
+    keep_alive: |_, forwarded, out| {
+        keep_alive::write(forwarded.position, &mut forwarded.keep_alives, out)
+    },
     streams_calls: true,
     repeats_turn_at_end: false,
     error_body: |fault| error(fault, false),
@@ -44,10 +46,17 @@ fn error(fault: &Fault, in_stream: bool) -> String {
     let words = &fault.message;
     if let Some(overflow) = Overflow::find(fault) {
         let message = match overflow.asked.zip(overflow.window) {
-            Some((asked, limit)) => format!("prompt is too long: {asked} tokens > {limit} maximum ({words})"),
+            Some((asked, limit)) => {
+                format!("prompt is too long: {asked} tokens > {limit} maximum ({words})")
+            }
             None => format!("prompt is too long: {words}"),
         };
-        return body.with("error", typed("invalid_request_error").with_text("message", &message)).finish();
+        return body
+            .with(
+                "error",
+                typed("invalid_request_error").with_text("message", &message),
+            )
+            .finish();
     }
     let kind = match fault.status {
         500.. if in_stream => "overloaded_error",
@@ -62,5 +71,6 @@ fn error(fault: &Fault, in_stream: bool) -> String {
         500.. => "api_error",
         _ => "invalid_request_error",
     };
-    body.with("error", typed(kind).with_text("message", words)).finish()
+    body.with("error", typed(kind).with_text("message", words))
+        .finish()
 }

@@ -5,8 +5,8 @@ use bytestring::ByteString;
 use crate::basics::Api;
 use crate::json::{Escaped, Raw};
 use crate::turn::conversation::{
-    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Reasoning, Role, Seal,
-    Syntax, ToolKind, ToolResult,
+    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall,
+    Reasoning, Role, Seal, Syntax, ToolKind, ToolResult,
 };
 use crate::turn::{Request, ToolChoice};
 use crate::wire::chat::read_format;
@@ -18,7 +18,10 @@ const DEEPEST_BLOCK: usize = 3;
 
 pub static SYNTAX: Syntax = Syntax {
     api: Api::Messages,
-    paths: &[(Parameter::Stop, "stop_sequences"), (Parameter::ReasoningEffort, "output_config.effort")],
+    paths: &[
+        (Parameter::Stop, "stop_sequences"),
+        (Parameter::ReasoningEffort, "output_config.effort"),
+    ],
     splits_turns: false,
     read_message,
     read_tool,
@@ -28,7 +31,12 @@ pub fn request(body: ByteString) -> Request {
     let top = TopLevel::read(&body, "messages");
     Request {
         choice: read_tool_choice(top.get("tool_choice")),
-        format: [top.get("output_config").get("format"), top.get("output_format")].into_iter().find_map(read_format),
+        format: [
+            top.get("output_config").get("format"),
+            top.get("output_format"),
+        ]
+        .into_iter()
+        .find_map(read_format),
         token_limit: read_limit(top.get("max_tokens")),
         has_stop_sequence: !top.get("stop_sequences").is_blank(),
         refuses_reasoning: matches!(&*top.get("thinking").get("type").text(), "" | "disabled"),
@@ -43,7 +51,11 @@ fn read_tool(declaration: Raw<'_>) -> Declaration<'_> {
         kind if matches!(&*kind, "" | "custom" | "function") => ToolKind::function(schema, strict),
         kind => ToolKind::BuiltIn(kind),
     };
-    Declaration { name: name.text(), description: Escaped::or_empty(description), kind }
+    Declaration {
+        name: name.text(),
+        description: Escaped::or_empty(description),
+        kind,
+    }
 }
 
 fn read_tool_choice(choice: Raw<'_>) -> ToolChoice {
@@ -67,15 +79,29 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
         parts = read_content(source, 0);
     }
 
-    let (role, is_result) = (read_role(role), |part: &Kept<'a, Part<'a>>| matches!(**part, Part::Result(_)));
+    let (role, is_result) = (read_role(role), |part: &Kept<'a, Part<'a>>| {
+        matches!(**part, Part::Result(_))
+    });
     match parts.iter().filter(|part| is_result(part)).count() {
         0 => messages.push(Kept::read(Message { role, parts }, source)),
-        results if results == parts.len() => messages.push(Kept::read(Message { role: Role::Tool, parts }, source)),
+        results if results == parts.len() => messages.push(Kept::read(
+            Message {
+                role: Role::Tool,
+                parts,
+            },
+            source,
+        )),
         // Results beside the user's words, as Claude Code sends its reminders. The writer joins
         // them again.
         _ => {
             let (results, parts) = parts.into_iter().partition(is_result);
-            messages.push(Kept::changed(Message { role: Role::Tool, parts: results }, source));
+            messages.push(Kept::changed(
+                Message {
+                    role: Role::Tool,
+                    parts: results,
+                },
+                source,
+            ));
             messages.push(Kept::changed(Message { role, parts }, source));
         }
     }
@@ -83,24 +109,61 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
 
 pub fn read_content(content: Raw<'_>, depth: usize) -> Parts<'_> {
     if depth > DEEPEST_BLOCK {
-        return vec![Part::essential(format_args!("blocks that are nested more than {DEEPEST_BLOCK} deep")).into()];
+        return vec![
+            Part::essential(format_args!(
+                "blocks that are nested more than {DEEPEST_BLOCK} deep"
+            ))
+            .into(),
+        ];
     }
-    let blocks = content.items_with_fields(BLOCK_KEYS).map(|block| read_block(block, depth));
-    Part::read_string(content).into_iter().chain(blocks).collect()
+    let blocks = content
+        .items_with_fields(BLOCK_KEYS)
+        .map(|block| read_block(block, depth));
+    Part::read_string(content)
+        .into_iter()
+        .chain(blocks)
+        .collect()
 }
 
-const BLOCK_KEYS: [&str; 11] =
-    ["type", "text", "content", "id", "name", "input", "tool_use_id", "is_error", "thinking", "signature", "source"];
+const BLOCK_KEYS: [&str; 11] = [
+    "type",
+    "text",
+    "content",
+    "id",
+    "name",
+    "input",
+    "tool_use_id",
+    "is_error",
+    "thinking",
+    "signature",
+    "source",
+];
 
 fn read_block<'a>((block, fields): (Raw<'a>, [Raw<'a>; 11]), depth: usize) -> Kept<'a, Part<'a>> {
-    let [kind, text, content, id, name, input, result_id, is_error, thinking, signature, source] = fields;
+    let [
+        kind,
+        text,
+        content,
+        id,
+        name,
+        input,
+        result_id,
+        is_error,
+        thinking,
+        signature,
+        source,
+    ] = fields;
     let reasoning = |seal: Raw<'a>, providers| {
         let seal = match seal {
             _ if is_mark(seal) => Seal::Marked(seal),
             _ if seal.is_blank() => Seal::None,
             _ => providers,
         };
-        Part::Reasoning(Reasoning { text: Escaped::or_empty(thinking), seal, member: None })
+        Part::Reasoning(Reasoning {
+            text: Escaped::or_empty(thinking),
+            seal,
+            member: None,
+        })
     };
     let part = match &*kind.text() {
         "text" => Part::Text(Escaped::or_empty(text)),
@@ -118,7 +181,10 @@ fn read_block<'a>((block, fields): (Raw<'a>, [Raw<'a>; 11]), depth: usize) -> Ke
         "thinking" => reasoning(signature, Seal::Signed),
         "redacted_thinking" => reasoning(block.get("data"), Seal::Encrypted),
         "tool_reference" => Part::ToolReference(block.get("tool_name").text()),
-        "search_result" => document([block.get("title"), source], read_content(content, depth + 1)),
+        "search_result" => document(
+            [block.get("title"), source],
+            read_content(content, depth + 1),
+        ),
         "image" | "document" => read_attachment(block, kind, source, depth),
         kind if kind.ends_with("_tool_use") || kind.ends_with("_tool_result") => {
             Part::Foreign(Foreign::ProvidersWork { is_signed: false })
@@ -130,12 +196,21 @@ fn read_block<'a>((block, fields): (Raw<'a>, [Raw<'a>; 11]), depth: usize) -> Ke
 
 /// Reads a block of the `kind` image or document, which has its data in `source`.
 fn read_attachment<'a>(block: Raw<'a>, kind: Raw<'a>, source: Raw<'a>, depth: usize) -> Part<'a> {
-    let [form, media_type, data, url, content] = source.fields(["type", "media_type", "data", "url", "content"]);
-    let inline = |label| Media { media_type: Escaped::read(media_type), data: Escaped::or_empty(data), label };
+    let [form, media_type, data, url, content] =
+        source.fields(["type", "media_type", "data", "url", "content"]);
+    let inline = |label| Media {
+        media_type: Escaped::read(media_type),
+        data: Escaped::or_empty(data),
+        label,
+    };
     let labels = || block.fields(["title", "context"]);
     match (&*kind.text(), &*form.text()) {
         ("image", "base64") => Part::Image(inline(Raw::NULL)),
-        ("image", "url") => Part::Image(Media { media_type: None, data: Escaped::or_empty(url), label: Raw::NULL }),
+        ("image", "url") => Part::Image(Media {
+            media_type: None,
+            data: Escaped::or_empty(url),
+            label: Raw::NULL,
+        }),
         ("document", "base64") => {
             let [title, context] = labels();
             document([context], vec![Part::File(inline(title)).into()])
@@ -147,5 +222,11 @@ fn read_attachment<'a>(block: Raw<'a>, kind: Raw<'a>, source: Raw<'a>, depth: us
 }
 
 fn document<'a>(labels: impl IntoIterator<Item = Raw<'a>>, content: Parts<'a>) -> Part<'a> {
-    Part::Document(labels.into_iter().filter_map(Part::read_string).chain(content).collect())
+    Part::Document(
+        labels
+            .into_iter()
+            .filter_map(Part::read_string)
+            .chain(content)
+            .collect(),
+    )
 }

@@ -5,8 +5,13 @@ use crate::turn::ToolChoice;
 use crate::turn::conversation::{Declaration, Kept, Message, Part, Role};
 use crate::wire::request::{RequestWriter, role_name, take_system, with_function, write_text};
 
-pub static WRITER: RequestWriter =
-    RequestWriter { history_members: &["system", "messages"], with_history, write_tool, tool_choice, format: None };
+pub static WRITER: RequestWriter = RequestWriter {
+    history_members: &["system", "messages"],
+    with_history,
+    write_tool,
+    tool_choice,
+    format: None,
+};
 
 fn with_history(mut body: Object, mut messages: &[Kept<'_, Message<'_>>]) -> Object {
     if let Some(system) = take_system(&mut messages) {
@@ -21,7 +26,10 @@ fn with_history(mut body: Object, mut messages: &[Kept<'_, Message<'_>>]) -> Obj
 
 fn tool_choice(choice: &ToolChoice) -> String {
     let choice = match choice {
-        ToolChoice::Auto | ToolChoice::Among { required: false, .. } => typed("auto"),
+        ToolChoice::Auto
+        | ToolChoice::Among {
+            required: false, ..
+        } => typed("auto"),
         ToolChoice::Required | ToolChoice::Among { required: true, .. } => typed("any"),
         ToolChoice::None => typed("none"),
         ToolChoice::Named(name) => typed("tool").with_text("name", name),
@@ -32,17 +40,25 @@ fn tool_choice(choice: &ToolChoice) -> String {
 fn write_tool(list: &mut List, tool: &Kept<'_, Declaration<'_>>) {
     match tool.verbatim() {
         Some(source) => list.push(source),
-        None => list.push_object(|object| with_function(object, tool, "input_schema", tool.source())),
+        None => {
+            list.push_object(|object| with_function(object, tool, "input_schema", tool.source()))
+        }
     }
 }
 
 /// Writes `messages` as one.
 fn write_messages(list: &mut List, messages: &[Kept<'_, Message<'_>>]) {
-    let Some(first) = messages.first() else { return };
+    let Some(first) = messages.first() else {
+        return;
+    };
     if let Some(source) = first.verbatim() {
         return list.push(source);
     }
-    let role = if first.role == Role::Tool { "user".into() } else { role_name(first) };
+    let role = if first.role == Role::Tool {
+        "user".into()
+    } else {
+        role_name(first)
+    };
     let parts: Vec<_> = messages.iter().flat_map(|message| &message.parts).collect();
     list.push_object(|object| {
         let object = with_blocks(object.with_text("role", &role), "content", &parts);
@@ -53,7 +69,9 @@ fn write_messages(list: &mut List, messages: &[Kept<'_, Message<'_>>]) {
 /// Adds `parts` under `key`, as the bare string that they came as or else as a list of blocks.
 fn with_blocks(object: Object, key: &str, parts: &[&Kept<'_, Part<'_>>]) -> Object {
     match parts {
-        [only] if !only.source().is_object() && only.as_text().is_some() => object.with_some(key, only.as_text()),
+        [only] if !only.source().is_object() && only.as_text().is_some() => {
+            object.with_some(key, only.as_text())
+        }
         _ => object.with_list(key, parts, |list, part| write_block(list, part)),
     }
 }
@@ -64,15 +82,27 @@ fn write_block(list: &mut List, part: &Kept<'_, Part<'_>>) {
         (None, Part::Text(text)) => write_text(list, "text", text, source),
         // Signed reasoning is never edited, so this has no signature.
         (None, Part::Reasoning(reasoning)) => {
-            list.push(typed("thinking").with("thinking", &reasoning.text).with_text("signature", ""));
+            list.push(
+                typed("thinking")
+                    .with("thinking", &reasoning.text)
+                    .with_text("signature", ""),
+            );
         }
         (None, Part::Call(call)) => list.push_object(|block| {
-            let block = block.with_text("type", "tool_use").with_text("id", &call.id).with_text("name", &call.name);
-            let block = block.with("input", Raw::parse_object(&call.arguments_text()).map_or("{}", Raw::source));
+            let block = block
+                .with_text("type", "tool_use")
+                .with_text("id", &call.id)
+                .with_text("name", &call.name);
+            let block = block.with(
+                "input",
+                Raw::parse_object(&call.arguments_text()).map_or("{}", Raw::source),
+            );
             block.with_members(source, &["type", "id", "name", "input"])
         }),
         (None, Part::Result(result)) => list.push_object(|block| {
-            let block = block.with_text("type", "tool_result").with_text("tool_use_id", &result.id);
+            let block = block
+                .with_text("type", "tool_result")
+                .with_text("tool_use_id", &result.id);
             with_blocks(block, "content", &Vec::from_iter(&result.parts))
                 .with_some("is_error", result.is_error.then_some(true))
                 .with_members(source, &["type", "tool_use_id", "content", "is_error"])

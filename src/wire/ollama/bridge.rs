@@ -14,7 +14,8 @@ use crate::wire::bridge::{self, uncarried};
 const LEVELS: [&str; 3] = ["low", "medium", "high"];
 /// What the model reads in place of a file. A rejection would end the session, since the harness
 /// sends the file again with every later turn.
-const NO_FILE: &str = "[A file was attached here. You cannot read it, since your server takes no files.]";
+const NO_FILE: &str =
+    "[A file was attached here. You cannot read it, since your server takes no files.]";
 
 /// Readies the request of an Ollama client for another API.
 pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
@@ -40,7 +41,8 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 /// ids count the calls, so they are the same in every turn.
 fn pair_by_id(conversation: &mut Conversation<'_>) {
     let (mut ids, mut taken) = (Vec::<Option<Cow<'_, str>>>::new(), HashSet::new());
-    // The positions in `ids` of the last turn's calls: by the client's id, by name, and all of them.
+    // The positions in `ids` of the last turn's calls: by the client's id, by name, and all of
+    // them.
     let mut open = HashMap::<(&str, String), VecDeque<usize>>::new();
     for message in conversation.messages().iter_mut() {
         if message.calls().next().is_some() {
@@ -48,11 +50,15 @@ fn pair_by_id(conversation: &mut Conversation<'_>) {
         }
         for part in &mut message.parts {
             let tool_name = part.source().get("tool_name").text().into_owned();
-            let keys =
-                |id: &str, name: &str| [("id", id), ("name", name), ("any", "")].map(|(by, key)| (by, key.into()));
+            let keys = |id: &str, name: &str| {
+                [("id", id), ("name", name), ("any", "")].map(|(by, key)| (by, key.into()))
+            };
             match &mut **part {
                 Part::Call(call) => {
-                    for key in keys(&call.id, &call.name).into_iter().skip(usize::from(call.id.is_empty())) {
+                    for key in keys(&call.id, &call.name)
+                        .into_iter()
+                        .skip(usize::from(call.id.is_empty()))
+                    {
                         open.entry(key).or_default().push_back(ids.len());
                     }
                     if call.id.is_empty() || !taken.insert(call.id.clone()) {
@@ -64,7 +70,8 @@ fn pair_by_id(conversation: &mut Conversation<'_>) {
                 Part::Result(result) => {
                     let answered = keys(&result.id, &tool_name).into_iter().find_map(|key| {
                         let calls = open.get_mut(&key)?;
-                        std::iter::from_fn(|| calls.pop_front()).find_map(|position| ids[position].take())
+                        std::iter::from_fn(|| calls.pop_front())
+                            .find_map(|position| ids[position].take())
                     });
                     if let Some(id) = answered {
                         result.id = id;
@@ -79,15 +86,22 @@ fn pair_by_id(conversation: &mut Conversation<'_>) {
 /// Completes a request that a bridge has brought into Ollama's API.
 pub fn after_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
     set_parameters(conversation);
-    // There is no `tool_choice`. The stages still ask again if a call that was demanded does not come.
+    // There is no `tool_choice`. The stages still ask again if a call that was demanded does not
+    // come.
     match conversation.choice.take() {
         Some(ToolChoice::None) => conversation.tools().clear(),
         Some(ToolChoice::Named(name)) => conversation.tools().retain(|tool| tool.name == name),
         _ => {}
     }
-    for part in conversation.messages().iter_mut().flat_map(|message| &mut message.parts) {
+    for part in conversation
+        .messages()
+        .iter_mut()
+        .flat_map(|message| &mut message.parts)
+    {
         match &**part {
-            Part::Image(image) if base64_of(image).is_none() => return Err(uncarried("an image by its URL")),
+            Part::Image(image) if base64_of(image).is_none() => {
+                return Err(uncarried("an image by its URL"));
+            }
             Part::Audio(_) => return Err(uncarried("audio")),
             Part::File(_) => *part = Part::text(NO_FILE).into(),
             _ => {}
@@ -110,7 +124,10 @@ fn set_parameters(conversation: &mut Conversation<'_>) {
         parameters.set(Parameter::Stop, array([parameters.get(Parameter::Stop)]));
     }
     // A model that can think does so unasked, and Ollama rejects a level for one that cannot.
-    let takes_level = quirks::has(&parameters.get(Parameter::Model).text(), Quirk::ThinksByLevel);
+    let takes_level = quirks::has(
+        &parameters.get(Parameter::Model).text(),
+        Quirk::ThinksByLevel,
+    );
     match &*parameters.get(Parameter::ReasoningEffort).text() {
         "none" => parameters.set(Parameter::ReasoningEffort, false),
         level if takes_level && LEVELS.contains(&level) => {}

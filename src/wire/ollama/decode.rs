@@ -6,7 +6,9 @@ use crate::record::Log;
 use crate::turn::{Call, Closing, Ending, Event, Finish, Origin};
 use crate::wire::decoder::{check_held, read_frame};
 use crate::wire::sse::Frame;
-use crate::wire::{ARGUMENTS_OBJECT, Decoded, Decoder, Fault, Pattern, Position, Unescaper, finish};
+use crate::wire::{
+    ARGUMENTS_OBJECT, Decoded, Decoder, Fault, Pattern, Position, Unescaper, finish,
+};
 
 /// The members of a message that become text and calls.
 pub const READ_MEMBERS: [&str; 4] = ["role", "thinking", "content", "tool_calls"];
@@ -29,18 +31,27 @@ pub struct OllamaDecoder {
 
 impl OllamaDecoder {
     pub fn new(bridged: bool) -> Self {
-        Self { bridged, ..Self::default() }
+        Self {
+            bridged,
+            ..Self::default()
+        }
     }
 
-    fn read<'a>(&mut self, line: Raw<'a>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'a>>, Fault> {
+    fn read<'a>(
+        &mut self,
+        line: Raw<'a>,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'a>>, Fault> {
         let [message, done, time, logprobs, error] =
             line.fields(["message", "done", "created_at", "logprobs", "error"]);
         if !error.is_blank() || !(message.is_object() || done.is_true()) {
             return Err(Fault::from_provider(Api::Ollama, None, line.source()));
         }
         if self.opening.is_empty() {
-            let names_answer = |key: &str| matches!(key, "model" | "created_at") || key.starts_with("remote_");
-            self.opening = Object::from_iter(line.members().filter(|(key, _)| names_answer(key))).finish();
+            let names_answer =
+                |key: &str| matches!(key, "model" | "created_at") || key.starts_with("remote_");
+            self.opening =
+                Object::from_iter(line.members().filter(|(key, _)| names_answer(key))).finish();
         }
         let ([_, thinking, content, calls], has_unknown) = message.fields_and_more(READ_MEMBERS);
         for (channel, text) in [(Channel::Reasoning, thinking), (Channel::Content, content)] {
@@ -49,12 +60,16 @@ impl OllamaDecoder {
                 self.more(escaped, None, out);
             }
         }
-        calls.items().try_for_each(|call| self.read_call(call, out))?;
+        calls
+            .items()
+            .try_for_each(|call| self.read_call(call, out))?;
         let is_foreign = has_unknown || !logprobs.is_blank();
         if is_foreign {
             // The encoder finds the unknown members of the last line's message in the ending.
             let unknown = (!done.is_true()).then(|| Object::from_members(message, &READ_MEMBERS));
-            let rest = Object::new().with_some("message", unknown).with_given("logprobs", logprobs);
+            let rest = Object::new()
+                .with_some("message", unknown)
+                .with_given("logprobs", logprobs);
             out.events.push(Event::foreign(&rest.finish()));
         }
         if done.is_true() {
@@ -66,7 +81,10 @@ impl OllamaDecoder {
             (true, false, true) => content,
             _ => return Ok(None),
         };
-        Ok(Some(Pattern { padding: time, ..Pattern::of(text) }))
+        Ok(Some(Pattern {
+            padding: time,
+            ..Pattern::of(text)
+        }))
     }
 
     fn read_call(&mut self, source: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
@@ -75,7 +93,8 @@ impl OllamaDecoder {
         let [id, function] = source.fields(["id", "function"]);
         let [name, arguments] = function.fields(["name", "arguments"]);
         let arguments = match arguments.as_str() {
-            // A server that poses as Ollama may leave the arguments in the string that it got them in.
+            // A server that poses as Ollama may leave the arguments in the string that it got them
+            // in.
             Some(text) => {
                 if Raw::parse_object(&text).is_some() {
                     out.log.repair_once(ARGUMENTS_OBJECT);
@@ -86,19 +105,43 @@ impl OllamaDecoder {
             None => arguments.to_string(),
         };
         // Ollama's clients need no id, so the lack of one is no reason to stop forwarding.
-        let id = if id.is_blank() && !self.bridged { format!("call_{position}") } else { id.text().into_owned() };
-        let head = Object::new().with("function", Object::from_members(function, &["arguments", "index"]));
+        let id = if id.is_blank() && !self.bridged {
+            format!("call_{position}")
+        } else {
+            id.text().into_owned()
+        };
+        let head = Object::new().with(
+            "function",
+            Object::from_members(function, &["arguments", "index"]),
+        );
         let origin = Origin::Provider(head.with_members(source, &["function"]).finish());
-        out.events.push(Event::CallStart { position, name: &name.text() });
-        out.events.push(Event::CallPiece { position, text: &arguments });
-        self.calls.push(Call { id, name: name.text().into_owned(), arguments, freeform: false, origin });
+        out.events.push(Event::CallStart {
+            position,
+            name: &name.text(),
+        });
+        out.events.push(Event::CallPiece {
+            position,
+            text: &arguments,
+        });
+        self.calls.push(Call {
+            id,
+            name: name.text().into_owned(),
+            arguments,
+            freeform: false,
+            origin,
+        });
         Ok(())
     }
 
     fn read_last(&mut self, line: Raw<'_>, log: &mut Log) -> Result<(), Fault> {
-        let [reason, input, output] = line.fields(["done_reason", "prompt_eval_count", "eval_count"]);
+        let [reason, input, output] =
+            line.fields(["done_reason", "prompt_eval_count", "eval_count"]);
         let input = input.as_u64().unwrap_or(0);
-        self.usage = output.as_u64().map(|output| Usage { input, output, ..Usage::default() });
+        self.usage = output.as_u64().map(|output| Usage {
+            input,
+            output,
+            ..Usage::default()
+        });
         if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
             finish::record(&reason, log);
             self.finish = Some(finish::read(&reason)?);
@@ -109,12 +152,17 @@ impl OllamaDecoder {
 }
 
 impl Decoder for OllamaDecoder {
-    fn frame<'f>(&mut self, frame: &'f Frame<'_>, out: &mut Decoded<'_>) -> Result<Option<Pattern<'f>>, Fault> {
+    fn frame<'f>(
+        &mut self,
+        frame: &'f Frame<'_>,
+        out: &mut Decoded<'_>,
+    ) -> Result<Option<Pattern<'f>>, Fault> {
         read_frame(Api::Ollama, frame)?.map_or(Ok(None), |line| self.read(line, out))
     }
 
     fn more(&mut self, escaped: &str, _: Option<u64>, out: &mut Decoded<'_>) {
-        out.events.text(self.channel, self.unescaper.text(escaped, out.log));
+        out.events
+            .text(self.channel, self.unescaper.text(escaped, out.log));
     }
 
     fn whole(&mut self, body: Raw<'_>, out: &mut Decoded<'_>) -> Result<(), Fault> {
@@ -137,9 +185,17 @@ impl Decoder for OllamaDecoder {
             Finish::Stop if !self.calls.is_empty() => Finish::Calls,
             finish => finish,
         };
-        let closing = Closing { finishing: self.last_line.clone(), ..Closing::default() };
+        let closing = Closing {
+            finishing: self.last_line.clone(),
+            ..Closing::default()
+        };
         let calls = std::mem::take(&mut self.calls);
-        Ok(Ending { calls, usage: self.usage, closing, ..Ending::new(finish, self.finish.is_some()) })
+        Ok(Ending {
+            calls,
+            usage: self.usage,
+            closing,
+            ..Ending::new(finish, self.finish.is_some())
+        })
     }
 
     fn partial_calls(&self) -> Vec<Call> {

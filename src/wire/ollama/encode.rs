@@ -25,22 +25,44 @@ pub fn keep_alive(opening: &str, out: &mut Vec<u8>) {
     OllamaEncoder::with_envelope(Raw::new(opening), &Envelope::default()).keep_alive(out);
 }
 
-/// The time `seconds` after 1970 as RFC 3339 writes it. Clients in Go reject any other `created_at`.
+/// The time `seconds` after 1970 as RFC 3339 writes it. Clients in Go reject any other
+/// `created_at`.
 pub fn timestamp(seconds: u64) -> String {
     const LAST_SECOND_OF_9999: u64 = 253_402_300_799;
     // A provider that counts milliseconds would be far past that.
-    let seconds = if seconds > LAST_SECOND_OF_9999 { 0 } else { seconds };
+    let seconds = if seconds > LAST_SECOND_OF_9999 {
+        0
+    } else {
+        seconds
+    };
     let (mut year, mut month, mut day) = (1970_u64, 1, seconds / 86_400);
     loop {
-        let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let days = [31, 28 + u64::from(is_leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1];
+        let is_leap =
+            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+        let days = [
+            31,
+            28 + u64::from(is_leap),
+            31,
+            30,
+            31,
+            30,
+            31,
+            31,
+            30,
+            31,
+            30,
+            31,
+        ][month - 1];
         if day < days {
             break;
         }
         (year, month, day) = (year + u64::from(month == 12), month % 12 + 1, day - days);
     }
     let [hour, minute, second] = [seconds / 3600 % 24, seconds / 60 % 60, seconds % 60];
-    format!("{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", day + 1)
+    format!(
+        "{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z",
+        day + 1
+    )
 }
 
 impl OllamaEncoder {
@@ -55,12 +77,20 @@ impl OllamaEncoder {
 
     /// An encoder of lines that are named like the provider's `opening`, or else by `fallback`.
     fn with_envelope(opening: Raw<'_>, fallback: &Envelope) -> Self {
-        let made =
-            Object::new().with_text("model", &fallback.model).with_text("created_at", &timestamp(fallback.created));
-        let envelope = Object::merged(Raw::new(&made.finish()), opening).finish().replace(['\n', '\r'], " ");
+        let made = Object::new()
+            .with_text("model", &fallback.model)
+            .with_text("created_at", &timestamp(fallback.created));
+        let envelope = Object::merged(Raw::new(&made.finish()), opening)
+            .finish()
+            .replace(['\n', '\r'], " ");
         let open_envelope = envelope.strip_suffix('}').unwrap_or_default();
         let line_start = format!(r#"{open_envelope},"message":{{"role":"assistant","content":"#);
-        Self { envelope, line_start, whole: None, ends_with_logprobs: false }
+        Self {
+            envelope,
+            line_start,
+            whole: None,
+            ends_with_logprobs: false,
+        }
     }
 
     /// Writes a line whose message has `text`, `calls`, and the unknown members of the message in
@@ -68,19 +98,36 @@ impl OllamaEncoder {
     fn write_line(&self, text: &Transcript, calls: &[Call], rest: Object, out: &mut Vec<u8>) {
         let rest = rest.finish();
         let rest = Raw::new(&rest);
-        let line = Object::from_members(Raw::new(&self.envelope), &[]).with_object("message", |message| {
-            let mut message = message
-                .with_text("role", "assistant")
-                .with_text("content", &text.content)
-                .with_some("thinking", (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)));
-            if !calls.is_empty() {
-                message = message.with_list("tool_calls", calls.iter().enumerate(), |list, (index, call)| {
-                    list.push_object(|object| with_indexed_call(object, index, call));
-                });
-            }
-            message.with_members(rest.get("message"), &READ_MEMBERS)
-        });
-        let line = line.with_members(rest, &["model", "created_at", "remote_model", "remote_host", "message"]);
+        let line =
+            Object::from_members(Raw::new(&self.envelope), &[]).with_object("message", |message| {
+                let mut message = message
+                    .with_text("role", "assistant")
+                    .with_text("content", &text.content)
+                    .with_some(
+                        "thinking",
+                        (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)),
+                    );
+                if !calls.is_empty() {
+                    message = message.with_list(
+                        "tool_calls",
+                        calls.iter().enumerate(),
+                        |list, (index, call)| {
+                            list.push_object(|object| with_indexed_call(object, index, call));
+                        },
+                    );
+                }
+                message.with_members(rest.get("message"), &READ_MEMBERS)
+            });
+        let line = line.with_members(
+            rest,
+            &[
+                "model",
+                "created_at",
+                "remote_model",
+                "remote_host",
+                "message",
+            ],
+        );
         let start = out.len();
         out.extend_from_slice(line.finish().as_bytes());
         if self.whole.is_none() {
@@ -139,15 +186,25 @@ impl Encoder for OllamaEncoder {
             .with_text("done_reason", reason)
             .with_some("prompt_eval_count", ending.usage.map(|usage| usage.input))
             .with_some("eval_count", ending.usage.map(|usage| usage.output));
-        let dropped = [if self.ends_with_logprobs { "" } else { "logprobs" }];
-        let last_line = Object::from_members(Raw::new(&ending.closing.finishing), &dropped).finish();
+        let dropped = [if self.ends_with_logprobs {
+            ""
+        } else {
+            "logprobs"
+        }];
+        let last_line =
+            Object::from_members(Raw::new(&ending.closing.finishing), &dropped).finish();
         let rest = Object::merged(Raw::new(&last_line), changes);
         if let Some(text) = &self.whole {
             return self.write_line(text, &ending.calls, rest, out);
         }
         // Some clients read nothing but the counts from the last line.
         if !ending.calls.is_empty() {
-            self.write_line(&Transcript::default(), &ending.calls, Object::new().with("done", false), out);
+            self.write_line(
+                &Transcript::default(),
+                &ending.calls,
+                Object::new().with("done", false),
+                out,
+            );
         }
         self.write_line(&Transcript::default(), &[], rest, out);
     }

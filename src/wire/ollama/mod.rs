@@ -9,8 +9,8 @@
 //! {"model":"m","created_at":"…","message":{"role":"assistant","content":""},"done":true,"done_reason":"stop"}
 //! ```
 //!
-//! An unstreamed reply is one such object. A call arrives whole, with its arguments as an object and
-//! perhaps no id, and `done_reason` is `stop` after calls too.
+//! An unstreamed reply is one such object. A call arrives whole, with its arguments as an object
+//! and perhaps no id, and `done_reason` is `stop` after calls too.
 
 mod bridge;
 mod decode;
@@ -48,7 +48,9 @@ pub(super) static PROTOCOL: Protocol = Protocol {
 fn error_body(fault: &Fault) -> String {
     let words = &fault.message;
     match Overflow::find(fault) {
-        Some(_) if !words.contains(TOO_LONG) => Object::new().with_text("error", &format!("{TOO_LONG}: {words}")),
+        Some(_) if !words.contains(TOO_LONG) => {
+            Object::new().with_text("error", &format!("{TOO_LONG}: {words}"))
+        }
         _ => Object::new().with_text("error", words),
     }
     .finish()

@@ -13,7 +13,9 @@ pub static WRITER: RequestWriter = RequestWriter {
     with_history,
     write_tool,
     tool_choice,
-    format: Some(("format", |format| format.schema.clone().unwrap_or_else(|| quote("json")))),
+    format: Some(("format", |format| {
+        format.schema.clone().unwrap_or_else(|| quote("json"))
+    })),
 };
 
 fn with_history(body: Object, messages: &[Kept<'_, Message<'_>>]) -> Object {
@@ -23,16 +25,25 @@ fn with_history(body: Object, messages: &[Kept<'_, Message<'_>>]) -> Object {
         names.extend(message.calls().map(|call| (&*call.id, &*call.name)));
         match (message.verbatim(), message.role) {
             (Some(source), _) => list.push(source),
-            (None, Role::Tool) => message.parts.iter().for_each(|result| write_result(list, result, &names)),
+            (None, Role::Tool) => message
+                .parts
+                .iter()
+                .for_each(|result| write_result(list, result, &names)),
             (None, _) => list.push_object(|object| {
-                with_parts(object.with_text("role", &role_name(message)), &message.parts, message.source())
+                with_parts(
+                    object.with_text("role", &role_name(message)),
+                    &message.parts,
+                    message.source(),
+                )
             }),
         }
     })
 }
 
 fn write_result(list: &mut List, part: &Kept<'_, Part<'_>>, names: &HashMap<&str, &str>) {
-    let (None, Part::Result(result)) = (part.verbatim(), &**part) else { return list.push(part.source()) };
+    let (None, Part::Result(result)) = (part.verbatim(), &**part) else {
+        return list.push(part.source());
+    };
     list.push_object(|object| {
         let mut object = object.with_text("role", "tool");
         if !result.id.is_empty() {
@@ -57,13 +68,23 @@ fn with_parts(object: Object, parts: &[Kept<'_, Part<'_>>], source: Raw<'_>) -> 
         }
     }
     let mut object = object
-        .with("content", Escaped::paragraphs(parts.iter().filter_map(|part| part.as_text())))
-        .with_some("thinking", (!thoughts.is_empty()).then(|| Escaped::paragraphs(thoughts.iter().copied())));
+        .with(
+            "content",
+            Escaped::paragraphs(parts.iter().filter_map(|part| part.as_text())),
+        )
+        .with_some(
+            "thinking",
+            (!thoughts.is_empty()).then(|| Escaped::paragraphs(thoughts.iter().copied())),
+        );
     if !images.is_empty() {
-        object = object.with_list("images", images, |list, base64| list.push(format_args!("\"{base64}\"")));
+        object = object.with_list("images", images, |list, base64| {
+            list.push(format_args!("\"{base64}\""))
+        });
     }
     if !calls.is_empty() {
-        object = object.with_list("tool_calls", calls, |list, (call, source)| write_call(list, call, source));
+        object = object.with_list("tool_calls", calls, |list, (call, source)| {
+            write_call(list, call, source)
+        });
     }
     object.with_members(source, &MESSAGE_MEMBERS)
 }
@@ -78,17 +99,28 @@ fn write_call(list: &mut List, call: &PastCall<'_>, source: Raw<'_>) {
 /// Adds the members of a call, whose `arguments` are JSON, and the unknown members of `source`.
 pub fn with_call(object: Object, id: &str, name: &str, arguments: &str, source: Raw<'_>) -> Object {
     let function = |function: Object| {
-        let function = function.with_text("name", name).with("arguments", arguments);
+        let function = function
+            .with_text("name", name)
+            .with("arguments", arguments);
         function.with_members(source.get("function"), &["name", "arguments"])
     };
-    let object = if id.is_empty() { object } else { object.with_text("id", id) };
-    object.with_object("function", function).with_members(source, &["id", "function"])
+    let object = if id.is_empty() {
+        object
+    } else {
+        object.with_text("id", id)
+    };
+    object
+        .with_object("function", function)
+        .with_members(source, &["id", "function"])
 }
 
 /// The bare base64 of `image`, still escaped for JSON, unless the request has only a link to it.
 pub fn base64_of<'a>(image: &'a Media<'_>) -> Option<&'a str> {
     match (&image.media_type, image.data.source()) {
         (Some(_), base64) => Some(base64),
-        (None, url) => url.strip_prefix("data:")?.split_once(";base64,").map(|(_, base64)| base64),
+        (None, url) => url
+            .strip_prefix("data:")?
+            .split_once(";base64,")
+            .map(|(_, base64)| base64),
     }
 }

@@ -47,7 +47,11 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     keep_alive: numbering::keep_alive,
     streams_calls: true,
     repeats_turn_at_end: true,
-    error_body: |fault| Object::new().with("error", error_object(fault, false)).finish(),
+    error_body: |fault| {
+        Object::new()
+            .with("error", error_object(fault, false))
+            .finish()
+    },
     translate_ending: bridge::translate_ending,
 };
 
@@ -56,18 +60,40 @@ fn error_object(fault: &Fault, in_stream: bool) -> String {
     if let Some(original) = fault.original_in(Api::Responses) {
         return Object::from_members(original, &["sequence_number"]).finish();
     }
-    let kind = if fault.is_transient() { "server_error" } else { "invalid_request_error" };
+    let kind = if fault.is_transient() {
+        "server_error"
+    } else {
+        "invalid_request_error"
+    };
     let (kind, code) = match fault.code.as_deref() {
-        _ if Overflow::find(fault).is_some() => ("invalid_request_error", "context_length_exceeded"),
+        _ if Overflow::find(fault).is_some() => {
+            ("invalid_request_error", "context_length_exceeded")
+        }
         Some(code @ "insufficient_quota") => (code, code),
         _ if in_stream && fault.status == 429 => ("rate_limit_error", "rate_limit_exceeded"),
-        _ if in_stream => (kind, if fault.is_transient() { kind } else { "invalid_prompt" }),
+        _ if in_stream => (
+            kind,
+            if fault.is_transient() {
+                kind
+            } else {
+                "invalid_prompt"
+            },
+        ),
         code => (kind, code.unwrap_or(kind)),
     };
     // Some harnesses go by these words alone.
-    let lacks_words = in_stream && code == "server_error" && !fault.message.starts_with("server error");
-    let message = [if lacks_words { "server error: " } else { "" }, &fault.message].concat();
-    typed(kind).with_text("code", code).with_text("message", &message).with("param", Raw::NULL).finish()
+    let lacks_words =
+        in_stream && code == "server_error" && !fault.message.starts_with("server error");
+    let message = [
+        if lacks_words { "server error: " } else { "" },
+        &fault.message,
+    ]
+    .concat();
+    typed(kind)
+        .with_text("code", code)
+        .with_text("message", &message)
+        .with("param", Raw::NULL)
+        .finish()
 }
 
 /// Why `response`, whose status is `status`, ended. There is no reason for calls.
@@ -75,10 +101,16 @@ fn read_finish(status: &str, response: Raw<'_>, log: &mut Log) -> Finish {
     if status == "completed" {
         return Finish::Stop;
     }
-    let reason = response.get("incomplete_details").get("reason").as_str().filter(|_| status == "incomplete");
+    let reason = response
+        .get("incomplete_details")
+        .get("reason")
+        .as_str()
+        .filter(|_| status == "incomplete");
     let reason = reason.as_deref().unwrap_or(status);
     finish::record(reason, log);
     // The status tells the client that the turn is not whole, so no reason needs an error.
-    let cut = finish::read(reason).ok().filter(|finish| matches!(finish, Finish::Length | Finish::Filtered));
+    let cut = finish::read(reason)
+        .ok()
+        .filter(|finish| matches!(finish, Finish::Length | Finish::Filtered));
     cut.unwrap_or_else(|| Finish::Other(status.to_owned()))
 }

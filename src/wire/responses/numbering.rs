@@ -8,7 +8,10 @@ use crate::wire::sse::{self, Frame, Framer};
 
 /// The number of the client's next event.
 pub fn next_number(forwarded: &Forwarded) -> u64 {
-    forwarded.position.next.saturating_add(forwarded.keep_alives)
+    forwarded
+        .position
+        .next
+        .saturating_add(forwarded.keep_alives)
 }
 
 /// Writes a keep-alive that repeats the response as it was at its `opening`.
@@ -18,8 +21,15 @@ pub fn keep_alive(opening: &str, forwarded: &mut Forwarded, out: &mut Vec<u8>) {
         // give.
         return out.extend_from_slice(b": keep-alive\n\n");
     }
-    let mut events = EventWriter { is_streaming: true, next: next_number(forwarded) };
-    events.write("response.in_progress", |event| event.with("response", opening), out);
+    let mut events = EventWriter {
+        is_streaming: true,
+        next: next_number(forwarded),
+    };
+    events.write(
+        "response.in_progress",
+        |event| event.with("response", opening),
+        out,
+    );
     forwarded.keep_alives += 1;
 }
 
@@ -37,12 +47,18 @@ pub fn renumber(mut frames: &[u8], shift: u64) -> Vec<u8> {
 }
 
 fn renumber_frame(frame: &[u8], shift: u64, out: &mut Vec<u8>) -> Option<()> {
-    let Frame { raw, event, data, .. } = Frame::parse(std::str::from_utf8(frame).ok()?);
+    let Frame {
+        raw, event, data, ..
+    } = Frame::parse(std::str::from_utf8(frame).ok()?);
     let data = data?;
     let number = Raw::new(&data).get("sequence_number");
     let shifted = number.as_u64()?.saturating_add(shift);
     if let std::borrow::Cow::Owned(joined) = &data {
-        sse::write(event, crate::json::splice(joined, [(number.range_in(joined), shifted.to_string())]), out);
+        sse::write(
+            event,
+            crate::json::splice(joined, [(number.range_in(joined), shifted.to_string())]),
+            out,
+        );
     } else {
         let at = number.range_in(raw);
         out.extend_from_slice(&frame[..at.start]);

@@ -24,8 +24,16 @@ pub struct ListNames {
 }
 
 pub const LISTS: [ListNames; 2] = [
-    ListNames { member: "content", index: "content_index", events: "response.content_part" },
-    ListNames { member: "summary", index: "summary_index", events: "response.reasoning_summary_part" },
+    ListNames {
+        member: "content",
+        index: "content_index",
+        events: "response.content_part",
+    },
+    ListNames {
+        member: "summary",
+        index: "summary_index",
+        events: "response.reasoning_summary_part",
+    },
 ];
 
 impl PartKind {
@@ -33,7 +41,10 @@ impl PartKind {
 
     pub fn of_part(part: Raw<'_>) -> Self {
         let name = part.get("type").text();
-        Self::KNOWN.into_iter().find(|kind| kind.names().0 == name).unwrap_or(Self::Other)
+        Self::KNOWN
+            .into_iter()
+            .find(|kind| kind.names().0 == name)
+            .unwrap_or(Self::Other)
     }
 
     /// The kind whose text events have a type that starts with `stem`.
@@ -50,7 +61,11 @@ impl PartKind {
 
     /// The member that holds a part's text.
     pub fn key(self) -> &'static str {
-        if self == Self::Refusal { "refusal" } else { "text" }
+        if self == Self::Refusal {
+            "refusal"
+        } else {
+            "text"
+        }
     }
 
     /// The position in [`LISTS`] of the list that holds such parts.
@@ -59,13 +74,19 @@ impl PartKind {
     }
 
     pub fn channel(self) -> Channel {
-        if matches!(self, Self::Thought | Self::Summary) { Channel::Reasoning } else { Channel::Content }
+        if matches!(self, Self::Thought | Self::Summary) {
+            Channel::Reasoning
+        } else {
+            Channel::Content
+        }
     }
 
     /// A part of this kind, less its text.
     pub fn head(self) -> Object {
         let empty = (self == Self::Answer).then_some("[]");
-        typed(self.names().0).with_some("annotations", empty).with_some("logprobs", empty)
+        typed(self.names().0)
+            .with_some("annotations", empty)
+            .with_some("logprobs", empty)
     }
 
     fn names(self) -> (&'static str, &'static str) {
@@ -90,7 +111,9 @@ pub fn channel_of(item: Raw<'_>) -> Option<Channel> {
 
 /// Each part of `item`, its content first.
 pub fn parts_of(item: Raw<'_>) -> impl Iterator<Item = Raw<'_>> {
-    item.fields(["content", "summary"]).into_iter().flat_map(Raw::items)
+    item.fields(["content", "summary"])
+        .into_iter()
+        .flat_map(Raw::items)
 }
 
 /// Whether `item` is reasoning that its provider has encrypted.

@@ -8,8 +8,8 @@
 //! whose id is a mark (see `mark`) with the turn's text as its payload. The client refers to this
 //! *carrier* too, and so brings the text back, to any replica and after any restart.
 //!
-//! **The cost.** The client gets the text twice. The messages to which any other client refers have no
-//! carrier, and are left out with a note.
+//! **The cost.** The client gets the text twice. The messages to which any other client refers have
+//! no carrier, and are left out with a note.
 
 use super::encode::made_item;
 use super::output::Item;
@@ -20,45 +20,94 @@ use crate::turn::conversation::{Foreign, Kept, Message, Messages, Part, Reasonin
 use crate::wire::mark::{self, MARK, is_mark};
 
 /// The keys of a carrier's payload that hold the turn's text, and their channels.
-const TEXTS: [(&str, Channel); 2] = [("reasoning", Channel::Reasoning), ("content", Channel::Content)];
+const TEXTS: [(&str, Channel); 2] = [
+    ("reasoning", Channel::Reasoning),
+    ("content", Channel::Content),
+];
 
 /// The carrier of the finished `items`, unless they have nothing that must come back.
 pub fn carrier(items: &[Item]) -> Option<String> {
     let items = items.iter().map(|item| Raw::new(&item.json));
-    let mut payload = Object::from_iter(items.clone().flat_map(|item| mark::payload(item.get("encrypted_content"))));
+    let mut payload = Object::from_iter(
+        items
+            .clone()
+            .flat_map(|item| mark::payload(item.get("encrypted_content"))),
+    );
     for (key, channel) in TEXTS {
-        let parts = items.clone().flat_map(parts_of).filter(|part| PartKind::of_part(*part).channel() == channel);
+        let parts = items
+            .clone()
+            .flat_map(parts_of)
+            .filter(|part| PartKind::of_part(*part).channel() == channel);
         let text = String::from_iter(parts.map(|part| part.get("text").text()));
-        payload = if text.is_empty() { payload } else { payload.with_text(key, &text) };
+        payload = if text.is_empty() {
+            payload
+        } else {
+            payload.with_text(key, &text)
+        };
     }
-    Some(made_item(Channel::Reasoning).with_text("id", &mark::with_payload(payload)?).finish())
+    Some(
+        made_item(Channel::Reasoning)
+            .with_text("id", &mark::with_payload(payload)?)
+            .finish(),
+    )
 }
 
 /// Reads `item`, which is a carrier or a reference, if corrigo made what its `id` names.
 pub fn read<'a>(item: Raw<'a>, id: Raw<'a>, messages: &mut Messages<'a>) -> bool {
-    let is_own_message =
-        |part: Raw<'_>| part.get("id").text().strip_prefix("msg_").is_some_and(|id| id.starts_with(MARK));
+    let is_own_message = |part: Raw<'_>| {
+        part.get("id")
+            .text()
+            .strip_prefix("msg_")
+            .is_some_and(|id| id.starts_with(MARK))
+    };
     if is_own_message(item) {
-        let part = Kept::read(Part::Foreign(Foreign::ProvidersWork { is_signed: false }), item);
-        messages.push(Kept::read(Message { role: Role::Assistant, parts: vec![part] }, item));
+        let part = Kept::read(
+            Part::Foreign(Foreign::ProvidersWork { is_signed: false }),
+            item,
+        );
+        messages.push(Kept::read(
+            Message {
+                role: Role::Assistant,
+                parts: vec![part],
+            },
+            item,
+        ));
         return true;
     } else if !is_mark(id) {
         return false;
     }
     // The carrier has the text of the references before it.
-    if let Some(turn) = messages.last_mut().filter(|last| last.role == Role::Assistant) {
-        turn.parts.retain(|part| part.as_text().is_some() || !is_own_message(part.source()));
+    if let Some(turn) = messages
+        .last_mut()
+        .filter(|last| last.role == Role::Assistant)
+    {
+        turn.parts
+            .retain(|part| part.as_text().is_some() || !is_own_message(part.source()));
     }
     let payload = mark::payload(id);
     let [thoughts, words] = TEXTS.map(|(key, _)| {
-        let json = payload.iter().find(|(name, _)| name == key).map_or("", |(_, json)| json);
+        let json = payload
+            .iter()
+            .find(|(name, _)| name == key)
+            .map_or("", |(_, json)| json);
         Escaped::new(&Raw::new(json).text())
     });
     // A client that sends the items themselves back has the text in those.
     let is_reference = item.get("type").text() != "reasoning";
-    let text = if is_reference { thoughts } else { Escaped::default() };
-    let reasoning = Part::Reasoning(Reasoning { text, seal: Seal::Marked(id), member: None });
+    let text = if is_reference {
+        thoughts
+    } else {
+        Escaped::default()
+    };
+    let reasoning = Part::Reasoning(Reasoning {
+        text,
+        seal: Seal::Marked(id),
+        member: None,
+    });
     let words = (is_reference && !words.is_empty()).then_some(Part::Text(words));
-    messages.push(Message::made(Role::Assistant, [reasoning].into_iter().chain(words)));
+    messages.push(Message::made(
+        Role::Assistant,
+        [reasoning].into_iter().chain(words),
+    ));
     true
 }

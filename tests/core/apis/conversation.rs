@@ -7,8 +7,8 @@ use corrigo::turn::{Call, Origin, Transcript};
 use corrigo::wire::protocol;
 use serde_json::Value;
 
-/// One request in each API: a system text, a turn with reasoning and two calls, their results, and an
-/// image. Each has members that corrigo does not know, and spacing of its own.
+/// One request in each API: a system text, a turn with reasoning and two calls, their results, and
+/// an image. Each has members that corrigo does not know, and spacing of its own.
 const REQUESTS: [(Api, &str); 3] = [
     (
         Api::Chat,
@@ -60,9 +60,18 @@ fn edited(api: Api, body: &str, edit: impl FnOnce(&mut Conversation<'_>)) -> Str
 fn every_api_is_read_into_the_same_messages() {
     for (api, body) in REQUESTS {
         let unchanged = edited(api, body, |conversation| {
-            let shape: Vec<_> =
-                conversation.messages().iter().map(|message| (message.role, message.parts.len())).collect();
-            let expected = [(Role::System, 1), (Role::User, 1), (Role::Assistant, 4), (Role::Tool, 2), (Role::User, 1)];
+            let shape: Vec<_> = conversation
+                .messages()
+                .iter()
+                .map(|message| (message.role, message.parts.len()))
+                .collect();
+            let expected = [
+                (Role::System, 1),
+                (Role::User, 1),
+                (Role::Assistant, 4),
+                (Role::Tool, 2),
+                (Role::User, 1),
+            ];
             assert_eq!(shape, expected, "{api}");
         });
         assert_eq!(unchanged, body);
@@ -73,8 +82,13 @@ fn every_api_is_read_into_the_same_messages() {
 fn a_parameter_changes_alone_even_in_a_damaged_body() {
     for (api, whole) in REQUESTS {
         for body in [whole, &whole[..whole.len() / 2]] {
-            let renamed = edited(api, body, |conversation| conversation.parameters.set(Parameter::Model, "\"real\""));
-            assert_eq!(renamed, body.replacen(r#" "model": "m""#, r#""model":"real""#, 1));
+            let renamed = edited(api, body, |conversation| {
+                conversation.parameters.set(Parameter::Model, "\"real\"")
+            });
+            assert_eq!(
+                renamed,
+                body.replacen(r#" "model": "m""#, r#""model":"real""#, 1)
+            );
         }
     }
 }
@@ -82,15 +96,28 @@ fn a_parameter_changes_alone_even_in_a_damaged_body() {
 #[test]
 fn a_message_that_is_written_anew_says_the_same() {
     fn touch(parts: &mut Parts<'_>) {
-        parts.iter_mut().filter_map(|part| part.inner_mut()).for_each(touch);
+        parts
+            .iter_mut()
+            .filter_map(|part| part.inner_mut())
+            .for_each(touch);
     }
     for (api, body) in REQUESTS {
         let rewritten = edited(api, body, |conversation| {
-            conversation.messages().iter_mut().for_each(|message| touch(&mut message.parts));
-            conversation.tools().iter_mut().for_each(|tool| tool.name = tool.name.clone());
+            conversation
+                .messages()
+                .iter_mut()
+                .for_each(|message| touch(&mut message.parts));
+            conversation
+                .tools()
+                .iter_mut()
+                .for_each(|tool| tool.name = tool.name.clone());
         });
         assert_ne!(rewritten, body);
-        assert_eq!(rewritten.parse::<Value>().unwrap(), body.parse::<Value>().unwrap(), "{api}");
+        assert_eq!(
+            rewritten.parse::<Value>().unwrap(),
+            body.parse::<Value>().unwrap(),
+            "{api}"
+        );
     }
 }
 
@@ -98,12 +125,22 @@ fn a_message_that_is_written_anew_says_the_same() {
 fn an_edit_of_one_part_leaves_the_bytes_of_the_others() {
     for (api, body) in REQUESTS {
         let rewritten = edited(api, body, |conversation| {
-            let is_listing = |part: &Part<'_>| part.as_text().is_some_and(|text| text.source() == "a.txt");
-            assert_eq!(conversation.replace_parts(|part| is_listing(part).then(|| Part::text("b.txt").into())), 1);
+            let is_listing =
+                |part: &Part<'_>| part.as_text().is_some_and(|text| text.source() == "a.txt");
+            assert_eq!(
+                conversation
+                    .replace_parts(|part| is_listing(part).then(|| Part::text("b.txt").into())),
+                1
+            );
         });
-        assert_eq!(rewritten.parse::<Value>().unwrap(), body.replace("a.txt", "b.txt").parse::<Value>().unwrap());
+        assert_eq!(
+            rewritten.parse::<Value>().unwrap(),
+            body.replace("a.txt", "b.txt").parse::<Value>().unwrap()
+        );
         assert!(
-            [r#""x": 1.50"#, r#""z": 3}"#, r#""text": "ok""#].iter().all(|bytes| rewritten.contains(bytes)),
+            [r#""x": 1.50"#, r#""z": 3}"#, r#""text": "ok""#]
+                .iter()
+                .all(|bytes| rewritten.contains(bytes)),
             "{rewritten}"
         );
     }
@@ -112,9 +149,17 @@ fn an_edit_of_one_part_leaves_the_bytes_of_the_others() {
 #[test]
 fn a_bridge_rejects_a_message_with_no_role_of_its_api() {
     for (api, list) in [(Api::Messages, "messages"), (Api::Responses, "input")] {
-        for (role, is_known) in [(r#""role": "user","#, true), (r#""role": "tool","#, false), ("", false)] {
+        for (role, is_known) in [
+            (r#""role": "user","#, true),
+            (r#""role": "tool","#, false),
+            ("", false),
+        ] {
             let body = format!(r#"{{"{list}": [{{"type": "message", {role} "content": "Hi."}}]}}"#);
-            assert_eq!(can_carry(&protocol(api).read(body.into()), Api::Chat), is_known, "{api} {role}");
+            assert_eq!(
+                can_carry(&protocol(api).read(body.into()), Api::Chat),
+                is_known,
+                "{api} {role}"
+            );
         }
     }
 }
@@ -122,7 +167,9 @@ fn a_bridge_rejects_a_message_with_no_role_of_its_api() {
 #[test]
 fn rarer_spellings_survive_an_edit_of_the_history() {
     let listed = r#"{"instructions":[{"type":"message","role":"developer","content":"Be brief."}],"input":[]}"#;
-    let touched = edited(Api::Responses, listed, |conversation| conversation.messages().reverse());
+    let touched = edited(Api::Responses, listed, |conversation| {
+        conversation.messages().reverse()
+    });
     assert_eq!(touched, listed);
 
     let legacy = r#"{"messages":[{"role":"function","content":"long","name":"ls"}]}"#;
@@ -134,11 +181,40 @@ fn rarer_spellings_survive_an_edit_of_the_history() {
 
 #[test]
 fn a_reask_returns_the_signature_of_a_call() {
-    let origin = Origin::Provider(r#"{"extra_content":{"google":{"thought_signature":"s"}}}"#.into());
-    let turn = Transcript { tool_calls: vec![Call { origin, ..Call::default() }], ..Transcript::default() };
-    let follow_up =
-        Some(FollowUp { turn, reasoning_member: None, correction: Correction::OfCalls(vec![Some("Wrong.".into())]) });
-    let (asked, plan) = (protocol(Api::Chat).read(REQUESTS[0].1.into()), Plan { follow_up, ..Plan::default() });
-    let sent = prepare(&asked.into(), Api::Chat, None, &plan, &Default::default(), &mut Default::default()).unwrap();
-    assert!(sent.body.contains(r#""extra_content":{"google":{"thought_signature":"s"}}"#), "{}", sent.body);
+    let origin =
+        Origin::Provider(r#"{"extra_content":{"google":{"thought_signature":"s"}}}"#.into());
+    let turn = Transcript {
+        tool_calls: vec![Call {
+            origin,
+            ..Call::default()
+        }],
+        ..Transcript::default()
+    };
+    let follow_up = Some(FollowUp {
+        turn,
+        reasoning_member: None,
+        correction: Correction::OfCalls(vec![Some("Wrong.".into())]),
+    });
+    let (asked, plan) = (
+        protocol(Api::Chat).read(REQUESTS[0].1.into()),
+        Plan {
+            follow_up,
+            ..Plan::default()
+        },
+    );
+    let sent = prepare(
+        &asked.into(),
+        Api::Chat,
+        None,
+        &plan,
+        &Default::default(),
+        &mut Default::default(),
+    )
+    .unwrap();
+    assert!(
+        sent.body
+            .contains(r#""extra_content":{"google":{"thought_signature":"s"}}"#),
+        "{}",
+        sent.body
+    );
 }

@@ -8,8 +8,20 @@ use serde_json::{Map, Value, json};
 use super::support::{holding, nested, verdict};
 
 const KEYS: [&str; 5] = ["path", "max_age", "content", "item", "files"];
-const WORDS: [&str; 12] =
-    ["", "1", "2.5", "yes", "null", "None", "a.json", "a,b", "[1]", "red", "Dark Blue", "é\"\\\n"];
+const WORDS: [&str; 12] = [
+    "",
+    "1",
+    "2.5",
+    "yes",
+    "null",
+    "None",
+    "a.json",
+    "a,b",
+    "[1]",
+    "red",
+    "Dark Blue",
+    "é\"\\\n",
+];
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -17,16 +29,34 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 
 /// A schema, and a value that it accepts. Unions only on request, since they make damage ambiguous.
 fn generate(rng: &mut Rng, depth: usize, unions: bool) -> (Value, Value) {
-    match rng.usize(..if depth == 0 { 5 } else { 8 + usize::from(unions) }) {
-        0 => (json!({"type": "integer", "minimum": -5}), rng.i64(-5..1000).into()),
-        1 => (json!({"type": "number"}), (f64::from(rng.i32(-99..99)) + 0.5).into()),
+    match rng.usize(
+        ..if depth == 0 {
+            5
+        } else {
+            8 + usize::from(unions)
+        },
+    ) {
+        0 => (
+            json!({"type": "integer", "minimum": -5}),
+            rng.i64(-5..1000).into(),
+        ),
+        1 => (
+            json!({"type": "number"}),
+            (f64::from(rng.i32(-99..99)) + 0.5).into(),
+        ),
         2 => (json!({"type": "boolean"}), rng.bool().into()),
         3 => (json!({"type": "string"}), pick(rng, &WORDS).into()),
-        4 => (json!({"enum": ["red", "dark_blue"]}), pick(rng, &["red", "dark_blue"]).into()),
+        4 => (
+            json!({"enum": ["red", "dark_blue"]}),
+            pick(rng, &["red", "dark_blue"]).into(),
+        ),
         5 | 6 => object(rng, depth - 1, unions),
         7 => {
             let (schema, item) = generate(rng, depth - 1, unions);
-            (json!({"type": "array", "items": schema}), vec![item; rng.usize(..3)].into())
+            (
+                json!({"type": "array", "items": schema}),
+                vec![item; rng.usize(..3)].into(),
+            )
         }
         _ => {
             let [(schema, value), (other, _)] = [(); 2].map(|()| generate(rng, depth - 1, unions));
@@ -57,7 +87,14 @@ fn damage(rng: &mut Rng, value: &Value, wild: bool) -> Value {
         Value::Array(items) => items.iter().map(|item| damage(rng, item, wild)).collect(),
         Value::Object(members) => {
             let member = |(key, value): (&String, _)| {
-                (if wild && rng.u8(..10) == 0 { key.to_uppercase() } else { key.clone() }, damage(rng, value, wild))
+                (
+                    if wild && rng.u8(..10) == 0 {
+                        key.to_uppercase()
+                    } else {
+                        key.clone()
+                    },
+                    damage(rng, value, wild),
+                )
             };
             members.iter().map(member).collect()
         }
@@ -76,7 +113,9 @@ fn damage(rng: &mut Rng, value: &Value, wild: bool) -> Value {
 
 /// JSON with uneven spacing and needless escapes, which a rebuild would lose.
 fn spell(value: &Value) -> String {
-    format!("{value:#}").replace('é', "\\u00e9").replace("\n  \"", "\n\t\"")
+    format!("{value:#}")
+        .replace('é', "\\u00e9")
+        .replace("\n  \"", "\n\t\"")
 }
 
 #[test]
@@ -84,10 +123,18 @@ fn lossless_slips_are_undone_exactly() {
     for seed in 0..300 {
         let rng = &mut Rng::with_seed(seed);
         let (schema, value) = object(rng, 2, false);
-        assert_eq!(verdict(&schema, &spell(&value)), Verdict::Sound, "seed {seed}");
+        assert_eq!(
+            verdict(&schema, &spell(&value)),
+            Verdict::Sound,
+            "seed {seed}"
+        );
         let damaged = damage(rng, &value, false);
         match verdict(&schema, &spell(&damaged)) {
-            Verdict::Mended(text) => assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), value, "seed {seed}"),
+            Verdict::Mended(text) => assert_eq!(
+                serde_json::from_str::<Value>(&text).unwrap(),
+                value,
+                "seed {seed}"
+            ),
             other => assert_eq!((other, damaged), (Verdict::Sound, value), "seed {seed}"),
         }
     }
@@ -105,23 +152,45 @@ fn a_mended_call_fits_is_stable_and_keeps_its_valid_values() {
             let damaged = damage(rng, &value, true);
             let text = spell(&damaged);
             let outcome = verdict(&schema, &text);
-            assert_eq!(outcome == Verdict::Sound, oracle.is_valid(&damaged), "seed {seed}: {text}");
+            assert_eq!(
+                outcome == Verdict::Sound,
+                oracle.is_valid(&damaged),
+                "seed {seed}: {text}"
+            );
             if let Verdict::Refused(faults) = &outcome {
                 assert!((1..=5).contains(&faults.len()), "seed {seed}: {faults:?}");
             }
-            let Verdict::Mended(result) = outcome else { continue };
+            let Verdict::Mended(result) = outcome else {
+                continue;
+            };
             mended += 1;
-            assert!(oracle.is_valid(&serde_json::from_str(&result).unwrap()), "seed {seed}: {result}");
-            assert_eq!(verdict(&schema, &result), Verdict::Sound, "seed {seed}: {result}");
-            for (key, before) in Raw::new(&text).members().filter(|(key, _)| KEYS.contains(&&**key)) {
-                if Schema::compile(&schema["properties"][&*key].to_string()).unwrap().accepts(before.source()) {
+            assert!(
+                oracle.is_valid(&serde_json::from_str(&result).unwrap()),
+                "seed {seed}: {result}"
+            );
+            assert_eq!(
+                verdict(&schema, &result),
+                Verdict::Sound,
+                "seed {seed}: {result}"
+            );
+            for (key, before) in Raw::new(&text)
+                .members()
+                .filter(|(key, _)| KEYS.contains(&&**key))
+            {
+                if Schema::compile(&schema["properties"][&*key].to_string())
+                    .unwrap()
+                    .accepts(before.source())
+                {
                     kept += 1;
                     assert_eq!(Raw::new(&result).get(&key), before, "seed {seed}");
                 }
             }
         }
     }
-    assert!(mended > 300 && kept > 300, "{mended} calls were mended, and {kept} values kept");
+    assert!(
+        mended > 300 && kept > 300,
+        "{mended} calls were mended, and {kept} values kept"
+    );
 }
 
 #[test]
@@ -131,20 +200,33 @@ fn a_value_has_the_same_reading_at_any_depth() {
         let rng = &mut Rng::with_seed(seed);
         let (schema, value) = object(rng, 2, true);
         // A bound that only the check of a whole list can see.
-        let schema: Value = schema.to_string().replace(r#""items":"#, r#""maxItems":1,"items":"#).parse().unwrap();
-        let schemas = [1, 8].map(|depth| (depth, (0..depth).fold(schema.clone(), |inner, _| holding(inner))));
+        let schema: Value = schema
+            .to_string()
+            .replace(r#""items":"#, r#""maxItems":1,"items":"#)
+            .parse()
+            .unwrap();
+        let schemas = [1, 8].map(|depth| {
+            (
+                depth,
+                (0..depth).fold(schema.clone(), |inner, _| holding(inner)),
+            )
+        });
         for round in 0..10 {
             let text = spell(&damage(rng, &value, round % 2 == 0));
-            let [shallow, deep] =
-                schemas.each_ref().map(|(depth, schema)| match verdict(schema, &nested(*depth, &text)) {
+            let [shallow, deep] = schemas.each_ref().map(|(depth, schema)| {
+                match verdict(schema, &nested(*depth, &text)) {
                     Verdict::Sound => Some(text.clone()),
                     Verdict::Mended(all) => Some(all[5 * depth..all.len() - depth].to_owned()),
                     Verdict::Refused(_) => None,
-                });
+                }
+            });
             assert_eq!(deep, shallow, "seed {seed}: {text}");
             mended += usize::from(shallow.as_ref().is_some_and(|result| *result != text));
             refused += usize::from(shallow.is_none());
         }
     }
-    assert!(mended > 200 && refused > 200, "{mended} calls were mended, and {refused} refused");
+    assert!(
+        mended > 200 && refused > 200,
+        "{mended} calls were mended, and {refused} refused"
+    );
 }

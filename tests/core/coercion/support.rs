@@ -9,7 +9,17 @@ use serde_json::{Value, json};
 pub fn mend_under(settings: &Settings, schema: &Value, arguments: &str) -> (Verdict, Log) {
     let schema = Schema::compile(&schema.to_string()).expect("the schema compiles");
     let mut log = Log::default();
-    (mend(arguments, Some(&schema), Completion::Proven, settings, &Site::default(), &mut log), log)
+    (
+        mend(
+            arguments,
+            Some(&schema),
+            Completion::Proven,
+            settings,
+            &Site::default(),
+            &mut log,
+        ),
+        log,
+    )
 }
 
 pub fn verdict(schema: &Value, arguments: &str) -> Verdict {
@@ -40,8 +50,17 @@ pub fn assert_mended(schema: &Value, arguments: &str, expected: &str) {
 #[track_caller]
 pub fn assert_refused(schema: &Value, arguments: &str, reason: &str) -> Vec<String> {
     let (verdict, log) = mend_under(&Settings::default(), schema, arguments);
-    let Verdict::Refused(faults) = verdict else { panic!("{arguments} gave {verdict:?}") };
-    assert_eq!(log.refusals.iter().map(|refusal| &*refusal.reason).collect::<Vec<_>>(), [reason], "{arguments}");
+    let Verdict::Refused(faults) = verdict else {
+        panic!("{arguments} gave {verdict:?}")
+    };
+    assert_eq!(
+        log.refusals
+            .iter()
+            .map(|refusal| &*refusal.reason)
+            .collect::<Vec<_>>(),
+        [reason],
+        "{arguments}"
+    );
     assert_eq!(log.repairs, []);
     faults
 }

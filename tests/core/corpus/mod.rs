@@ -15,16 +15,31 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus")
 }
 
-pub static TOOLBOX: LazyLock<Toolbox> =
-    LazyLock::new(|| Toolbox::parse(&std::fs::read_to_string(folder().join("tools.json")).unwrap()).unwrap());
+pub static TOOLBOX: LazyLock<Toolbox> = LazyLock::new(|| {
+    Toolbox::parse(&std::fs::read_to_string(folder().join("tools.json")).unwrap()).unwrap()
+});
 
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let mut files: Vec<_> = folder().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "jsonl"));
+    let mut files: Vec<_> = folder()
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    files.retain(|file| {
+        file.extension()
+            .is_some_and(|extension| extension == "jsonl")
+    });
     files.sort();
     let read = |file: &PathBuf| -> Vec<Case> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
-        std::fs::read_to_string(file).unwrap().lines().filter(|line| !line.trim().is_empty()).map(parse).collect()
+        let parse = |line| {
+            serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
+        };
+        std::fs::read_to_string(file)
+            .unwrap()
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(parse)
+            .collect()
     };
     files.iter().flat_map(read).collect()
 });
@@ -43,12 +58,21 @@ struct Results {
 
 static RESULTS: LazyLock<Results> = LazyLock::new(|| {
     let settings = Arc::new(Settings::default());
-    let mut results = Results { failures: Vec::new(), reports: Vec::new() };
+    let mut results = Results {
+        failures: Vec::new(),
+        reports: Vec::new(),
+    };
     for case in chosen_cases() {
         let trials = case.play(&TOOLBOX, &settings).unwrap();
-        let failure = trials.iter().find_map(|trial| Some((trial.form, trial.difference.as_ref()?)));
-        results.failures.extend(failure.map(|(form, difference)| format!("{} [{form}]\n{difference:.600}", case.id)));
-        results.reports.extend(trials.into_iter().map(|trial| trial.played.finished.report));
+        let failure = trials
+            .iter()
+            .find_map(|trial| Some((trial.form, trial.difference.as_ref()?)));
+        results.failures.extend(
+            failure.map(|(form, difference)| format!("{} [{form}]\n{difference:.600}", case.id)),
+        );
+        results
+            .reports
+            .extend(trials.into_iter().map(|trial| trial.played.finished.report));
     }
     results
 });
@@ -57,46 +81,90 @@ static RESULTS: LazyLock<Results> = LazyLock::new(|| {
 fn every_case_gets_what_it_expects() {
     assert!(!RESULTS.reports.is_empty(), "no id contains {:?}", *FILTER);
     let failures = &RESULTS.failures;
-    assert!(failures.is_empty(), "{}\n\n{} of {} cases differ", failures.join("\n\n"), failures.len(), CASES.len());
+    assert!(
+        failures.is_empty(),
+        "{}\n\n{} of {} cases differ",
+        failures.join("\n\n"),
+        failures.len(),
+        CASES.len()
+    );
 }
 
 #[test]
 fn every_rule_refusal_and_dialect_has_a_case() {
     let mut used = HashSet::new();
     for Report { log, loops, .. } in &RESULTS.reports {
-        used.extend(log.repairs.iter().map(|repair| (true, repair.stage, &*repair.rule)));
-        used.extend(loops.iter().map(|found| (true, corrigo::record::Stage::Loops, &*found.rule)));
-        used.extend(log.refusals.iter().map(|refusal| (false, refusal.stage, &*refusal.reason)));
+        used.extend(
+            log.repairs
+                .iter()
+                .map(|repair| (true, repair.stage, &*repair.rule)),
+        );
+        used.extend(
+            loops
+                .iter()
+                .map(|found| (true, corrigo::record::Stage::Loops, &*found.rule)),
+        );
+        used.extend(
+            log.refusals
+                .iter()
+                .map(|refusal| (false, refusal.stage, &*refusal.reason)),
+        );
     }
     let listed: HashSet<_> = (catalog::repairs().map(|rule| (true, rule.stage, rule.0.name)))
         .chain(catalog::refusals().map(|rule| (false, rule.stage, rule.0.name)))
         .collect();
     let names = |rules: Vec<&(bool, _, &str)>| -> Vec<_> {
-        rules.iter().map(|(_, stage, name)| format!("{stage}/{name}")).collect()
+        rules
+            .iter()
+            .map(|(_, stage, name)| format!("{stage}/{name}"))
+            .collect()
     };
     if FILTER.is_empty() {
-        assert_eq!(names(listed.difference(&used).collect()), [""; 0], "these have no case");
+        assert_eq!(
+            names(listed.difference(&used).collect()),
+            [""; 0],
+            "these have no case"
+        );
     }
-    assert_eq!(names(used.difference(&listed).collect()), [""; 0], "these are missing from the catalog");
+    assert_eq!(
+        names(used.difference(&listed).collect()),
+        [""; 0],
+        "these are missing from the catalog"
+    );
 }
 
 #[test]
 fn ids_and_rule_names_are_unique() {
     let mut ids = HashSet::new();
-    CASES.iter().for_each(|case| assert!(ids.insert(&case.id), "two cases are called {}", case.id));
+    CASES
+        .iter()
+        .for_each(|case| assert!(ids.insert(&case.id), "two cases are called {}", case.id));
     let mut names = HashSet::new();
-    catalog::repairs().for_each(|rule| assert!(names.insert(rule.0.name), "two rules are called {}", rule.name));
+    catalog::repairs().for_each(|rule| {
+        assert!(
+            names.insert(rule.0.name),
+            "two rules are called {}",
+            rule.name
+        )
+    });
 }
 
 #[test]
 fn a_repaired_turn_becomes_a_case_that_holds() {
     let settings = Arc::new(Settings::default());
-    let is_plain =
-        |case: &&Case| case.upstream.frames.is_none() && case.upstream.cycle.is_none() && case.request.is_none();
+    let is_plain = |case: &&Case| {
+        case.upstream.frames.is_none() && case.upstream.cycle.is_none() && case.request.is_none()
+    };
     for case in chosen_cases().filter(is_plain).step_by(7) {
-        let finished = case.play(&TOOLBOX, &settings).unwrap().remove(0).played.finished;
+        let finished = case
+            .play(&TOOLBOX, &settings)
+            .unwrap()
+            .remove(0)
+            .played
+            .finished;
         if finished.report.outcome == Outcome::Repaired {
-            let line = serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report)).unwrap();
+            let line = serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report))
+                .unwrap();
             let copy: Case = serde_json::from_str(&line).unwrap();
             copy.play(&TOOLBOX, &settings)
                 .unwrap()

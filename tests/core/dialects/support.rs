@@ -13,8 +13,12 @@ use crate::corpus::TOOLBOX;
 
 /// A request that declares every tool of the corpus, and allows every dialect.
 pub fn request() -> Request {
-    let messages = r#"[{"role": "system", "content": "A tool's name may be a tag, as in <bash>."}]"#;
-    let body = format!(r#"{{"model": "m", "messages": {messages}, "tools": {}}}"#, array(TOOLBOX.all()));
+    let messages =
+        r#"[{"role": "system", "content": "A tool's name may be a tag, as in <bash>."}]"#;
+    let body = format!(
+        r#"{{"model": "m", "messages": {messages}, "tools": {}}}"#,
+        array(TOOLBOX.all())
+    );
     protocol(Api::Chat).read(body.into())
 }
 
@@ -33,7 +37,14 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(request: &'a Request, settings: Settings, whole: bool) -> Self {
         let mut log = Log::default();
-        let markup = Markup::new(&Context { request, settings: &settings, log: &mut log }, whole);
+        let markup = Markup::new(
+            &Context {
+                request,
+                settings: &settings,
+                log: &mut log,
+            },
+            whole,
+        );
         Self {
             request,
             settings,
@@ -50,10 +61,19 @@ impl<'a> Run<'a> {
     }
 
     /// Pushes `text` in pieces of `size` characters.
-    pub fn push(mut self, channel: Channel, mut text: &str, mut size: impl FnMut() -> usize) -> Self {
+    pub fn push(
+        mut self,
+        channel: Channel,
+        mut text: &str,
+        mut size: impl FnMut() -> usize,
+    ) -> Self {
         while !text.is_empty() {
             let piece;
-            (piece, text) = text.split_at(text.char_indices().nth(size()).map_or(text.len(), |(at, _)| at));
+            (piece, text) = text.split_at(
+                text.char_indices()
+                    .nth(size())
+                    .map_or(text.len(), |(at, _)| at),
+            );
             append(&mut self.given, channel, piece);
             self = self.act(|markup, context, out| markup.push(channel, piece, context, out));
         }
@@ -72,15 +92,26 @@ impl<'a> Run<'a> {
         let mut out = Events::default();
         act(
             &mut self.markup,
-            &mut Context { request: self.request, settings: &self.settings, log: &mut self.log },
+            &mut Context {
+                request: self.request,
+                settings: &self.settings,
+                log: &mut self.log,
+            },
             &mut out,
         );
         for event in out.iter() {
-            let Event::Text(channel, text) = event else { panic!("{event:?}") };
+            let Event::Text(channel, text) = event else {
+                panic!("{event:?}")
+            };
             append(&mut self.got, channel, text);
         }
         if self.log.repairs.is_empty() {
-            assert_eq!(self.markup.is_holding(), self.held() > 0, "in {:?}", self.given);
+            assert_eq!(
+                self.markup.is_holding(),
+                self.held() > 0,
+                "in {:?}",
+                self.given
+            );
         }
         self
     }
@@ -99,13 +130,21 @@ impl<'a> Run<'a> {
             leaked.inspect(|leaked| {
                 out.text(
                     leaked.channel,
-                    if leaked.correction.is_some() { &leaked.as_it_came } else { &leaked.without_calls },
+                    if leaked.correction.is_some() {
+                        &leaked.as_it_came
+                    } else {
+                        &leaked.without_calls
+                    },
                 )
             });
         });
         (run.got.tool_calls, run.correction) = (calls, correction);
         assert!(!run.markup.is_holding(), "text is left in {:?}", run.given);
-        assert!(!run.log.repairs.is_empty() || run.got == run.given, "{:?} changed off the record", run.given);
+        assert!(
+            !run.log.repairs.is_empty() || run.got == run.given,
+            "{:?} changed off the record",
+            run.given
+        );
         run
     }
 
@@ -114,14 +153,27 @@ impl<'a> Run<'a> {
     }
 
     pub fn repairs(&self) -> Vec<&str> {
-        self.log.repairs.iter().map(|repair| &*repair.rule).collect()
+        self.log
+            .repairs
+            .iter()
+            .map(|repair| &*repair.rule)
+            .collect()
     }
 
     pub fn refusals(&self) -> Vec<&str> {
-        self.log.refusals.iter().map(|refusal| &*refusal.reason).collect()
+        self.log
+            .refusals
+            .iter()
+            .map(|refusal| &*refusal.reason)
+            .collect()
     }
 }
 
 fn append(turn: &mut Transcript, channel: Channel, text: &str) {
-    if channel == Channel::Content { &mut turn.content } else { &mut turn.reasoning }.push_str(text);
+    if channel == Channel::Content {
+        &mut turn.content
+    } else {
+        &mut turn.reasoning
+    }
+    .push_str(text);
 }

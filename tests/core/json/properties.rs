@@ -15,19 +15,37 @@ static SOURCES: LazyLock<Vec<String>> = LazyLock::new(json_damage::stable_source
 
 static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     let tools = json_damage::tools();
-    tools.as_object().unwrap().iter().map(|(name, tool)| (name.clone(), json_damage::schema(tool))).collect()
+    tools
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, tool)| (name.clone(), json_damage::schema(tool)))
+        .collect()
 });
 
 /// Repairs `text`, and checks what holds of every outcome.
 fn checked(text: &str, shape: impl Shape, completion: Completion) -> Result<String, Refused> {
     let outcome = json::repair(text, shape.clone(), completion);
-    let Repaired { text: repaired, edits } = outcome.inspect_err(|refused| {
+    let Repaired {
+        text: repaired,
+        edits,
+    } = outcome.inspect_err(|refused| {
         assert!(text.is_char_boundary(refused.at), "{refused} in {text:?}");
         assert!(json::REFUSALS.contains(&refused.reason), "{refused}");
-        assert_ne!((refused.reason.name, refused.at), ("syntax", text.len()), "the edits to {text:?} do not parse");
+        assert_ne!(
+            (refused.reason.name, refused.at),
+            ("syntax", text.len()),
+            "the edits to {text:?} do not parse"
+        );
     })?;
-    assert!(edits.is_sorted_by(|edit, next| edit.at().end <= next.at().start), "{text:?}: {edits:?}");
-    assert_eq!(json::splice(text, edits.iter().map(|edit| (edit.at(), edit.with()))), repaired);
+    assert!(
+        edits.is_sorted_by(|edit, next| edit.at().end <= next.at().start),
+        "{text:?}: {edits:?}"
+    );
+    assert_eq!(
+        json::splice(text, edits.iter().map(|edit| (edit.at(), edit.with()))),
+        repaired
+    );
     serde_json::from_str::<serde::de::IgnoredAny>(&repaired).unwrap();
     let again = json::repair(&repaired, shape, completion).unwrap();
     assert_eq!((&again.text, again.edits.len()), (&repaired, 0));
@@ -37,7 +55,9 @@ fn checked(text: &str, shape: impl Shape, completion: Completion) -> Result<Stri
 /// The arguments that a client would get for `text`, if any.
 fn arguments(tool: &str, text: &str) -> Option<Value> {
     let schema = &SCHEMAS[tool];
-    let repaired = checked(text, schema.root(), Completion::Proven).ok().filter(|repaired| schema.accepts(repaired))?;
+    let repaired = checked(text, schema.root(), Completion::Proven)
+        .ok()
+        .filter(|repaired| schema.accepts(repaired))?;
     Some(serde_json::from_str(&repaired).unwrap())
 }
 
@@ -48,7 +68,9 @@ fn damaged_calls_come_back_exactly_or_not_at_all() {
     for _ in 0..400 {
         let (tool, call) = generator.call();
         let texts = Damage::iter().map(|damage| json_damage::write(&call, damage, &mut random));
-        for text in texts.filter(|text| !serde_json::from_str::<Value>(text).is_ok_and(|value| value.is_object())) {
+        for text in texts.filter(|text| {
+            !serde_json::from_str::<Value>(text).is_ok_and(|value| value.is_object())
+        }) {
             broken += 1;
             if let Some(repaired) = arguments(tool, &text) {
                 assert_eq!(repaired, call, "{text}");
@@ -64,7 +86,9 @@ fn damaged_calls_come_back_exactly_or_not_at_all() {
 fn most_raw_quotes_are_recovered() {
     let mut generator = Generator::new(&SOURCES, 2);
     let samples = std::iter::repeat_with(|| generator.damaged(Damage::RawQuotes)).take(1000);
-    let exact = samples.filter(|Sample { tool, text, truth }| arguments(tool, text) == *truth).count();
+    let exact = samples
+        .filter(|Sample { tool, text, truth }| arguments(tool, text) == *truth)
+        .count();
     println!("{exact} of 1000 are exact");
     assert!(exact >= 900);
 }
@@ -91,7 +115,11 @@ fn no_prefix_of_a_valid_call_is_closed_without_proof_of_its_end() {
     for (tool, call) in std::iter::repeat_with(|| generator.call()).take(15) {
         let text = call.to_string();
         for (end, _) in text.char_indices().skip(1).take(600) {
-            assert!(checked(&text[..end], SCHEMAS[tool].root(), Completion::Unproven).is_err(), "{}", &text[..end]);
+            assert!(
+                checked(&text[..end], SCHEMAS[tool].root(), Completion::Unproven).is_err(),
+                "{}",
+                &text[..end]
+            );
         }
     }
 }
@@ -109,8 +137,17 @@ fn a_mistyped_bracket_or_delimiter_never_changes_a_value() {
 fn valid_calls_have_no_edits_however_the_turn_ended() {
     let mut generator = Generator::new(&SOURCES, 6);
     for (tool, call) in std::iter::repeat_with(|| generator.call()).take(200) {
-        for (text, completion) in [(call.to_string(), Completion::Cut), (format!(" {call:#}\n"), Completion::Proven)] {
-            assert_eq!(json::repair(&text, SCHEMAS[tool].root(), completion), Ok(Repaired { text, edits: Vec::new() }));
+        for (text, completion) in [
+            (call.to_string(), Completion::Cut),
+            (format!(" {call:#}\n"), Completion::Proven),
+        ] {
+            assert_eq!(
+                json::repair(&text, SCHEMAS[tool].root(), completion),
+                Ok(Repaired {
+                    text,
+                    edits: Vec::new()
+                })
+            );
         }
     }
 }
@@ -136,18 +173,26 @@ fn random_tokens_keep_every_promise() {
     let mut repairs = 0;
     for _ in 0..60_000 {
         let (start, end) = random.choice(FRAMES).unwrap();
-        let middle: String = (0..random.usize(..9)).map(|_| random.choice(TOKENS).unwrap()).collect();
+        let middle: String = (0..random.usize(..9))
+            .map(|_| random.choice(TOKENS).unwrap())
+            .collect();
         let text = [start, &middle, end].concat();
         let outcome = checked(&text, AnyShape, Completion::Proven);
-        if serde_json::from_str::<Value>(&text).is_ok_and(|value| value.is_object() || value.is_array()) {
+        if serde_json::from_str::<Value>(&text)
+            .is_ok_and(|value| value.is_object() || value.is_array())
+        {
             assert_eq!(outcome.as_ref(), Ok(&text));
         } else {
             repairs += usize::from(outcome.is_ok());
         }
         let _ = checked(&text, SCHEMAS["bash"].root(), Completion::Unproven);
-        if let Ok(Repaired { text: found, edits }) = json::repair_content(&text, AnyShape, Completion::Proven, |_| true)
+        if let Ok(Repaired { text: found, edits }) =
+            json::repair_content(&text, AnyShape, Completion::Proven, |_| true)
         {
-            assert_eq!(json::splice(&text, edits.iter().map(|edit| (edit.at(), edit.with()))), found);
+            assert_eq!(
+                json::splice(&text, edits.iter().map(|edit| (edit.at(), edit.with()))),
+                found
+            );
         }
     }
     assert!(repairs > 5000, "only {repairs} texts were repaired");

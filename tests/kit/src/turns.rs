@@ -21,18 +21,29 @@ pub fn request(fields: Value) -> Value {
         "messages": [{"role": "user", "content": "Go on."}],
         "tools": [{"type": "function", "function": {"name": "bash", "parameters": schema}}],
     });
-    request.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    request
+        .as_object_mut()
+        .unwrap()
+        .extend(fields.as_object().unwrap().clone());
     request
 }
 
 pub fn relay(request: &Value, settings: Settings) -> Relay {
-    Relay::new(protocol(Api::Chat).read(request.to_string().into()), Arc::new(settings), 7)
+    Relay::new(
+        protocol(Api::Chat).read(request.to_string().into()),
+        Arc::new(settings),
+        7,
+    )
 }
 
 /// A provider's turn. Each of `calls` is the arguments of a call to `bash`.
 pub fn turn(reasoning: &str, content: &str, calls: &[&str]) -> Upstream {
     let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-    let call = |arguments: &&str| Call { name: "bash".into(), arguments: (*arguments).into(), ..Call::default() };
+    let call = |arguments: &&str| Call {
+        name: "bash".into(),
+        arguments: (*arguments).into(),
+        ..Call::default()
+    };
     Upstream {
         reasoning: text(reasoning),
         content: text(content),
@@ -51,9 +62,16 @@ pub fn whole(turn: &Upstream) -> Answer {
 
 /// A stream with a chunk for each choice, then `[DONE]`.
 pub fn chunks(choices: &[Value]) -> Answer {
-    let events =
-        choices.iter().map(|choice| format!("data: {}\n\n", json!({"id": "c", "model": "m", "choices": [choice]})));
-    Answer::new(Api::Chat, (events.collect::<String>() + "data: [DONE]\n\n").into_bytes())
+    let events = choices.iter().map(|choice| {
+        format!(
+            "data: {}\n\n",
+            json!({"id": "c", "model": "m", "choices": [choice]})
+        )
+    });
+    Answer::new(
+        Api::Chat,
+        (events.collect::<String>() + "data: [DONE]\n\n").into_bytes(),
+    )
 }
 
 pub fn run(request: &Value, settings: Settings, answers: &[Answer]) -> (Played, Received) {
@@ -63,7 +81,12 @@ pub fn run(request: &Value, settings: Settings, answers: &[Answer]) -> (Played, 
 }
 
 pub fn arguments_of(received: &Received) -> Vec<&str> {
-    received.turn.tool_calls.iter().map(|call| call.arguments.as_str()).collect()
+    received
+        .turn
+        .tool_calls
+        .iter()
+        .map(|call| call.arguments.as_str())
+        .collect()
 }
 
 /// Text that is awkward to frame and to escape, and that is no markup.
@@ -92,5 +115,7 @@ pub fn awkward_text(random: &mut Rng, words: usize) -> String {
         "call",
         "\u{2028}",
     ];
-    (0..words).map(|count| format!("{} {count} ", WORDS[random.usize(..WORDS.len())])).collect()
+    (0..words)
+        .map(|count| format!("{} {count} ", WORDS[random.usize(..WORDS.len())]))
+        .collect()
 }

@@ -26,16 +26,27 @@ fn server_without_parsers() -> Mock {
         if request["model"] != "qwen3-8b" {
             return peer.whole(404, &[], error("That does not exist."));
         }
-        let leak =
-            |name, arguments| format!("<tool_call>\n{}\n</tool_call>", json!({"name": name, "arguments": arguments}));
+        let leak = |name, arguments| {
+            format!(
+                "<tool_call>\n{}\n</tool_call>",
+                json!({"name": name, "arguments": arguments})
+            )
+        };
         let content = match request["tools"][0]["function"]["name"].as_str() {
             Some("get_weather") => leak("get_weather", json!({"city": "Oslo", "days": 3})),
             Some(name) => leak(name, json!({"path": "a.py", "content": "print()"})),
-            None if request["response_format"].is_object() => r#"{"city": "Oslo", "country": "Norway"}"#.to_owned(),
-            None if peer.request.text().contains("train") => "<think>Add 85.</think>At 11:05.".to_owned(),
+            None if request["response_format"].is_object() => {
+                r#"{"city": "Oslo", "country": "Norway"}"#.to_owned()
+            }
+            None if peer.request.text().contains("train") => {
+                "<think>Add 85.</think>At 11:05.".to_owned()
+            }
             None => "Hello.".to_owned(),
         };
-        let turn = Upstream { content: Some(content), ..Upstream::default() };
+        let turn = Upstream {
+            content: Some(content),
+            ..Upstream::default()
+        };
         if request["stream"] == true {
             peer.stream(&String::from_utf8_lossy(&turn.stream(|| 4)))
         } else {
@@ -45,42 +56,109 @@ fn server_without_parsers() -> Mock {
 }
 
 fn doctor(url: &str, key: &str, more: &[&str]) -> (i32, Value) {
-    let args = [&["doctor", "--json", "--upstream", url, "--upstream-key-env", "KEY"], more].concat();
+    let args = [
+        &[
+            "doctor",
+            "--json",
+            "--upstream",
+            url,
+            "--upstream-key-env",
+            "KEY",
+        ],
+        more,
+    ]
+    .concat();
     let ended = finish(Home::new().corrigo(&args).env("KEY", key));
-    (ended.status, serde_json::from_str(&ended.stdout).expect(&ended.stderr))
+    (
+        ended.status,
+        serde_json::from_str(&ended.stdout).expect(&ended.stderr),
+    )
 }
 
 #[test]
 fn it_reports_what_works_and_names_the_servers_missing_flags() {
     let mock = server_without_parsers();
     let (status, manifest) = doctor(&mock.url(), "right", &[]);
-    let verdicts = manifest["probes"].as_array().unwrap().iter().map(|probe| probe["supported"].as_str().unwrap());
-    assert_eq!(verdicts.collect::<Vec<_>>(), ["yes", "yes", "repaired", "no", "no", "yes", "repaired", "no", "no"]);
+    let verdicts = manifest["probes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|probe| probe["supported"].as_str().unwrap());
+    assert_eq!(
+        verdicts.collect::<Vec<_>>(),
+        [
+            "yes", "yes", "repaired", "no", "no", "yes", "repaired", "no", "no"
+        ]
+    );
     assert_eq!((status, &manifest["model"]), (0, &json!("qwen3-8b")));
     assert_eq!(manifest["settings"], json!({"upstream_api": "chat"}));
 
-    let args = ["doctor", "--upstream", &mock.url(), "--upstream-key-env", "KEY"];
+    let args = [
+        "doctor",
+        "--upstream",
+        &mock.url(),
+        "--upstream-key-env",
+        "KEY",
+    ];
     let printed = finish(Home::new().corrigo(&args).env("KEY", "right")).stdout;
-    for advice in ["--tool-call-parser hermes", "--reasoning-parser", "--upstream-api chat", "one call of two"] {
+    for advice in [
+        "--tool-call-parser hermes",
+        "--reasoning-parser",
+        "--upstream-api chat",
+        "one call of two",
+    ] {
         assert!(printed.contains(advice), "{advice} is not in\n{printed}");
     }
 }
 
 #[test]
 fn a_wrong_url_key_or_model_is_named_as_such() {
-    let (mock, page) =
-        (server_without_parsers(), Mock::start(|peer| peer.whole(200, &[("content-type", "text/html")], "<p>")));
-    let closed = format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let (mock, page) = (
+        server_without_parsers(),
+        Mock::start(|peer| peer.whole(200, &[("content-type", "text/html")], "<p>")),
+    );
+    let closed = format!(
+        "http://{}",
+        std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+    );
     for (url, key, model, cause, words) in [
         (&closed, "right", "qwen3-8b", "url", "no server answers"),
-        (&format!("http://{}/v2", mock.address), "right", "qwen3-8b", "url", "check its path"),
+        (
+            &format!("http://{}/v2", mock.address),
+            "right",
+            "qwen3-8b",
+            "url",
+            "check its path",
+        ),
         (&page.url(), "right", "qwen3-8b", "url", "web pages"),
-        (&mock.url(), "marker", "qwen3-8b", "key", "the key was not accepted"),
-        (&mock.url(), "right", "qwen3-9b", "model", "did you mean `qwen3-8b`?"),
+        (
+            &mock.url(),
+            "marker",
+            "qwen3-8b",
+            "key",
+            "the key was not accepted",
+        ),
+        (
+            &mock.url(),
+            "right",
+            "qwen3-9b",
+            "model",
+            "did you mean `qwen3-8b`?",
+        ),
     ] {
         let (status, manifest) = doctor(url, key, &["--model", model]);
         let message = manifest["problem"]["message"].as_str().unwrap();
-        assert_eq!((status, &manifest["problem"]["cause"]), (1, &json!(cause)), "{message}");
-        assert!(message.contains(words) && !message.contains("marker"), "{message}");
+        assert_eq!(
+            (status, &manifest["problem"]["cause"]),
+            (1, &json!(cause)),
+            "{message}"
+        );
+        assert!(
+            message.contains(words) && !message.contains("marker"),
+            "{message}"
+        );
     }
 }

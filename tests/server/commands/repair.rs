@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use crate::support::{Launch, Mock, chat};
 
 const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/tools.json");
-const LEAK: &str =
-    "Listing.\n<tool_call>{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\", \"timeout\": \"5\"}}</tool_call>";
+const LEAK: &str = "Listing.\n<tool_call>{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\", \"timeout\": \"5\"}}</tool_call>";
 
 /// The exit status, stdout and stderr of a command that runs beside `files`.
 fn run(args: &[&str], input: &str, files: &[(&str, &str)]) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    files
+        .iter()
+        .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let mut command = Command::new(env!("CARGO_BIN_EXE_corrigo"));
     command
         .args(args)
@@ -39,9 +40,18 @@ fn repair(args: &[&str], input: &str) -> (i32, String, String) {
 
 #[test]
 fn sound_input_of_each_kind_keeps_its_bytes() {
-    for input in ["{ \"a\": 1.50 }\r\n", "\u{feff}{\"a\": 1}", "[1, 2]\n", "Plain words.\n", &chat::text_turn("Hello.")]
-    {
-        let expected = if input.contains("data:") { input } else { input.trim_start_matches('\u{feff}') };
+    for input in [
+        "{ \"a\": 1.50 }\r\n",
+        "\u{feff}{\"a\": 1}",
+        "[1, 2]\n",
+        "Plain words.\n",
+        &chat::text_turn("Hello."),
+    ] {
+        let expected = if input.contains("data:") {
+            input
+        } else {
+            input.trim_start_matches('\u{feff}')
+        };
         assert_eq!(repair(&[], input), (0, expected.to_owned(), String::new()));
     }
 }
@@ -49,31 +59,56 @@ fn sound_input_of_each_kind_keeps_its_bytes() {
 #[test]
 fn json_is_repaired_and_its_edits_are_listed() {
     assert_eq!(repair(&[], "{'a': True,}\n").1, "{\"a\": true}\n");
-    assert_eq!(repair(&[], "Here it is: {\"a\": 1}. Enjoy.").1, "{\"a\": 1}");
+    assert_eq!(
+        repair(&[], "Here it is: {\"a\": 1}. Enjoy.").1,
+        "{\"a\": 1}"
+    );
     let printed: Value = serde_json::from_str(&repair(&["--json"], "{\"a\": 1,}").1).unwrap();
-    assert_eq!((&printed["outcome"], &printed["output"]), (&json!("repaired"), &json!("{\"a\": 1}")));
-    assert_eq!(printed["repairs"][0]["edits"], json!([{"at": 7, "removed": 1, "inserted": 0}]));
+    assert_eq!(
+        (&printed["outcome"], &printed["output"]),
+        (&json!("repaired"), &json!("{\"a\": 1}"))
+    );
+    assert_eq!(
+        printed["repairs"][0]["edits"],
+        json!([{"at": 7, "removed": 1, "inserted": 0}])
+    );
 }
 
 #[test]
 fn a_refusal_names_its_reason_and_offset() {
     let (status, output, message) = repair(&[], "{\"command\": \"rm -rf ./cache/");
     assert_eq!((status, &*output), (1, ""));
-    assert!(message.starts_with("refused: ") && message.contains(" at byte 28"), "{message}");
+    assert!(
+        message.starts_with("refused: ") && message.contains(" at byte 28"),
+        "{message}"
+    );
 }
 
 #[test]
 fn a_refusal_shows_both_readings() {
     let (status, _, message) = repair(&[], r#"{"command": "cd C:\Projects\app\nmake"}"#);
-    assert!(status == 1 && message.contains(r#"app\nmake"}"#) && message.contains(r#"app\\nmake"}"#), "{message}");
+    assert!(
+        status == 1 && message.contains(r#"app\nmake"}"#) && message.contains(r#"app\\nmake"}"#),
+        "{message}"
+    );
 }
 
 #[test]
 fn input_that_nothing_could_be_done_with_is_not_passed_in_silence() {
     let (status, _, message) = repair(&[], "\n");
-    assert!(status == 2 && message.contains("the input is empty"), "{message}");
-    assert!(repair(&[], "<function=bash></function>").2.contains("pass --tools FILE"));
-    assert_eq!(repair(&["--tools", TOOLS], "{'command': 'ls'}").1, r#"{"command": "ls"}"#);
+    assert!(
+        status == 2 && message.contains("the input is empty"),
+        "{message}"
+    );
+    assert!(
+        repair(&[], "<function=bash></function>")
+            .2
+            .contains("pass --tools FILE")
+    );
+    assert_eq!(
+        repair(&["--tools", TOOLS], "{'command': 'ls'}").1,
+        r#"{"command": "ls"}"#
+    );
 }
 
 #[test]
@@ -87,7 +122,12 @@ fn a_schema_is_found_inside_a_response_format_or_a_tool() {
     ] {
         let files = [("schema.json", &*file.to_string())];
         assert_eq!(
-            run(&["repair", "--schema", "schema.json"], r#"{"days": "3"}"#, &files).1,
+            run(
+                &["repair", "--schema", "schema.json"],
+                r#"{"days": "3"}"#,
+                &files
+            )
+            .1,
             r#"{"days": 3}"#,
             "{file}"
         );
@@ -97,24 +137,35 @@ fn a_schema_is_found_inside_a_response_format_or_a_tool() {
 #[test]
 fn a_brace_is_added_only_to_text_that_is_known_to_be_complete() {
     let (status, _, message) = repair(&[], "{\"a\": \"b\"");
-    assert!(status == 1 && message.contains("pass --complete"), "{message}");
+    assert!(
+        status == 1 && message.contains("pass --complete"),
+        "{message}"
+    );
     assert_eq!(repair(&["--complete"], "{\"a\": \"b\"").1, "{\"a\": \"b\"}");
 }
 
 #[test]
 fn a_schema_or_a_tool_adds_coercion() {
-    let schema = [("schema.json", "\u{feff}{\"properties\": {\"timeout\": {\"type\": \"integer\"}}}\r\n")];
-    for flags in [&["--schema", "schema.json"][..], &["--tools", TOOLS, "--tool", "bash"]] {
+    let schema = [(
+        "schema.json",
+        "\u{feff}{\"properties\": {\"timeout\": {\"type\": \"integer\"}}}\r\n",
+    )];
+    for flags in [
+        &["--schema", "schema.json"][..],
+        &["--tools", TOOLS, "--tool", "bash"],
+    ] {
         let run = |input| run(&[&["repair"], flags].concat(), input, &schema);
-        assert_eq!(run(r#"{"command": "ls", "timeout": "5",}"#).1, r#"{"command": "ls", "timeout": 5}"#);
+        assert_eq!(
+            run(r#"{"command": "ls", "timeout": "5",}"#).1,
+            r#"{"command": "ls", "timeout": 5}"#
+        );
         assert_eq!(run(r#"{"command": "ls", "timeout": "soon"}"#).0, 1);
     }
 }
 
 #[test]
 fn tools_are_read_in_the_form_of_every_api() {
-    let schema =
-        json!({"type": "object", "properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}});
+    let schema = json!({"type": "object", "properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}});
     let files = [
         json!([{"type": "function", "function": {"name": "bash", "parameters": schema}}]),
         json!({"model": "m", "tools": [{"type": "web_search"}, {"type": "function", "name": "bash", "parameters": schema}]}),
@@ -125,13 +176,23 @@ fn tools_are_read_in_the_form_of_every_api() {
         json!({"bash": schema}),
     ];
     for file in files {
-        let (_, output, message) =
-            run(&["repair", "--tools", "tools.json"], LEAK, &[("tools.json", &file.to_string())]);
+        let (_, output, message) = run(
+            &["repair", "--tools", "tools.json"],
+            LEAK,
+            &[("tools.json", &file.to_string())],
+        );
         let turn: Value = serde_json::from_str(&output).expect(&message);
-        assert_eq!(turn["tool_calls"][0]["arguments"], r#"{"command": "ls", "timeout": 5}"#, "{file}");
+        assert_eq!(
+            turn["tool_calls"][0]["arguments"], r#"{"command": "ls", "timeout": 5}"#,
+            "{file}"
+        );
     }
     for (file, cause) in [("[1]", "entry 1"), ("[]", "no tool"), ("[{", "line 1")] {
-        let (status, _, message) = run(&["repair", "--tools", "tools.json"], LEAK, &[("tools.json", file)]);
+        let (status, _, message) = run(
+            &["repair", "--tools", "tools.json"],
+            LEAK,
+            &[("tools.json", file)],
+        );
         assert!(status == 2 && message.contains(cause), "{message}");
     }
 }
@@ -141,7 +202,9 @@ fn a_recorded_stream_is_repaired_and_a_cut_one_fails() {
     let stream = chat::text_turn(LEAK);
     let (status, output, _) = repair(&["--tools", TOOLS], &stream);
     assert!(
-        status == 0 && output.contains("\"finish_reason\":\"tool_calls\"") && output.ends_with("[DONE]\n\n"),
+        status == 0
+            && output.contains("\"finish_reason\":\"tool_calls\"")
+            && output.ends_with("[DONE]\n\n"),
         "{output}"
     );
     let (status, output, _) = repair(&["--tools", TOOLS], &stream[..stream.len() / 2]);
@@ -151,13 +214,25 @@ fn a_recorded_stream_is_repaired_and_a_cut_one_fails() {
 #[test]
 fn replay_prints_what_differs() {
     let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/corpus/coercion.jsonl");
-    assert_eq!(run(&["replay", cases], "", &[]), (0, "84 played, 0 different\n".to_owned(), String::new()));
+    assert_eq!(
+        run(&["replay", cases], "", &[]),
+        (0, "84 played, 0 different\n".to_owned(), String::new())
+    );
     let (status, output, _) = run(&["replay", cases, "--coerce", "off"], "", &[]);
-    assert!(status == 1 && output.contains("got      the turn unchanged"), "{output}");
+    assert!(
+        status == 1 && output.contains("got      the turn unchanged"),
+        "{output}"
+    );
 
-    let (status, _, message) =
-        run(&["replay", "typo.jsonl"], "", &[("typo.jsonl", "\r\n{\"id\": \"a\", \"upstraem\": {}}\r\n")]);
-    assert!(status == 2 && message.contains("upstraem") && message.contains("line 2"), "{message}");
+    let (status, _, message) = run(
+        &["replay", "typo.jsonl"],
+        "",
+        &[("typo.jsonl", "\r\n{\"id\": \"a\", \"upstraem\": {}}\r\n")],
+    );
+    assert!(
+        status == 2 && message.contains("upstraem") && message.contains("line 2"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -167,9 +242,18 @@ fn replay_shows_what_a_setting_would_change_in_captured_turns() {
     proxy.turn(true);
     let replay = |args: &[&str]| {
         let output = proxy.command().arg("replay").args(args).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
     };
-    assert_eq!(replay(&["--captured"]), (0, "1 played, 0 different\n".to_owned()));
+    assert_eq!(
+        replay(&["--captured"]),
+        (0, "1 played, 0 different\n".to_owned())
+    );
     let (status, output) = replay(&[proxy.records()[0]["id"].as_str().unwrap(), "--think", "off"]);
-    assert!(status == 1 && output.contains(r#"now  {"content":"<think>Hm.</think>Yes."}"#), "{output}");
+    assert!(
+        status == 1 && output.contains(r#"now  {"content":"<think>Hm.</think>Yes."}"#),
+        "{output}"
+    );
 }

@@ -15,20 +15,33 @@ fn pause_after(peer: &mut Peer, events: &str) -> std::io::Result<()> {
 }
 
 /// Hangs up in each API once the provider has had `requests` and the client has read `seen`.
-fn hang_up(stream: bool, requests: usize, seen: Option<&str>, script: fn(&mut Peer) -> std::io::Result<()>) {
+fn hang_up(
+    stream: bool,
+    requests: usize,
+    seen: Option<&str>,
+    script: fn(&mut Peer) -> std::io::Result<()>,
+) {
     let mock = Mock::start(script);
-    let proxy = Launch::before(&mock).args(["--upstream-api", "chat"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "chat"])
+        .start();
     for (turns, (path, request)) in (1..).zip(every_api(stream)) {
         let mut client = Client::connect(proxy.address).send("POST", path, &[], request);
-        eventually("the provider is asked", || mock.requests().len() == turns * requests);
+        eventually("the provider is asked", || {
+            mock.requests().len() == turns * requests
+        });
         if let Some(text) = seen {
             let mut reply = client.reply();
             reply.read_until(text);
             client = reply.client;
         }
         drop(client);
-        eventually("the provider's connection closes", || mock.open_connections() == 0);
-        eventually("the turn is counted", || proxy.metric("corrigo_turns_total", "cancelled") == turns as f64);
+        eventually("the provider's connection closes", || {
+            mock.open_connections() == 0
+        });
+        eventually("the turn is counted", || {
+            proxy.metric("corrigo_turns_total", "cancelled") == turns as f64
+        });
         assert_eq!(mock.requests().len(), turns * requests, "{path}");
     }
 }
@@ -40,12 +53,16 @@ fn hanging_up_before_the_headers_cancels_the_provider() {
 
 #[test]
 fn hanging_up_in_the_text_cancels_the_provider() {
-    hang_up(true, 1, Some("Hello"), |peer| pause_after(peer, &chat::content("Hello, ")));
+    hang_up(true, 1, Some("Hello"), |peer| {
+        pause_after(peer, &chat::content("Hello, "))
+    });
 }
 
 #[test]
 fn hanging_up_while_a_call_is_held_cancels_the_provider() {
-    hang_up(true, 1, Some("Hello"), |peer| pause_after(peer, &(chat::content("Hello, ") + &chat::call("{"))));
+    hang_up(true, 1, Some("Hello"), |peer| {
+        pause_after(peer, &(chat::content("Hello, ") + &chat::call("{")))
+    });
 }
 
 #[test]
@@ -75,18 +92,34 @@ fn hanging_up_on_a_provider_of_the_clients_own_api_cancels_it() {
         ),
     });
     let (proxy, mut turns) = (Launch::before(&mock).start(), 0);
-    for (stream, answer) in [(true, "never"), (true, "begun"), (false, "never"), (false, "begun")] {
+    for (stream, answer) in [
+        (true, "never"),
+        (true, "begun"),
+        (false, "never"),
+        (false, "begun"),
+    ] {
         for (path, request) in &every_api(stream)[1..] {
-            let mut client = Client::connect(proxy.address).send("POST", path, &[("x-answer", answer)], request);
+            let mut client =
+                Client::connect(proxy.address).send("POST", path, &[("x-answer", answer)], request);
             turns += 1;
             eventually("the provider is asked", || mock.requests().len() == turns);
             if stream && answer == "begun" {
                 client = client.reply().client;
             }
             drop(client);
-            eventually("the provider's connection closes", || mock.open_connections() == 0);
-            eventually("the turn is counted", || proxy.metric("corrigo_turns_total", "cancelled") == turns as f64);
-            assert_eq!(mock.requests()[turns - 1..].iter().map(|sent| sent.target()).collect::<Vec<_>>(), [*path]);
+            eventually("the provider's connection closes", || {
+                mock.open_connections() == 0
+            });
+            eventually("the turn is counted", || {
+                proxy.metric("corrigo_turns_total", "cancelled") == turns as f64
+            });
+            assert_eq!(
+                mock.requests()[turns - 1..]
+                    .iter()
+                    .map(|sent| sent.target())
+                    .collect::<Vec<_>>(),
+                [*path]
+            );
         }
     }
 }
@@ -98,15 +131,29 @@ fn a_repair_is_on_record_though_its_client_hangs_up() {
     proxy.open().read_until("Hello");
     eventually("the turn is on record", || !proxy.records().is_empty());
     let record = &proxy.records()[0];
-    assert_eq!([&record["outcome"], &record["repairs"][0]["stage"]], ["cancelled", "think"]);
+    assert_eq!(
+        [&record["outcome"], &record["repairs"][0]["stage"]],
+        ["cancelled", "think"]
+    );
 }
 
 #[test]
 fn large_headers_pass_and_past_their_limit_comes_431() {
     let mock = Mock::streaming([chat::text_turn("Hello.")]);
     let proxy = Launch::before(&mock).start();
-    assert_eq!(get(proxy.address, "/v1/models", &[("cookie", &"c".repeat(60_000))]).status(), 200);
-    assert_eq!(mock.requests()[0].header("cookie").map(str::len), Some(60_000));
+    assert_eq!(
+        get(
+            proxy.address,
+            "/v1/models",
+            &[("cookie", &"c".repeat(60_000))]
+        )
+        .status(),
+        200
+    );
+    assert_eq!(
+        mock.requests()[0].header("cookie").map(str::len),
+        Some(60_000)
+    );
     let mut head = b"GET / HTTP/1.1\r\ncookie: ".to_vec();
     head.resize(64 << 10, b'c');
     let endless = Client::connect(proxy.address).write(head);
@@ -123,10 +170,16 @@ fn abandoned_streams_leave_nothing_behind() {
         let open: Vec<_> = (0..100).map(|_| proxy.open()).collect();
         assert!(proxy.metric("corrigo_streams_active", "") >= open.len() as f64);
     }
-    eventually("every provider's connection closes", || mock.open_connections() == 0);
-    eventually("the gauge is back at 0", || proxy.metric("corrigo_streams_active", "") == 0.0);
+    eventually("every provider's connection closes", || {
+        mock.open_connections() == 0
+    });
+    eventually("the gauge is back at 0", || {
+        proxy.metric("corrigo_streams_active", "") == 0.0
+    });
     // SQLite opens its log and that log's index with the first record.
-    eventually("the descriptors are closed", || proxy.descriptors() <= before.map(|count| count + 2));
+    eventually("the descriptors are closed", || {
+        proxy.descriptors() <= before.map(|count| count + 2)
+    });
     assert_eq!(mock.requests().len(), 2000);
 }
 
@@ -145,11 +198,15 @@ fn a_client_that_stops_reading_stops_its_provider_and_nobody_else() {
         }
         peer.close()
     });
-    let proxy = Launch::before(&mock).args(["--loops", "off", "--client-write-timeout", "2s"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--loops", "off", "--client-write-timeout", "2s"])
+        .start();
     let _not_reading = proxy.open();
     eventually("the stream flows", || sent.load(Ordering::SeqCst) > 1 << 20);
     assert_eq!(chat::assemble(&proxy.turn(true)).content, "Hello.");
-    eventually("the stalled client is dropped", || proxy.metric("corrigo_turns_total", "cancelled") == 1.0);
+    eventually("the stalled client is dropped", || {
+        proxy.metric("corrigo_turns_total", "cancelled") == 1.0
+    });
     // What the provider could send is what the sockets' buffers hold.
     assert!(sent.load(Ordering::SeqCst) < 64 << 20);
 }
@@ -157,7 +214,9 @@ fn a_client_that_stops_reading_stops_its_provider_and_nobody_else() {
 #[test]
 fn a_large_request_passes_and_one_past_the_limit_gets_413_at_once() {
     let mock = Mock::streaming([chat::text_turn("A cat.")]);
-    let proxy = Launch::before(&mock).args(["--max-request", "21MB"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--max-request", "21MB"])
+        .start();
     let mut request = chat::request(true);
     let url = format!("data:image/png;base64,{}", "A".repeat(20_000_000));
     request["messages"][0]["content"] = json!([{"type": "image_url", "image_url": {"url": "URL"}}]);
@@ -165,37 +224,67 @@ fn a_large_request_passes_and_one_past_the_limit_gets_413_at_once() {
     assert_eq!(post(proxy.address, chat::PATH, &[], &request).status(), 200);
     assert!(mock.requests()[0].body == request.as_bytes());
 
-    let announced = post(proxy.address, chat::PATH, &[("content-length", "30000000")], "");
+    let announced = post(
+        proxy.address,
+        chat::PATH,
+        &[("content-length", "30000000")],
+        "",
+    );
     assert!(announced.status() == 413 && announced.text().contains("max_request"));
     // These clients read the answer only when they have sent everything.
     let blank = " ".repeat(40_000_000);
     assert_eq!(post(proxy.address, chat::PATH, &[], &blank).status(), 413);
     let chunked = format!("{:x}\r\n{blank}\r\n0\r\n\r\n", blank.len());
-    assert_eq!(post(proxy.address, chat::PATH, &[("transfer-encoding", "chunked")], chunked).status(), 413);
+    assert_eq!(
+        post(
+            proxy.address,
+            chat::PATH,
+            &[("transfer-encoding", "chunked")],
+            chunked
+        )
+        .status(),
+        413
+    );
     assert_eq!(mock.requests().len(), 1);
 }
 
 #[test]
 fn a_request_that_stops_halfway_is_dropped() {
     let mock = Mock::answering(200, "{}");
-    let proxy = Launch::before(&mock).args(["--header-timeout", "2s"]).start();
-    let half_headers = Client::connect(proxy.address).write("POST /v1/chat/completions HTTP/1.1\r\nhost: loc");
-    assert_eq!(post(proxy.address, chat::PATH, &[("content-length", "10")], "{").status(), 408);
+    let proxy = Launch::before(&mock)
+        .args(["--header-timeout", "2s"])
+        .start();
+    let half_headers =
+        Client::connect(proxy.address).write("POST /v1/chat/completions HTTP/1.1\r\nhost: loc");
+    assert_eq!(
+        post(proxy.address, chat::PATH, &[("content-length", "10")], "{").status(),
+        408
+    );
     assert_eq!(half_headers.read_until_closed(), "");
-    assert_eq!(post(proxy.address, chat::PATH, &[], b"{\"model\":\"\xff\"}").status(), 400);
+    assert_eq!(
+        post(proxy.address, chat::PATH, &[], b"{\"model\":\"\xff\"}").status(),
+        400
+    );
     assert_eq!(mock.connections(), 0);
 }
 
 #[test]
 fn past_the_cap_on_open_requests_comes_503() {
     let mock = Mock::start(|peer| pause_after(peer, &chat::role()));
-    let proxy = Launch::before(&mock).args(["--max-open-requests", "2"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--max-open-requests", "2"])
+        .start();
     let open = [proxy.open(), proxy.open()];
     let refused = proxy.turn(true);
-    assert_eq!((refused.status(), refused.header("retry-after")), (503, Some("1")));
+    assert_eq!(
+        (refused.status(), refused.header("retry-after")),
+        (503, Some("1"))
+    );
     assert_eq!(mock.requests().len(), 2);
     drop(open);
-    eventually("there is room again", || proxy.open().message.status() == 200);
+    eventually("there is room again", || {
+        proxy.open().message.status() == 200
+    });
 }
 
 #[cfg(unix)]
@@ -217,9 +306,20 @@ fn a_lack_of_descriptors_is_a_503_that_names_it() {
     let proxy = Launch::before(&mock).descriptors(64).start();
     let mut crowd: Vec<_> = (0..100).map(|_| Client::connect(proxy.address)).collect();
     eventually("accepting fails", || proxy.log().contains("cannot accept"));
-    let reply = crowd.remove(0).send("POST", chat::PATH, &[], chat::request(true).to_string()).reply().finish();
-    assert_eq!((reply.status(), reply.header("retry-after")), (503, Some("1")));
-    assert!(reply.text().contains("file descriptor") && !reply.text().contains("upstream"), "{}", reply.text());
+    let reply = crowd
+        .remove(0)
+        .send("POST", chat::PATH, &[], chat::request(true).to_string())
+        .reply()
+        .finish();
+    assert_eq!(
+        (reply.status(), reply.header("retry-after")),
+        (503, Some("1"))
+    );
+    assert!(
+        reply.text().contains("file descriptor") && !reply.text().contains("upstream"),
+        "{}",
+        reply.text()
+    );
 }
 
 #[test]

@@ -8,7 +8,9 @@ use crate::support::{Client, Launch, Mock, Proxy, chat, eventually, get};
 
 fn terminate(proxy: &Proxy) {
     proxy.signal("TERM");
-    eventually("readiness fails", || get(proxy.admin, "/ready", &[]).status() == 503);
+    eventually("readiness fails", || {
+        get(proxy.admin, "/ready", &[]).status() == 503
+    });
 }
 
 fn silent_in_a_call() -> Mock {
@@ -37,14 +39,23 @@ fn open_and_accepted_requests_finish_and_are_recorded() {
     let (streaming, accepted) = (proxy.open(), Client::connect(proxy.address));
     terminate(&proxy);
 
-    let late = accepted.send("POST", chat::PATH, &[], chat::request(true).to_string()).reply().finish();
-    assert_eq!((late.text(), late.header("connection")), (chat::text_turn("Hello."), Some("close")));
+    let late = accepted
+        .send("POST", chat::PATH, &[], chat::request(true).to_string())
+        .reply()
+        .finish();
+    assert_eq!(
+        (late.text(), late.header("connection")),
+        (chat::text_turn("Hello."), Some("close"))
+    );
     assert_eq!(idle.read_until_closed(), "");
     assert!(TcpStream::connect(proxy.address).is_err());
     assert_eq!(get(proxy.admin, "/live", &[]).status(), 200);
 
     go_on.send(()).unwrap();
-    assert_eq!(chat::assemble(&streaming.finish()).arguments, r#"{"command":"ls"}"#);
+    assert_eq!(
+        chat::assemble(&streaming.finish()).arguments,
+        r#"{"command":"ls"}"#
+    );
     assert_eq!(proxy.wait().code(), Some(0));
     assert_eq!(proxy.records()[0]["outcome"], "repaired");
 }
@@ -52,7 +63,9 @@ fn open_and_accepted_requests_finish_and_are_recorded() {
 #[test]
 fn at_the_deadline_streams_end_in_an_error_event() {
     let mock = silent_in_a_call();
-    let mut proxy = Launch::before(&mock).args(["--drain-timeout", "300ms"]).start();
+    let mut proxy = Launch::before(&mock)
+        .args(["--drain-timeout", "300ms"])
+        .start();
     let (mut streamed, unstreamed) = (proxy.open(), proxy.send(&chat::request(false)));
     streamed.read_until("Well");
     eventually("both are under way", || mock.requests().len() == 2);
@@ -61,7 +74,11 @@ fn at_the_deadline_streams_end_in_an_error_event() {
     assert!(turn.error.contains("shut down") && turn.arguments.is_empty());
     assert_eq!(unstreamed.reply().finish().status(), 503);
     assert_eq!(proxy.wait().code(), Some(0));
-    let ends: Vec<_> = proxy.records().iter().map(|record| record["attempts"][0]["end"].clone()).collect();
+    let ends: Vec<_> = proxy
+        .records()
+        .iter()
+        .map(|record| record["attempts"][0]["end"].clone())
+        .collect();
     assert_eq!(ends, ["shutdown"; 2]);
 }
 
@@ -79,6 +96,13 @@ fn a_second_signal_exits_at_once() {
 fn a_port_in_use_is_named() {
     let mock = Mock::answering(200, "{}");
     let taken = mock.address.to_string();
-    let (exit, said) = Launch::before(&mock).args(["--admin", &taken]).try_start().err().unwrap();
-    assert!(exit.code() == Some(2) && said.contains(&taken) && said.contains("--admin"), "{said}");
+    let (exit, said) = Launch::before(&mock)
+        .args(["--admin", &taken])
+        .try_start()
+        .err()
+        .unwrap();
+    assert!(
+        exit.code() == Some(2) && said.contains(&taken) && said.contains("--admin"),
+        "{said}"
+    );
 }

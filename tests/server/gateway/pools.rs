@@ -10,20 +10,41 @@ use crate::support::{Client, Launch, Mock, Proxy, chat, dead_port, eventually, g
 
 /// A proxy whose every model goes to `order`. Each upstream is a name, a URL and more lines.
 fn gateway(upstreams: &[(&str, &str, &str)], order: &str) -> Proxy {
-    let sections: String = upstreams.iter().map(|(name, url, more)| upstream(name, url, more)).collect();
-    Launch::default().config(&sections).config(&format!("[models.'*']\nupstreams = {order}")).start()
+    let sections: String = upstreams
+        .iter()
+        .map(|(name, url, more)| upstream(name, url, more))
+        .collect();
+    Launch::default()
+        .config(&sections)
+        .config(&format!("[models.'*']\nupstreams = {order}"))
+        .start()
 }
 
 /// Who answers a turn of `session`.
 fn speaker(proxy: &Proxy, session: usize) -> String {
     let headers = [("x-session-id", &*session.to_string())];
-    chat::assemble(&post(proxy.address, chat::PATH, &headers, chat::request(true).to_string())).content
+    chat::assemble(&post(
+        proxy.address,
+        chat::PATH,
+        &headers,
+        chat::request(true).to_string(),
+    ))
+    .content
 }
 
 fn turn_with(proxy: &Proxy, headers: &[(&str, &str)], changes: Value) -> String {
     let mut request = chat::request(true);
-    request.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    chat::assemble(&post(proxy.address, chat::PATH, headers, request.to_string())).content
+    request
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    chat::assemble(&post(
+        proxy.address,
+        chat::PATH,
+        headers,
+        request.to_string(),
+    ))
+    .content
 }
 
 fn signed_history() -> Value {
@@ -35,15 +56,32 @@ fn signed_history() -> Value {
 fn replicas_agree_weights_count_and_a_loss_moves_only_its_own_sessions() {
     let ([a, b, c], (_held, dead)) = (["a", "b", "c"].map(named), dead_port());
     let speakers = |url_of_c: &str, order| {
-        let proxy = gateway(&[("a", &a.url(), "weight = 2"), ("b", &b.url(), ""), ("c", url_of_c, "")], order);
-        (0..200).map(|session| speaker(&proxy, session)).collect::<Vec<_>>()
+        let proxy = gateway(
+            &[
+                ("a", &a.url(), "weight = 2"),
+                ("b", &b.url(), ""),
+                ("c", url_of_c, ""),
+            ],
+            order,
+        );
+        (0..200)
+            .map(|session| speaker(&proxy, session))
+            .collect::<Vec<_>>()
     };
     let whole = speakers(&c.url(), "[['a', 'b', 'c']]");
     assert_eq!(whole, speakers(&c.url(), "[['c', 'b', 'a']]"));
-    let [at_a, at_b, at_c] = ["a", "b", "c"].map(|name| whole.iter().filter(|speaker| *speaker == name).count());
-    assert!((85..=115).contains(&at_a) && at_b.min(at_c) >= 35, "{at_a} {at_b} {at_c}");
+    let [at_a, at_b, at_c] =
+        ["a", "b", "c"].map(|name| whole.iter().filter(|speaker| *speaker == name).count());
+    assert!(
+        (85..=115).contains(&at_a) && at_b.min(at_c) >= 35,
+        "{at_a} {at_b} {at_c}"
+    );
     for (before, after) in whole.iter().zip(speakers(&dead, "[['a', 'b', 'c']]")) {
-        assert!(if before == "c" { ["a", "b"].contains(&&*after) } else { *before == after });
+        assert!(if before == "c" {
+            ["a", "b"].contains(&&*after)
+        } else {
+            *before == after
+        });
     }
 }
 
@@ -52,30 +90,46 @@ fn a_session_with_no_name_is_known_by_its_first_user_message() {
     let [a, b] = ["a", "b"].map(named);
     let proxy = gateway(&[("a", &a.url(), ""), ("b", &b.url(), "")], "[['a', 'b']]");
     let speakers = |time: &str| {
-        let messages =
-            |task| json!([{"role": "system", "content": time}, {"role": "user", "content": format!("Task {task}")}]);
-        (0..16).map(|task| turn_with(&proxy, &[], json!({"messages": messages(task)}))).collect::<String>()
+        let messages = |task| json!([{"role": "system", "content": time}, {"role": "user", "content": format!("Task {task}")}]);
+        (0..16)
+            .map(|task| turn_with(&proxy, &[], json!({"messages": messages(task)})))
+            .collect::<String>()
     };
     let first = speakers("09:00");
-    assert!(first == speakers("09:01") && first.contains('a') && first.contains('b'), "{first}");
+    assert!(
+        first == speakers("09:01") && first.contains('a') && first.contains('b'),
+        "{first}"
+    );
 }
 
 #[test]
 fn a_full_upstream_is_passed_over_unless_all_are_or_the_history_is_signed() {
     let holding = |name: &'static str| {
-        Mock::start(move |peer| match peer.request.json()["model"] == "endless" {
-            true => peer.open(&[]).and_then(|()| peer.hang()),
-            false => peer.stream(
-                &(chat::role()
-                    + &chat::content(name)
-                    + &chat::call("{\"command\": \"ls\",}")
-                    + &chat::finish("tool_calls")),
-            ),
-        })
+        Mock::start(
+            move |peer| match peer.request.json()["model"] == "endless" {
+                true => peer.open(&[]).and_then(|()| peer.hang()),
+                false => peer.stream(
+                    &(chat::role()
+                        + &chat::content(name)
+                        + &chat::call("{\"command\": \"ls\",}")
+                        + &chat::finish("tool_calls")),
+                ),
+            },
+        )
     };
     let (a, b) = (holding("a"), holding("b"));
-    let proxy = gateway(&[("a", &a.url(), "max_open = 1"), ("b", &b.url(), "max_open = 1")], "['a', 'b']");
-    let hold = || proxy.send(&json!({"model": "endless", "stream": true})).reply();
+    let proxy = gateway(
+        &[
+            ("a", &a.url(), "max_open = 1"),
+            ("b", &b.url(), "max_open = 1"),
+        ],
+        "['a', 'b']",
+    );
+    let hold = || {
+        proxy
+            .send(&json!({"model": "endless", "stream": true}))
+            .reply()
+    };
     let at_a = hold();
     assert_eq!(speaker(&proxy, 0), "b");
     assert_eq!(proxy.records()[0]["attempts"][0]["chosen"], "full");
@@ -83,16 +137,38 @@ fn a_full_upstream_is_passed_over_unless_all_are_or_the_history_is_signed() {
     let at_b = hold();
     assert_eq!((b.requests().len(), speaker(&proxy, 0).as_str()), (2, "a"));
     drop((at_a, at_b));
-    eventually("the hang-ups are seen", || proxy.metric("corrigo_streams_active", "") == 0.0);
-    assert_eq!((speaker(&proxy, 0).as_str(), proxy.metric("corrigo_upstream_rests_total", "")), ("a", 0.0));
+    eventually("the hang-ups are seen", || {
+        proxy.metric("corrigo_streams_active", "") == 0.0
+    });
+    assert_eq!(
+        (
+            speaker(&proxy, 0).as_str(),
+            proxy.metric("corrigo_upstream_rests_total", "")
+        ),
+        ("a", 0.0)
+    );
 }
 
 #[test]
 fn a_re_ask_stays_on_its_member_though_that_is_full() {
-    let forgetful = || Mock::streaming([chat::call_turn("{}"), chat::call_turn(r#"{"command": "ls"}"#)]);
+    let forgetful = || {
+        Mock::streaming([
+            chat::call_turn("{}"),
+            chat::call_turn(r#"{"command": "ls"}"#),
+        ])
+    };
     let (a, b) = (forgetful(), forgetful());
-    let proxy = gateway(&[("a", &a.url(), "max_open = 1"), ("b", &b.url(), "max_open = 1")], "[['a', 'b']]");
-    assert_eq!(chat::assemble(&proxy.turn(true)).arguments, r#"{"command": "ls"}"#);
+    let proxy = gateway(
+        &[
+            ("a", &a.url(), "max_open = 1"),
+            ("b", &b.url(), "max_open = 1"),
+        ],
+        "[['a', 'b']]",
+    );
+    assert_eq!(
+        chat::assemble(&proxy.turn(true)).arguments,
+        r#"{"command": "ls"}"#
+    );
     assert_eq!(a.requests().len().abs_diff(b.requests().len()), 2);
     assert_eq!(proxy.records()[0]["attempts"][0]["chosen"], "rank");
 }
@@ -104,7 +180,11 @@ fn a_dead_upstream_is_tried_once_and_all_are_tried_when_all_rest() {
     assert_eq!([speaker(&proxy, 0), speaker(&proxy, 1)], ["b", "b"]);
     assert_eq!(proxy.metric("corrigo_retries_total", "unreachable"), 1.0);
     assert_eq!(proxy.metric("corrigo_upstream_resting", "\"a\""), 1.0);
-    assert_eq!(turn_with(&proxy, &[], signed_history()), "", "a signed history goes to the first, and only there");
+    assert_eq!(
+        turn_with(&proxy, &[], signed_history()),
+        "",
+        "a signed history goes to the first, and only there"
+    );
 
     let is_up = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&is_up);
@@ -116,13 +196,22 @@ fn a_dead_upstream_is_tried_once_and_all_are_tried_when_all_rest() {
     (0..3).for_each(|session| assert_eq!(speaker(&proxy, session), ""));
     assert_eq!(proxy.metric("corrigo_upstream_resting", ""), 2.0);
     is_up.store(true, Ordering::SeqCst);
-    assert_eq!((speaker(&proxy, 0).as_str(), proxy.metric("corrigo_upstream_resting", "\"c\"")), ("c", 0.0));
+    assert_eq!(
+        (
+            speaker(&proxy, 0).as_str(),
+            proxy.metric("corrigo_upstream_resting", "\"c\"")
+        ),
+        ("c", 0.0)
+    );
 }
 
 #[test]
 fn only_an_error_that_is_the_servers_own_rests_it() {
     let b = named("b");
-    let (poisoned, wait) = ("Failed to parse tool call arguments as JSON", &[("retry-after", "60")][..]);
+    let (poisoned, wait) = (
+        "Failed to parse tool call arguments as JSON",
+        &[("retry-after", "60")][..],
+    );
     let key = &[("authorization", "Bearer own")][..];
     for (status, headers, message, clients_headers, asked) in [
         (500, &[][..], "out of memory", &[][..], 3),
@@ -133,10 +222,21 @@ fn only_an_error_that_is_the_servers_own_rests_it() {
         (429, wait, "slow down", &[], 1),
         (429, wait, "slow down", key, 6),
         (503, wait, "loading", key, 1),
-        (503, &[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")], "loading", &[], 1),
+        (
+            503,
+            &[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")],
+            "loading",
+            &[],
+            1,
+        ),
     ] {
-        let a =
-            Mock::start(move |peer| peer.whole(status, headers, json!({"error": {"message": message}}).to_string()));
+        let a = Mock::start(move |peer| {
+            peer.whole(
+                status,
+                headers,
+                json!({"error": {"message": message}}).to_string(),
+            )
+        });
         let proxy = gateway(&[("a", &a.url(), ""), ("b", &b.url(), "")], "['a', 'b']");
         (0..6).for_each(|_| drop(turn_with(&proxy, clients_headers, json!({}))));
         assert_eq!(a.requests().len(), asked, "{status} {message}");
@@ -168,10 +268,27 @@ fn when_a_rest_ends_one_request_tries_and_the_others_go_elsewhere() {
 fn the_clients_key_goes_to_each_member_of_the_first_entry_and_no_further() {
     let busy = || Mock::answering(503, "{}");
     let (a, b, cloud) = (busy(), busy(), named("cloud"));
-    let proxy = gateway(&[("a", &a.url(), ""), ("b", &b.url(), ""), ("c", &cloud.url(), "")], "[['a', 'b'], 'c']");
+    let proxy = gateway(
+        &[
+            ("a", &a.url(), ""),
+            ("b", &b.url(), ""),
+            ("c", &cloud.url(), ""),
+        ],
+        "[['a', 'b'], 'c']",
+    );
     // From the fourth turn on, the pool rests and the last entry is asked first.
-    (0..5).for_each(|_| assert_eq!(turn_with(&proxy, &[("authorization", "Bearer own")], json!({})), "cloud"));
-    let with_key = |mock: &Mock| mock.requests().iter().filter(|sent| sent.header("authorization").is_some()).count();
+    (0..5).for_each(|_| {
+        assert_eq!(
+            turn_with(&proxy, &[("authorization", "Bearer own")], json!({})),
+            "cloud"
+        )
+    });
+    let with_key = |mock: &Mock| {
+        mock.requests()
+            .iter()
+            .filter(|sent| sent.header("authorization").is_some())
+            .count()
+    };
     assert_eq!([&a, &b, &cloud].map(with_key), [3, 3, 0]);
 }
 
@@ -180,9 +297,13 @@ fn a_stored_response_is_continued_and_fetched_where_it_was_made() {
     let [a, b] = [(); 2].map(|()| Mock::answering(404, "{}"));
     let proxy = gateway(&[("a", &a.url(), ""), ("b", &b.url(), "")], "[['a', 'b']]");
     for task in 0..6 {
-        post(proxy.address, "/v1/responses", &[], json!({"model": "m", "input": format!("Task {task}")}).to_string());
-        let next =
-            json!({"model": "m", "input": format!("More {task}"), "previous_response_id": "resp_1", "store": false});
+        post(
+            proxy.address,
+            "/v1/responses",
+            &[],
+            json!({"model": "m", "input": format!("Task {task}")}).to_string(),
+        );
+        let next = json!({"model": "m", "input": format!("More {task}"), "previous_response_id": "resp_1", "store": false});
         post(proxy.address, "/v1/responses", &[], next.to_string());
         get(proxy.address, "/v1/responses/resp_1", &[]);
     }
@@ -191,23 +312,46 @@ fn a_stored_response_is_continued_and_fetched_where_it_was_made() {
 
 #[test]
 fn other_paths_fail_over_under_each_upstreams_name_but_stored_things_do_not() {
-    let (a, b) = (Mock::answering(503, "{}"), Mock::answering(200, r#"{"data": [{"id": "of-b"}]}"#));
+    let (a, b) = (
+        Mock::answering(503, "{}"),
+        Mock::answering(200, r#"{"data": [{"id": "of-b"}]}"#),
+    );
     let sections = upstream("a", &a.url(), "") + &upstream("b", &b.url(), "");
-    let proxy =
-        Launch::default().config(&sections).config("[models.m]\nupstreams = ['a', 'b']\nmodel.b = 'real'").start();
+    let proxy = Launch::default()
+        .config(&sections)
+        .config("[models.m]\nupstreams = ['a', 'b']\nmodel.b = 'real'")
+        .start();
     let send = |method, path| {
-        let body = if method == "POST" { r#"{"model":"m"}"# } else { "" };
-        Client::connect(proxy.address).send(method, path, &[("x-api-key", "own")], body).reply().finish()
+        let body = if method == "POST" {
+            r#"{"model":"m"}"#
+        } else {
+            ""
+        };
+        Client::connect(proxy.address)
+            .send(method, path, &[("x-api-key", "own")], body)
+            .reply()
+            .finish()
     };
     assert!(send("GET", "/v1/models").text().contains("of-b"));
-    for (method, path) in [("GET", "/v1/models/m"), ("POST", "/v1/embeddings"), ("POST", "/v1/messages/count_tokens")] {
+    for (method, path) in [
+        ("GET", "/v1/models/m"),
+        ("POST", "/v1/embeddings"),
+        ("POST", "/v1/messages/count_tokens"),
+    ] {
         assert_eq!(send(method, path).status(), 200, "{path}");
     }
-    for (method, path) in [("POST", "/v1/files"), ("GET", "/v1/responses/resp_1"), ("DELETE", "/api/delete")] {
+    for (method, path) in [
+        ("POST", "/v1/files"),
+        ("GET", "/v1/responses/resp_1"),
+        ("DELETE", "/api/delete"),
+    ] {
         assert_eq!(send(method, path).status(), 503, "{path}");
     }
     let at_b = b.requests();
-    assert_eq!((at_b.len(), at_b[1].target(), at_b[2].text().as_str()), (4, "/v1/models/real", r#"{"model":"real"}"#));
+    assert_eq!(
+        (at_b.len(), at_b[1].target(), at_b[2].text().as_str()),
+        (4, "/v1/models/real", r#"{"model":"real"}"#)
+    );
     assert!(at_b.iter().all(|sent| sent.header("x-api-key").is_none()));
     assert!(!format!("{:?}", a.requests()).contains("real"));
 }

@@ -12,7 +12,10 @@ fn launch(mock: &Mock) -> Launch {
 }
 
 fn call(proxy: &Proxy, method: &str, path: &str) -> Message {
-    Client::connect(proxy.admin).send(method, &format!("/api/{path}"), &[BEARER], "").reply().finish()
+    Client::connect(proxy.admin)
+        .send(method, &format!("/api/{path}"), &[BEARER], "")
+        .reply()
+        .finish()
 }
 
 #[track_caller]
@@ -31,20 +34,40 @@ fn probes_are_open_and_the_inspector_is_guarded() {
         assert_eq!(status(path, &[("host", "corrigo.svc.example")]), 200);
     }
     let own = format!("http://{}", proxy.admin);
-    for path in ["/", "/api/turns", "/api/overview", "/api/flights", "/api/rules"] {
+    for path in [
+        "/",
+        "/api/turns",
+        "/api/overview",
+        "/api/flights",
+        "/api/rules",
+    ] {
         assert_eq!(status(path, &[BEARER, ("origin", &own)]), 200, "{path}");
         assert_eq!(status(path, &[]), 401);
-        assert_eq!(status(&format!("{path}?token=t0"), &[("authorization", "Bearer ")]), 401);
-        for foreign in [("host", "rebound.example"), ("origin", "http://127.0.0.1:1"), ("origin", "null")] {
+        assert_eq!(
+            status(&format!("{path}?token=t0"), &[("authorization", "Bearer ")]),
+            401
+        );
+        for foreign in [
+            ("host", "rebound.example"),
+            ("origin", "http://127.0.0.1:1"),
+            ("origin", "null"),
+        ] {
             assert_eq!(status(path, &[BEARER, foreign]), 403, "{path} {foreign:?}");
         }
     }
 
     let page = get(proxy.admin, "/?token=t0%2Fk%2Ben", &[]);
-    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'; script-src 'self';"));
+    assert!(
+        page.header("content-security-policy")
+            .unwrap()
+            .starts_with("default-src 'none'; script-src 'self';")
+    );
     let (cookie, attributes) = page.header("set-cookie").unwrap().split_once(';').unwrap();
     assert!(attributes.contains("HttpOnly") && attributes.contains("SameSite=Strict"));
-    assert_eq!(status("/api/turns", &[("cookie", &format!("other=1; {cookie}"))]), 200);
+    assert_eq!(
+        status("/api/turns", &[("cookie", &format!("other=1; {cookie}"))]),
+        200
+    );
 }
 
 #[test]
@@ -55,14 +78,34 @@ fn the_list_filters_and_pages_both_ways_with_or_without_a_journal() {
         ask(&proxy, "a", SOUND);
         let ids = ["a", "b", "a", "a"].map(|model| id_of(&ask(&proxy, model, TRAILING_COMMA)));
         let outcomes = json!({"clean": 1, "repaired": 4});
-        eventually("all are counted", || api(&proxy, "GET", "overview?since=1h")["outcomes"] == outcomes);
+        eventually("all are counted", || {
+            api(&proxy, "GET", "overview?since=1h")["outcomes"] == outcomes
+        });
         let overview = api(&proxy, "GET", "overview");
-        assert_eq!((&overview["models"][0]["model"], &overview["rules"][0]["count"]), (&json!("a"), &json!(4)));
+        assert_eq!(
+            (
+                &overview["models"][0]["model"],
+                &overview["rules"][0]["count"]
+            ),
+            (&json!("a"), &json!(4))
+        );
 
         let page = |query: &str| {
             let page = api(&proxy, "GET", &format!("turns?{query}"));
-            let place = |turn: &Value| ids.iter().position(|id| turn["record"]["id"] == *id).unwrap();
-            (page["turns"].as_array().unwrap().iter().map(place).collect::<Vec<_>>(), page["has_more"] == true)
+            let place = |turn: &Value| {
+                ids.iter()
+                    .position(|id| turn["record"]["id"] == *id)
+                    .unwrap()
+            };
+            (
+                page["turns"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(place)
+                    .collect::<Vec<_>>(),
+                page["has_more"] == true,
+            )
         };
         assert_eq!(page("model=&outcome="), (vec![3, 2, 1, 0], false));
         assert_eq!(page("model=a&tool=bash&limit=2"), (vec![3, 2], true));
@@ -76,9 +119,13 @@ fn the_list_filters_and_pages_both_ways_with_or_without_a_journal() {
 #[test]
 fn a_turn_comes_from_memory_or_its_capture_or_its_bare_record() {
     let mock = echo();
-    let first = launch(&mock).config("[models.kept]\ncapture = true").start();
+    let first = launch(&mock)
+        .config("[models.kept]\ncapture = true")
+        .start();
     let [captured, bare] = ["kept", "m"].map(|model| id_of(&ask(&first, model, TRAILING_COMMA)));
-    let second = launch(&mock).args(["--journal", first.journal().to_str().unwrap()]).start();
+    let second = launch(&mock)
+        .args(["--journal", first.journal().to_str().unwrap()])
+        .start();
     let pieces = json!([
         {"mark": "same", "text": "{\"command\": \"ls\"", "rule": null},
         {"mark": "removed", "text": ",", "rule": "trailing-comma"},
@@ -86,23 +133,54 @@ fn a_turn_comes_from_memory_or_its_capture_or_its_bare_record() {
     ]);
     for (proxy, id, source) in [(&first, &bare, "memory"), (&second, &captured, "capture")] {
         let turn = api(proxy, "GET", &format!("turns/{id}"));
-        assert_eq!((&turn["source"], &turn["changes"][0]["pieces"]), (&json!(source), &pieces));
-        assert_eq!(turn["attempts"][0]["sent"]["tool_calls"][0]["arguments"], TRAILING_COMMA);
+        assert_eq!(
+            (&turn["source"], &turn["changes"][0]["pieces"]),
+            (&json!(source), &pieces)
+        );
+        assert_eq!(
+            turn["attempts"][0]["sent"]["tool_calls"][0]["arguments"],
+            TRAILING_COMMA
+        );
         assert_eq!(turn["received"]["tool_calls"][0]["arguments"], SOUND);
-        assert_eq!(api(proxy, "POST", &format!("turns/{id}/replay"))["is_same"], true);
+        assert_eq!(
+            api(proxy, "POST", &format!("turns/{id}/replay"))["is_same"],
+            true
+        );
         let case = api(proxy, "GET", &format!("turns/{id}/case"));
-        assert_eq!(case["expect"]["tool_calls"][0]["arguments"], json!({"command": "ls"}));
+        assert_eq!(
+            case["expect"]["tool_calls"][0]["arguments"],
+            json!({"command": "ls"})
+        );
     }
     let turn = api(&second, "GET", &format!("turns/{bare}"));
-    assert_eq!((&turn["source"], &turn["changes"][0]["rules"]), (&json!("record"), &json!(["trailing-comma"])));
-    assert_eq!(call(&second, "GET", &format!("turns/{bare}/case")).status(), 410);
-    assert_eq!(call(&second, "GET", "turns/00000000000000000000").status(), 404);
+    assert_eq!(
+        (&turn["source"], &turn["changes"][0]["rules"]),
+        (&json!("record"), &json!(["trailing-comma"]))
+    );
+    assert_eq!(
+        call(&second, "GET", &format!("turns/{bare}/case")).status(),
+        410
+    );
+    assert_eq!(
+        call(&second, "GET", "turns/00000000000000000000").status(),
+        404
+    );
 
     let rules = api(&second, "GET", "rules");
-    let setting = &rules.as_array().unwrap().iter().find(|rule| rule["name"] == "trailing-comma").unwrap()["setting"];
-    let third =
-        launch(&mock).args(["--journal", first.journal().to_str().unwrap()]).config(setting.as_str().unwrap()).start();
-    assert_eq!(api(&third, "POST", &format!("turns/{captured}/replay"))["is_same"], false);
+    let setting = &rules
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|rule| rule["name"] == "trailing-comma")
+        .unwrap()["setting"];
+    let third = launch(&mock)
+        .args(["--journal", first.journal().to_str().unwrap()])
+        .config(setting.as_str().unwrap())
+        .start();
+    assert_eq!(
+        api(&third, "POST", &format!("turns/{captured}/replay"))["is_same"],
+        false
+    );
 }
 
 #[test]
@@ -110,10 +188,16 @@ fn a_loop_shows_its_unit_once() {
     let unit = "Let me check that file again. ";
     let mock = Mock::streaming([chat::role() + &chat::content(unit).repeat(2000)]);
     let proxy = launch(&mock).start();
-    let found = &api(&proxy, "GET", &format!("turns/{}", id_of(&proxy.turn(true))))["loops"][0];
+    let found = &api(
+        &proxy,
+        "GET",
+        &format!("turns/{}", id_of(&proxy.turn(true))),
+    )["loops"][0];
     let shown = found["unit"].as_str().unwrap();
     assert!(
-        shown.len() == unit.len() && unit.repeat(2).contains(shown) && found["count"].as_u64() > Some(2),
+        shown.len() == unit.len()
+            && unit.repeat(2).contains(shown)
+            && found["count"].as_u64() > Some(2),
         "{found}"
     );
 }
@@ -139,15 +223,26 @@ fn a_turn_in_flight_can_be_cancelled() {
     let mut reply = proxy.open();
     let id = id_of(&reply.read_until("So far").message);
     let flight = &api(&proxy, "GET", "flights")[0];
-    assert!(flight["id"] == id && flight["attempts"] == 1 && flight["bytes"].as_u64() > Some(0), "{flight}");
+    assert!(
+        flight["id"] == id && flight["attempts"] == 1 && flight["bytes"].as_u64() > Some(0),
+        "{flight}"
+    );
     assert_eq!(proxy.metric("corrigo_streams_active", ""), 1.0);
 
     let cancel = format!("flights/{id}/cancel");
     assert_eq!(call(&proxy, "GET", &cancel).status(), 404);
     api(&proxy, "POST", &cancel);
     assert_ne!(chat::assemble(&reply.finish()).error, "");
-    eventually("the provider is hung up on", || mock.open_connections() == 0);
+    eventually("the provider is hung up on", || {
+        mock.open_connections() == 0
+    });
     eventually("it is on record", || !proxy.records().is_empty());
-    assert_eq!((api(&proxy, "GET", "flights"), &proxy.records()[0]["outcome"]), (json!([]), &json!("cancelled")));
+    assert_eq!(
+        (
+            api(&proxy, "GET", "flights"),
+            &proxy.records()[0]["outcome"]
+        ),
+        (json!([]), &json!("cancelled"))
+    );
     assert_eq!(call(&proxy, "POST", &cancel).status(), 404);
 }

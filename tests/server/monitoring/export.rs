@@ -11,35 +11,64 @@ const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const PARENT: &str = "00f067aa0ba902b7";
 
 fn exporting(mock: &Mock, collector: &Mock) -> Launch {
-    Launch::before(mock).env("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{}", collector.address))
+    Launch::before(mock).env(
+        "OTEL_EXPORTER_OTLP_ENDPOINT",
+        &format!("http://{}", collector.address),
+    )
 }
 
 fn ask_within(proxy: &Proxy, traceparent: &str) -> Message {
-    post(proxy.address, chat::PATH, &[("traceparent", traceparent)], request("m", SOUND).to_string())
+    post(
+        proxy.address,
+        chat::PATH,
+        &[("traceparent", traceparent)],
+        request("m", SOUND).to_string(),
+    )
 }
 
 fn spans_after_exit(mut proxy: Proxy, collector: &Mock) -> Vec<Value> {
     proxy.signal("TERM");
     assert!(proxy.wait().success());
-    let spans =
-        |export: &Message| export.json()["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap().clone();
+    let spans = |export: &Message| {
+        export.json()["resourceSpans"][0]["scopeSpans"][0]["spans"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
     collector.requests().iter().flat_map(spans).collect()
 }
 
 fn attribute(holder: &Value, key: &str) -> Value {
-    let pair = holder["attributes"].as_array().unwrap().iter().find(|pair| pair["key"] == key);
-    pair.map_or(Value::Null, |pair| pair["value"].as_object().unwrap().values().next().unwrap().clone())
+    let pair = holder["attributes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|pair| pair["key"] == key);
+    pair.map_or(Value::Null, |pair| {
+        pair["value"]
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap()
+            .clone()
+    })
 }
 
 #[test]
 fn a_record_is_in_the_file_before_the_turn_ends_and_the_file_can_be_rotated() {
     let mock = echo();
-    let proxy = Launch::before(&mock).args(["--records", "records.jsonl"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--records", "records.jsonl"])
+        .start();
     let path = proxy.journal().with_file_name("records.jsonl");
     ask(&proxy, "m", SOUND);
     ask(&proxy, "m", TRAILING_COMMA);
     let are_filed = |from: usize| {
-        let (filed, stored) = (lines(&fs::read_to_string(&path).unwrap_or_default()), proxy.records());
+        let (filed, stored) = (
+            lines(&fs::read_to_string(&path).unwrap_or_default()),
+            proxy.records(),
+        );
         filed.len() == 1 && stored.get(from..) == Some(&filed)
     };
     // Only a machine that stalls a writer for 250 ms lets the turn end first, and that is counted.
@@ -53,58 +82,122 @@ fn a_record_is_in_the_file_before_the_turn_ends_and_the_file_can_be_rotated() {
 #[test]
 fn a_replica_with_no_journal_prints_its_records_and_writes_no_file() {
     let mock = echo();
-    let proxy = Launch::before(&mock).args(["--journal", "off", "--records", "stdout"]).start();
+    let proxy = Launch::before(&mock)
+        .args(["--journal", "off", "--records", "stdout"])
+        .start();
     let id = id_of(&ask(&proxy, "m", TRAILING_COMMA));
     eventually("the record is printed", || proxy.log().contains("\n{"));
-    assert_eq!(lines(proxy.log().lines().find(|line| line.starts_with('{')).unwrap())[0]["id"], id);
+    assert_eq!(
+        lines(
+            proxy
+                .log()
+                .lines()
+                .find(|line| line.starts_with('{'))
+                .unwrap()
+        )[0]["id"],
+        id
+    );
     assert!(!proxy.journal().exists());
 }
 
 #[test]
 fn each_attempt_is_a_client_span_in_the_callers_trace() {
-    let (mock, collector) = (Mock::streaming(["{}", TRAILING_COMMA].map(chat::call_turn)), Mock::answering(200, "{}"));
-    let proxy = exporting(&mock, &collector).env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b").start();
+    let (mock, collector) = (
+        Mock::streaming(["{}", TRAILING_COMMA].map(chat::call_turn)),
+        Mock::answering(200, "{}"),
+    );
+    let proxy = exporting(&mock, &collector)
+        .env("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b")
+        .start();
     let id = id_of(&ask_within(&proxy, &format!("00-{TRACE}-{PARENT}-01")));
     let spans = spans_after_exit(proxy, &collector);
 
     let export = &collector.requests()[0];
-    assert_eq!((export.target(), export.header("x-team")), ("/v1/traces", Some("a b")));
-    assert_eq!(attribute(&export.json()["resourceSpans"][0]["resource"], "service.name"), "corrigo");
+    assert_eq!(
+        (export.target(), export.header("x-team")),
+        ("/v1/traces", Some("a b"))
+    );
+    assert_eq!(
+        attribute(
+            &export.json()["resourceSpans"][0]["resource"],
+            "service.name"
+        ),
+        "corrigo"
+    );
     assert_eq!(spans.len(), 2);
     assert_ne!(spans[0]["spanId"], spans[1]["spanId"]);
     for (span, sent) in spans.iter().zip(mock.requests()) {
-        assert_eq!([&span["traceId"], &span["parentSpanId"], &span["name"]], [TRACE, PARENT, "chat m"]);
-        assert_eq!((&span["kind"], attribute(span, "corrigo.id")), (&json!(3), json!(id)));
-        assert_eq!(attribute(span, "server.port"), mock.address.port().to_string());
-        assert_eq!(sent.header("traceparent").unwrap(), format!("00-{TRACE}-{}-01", span["spanId"].as_str().unwrap()));
+        assert_eq!(
+            [&span["traceId"], &span["parentSpanId"], &span["name"]],
+            [TRACE, PARENT, "chat m"]
+        );
+        assert_eq!(
+            (&span["kind"], attribute(span, "corrigo.id")),
+            (&json!(3), json!(id))
+        );
+        assert_eq!(
+            attribute(span, "server.port"),
+            mock.address.port().to_string()
+        );
+        assert_eq!(
+            sent.header("traceparent").unwrap(),
+            format!("00-{TRACE}-{}-01", span["spanId"].as_str().unwrap())
+        );
     }
-    assert_eq!([0, 1].map(|span| attribute(&spans[span], "error.type")), [json!("invalid-call"), Value::Null]);
-    let [id, model, finish] =
-        ["id", "model", "finish_reasons"].map(|name| attribute(&spans[1], &format!("gen_ai.response.{name}")));
-    assert_eq!([id, model, finish], [json!("c1"), json!("m"), json!({"values": [{"stringValue": "tool_calls"}]})]);
+    assert_eq!(
+        [0, 1].map(|span| attribute(&spans[span], "error.type")),
+        [json!("invalid-call"), Value::Null]
+    );
+    let [id, model, finish] = ["id", "model", "finish_reasons"]
+        .map(|name| attribute(&spans[1], &format!("gen_ai.response.{name}")));
+    assert_eq!(
+        [id, model, finish],
+        [
+            json!("c1"),
+            json!("m"),
+            json!({"values": [{"stringValue": "tool_calls"}]})
+        ]
+    );
     let repair = &spans[1]["events"][0];
-    assert_eq!((&repair["name"], attribute(repair, "gen_ai.tool.name")), (&json!("corrigo.repair"), json!("bash")));
+    assert_eq!(
+        (&repair["name"], attribute(repair, "gen_ai.tool.name")),
+        (&json!("corrigo.repair"), json!("bash"))
+    );
 }
 
 #[test]
 fn an_unsampled_trace_passes_untouched_and_a_malformed_one_is_replaced() {
     let (mock, collector) = (echo(), Mock::answering(200, "{}"));
-    let (unsampled, sampled) = (format!("00-{TRACE}-{PARENT}-00"), format!("00-{TRACE}-{PARENT}-01"));
+    let (unsampled, sampled) = (
+        format!("00-{TRACE}-{PARENT}-00"),
+        format!("00-{TRACE}-{PARENT}-01"),
+    );
     let proxy = exporting(&mock, &collector).start();
     ask_within(&proxy, &unsampled);
     ask_within(&proxy, "00-nonsense");
     ask_within(&Launch::before(&mock).start(), &sampled);
-    let [span] = &spans_after_exit(proxy, &collector)[..] else { panic!("not one span") };
-    let own = format!("00-{}-{}-01", span["traceId"].as_str().unwrap(), span["spanId"].as_str().unwrap());
-    let sent: Vec<_> =
-        mock.requests().iter().map(|request| request.header("traceparent").unwrap().to_owned()).collect();
+    let [span] = &spans_after_exit(proxy, &collector)[..] else {
+        panic!("not one span")
+    };
+    let own = format!(
+        "00-{}-{}-01",
+        span["traceId"].as_str().unwrap(),
+        span["spanId"].as_str().unwrap()
+    );
+    let sent: Vec<_> = mock
+        .requests()
+        .iter()
+        .map(|request| request.header("traceparent").unwrap().to_owned())
+        .collect();
     assert_eq!(sent, [unsampled, own, sampled]);
 }
 
 #[test]
 fn a_silent_collector_holds_up_neither_turns_nor_the_exit() {
     let (mock, collector) = (echo(), Mock::start(|peer| peer.hang()));
-    let mut proxy = exporting(&mock, &collector).env("OTEL_EXPORTER_OTLP_TIMEOUT", "600000").start();
+    let mut proxy = exporting(&mock, &collector)
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")
+        .start();
     ask(&proxy, "m", SOUND);
     eventually("an export hangs", || !collector.requests().is_empty());
     assert!((0..20).all(|_| chat::assemble(&ask(&proxy, "m", TRAILING_COMMA)).arguments == SOUND));
@@ -118,15 +211,27 @@ fn spans_that_a_collector_refuses_are_counted() {
     let (mock, collector) = (echo(), Mock::answering(503, "{}"));
     let proxy = exporting(&mock, &collector).start();
     ask(&proxy, "m", SOUND);
-    eventually("the span is counted", || proxy.metric("corrigo_spans_dropped_total", "") == 1.0);
+    eventually("the span is counted", || {
+        proxy.metric("corrigo_spans_dropped_total", "") == 1.0
+    });
     assert!(proxy.log().contains("cannot write to the OTLP collector"));
 }
 
 #[test]
 fn a_protocol_other_than_json_gets_a_warning() {
     let (mock, collector) = (echo(), Mock::answering(200, "{}"));
-    for (protocol, warns) in [("grpc", true), ("http/protobuf", true), ("http/json", false)] {
-        let proxy = exporting(&mock, &collector).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol).start();
-        assert_eq!(proxy.log().contains("OTEL_EXPORTER_OTLP_PROTOCOL"), warns, "{protocol}");
+    for (protocol, warns) in [
+        ("grpc", true),
+        ("http/protobuf", true),
+        ("http/json", false),
+    ] {
+        let proxy = exporting(&mock, &collector)
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .start();
+        assert_eq!(
+            proxy.log().contains("OTEL_EXPORTER_OTLP_PROTOCOL"),
+            warns,
+            "{protocol}"
+        );
     }
 }

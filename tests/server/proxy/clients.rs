@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::journal::{SOUND, TRAILING_COMMA, id_of, lines, run};
-use crate::support::{Client, Launch, Message, Mock, Proxy, chat, eventually, every_api, get, post};
+use crate::support::{
+    Client, Launch, Message, Mock, Proxy, chat, eventually, every_api, get, post,
+};
 
 const ANA: &str = "key-of-ana-0123456789";
 const CI: &str = "key-of-ci-0123456789";
@@ -12,8 +14,12 @@ const USAGE: &str = r#"data: {"id":"c1","choices":[],"usage":{"prompt_tokens":90
 
 /// A proxy with the clients `ana`, who has no limits, and `ci`, who has those in `limits`.
 fn team(mock: &Mock, limits: &str) -> Launch {
-    let clients = format!("[clients.ana]\ntoken_env = 'ANA'\n[clients.ci]\ntoken_env = 'CI'\n{limits}");
-    Launch::before(mock).env("ANA", ANA).env("CI", CI).config(&clients)
+    let clients =
+        format!("[clients.ana]\ntoken_env = 'ANA'\n[clients.ci]\ntoken_env = 'CI'\n{limits}");
+    Launch::before(mock)
+        .env("ANA", ANA)
+        .env("CI", CI)
+        .config(&clients)
 }
 
 fn with_usage(stream: &str) -> String {
@@ -25,7 +31,11 @@ fn provider<const N: usize>(streams: [String; N]) -> Mock {
     Mock::start(move |peer| {
         let stream = &streams[peer.number.min(N - 1)];
         let is_asked = peer.request.json()["stream_options"]["include_usage"] == true;
-        peer.stream(&if is_asked { with_usage(stream) } else { stream.clone() })
+        peer.stream(&if is_asked {
+            with_usage(stream)
+        } else {
+            stream.clone()
+        })
     })
 }
 
@@ -34,7 +44,12 @@ fn hello() -> Mock {
 }
 
 fn ask(proxy: &Proxy, key: &str, request: &Value) -> Message {
-    post(proxy.address, chat::PATH, &[("x-api-key", key)], request.to_string())
+    post(
+        proxy.address,
+        chat::PATH,
+        &[("x-api-key", key)],
+        request.to_string(),
+    )
 }
 
 fn turn(proxy: &Proxy, key: &str) -> Message {
@@ -51,40 +66,81 @@ fn tokens(proxy: &Proxy, client: &str) -> [u64; 4] {
 fn report(proxy: &mut Proxy, flags: &[&str]) -> Value {
     proxy.signal("TERM");
     proxy.wait();
-    lines(&run(&proxy.journal(), &[&["report", "--json"], flags].concat())).remove(0)
+    lines(&run(
+        &proxy.journal(),
+        &[&["report", "--json"], flags].concat(),
+    ))
+    .remove(0)
 }
 
 #[test]
 fn a_wrong_key_gets_401_and_the_shared_token_still_works() {
     let mock = hello();
-    let proxy = team(&mock, "").env("CORRIGO_CLIENT_TOKEN", "shared-token").start();
+    let proxy = team(&mock, "")
+        .env("CORRIGO_CLIENT_TOKEN", "shared-token")
+        .start();
     for (path, request) in every_api(true) {
         for wrong in ["", &CI[..CI.len() - 1], &format!("{CI}0"), "ci"] {
-            assert_eq!(post(proxy.address, path, &[("x-api-key", wrong)], &request).status(), 401);
+            assert_eq!(
+                post(proxy.address, path, &[("x-api-key", wrong)], &request).status(),
+                401
+            );
         }
     }
     assert_eq!(get(proxy.address, "/v1/models", &[]).status(), 401);
     assert!(mock.requests().is_empty());
-    assert_eq!([CI, "shared-token"].map(|key| turn(&proxy, key).status()), [200, 200]);
-    assert_eq!(["ci", "none", "ana"].map(|client| tokens(&proxy, client)[0]), [90, 90, 0]);
+    assert_eq!(
+        [CI, "shared-token"].map(|key| turn(&proxy, key).status()),
+        [200, 200]
+    );
+    assert_eq!(
+        ["ci", "none", "ana"].map(|client| tokens(&proxy, client)[0]),
+        [90, 90, 0]
+    );
 }
 
 #[test]
 fn no_key_reaches_a_provider_a_log_a_metric_or_the_journal() {
     let mock = Mock::streaming([chat::call_turn(TRAILING_COMMA)]);
-    let mut proxy = team(&mock, "").args(["--capture", "--log", "trace", "--records", "stdout"]).start();
+    let mut proxy = team(&mock, "")
+        .args(["--capture", "--log", "trace", "--records", "stdout"])
+        .start();
     let (bearer, cookie) = (format!("Bearer {CI}"), format!("a=1; key={CI}"));
-    let repeated = ["api-key", "x-goog-api-key", "x-request-id", "x-session-id"].map(|name| (name, CI));
-    let headers = [&repeated[..], &[("authorization", &bearer), ("cookie", &cookie), ("x-api-key", ANA)]].concat();
-    let (target, request) = (format!("{}?key={CI}&beta=true", chat::PATH), chat::request(true).to_string());
-    assert_eq!(post(proxy.address, &target, &headers, &request).status(), 200);
+    let repeated =
+        ["api-key", "x-goog-api-key", "x-request-id", "x-session-id"].map(|name| (name, CI));
+    let headers = [
+        &repeated[..],
+        &[
+            ("authorization", &bearer),
+            ("cookie", &cookie),
+            ("x-api-key", ANA),
+        ],
+    ]
+    .concat();
+    let (target, request) = (
+        format!("{}?key={CI}&beta=true", chat::PATH),
+        chat::request(true).to_string(),
+    );
+    assert_eq!(
+        post(proxy.address, &target, &headers, &request).status(),
+        200
+    );
     assert_eq!(get(proxy.address, "/v1/files", &headers).status(), 200);
-    let passing = [("x-corrigo-token", CI), ("authorization", "Bearer for-the-provider")];
-    assert_eq!(post(proxy.address, chat::PATH, &passing, &request).status(), 200);
+    let passing = [
+        ("x-corrigo-token", CI),
+        ("authorization", "Bearer for-the-provider"),
+    ];
+    assert_eq!(
+        post(proxy.address, chat::PATH, &passing, &request).status(),
+        200
+    );
 
     let requests = mock.requests();
     assert_eq!(requests[0].target(), "/v1/chat/completions?beta=true");
-    assert_eq!(requests[2].header("authorization"), Some("Bearer for-the-provider"));
+    assert_eq!(
+        requests[2].header("authorization"),
+        Some("Bearer for-the-provider")
+    );
     let metrics = get(proxy.admin, "/metrics", &[]).text();
     assert_eq!(report(&mut proxy, &["--client", "ci"])["turns"], 2);
     let journal = String::from_utf8_lossy(&std::fs::read(proxy.journal()).unwrap()).into_owned();
@@ -101,7 +157,12 @@ fn a_wrong_model_gets_403_wherever_a_provider_would_read_it() {
         let body = format!(r#"{{{members}, "stream": true, "messages": []}}"#);
         post(proxy.address, target, &[("x-api-key", key)], body).status()
     };
-    for path in [chat::PATH, "/v1/responses", "/v1/messages", "/v1/messages/count_tokens"] {
+    for path in [
+        chat::PATH,
+        "/v1/responses",
+        "/v1/messages",
+        "/v1/messages/count_tokens",
+    ] {
         for members in [
             r#""model": "large""#,
             r#""model": "large", "model": "qwen3""#,
@@ -114,11 +175,20 @@ fn a_wrong_model_gets_403_wherever_a_provider_would_read_it() {
     }
     let allowed = r#""model": "Qwen3""#;
     let azure = |name| format!("/openai/deployments/{name}/chat/completions?api-version=1");
-    for target in [&*azure("large"), "/upstream/large/v1/chat/completions", "/v1/chat/completions?model=large"] {
+    for target in [
+        &*azure("large"),
+        "/upstream/large/v1/chat/completions",
+        "/v1/chat/completions?model=large",
+    ] {
         assert_eq!(status(CI, target, allowed), 403, "{target}");
     }
     assert!(mock.requests().is_empty());
-    for target in [chat::PATH, "/api/v1/chat/completions", &azure("qwen3"), "/v1/messages/count_tokens?beta=true"] {
+    for target in [
+        chat::PATH,
+        "/api/v1/chat/completions",
+        &azure("qwen3"),
+        "/v1/messages/count_tokens?beta=true",
+    ] {
         assert_eq!(status(CI, target, allowed), 200, "{target}");
     }
     assert_eq!(status(ANA, chat::PATH, r#""model": "large""#), 200);
@@ -129,30 +199,72 @@ fn a_limited_key_may_use_only_the_paths_that_are_read() {
     for limit in ["models = ['m']", "tokens_per_day = 1_000"] {
         let mock = Mock::answering(200, "{}");
         let proxy = team(&mock, limit).start();
-        for path in ["/v1/completions", "/v1/embeddings", "/api/generate", "/api/pull", "/v1/batches"] {
-            let status = |key| post(proxy.address, path, &[("x-api-key", key)], r#"{"model": "m"}"#).status();
+        for path in [
+            "/v1/completions",
+            "/v1/embeddings",
+            "/api/generate",
+            "/api/pull",
+            "/v1/batches",
+        ] {
+            let status = |key| {
+                post(
+                    proxy.address,
+                    path,
+                    &[("x-api-key", key)],
+                    r#"{"model": "m"}"#,
+                )
+                .status()
+            };
             assert_eq!([CI, ANA].map(status), [403, 200], "{path}");
         }
-        assert_eq!(get(proxy.address, "/v1/responses/resp_1", &[("x-api-key", CI)]).status(), 403);
-        assert_eq!(get(proxy.address, "/v1/models", &[("x-api-key", CI)]).status(), 200);
+        assert_eq!(
+            get(proxy.address, "/v1/responses/resp_1", &[("x-api-key", CI)]).status(),
+            403
+        );
+        assert_eq!(
+            get(proxy.address, "/v1/models", &[("x-api-key", CI)]).status(),
+            200
+        );
     }
 }
 
 #[test]
 fn a_spent_budget_gets_400_in_every_api_and_outlasts_a_restart() {
-    let (mock, directory) = (provider([chat::text_turn("Hello.")]), TempDir::new().unwrap());
+    let (mock, directory) = (
+        provider([chat::text_turn("Hello.")]),
+        TempDir::new().unwrap(),
+    );
     let journal = directory.path().join("journal.db");
-    let start =
-        |limit| team(&mock, limit).args(["--journal", journal.to_str().unwrap(), "--journal-max-age", "1s"]).start();
+    let start = |limit| {
+        team(&mock, limit)
+            .args([
+                "--journal",
+                journal.to_str().unwrap(),
+                "--journal-max-age",
+                "1s",
+            ])
+            .start()
+    };
     let mut proxy = start("tokens_per_day = 150");
-    assert_eq!([CI, CI, CI, ANA].map(|key| turn(&proxy, key).status()), [200, 200, 400, 200]);
+    assert_eq!(
+        [CI, CI, CI, ANA].map(|key| turn(&proxy, key).status()),
+        [200, 200, 400, 200]
+    );
     for (path, request) in every_api(true) {
         let refusal = post(proxy.address, path, &[("x-api-key", CI)], request);
         assert_eq!(refusal.status(), 400);
-        assert!(refusal.json()["error"]["message"].as_str().unwrap().contains("tokens_per_day"));
+        assert!(
+            refusal.json()["error"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("tokens_per_day")
+        );
     }
     assert_eq!(mock.requests().len(), 3);
-    assert_eq!(proxy.metric("corrigo_budget_used_ratio", r#"client="ci""#), 200.0 / 150.0);
+    assert_eq!(
+        proxy.metric("corrigo_budget_used_ratio", r#"client="ci""#),
+        200.0 / 150.0
+    );
     proxy.signal("TERM");
     proxy.wait();
 
@@ -172,12 +284,26 @@ fn usage_is_asked_for_under_a_budget_and_reaches_only_a_client_that_asked() {
         request
     };
     assert_eq!(turn(&proxy, CI).text(), stream);
-    assert_eq!(ask(&proxy, CI, &with_options(json!({"include_usage": false, "other": 1}))).text(), stream);
-    assert_eq!(ask(&proxy, CI, &with_options(json!({"include_usage": true}))).text(), with_usage(&stream));
+    assert_eq!(
+        ask(
+            &proxy,
+            CI,
+            &with_options(json!({"include_usage": false, "other": 1}))
+        )
+        .text(),
+        stream
+    );
+    assert_eq!(
+        ask(&proxy, CI, &with_options(json!({"include_usage": true}))).text(),
+        with_usage(&stream)
+    );
     assert_eq!(turn(&proxy, ANA).text(), stream);
 
     let requests = mock.requests();
-    assert_eq!(requests[1].json()["stream_options"], json!({"include_usage": true, "other": 1}));
+    assert_eq!(
+        requests[1].json()["stream_options"],
+        json!({"include_usage": true, "other": 1})
+    );
     assert_eq!(requests[3].text(), chat::request(true).to_string());
     assert_eq!(tokens(&proxy, "ci"), [270, 180, 30, 0]);
     let estimate = chat::request(true).to_string().len().div_ceil(4) + SOUND.len().div_ceil(4);
@@ -187,26 +313,46 @@ fn usage_is_asked_for_under_a_budget_and_reaches_only_a_client_that_asked() {
 #[test]
 fn every_attempt_is_counted_and_a_repaired_stream_hides_the_added_usage_too() {
     let mock = provider([chat::call_turn("{}"), chat::call_turn(TRAILING_COMMA)]);
-    let mut proxy = team(&mock, "tokens_per_day = 9000").args(["--capture"]).start();
+    let mut proxy = team(&mock, "tokens_per_day = 9000")
+        .args(["--capture"])
+        .start();
     let reply = turn(&proxy, CI);
     assert_eq!(chat::assemble(&reply).arguments, SOUND);
     assert!(!reply.text().contains("usage"), "{}", reply.text());
-    assert_eq!(proxy.metric("corrigo_upstream_tokens_total", r#"kind="cached",upstream="default""#), 120.0);
+    assert_eq!(
+        proxy.metric(
+            "corrigo_upstream_tokens_total",
+            r#"kind="cached",upstream="default""#
+        ),
+        120.0
+    );
     assert_eq!(proxy.records()[0]["attempts"][1]["usage"]["cost"], 0.0025);
     let shown = run(&proxy.journal(), &["show", &id_of(&reply)]);
-    assert!(shown.contains("The client got") && shown.contains("client     ci"), "{shown}");
+    assert!(
+        shown.contains("The client got") && shown.contains("client     ci"),
+        "{shown}"
+    );
 
     let expected = json!([{"client": "ci", "turns": 1, "tokens": 200, "input_tokens": 180, "cached_tokens": 120,
         "output_tokens": 20, "estimated_tokens": 0, "cost": 0.005}]);
     assert_eq!(report(&mut proxy, &[])["clients"], expected);
     let printed = run(&proxy.journal(), &["report"]);
-    assert!(printed.lines().any(|line| line.split_whitespace().eq(["ci", "1", "200", "180", "120", "20", "0.0050"])));
+    assert!(printed.lines().any(|line| {
+        line.split_whitespace()
+            .eq(["ci", "1", "200", "180", "120", "20", "0.0050"])
+    }));
 }
 
 #[test]
 fn a_backup_is_asked_for_usage_too_and_a_rejected_attempt_costs_nothing() {
-    let (down, backup) = (Mock::answering(503, "{}"), provider([chat::text_turn("Hello.")]));
-    let routes = format!("[upstreams.backup]\nurl = '{}'\n[models.m]\nupstreams = ['default', 'backup']", backup.url());
+    let (down, backup) = (
+        Mock::answering(503, "{}"),
+        provider([chat::text_turn("Hello.")]),
+    );
+    let routes = format!(
+        "[upstreams.backup]\nurl = '{}'\n[models.m]\nupstreams = ['default', 'backup']",
+        backup.url()
+    );
     let proxy = team(&down, "tokens_per_day = 9000").config(&routes).start();
     assert_eq!(turn(&proxy, CI).text(), chat::text_turn("Hello."));
     assert_eq!(tokens(&proxy, "ci"), [90, 60, 10, 0]);
@@ -217,11 +363,20 @@ fn unstreamed_and_bridged_turns_are_counted() {
     let mut whole: Value = serde_json::from_str(&chat::whole_call(SOUND)).unwrap();
     whole["usage"] = json!({"prompt_tokens": 7, "completion_tokens": 3});
     let mock = Mock::answering(200, whole.to_string());
-    let proxy = team(&mock, "tokens_per_day = 9000").args(["--upstream-api", "chat"]).start();
+    let proxy = team(&mock, "tokens_per_day = 9000")
+        .args(["--upstream-api", "chat"])
+        .start();
     for (path, request) in every_api(false) {
-        assert_eq!(post(proxy.address, path, &[("x-api-key", CI)], request).status(), 200);
+        assert_eq!(
+            post(proxy.address, path, &[("x-api-key", CI)], request).status(),
+            200
+        );
     }
-    assert!(mock.requests().iter().all(|request| !request.text().contains("stream_options")));
+    assert!(
+        mock.requests()
+            .iter()
+            .all(|request| !request.text().contains("stream_options"))
+    );
     assert_eq!(tokens(&proxy, "ci"), [21, 0, 9, 0]);
 }
 
@@ -233,14 +388,26 @@ fn hanging_up_before_the_usage_spends_an_estimate_in_which_an_image_is_not_text(
         peer.hang()
     });
     let proxy = team(&mock, "tokens_per_day = 1000").start();
-    let (mut request, image) = (chat::request(true), format!("data:image/png;base64,{}", "A".repeat(400_000)));
+    let (mut request, image) = (
+        chat::request(true),
+        format!("data:image/png;base64,{}", "A".repeat(400_000)),
+    );
     request["messages"][0]["content"] = json!([{"type": "image_url", "image_url": {"url": image}}]);
     let request = request.to_string();
-    Client::connect(proxy.address).send("POST", chat::PATH, &[("x-api-key", CI)], &request).reply().read_until("more");
+    Client::connect(proxy.address)
+        .send("POST", chat::PATH, &[("x-api-key", CI)], &request)
+        .reply()
+        .read_until("more");
     eventually("the turn is recorded", || !proxy.records().is_empty());
 
-    let (attempt, input) = (&proxy.records()[0]["attempts"][0], (request.len() - image.len()).div_ceil(4) + 1600);
-    assert_eq!([&attempt["usage"], &attempt["estimate"]], [&Value::Null, &json!({"input": input, "output": 10})]);
+    let (attempt, input) = (
+        &proxy.records()[0]["attempts"][0],
+        (request.len() - image.len()).div_ceil(4) + 1600,
+    );
+    assert_eq!(
+        [&attempt["usage"], &attempt["estimate"]],
+        [&Value::Null, &json!({"input": input, "output": 10})]
+    );
     assert_eq!(turn(&proxy, CI).status(), 400);
 }
 
@@ -263,7 +430,11 @@ fn a_cut_messages_stream_keeps_its_counted_input_and_estimates_its_output() {
 fn mistakes_in_a_clients_section_are_named_without_any_key() {
     let sections = "[clients.a]\ntoken_env = 'ANA'\ntokens_per_day = -1\n[clients.b]\ntoken_env = 'CI'\nmodel = 'm'\n\
         [clients.c]\ntoken_env = 'pasted_key'\n[clients.'d e']\ntoken = 'pasted_key'";
-    let (_, said) = team(&hello(), "").config(sections).try_start().err().unwrap();
+    let (_, said) = team(&hello(), "")
+        .config(sections)
+        .try_start()
+        .err()
+        .unwrap();
     for expected in [
         "tokens_per_day: `-1` is not a whole number",
         "client `b` has the same key as `ci`",
@@ -274,5 +445,8 @@ fn mistakes_in_a_clients_section_are_named_without_any_key() {
     ] {
         assert!(said.contains(expected), "{expected} in {said}");
     }
-    assert!(!said.contains("key-of-") && !said.contains("pasted_key"), "{said}");
+    assert!(
+        !said.contains("key-of-") && !said.contains("pasted_key"),
+        "{said}"
+    );
 }

@@ -9,27 +9,72 @@ const HELLO: &str = r#"{"model":"m","messages":[{"role":"user","content":"Hello.
 
 #[test]
 fn all_paths_reach_a_real_ollama_however_its_url_is_written() {
-    for (end, api) in [("", "auto"), ("/v1", "auto"), ("/v1", "ollama"), ("/api", "ollama"), ("/api/chat", "auto")] {
+    for (end, api) in [
+        ("", "auto"),
+        ("/v1", "auto"),
+        ("/v1", "ollama"),
+        ("/api", "ollama"),
+        ("/api/chat", "auto"),
+    ] {
         let mock = Mock::answering(200, LINE);
         let url = format!("http://{}{end}", mock.address);
-        let proxy = Launch::default().args(["--upstream", &url, "--upstream-api", api]).start();
-        let turn = post(proxy.address, "/api/chat", &[("content-type", "text/plain")], HELLO);
-        assert_eq!((&*turn.text(), turn.header("content-type")), (LINE, Some("application/x-ndjson")));
-        let paths = ["/api/chat", "/api/show", "/api/pull", "/api/tags", "/api/version", "/api/ps"];
-        paths[1..3].iter().for_each(|path| drop(post(proxy.address, path, &[], r#"{"model":"m"}"#)));
-        paths[3..].iter().for_each(|path| drop(get(proxy.address, path, &[])));
-        assert_eq!(mock.requests().iter().map(|request| request.target()).collect::<Vec<_>>(), paths, "{url}");
+        let proxy = Launch::default()
+            .args(["--upstream", &url, "--upstream-api", api])
+            .start();
+        let turn = post(
+            proxy.address,
+            "/api/chat",
+            &[("content-type", "text/plain")],
+            HELLO,
+        );
+        assert_eq!(
+            (&*turn.text(), turn.header("content-type")),
+            (LINE, Some("application/x-ndjson"))
+        );
+        let paths = [
+            "/api/chat",
+            "/api/show",
+            "/api/pull",
+            "/api/tags",
+            "/api/version",
+            "/api/ps",
+        ];
+        paths[1..3]
+            .iter()
+            .for_each(|path| drop(post(proxy.address, path, &[], r#"{"model":"m"}"#)));
+        paths[3..]
+            .iter()
+            .for_each(|path| drop(get(proxy.address, path, &[])));
+        assert_eq!(
+            mock.requests()
+                .iter()
+                .map(|request| request.target())
+                .collect::<Vec<_>>(),
+            paths,
+            "{url}"
+        );
     }
 }
 
 #[test]
 fn a_chat_client_is_served_by_ollamas_own_api() {
     let mock = Mock::answering(200, LINE);
-    let proxy = Launch::before(&mock).args(["--upstream-api", "ollama", "--context", "8192"]).start();
-    assert_eq!(proxy.turn(false).json()["choices"][0]["message"]["content"], "Hi.");
-    assert_eq!(proxy.turn(true).header("content-type"), Some("text/event-stream"));
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "ollama", "--context", "8192"])
+        .start();
+    assert_eq!(
+        proxy.turn(false).json()["choices"][0]["message"]["content"],
+        "Hi."
+    );
+    assert_eq!(
+        proxy.turn(true).header("content-type"),
+        Some("text/event-stream")
+    );
     let sent = &mock.requests()[0];
-    assert_eq!((sent.target(), &sent.json()["options"]["num_ctx"]), ("/api/chat", &json!(8192)));
+    assert_eq!(
+        (sent.target(), &sent.json()["options"]["num_ctx"]),
+        ("/api/chat", &json!(8192))
+    );
 }
 
 #[test]
@@ -39,7 +84,10 @@ fn corrigo_poses_as_ollama_before_a_chat_server() {
         _ => peer.whole(200, &[], r#"{"data":[{"id":"theirs"}]}"#),
     });
     let sections = "[models.alias]\nmodel = 'theirs'\ncontext = 9000";
-    let proxy = Launch::before(&mock).args(["--upstream-api", "chat"]).config(sections).start();
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "chat"])
+        .config(sections)
+        .start();
     let to = proxy.address;
     assert_eq!(get(to, "/", &[]).text(), "Ollama is running");
     assert_eq!(get(to, "/api/version", &[]).json()["version"], "0.24.0");
@@ -47,30 +95,66 @@ fn corrigo_poses_as_ollama_before_a_chat_server() {
     for (model, window) in [("alias", 9000), ("theirs", 32_768)] {
         let shown = post(to, "/api/show", &[], json!({"model": model}).to_string()).json();
         assert_eq!(shown["capabilities"], json!(["completion", "tools"]));
-        assert_eq!(shown["model_info"], json!({"general.architecture": "corrigo", "corrigo.context_length": window}));
+        assert_eq!(
+            shown["model_info"],
+            json!({"general.architecture": "corrigo", "corrigo.context_length": window})
+        );
     }
-    assert_eq!(post(to, "/api/chat", &[], r#"{"model":"m","messages":[]}"#).json()["done_reason"], "load");
-    for (method, path) in [("POST", "/api/pull"), ("POST", "/api/create"), ("DELETE", "/api/delete")] {
-        let refused = Client::connect(to).send(method, path, &[], "{}").reply().finish();
+    assert_eq!(
+        post(to, "/api/chat", &[], r#"{"model":"m","messages":[]}"#).json()["done_reason"],
+        "load"
+    );
+    for (method, path) in [
+        ("POST", "/api/pull"),
+        ("POST", "/api/create"),
+        ("DELETE", "/api/delete"),
+    ] {
+        let refused = Client::connect(to)
+            .send(method, path, &[], "{}")
+            .reply()
+            .finish();
         assert!(refused.status() == 400 && refused.json()["error"].is_string());
     }
     assert!(mock.requests().is_empty());
 
     let tags = get(to, "/api/tags", &[]).json();
-    let names: Vec<_> = tags["models"].as_array().unwrap().iter().map(|model| &model["name"]).collect();
+    let names: Vec<_> = tags["models"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|model| &model["name"])
+        .collect();
     assert_eq!(names, ["alias", "theirs"]);
     let turn = post(to, "/api/chat", &[], HELLO);
-    assert_eq!((turn.header("content-type"), turn.text().lines().count()), (Some("application/x-ndjson"), 2));
+    assert_eq!(
+        (turn.header("content-type"), turn.text().lines().count()),
+        (Some("application/x-ndjson"), 2)
+    );
 }
 
 #[test]
 fn only_a_client_that_refers_by_id_gets_a_carrier() {
     let mock = Mock::streaming([chat::text_turn("Hi.")]);
-    let proxy = Launch::before(&mock).args(["--upstream-api", "chat"]).start();
-    for (agent, store, items) in [("ai/6 ai-sdk/openai/3", true, 2), ("ai-sdk/openai/3", false, 1), ("other", true, 1)]
-    {
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "chat"])
+        .start();
+    for (agent, store, items) in [
+        ("ai/6 ai-sdk/openai/3", true, 2),
+        ("ai-sdk/openai/3", false, 1),
+        ("other", true, 1),
+    ] {
         let request = json!({"model": "m", "input": "Hello.", "store": store}).to_string();
-        let response = post(proxy.address, "/v1/responses", &[("user-agent", agent)], request).json();
-        assert_eq!(response["output"].as_array().unwrap().len(), items, "{agent}");
+        let response = post(
+            proxy.address,
+            "/v1/responses",
+            &[("user-agent", agent)],
+            request,
+        )
+        .json();
+        assert_eq!(
+            response["output"].as_array().unwrap().len(),
+            items,
+            "{agent}"
+        );
     }
 }

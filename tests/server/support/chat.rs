@@ -17,7 +17,12 @@ pub struct Assembled {
 
 pub fn assemble(stream: &Message) -> Assembled {
     let events = stream.events();
-    let join = |pointer: &str| events.iter().filter_map(|event| event.pointer(pointer)?.as_str()).collect();
+    let join = |pointer: &str| {
+        events
+            .iter()
+            .filter_map(|event| event.pointer(pointer)?.as_str())
+            .collect()
+    };
     Assembled {
         reasoning: join("/choices/0/delta/reasoning_content"),
         content: join("/choices/0/delta/content"),

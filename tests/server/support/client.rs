@@ -6,13 +6,24 @@ use std::net::{SocketAddr, TcpStream};
 use super::{Message, PATIENCE};
 
 /// Posts `body` on a new connection and reads the whole answer.
-pub fn post(to: SocketAddr, target: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Message {
-    Client::connect(to).send("POST", target, headers, body).reply().finish()
+pub fn post(
+    to: SocketAddr,
+    target: &str,
+    headers: &[(&str, &str)],
+    body: impl AsRef<[u8]>,
+) -> Message {
+    Client::connect(to)
+        .send("POST", target, headers, body)
+        .reply()
+        .finish()
 }
 
 /// Gets `target` on a new connection.
 pub fn get(to: SocketAddr, target: &str, headers: &[(&str, &str)]) -> Message {
-    Client::connect(to).send("GET", target, headers, "").reply().finish()
+    Client::connect(to)
+        .send("GET", target, headers, "")
+        .reply()
+        .finish()
 }
 
 /// One connection.
@@ -34,8 +45,18 @@ impl Client {
     }
 
     /// Sends a request. `Host` and `Content-Length` are added unless `headers` settle them.
-    pub fn send(self, method: &str, target: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Self {
-        let has = |name: &str| headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
+    pub fn send(
+        self,
+        method: &str,
+        target: &str,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> Self {
+        let has = |name: &str| {
+            headers
+                .iter()
+                .any(|(own, _)| own.eq_ignore_ascii_case(name))
+        };
         let mut head = format!("{method} {target} HTTP/1.1\r\n");
         if !has("host") {
             head += &format!("host: {}\r\n", self.0.get_ref().peer_addr().unwrap());
@@ -43,7 +64,11 @@ impl Client {
         if !has("content-length") && !has("transfer-encoding") {
             head += &format!("content-length: {}\r\n", body.as_ref().len());
         }
-        head.extend(headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        head.extend(
+            headers
+                .iter()
+                .map(|(name, value)| format!("{name}: {value}\r\n")),
+        );
         self.write([head.as_bytes(), b"\r\n", body.as_ref()].concat())
     }
 
@@ -55,7 +80,10 @@ impl Client {
 
     /// Waits for the headers of the answer.
     pub fn reply(mut self) -> Reply {
-        Reply { message: Message::read_head(&mut self.0).unwrap(), client: self }
+        Reply {
+            message: Message::read_head(&mut self.0).unwrap(),
+            client: self,
+        }
     }
 
     /// Reads until the other side closes, and returns what came.

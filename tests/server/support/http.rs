@@ -17,9 +17,14 @@ pub struct Message {
 impl Message {
     /// Reads up to the blank line.
     pub fn read_head(from: &mut impl BufRead) -> io::Result<Self> {
-        let mut message = Self { line: read_line(from)?, ..Self::default() };
+        let mut message = Self {
+            line: read_line(from)?,
+            ..Self::default()
+        };
         while let Some((name, value)) = read_line(from)?.split_once(':') {
-            message.headers.push((name.to_lowercase(), value.trim().to_owned()));
+            message
+                .headers
+                .push((name.to_lowercase(), value.trim().to_owned()));
         }
         Ok(message)
     }
@@ -30,7 +35,11 @@ impl Message {
             while self.read_chunk(from)? {}
             return Ok(());
         }
-        self.read_exactly(from, self.header("content-length").map_or(0, |length| length.parse().unwrap()))
+        self.read_exactly(
+            from,
+            self.header("content-length")
+                .map_or(0, |length| length.parse().unwrap()),
+        )
     }
 
     /// Reads one more chunk of the body. Returns false for the last, empty one.
@@ -43,11 +52,18 @@ impl Message {
 
     fn read_exactly(&mut self, from: &mut impl BufRead, length: usize) -> io::Result<()> {
         let read = from.take(length as u64).read_to_end(&mut self.body)?;
-        if read < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+        if read < length {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// A request's path and query.
@@ -66,19 +82,27 @@ impl Message {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).unwrap_or_else(|error| panic!("{error}: {}", self.text()))
+        serde_json::from_slice(&self.body)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.text()))
     }
 
     /// The data of each event of a stream, but for `[DONE]`.
     pub fn events(&self) -> Vec<Value> {
         let text = self.text();
-        let data = text.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
-        data.map(|data| serde_json::from_str(data).unwrap()).collect()
+        let data = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .filter(|data| *data != "[DONE]");
+        data.map(|data| serde_json::from_str(data).unwrap())
+            .collect()
     }
 }
 
 fn read_line(from: &mut impl BufRead) -> io::Result<String> {
     let mut line = String::new();
     from.read_line(&mut line)?;
-    Ok(line.strip_suffix("\r\n").ok_or(io::ErrorKind::UnexpectedEof)?.to_owned())
+    Ok(line
+        .strip_suffix("\r\n")
+        .ok_or(io::ErrorKind::UnexpectedEof)?
+        .to_owned())
 }

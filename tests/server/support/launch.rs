@@ -56,35 +56,52 @@ impl Launch {
 
     /// Sets its hard limit on open descriptors.
     pub fn descriptors(self, most: usize) -> Self {
-        Self { limits: Some(format!("ulimit -n {most}")), ..self }
+        Self {
+            limits: Some(format!("ulimit -n {most}")),
+            ..self
+        }
     }
 
     /// Sets its `RLIMIT_DATA`.
     pub fn data_size(self, most: usize) -> Self {
-        Self { limits: Some(format!("ulimit -d {}", most / 1024)), ..self }
+        Self {
+            limits: Some(format!("ulimit -d {}", most / 1024)),
+            ..self
+        }
     }
 
     /// Makes a write fail, as on a full disk, once its file has this many bytes.
     pub fn file_size(self, most: usize) -> Self {
-        Self { limits: Some(format!("trap '' XFSZ; ulimit -f {}", most / 512)), ..self }
+        Self {
+            limits: Some(format!("trap '' XFSZ; ulimit -f {}", most / 512)),
+            ..self
+        }
     }
 
     #[track_caller]
     pub fn start(self) -> Proxy {
-        self.try_start().unwrap_or_else(|(status, log)| panic!("corrigo ended with {status}: {log}"))
+        self.try_start()
+            .unwrap_or_else(|(status, log)| panic!("corrigo ended with {status}: {log}"))
     }
 
     /// The proxy, or how it exited and what it said.
     pub fn try_start(self) -> Result<Proxy, (ExitStatus, String)> {
         let home = TempDir::new().unwrap();
         fs::write(home.path().join("corrigo.toml"), &self.config).unwrap();
-        let mut command = Command::new(if self.limits.is_some() { "/bin/sh" } else { BINARY });
+        let mut command = Command::new(if self.limits.is_some() {
+            "/bin/sh"
+        } else {
+            BINARY
+        });
         if let Some(limits) = &self.limits {
             command.args(["-c", &format!("{limits}; exec \"$0\" \"$@\""), BINARY]);
         }
         let output = File::create(home.path().join("output")).unwrap();
         let mut child = at_home(&mut command, home.path())
-            .envs([("CORRIGO_LISTEN", "127.0.0.1:0"), ("CORRIGO_ADMIN", "127.0.0.1:0")])
+            .envs([
+                ("CORRIGO_LISTEN", "127.0.0.1:0"),
+                ("CORRIGO_ADMIN", "127.0.0.1:0"),
+            ])
             .envs(self.env)
             .args(["serve", "--config", "corrigo.toml"])
             .args(self.args)
@@ -94,16 +111,31 @@ impl Launch {
             .spawn()
             .unwrap();
         let log = || fs::read_to_string(home.path().join("output")).unwrap();
-        eventually("corrigo starts or exits", || url_after(&log(), "Inspector").is_some() || has_exited(&mut child));
-        let (Some(base), Some(inspector)) = (url_after(&log(), "Base URL"), url_after(&log(), "Inspector")) else {
+        eventually("corrigo starts or exits", || {
+            url_after(&log(), "Inspector").is_some() || has_exited(&mut child)
+        });
+        let (Some(base), Some(inspector)) = (
+            url_after(&log(), "Base URL"),
+            url_after(&log(), "Inspector"),
+        ) else {
             return Err((child.wait().unwrap(), log()));
         };
-        Ok(Proxy { address: address_of(&base), admin: address_of(&inspector), inspector, child, home })
+        Ok(Proxy {
+            address: address_of(&base),
+            admin: address_of(&inspector),
+            inspector,
+            child,
+            home,
+        })
     }
 }
 
 fn at_home<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
-    command.current_dir(home).env_clear().env("HOME", home).env("CORRIGO_LOCAL_PORTS", "none");
+    command
+        .current_dir(home)
+        .env_clear()
+        .env("HOME", home)
+        .env("CORRIGO_LOCAL_PORTS", "none");
     command.env("CORRIGO_JOURNAL", home.join("journal.db"))
 }
 
@@ -112,8 +144,12 @@ fn has_exited(child: &mut Child) -> bool {
 }
 
 fn url_after(log: &str, label: &str) -> Option<String> {
-    let line = log.split_inclusive('\n').find(|line| line.trim_start().starts_with(label) && line.ends_with('\n'))?;
-    line.split_whitespace().find(|word| word.starts_with("http")).map(str::to_owned)
+    let line = log
+        .split_inclusive('\n')
+        .find(|line| line.trim_start().starts_with(label) && line.ends_with('\n'))?;
+    line.split_whitespace()
+        .find(|word| word.starts_with("http"))
+        .map(str::to_owned)
 }
 
 fn address_of(url: &str) -> SocketAddr {
@@ -156,15 +192,26 @@ impl Proxy {
     /// The journal's records, as `corrigo log --json` prints them.
     pub fn records(&self) -> Vec<Value> {
         let output = self.command().args(["log", "--json"]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        serde_json::Deserializer::from_slice(&output.stdout)
+            .into_iter()
+            .map(Result::unwrap)
+            .collect()
     }
 
     /// The sum of the series of the metric `name` whose labels contain `label`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
         let page = get(self.admin, "/metrics", &[]).text();
-        let series = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let series = page
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(label));
+        series
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     pub fn pid(&self) -> u32 {
@@ -173,13 +220,21 @@ impl Proxy {
 
     /// How many descriptors it has open, on a system that tells.
     pub fn descriptors(&self) -> Option<usize> {
-        fs::read_dir(format!("/proc/{}/fd", self.pid())).ok().map(Iterator::count)
+        fs::read_dir(format!("/proc/{}/fd", self.pid()))
+            .ok()
+            .map(Iterator::count)
     }
 
     /// Sends it the signal `name`, such as `TERM`.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.pid());
-        assert!(Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(
+            Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// Replaces its `corrigo.toml`, and waits until it has answered a SIGHUP. Returns whether it
@@ -188,7 +243,9 @@ impl Proxy {
         fs::write(self.home.path().join("corrigo.toml"), config).unwrap();
         let before = self.metric("corrigo_reloads_total", "");
         self.signal("HUP");
-        eventually("it reloads", || self.metric("corrigo_reloads_total", "") > before);
+        eventually("it reloads", || {
+            self.metric("corrigo_reloads_total", "") > before
+        });
         self.metric("corrigo_last_reload_failed", "") == 0.0
     }
 

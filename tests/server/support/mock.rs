@@ -38,10 +38,17 @@ impl Mock {
     /// for another.
     pub fn start(script: impl Fn(&mut Peer) -> io::Result<()> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let mock = Self {
+            address: listener.local_addr().unwrap(),
+            state: Arc::default(),
+        };
         let (state, script) = (Arc::clone(&mock.state), Arc::new(script));
         thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !state.is_stopped.load(Ordering::SeqCst)) {
+            for socket in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !state.is_stopped.load(Ordering::SeqCst))
+            {
                 let (state, script) = (Arc::clone(&state), Arc::clone(&script));
                 thread::spawn(move || {
                     // `serve` connects once as it starts, and sends nothing.
@@ -100,7 +107,11 @@ impl Drop for Mock {
 
 fn serve(socket: TcpStream, state: &State, script: &Script) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let mut peer = Peer { request: Message::default(), number: 0, socket: BufReader::new(socket) };
+    let mut peer = Peer {
+        request: Message::default(),
+        number: 0,
+        socket: BufReader::new(socket),
+    };
     loop {
         peer.request = Message::read_head(&mut peer.socket)?;
         peer.request.read_body(&mut peer.socket)?;
@@ -120,9 +131,21 @@ impl Peer {
     }
 
     /// Sends a whole JSON answer.
-    pub fn whole(&mut self, status: u16, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> io::Result<()> {
+    pub fn whole(
+        &mut self,
+        status: u16,
+        headers: &[(&str, &str)],
+        body: impl AsRef<[u8]>,
+    ) -> io::Result<()> {
         let body = body.as_ref();
-        let head = head(status, headers, &format!("content-type: application/json\r\ncontent-length: {}", body.len()));
+        let head = head(
+            status,
+            headers,
+            &format!(
+                "content-type: application/json\r\ncontent-length: {}",
+                body.len()
+            ),
+        );
         self.write([head.as_bytes(), body].concat())
     }
 
@@ -135,14 +158,20 @@ impl Peer {
 
     /// Sends the headers of a stream.
     pub fn open(&mut self, headers: &[(&str, &str)]) -> io::Result<()> {
-        self.write(head(200, headers, "content-type: text/event-stream\r\ntransfer-encoding: chunked"))
+        self.write(head(
+            200,
+            headers,
+            "content-type: text/event-stream\r\ntransfer-encoding: chunked",
+        ))
     }
 
     /// Sends more of a stream.
     pub fn chunk(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         match bytes.as_ref() {
             [] => Ok(()),
-            bytes => self.write([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat()),
+            bytes => {
+                self.write([format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat())
+            }
         }
     }
 
@@ -171,7 +200,8 @@ impl Peer {
     /// Joins the connection to `address`, as a proxy does after `CONNECT`.
     pub fn tunnel(&mut self, address: SocketAddr) -> io::Result<()> {
         let mut far = TcpStream::connect(address)?;
-        let (mut far_reader, mut near_writer) = (far.try_clone()?, self.socket.get_ref().try_clone()?);
+        let (mut far_reader, mut near_writer) =
+            (far.try_clone()?, self.socket.get_ref().try_clone()?);
         self.write("HTTP/1.1 200 Connection established\r\n\r\n")?;
         thread::spawn(move || io::copy(&mut far_reader, &mut near_writer));
         io::copy(&mut self.socket, &mut far)?;
@@ -181,6 +211,9 @@ impl Peer {
 }
 
 fn head(status: u16, headers: &[(&str, &str)], framing: &str) -> String {
-    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let headers: String = headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {value}\r\n"))
+        .collect();
     format!("HTTP/1.1 {status} Scripted\r\n{headers}{framing}\r\n\r\n")
 }

@@ -34,9 +34,18 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn every_api(stream: bool) -> [(&'static str, String); 3] {
     let said = json!([{"role": "user", "content": "Hello."}]);
     [
-        (chat::PATH, json!({"model": "m", "stream": stream, "messages": said})),
-        ("/v1/responses", json!({"model": "m", "stream": stream, "store": false, "input": said})),
-        ("/v1/messages", json!({"model": "m", "stream": stream, "max_tokens": 999, "messages": said})),
+        (
+            chat::PATH,
+            json!({"model": "m", "stream": stream, "messages": said}),
+        ),
+        (
+            "/v1/responses",
+            json!({"model": "m", "stream": stream, "store": false, "input": said}),
+        ),
+        (
+            "/v1/messages",
+            json!({"model": "m", "stream": stream, "max_tokens": 999, "messages": said}),
+        ),
     ]
     .map(|(path, request)| (path, request.to_string()))
 }
@@ -44,7 +53,12 @@ pub fn every_api(stream: bool) -> [(&'static str, String); 3] {
 /// A socket that holds its port and refuses every connection, and its base URL.
 pub fn dead_port() -> (Socket, String) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    let url = format!("http://{}/v1", socket.local_addr().unwrap().as_socket().unwrap());
+    socket
+        .bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into())
+        .unwrap();
+    let url = format!(
+        "http://{}/v1",
+        socket.local_addr().unwrap().as_socket().unwrap()
+    );
     (socket, url)
 }

@@ -30,8 +30,16 @@ const MAX_LAYERS: usize = 16;
 const PREFIXES: [&str; 3] = ["functions.", "tools.", "default_api."];
 const CHANNEL: &str = "<|channel|>";
 /// All that a Harmony header holds, apart from the recipient.
-const HEADER_WORDS: [&str; 8] =
-    [CHANNEL, "<|constrain|>", "<|message|>", "commentary", "analysis", "final", "json", "code"];
+const HEADER_WORDS: [&str; 8] = [
+    CHANNEL,
+    "<|constrain|>",
+    "<|message|>",
+    "commentary",
+    "analysis",
+    "final",
+    "json",
+    "code",
+];
 
 /// The tools that harnesses have built in. A model that calls one means the local machine, and no
 /// MCP server.
@@ -50,7 +58,8 @@ const STEPS: [(Rule, Matches); 4] = [
     (NAME_SPELLING, folds_like),
     // Ollama joins a namespace and its member with a dot: `notes.find` for `notes__find`.
     (NAME_SPELLING, |declared, bare| {
-        bare.rsplit_once('.').is_some_and(|joined| declared.rsplit_once("__") == Some(joined))
+        bare.rsplit_once('.')
+            .is_some_and(|joined| declared.rsplit_once("__") == Some(joined))
     }),
     (NAME_SERVER, is_server_tool),
 ];
@@ -82,12 +91,17 @@ pub(super) fn resolve<'a>(
 
 /// Reads a name that whole argument pairs follow, in a call with no other arguments.
 fn with_pairs<'a>(call: &Call, request: &'a Request) -> Option<Found<'a>> {
-    if !call.arguments.trim().is_empty() && !Raw::parse_object(&call.arguments).is_some_and(Raw::is_blank) {
+    if !call.arguments.trim().is_empty()
+        && !Raw::parse_object(&call.arguments).is_some_and(Raw::is_blank)
+    {
         return None;
     }
     let (name, pairs) = call.name.split_at(call.name.find('<')?);
     let mut found = find(name, request).ok()?;
-    found.arguments = Some(dialect::argument_pairs(pairs, &found.tool.schema().map_or(Node::ANY, Schema::root))?);
+    found.arguments = Some(dialect::argument_pairs(
+        pairs,
+        &found.tool.schema().map_or(Node::ANY, Schema::root),
+    )?);
     if !found.rules.contains(&NAME_MARKUP) {
         found.rules.insert(0, NAME_MARKUP);
     }
@@ -98,34 +112,63 @@ fn with_pairs<'a>(call: &Call, request: &'a Request) -> Option<Found<'a>> {
 fn find<'a>(written: &str, request: &'a Request) -> Result<Found<'a>, Unresolved<'a>> {
     let is_declared = |name: &&str| request.tools.get(name).is_some();
     let bare = std::iter::successors(Some(written), |name| {
-        Some(name).filter(|name| !is_declared(name)).and_then(|name| peel(name))
+        Some(name)
+            .filter(|name| !is_declared(name))
+            .and_then(|name| peel(name))
     })
     .take(MAX_LAYERS)
     .last()
     .unwrap_or_default();
     for (rule, matches) in STEPS {
-        let tools: Vec<_> = request.tools.iter().filter(|tool| matches(&tool.name, bare)).collect();
+        let tools: Vec<_> = request
+            .tools
+            .iter()
+            .filter(|tool| matches(&tool.name, bare))
+            .collect();
         let Some(first) = tools.first() else { continue };
         if tools.iter().any(|tool| tool.name != first.name) {
-            return Err(Unresolved { reason: RIVAL_TOOLS, tools });
+            return Err(Unresolved {
+                reason: RIVAL_TOOLS,
+                tools,
+            });
         }
-        let Some(tool) = request.callable(&first.name) else { return Err(Unresolved { reason: UNKNOWN_TOOL, tools }) };
+        let Some(tool) = request.callable(&first.name) else {
+            return Err(Unresolved {
+                reason: UNKNOWN_TOOL,
+                tools,
+            });
+        };
         let peeled = (rule != NAME_MARKUP && bare != written).then_some(NAME_MARKUP);
-        return Ok(Found { tool, rules: peeled.into_iter().chain([rule]).collect(), arguments: None });
+        return Ok(Found {
+            tool,
+            rules: peeled.into_iter().chain([rule]).collect(),
+            arguments: None,
+        });
     }
-    Err(Unresolved { reason: UNKNOWN_TOOL, tools: Vec::new() })
+    Err(Unresolved {
+        reason: UNKNOWN_TOOL,
+        tools: Vec::new(),
+    })
 }
 
 /// `name` less one layer of markup, if it has any.
 fn peel(name: &str) -> Option<&str> {
-    let is_counter = |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_counter =
+        |digits: &str| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     Some(without_closing_tags(name))
         .filter(|rest| rest.len() < name.len())
         .or_else(|| without_header(name))
         // `list_dir json`: a server has dropped the tokens of the header, and left its content
         // type.
-        .or_else(|| name.strip_suffix("json").filter(|rest| rest.ends_with(char::is_whitespace)))
-        .or_else(|| name.rsplit_once(':').filter(|(_, counter)| is_counter(counter)).map(|(rest, _)| rest))
+        .or_else(|| {
+            name.strip_suffix("json")
+                .filter(|rest| rest.ends_with(char::is_whitespace))
+        })
+        .or_else(|| {
+            name.rsplit_once(':')
+                .filter(|(_, counter)| is_counter(counter))
+                .map(|(rest, _)| rest)
+        })
         .or_else(|| PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)))
 }
 
@@ -134,13 +177,19 @@ fn peel(name: &str) -> Option<&str> {
 /// `read_json`.
 fn without_header(name: &str) -> Option<&str> {
     let is_header = |mut text: &str| {
-        while let Some(rest) = HEADER_WORDS.iter().find_map(|word| text.trim_start().strip_prefix(word)) {
+        while let Some(rest) = HEADER_WORDS
+            .iter()
+            .find_map(|word| text.trim_start().strip_prefix(word))
+        {
             text = rest;
         }
         text.trim().is_empty()
     };
     if name.starts_with(CHANNEL) {
-        return name.split_once("to=").filter(|(header, _)| is_header(header)).map(|(_, recipient)| recipient);
+        return name
+            .split_once("to=")
+            .filter(|(header, _)| is_header(header))
+            .map(|(_, recipient)| recipient);
     }
     let (recipient, header) = name.split_at(name.find("<|").or_else(|| name.find('\u{a0}'))?);
     is_header(header).then_some(recipient)
@@ -150,10 +199,17 @@ fn without_header(name: &str) -> Option<&str> {
 /// way: `SERVER:NAME`.
 fn is_server_tool(declared: &str, written: &str) -> bool {
     let unprefixed = declared.strip_prefix("mcp__");
-    let Some((server, name)) = unprefixed.unwrap_or(declared).split_once("__") else { return false };
+    let Some((server, name)) = unprefixed.unwrap_or(declared).split_once("__") else {
+        return false;
+    };
     if written == name {
-        return unprefixed.is_some() && !BUILT_IN.split(' ').any(|built_in| folds_like(built_in, name));
+        return unprefixed.is_some()
+            && !BUILT_IN
+                .split(' ')
+                .any(|built_in| folds_like(built_in, name));
     }
-    let separator = written.strip_prefix(server).and_then(|rest| rest.strip_suffix(name));
+    let separator = written
+        .strip_prefix(server)
+        .and_then(|rest| rest.strip_suffix(name));
     matches!(separator, Some(":" | "/" | "." | "__"))
 }

@@ -8,8 +8,15 @@ use crate::turn::{Call, Request};
 pub(super) fn bad_arguments(call: &Call, faults: &[String]) -> String {
     let name = shown(&call.name);
     let is_broken = !call.arguments.trim().is_empty() && !Raw::is_valid(&call.arguments);
-    let why = if is_broken { "are not valid JSON" } else { "do not fit the tool's schema" };
-    let faults: String = faults.iter().flat_map(|fault| ["- ", fault, "\n"]).collect();
+    let why = if is_broken {
+        "are not valid JSON"
+    } else {
+        "do not fit the tool's schema"
+    };
+    let faults: String = faults
+        .iter()
+        .flat_map(|fault| ["- ", fault, "\n"])
+        .collect();
     format!(
         "Error: this call to {name} was not run, because its arguments {why}.\n{faults}\
          Call {name} again with all of its arguments, corrected. Keep the other values as they are."
@@ -19,8 +26,12 @@ pub(super) fn bad_arguments(call: &Call, faults: &[String]) -> String {
 /// For a call to `name`, which is not declared. All the tools are listed, so that none is
 /// suggested.
 pub(super) fn unknown_tool(name: &str, request: &Request) -> String {
-    let tools: Vec<_> =
-        request.tools.iter().map(|tool| &*tool.name).filter(|name| request.choice.allows(name)).collect();
+    let tools: Vec<_> = request
+        .tools
+        .iter()
+        .map(|tool| &*tool.name)
+        .filter(|name| request.choice.allows(name))
+        .collect();
     let advice = match tools[..] {
         [] => "No tool may be called in this turn.".into(),
         _ => format!(
@@ -28,5 +39,8 @@ pub(super) fn unknown_tool(name: &str, request: &Request) -> String {
             tools.join(", ")
         ),
     };
-    format!("Error: this call was not run, because there is no tool named {}.\n{advice}", Quoted(&shown(name)))
+    format!(
+        "Error: this call was not run, because there is no tool named {}.\n{advice}",
+        Quoted(&shown(name))
+    )
 }

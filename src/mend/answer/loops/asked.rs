@@ -12,9 +12,18 @@ const MOST_IF_DOUBTFUL: usize = 16_384;
 
 /// Numbers in words, each rounded up so that the words around it need no reading.
 const NUMBERS: &[(usize, &str)] = &[
-    (9, "three thrice four five six seven eight nine 三 四 五 六 七 八 九"),
-    (20, "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"),
-    (50, "dozen dozens twenty thirty forty fifty sixty seventy eighty ninety 十"),
+    (
+        9,
+        "three thrice four five six seven eight nine 三 四 五 六 七 八 九",
+    ),
+    (
+        20,
+        "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen",
+    ),
+    (
+        50,
+        "dozen dozens twenty thirty forty fifty sixty seventy eighty ninety 十",
+    ),
     (500, "hundred hundreds cien cent hundert сто 百"),
     (5_000, "thousand thousands mil mille tausend тысячу 千"),
 ];
@@ -38,7 +47,10 @@ impl Asked {
     pub fn in_history(history: &History) -> Self {
         let mut asked = Self::default();
         asked.read_message(&history.last_user_text());
-        history.texts().filter(|(role, _)| role.is_system()).for_each(|(_, text)| asked.read_message(&text.decode()));
+        history
+            .texts()
+            .filter(|(role, _)| role.is_system())
+            .for_each(|(_, text)| asked.read_message(&text.decode()));
         asked
     }
 
@@ -67,9 +79,14 @@ impl Asked {
         for (at, word) in words.iter().enumerate() {
             let Some(count) = number(word) else { continue };
             // One word may come between, as in "twenty-five times" and "40 identical rows".
-            let has_unit = words[at + 1..].iter().take(2).any(|word| is_among(word, UNITS));
+            let has_unit = words[at + 1..]
+                .iter()
+                .take(2)
+                .any(|word| is_among(word, UNITS));
             // "At most 1000 times" sets a bound, and asks for nothing.
-            let is_bound = words[..at].last().is_some_and(|word| is_among(word, "most max maximum"));
+            let is_bound = words[..at]
+                .last()
+                .is_some_and(|word| is_among(word, "most max maximum"));
             match count {
                 3..=10_000 if has_unit && !is_bound => self.copies = self.copies.max(count),
                 // Without a unit, a small number is in any prompt.
@@ -101,7 +118,12 @@ fn words(mut text: &str) -> Vec<&str> {
 
 /// The length of the digits that begin `text`, with any groups of thousands: `1,000`.
 fn number_len(text: &[u8]) -> usize {
-    let digits = |from: usize| text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let digits = |from: usize| {
+        text[from..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+    };
     let mut len = digits(0);
     while matches!(text.get(len), Some(b',' | b'.' | b' ' | b'_')) && digits(len + 1) == 3 {
         len += 4;
@@ -110,7 +132,10 @@ fn number_len(text: &[u8]) -> usize {
 }
 
 fn number(word: &str) -> Option<usize> {
-    let in_words = NUMBERS.iter().find(|(_, names)| is_among(word, names)).map(|(count, _)| *count);
+    let in_words = NUMBERS
+        .iter()
+        .find(|(_, names)| is_among(word, names))
+        .map(|(count, _)| *count);
     in_words.or_else(|| word.replace([',', '.', ' ', '_'], "").parse().ok())
 }
 

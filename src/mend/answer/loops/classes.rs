@@ -40,8 +40,16 @@ impl Classes {
         text.iter().fold(Self::default(), |all, &byte| {
             let previous = std::mem::replace(&mut previous, byte);
             // `。` begins with E3 80.
-            let ends_sentence = matches!((previous, byte), (b'.' | b'!' | b'?', b' ' | b'\n' | b'\r') | (0xE3, 0x80));
-            all | Self::of(previous, byte) | if ends_sentence { Self::SENTENCE } else { Self::default() }
+            let ends_sentence = matches!(
+                (previous, byte),
+                (b'.' | b'!' | b'?', b' ' | b'\n' | b'\r') | (0xE3, 0x80)
+            );
+            all | Self::of(previous, byte)
+                | if ends_sentence {
+                    Self::SENTENCE
+                } else {
+                    Self::default()
+                }
         })
     }
 

@@ -28,12 +28,21 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn new() -> Self {
-        Self { finder: Finder::new(), folded: [0; 2 * BLOCK], filled: 0, in_number: false, blocks_left: 0, steps: None }
+        Self {
+            finder: Finder::new(),
+            folded: [0; 2 * BLOCK],
+            filled: 0,
+            in_number: false,
+            blocks_left: 0,
+            steps: None,
+        }
     }
 
     /// The run that the text so far ends in, if its numbers have been seen to count.
     pub fn run(&self) -> Option<&Run> {
-        self.finder.run().filter(|_| self.steps.as_ref().is_some_and(Steps::is_counting))
+        self.finder
+            .run()
+            .filter(|_| self.steps.as_ref().is_some_and(Steps::is_counting))
     }
 
     /// Reads the block that ends at `end`. `context` is the classes that it has by its place.
@@ -53,12 +62,17 @@ impl Counters {
             self.finder.end_run();
         }
         if let Some(folded) = self.folded.first_chunk().filter(|_| self.filled >= BLOCK) {
-            self.finder.read(folded, end, || Classes::of_text(0, folded) | context);
+            self.finder
+                .read(folded, end, || Classes::of_text(0, folded) | context);
             self.folded.copy_within(BLOCK.., 0);
             self.filled -= BLOCK;
         }
         match self.finder.run().filter(|run| run.len() >= CHECKED_FROM) {
-            Some(run) if self.steps.as_ref().is_some_and(|steps| steps.period == run.period) => {}
+            Some(run)
+                if self
+                    .steps
+                    .as_ref()
+                    .is_some_and(|steps| steps.period == run.period) => {}
             run => self.steps = run.map(|run| Steps::new(run.period, self.in_number)),
         }
     }
@@ -94,11 +108,16 @@ struct Steps {
 }
 
 impl Steps {
-    /// The first copy may begin inside a number, so its sum is not used. The next two give the step.
+    /// The first copy may begin inside a number, so its sum is not used. The next two give the
+    /// step.
     const UNCHECKED_COPIES: usize = 3;
 
     fn new(period: usize, in_number: bool) -> Self {
-        Self { period, number: in_number.then_some(0), ..Self::default() }
+        Self {
+            period,
+            number: in_number.then_some(0),
+            ..Self::default()
+        }
     }
 
     fn is_counting(&self) -> bool {

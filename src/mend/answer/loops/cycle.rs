@@ -77,7 +77,14 @@ impl Run {
 
 impl<const MARKS: usize, const INDEX: usize> Finder<MARKS, INDEX> {
     pub fn new() -> Self {
-        Self { hash: 0, blocks: 0, marks: [0; MARKS], offsets: [0; MARKS], index: [0; INDEX], run: None }
+        Self {
+            hash: 0,
+            blocks: 0,
+            marks: [0; MARKS],
+            offsets: [0; MARKS],
+            index: [0; INDEX],
+            run: None,
+        }
     }
 
     /// The run that the text so far ends in.
@@ -99,9 +106,11 @@ impl<const MARKS: usize, const INDEX: usize> Finder<MARKS, INDEX> {
                 // `head` ends one period after a mark.
                 let (head, tail) = block.split_at((run.period - 1) % BLOCK + 1);
                 self.hash = head.iter().fold(self.hash, roll);
-                if key(self.hash) == self.marks[(self.blocks - run.period.div_ceil(BLOCK)) % MARKS] {
+                if key(self.hash) == self.marks[(self.blocks - run.period.div_ceil(BLOCK)) % MARKS]
+                {
                     self.hash = tail.iter().fold(self.hash, roll);
-                    run.classes = run.classes | std::mem::replace(&mut run.latest_classes, classes());
+                    run.classes =
+                        run.classes | std::mem::replace(&mut run.latest_classes, classes());
                     run.since_mark += BLOCK;
                 } else {
                     self.run = None;
@@ -138,7 +147,13 @@ impl<const MARKS: usize, const INDEX: usize> Finder<MARKS, INDEX> {
         if self.run.is_none_or(|run| period < run.period) {
             let mark_offset = end - (end as u32).wrapping_sub(self.offsets[slot]) as usize;
             let classes = Classes::default();
-            self.run = Some(Run { period, classes, latest_classes: classes, since_mark, mark_offset });
+            self.run = Some(Run {
+                period,
+                classes,
+                latest_classes: classes,
+                since_mark,
+                mark_offset,
+            });
         }
     }
 }

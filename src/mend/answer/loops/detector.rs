@@ -44,7 +44,9 @@ pub(super) struct Detector {
 
 impl Detector {
     pub fn new(limits: &Limits) -> Self {
-        let Limits { channel, request, .. } = *limits;
+        let Limits {
+            channel, request, ..
+        } = *limits;
         Self {
             channel,
             lowest_limit: limits.lowest(),
@@ -135,18 +137,32 @@ impl Detector {
             self.stale.read(previous, block, end);
             Classes::default()
         };
-        self.exact.read(block, end, || Classes::of_text(previous, block) | context);
+        self.exact
+            .read(block, end, || Classes::of_text(previous, block) | context);
         self.counters.read(block, end, context);
-        self.blanks =
-            if is_blank { Score { len: self.blanks.len + BLOCK, ..self.blanks } } else { Score { len: 0, start: end } };
+        self.blanks = if is_blank {
+            Score {
+                len: self.blanks.len + BLOCK,
+                ..self.blanks
+            }
+        } else {
+            Score { len: 0, start: end }
+        };
         let cycle = self.exact.run();
         let runs = [cycle, self.counters.run()].map(|run| run.map_or(0, Run::len));
-        if runs[0].max(runs[1]).max(self.blanks.len).max(self.stale.highest()) < self.lowest_limit {
+        if runs[0]
+            .max(runs[1])
+            .max(self.blanks.len)
+            .max(self.stale.highest())
+            < self.lowest_limit
+        {
             return None;
         }
         // All phrases of a long cycle are old. In the answer the cycle's own limit decides, and no
         // score is left over to cut the words that follow the last copy.
-        if !limits.are_low(place) && cycle.is_some_and(|run| run.len() >= LONG_CYCLE.max(3 * run.period)) {
+        if !limits.are_low(place)
+            && cycle.is_some_and(|run| run.len() >= LONG_CYCLE.max(3 * run.period))
+        {
             self.stale.clear_scores();
         }
         self.judge(place, limits)
@@ -161,32 +177,74 @@ impl Detector {
                 self.fences = Fences::at_start_of(Channel::Reasoning, request);
             }
         }
-        if self.thought.take_if(|thought| thought.is_closed_by(&self.block)).is_some() {
+        if self
+            .thought
+            .take_if(|thought| thought.is_closed_by(&self.block))
+            .is_some()
+        {
             // The answer starts afresh, as it does after reasoning in a channel of its own.
             (self.fences, self.stale) = (Fences::at_start_of(self.channel, request), Stale::new());
         }
-        if self.channel == Channel::Reasoning || self.thought.is_some() { Place::Reasoning } else { Place::Answer }
+        if self.channel == Channel::Reasoning || self.thought.is_some() {
+            Place::Reasoning
+        } else {
+            Place::Answer
+        }
     }
 
     fn judge(&self, place: Place, limits: &Limits) -> Option<Loop> {
         let of_score = |kind, Score { len, start }| {
-            let is_loop = len > 0 && limits.is_loop(Repetition { kind, len, period: None }, place);
+            let is_loop = len > 0
+                && limits.is_loop(
+                    Repetition {
+                        kind,
+                        len,
+                        period: None,
+                    },
+                    place,
+                );
             is_loop.then(|| self.found(kind, None, start))
         };
         let of_run = |kind, run: &Run| {
-            let is_loop = limits.is_loop(Repetition { kind, len: run.len(), period: Some(run.period) }, place);
+            let is_loop = limits.is_loop(
+                Repetition {
+                    kind,
+                    len: run.len(),
+                    period: Some(run.period),
+                },
+                place,
+            );
             is_loop.then(|| self.found(kind, Some(run.period_as_written(self.offset)), run.start()))
         };
-        let stale_prose = if limits.are_low(place) { self.stale.eager } else { self.stale.prose };
+        let stale_prose = if limits.are_low(place) {
+            self.stale.eager
+        } else {
+            self.stale.prose
+        };
         of_score(Kind::Blanks, self.blanks)
-            .or_else(|| self.exact.run().and_then(|run| of_run(Kind::of_cycle(run.classes), run)))
-            .or_else(|| self.counters.run().and_then(|run| of_run(Kind::of_counter(run.classes)?, run)))
+            .or_else(|| {
+                self.exact
+                    .run()
+                    .and_then(|run| of_run(Kind::of_cycle(run.classes), run))
+            })
+            .or_else(|| {
+                self.counters
+                    .run()
+                    .and_then(|run| of_run(Kind::of_counter(run.classes)?, run))
+            })
             .or_else(|| of_score(Kind::StaleProse, stale_prose))
             .or_else(|| of_score(Kind::StaleLines, self.stale.any))
     }
 
     fn found(&self, kind: Kind, period: Option<usize>, start: usize) -> Loop {
         let rule = Cow::Borrowed(kind.rule().0.name);
-        Loop { rule, channel: self.channel, period, start, end: self.offset, attempt: 0 }
+        Loop {
+            rule,
+            channel: self.channel,
+            period,
+            start,
+            end: self.offset,
+            attempt: 0,
+        }
     }
 }

@@ -20,7 +20,10 @@ pub(super) enum Fences {
 }
 
 impl Fences {
-    const PROSE: Self = Self::Markdown { open: false, ticks: Some(0) };
+    const PROSE: Self = Self::Markdown {
+        open: false,
+        ticks: Some(0),
+    };
 
     pub fn at_start_of(channel: Channel, request: &Request) -> Self {
         match channel {
@@ -39,10 +42,19 @@ impl Fences {
                 None => return false,
             }
         }
-        let Self::Markdown { open, ticks } = self else { return true };
+        let Self::Markdown { open, ticks } = self else {
+            return true;
+        };
         // Without a backtick, only the last byte that is not indentation and those after it matter.
         let has_tick = any_byte(block, |byte| byte == b'`');
-        let from = if has_tick { 0 } else { block.iter().rposition(|byte| !b" \t".contains(byte)).unwrap_or(0) };
+        let from = if has_tick {
+            0
+        } else {
+            block
+                .iter()
+                .rposition(|byte| !b" \t".contains(byte))
+                .unwrap_or(0)
+        };
         let mut code = *open;
         for &byte in &block[from..] {
             *ticks = match (byte, *ticks) {

@@ -81,8 +81,11 @@ impl Kind {
 
     /// The kind of a cycle whose numbers count up. Bare numbers, as in `1, 2, 3`, are data.
     pub fn of_counter(classes: Classes) -> Option<Self> {
-        let kind =
-            if classes.is_prose() && classes.has(Classes::SENTENCE) { Self::ProseCounter } else { Self::CodeCounter };
+        let kind = if classes.is_prose() && classes.has(Classes::SENTENCE) {
+            Self::ProseCounter
+        } else {
+            Self::CodeCounter
+        };
         (classes.has(Classes::DIGIT) && classes.has(Classes::WORD)).then_some(kind)
     }
 
@@ -111,8 +114,8 @@ impl Kind {
         }
     }
 
-    /// The limit in the answer. A cycle may have a number of copies, within bounds in bytes: a sheet
-    /// of labels or a page of cards has a few dozen, however long each is.
+    /// The limit in the answer. A cycle may have a number of copies, within bounds in bytes: a
+    /// sheet of labels or a page of cards has a few dozen, however long each is.
     ///
     /// Numbered rows have none, since another attempt could write fewer. Either the model ends
     /// them, which shows that they were meant, or the token limit does.
@@ -176,7 +179,11 @@ impl Limits<'_> {
     /// The length below which a channel's text is only kept. A higher tolerance does not raise it,
     /// since that would take memory.
     pub fn too_short_to_judge(&self) -> usize {
-        let bytes = if self.channel == Channel::Reasoning { 1_024.0 } else { 1_536.0 };
+        let bytes = if self.channel == Channel::Reasoning {
+            1_024.0
+        } else {
+            1_536.0
+        };
         (bytes * self.settings.loop_tolerance.min(1.0)) as usize
     }
 
@@ -188,7 +195,14 @@ impl Limits<'_> {
     /// How many bytes before the token limit must repeat earlier text for that to be a loop.
     pub fn tail_to_search(&self) -> Option<usize> {
         let kind = Kind::StaleLines;
-        let allowance = self.allowance(Repetition { kind, len: 0, period: None }, Place::TokenLimit);
+        let allowance = self.allowance(
+            Repetition {
+                kind,
+                len: 0,
+                period: None,
+            },
+            Place::TokenLimit,
+        );
         let bytes = kind.at_token_limit().max(allowance) as f64 * self.settings.loop_tolerance;
         (!self.settings.rules_off.contains(&kind.rule())).then_some(bytes as usize)
     }
@@ -222,13 +236,18 @@ impl Limits<'_> {
 
     /// The bytes of repetition that the prompt asked for.
     fn allowance(&self, Repetition { kind, period, .. }: Repetition, place: Place) -> usize {
-        let asked = || self.asked.get_or_init(|| Asked::in_history(&self.request.history));
+        let asked = || {
+            self.asked
+                .get_or_init(|| Asked::in_history(&self.request.history))
+        };
         let period = period.unwrap_or(LINE);
         match place {
             _ if kind == Kind::Blanks || self.channel == Channel::Reasoning => 0,
             Place::Reasoning => 0,
             // The numbers in a prompt about sums or puzzles are their data, and count no copies.
-            Place::Answer if kind != Kind::Symbols => asked().surely(period).max(asked().possibly(period)),
+            Place::Answer if kind != Kind::Symbols => {
+                asked().surely(period).max(asked().possibly(period))
+            }
             // "Write it 1,000 times" may well need more tokens than the request allows.
             Place::Answer | Place::TokenLimit => asked().surely(period),
         }

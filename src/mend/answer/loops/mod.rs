@@ -78,9 +78,22 @@ impl Loops {
     /// Reads more text. The verdict does not depend on how the text was split into pieces.
     ///
     /// A channel reports one loop at most. Its offsets count bytes, and may lie inside a character.
-    pub fn push(&mut self, channel: Channel, text: &str, request: &Request, settings: &Settings) -> Option<Loop> {
+    pub fn push(
+        &mut self,
+        channel: Channel,
+        text: &str,
+        request: &Request,
+        settings: &Settings,
+    ) -> Option<Loop> {
         let (after_cut, follows_cut) = (self.after_cut, self.follows_cut);
-        let limits = Limits { channel, after_cut, follows_cut, request, settings, asked: &self.asked };
+        let limits = Limits {
+            channel,
+            after_cut,
+            follows_cut,
+            request,
+            settings,
+            asked: &self.asked,
+        };
         self.latest = Some(channel);
         let watch = &mut self.channels[channel as usize];
         let found = watch.push(text.as_bytes(), &limits)?;
@@ -88,17 +101,36 @@ impl Loops {
         Some(found)
     }
 
-    /// The provider stopped `turn` at the token limit. Returns the repetition that was still going on.
-    pub fn at_token_limit(&self, turn: &Transcript, request: &Request, settings: &Settings) -> Option<Loop> {
+    /// The provider stopped `turn` at the token limit. Returns the repetition that was still going
+    /// on.
+    pub fn at_token_limit(
+        &self,
+        turn: &Transcript,
+        request: &Request,
+        settings: &Settings,
+    ) -> Option<Loop> {
         let channel = self.latest?;
-        let Watch::Long(detector) = &self.channels[channel as usize] else { return None };
+        let Watch::Long(detector) = &self.channels[channel as usize] else {
+            return None;
+        };
         let text: Cow<'_, str> = match channel {
             Channel::Reasoning => turn.reasoning.as_str().into(),
             Channel::Content => turn.content.as_str().into(),
-            Channel::Arguments => turn.tool_calls.iter().map(|call| call.arguments.as_str()).collect(),
+            Channel::Arguments => turn
+                .tool_calls
+                .iter()
+                .map(|call| call.arguments.as_str())
+                .collect(),
         };
         let (after_cut, follows_cut) = (self.after_cut, self.follows_cut);
-        let limits = Limits { channel, after_cut, follows_cut, request, settings, asked: &self.asked };
+        let limits = Limits {
+            channel,
+            after_cut,
+            follows_cut,
+            request,
+            settings,
+            asked: &self.asked,
+        };
         detector.at_token_limit(text.as_bytes(), &limits)
     }
 }
@@ -140,7 +172,9 @@ impl Watch {
     #[cold]
     fn start_detector(&mut self, kept: &[u8], text: &[u8], limits: &Limits) -> Option<Loop> {
         let mut detector = Box::new(Detector::new(limits));
-        let found = [kept, text].into_iter().find_map(|text| detector.push(text, limits));
+        let found = [kept, text]
+            .into_iter()
+            .find_map(|text| detector.push(text, limits));
         *self = Self::Long(detector);
         found
     }

@@ -71,7 +71,14 @@ struct Phrase {
 impl Stale {
     pub fn new() -> Self {
         let zero = Score::default();
-        Self { seen: [[0; 4]; 256], phrase: Phrase::default(), previous_len: 0, eager: zero, prose: zero, any: zero }
+        Self {
+            seen: [[0; 4]; 256],
+            phrase: Phrase::default(),
+            previous_len: 0,
+            eager: zero,
+            prose: zero,
+            any: zero,
+        }
     }
 
     pub fn highest(&self) -> usize {
@@ -92,27 +99,44 @@ impl Stale {
         let mut phrase = self.phrase;
         for (at, &byte) in block.iter().enumerate() {
             let classes = Classes::of(previous, byte);
-            phrase.hash = phrase.hash.rotate_left(1).wrapping_add(GEAR[usize::from(byte)]);
+            phrase.hash = phrase
+                .hash
+                .rotate_left(1)
+                .wrapping_add(GEAR[usize::from(byte)]);
             phrase.classes = phrase.classes | classes;
             // `。` begins with E3 80, and `，` with EF BC.
-            if classes.has(Classes::STOP) && matches!((previous, byte), (_, ..0x80) | (0xE3, 0x80) | (0xEF, 0xBC)) {
+            if classes.has(Classes::STOP)
+                && matches!((previous, byte), (_, ..0x80) | (0xE3, 0x80) | (0xEF, 0xBC))
+            {
                 let start = end - BLOCK + at + 1;
                 self.score(phrase, start - phrase.start);
-                phrase = Phrase { start, ..Phrase::default() };
+                phrase = Phrase {
+                    start,
+                    ..Phrase::default()
+                };
             }
             previous = byte;
         }
         self.phrase = phrase;
     }
 
-    fn score(&mut self, Phrase { hash, start, classes }: Phrase, len: usize) {
+    fn score(
+        &mut self,
+        Phrase {
+            hash,
+            start,
+            classes,
+        }: Phrase,
+        len: usize,
+    ) {
         if classes.has(Classes::CODE) || !classes.has(Classes::WORD | Classes::DIGIT) {
             return;
         }
         let sightings = self.count_sighting(hash);
         // Data also draws on a few phrases: labels, or rows of one form such as `Move disk 1 to C`.
         let is_like_previous = std::mem::replace(&mut self.previous_len, len).abs_diff(len) <= 1;
-        let may_be_data = classes.has(Classes::WORD) && (len < SHORTEST_SENTENCE || is_like_previous);
+        let may_be_data =
+            classes.has(Classes::WORD) && (len < SHORTEST_SENTENCE || is_like_previous);
         if sightings == 0 {
             self.eager.fall(EAGER_CREDIT);
             self.prose.fall(CREDIT);
@@ -133,12 +157,18 @@ impl Stale {
 
     /// Counts a sighting of the phrase `hash`, and returns how many came before, up to three.
     fn count_sighting(&mut self, hash: u64) -> u16 {
-        let (set, tag) = (&mut self.seen[(hash >> 56) as usize], (hash >> 32) as u16 & !COUNT_BITS);
+        let (set, tag) = (
+            &mut self.seen[(hash >> 56) as usize],
+            (hash >> 32) as u16 & !COUNT_BITS,
+        );
         let position = set.iter().position(|entry| entry & !COUNT_BITS == tag);
         let before = position.map_or(0, |position| set[position] & COUNT_BITS);
         // The phrase moves to the front of its set. A new one pushes the oldest out.
         let mut moved = tag | COUNT_BITS.min(before + 1);
-        for entry in set.iter_mut().take(position.map_or(usize::MAX, |position| position + 1)) {
+        for entry in set
+            .iter_mut()
+            .take(position.map_or(usize::MAX, |position| position + 1))
+        {
             moved = std::mem::replace(entry, moved);
         }
         before

@@ -19,13 +19,22 @@ const KEYS_PER_PASSAGE: usize = 3;
 /// earlier copy is not enough, since an edit gives the old text and then the new.
 pub(super) fn is_repeated(text: &[u8], len: usize) -> bool {
     let text = &text[text.len().saturating_sub(REACH)..];
-    let Some(tail_start) = text.len().checked_sub(len) else { return false };
+    let Some(tail_start) = text.len().checked_sub(len) else {
+        return false;
+    };
     let keys: Vec<_> = keys(text).collect();
     // Text with no separator, such as `UURRDL`, is no list of labels, so there one key is enough.
-    let stride = if text[tail_start..].iter().any(|byte| b" \n,".contains(byte)) { KEY_BYTES } else { 0 };
-    let passage =
-        |end: usize| -> [u32; KEYS_PER_PASSAGE] { std::array::from_fn(|back| keys[end.saturating_sub(back * stride)]) };
-    let mut sightings: HashMap<_, usize> = (tail_start..text.len()).map(|end| (passage(end), 0)).collect();
+    let stride = if text[tail_start..].iter().any(|byte| b" \n,".contains(byte)) {
+        KEY_BYTES
+    } else {
+        0
+    };
+    let passage = |end: usize| -> [u32; KEYS_PER_PASSAGE] {
+        std::array::from_fn(|back| keys[end.saturating_sub(back * stride)])
+    };
+    let mut sightings: HashMap<_, usize> = (tail_start..text.len())
+        .map(|end| (passage(end), 0))
+        .collect();
     let mut old = 0;
     for end in 0..text.len() {
         if let Some(count) = sightings.get_mut(&passage(end)) {

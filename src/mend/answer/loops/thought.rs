@@ -18,11 +18,20 @@ pub(super) struct Thought {
 impl Thought {
     /// The think block that `block` opens, where `block` is the first with more than white space.
     pub fn opened_by(block: &[u8; BLOCK]) -> Option<Self> {
-        let text = block.utf8_chunks().next()?.valid().trim_start().strip_prefix(['<', '[', '◁'])?;
+        let text = block
+            .utf8_chunks()
+            .next()?
+            .valid()
+            .trim_start()
+            .strip_prefix(['<', '[', '◁'])?;
         let tag = text.split_inclusive(['>', ']', '▷']).next()?;
         let name = tag.strip_suffix(['>', ']', '▷'])?.to_ascii_lowercase();
-        let is_opener = ["think", "thought"].iter().any(|word| name.contains(word)) && !name.contains(['/', '"', ' ']);
-        is_opener.then(|| Self { closer: format!("/{tag}").into_bytes().into(), matched: 0 })
+        let is_opener = ["think", "thought"].iter().any(|word| name.contains(word))
+            && !name.contains(['/', '"', ' ']);
+        is_opener.then(|| Self {
+            closer: format!("/{tag}").into_bytes().into(),
+            matched: 0,
+        })
     }
 
     /// Reads a block, and says whether the closer ends in it.
@@ -30,7 +39,11 @@ impl Thought {
         (self.matched > 0 || super::any_byte(block, |byte| byte == b'/'))
             && block.iter().any(|&byte| {
                 let goes_on = self.closer.get(self.matched) == Some(&byte);
-                self.matched = if goes_on { self.matched + 1 } else { usize::from(byte == b'/') };
+                self.matched = if goes_on {
+                    self.matched + 1
+                } else {
+                    usize::from(byte == b'/')
+                };
                 self.matched == self.closer.len()
             })
     }

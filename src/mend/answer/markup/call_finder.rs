@@ -10,8 +10,8 @@ use super::position::Position;
 use super::waiting::{FoundBlock, WaitingBlocks};
 use super::{DRAFT, ECHO, PARTIAL};
 use crate::dialect::{
-    self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, DAMAGED, FORBIDDEN, More, NO_OPENER, Place, Surroundings, UNDECLARED,
-    UNMARKED,
+    self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, DAMAGED, FORBIDDEN, More, NO_OPENER, Place,
+    Surroundings, UNDECLARED, UNMARKED,
 };
 use crate::mend::answer::Context;
 use crate::turn::Tools;
@@ -23,7 +23,15 @@ const WASTE_RATIO: usize = 8;
 const WASTE_BYTES: usize = 1 << 16;
 
 /// Elements whose inside is never a call.
-const ENCLOSURES: [&str; 7] = ["tool_response", "pre", "code", "samp", "textarea", "blockquote", "example"];
+const ENCLOSURES: [&str; 7] = [
+    "tool_response",
+    "pre",
+    "code",
+    "samp",
+    "textarea",
+    "blockquote",
+    "example",
+];
 
 #[derive(Debug, Default)]
 pub(super) struct CallFinder {
@@ -45,7 +53,10 @@ pub(super) struct CallFinder {
 
 impl CallFinder {
     pub fn new(are_sought: bool) -> Self {
-        Self { are_sought, ..Self::default() }
+        Self {
+            are_sought,
+            ..Self::default()
+        }
     }
 
     pub fn are_sought(&self) -> bool {
@@ -74,7 +85,11 @@ impl CallFinder {
     }
 
     /// Reads a block, if one starts `here`.
-    pub fn read(&mut self, here: &Position<'_>, context: &mut Context<'_>) -> Result<Option<FoundBlock>, More> {
+    pub fn read(
+        &mut self,
+        here: &Position<'_>,
+        context: &mut Context<'_>,
+    ) -> Result<Option<FoundBlock>, More> {
         if !self.are_sought || here.within.is_code() {
             return Ok(None);
         }
@@ -118,7 +133,9 @@ impl CallFinder {
         let (mut block, mut is_lone_closer) = (None, false);
         let mut wasted = 0;
         if may_open {
-            block = dialect::read(rest, &surroundings)?.map_err(|bytes| wasted = bytes).ok();
+            block = dialect::read(rest, &surroundings)?
+                .map_err(|bytes| wasted = bytes)
+                .ok();
         }
         if block.is_none() && seeks_attempts {
             block = dialect::read_damaged(rest, &surroundings)?;
@@ -127,10 +144,20 @@ impl CallFinder {
             }
         }
         // `[bash(…)]` in a sentence stays text, and is still shaped like a call.
-        if wasted > 0 && here.cursor.with_tools(&context.request.tools).sees("[ $D$P") == Ok(true) && block.is_none() {
+        if wasted > 0
+            && here
+                .cursor
+                .with_tools(&context.request.tools)
+                .sees("[ $D$P")
+                == Ok(true)
+            && block.is_none()
+        {
             self.leave_call_as_text(here, context);
         }
-        self.wasted += wasted + block.take_if(|block| overruns_thought(block, here)).map_or(0, |block| block.length);
+        self.wasted += wasted
+            + block
+                .take_if(|block| overruns_thought(block, here))
+                .map_or(0, |block| block.length);
         if self.wasted > WASTE_BYTES + WASTE_RATIO * here.offset() {
             self.stop();
             return Ok(None);
@@ -148,18 +175,29 @@ impl CallFinder {
     /// The closer that stands `here` after a body which no row could read, as in
     /// `bash", "arguments": {…}}⏎</tool_call>`.
     fn lone_closer(&self, here: &Position<'_>, tools: &Tools) -> Result<Option<Block>, More> {
-        let ends_body = self.visible_before(here).next().is_some_and(|last| b"}>)]".contains(&last));
+        let ends_body = self
+            .visible_before(here)
+            .next()
+            .is_some_and(|last| b"}>)]".contains(&last));
         if !ends_body || self.waiting.is_in_run() {
             return Ok(None);
         }
-        let named = || dialect::named_tool(&self.look_behind.before(here.before(), usize::MAX), tools);
-        let tool = || self.last_tool.as_ref().and_then(|name| tools.get(name)).or_else(named);
+        let named =
+            || dialect::named_tool(&self.look_behind.before(here.before(), usize::MAX), tools);
+        let tool = || {
+            self.last_tool
+                .as_ref()
+                .and_then(|name| tools.get(name))
+                .or_else(named)
+        };
         dialect::read_lone_closer(Cursor::new(here.cursor.rest(), here.end.is_some()), tool)
     }
 
     /// The bytes before `here` that are not white space, from the last one back.
     fn visible_before<'a>(&'a self, here: &Position<'a>) -> impl Iterator<Item = u8> + 'a {
-        self.look_behind.backwards(here.before()).filter(|byte| !byte.is_ascii_whitespace())
+        self.look_behind
+            .backwards(here.before())
+            .filter(|byte| !byte.is_ascii_whitespace())
     }
 
     /// Whether a form with no marker that starts `here` could be an attempt at a call.
@@ -174,7 +212,8 @@ impl CallFinder {
                 && last.next().is_some_and(|before| !before.is_ascii_digit())
         } else {
             // A fence after prose shows something, unless that prose is like "Let me look it up."
-            !rest.starts_with('`') || promises_action(&self.look_behind.before(here.before(), usize::MAX))
+            !rest.starts_with('`')
+                || promises_action(&self.look_behind.before(here.before(), usize::MAX))
         }
     }
 
@@ -186,7 +225,9 @@ impl CallFinder {
 
     /// Lets the block that was read `here` wait, or leaves it as text.
     pub fn add(&mut self, mut found: FoundBlock, here: &Position<'_>, context: &mut Context<'_>) {
-        let Block { is_strong, fault, .. } = found.block;
+        let Block {
+            is_strong, fault, ..
+        } = found.block;
         self.words_from = found.at.end;
         match self.enclosure {
             None => {}
@@ -201,13 +242,14 @@ impl CallFinder {
         if here.in_thought && rejects(&found.lead_in) {
             found.block.fault.get_or_insert(DRAFT);
         }
-        let is_shown = || introduces_example(&found.lead_in) || (here.has_blocks && retracts(&found.lead_in));
+        let is_shown =
+            || introduces_example(&found.lead_in) || (here.has_blocks && retracts(&found.lead_in));
         if !here.in_thought && !self.waiting.only_shows() && is_shown() {
             found.block.fault = fault.filter(|&fault| fault != UNMARKED);
             self.waiting.note_example();
         }
-        let is_misnamed =
-            found.block.calls.is_empty() && fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
+        let is_misnamed = found.block.calls.is_empty()
+            && fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
         self.waiting.push(found, context);
         if is_unread && is_misnamed && !here.has_blocks {
             // `<tool_call>{"name": "undeclared"` was read no further, and goes out at once.
@@ -218,10 +260,17 @@ impl CallFinder {
 
     /// The words before the block that starts `here`, or else the prefill that the turn continues.
     fn lead_in(&self, here: &Position<'_>, context: &Context<'_>) -> String {
-        let before = self.look_behind.before(here.before(), here.offset() - self.words_from);
+        let before = self
+            .look_behind
+            .before(here.before(), here.offset() - self.words_from);
         let continues_request = self.words_from == 0 && before.trim().is_empty();
-        match continues_request.then(|| context.request.history.newest_first().next()).flatten() {
-            Some((Role::Assistant, Part::Text(prefill))) => self.look_behind.before(&prefill.decode(), usize::MAX),
+        match continues_request
+            .then(|| context.request.history.newest_first().next())
+            .flatten()
+        {
+            Some((Role::Assistant, Part::Text(prefill))) => {
+                self.look_behind.before(&prefill.decode(), usize::MAX)
+            }
             _ => before,
         }
     }
@@ -256,16 +305,34 @@ impl CallFinder {
         }
         let before = self.look_behind.before(here.before(), usize::MAX);
         if here.within.is_prose()
-            && ["\"arguments\":", "\"parameters\":"].iter().any(|key| before.trim_end().ends_with(key))
+            && ["\"arguments\":", "\"parameters\":"]
+                .iter()
+                .any(|key| before.trim_end().ends_with(key))
         {
-            self.last_tool = dialect::named_tool(&before, &context.request.tools).map(|tool| tool.name.clone());
+            self.last_tool =
+                dialect::named_tool(&before, &context.request.tools).map(|tool| tool.name.clone());
         }
-        let Some((outside, object)) = before.rsplit_once('{') else { return false };
-        let starts = [" \"(name;tool;func)($W;)\" : \"$W\" , \"(arg;param;input)($W;)\" : ", " \"arguments\" : "];
-        let is_call =
-            Cursor::new(object, true).after_any(&starts).ok().flatten().is_some_and(|end| end.rest().is_empty());
-        let opens_fence = outside.trim_end().trim_end_matches('[').trim_end().trim_end_matches("json").ends_with("```");
-        is_call && (here.within == Within::Prose || (matches!(here.within, Within::Fence(_)) && opens_fence))
+        let Some((outside, object)) = before.rsplit_once('{') else {
+            return false;
+        };
+        let starts = [
+            " \"(name;tool;func)($W;)\" : \"$W\" , \"(arg;param;input)($W;)\" : ",
+            " \"arguments\" : ",
+        ];
+        let is_call = Cursor::new(object, true)
+            .after_any(&starts)
+            .ok()
+            .flatten()
+            .is_some_and(|end| end.rest().is_empty());
+        let opens_fence = outside
+            .trim_end()
+            .trim_end_matches('[')
+            .trim_end()
+            .trim_end_matches("json")
+            .ends_with("```");
+        is_call
+            && (here.within == Within::Prose
+                || (matches!(here.within, Within::Fence(_)) && opens_fence))
     }
 
     /// Follows the tags of [`ENCLOSURES`], and notes the closer of a call that has stayed text.
@@ -276,17 +343,30 @@ impl CallFinder {
             self.enclosure = (!cursor.sees("</$=>")?).then_some(name);
         } else if self.are_sought && here.within != Within::SetOff {
             // In a sentence, as in "the <pre> tag", a bare tag opens nothing unless a body follows.
-            let opener = if here.within == Within::LineStart { "<$=>" } else { "<$=>($L;<;{;[)" };
+            let opener = if here.within == Within::LineStart {
+                "<$=>"
+            } else {
+                "<$=>($L;<;{;[)"
+            };
             let second = cursor.rest().as_bytes().get(1);
-            for name in ENCLOSURES.into_iter().filter(|name| second.is_none() || name.as_bytes().first() == second) {
+            for name in ENCLOSURES
+                .into_iter()
+                .filter(|name| second.is_none() || name.as_bytes().first() == second)
+            {
                 cursor.name = name;
-                if cursor.after_any(&[opener, "<$= (class;id;lang;style)="])?.is_some() {
+                if cursor
+                    .after_any(&[opener, "<$= (class;id;lang;style)="])?
+                    .is_some()
+                {
                     self.enclosure = Some(name);
                 }
             }
             // `…}</tool_call>` after a body that no row could read.
             let ends_body = here.within == Within::LineStart || here.last == '}';
-            if ends_body && !self.waiting.is_in_run() && cursor.sees("</(tool_call;function;invoke)>")? {
+            if ends_body
+                && !self.waiting.is_in_run()
+                && cursor.sees("</(tool_call;function;invoke)>")?
+            {
                 self.leave_call_as_text(here, context);
             }
         }
@@ -299,8 +379,15 @@ impl CallFinder {
 fn overruns_thought(block: &Block, here: &Position<'_>) -> bool {
     // Where only a closer could show a thought, that closer may as well be a strong block's value.
     let is_weak = !block.is_strong || block.fault == Some(DAMAGED);
-    let Some(row) = here.think_row.or((here.may_be_thought && is_weak).then_some(&NO_OPENER)) else { return false };
+    let Some(row) = here
+        .think_row
+        .or((here.may_be_thought && is_weak).then_some(&NO_OPENER))
+    else {
+        return false;
+    };
     let inside = Cursor::new(&here.cursor.rest()[..block.length], true);
-    block.fault.is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS, DAMAGED].contains(&fault))
+    block
+        .fault
+        .is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS, DAMAGED].contains(&fault))
         && (0..block.length).any(|at| matches!(inside.moved(at).after_any(row.close), Ok(Some(_))))
 }

@@ -8,21 +8,44 @@
 use super::example::{asks_to_see, is_remark, speaks_to_user};
 use super::waiting::FoundBlock;
 use super::{PARTIAL, WORDS_FOLLOW};
-use crate::dialect::{AMBIGUOUS, BROKEN, CUT, DAMAGED, FORBIDDEN, UNDECLARED, UNFIT, UNMARKED, is_marker_remnant};
+use crate::dialect::{
+    AMBIGUOUS, BROKEN, CUT, DAMAGED, FORBIDDEN, UNDECLARED, UNFIT, UNMARKED, is_marker_remnant,
+};
 use crate::mend::answer::Context;
 use crate::record::Rule;
 
 /// What the model is told of each objection that it can mend.
 const COMPLAINTS: [(Rule, &str); 9] = [
-    (BROKEN, "It does not parse. Every argument needs its name and a literal value."),
-    (AMBIGUOUS, "It can be read in two ways: a key repeats, or a value's end is unclear."),
-    (CUT, "It is not complete: a quote, a bracket or a closing tag is missing."),
-    (DAMAGED, "Its markers are damaged, or are not those of a tool call."),
+    (
+        BROKEN,
+        "It does not parse. Every argument needs its name and a literal value.",
+    ),
+    (
+        AMBIGUOUS,
+        "It can be read in two ways: a key repeats, or a value's end is unclear.",
+    ),
+    (
+        CUT,
+        "It is not complete: a quote, a bracket or a closing tag is missing.",
+    ),
+    (
+        DAMAGED,
+        "Its markers are damaged, or are not those of a tool call.",
+    ),
     (UNFIT, "Its arguments do not fit the tool's schema."),
-    (UNDECLARED, "One of the calls names a tool that does not exist."),
+    (
+        UNDECLARED,
+        "One of the calls names a tool that does not exist.",
+    ),
     (UNMARKED, "It was written as plain text after other words."),
-    (PARTIAL, "Another call in the message was written as plain text."),
-    (WORDS_FOLLOW, "Words follow it, and a call must end the message."),
+    (
+        PARTIAL,
+        "Another call in the message was written as plain text.",
+    ),
+    (
+        WORDS_FOLLOW,
+        "Words follow it, and a call must end the message.",
+    ),
 ];
 
 /// How many lines of a parser's or a schema's own words the model gets.
@@ -36,27 +59,51 @@ pub(super) fn correction(
     tail: &str,
     context: &Context<'_>,
 ) -> Option<String> {
-    let Context { request, settings, .. } = context;
+    let Context {
+        request, settings, ..
+    } = context;
     let (_, complaint) = COMPLAINTS.iter().find(|(rule, _)| *rule == reason)?;
-    let tool = [faulty].into_iter().chain(blocks).find_map(|found| found.block.site.tool.as_deref())?;
-    let is_allowed = |found: &FoundBlock| found.block.fault != Some(FORBIDDEN) && settings.allows(found.block.rule);
-    if request.stored || request.format.is_some() || !request.choice.allows(tool) || !blocks.iter().all(is_allowed) {
+    let tool = [faulty]
+        .into_iter()
+        .chain(blocks)
+        .find_map(|found| found.block.site.tool.as_deref())?;
+    let is_allowed = |found: &FoundBlock| {
+        found.block.fault != Some(FORBIDDEN) && settings.allows(found.block.rule)
+    };
+    if request.stored
+        || request.format.is_some()
+        || !request.choice.allows(tool)
+        || !blocks.iter().all(is_allowed)
+    {
         return None;
     }
     let last = blocks.last()?;
     // A block with no closer takes in all that follows it, such as "Shall I run it?".
-    let last_line = last.text.trim_end().rsplit_once('\n').map_or("", |(_, line)| line);
-    let has_swallowed_talk = !last_line.ends_with(['>', ']', '}', ')']) && speaks_to_user(last_line);
+    let last_line = last
+        .text
+        .trim_end()
+        .rsplit_once('\n')
+        .map_or("", |(_, line)| line);
+    let has_swallowed_talk =
+        !last_line.ends_with(['>', ']', '}', ')']) && speaks_to_user(last_line);
     // `bash(...)` and `"arguments": {...}` show a form.
-    let is_sketch =
-        last.block.calls.is_empty() && ["(...)", "{...}", "{…}", "(…)"].iter().any(|gap| last.text.contains(gap));
-    let ends_turn =
-        matches!(tail.trim(), "" | ".") || is_marker_remnant(tail.trim()) || (reason != UNMARKED && is_remark(tail));
-    if !ends_turn || has_swallowed_talk || is_sketch || blocks.iter().any(|found| speaks_to_user(&found.lead_in)) {
+    let is_sketch = last.block.calls.is_empty()
+        && ["(...)", "{...}", "{…}", "(…)"]
+            .iter()
+            .any(|gap| last.text.contains(gap));
+    let ends_turn = matches!(tail.trim(), "" | ".")
+        || is_marker_remnant(tail.trim())
+        || (reason != UNMARKED && is_remark(tail));
+    if !ends_turn
+        || has_swallowed_talk
+        || is_sketch
+        || blocks.iter().any(|found| speaks_to_user(&found.lead_in))
+    {
         return None;
     }
     // Nothing is broken in these two, so they may be just what the user asked to see.
-    if [UNMARKED, WORDS_FOLLOW].contains(&reason) && asks_to_see(&request.history.last_user_text()) {
+    if [UNMARKED, WORDS_FOLLOW].contains(&reason) && asks_to_see(&request.history.last_user_text())
+    {
         return None;
     }
     let details = faulty.block.details.iter().take(MOST_DETAILS);

@@ -23,27 +23,47 @@ const FEW: usize = 16;
 /// "yes", the call that the model showed is meant.
 pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
     let words = SharedWords::of(blocks)?;
-    let sought: Vec<Vec<u8>> = blocks.iter().flat_map(|block| normal_forms(block)).collect();
+    let sought: Vec<Vec<u8>> = blocks
+        .iter()
+        .flat_map(|block| normal_forms(block))
+        .collect();
     let shortest = sought.iter().map(Vec::len).min()?;
     let mut automaton = None;
-    let wants_text_again = LazyCell::new(|| history.open_prompt().is_some_and(|prompt| asks_for_text_again(&prompt)));
+    let wants_text_again = LazyCell::new(|| {
+        history
+            .open_prompt()
+            .is_some_and(|prompt| asks_for_text_again(&prompt))
+    });
     let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
         Part::Call(call) => vec![Escaped::new(&call.arguments_text())],
-        _ if role == Role::Assistant => {
-            part.texts().into_iter().filter(|text| text.source().contains("```") && *wants_text_again).collect()
-        }
+        _ if role == Role::Assistant => part
+            .texts()
+            .into_iter()
+            .filter(|text| text.source().contains("```") && *wants_text_again)
+            .collect(),
         _ => part.texts(),
     });
     let found = quotable.find_map(|text| {
         if text.source().len() < shortest || !words.are_in(text.source()) {
             return None;
         }
-        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&sought).ok();
+        let build = || {
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+                .build(&sought)
+                .ok()
+        };
         let automaton = automaton.get_or_insert_with(|| (sought.len() > FEW).then(build).flatten());
-        normal_forms(&text.decode()).iter().find_map(|source| match &automaton {
-            Some(automaton) => automaton.find(source).map(|found| found.pattern().as_usize()),
-            None => sought.iter().position(|block| memmem::find(source, block).is_some()),
-        })
+        normal_forms(&text.decode())
+            .iter()
+            .find_map(|source| match &automaton {
+                Some(automaton) => automaton
+                    .find(source)
+                    .map(|found| found.pattern().as_usize()),
+                None => sought
+                    .iter()
+                    .position(|block| memmem::find(source, block).is_some()),
+            })
     });
     found.map(|position| position / FORMS)
 }
@@ -57,20 +77,30 @@ impl<'a> SharedWords<'a> {
     const SHORTEST: usize = 8;
 
     fn of(blocks: &[&'a str]) -> Option<Self> {
-        let runs =
-            blocks.first()?.split(|character: char| !character.is_ascii_alphabetic() && !"_\\".contains(character));
-        let mut words: Vec<_> = runs.filter(|word| word.len() >= Self::SHORTEST && !word.contains('\\')).collect();
+        let runs = blocks.first()?.split(|character: char| {
+            !character.is_ascii_alphabetic() && !"_\\".contains(character)
+        });
+        let mut words: Vec<_> = runs
+            .filter(|word| word.len() >= Self::SHORTEST && !word.contains('\\'))
+            .collect();
         words.sort_unstable_by_key(|word| (std::cmp::Reverse(word.len()), *word));
         words.dedup();
-        let shared =
-            words.into_iter().take(4 * Self::MOST).filter(|word| blocks.iter().all(|block| block.contains(word)));
+        let shared = words
+            .into_iter()
+            .take(4 * Self::MOST)
+            .filter(|word| blocks.iter().all(|block| block.contains(word)));
         // A line may have been wrapped inside a word, so either half will do.
-        let halves = |word: &'a str| <[_; 2]>::from(word.split_at(word.len() / 2)).map(memmem::Finder::new);
+        let halves =
+            |word: &'a str| <[_; 2]>::from(word.split_at(word.len() / 2)).map(memmem::Finder::new);
         Some(Self(shared.take(Self::MOST).map(halves).collect()))
     }
 
     fn are_in(&self, text: &str) -> bool {
-        self.0.iter().all(|halves| halves.iter().any(|half| half.find(text.as_bytes()).is_some()))
+        self.0.iter().all(|halves| {
+            halves
+                .iter()
+                .any(|half| half.find(text.as_bytes()).is_some())
+        })
     }
 }
 
@@ -82,12 +112,22 @@ fn normal_forms(text: &str) -> [Vec<u8>; FORMS] {
     let plain = unescaped(text);
     let lines: Vec<&[u8]> = plain.split(|&byte| byte == b'\n').collect();
     let bare = lines.iter().enumerate().flat_map(|(number, line)| {
-        let neighbours = [number.wrapping_sub(1), number + 1].into_iter().filter_map(|other| lines.get(other));
-        let shared = neighbours.map(|other| shared_prefix(line, other)).max().unwrap_or(0);
-        line[shared..].iter().skip_while(|byte| b" \t0123456789+-#*/:|>;%.".contains(byte))
+        let neighbours = [number.wrapping_sub(1), number + 1]
+            .into_iter()
+            .filter_map(|other| lines.get(other));
+        let shared = neighbours
+            .map(|other| shared_prefix(line, other))
+            .max()
+            .unwrap_or(0);
+        line[shared..]
+            .iter()
+            .skip_while(|byte| b" \t0123456789+-#*/:|>;%.".contains(byte))
     });
     let is_visible = |byte: &u8| *byte > b' ' && !b"\"'}".contains(byte);
-    [plain.iter().copied().filter(is_visible).collect(), bare.copied().filter(is_visible).collect()]
+    [
+        plain.iter().copied().filter(is_visible).collect(),
+        bare.copied().filter(is_visible).collect(),
+    ]
 }
 
 /// The length of what `line` starts with like `other` does, whatever their numbers, as in
@@ -99,7 +139,9 @@ fn shared_prefix(line: &[u8], mut other: &[u8]) -> usize {
         rest = &rest[rest.iter().take_while(is_number).count()..];
         other = &other[other.iter().take_while(is_number).count()..];
         match (rest, other) {
-            ([byte, after @ ..], [same, others @ ..]) if byte == same && !b"<{\"".contains(byte) => {
+            ([byte, after @ ..], [same, others @ ..])
+                if byte == same && !b"<{\"".contains(byte) =>
+            {
                 (rest, other) = (after, others);
             }
             _ => return line.len() - rest.len(),
@@ -151,20 +193,28 @@ fn coded(text: &str, digits: usize) -> Option<Escape<'_>> {
 /// Reads `lt;`, `#60;` or `#x3c;`. Before anything else an ampersand stands for itself.
 fn entity(text: &str) -> Escape<'_> {
     const LONGEST: usize = 9;
-    let known = text.bytes().take(LONGEST).position(|byte| byte == b';').and_then(|end| {
-        let character = match &text[..end] {
-            "lt" => '<',
-            "gt" => '>',
-            "quot" => '"',
-            "apos" => '\'',
-            "nbsp" => ' ',
-            name => {
-                let number = name.strip_prefix('#')?;
-                let hexadecimal = number.strip_prefix(['x', 'X']);
-                char::from_u32(hexadecimal.map_or(number.parse(), |digits| u32::from_str_radix(digits, 16)).ok()?)?
-            }
-        };
-        Some((Some(character), &text[end + 1..]))
-    });
+    let known = text
+        .bytes()
+        .take(LONGEST)
+        .position(|byte| byte == b';')
+        .and_then(|end| {
+            let character = match &text[..end] {
+                "lt" => '<',
+                "gt" => '>',
+                "quot" => '"',
+                "apos" => '\'',
+                "nbsp" => ' ',
+                name => {
+                    let number = name.strip_prefix('#')?;
+                    let hexadecimal = number.strip_prefix(['x', 'X']);
+                    char::from_u32(
+                        hexadecimal
+                            .map_or(number.parse(), |digits| u32::from_str_radix(digits, 16))
+                            .ok()?,
+                    )?
+                }
+            };
+            Some((Some(character), &text[end + 1..]))
+        });
     known.unwrap_or((Some('&'), text))
 }

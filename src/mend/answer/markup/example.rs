@@ -32,7 +32,8 @@ const ACTS: &str = "let me|let s|let us|i ll|i will|i am|i m|i need|i must|i can
     ich werde|je vais|voy a|vou|давайте|我来|我先|我将|我要|我需要|让我|겠습니다";
 
 /// Verbs that make the act one of showing, as in "Let me explain the format:".
-const EXPLAINS: &str = "show|explain|demonstrate|illustrate|describe|zeigen|montrer|mostrar|покажу|展示|演示|说明";
+const EXPLAINS: &str =
+    "show|explain|demonstrate|illustrate|describe|zeigen|montrer|mostrar|покажу|展示|演示|说明";
 
 /// Words with which a sentence that starts like "Reading the example:" reports no act.
 const DESCRIBES: &str = "using|following|is|would|could|like";
@@ -60,7 +61,8 @@ const ASKS_TO_SEE: &str = "example|what would|how would|how do i|how to call|loo
 const LONGEST_REMARK: usize = 160;
 
 /// Last words of a lead-in that report the markup, as in "The call was:" or "The model writes".
-const REPORTS: &str = "was|were|writes|wrote|emits|emitted|sends|sent|prints|printed|says|said|reads|contains|holds";
+const REPORTS: &str =
+    "was|were|writes|wrote|emits|emitted|sends|sent|prints|printed|says|said|reads|contains|holds";
 
 /// Lead-ins that are no more than a label for the markup: "Incorrect:", or a speaker in a dialogue.
 const LABELS: &str = "or|oder|ou|o|или|或|或者|または|incorrect|wrong|bad|invalid|before|assistant";
@@ -97,24 +99,33 @@ pub(super) fn introduces_example(before: &str) -> bool {
 /// wider test than [`introduces_example`], since all that it costs is a re-ask.
 pub(super) fn speaks_to_user(text: &str) -> bool {
     let text = text.to_lowercase();
-    sentences_backwards(&text).enumerate().any(|(distance, sentence)| {
-        let words = spaced_words(sentence);
-        // Of earlier sentences only one such as "It says:" reaches as far as the block.
-        let is_about_block = (distance == 0 || sentence.ends_with([':', '：'])) && !says_it_acts(&words);
-        let explains = || [NAMES, TALKS].iter().any(|list| has_any(&words, list)) || sentence.ends_with(" is:");
-        sentence.ends_with(['?', '？', '؟'])
-            || has_any(&words, OFFERS)
-            || has_any(&words, SHOWS)
-            || (is_about_block && explains())
-    })
+    sentences_backwards(&text)
+        .enumerate()
+        .any(|(distance, sentence)| {
+            let words = spaced_words(sentence);
+            // Of earlier sentences only one such as "It says:" reaches as far as the block.
+            let is_about_block =
+                (distance == 0 || sentence.ends_with([':', '：'])) && !says_it_acts(&words);
+            let explains = || {
+                [NAMES, TALKS].iter().any(|list| has_any(&words, list))
+                    || sentence.ends_with(" is:")
+            };
+            sentence.ends_with(['?', '？', '؟'])
+                || has_any(&words, OFFERS)
+                || has_any(&words, SHOWS)
+                || (is_about_block && explains())
+        })
 }
 
 /// Whether `tail`, the text after a call, is one short statement such as "Then I will report."
 pub(super) fn is_remark(tail: &str) -> bool {
     let tail = tail.trim().to_lowercase();
     let words = spaced_words(&tail);
-    let starts_with =
-        |phrase: &str| words[1..].strip_prefix(phrase).is_some_and(|rest| rest.starts_with(' ') || !phrase.is_ascii());
+    let starts_with = |phrase: &str| {
+        words[1..]
+            .strip_prefix(phrase)
+            .is_some_and(|rest| rest.starts_with(' ') || !phrase.is_ascii())
+    };
     tail.len() <= LONGEST_REMARK
         && tail.starts_with(char::is_alphabetic)
         && !tail.contains('<')
@@ -131,7 +142,9 @@ pub(super) fn asks_to_see(message: &str) -> bool {
 
 /// Whether the last sentence of `before` says that the model acts now, as "Let me look." does.
 pub(super) fn promises_action(before: &str) -> bool {
-    sentences_backwards(before).next().is_some_and(|last| says_it_acts(&spaced_words(&last.to_lowercase())))
+    sentences_backwards(before)
+        .next()
+        .is_some_and(|last| says_it_acts(&spaced_words(&last.to_lowercase())))
 }
 
 /// Whether `between`, the text between two blocks, takes the first one back.
@@ -143,7 +156,9 @@ pub(super) fn retracts(between: &str) -> bool {
 pub(super) fn rejects(thought: &str) -> bool {
     let thought = thought.to_lowercase();
     // "I should not use grep." is about something else, and so is "I can't run it, so I read:".
-    let last = sentences_backwards(&thought).next().filter(|last| !last.ends_with(SENTENCE_ENDS));
+    let last = sentences_backwards(&thought)
+        .next()
+        .filter(|last| !last.ends_with(SENTENCE_ENDS));
     last.and_then(|last| last.rsplit([',', ';', '，']).next())
         .is_some_and(|clause| has_any(&spaced_words(clause), REJECTS))
 }
@@ -163,20 +178,32 @@ pub(super) fn asks_for_text_again(prompt: &str) -> bool {
 /// Whether the block's line is one of a diff, as in `+<tool_call>`, or a comment.
 fn is_in_listing(before: &str) -> bool {
     let mut lines = before.rsplit('\n');
-    let (line, previous) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-    let is_change =
-        |line: &str| line.starts_with('+') || (line.starts_with('-') && !line[1..].starts_with([' ', '-', '>']));
-    let is_in_hunk = line.starts_with([' ', '-']) && (is_change(previous) || before.contains("\n@@ "));
+    let (line, previous) = (
+        lines.next().unwrap_or_default(),
+        lines.next().unwrap_or_default(),
+    );
+    let is_change = |line: &str| {
+        line.starts_with('+') || (line.starts_with('-') && !line[1..].starts_with([' ', '-', '>']))
+    };
+    let is_in_hunk =
+        line.starts_with([' ', '-']) && (is_change(previous) || before.contains("\n@@ "));
     is_change(line) || is_in_hunk || matches!(line.trim(), "#" | "//" | "<!--")
 }
 
 /// Whether the last sentence announces an example. One that ends in a colon or starts with "It" may
 /// leave that to the sentence before it, as in "Here is an example. It lists the files:".
 fn is_announced(before: &str) -> bool {
-    let before = before.to_lowercase().replace("e.g.", "e g").replace("z. b.", "z b").replace("z.b.", "z b");
-    let before = before.trim_end_matches(|character: char| character.is_whitespace() || "*_".contains(character));
+    let before = before
+        .to_lowercase()
+        .replace("e.g.", "e g")
+        .replace("z. b.", "z b")
+        .replace("z.b.", "z b");
+    let before = before
+        .trim_end_matches(|character: char| character.is_whitespace() || "*_".contains(character));
     let mut sentences = sentences_backwards(before);
-    let Some(last) = sentences.next() else { return false };
+    let Some(last) = sentences.next() else {
+        return false;
+    };
     let words = spaced_words(last);
     // A question waits for the user, in any language. `FIXTURE = """` opens a string.
     if last.ends_with(['?', '？', '؟']) || last.ends_with("= \"\"\"") {
@@ -190,48 +217,74 @@ fn is_announced(before: &str) -> bool {
     let has_colon = last.ends_with([':', '：']);
     let announces = |sentence: &str| {
         let words = spaced_words(sentence);
-        let is_heading = words.split_whitespace().count() <= 2 && !sentence.ends_with(SENTENCE_ENDS);
+        let is_heading =
+            words.split_whitespace().count() <= 2 && !sentence.ends_with(SENTENCE_ENDS);
         has_any(&words, SHOWS) || (is_heading && has_any(&words, NAMES))
     };
     let is_among = |word: &str, list: &str| list.split('|').any(|listed| listed == word);
-    let reports = words.split_whitespace().next_back().is_some_and(|word| is_among(word, REPORTS));
+    let reports = words
+        .split_whitespace()
+        .next_back()
+        .is_some_and(|word| is_among(word, REPORTS));
     // "For example:", a lone "or", or with a colon "The format is:" and "An example. It lists:".
     announces(last)
-        || (!last.ends_with(SENTENCE_ENDS) && (reports || is_among(words.trim_matches([' ', '：']), LABELS)))
+        || (!last.ends_with(SENTENCE_ENDS)
+            && (reports || is_among(words.trim_matches([' ', '：']), LABELS)))
         || (has_colon && has_any(&words, NAMES))
         || ((has_colon || words.starts_with(" it ")) && sentences.next().is_some_and(announces))
 }
 
 fn says_it_acts(words: &str) -> bool {
-    let starts_with_gerund = words.split_whitespace().next().is_some_and(|first| first.ends_with("ing"));
-    (has_any(words, ACTS) || (starts_with_gerund && !has_any(words, DESCRIBES))) && !has_any(words, EXPLAINS)
+    let starts_with_gerund = words
+        .split_whitespace()
+        .next()
+        .is_some_and(|first| first.ends_with("ing"));
+    (has_any(words, ACTS) || (starts_with_gerund && !has_any(words, DESCRIBES)))
+        && !has_any(words, EXPLAINS)
 }
 
 /// The sentences of `text`, the last one first. The dot in `main.rs` ends none.
 fn sentences_backwards(text: &str) -> impl Iterator<Item = &str> {
     let sentences = text.rsplit('\n').flat_map(|line| {
         let mut start = 0;
-        let is_end = |end: usize| end == line.len() || !line[..end].ends_with('.') || line[end..].starts_with(' ');
-        let ends = line.match_indices(SENTENCE_ENDS).map(|(at, mark)| at + mark.len()).filter(|&end| is_end(end));
-        let sentences: Vec<_> =
-            ends.chain([line.len()]).map(|end| &line[std::mem::replace(&mut start, end)..end]).collect();
+        let is_end = |end: usize| {
+            end == line.len() || !line[..end].ends_with('.') || line[end..].starts_with(' ')
+        };
+        let ends = line
+            .match_indices(SENTENCE_ENDS)
+            .map(|(at, mark)| at + mark.len())
+            .filter(|&end| is_end(end));
+        let sentences: Vec<_> = ends
+            .chain([line.len()])
+            .map(|end| &line[std::mem::replace(&mut start, end)..end])
+            .collect();
         sentences.into_iter().rev()
     });
-    sentences.map(str::trim).filter(|sentence| !sentence.is_empty())
+    sentences
+        .map(str::trim)
+        .filter(|sentence| !sentence.is_empty())
 }
 
 /// The words of `sentence` with a space around each. A name such as `src/example.rs` stays one
 /// word.
 fn spaced_words(sentence: &str) -> String {
-    let is_break = |character: char| character.is_whitespace() || "'’,:;*\"()<>".contains(character);
-    let words = sentence.split(is_break).map(|word| word.trim_matches(['.', '!', '?', '#', '_']));
-    words.filter(|word| !word.is_empty()).fold(" ".into(), |all, word| all + word + " ")
+    let is_break =
+        |character: char| character.is_whitespace() || "'’,:;*\"()<>".contains(character);
+    let words = sentence
+        .split(is_break)
+        .map(|word| word.trim_matches(['.', '!', '?', '#', '_']));
+    words
+        .filter(|word| !word.is_empty())
+        .fold(" ".into(), |all, word| all + word + " ")
 }
 
 fn has_any(words: &str, phrases: &str) -> bool {
     phrases.split('|').any(|phrase| {
         let is_unspaced = phrase.starts_with(|first: char| first >= '\u{3000}');
-        let is_whole = |at: usize| words[..at].ends_with(' ') && words[at + phrase.len()..].starts_with(' ');
-        words.match_indices(phrase).any(|(at, _)| is_unspaced || is_whole(at))
+        let is_whole =
+            |at: usize| words[..at].ends_with(' ') && words[at + phrase.len()..].starts_with(' ');
+        words
+            .match_indices(phrase)
+            .any(|(at, _)| is_unspaced || is_whole(at))
     })
 }

@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::doubt;
 use super::echo::first_echo;
 use super::waiting::{FoundBlock, refuse_drafts};
-use super::{BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, example, placeholder};
+use super::{
+    BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, example,
+    placeholder,
+};
 use crate::basics::{Channel, Completion};
 use crate::dialect::CUT;
 use crate::json;
@@ -50,7 +53,12 @@ impl HeldCalls {
 
     fn kept_text(&mut self) -> String {
         self.removed.sort_by_key(|part| part.start);
-        kept_parts(self.text.as_deref().unwrap_or_default(), self.base, self.removed.iter().cloned()).collect()
+        kept_parts(
+            self.text.as_deref().unwrap_or_default(),
+            self.base,
+            self.removed.iter().cloned(),
+        )
+        .collect()
     }
 
     /// Something follows the reasoning that these calls ended.
@@ -74,7 +82,8 @@ impl HeldCalls {
             return self.judge(end, calls, context, out);
         }
         let as_it_came = self.kept_text();
-        self.removed.extend(self.blocks.iter().map(|found| found.at.clone()));
+        self.removed
+            .extend(self.blocks.iter().map(|found| found.at.clone()));
         Some(LeakedText {
             channel: self.channel,
             as_it_came,
@@ -86,20 +95,30 @@ impl HeldCalls {
     /// What to tell the model, if the blocks are an attempt at a call. Logs the objection then.
     fn correction(&self, context: &mut Context<'_>) -> Option<String> {
         let (reason, faulty) = self.first_fault().or_else(|| self.words_follow())?;
-        let tail = self.text.as_ref()?.get(self.blocks.last()?.at.end - self.base..)?;
+        let tail = self
+            .text
+            .as_ref()?
+            .get(self.blocks.last()?.at.end - self.base..)?;
         let correction = doubt::correction(&self.blocks, (reason, faulty), tail, context)?;
-        self.only_shown(&context.request.history).is_none().then(|| {
-            faulty.refuse(reason, context);
-            correction
-        })
+        self.only_shown(&context.request.history)
+            .is_none()
+            .then(|| {
+                faulty.refuse(reason, context);
+                correction
+            })
     }
 
     fn first_fault(&self) -> Option<(Rule, &FoundBlock)> {
-        self.blocks.iter().find_map(|found| Some((found.block.fault?, found)))
+        self.blocks
+            .iter()
+            .find_map(|found| Some((found.block.fault?, found)))
     }
 
     fn words_follow(&self) -> Option<(Rule, &FoundBlock)> {
-        self.blocks.last().filter(|_| !self.ends_in_call).map(|last| (WORDS_FOLLOW, last))
+        self.blocks
+            .last()
+            .filter(|_| !self.ends_in_call)
+            .map(|last| (WORDS_FOLLOW, last))
     }
 
     /// Appends the blocks to the turn's native `calls`, all or none. If it takes none, it releases
@@ -122,7 +141,12 @@ impl HeldCalls {
         }
         let as_it_came = self.kept_text();
         self.remove(taken, calls, context);
-        Some(LeakedText { channel: self.channel, as_it_came, without_calls: self.kept_text(), correction: None })
+        Some(LeakedText {
+            channel: self.channel,
+            as_it_came,
+            without_calls: self.kept_text(),
+            correction: None,
+        })
     }
 
     /// Returns the blocks if they would be calls in a turn that ended here. Otherwise they go out
@@ -137,59 +161,112 @@ impl HeldCalls {
 
     /// Whether the blocks may be taken out of the text. Logs the objection if there is one.
     fn may_be_taken(&self, end: Completion, has_native: bool, context: &mut Context<'_>) -> bool {
-        let cut = self.blocks.last().filter(|_| end == Completion::Cut).map(|last| (CUT, last));
+        let cut = self
+            .blocks
+            .last()
+            .filter(|_| end == Completion::Cut)
+            .map(|last| (CUT, last));
         // Beside native calls no block becomes a call, so it does not matter whether one is only
         // shown.
         let shown = || {
-            if has_native { None } else { self.words_follow().or_else(|| self.only_shown(&context.request.history)) }
+            if has_native {
+                None
+            } else {
+                self.words_follow()
+                    .or_else(|| self.only_shown(&context.request.history))
+            }
         };
         if let Some((reason, found)) = self.first_fault().or(cut).or_else(shown) {
             found.refuse(reason, context);
             return false;
         }
-        self.blocks.iter().all(|found| context.settings.allows(found.block.rule))
+        self.blocks
+            .iter()
+            .all(|found| context.settings.allows(found.block.rule))
     }
 
     /// A block that the model shows or quotes, and how that is known.
     fn only_shown(&self, history: &History) -> Option<(Rule, &FoundBlock)> {
-        if history.open_prompt().is_some_and(|prompt| example::forbids_running(&prompt)) {
+        if history
+            .open_prompt()
+            .is_some_and(|prompt| example::forbids_running(&prompt))
+        {
             return Some((EXAMPLE, self.blocks.first()?));
         }
         if let Some(found) = placeholder::find(&self.blocks, self.has_words, history) {
             return Some((PLACEHOLDER, found));
         }
         // A lone closer stands in every prompt that teaches its dialect.
-        let blocks: Vec<_> = self.blocks.iter().filter(|found| !found.is_lone_closer).collect();
-        let markup: Vec<_> = blocks.iter().map(|found| &found.text[..found.block.markup]).collect();
+        let blocks: Vec<_> = self
+            .blocks
+            .iter()
+            .filter(|found| !found.is_lone_closer)
+            .collect();
+        let markup: Vec<_> = blocks
+            .iter()
+            .map(|found| &found.text[..found.block.markup])
+            .collect();
         Some((ECHO, blocks.get(first_echo(&markup, history)?)?))
     }
 
     /// The blocks that spell nothing but `native` calls.
     fn twins(&mut self, native: &[Call], context: &mut Context<'_>) -> Vec<FoundBlock> {
-        let native: Vec<_> = native.iter().filter_map(|call| meaning(call, context)).collect();
-        let is_native = |call: &Call| meaning(call, context).is_some_and(|call| native.contains(&call));
-        let twins = self.blocks.extract_if(.., |found| found.block.calls.iter().all(is_native)).collect();
-        self.blocks.first().inspect(|other| other.refuse(BESIDE_NATIVE, context));
-        if context.settings.allows(NATIVE_TWIN) { twins } else { Vec::new() }
+        let native: Vec<_> = native
+            .iter()
+            .filter_map(|call| meaning(call, context))
+            .collect();
+        let is_native =
+            |call: &Call| meaning(call, context).is_some_and(|call| native.contains(&call));
+        let twins = self
+            .blocks
+            .extract_if(.., |found| found.block.calls.iter().all(is_native))
+            .collect();
+        self.blocks
+            .first()
+            .inspect(|other| other.refuse(BESIDE_NATIVE, context));
+        if context.settings.allows(NATIVE_TWIN) {
+            twins
+        } else {
+            Vec::new()
+        }
     }
 
     /// Takes the `taken` blocks out of the text, with any white space that would be left between or
     /// beyond them.
     fn remove(&mut self, taken: Vec<FoundBlock>, calls: &mut Vec<Call>, context: &mut Context<'_>) {
         let (are_twins, mut previous_end) = (!calls.is_empty(), self.base);
-        for FoundBlock { block, text, at, .. } in taken {
+        for FoundBlock {
+            block, text, at, ..
+        } in taken
+        {
             self.remove_if_blank(previous_end..at.start);
             previous_end = at.end;
-            let spelled =
-                |call: &Call| json::Object::new().with_text("name", &call.name).with("arguments", &call.arguments);
+            let spelled = |call: &Call| {
+                json::Object::new()
+                    .with_text("name", &call.name)
+                    .with("arguments", &call.arguments)
+            };
             let evidence = Evidence {
                 cause: format!("the {} has a call written as text", self.channel),
                 before: text.into(),
-                after: block.calls.iter().map(|call| spelled(call).to_string().into()).collect(),
+                after: block
+                    .calls
+                    .iter()
+                    .map(|call| spelled(call).to_string().into())
+                    .collect(),
             };
-            let edits = vec![Span { at: at.start, removed: if self.is_holding() { at.len() } else { 0 }, inserted: 0 }];
+            let edits = vec![Span {
+                at: at.start,
+                removed: if self.is_holding() { at.len() } else { 0 },
+                inserted: 0,
+            }];
             let repair = Repair::new(if are_twins { NATIVE_TWIN } else { block.rule });
-            context.log.repairs.push(Repair { site: block.site, edits, evidence, ..repair });
+            context.log.repairs.push(Repair {
+                site: block.site,
+                edits,
+                evidence,
+                ..repair
+            });
             self.removed.push(at);
             if !are_twins {
                 context.log.repairs.extend(block.repairs);
@@ -200,7 +277,10 @@ impl HeldCalls {
     }
 
     fn remove_if_blank(&mut self, gap: Range<usize>) {
-        let text = self.text.as_ref().and_then(|text| text.get(gap.start - self.base..gap.end - self.base));
+        let text = self
+            .text
+            .as_ref()
+            .and_then(|text| text.get(gap.start - self.base..gap.end - self.base));
         if text.is_some_and(|text| text.trim_ascii().is_empty()) {
             self.removed.push(gap);
         }
@@ -214,18 +294,32 @@ pub(super) fn kept_parts(
     removed: impl Iterator<Item = Range<usize>>,
 ) -> impl Iterator<Item = &str> {
     let mut start = 0;
-    removed.chain(std::iter::once(base + text.len()..base)).filter_map(move |part| {
-        let kept = text.get(start..part.start.saturating_sub(base));
-        start = start.max(part.end.saturating_sub(base));
-        kept
-    })
+    removed
+        .chain(std::iter::once(base + text.len()..base))
+        .filter_map(move |part| {
+            let kept = text.get(start..part.start.saturating_sub(base));
+            start = start.max(part.end.saturating_sub(base));
+            kept
+        })
 }
 
 /// A call as its tool would get it.
-fn meaning(Call { name, arguments, .. }: &Call, context: &Context<'_>) -> Option<(String, Value)> {
+fn meaning(
+    Call {
+        name, arguments, ..
+    }: &Call,
+    context: &Context<'_>,
+) -> Option<(String, Value)> {
     let schema = context.request.tools.get(name).and_then(Tool::schema);
     let (site, scratch) = (Site::default(), &mut Log::default());
-    let value = match schema::mend(arguments, schema, Completion::Unproven, context.settings, &site, scratch) {
+    let value = match schema::mend(
+        arguments,
+        schema,
+        Completion::Unproven,
+        context.settings,
+        &site,
+        scratch,
+    ) {
         Verdict::Mended(mended) => serde_json::from_str(&mended),
         _ => serde_json::from_str(arguments),
     };

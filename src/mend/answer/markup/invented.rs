@@ -23,7 +23,15 @@ pub(super) struct InventedResult {
 impl InventedResult {
     /// A result that starts at the content's offset `at`, after `calls`.
     pub fn new(calls: HeldCalls, at: usize) -> Self {
-        Self { calls: Some(calls), span: Span { at, removed: 0, inserted: 0 }, text: String::new() }
+        Self {
+            calls: Some(calls),
+            span: Span {
+                at,
+                removed: 0,
+                inserted: 0,
+            },
+            text: String::new(),
+        }
     }
 
     pub fn is_holding(&self) -> bool {
@@ -32,24 +40,48 @@ impl InventedResult {
 
     /// Takes more `text` of the result, or of what follows it.
     pub fn discard(&mut self, channel: Channel, text: &str, context: &Context<'_>) {
-        self.span.removed += if channel == Channel::Content { text.len() } else { 0 };
+        self.span.removed += if channel == Channel::Content {
+            text.len()
+        } else {
+            0
+        };
         let room = context.settings.max_held.saturating_sub(self.text.len());
         self.text.push_str(&text[..text.floor_char_boundary(room)]);
     }
 
     /// Delivers the calls, and logs what was discarded.
-    pub fn finish(&mut self, calls: &mut Vec<Call>, context: &mut Context<'_>, out: &mut Events) -> Option<LeakedText> {
-        let mut leaked = self.calls.take()?.judge(Completion::Proven, calls, context, out);
-        leaked.iter_mut().for_each(|leaked| leaked.as_it_came.push_str(&self.text));
+    pub fn finish(
+        &mut self,
+        calls: &mut Vec<Call>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<LeakedText> {
+        let mut leaked = self
+            .calls
+            .take()?
+            .judge(Completion::Proven, calls, context, out);
+        leaked
+            .iter_mut()
+            .for_each(|leaked| leaked.as_it_came.push_str(&self.text));
         let cause = "the content has a tool's result that no tool gave".into();
-        let evidence = Evidence { cause, before: std::mem::take(&mut self.text).into(), after: Vec::new() };
-        context.log.repairs.push(Repair { edits: vec![self.span], evidence, ..Repair::new(INVENTED_RESULT) });
+        let evidence = Evidence {
+            cause,
+            before: std::mem::take(&mut self.text).into(),
+            after: Vec::new(),
+        };
+        context.log.repairs.push(Repair {
+            edits: vec![self.span],
+            evidence,
+            ..Repair::new(INVENTED_RESULT)
+        });
         leaked
     }
 }
 
 /// Whether `rest` closes a thought that it did not open, so that all before it was reasoning.
 pub(super) fn ends_a_thought(rest: &str) -> bool {
-    let first_tag = rest.split_once("think>").and_then(|(before, _)| before.rsplit_once('<'));
+    let first_tag = rest
+        .split_once("think>")
+        .and_then(|(before, _)| before.rsplit_once('<'));
     first_tag.is_some_and(|(_, tag)| tag.starts_with('/')) || rest.contains("assistantfinal")
 }

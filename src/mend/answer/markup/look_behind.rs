@@ -13,7 +13,8 @@ impl LookBehind {
         if self.0.len() + text.len() > self.0.capacity() {
             self.make_room();
         }
-        self.0.extend_from_slice(&text.as_bytes()[text.len().saturating_sub(REACH)..]);
+        self.0
+            .extend_from_slice(&text.as_bytes()[text.len().saturating_sub(REACH)..]);
     }
 
     #[cold]

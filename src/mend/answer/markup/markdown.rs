@@ -77,7 +77,13 @@ enum Line {
 
 impl Markdown {
     /// The state in the middle of a line of prose.
-    pub const PROSE: Self = Self { fence: None, line: Line::Prose, indent: 0, bullet: 0, run: None };
+    pub const PROSE: Self = Self {
+        fence: None,
+        line: Line::Prose,
+        indent: 0,
+        bullet: 0,
+        run: None,
+    };
 
     /// Takes over the fence that the earlier text `answer` left open, and tells whether there is
     /// one.
@@ -125,21 +131,46 @@ impl Markdown {
             (_, '\r') | (Line::Closing, ' ' | '\t') => {}
             (Line::Lead | Line::Bullet { is_spaced: true }, '`' | '~')
             | (Line::Prose | Line::Span(_) | Line::Bullet { .. }, '`') => {
-                self.run = Some(Run { mark: character, length: 1 });
+                self.run = Some(Run {
+                    mark: character,
+                    length: 1,
+                });
             }
             // "```ls```" on one line is a span, and opens no fence.
-            (Line::Opening { run: Run { mark: '`', length }, .. }, '`') => {
-                (self.line, self.run) = (Line::Span(length), Some(Run { mark: '`', length: 1 }));
+            (
+                Line::Opening {
+                    run: Run { mark: '`', length },
+                    ..
+                },
+                '`',
+            ) => {
+                (self.line, self.run) = (
+                    Line::Span(length),
+                    Some(Run {
+                        mark: '`',
+                        length: 1,
+                    }),
+                );
             }
             // "Here: ```json" opens a fence, and "Use ``` to open one" does not.
-            (Line::Opening { run, after_prose: true }, _) if !character.is_ascii_alphanumeric() => {
+            (
+                Line::Opening {
+                    run,
+                    after_prose: true,
+                },
+                _,
+            ) if !character.is_ascii_alphanumeric() => {
                 self.line = Line::Span(run.length);
             }
-            (Line::Closing, _) | (Line::Lead | Line::Bullet { is_spaced: true }, '>') => self.line = Line::Skipped,
+            (Line::Closing, _) | (Line::Lead | Line::Bullet { is_spaced: true }, '>') => {
+                self.line = Line::Skipped
+            }
             (Line::Lead, _) if self.fence.is_some() => self.line = Line::Skipped,
             // After "1. " or "- ", a fence or a quotation may still open.
             (Line::Lead | Line::Bullet { .. }, '-' | '*' | '+' | '0'..='9' | '.' | ')' | ' ') => {
-                self.line = Line::Bullet { is_spaced: character == ' ' };
+                self.line = Line::Bullet {
+                    is_spaced: character == ' ',
+                };
                 self.bullet += 1;
             }
             (Line::Lead | Line::Bullet { .. }, _) => self.line = Line::Prose,
@@ -149,14 +180,19 @@ impl Markdown {
 
     fn end_run(&mut self, run: Run) {
         let closes = |fence: Fence| {
-            fence.run.mark == run.mark && fence.run.length <= run.length && self.indent < fence.indent + CODE_INDENT
+            fence.run.mark == run.mark
+                && fence.run.length <= run.length
+                && self.indent < fence.indent + CODE_INDENT
         };
         self.line = match (self.fence, self.line) {
             (Some(fence), _) if closes(fence) => Line::Closing,
             (Some(_), _) => Line::Skipped,
             (_, Line::Span(length)) if length == run.length => Line::Prose,
             (_, Line::Span(length)) => Line::Span(length),
-            (_, line) if run.length >= FENCE => Line::Opening { run, after_prose: matches!(line, Line::Prose) },
+            (_, line) if run.length >= FENCE => Line::Opening {
+                run,
+                after_prose: matches!(line, Line::Prose),
+            },
             _ if run.mark == '`' => Line::Span(run.length),
             _ => Line::Prose,
         };
@@ -164,7 +200,12 @@ impl Markdown {
 
     fn end_line(&mut self) {
         match self.line {
-            Line::Opening { run, .. } => self.fence = Some(Fence { run, indent: self.indent + self.bullet }),
+            Line::Opening { run, .. } => {
+                self.fence = Some(Fence {
+                    run,
+                    indent: self.indent + self.bullet,
+                })
+            }
             Line::Closing => self.fence = None,
             _ => {}
         }

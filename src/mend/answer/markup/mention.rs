@@ -38,7 +38,10 @@ pub(super) fn is_subject(after: Cursor<'_>, end: Option<Completion>) -> Result<b
         return Ok(true);
     }
     let is_word = is_spaced && next.peek()?.is_some_and(|first| first.is_ascii_lowercase());
-    Ok(is_word && next.after("$N")?.is_some_and(|word| PREDICATES.split(' ').any(|known| known == word.name)))
+    Ok(is_word
+        && next
+            .after("$N")?
+            .is_some_and(|word| PREDICATES.split(' ').any(|known| known == word.name)))
 }
 
 /// Whether the prompt or an earlier answer holds `tag`, or names it as in "use think tags". Whoever
@@ -48,38 +51,57 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphabetic());
     // A client may have escaped anything but the letters, so they pick the texts that are worth
     // decoding.
-    let letters = name.split(|character: char| !character.is_ascii_alphabetic()).max_by_key(|part| part.len());
+    let letters = name
+        .split(|character: char| !character.is_ascii_alphabetic())
+        .max_by_key(|part| part.len());
     let letters = memchr::memmem::Finder::new(letters.unwrap_or_default());
     let is_named = history.texts().any(|(role, text)| {
         if role == Role::Tool || letters.find(text.source().as_bytes()).is_none() {
             return false;
         }
         let text = text.decode();
-        let text = if role == Role::Assistant { without_own_thoughts(&text, tag) } else { &text };
+        let text = if role == Role::Assistant {
+            without_own_thoughts(&text, tag)
+        } else {
+            &text
+        };
         let is_tag = |at: usize| {
             let (before, after) = (&text[..at], &text[at + name.len()..]);
-            is_bracketed(before.trim_end_matches('/'), after, tag) || (is_word && is_called_a_tag(before, after))
+            is_bracketed(before.trim_end_matches('/'), after, tag)
+                || (is_word && is_called_a_tag(before, after))
         };
         text.contains(tag) || text.match_indices(name).any(|(at, _)| is_tag(at))
     });
     let mut system = history.texts().filter(|(role, _)| role.is_system());
-    is_named || speaks_of_markup(&history.last_user_text()) || system.any(|(_, text)| speaks_of_markup(&text.decode()))
+    is_named
+        || speaks_of_markup(&history.last_user_text())
+        || system.any(|(_, text)| speaks_of_markup(&text.decode()))
 }
 
 /// The start and the end of `prompt`. What lies between is mostly pasted material.
 pub(super) fn ends_of(prompt: &str) -> String {
     const EDGE: usize = 1_024;
     let (start, rest) = prompt.split_at(prompt.floor_char_boundary(EDGE));
-    [start, &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..]].concat()
+    [
+        start,
+        &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..],
+    ]
+    .concat()
 }
 
 /// Whether a sentence of `prompt` has one of [`MARKUP_TOPICS`].
 fn speaks_of_markup(prompt: &str) -> bool {
-    ends_of(prompt).to_ascii_lowercase().split(['.', '?', '!', '\n']).any(|sentence| {
-        let words = || sentence.split(|character: char| !character.is_ascii_alphanumeric());
-        let has_one_of = |list: &&str| words().any(|word| list.split(' ').any(|listed| listed == word));
-        MARKUP_TOPICS.iter().any(|lists| lists.iter().all(has_one_of))
-    })
+    ends_of(prompt)
+        .to_ascii_lowercase()
+        .split(['.', '?', '!', '\n'])
+        .any(|sentence| {
+            let words = || sentence.split(|character: char| !character.is_ascii_alphanumeric());
+            let has_one_of =
+                |list: &&str| words().any(|word| list.split(' ').any(|listed| listed == word));
+            MARKUP_TOPICS
+                .iter()
+                .any(|lists| lists.iter().all(has_one_of))
+        })
 }
 
 /// An earlier `answer` less the blocks of `tag` that open it, which show only the model's habit.
@@ -91,25 +113,44 @@ fn without_own_thoughts<'a>(answer: &'a str, tag: &str) -> &'a str {
     let closer = format!("{bracket}/{name}");
     let mut rest = answer.trim();
     while let Some(thought) = rest.strip_prefix(&opener) {
-        rest = thought.split_once(&closer).map_or("", |(_, rest)| rest.trim_start());
+        rest = thought
+            .split_once(&closer)
+            .map_or("", |(_, rest)| rest.trim_start());
     }
-    let element = rest.strip_prefix('<').and_then(|rest| rest.split_once('>')).map(|(name, _)| name);
-    let is_format = element.is_some_and(|name| !name.contains("call") && rest.contains(&format!("</{name}>")));
+    let element = rest
+        .strip_prefix('<')
+        .and_then(|rest| rest.split_once('>'))
+        .map(|(name, _)| name);
+    let is_format =
+        element.is_some_and(|name| !name.contains("call") && rest.contains(&format!("</{name}>")));
     if is_format { answer } else { rest }
 }
 
 fn is_bracketed(before: &str, after: &str, tag: &str) -> bool {
-    let brackets: &[_] = if tag.starts_with('[') { &[("[", "]")] } else { &[("<", ">"), ("&lt;", "&gt;")] };
-    brackets.iter().any(|(open, close)| before.ends_with(open) && after.starts_with(close))
+    let brackets: &[_] = if tag.starts_with('[') {
+        &[("[", "]")]
+    } else {
+        &[("<", ">"), ("&lt;", "&gt;")]
+    };
+    brackets
+        .iter()
+        .any(|(open, close)| before.ends_with(open) && after.starts_with(close))
 }
 
 fn is_called_a_tag(before: &str, after: &str) -> bool {
     const QUOTES: [char; 5] = [' ', '`', '\'', '"', '-'];
     let next = after.trim_start_matches(QUOTES);
-    let next = ["XML ", "xml "].iter().find_map(|xml| next.strip_prefix(xml)).unwrap_or(next);
+    let next = ["XML ", "xml "]
+        .iter()
+        .find_map(|xml| next.strip_prefix(xml))
+        .unwrap_or(next);
     let is_whole_word = !before.ends_with(|last: char| last.is_ascii_alphabetic());
     let previous = before.trim_end_matches(QUOTES);
     is_whole_word
-        && (["tag", "Tag", "标签", "タグ"].iter().any(|tag| next.starts_with(tag))
-            || [" named", " called"].iter().any(|verb| previous.ends_with(verb)))
+        && (["tag", "Tag", "标签", "タグ"]
+            .iter()
+            .any(|tag| next.starts_with(tag))
+            || [" named", " called"]
+                .iter()
+                .any(|verb| previous.ends_with(verb)))
 }

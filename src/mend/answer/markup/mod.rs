@@ -100,7 +100,11 @@ crate::rules! {
 
 /// The repairs of this stage, every dialect among them.
 pub fn rules() -> impl Iterator<Item = Rule> {
-    CALLS.iter().map(|row| row.rule).chain(REPAIRS.iter().copied()).chain(THINKS.iter().map(|row| row.rule))
+    CALLS
+        .iter()
+        .map(|row| row.rule)
+        .chain(REPAIRS.iter().copied())
+        .chain(THINKS.iter().map(|row| row.rule))
 }
 
 /// The end of a turn's text, which holds calls or an attempt at one. Which form the client gets is
@@ -131,18 +135,35 @@ pub struct Markup {
 impl Markup {
     /// `whole` says that the client waits for the whole reply, so holding text back costs nothing.
     pub fn new(context: &Context<'_>, whole: bool) -> Self {
-        let (reasoning, content) = (Scanner::new(Channel::Reasoning, context), Scanner::new(Channel::Content, context));
-        Self { reasoning, content, whole, has_reasoned: false, has_answered: false }
+        let (reasoning, content) = (
+            Scanner::new(Channel::Reasoning, context),
+            Scanner::new(Channel::Content, context),
+        );
+        Self {
+            reasoning,
+            content,
+            whole,
+            has_reasoned: false,
+            has_answered: false,
+        }
     }
 
     /// Reads more reasoning or content, and appends what can be released.
     #[inline]
-    pub fn push(&mut self, channel: Channel, text: &str, context: &mut Context<'_>, out: &mut Events) {
+    pub fn push(
+        &mut self,
+        channel: Channel,
+        text: &str,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) {
         match channel {
             Channel::Content if self.content.passes(text) => out.text(channel, text),
             Channel::Content => self.push_content(text, context, out),
             Channel::Reasoning if self.is_over() => self.content.push(channel, text, context, out),
-            Channel::Reasoning if self.content.is_empty() && self.reasoning.passes(text) => out.text(channel, text),
+            Channel::Reasoning if self.content.is_empty() && self.reasoning.passes(text) => {
+                out.text(channel, text)
+            }
             Channel::Reasoning => self.push_reasoning(text, context, out),
             Channel::Arguments => out.text(channel, text),
         }
@@ -154,7 +175,8 @@ impl Markup {
         {
             self.has_answered = true;
             self.end_reasoning(Completion::Unproven, context, out);
-            self.content.begin_answer(first, self.whole, self.has_reasoned, context);
+            self.content
+                .begin_answer(first, self.whole, self.has_reasoned, context);
         }
         self.content.push(Channel::Content, text, context, out);
     }
@@ -176,7 +198,12 @@ impl Markup {
 
     /// Hands the calls that end the reasoning to the content, which decides whether they were
     /// drafts.
-    fn end_reasoning(&mut self, completion: Completion, context: &mut Context<'_>, out: &mut Events) {
+    fn end_reasoning(
+        &mut self,
+        completion: Completion,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) {
         if let draft @ Some(_) = self.reasoning.end_reasoning(completion, context, out) {
             self.content.replace_draft(draft, context, out);
         }

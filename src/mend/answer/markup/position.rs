@@ -43,6 +43,8 @@ impl<'a> Position<'a> {
 
     /// The text from the channel's `offset` up to the place.
     pub fn since(&self, offset: usize) -> &'a str {
-        self.before().get(offset.saturating_sub(self.base)..).unwrap_or_default()
+        self.before()
+            .get(offset.saturating_sub(self.base)..)
+            .unwrap_or_default()
     }
 }

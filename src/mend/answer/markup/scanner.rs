@@ -131,14 +131,19 @@ impl Scanner {
     #[inline]
     pub fn is_holding(&self) -> bool {
         self.sent < self.held.len()
-            || self.invented.as_ref().is_some_and(|invented| invented.is_holding())
+            || self
+                .invented
+                .as_ref()
+                .is_some_and(|invented| invented.is_holding())
             || self.draft.as_ref().is_some_and(HeldCalls::is_holding)
     }
 
     /// Whether a block waits, or more text is undecided than a marker alone would be.
     pub fn holds_call(&self) -> bool {
         const LONGEST_MARKER: usize = 32;
-        !self.calls.waiting.is_empty() || self.is_over() || self.held.len() > self.at + LONGEST_MARKER
+        !self.calls.waiting.is_empty()
+            || self.is_over()
+            || self.held.len() > self.at + LONGEST_MARKER
     }
 
     /// Whether nothing is here that reasoning could overtake.
@@ -152,12 +157,25 @@ impl Scanner {
     }
 
     /// Tells the think finder the content's `first` character.
-    pub fn begin_answer(&mut self, first: char, whole: bool, has_reasoned: bool, context: &Context<'_>) {
-        self.thinking.begin_answer(first, whole, has_reasoned, context);
+    pub fn begin_answer(
+        &mut self,
+        first: char,
+        whole: bool,
+        has_reasoned: bool,
+        context: &Context<'_>,
+    ) {
+        self.thinking
+            .begin_answer(first, whole, has_reasoned, context);
     }
 
     /// Reads a `piece`. Only after an invented result may it be of the other `channel`.
-    pub fn push(&mut self, channel: Channel, piece: &str, context: &mut Context<'_>, out: &mut Events) {
+    pub fn push(
+        &mut self,
+        channel: Channel,
+        piece: &str,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) {
         if let Some(invented) = &mut self.invented {
             invented.discard(channel, piece, context);
         } else if self.held.len() + piece.len() < self.at + self.retry_at {
@@ -165,7 +183,9 @@ impl Scanner {
         } else {
             self.scan(piece, None, context, out, |_, _| {});
         }
-        if self.held.len() - self.sent + self.draft.as_ref().map_or(0, HeldCalls::bytes) > context.settings.max_held {
+        if self.held.len() - self.sent + self.draft.as_ref().map_or(0, HeldCalls::bytes)
+            > context.settings.max_held
+        {
             self.release(context, out);
         }
     }
@@ -188,12 +208,19 @@ impl Scanner {
     /// Releases the white space that the content has held so far.
     pub fn release_blank(&mut self, context: &mut Context<'_>, out: &mut Events) {
         if !self.held.is_empty() {
-            self.scan("", None, context, out, |this, pass| this.send(pass.text.len(), pass));
+            self.scan("", None, context, out, |this, pass| {
+                this.send(pass.text.len(), pass)
+            });
         }
     }
 
     /// Releases the draft as text, since something follows it, and keeps `next` in its place.
-    pub fn replace_draft(&mut self, next: Option<HeldCalls>, context: &mut Context<'_>, out: &mut Events) {
+    pub fn replace_draft(
+        &mut self,
+        next: Option<HeldCalls>,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) {
         if let Some(draft) = std::mem::replace(&mut self.draft, next) {
             draft.release_as_draft(context, out);
         }
@@ -201,17 +228,28 @@ impl Scanner {
 
     /// Releases a draft in signed reasoning uncut. Its calls may still be copied out.
     pub fn seal_draft(&mut self, out: &mut Events) {
-        if let Some(draft) = self.draft.as_mut().filter(|draft| draft.channel == Channel::Reasoning) {
+        if let Some(draft) = self
+            .draft
+            .as_mut()
+            .filter(|draft| draft.channel == Channel::Reasoning)
+        {
             draft.send(out);
         }
     }
 
     /// The reasoning ends here. Releases it, but for the calls that end it.
-    pub fn end_reasoning(&mut self, end: Completion, context: &mut Context<'_>, out: &mut Events) -> Option<HeldCalls> {
+    pub fn end_reasoning(
+        &mut self,
+        end: Completion,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Option<HeldCalls> {
         if self.held.is_empty() {
             return None;
         }
-        self.scan("", Some(end), context, out, |this, pass| this.take_calls(pass.text.len(), pass))
+        self.scan("", Some(end), context, out, |this, pass| {
+            this.take_calls(pass.text.len(), pass)
+        })
     }
 
     /// The content ends here. Appends the calls that it held to `calls`, and releases the rest.
@@ -231,7 +269,8 @@ impl Scanner {
                 this.keep_draft(pass.text.len(), pass);
             }
             // A call that ends the reasoning counts only in a turn that has nothing else.
-            let has_nothing_else = !this.has_words && calls.is_empty() && this.calls.waiting.is_empty();
+            let has_nothing_else =
+                !this.has_words && calls.is_empty() && this.calls.waiting.is_empty();
             let draft = this.draft.take_if(|_| has_nothing_else);
             let drafted = draft.and_then(|draft| draft.judge(end, calls, pass.context, pass.out));
             if drafted.is_some() {
@@ -239,9 +278,13 @@ impl Scanner {
             }
             this.replace_draft(None, pass.context, pass.out);
             let held = this.take_calls(pass.text.len(), pass);
-            held.and_then(|held| held.judge_or_ask(end, calls, pass.context, pass.out)).or(drafted)
+            held.and_then(|held| held.judge_or_ask(end, calls, pass.context, pass.out))
+                .or(drafted)
         });
-        self.invented.as_mut().and_then(|invented| invented.finish(calls, context, out)).or(leaked)
+        self.invented
+            .as_mut()
+            .and_then(|invented| invented.finish(calls, context, out))
+            .or(leaked)
     }
 
     /// Scans the held text and `piece`, lets `then` act on it, and keeps what is still needed.
@@ -260,12 +303,21 @@ impl Scanner {
             held.push_str(piece);
         }
         let text = if is_borrowed { piece } else { &held };
-        let pass = &mut Pass { text, end, context, out };
+        let pass = &mut Pass {
+            text,
+            end,
+            context,
+            out,
+        };
         self.walk(pass);
         let result = then(self, pass);
 
         let (done, undecided) = (self.sent.min(self.at), text.len() - self.at);
-        self.retry_at = if undecided > SHORT { undecided + undecided / 4 } else { 0 };
+        self.retry_at = if undecided > SHORT {
+            undecided + undecided / 4
+        } else {
+            0
+        };
         self.forget(&text[..done]);
         if is_borrowed {
             held.push_str(&piece[done..]);
@@ -273,7 +325,10 @@ impl Scanner {
             held.drain(..done);
         }
         (self.held, self.at, self.sent) = (held, self.at - done, self.sent - done);
-        self.is_idle = self.held.is_empty() && !self.is_over() && self.may_skip() && self.output() == self.channel;
+        self.is_idle = self.held.is_empty()
+            && !self.is_over()
+            && self.may_skip()
+            && self.output() == self.channel;
         result
     }
 
@@ -282,7 +337,10 @@ impl Scanner {
         let mut is_unsure = false;
         while let Some(next) = self.skip_plain(pass.text) {
             let mut within = self.markdown.before(next);
-            if within == Within::LineStart && matches!(next, '`' | '~') && self.enter_open_fence(pass) {
+            if within == Within::LineStart
+                && matches!(next, '`' | '~')
+                && self.enter_open_fence(pass)
+            {
                 within = self.markdown.before(next);
             }
             // Between calls, a no-break space is no word either.
@@ -321,8 +379,11 @@ impl Scanner {
     /// Steps over text that cannot matter, and gives the character after it.
     fn skip_plain(&mut self, text: &str) -> Option<char> {
         let rest = text.get(self.at..)?;
-        let (plain, rest) =
-            rest.split_at_checked(if self.may_skip() { self.start_bytes.plain_length(rest) } else { 0 })?;
+        let (plain, rest) = rest.split_at_checked(if self.may_skip() {
+            self.start_bytes.plain_length(rest)
+        } else {
+            0
+        })?;
         self.last = plain.chars().next_back().unwrap_or(self.last);
         self.at += plain.len();
         rest.chars().next()
@@ -349,27 +410,35 @@ impl Scanner {
         let here = &self.position(within, pass);
         let may_open = self.at_start && self.channel == Channel::Content;
         let marker = self.thinking.marker(here, may_open, pass.context)?;
-        if self.apply(marker, pass) || self.invented_result(here, pass)? || self.block(within, pass)? {
+        if self.apply(marker, pass)
+            || self.invented_result(here, pass)?
+            || self.block(within, pass)?
+        {
             return Ok(Step::Markup);
         }
         if here.cursor.rest().starts_with('<') && !within.is_code() {
             let follows_call = self.calls.waiting.is_in_run();
             let tag = self.calls.note_tag(here, pass.context);
-            let Ok(marker) = tag.and_then(|()| self.thinking.lone_closer(here, follows_call, pass.context)) else {
+            let Ok(marker) =
+                tag.and_then(|()| self.thinking.lone_closer(here, follows_call, pass.context))
+            else {
                 return Ok(Step::Unsure);
             };
             if self.apply(marker, pass) {
                 return Ok(Step::Markup);
             }
         }
-        let Some(end) = self.calls.waiting.add_trailer(here)? else { return Ok(Step::Text) };
+        let Some(end) = self.calls.waiting.add_trailer(here)? else {
+            return Ok(Step::Text);
+        };
         (self.at, self.markdown) = (end, Markdown::PROSE);
         Ok(Step::Markup)
     }
 
     /// Ordinary text starts with `next`.
     fn words(&mut self, next: char, within: Within, pass: &mut Pass<'_, '_>) {
-        self.calls.note_words(next, &self.position(within, pass), pass.context);
+        self.calls
+            .note_words(next, &self.position(within, pass), pass.context);
         self.at_start = false;
         self.thinking.note_words();
         self.note_answer(pass);
@@ -386,7 +455,11 @@ impl Scanner {
     /// Steps over the block of call markup that starts at `at`, if one does.
     fn block(&mut self, within: Within, pass: &mut Pass<'_, '_>) -> Result<bool, More> {
         let here = &self.position(within, pass);
-        let Some(found) = self.calls.read(here, pass.context)?.filter(|_| !self.enter_open_fence(pass)) else {
+        let Some(found) = self
+            .calls
+            .read(here, pass.context)?
+            .filter(|_| !self.enter_open_fence(pass))
+        else {
             return Ok(false);
         };
         (self.at, self.markdown) = (found.at.end - self.base, Markdown::PROSE);
@@ -405,11 +478,20 @@ impl Scanner {
         self.calls.are_sought()
             && !self.in_thought()
             && !std::mem::replace(&mut self.has_read_last_answer, true)
-            && pass.context.request.history.last_answer().is_some_and(|answer| self.markdown.continue_fence(&answer))
+            && pass
+                .context
+                .request
+                .history
+                .last_answer()
+                .is_some_and(|answer| self.markdown.continue_fence(&answer))
     }
 
     /// Ends the turn `here`, if a tool's result starts after calls to which nothing objects.
-    fn invented_result(&mut self, here: &Position<'_>, pass: &mut Pass<'_, '_>) -> Result<bool, More> {
+    fn invented_result(
+        &mut self,
+        here: &Position<'_>,
+        pass: &mut Pass<'_, '_>,
+    ) -> Result<bool, More> {
         if here.in_thought || !self.calls.waiting.precede_result(here)? {
             return Ok(false);
         }
@@ -418,17 +500,23 @@ impl Scanner {
         }
         let rest = here.cursor.rest();
         // In `<tool_call>…<tool_response>…</think>`, the model only imagined the call.
-        if (here.may_be_thought && ends_a_thought(rest)) || !pass.context.settings.allows(INVENTED_RESULT) {
+        if (here.may_be_thought && ends_a_thought(rest))
+            || !pass.context.settings.allows(INVENTED_RESULT)
+        {
             self.calls.waiting.refuse(WORDS_FOLLOW, pass.context);
             self.note_answer(pass);
             return Ok(false);
         }
         self.thinking.stop_holding();
         self.replace_draft(None, pass.context, pass.out);
-        let held = self.take_calls(self.at, pass).and_then(|held| held.if_sound(pass.context, pass.out));
+        let held = self
+            .take_calls(self.at, pass)
+            .and_then(|held| held.if_sound(pass.context, pass.out));
         self.calls.stop();
         let Some(held) = held else { return Ok(false) };
-        let invented = self.invented.insert(Box::new(InventedResult::new(held, here.offset())));
+        let invented = self
+            .invented
+            .insert(Box::new(InventedResult::new(held, here.offset())));
         invented.discard(Channel::Content, rest, pass.context);
         (self.at, self.sent) = (pass.text.len(), pass.text.len());
         Ok(true)
@@ -436,7 +524,9 @@ impl Scanner {
 
     /// Does to the text what a think marker asks for. Tells whether the scan has passed a marker.
     fn apply(&mut self, found: Option<(Marker, usize)>, pass: &mut Pass<'_, '_>) -> bool {
-        let Some((marker, end)) = found else { return false };
+        let Some((marker, end)) = found else {
+            return false;
+        };
         match marker {
             Marker::PossibleOpener => {}
             Marker::Opener(thought) => {
@@ -512,19 +602,34 @@ impl Scanner {
 
     /// The channel that the text at `at` goes to.
     fn output(&self) -> Channel {
-        if self.thinking.is_moving() { Channel::Reasoning } else { self.channel }
+        if self.thinking.is_moving() {
+            Channel::Reasoning
+        } else {
+            self.channel
+        }
     }
 
     /// Where the first waiting block starts in the held text.
     fn first_block(&self) -> Option<usize> {
-        self.calls.waiting.first().map(|first| first.at.start - self.base)
+        self.calls
+            .waiting
+            .first()
+            .map(|first| first.at.start - self.base)
     }
 
     /// Releases the text up to `end`, less the markers that were removed.
     fn send(&mut self, end: usize, pass: &mut Pass<'_, '_>) {
-        let Some(text) = pass.text.get(self.sent..end).filter(|text| !text.is_empty()) else { return };
+        let Some(text) = pass
+            .text
+            .get(self.sent..end)
+            .filter(|text| !text.is_empty())
+        else {
+            return;
+        };
         self.replace_draft(None, pass.context, pass.out);
-        let passed = self.removed.partition_point(|marker| marker.start < self.base + end);
+        let passed = self
+            .removed
+            .partition_point(|marker| marker.start < self.base + end);
         let channel = self.output();
         kept_parts(text, self.base + self.sent, self.removed.drain(..passed))
             .for_each(|part| pass.out.text(channel, part));

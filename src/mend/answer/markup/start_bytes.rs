@@ -9,7 +9,8 @@ use crate::dialect::{CALL_START_BYTES, first_bytes};
 const MARKDOWN_BYTES: &[u8] = b"\n`<";
 
 static MARKDOWN: LazyLock<[bool; 256]> = LazyLock::new(|| table(MARKDOWN_BYTES));
-static CALLS: LazyLock<[bool; 256]> = LazyLock::new(|| table(&[MARKDOWN_BYTES, &CALL_START_BYTES].concat()));
+static CALLS: LazyLock<[bool; 256]> =
+    LazyLock::new(|| table(&[MARKDOWN_BYTES, &CALL_START_BYTES].concat()));
 
 /// A flag for each byte. Most turns borrow one of three tables, and so allocate nothing.
 #[derive(Debug)]
@@ -40,9 +41,14 @@ impl StartBytes {
         let is_start = |byte: &u8| table[usize::from(*byte)];
         // A long text is passed with one branch for eight bytes.
         let (blocks, _) = text.as_bytes().as_chunks::<8>();
-        let skipped =
-            8 * blocks.iter().take_while(|block| !block.iter().fold(false, |any, byte| any | is_start(byte))).count();
-        text.as_bytes()[skipped..].iter().position(is_start).map_or(text.len(), |at| skipped + at)
+        let skipped = 8 * blocks
+            .iter()
+            .take_while(|block| !block.iter().fold(false, |any, byte| any | is_start(byte)))
+            .count();
+        text.as_bytes()[skipped..]
+            .iter()
+            .position(is_start)
+            .map_or(text.len(), |at| skipped + at)
     }
 }
 

@@ -10,14 +10,21 @@ use memchr::memmem;
 use super::markdown::Within;
 use super::position::Position;
 use super::{LATE_CLOSER, mention};
-use crate::dialect::{Cursor, LEFTOVER_CLOSER, More, NO_OPENER, PrefixFilter, THINKS, ThinkDialect};
+use crate::dialect::{
+    Cursor, LEFTOVER_CLOSER, More, NO_OPENER, PrefixFilter, THINKS, ThinkDialect,
+};
 use crate::mend::answer::Context;
 use crate::quirks::{self, Quirk};
 use crate::record::{Evidence, Repair, Rule, Span};
 
 /// The markers that count at the start of the text.
 static OPENERS: LazyLock<PrefixFilter> = LazyLock::new(|| {
-    PrefixFilter::new(THINKS.iter().map(|row| [row.open, row.answer_open]).chain([[LEFTOVER_CLOSER.close, &[]]]))
+    PrefixFilter::new(
+        THINKS
+            .iter()
+            .map(|row| [row.open, row.answer_open])
+            .chain([[LEFTOVER_CLOSER.close, &[]]]),
+    )
 });
 
 /// How far the end of the backticks or the fence around a closer is sought.
@@ -81,14 +88,21 @@ pub(super) struct ThinkFinder {
 
 impl ThinkFinder {
     /// Decides, at the content's `first` character, whether to wait for a closer with no opener.
-    pub fn begin_answer(&mut self, first: char, whole: bool, has_reasoned: bool, context: &Context<'_>) {
+    pub fn begin_answer(
+        &mut self,
+        first: char,
+        whole: bool,
+        has_reasoned: bool,
+        context: &Context<'_>,
+    ) {
         let format = context.request.format.as_ref();
         let is_held_anyway = whole || format.is_some_and(|format| !(format.strict && first == '{'));
         self.has_reasoned = has_reasoned;
         self.expects_lone_closer = true;
-        self.starts_in_thought = !has_reasoned && quirks::has(&context.request.model, Quirk::StartsInThought);
-        self.awaits_lone_closer =
-            may_move(&NO_OPENER, context) && (is_held_anyway || (format.is_none() && self.starts_in_thought));
+        self.starts_in_thought =
+            !has_reasoned && quirks::has(&context.request.model, Quirk::StartsInThought);
+        self.awaits_lone_closer = may_move(&NO_OPENER, context)
+            && (is_held_anyway || (format.is_none() && self.starts_in_thought));
     }
 
     /// The dialect of the open think block.
@@ -116,8 +130,10 @@ impl ThinkFinder {
 
     /// The markers that can now stand in the middle of a line.
     pub fn awaited_closers(&self) -> impl Iterator<Item = &'static str> {
-        let closers =
-            [self.open_row().or(self.unconfirmed).map(|row| row.close), self.wrapper.map(|row| row.answer_close)];
+        let closers = [
+            self.open_row().or(self.unconfirmed).map(|row| row.close),
+            self.wrapper.map(|row| row.answer_close),
+        ];
         closers.into_iter().flatten().flatten().copied()
     }
 
@@ -146,7 +162,12 @@ impl ThinkFinder {
 
     /// Finds the marker that stands `here`, and logs it if it is to be removed. `at_start` says
     /// that only white space has come since the content's start, or since the last marker.
-    pub fn marker(&mut self, here: &Position<'_>, at_start: bool, context: &mut Context<'_>) -> Finding {
+    pub fn marker(
+        &mut self,
+        here: &Position<'_>,
+        at_start: bool,
+        context: &mut Context<'_>,
+    ) -> Finding {
         if let Some(row) = self.open_row().or(self.unconfirmed) {
             return self.closer(row, here, context);
         }
@@ -171,19 +192,29 @@ impl ThinkFinder {
                 _ if !row.fits(&context.request.model) => {}
                 // "`<think>` is how…". A block after another may go on in the middle of a sentence.
                 Ok(Some(after))
-                    if !row.needs_closer && self.wrapper.is_none() && mention::is_subject(after, here.end)? =>
+                    if !row.needs_closer
+                        && self.wrapper.is_none()
+                        && mention::is_subject(after, here.end)? =>
                 {
                     return Ok(None);
                 }
-                after => return Ok(after?.and_then(|after| Some((self.open(row, here, after.at, context)?, after.at)))),
+                after => {
+                    return Ok(after?.and_then(|after| {
+                        Some((self.open(row, here, after.at, context)?, after.at))
+                    }));
+                }
             }
         }
         // `</think>⏎Done.`: the server split the reasoning off, and left its closer.
         if here.has_words || !context.settings.allows(LEFTOVER_CLOSER.rule) {
             return Ok(None);
         }
-        let Some(after) = here.cursor.after_any(LEFTOVER_CLOSER.close)? else { return Ok(None) };
-        if mention::is_subject(after, here.end)? || self.is_mentioned(&LEFTOVER_CLOSER, here, after.at, context) {
+        let Some(after) = here.cursor.after_any(LEFTOVER_CLOSER.close)? else {
+            return Ok(None);
+        };
+        if mention::is_subject(after, here.end)?
+            || self.is_mentioned(&LEFTOVER_CLOSER, here, after.at, context)
+        {
             return Ok(None);
         }
         log_removal(&LEFTOVER_CLOSER, here, after.at, context);
@@ -191,8 +222,15 @@ impl ThinkFinder {
     }
 
     /// What the opener of `row` that ends at `end` means.
-    fn open(&mut self, row: Row, here: &Position<'_>, end: usize, context: &mut Context<'_>) -> Option<Marker> {
-        let moves = may_move(row, context) && (row.needs_closer || !self.is_mentioned(row, here, end, context));
+    fn open(
+        &mut self,
+        row: Row,
+        here: &Position<'_>,
+        end: usize,
+        context: &mut Context<'_>,
+    ) -> Option<Marker> {
+        let moves = may_move(row, context)
+            && (row.needs_closer || !self.is_mentioned(row, here, end, context));
         if row.needs_closer && self.wrapper.is_none_or(|wrapper| wrapper.rule != row.rule) {
             self.unconfirmed = (moves && !here.has_words).then_some(row);
             return self.unconfirmed.map(|_| Marker::PossibleOpener);
@@ -206,12 +244,20 @@ impl ThinkFinder {
     }
 
     /// Whether the conversation has the marker of `row` that ends at `end`.
-    fn is_mentioned(&mut self, row: Row, here: &Position<'_>, end: usize, context: &Context<'_>) -> bool {
+    fn is_mentioned(
+        &mut self,
+        row: Row,
+        here: &Position<'_>,
+        end: usize,
+        context: &Context<'_>,
+    ) -> bool {
         if let Some(&(_, is_mentioned)) = self.mentions.iter().find(|(rule, _)| *rule == row.rule) {
             return is_mentioned;
         }
-        let is_mentioned =
-            mention::is_in_conversation(&here.cursor.text[here.cursor.at..end], &context.request.history);
+        let is_mentioned = mention::is_in_conversation(
+            &here.cursor.text[here.cursor.at..end],
+            &context.request.history,
+        );
         self.mentions.push((row.rule, is_mentioned));
         is_mentioned
     }
@@ -222,7 +268,9 @@ impl ThinkFinder {
 
     /// Finds `row`'s closer, unless it is being quoted.
     fn closer(&mut self, row: Row, here: &Position<'_>, context: &mut Context<'_>) -> Finding {
-        let Some(after) = here.cursor.after_any(row.close)? else { return Ok(None) };
+        let Some(after) = here.cursor.after_any(row.close)? else {
+            return Ok(None);
+        };
         let is_quoted = match here.within {
             // A closer that only looks ahead, to `<|channel|>final`, is never quoted.
             _ if after.at == here.cursor.at => false,
@@ -234,7 +282,11 @@ impl ThinkFinder {
         if is_quoted {
             return Ok(None);
         }
-        let marker = if self.unconfirmed.is_some() { self.confirm(row, here, context) } else { Marker::Closer };
+        let marker = if self.unconfirmed.is_some() {
+            self.confirm(row, here, context)
+        } else {
+            Marker::Closer
+        };
         if self.is_moving() {
             log_removal(row, here, after.at, context);
         }
@@ -248,20 +300,30 @@ impl ThinkFinder {
         opener.inspect(|after| log_removal(row, &Position { cursor, ..*here }, after.at, context));
         self.expect_wrapper(row);
         (self.thought, self.has_reasoned) = (Some(Thought { row, moves: true }), true);
-        Marker::UnopenedCloser { thought_start: opener.map_or(here.sent, |after| after.at) }
+        Marker::UnopenedCloser {
+            thought_start: opener.map_or(here.sent, |after| after.at),
+        }
     }
 
     /// Whether the fence around a closer ends, and another closer follows. If not, the thought left
     /// its fence open.
-    fn fence_closes(&mut self, mark: char, here: &Position<'_>, after: Cursor<'_>) -> Result<bool, More> {
+    fn fence_closes(
+        &mut self,
+        mark: char,
+        here: &Position<'_>,
+        after: Cursor<'_>,
+    ) -> Result<bool, More> {
         if here.base + after.at <= self.quoted_until {
             return Ok(true);
         }
         let fence = if mark == '`' { b"```" } else { b"~~~" };
-        let Some(at) = find_within(after, FENCE_REACH, |text| memmem::find(text, fence))? else { return Ok(false) };
+        let Some(at) = find_within(after, FENCE_REACH, |text| memmem::find(text, fence))? else {
+            return Ok(false);
+        };
         let end = after.moved(after.text.len() - after.text[at..].trim_start_matches(mark).len());
         let closer = &after.text.as_bytes()[here.cursor.at..after.at];
-        let closes = end.sees("($L;<)")? && find_within(end, usize::MAX, |text| memmem::find(text, closer))?.is_some();
+        let closes = end.sees("($L;<)")?
+            && find_within(end, usize::MAX, |text| memmem::find(text, closer))?.is_some();
         if closes {
             self.quoted_until = here.base + at;
         }
@@ -271,7 +333,9 @@ impl ThinkFinder {
     fn answer_opener(&mut self, here: &Position<'_>, context: &mut Context<'_>) -> Finding {
         // A special token, such as `<|START_RESPONSE|>`, is a wrapper even where no thought came.
         let is_first = !here.has_words && !here.has_blocks && !self.keeps_markers;
-        let special = THINKS.iter().filter(|row| is_first && row.only_for.is_empty() && !row.needs_closer);
+        let special = THINKS
+            .iter()
+            .filter(|row| is_first && row.only_for.is_empty() && !row.needs_closer);
         for row in self.wrapper.into_iter().chain(special) {
             if let Some(after) = here.cursor.after_any(row.answer_open)?
                 && context.settings.allows(row.rule)
@@ -285,9 +349,18 @@ impl ThinkFinder {
         Ok(None)
     }
 
-    fn answer_closer(&self, here: &Position<'_>, at_start: bool, context: &mut Context<'_>) -> Finding {
-        let Some(row) = self.wrapper.filter(|_| self.is_in_wrapper) else { return Ok(None) };
-        let Some(after) = here.cursor.after_any(row.answer_close)? else { return Ok(None) };
+    fn answer_closer(
+        &self,
+        here: &Position<'_>,
+        at_start: bool,
+        context: &mut Context<'_>,
+    ) -> Finding {
+        let Some(row) = self.wrapper.filter(|_| self.is_in_wrapper) else {
+            return Ok(None);
+        };
+        let Some(after) = here.cursor.after_any(row.answer_close)? else {
+            return Ok(None);
+        };
         // A closer that only looks ahead would be found again and again at the same place.
         let is_spent = after.at == here.cursor.at && at_start;
         // In code, `</answer>` closes the wrapper only if it ends the turn.
@@ -300,7 +373,12 @@ impl ThinkFinder {
 
     /// Finds a closer that has no opener, as in `Plan.⏎</think>⏎Done.` It must start or end its
     /// line.
-    pub fn lone_closer(&mut self, here: &Position<'_>, follows_call: bool, context: &mut Context<'_>) -> Finding {
+    pub fn lone_closer(
+        &mut self,
+        here: &Position<'_>,
+        follows_call: bool,
+        context: &mut Context<'_>,
+    ) -> Finding {
         if !self.expects_lone_closer || here.within == Within::SetOff {
             return Ok(None);
         }
@@ -308,9 +386,14 @@ impl ThinkFinder {
         if here.cursor.sees("<(seed:;mm:;ernie:;ifm|;)think(:$W;)>")? {
             (self.expects_lone_closer, self.awaits_lone_closer) = (false, false);
         }
-        let Some(after) = here.cursor.after_any(NO_OPENER.close)? else { return Ok(None) };
+        let Some(after) = here.cursor.after_any(NO_OPENER.close)? else {
+            return Ok(None);
+        };
         let line_end = after.after("$L")?;
-        if !(here.within == Within::LineStart || line_end.is_some() || after.after_space().peek()?.is_none()) {
+        if !(here.within == Within::LineStart
+            || line_end.is_some()
+            || after.after_space().peek()?.is_none())
+        {
             return Ok(None);
         }
         if self.awaits_lone_closer
@@ -324,29 +407,57 @@ impl ThinkFinder {
             let marker = self.confirm(&NO_OPENER, here, context);
             log_removal(&NO_OPENER, here, after.at, context);
             // The model may be one that wraps its answer.
-            let is_own =
-                |row: &Row| matches!(here.cursor.after_any(row.close), Ok(Some(_))) && row.fits(&context.request.model);
-            if let Some(row) = THINKS.iter().find(is_own).filter(|row| context.settings.allows(row.rule)) {
+            let is_own = |row: &Row| {
+                matches!(here.cursor.after_any(row.close), Ok(Some(_)))
+                    && row.fits(&context.request.model)
+            };
+            if let Some(row) = THINKS
+                .iter()
+                .find(is_own)
+                .filter(|row| context.settings.allows(row.rule))
+            {
                 self.expect_wrapper(row);
             }
             return Ok(Some((marker, after.at)));
         }
         if !self.awaits_lone_closer && may_move(&NO_OPENER, context) {
-            let edits = vec![Span { at: here.offset(), removed: 0, inserted: 0 }];
-            context.log.notes.push(Repair { edits, ..Repair::new(LATE_CLOSER) });
+            let edits = vec![Span {
+                at: here.offset(),
+                removed: 0,
+                inserted: 0,
+            }];
+            context.log.notes.push(Repair {
+                edits,
+                ..Repair::new(LATE_CLOSER)
+            });
         }
         // The text stays content, but any call in it was a draft all the same.
-        self.thought = Some(Thought { row: &NO_OPENER, moves: false });
-        Ok(Some((Marker::UnopenedCloser { thought_start: here.sent }, line_end.unwrap_or(after).at)))
+        self.thought = Some(Thought {
+            row: &NO_OPENER,
+            moves: false,
+        });
+        Ok(Some((
+            Marker::UnopenedCloser {
+                thought_start: here.sent,
+            },
+            line_end.unwrap_or(after).at,
+        )))
     }
 
     /// Whether the text `before` a lone closer is plainly reasoning: the model always starts with
     /// some, or the closer stands between a whole sentence and an answer. "The tag is `</think>`"
     /// is not.
-    fn plainly_ends_thought(&self, before: &str, has_call: bool, after: Cursor<'_>) -> Result<bool, More> {
+    fn plainly_ends_thought(
+        &self,
+        before: &str,
+        has_call: bool,
+        after: Cursor<'_>,
+    ) -> Result<bool, More> {
         let words = before.trim_end();
         let is_in_sentence = words.ends_with([':', '：'])
-            || (before.ends_with(' ') && !before[words.len()..].contains('\n') && !words.ends_with(['.', '!', '?']));
+            || (before.ends_with(' ')
+                && !before[words.len()..].contains('\n')
+                && !words.ends_with(['.', '!', '?']));
         let has_answer = has_call || after.after_space().peek()?.is_some();
         Ok(!words.is_empty() && (self.starts_in_thought || (has_answer && !is_in_sentence)))
     }
@@ -360,14 +471,28 @@ fn may_move(row: Row, context: &Context<'_>) -> bool {
 /// Logs the removal of the marker from `here` to `end`. A turn has one repair for each row.
 fn log_removal(row: Row, here: &Position<'_>, end: usize, context: &mut Context<'_>) {
     let marker = &here.cursor.text[here.cursor.at..end];
-    let span = Span { at: here.offset(), removed: marker.len(), inserted: 0 };
+    let span = Span {
+        at: here.offset(),
+        removed: marker.len(),
+        inserted: 0,
+    };
     let repairs = &mut context.log.repairs;
-    match repairs.iter_mut().find(|repair| repair.rule == row.rule.name) {
+    match repairs
+        .iter_mut()
+        .find(|repair| repair.rule == row.rule.name)
+    {
         Some(_) if marker.is_empty() => {}
         Some(repair) => repair.add_edit(span),
         None => {
-            let evidence = Evidence { cause: format!("the content has the marker {marker}"), ..Evidence::default() };
-            repairs.push(Repair { edits: vec![span], evidence, ..Repair::new(row.rule) });
+            let evidence = Evidence {
+                cause: format!("the content has the marker {marker}"),
+                ..Evidence::default()
+            };
+            repairs.push(Repair {
+                edits: vec![span],
+                evidence,
+                ..Repair::new(row.rule)
+            });
         }
     }
 }
@@ -376,12 +501,17 @@ fn log_removal(row: Row, here: &Position<'_>, end: usize, context: &mut Context<
 fn span_closes(after: Cursor<'_>) -> Result<bool, More> {
     let next = find_within(after, SPAN_REACH, |text| memchr::memchr2(b'`', b'\n', text))?;
     Ok(next.is_some_and(|at| {
-        after.text[at..].starts_with('`') && (at <= after.at + 1 || !after.text[..at].ends_with(' '))
+        after.text[at..].starts_with('`')
+            && (at <= after.at + 1 || !after.text[..at].ends_with(' '))
     }))
 }
 
 /// The offset of what `find` finds in the `reach` bytes after `cursor`.
-fn find_within(cursor: Cursor<'_>, reach: usize, find: impl Fn(&[u8]) -> Option<usize>) -> Result<Option<usize>, More> {
+fn find_within(
+    cursor: Cursor<'_>,
+    reach: usize,
+    find: impl Fn(&[u8]) -> Option<usize>,
+) -> Result<Option<usize>, More> {
     let rest = cursor.rest().as_bytes();
     match find(rest.get(..reach).unwrap_or(rest)) {
         None if rest.len() < reach && !cursor.ended => Err(More),

@@ -35,19 +35,36 @@ pub(super) struct FoundBlock {
 impl FoundBlock {
     /// Logs that the block stays text. A turn has one refusal for each reason.
     pub fn refuse(&self, reason: Rule, context: &mut Context<'_>) {
-        if context.log.refusals.iter().any(|refusal| refusal.reason == reason.name) {
+        if context
+            .log
+            .refusals
+            .iter()
+            .any(|refusal| refusal.reason == reason.name)
+        {
             return;
         }
         let cause = format!("markup of the dialect {}", self.block.rule.name);
-        let evidence = Evidence { cause, before: self.text.as_str().into(), after: Vec::new() };
+        let evidence = Evidence {
+            cause,
+            before: self.text.as_str().into(),
+            after: Vec::new(),
+        };
         let (site, at) = (self.block.site.clone(), Some(self.at.start));
-        context.log.refusals.push(Refusal { site, at, evidence, ..Refusal::new(reason) });
+        context.log.refusals.push(Refusal {
+            site,
+            at,
+            evidence,
+            ..Refusal::new(reason)
+        });
     }
 }
 
 /// Logs that `drafts`, which stand in reasoning that something follows, stay text.
 pub(super) fn refuse_drafts(drafts: &[FoundBlock], context: &mut Context<'_>) {
-    if let Some(draft) = drafts.iter().find(|found| found.block.fault.is_none() && found.block.is_strong) {
+    if let Some(draft) = drafts
+        .iter()
+        .find(|found| found.block.fault.is_none() && found.block.is_strong)
+    {
         draft.refuse(DRAFT, context);
     }
 }
@@ -106,19 +123,29 @@ impl WaitingBlocks {
 
     /// A thought ends. The blocks in it that words have followed were drafts.
     pub fn drop_drafts(&mut self, context: &mut Context<'_>) {
-        refuse_drafts(self.blocks.drain(..std::mem::take(&mut self.run)).as_slice(), context);
+        refuse_drafts(
+            self.blocks
+                .drain(..std::mem::take(&mut self.run))
+                .as_slice(),
+            context,
+        );
     }
 
     /// Leaves the blocks as text, and all later ones too, since calls may depend on each other. The
     /// record has the blocks' own faults, or else `reason`.
     pub fn refuse(&mut self, reason: Rule, context: &mut Context<'_>) {
         let blocks = self.take();
-        let mut refusals: Vec<_> = blocks.iter().filter_map(|found| Some((found.block.fault?, found))).collect();
+        let mut refusals: Vec<_> = blocks
+            .iter()
+            .filter_map(|found| Some((found.block.fault?, found)))
+            .collect();
         if refusals.is_empty() {
             self.only_shows |= reason == WORDS_FOLLOW;
             refusals.extend(blocks.last().map(|last| (reason, last)));
         }
-        refusals.into_iter().for_each(|(reason, found)| found.refuse(reason, context));
+        refusals
+            .into_iter()
+            .for_each(|(reason, found)| found.refuse(reason, context));
         self.refusal.get_or_insert(PARTIAL);
     }
 
@@ -129,18 +156,28 @@ impl WaitingBlocks {
 
     /// Whether a tool's result starts `here`, straight after a block.
     pub fn precede_result(&self, here: &Position<'_>) -> Result<bool, More> {
-        self.last_in_run().map_or(Ok(false), |last| dialect::starts_result(&last.text, here.cursor))
+        self.last_in_run().map_or(Ok(false), |last| {
+            dialect::starts_result(&last.text, here.cursor)
+        })
     }
 
     /// Adds the closer or special token that stands `here` to the block before it. Gives its end.
     pub fn add_trailer(&mut self, here: &Position<'_>) -> Result<Option<usize>, More> {
-        let Some(last) = self.blocks[self.run..].last_mut() else { return Ok(None) };
+        let Some(last) = self.blocks[self.run..].last_mut() else {
+            return Ok(None);
+        };
         let gap = here.since(last.at.end);
-        let Some(after) = gap.trim().is_empty().then(|| dialect::after_trailer(here.cursor)).transpose()?.flatten()
+        let Some(after) = gap
+            .trim()
+            .is_empty()
+            .then(|| dialect::after_trailer(here.cursor))
+            .transpose()?
+            .flatten()
         else {
             return Ok(None);
         };
-        last.text.extend([gap, &after.text[here.cursor.at..after.at]]);
+        last.text
+            .extend([gap, &after.text[here.cursor.at..after.at]]);
         last.at.end = here.base + after.at;
         Ok(Some(after.at))
     }
@@ -148,11 +185,16 @@ impl WaitingBlocks {
     /// Text that starts with `next` follows the blocks.
     pub fn note_words(&mut self, next: char, here: &Position<'_>, context: &mut Context<'_>) {
         self.end_run(next, here, context);
-        let Some(last) = self.blocks.last_mut() else { return };
-        if here.within != Within::Span && matches!((here.last, next), ('<', '/' | '|' | '｜') | ('|', '>')) {
+        let Some(last) = self.blocks.last_mut() else {
+            return;
+        };
+        if here.within != Within::Span
+            && matches!((here.last, next), ('<', '/' | '|' | '｜') | ('|', '>'))
+        {
             // `…</tool_call> rest</parameter>`: a value may have spelled the end of its own call.
             last.block.fault.get_or_insert(AMBIGUOUS);
-        } else if here.offset() - last.at.end > MOST_BETWEEN || (here.within.is_prose() && matches!(next, '?' | '？'))
+        } else if here.offset() - last.at.end > MOST_BETWEEN
+            || (here.within.is_prose() && matches!(next, '?' | '？'))
         {
             // `…</tool_call>⏎Shall I go ahead?`
             self.refuse(WORDS_FOLLOW, context);
@@ -161,11 +203,15 @@ impl WaitingBlocks {
 
     fn end_run(&mut self, next: char, here: &Position<'_>, context: &mut Context<'_>) {
         let mut run = self.blocks.split_off(self.run);
-        let Some((first, last)) = run.first().zip(run.last()) else { return };
+        let Some((first, last)) = run.first().zip(run.last()) else {
+            return;
+        };
         let gap = here.since(last.at.end);
         // One example may hold several calls, each on lines of its own.
         let opening = if gap.contains('\n') { last } else { first };
-        let is_in_sentence = opening.after.is_some_and(|before| continues_sentence(before, gap, next));
+        let is_in_sentence = opening
+            .after
+            .is_some_and(|before| continues_sentence(before, gap, next));
         let is_weak = run.iter().all(|found| !found.block.is_strong);
         let names_tool = run.iter().any(|found| found.block.site.tool.is_some());
         if here.in_thought {
@@ -174,8 +220,9 @@ impl WaitingBlocks {
             // `It prints <tool_call>…</tool_call> and stops`, or `{"name": …} is the form`. Such
             // markup is ordinary text, and is worth a record only beside other calls.
             // A signature, as in `search(query): finds pages`, is not even shaped like a call.
-            let is_signature =
-                |found: &FoundBlock| found.block.fault == Some(BROKEN) && found.text.starts_with(char::is_alphabetic);
+            let is_signature = |found: &FoundBlock| {
+                found.block.fault == Some(BROKEN) && found.text.starts_with(char::is_alphabetic)
+            };
             if names_tool && !run.iter().all(is_signature) {
                 self.refuse(PARTIAL, context);
                 self.only_shows = true;
@@ -196,7 +243,9 @@ impl WaitingBlocks {
 fn continues_sentence(before: char, gap: &str, next: char) -> bool {
     match gap.matches('\n').count() {
         // `它输出…然后`: a script with no letter case shows only whether the sentence had ended.
-        0 if next.is_alphabetic() && !next.is_lowercase() && !next.is_uppercase() => !"。！？.!?".contains(before),
+        0 if next.is_alphabetic() && !next.is_lowercase() && !next.is_uppercase() => {
+            !"。！？.!?".contains(before)
+        }
         // `It prints …, and` goes on. `Listing. … Then` does not.
         0 => !(next.is_uppercase() || next.is_numeric() || next == '<'),
         // `It prints …⏎and stops` is a wrapped line.

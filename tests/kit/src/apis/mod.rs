@@ -73,15 +73,27 @@ pub fn speaker(api: Api) -> &'static dyn Speaker {
 
 /// Whether the Chat Completions request `chat` has only fields that every API has.
 fn is_portable(chat: &Value) -> bool {
-    let known =
-        ["model", "stream", "stream_options", "messages", "tools", "tool_choice", "response_format", "max_tokens"];
-    chat.as_object().is_some_and(|fields| fields.keys().all(|key| known.contains(&key.as_str())))
+    let known = [
+        "model",
+        "stream",
+        "stream_options",
+        "messages",
+        "tools",
+        "tool_choice",
+        "response_format",
+        "max_tokens",
+    ];
+    chat.as_object()
+        .is_some_and(|fields| fields.keys().all(|key| known.contains(&key.as_str())))
 }
 
 /// The `response_format` of `chat`, with its schema beside its type.
 fn flat_format(chat: &Value) -> Option<Value> {
     let format = chat.get("response_format")?;
-    Some(crate::script::with(&json!({"type": format["type"]}), format["json_schema"].clone()))
+    Some(crate::script::with(
+        &json!({"type": format["type"]}),
+        format["json_schema"].clone(),
+    ))
 }
 
 /// A stream whose events have names.
@@ -94,7 +106,11 @@ struct Frames {
 
 impl Frames {
     fn push(&mut self, kind: &str, members: &Value) {
-        let rest = if *members == json!({}) { "}".to_owned() } else { members.to_string().replacen('{', ",", 1) };
+        let rest = if *members == json!({}) {
+            "}".to_owned()
+        } else {
+            members.to_string().replacen('{', ",", 1)
+        };
         self.write(kind, &rest);
     }
 
@@ -108,7 +124,10 @@ impl Frames {
     }
 
     fn write(&mut self, kind: &str, rest: &str) {
-        let number = self.number.map(|number| format!(r#","sequence_number":{number}"#)).unwrap_or_default();
+        let number = self
+            .number
+            .map(|number| format!(r#","sequence_number":{number}"#))
+            .unwrap_or_default();
         self.text += &format!("event: {kind}\ndata: {{\"type\":\"{kind}\"{number}{rest}\n\n");
         self.number = self.number.map(|number| number + 1);
     }
