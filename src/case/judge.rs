@@ -79,10 +79,11 @@ impl Case {
             Some("unchanged") => same_bytes,
             Some("error") => got.error.is_some(),
             Some("loop") => got.error.is_some() && was_cut,
-            // The `input` of a call in Messages is an object, so a bridge cannot pass on broken
-            // arguments.
+            // Messages and Ollama have a call's arguments as an object, so a bridge to them cannot
+            // pass on broken ones.
             Some("refused") if got.error.is_some() => {
-                original.finish.is_none() || (report.api == Api::Messages && served != report.api)
+                let takes_only_objects = matches!(report.api, Api::Messages | Api::Ollama);
+                original.finish.is_none() || (takes_only_objects && served != report.api)
             }
             Some("refused") => same_bytes || (got.defect.is_none() && keeps(got, original)),
             Some(other) => {

@@ -130,8 +130,9 @@ impl OllamaEncoder {
         );
         let start = out.len();
         out.extend_from_slice(line.finish().as_bytes());
+        // Ollama's Go client reads even an unstreamed reply line by line.
+        onto_one_line(&mut out[start..]);
         if self.whole.is_none() {
-            onto_one_line(&mut out[start..]);
             out.push(b'\n');
         }
     }

@@ -66,7 +66,7 @@ fn blank_arguments_do_not_become_an_object_that_the_tool_refuses() {
     assert!(
         String::from_utf8(output)
             .unwrap()
-            .contains("which Messages cannot carry")
+            .contains("which this API cannot carry")
     );
 }
 

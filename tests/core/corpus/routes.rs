@@ -18,9 +18,10 @@ fn answer_in(api: Api, turn: &Upstream, form: &Form) -> Option<Answer> {
     // Unstreamed arguments are parsed into an object here, which loses their spelling.
     let has_raw_input =
         matches!(api, Api::Messages | Api::Ollama) && !form.stream && !turn.tool_calls.is_empty();
-    // Responses has no finish reason that could claim a call.
-    let claims_call =
-        api == Api::Responses && turn.finish() == "tool_calls" && turn.tool_calls.is_empty();
+    // Responses and Ollama have no finish reason that could claim a call.
+    let claims_call = matches!(api, Api::Responses | Api::Ollama)
+        && turn.finish() == "tool_calls"
+        && turn.tool_calls.is_empty();
     if turn.frames.is_some() || has_raw_input || claims_call {
         return None;
     }

@@ -109,10 +109,12 @@ impl Simulation {
         let fault = random.u8(..12);
         match fault {
             0 => {
-                return self.relay.reject(
-                    [400, 429, 500][random.usize(..3)],
-                    br#"{"error":{"message":"No."}}"#,
-                );
+                let body = match api {
+                    Api::Ollama => r#"{"error":"No."}"#,
+                    _ => r#"{"error":{"message":"No."}}"#,
+                };
+                let status = [400, 429, 500][random.usize(..3)];
+                return self.relay.reject(status, body.as_bytes());
             }
             1 => {
                 let end = [End::Unreachable, End::StaleConnection][random.usize(..2)];

@@ -59,6 +59,13 @@ fn ollama() -> Mock {
                 json!({"models": [{"name": "small:latest", "context_length": 4096}]})
             }
             "/api/ps" => json!({"models": []}),
+            // Old versions know no `truncate`, and cut the prompt here too.
+            "/api/chat" => json!({
+                "message": {"role": "assistant", "content": "OK"},
+                "done": true,
+                "prompt_eval_count": (peer.request.body.len() / 4).min(4096),
+                "eval_count": 1,
+            }),
             _ => return peer.whole(200, &[], counted_reply(&peer.request.body, 4096)),
         };
         peer.whole(200, &[], answer.to_string())

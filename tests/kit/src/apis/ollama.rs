@@ -70,9 +70,12 @@ impl Speaker for Ollama {
                 "tool_calls": calls, "tool_call_id": message["tool_call_id"]}));
         }
         let format = flat_format(chat).filter(|format| format["type"] != "text");
+        let is_strict = format
+            .as_ref()
+            .is_some_and(|format| format["strict"] == true);
         let format = format.map(|format| format.get("schema").cloned().unwrap_or(json!("json")));
         let has_no_choice = chat["tool_choice"].is_null() || chat["tool_choice"] == "auto";
-        (is_portable(chat) && has_no_choice).then(|| {
+        (is_portable(chat) && has_no_choice && !is_strict).then(|| {
             json!({"model": chat["model"], "stream": chat["stream"] == true, "messages": history,
                 "tools": chat["tools"], "format": format, "options": {"num_predict": chat["max_tokens"]}})
         })
