@@ -283,7 +283,8 @@ impl Layers {
             self.upstreams.insert(0, section);
         } else if let Some(origin) = section
             .assignments
-            .last()
+            .iter()
+            .rfind(|key| !kind::is_keyword(&key.text))
             .map(|key| &key.origin)
             .filter(|_| self.is_whole)
         {

@@ -6,6 +6,7 @@ use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
 use super::endpoint::{COUNT_TOKENS, Endpoint};
+use super::posing::OllamaPath;
 use super::{Exchange, mention};
 use crate::config::{Budget, Client};
 use crate::json::Raw;
@@ -24,7 +25,9 @@ pub fn client_of(head: &Parts) -> Option<&Arc<Client>> {
 /// Keeps a limited client to the paths on which corrigo reads the model and counts the tokens.
 pub fn check_target(client: &Client, head: &Parts) -> Result<(), Fault> {
     let endpoint = match Endpoint::of(head) {
-        Endpoint::Other if client.is_limited() => return Err(wrong_path()),
+        Endpoint::Other | Endpoint::Ollama(OllamaPath::Change) if client.is_limited() => {
+            return Err(wrong_path());
+        }
         Endpoint::Turn(api) if client.models.is_some() => protocol(api).path(),
         Endpoint::CountTokens if client.models.is_some() => COUNT_TOKENS,
         _ => return Ok(()),
@@ -125,6 +128,6 @@ fn check_model(client: &Client, model: &str) -> Result<(), Fault> {
 
 fn wrong_path() -> Fault {
     let message = "a client with `models` or a budget may use only /v1/chat/completions, /v1/responses, \
-                   /v1/messages, /v1/messages/count_tokens and /v1/models";
+                   /v1/messages, /v1/messages/count_tokens, /api/chat and the lists of models";
     Fault::rejection(403, "path_not_allowed", message)
 }

@@ -222,7 +222,12 @@ fn all_mistakes_are_reported_at_once_with_their_lines() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved_or_typed() {
-    let read = |toml: &str| format!("{:?}", Config::load(&sources(toml, &[])).unwrap());
+    let read = |toml: &str| {
+        let mut config = Config::load(&sources(toml, &[])).unwrap();
+        // The hash is that of the text.
+        config.hash = None;
+        format!("{config:?}")
+    };
     let typed = TWO_UPSTREAMS
         .replace("idle_timeout = \"5m\"", "Idle-Timeout = '5\u{a0}minutes'")
         .replace("\"chat\"", "\"Chat\"")

@@ -191,7 +191,12 @@ impl Proxy {
 
     /// The journal's records, as `corrigo log --json` prints them.
     pub fn records(&self) -> Vec<Value> {
-        let output = self.command().args(["log", "--json"]).output().unwrap();
+        // An empty file, since a test may have broken the proxy's own.
+        let empty = self.home.path().join("empty.toml");
+        fs::write(&empty, "").unwrap();
+        let mut command = self.command();
+        command.env("CORRIGO_CONFIG", empty);
+        let output = command.args(["log", "--json"]).output().unwrap();
         assert!(
             output.status.success(),
             "{}",
