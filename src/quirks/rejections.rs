@@ -241,6 +241,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (SchemaShape, &[SCHEMA]),
     (SchemaKeywords, &[SCHEMA]),
     (SchemaBounds, &[SCHEMA]),
+    (OutputLimit, &["token|length"]),
     (
         LimitName,
         &[
@@ -248,7 +249,6 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
             "unsupported|not supported|instead|unknown|unrecognized|not permitted|extra",
         ],
     ),
-    (OutputLimit, &["token|length"]),
     (
         EffortLevel,
         &["effort|think value|thinking level|reasoning level"],

@@ -12,7 +12,7 @@ pub fn remove_images(conversation: &mut Conversation<'_>) {
     replace_media(
         conversation,
         |part| matches!(part, Part::Image(_)),
-        "[An image is left out here: this model takes none.]",
+        "[An image is left out here: the server did not accept it.]",
     );
 }
 
@@ -21,7 +21,7 @@ pub fn remove_files(conversation: &mut Conversation<'_>) {
     replace_media(
         conversation,
         |part| matches!(part, Part::File(_)),
-        "[A file is left out here: this server takes none.]",
+        "[A file is left out here: the server did not accept it.]",
     );
 }
 

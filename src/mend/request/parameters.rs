@@ -95,30 +95,26 @@ pub fn set_limit(conversation: &mut Conversation<'_>, limit: &str) {
     }
 }
 
-/// Changes of effort as `FROM TO`, for an error such as "Unexpected effort high. Supported: xhigh,
-/// medium and low." Only the one whose `FROM` the request has will apply. It has no `TO` if the
-/// error offers no other level.
-pub fn nearest_efforts(error: &str) -> Vec<String> {
-    let levels = || EFFORT_LEVELS.into_iter().enumerate();
-    let change = |(from, level)| {
-        let offered = levels().filter(|&(to, other)| to != from && has_word(error, other));
-        // A cheaper level is the safer of two that are equally near, but `none` is no level at all.
-        let nearest = offered.min_by_key(|&(to, _)| (to == 0, to.abs_diff(from), to));
-        format!("{level} {}", nearest.map_or("", |(_, other)| other))
-    };
-    levels().map(change).collect()
+/// The levels of effort that `error` names, with spaces between them.
+pub fn named_efforts(error: &str) -> String {
+    let named = EFFORT_LEVELS.iter().filter(|level| has_word(error, level));
+    named.copied().collect::<Vec<_>>().join(" ")
 }
 
-/// Makes one of the changes of [`nearest_efforts`].
-pub fn change_effort(conversation: &mut Conversation<'_>, change: &str) {
-    let (parameters, (from, to)) = (
-        &mut conversation.parameters,
-        change.split_once(' ').unwrap_or_default(),
-    );
-    match to {
-        _ if parameters.get(Parameter::ReasoningEffort).text() != from => {}
-        "" => drop(parameters.remove(Parameter::ReasoningEffort)),
-        _ => parameters.set(Parameter::ReasoningEffort, Quoted(to)),
+/// Changes the effort to the nearest other level that is `named`, as in "Unexpected effort high.
+/// Supported: xhigh, medium and low." If there is none, the effort is left out.
+pub fn change_effort(conversation: &mut Conversation<'_>, named: &str) {
+    let parameters = &mut conversation.parameters;
+    let asked = parameters.get(Parameter::ReasoningEffort).text();
+    let Some(from) = EFFORT_LEVELS.iter().position(|level| *level == asked) else {
+        return;
+    };
+    let levels = EFFORT_LEVELS.into_iter().enumerate();
+    let offered = levels.filter(|&(to, level)| to != from && has_word(named, level));
+    // A cheaper level is the safer of two that are equally near, but `none` is no level at all.
+    match offered.min_by_key(|&(to, _)| (to == 0, to.abs_diff(from), to)) {
+        Some((_, level)) => parameters.set(Parameter::ReasoningEffort, Quoted(level)),
+        None => drop(parameters.remove(Parameter::ReasoningEffort)),
     }
 }
 

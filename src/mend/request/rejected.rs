@@ -207,7 +207,7 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
             }
             Cause::LimitName => vec![parameters::rejected_limit_name(&error)],
             Cause::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
-            Cause::EffortLevel => parameters::nearest_efforts(&error),
+            Cause::EffortLevel => vec![parameters::named_efforts(&error)],
             Cause::Hint => parameters::named_hints(&error, asked),
             _ => vec![String::new()],
         };

@@ -1,5 +1,6 @@
 //! Plays every case of `corpus/`, whole and at several chunkings.
 
+mod requests;
 mod routes;
 
 use std::collections::HashSet;
@@ -10,9 +11,24 @@ use corrigo::case::{Case, Toolbox};
 use corrigo::catalog;
 use corrigo::record::{Outcome, Report};
 use corrigo::settings::Settings;
+use serde::de::DeserializeOwned;
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus")
+}
+
+/// Each line of the corpus's `file`.
+fn lines_of<T: DeserializeOwned>(file: impl AsRef<Path>) -> Vec<T> {
+    let file = folder().join(file);
+    let parse = |line| {
+        serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
+    };
+    std::fs::read_to_string(&file)
+        .unwrap()
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(parse)
+        .collect()
 }
 
 pub static TOOLBOX: LazyLock<Toolbox> = LazyLock::new(|| {
@@ -30,18 +46,7 @@ pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
             .is_some_and(|extension| extension == "jsonl")
     });
     files.sort();
-    let read = |file: &PathBuf| -> Vec<Case> {
-        let parse = |line| {
-            serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
-        };
-        std::fs::read_to_string(file)
-            .unwrap()
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .map(parse)
-            .collect()
-    };
-    files.iter().flat_map(read).collect()
+    files.iter().flat_map(lines_of).collect()
 });
 
 /// The variable `CASE`, which limits the tests to the ids that contain it.
@@ -73,6 +78,12 @@ static RESULTS: LazyLock<Results> = LazyLock::new(|| {
         results
             .reports
             .extend(trials.into_iter().map(|trial| trial.played.finished.report));
+    }
+    for result in requests::results() {
+        match result {
+            Ok(report) => results.reports.push(report),
+            Err(failure) => results.failures.push(failure),
+        }
     }
     results
 });

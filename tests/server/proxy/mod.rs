@@ -3,6 +3,7 @@
 mod clients;
 mod headers;
 mod memory;
+mod mends;
 mod ollama;
 mod paths;
 mod turns;
