@@ -10,7 +10,8 @@ import argparse
 import json
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 from support import Json, corrigo, post
 
@@ -159,17 +160,23 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("flags", nargs="*", help="flags of `corrigo serve`")
     parser.add_argument("--stream", action="store_true")
+    parser.add_argument("--direct", type=Path, help="a file that keeps this server's direct answers for later runs")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--plain", type=int, default=8, help="how many calls with plain values")
-    parser.add_argument("--hard", type=int, default=24, help="how many calls with quotes or backslashes")
-    parser.add_argument("--questions", type=int, default=4, choices=range(len(QUESTIONS) + 1))
+    parser.add_argument("--plain", type=int, default=16, help="how many calls with plain values")
+    parser.add_argument("--hard", type=int, default=48, help="how many calls with quotes or backslashes")
+    parser.add_argument("--questions", type=int, default=len(QUESTIONS), choices=range(len(QUESTIONS) + 1))
     args = parser.parse_intermixed_args()
 
     fields = {"model": args.model, "stream": args.stream, "temperature": 0, "seed": 1, "max_tokens": 64}
+    kept = json.loads(args.direct.read_text()) if args.direct and args.direct.exists() else {}
     results = []
     with corrigo(args.server, *args.flags) as proxy:
         for task in tasks(args.seed, args.plain, args.hard, args.questions):
-            direct, proxied = (attempt(origin, fields, task) for origin in (args.server, proxy.origin))
+            key = json.dumps([fields, task.prompt])
+            kept[key] = kept.get(key) or astuple(attempt(args.server, fields, task))
+            if args.direct:
+                args.direct.write_text(json.dumps(kept))
+            direct, proxied = Outcome(*kept[key]), attempt(proxy.origin, fields, task)
             results.append((task, direct, proxied))
             print(task.prompt)
             for way, outcome in (("direct ", direct), ("corrigo", proxied)):

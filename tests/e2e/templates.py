@@ -99,7 +99,8 @@ def template_file(name: str) -> Path:
 
 def error_of(origin: str, history: list[Json]) -> str | None:
     request = {"model": "any", "messages": history, "tools": TOOLS, "max_tokens": 1, "temperature": 0}
-    status, body = post(f"{origin}/v1/chat/completions", request)
+    # The one token starts the markup of every template. gpt-oss's parser would answer 500 to any other from this model.
+    status, body = post(f"{origin}/v1/chat/completions", request | {"logit_bias": {"<": 100}})
     return None if status == 200 else f"{status} {json.loads(body)['error']['message'][-120:]!r}"
 
 
