@@ -271,7 +271,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
 ];
 
 /// A template with no place for results says no more than this. It calls for prompted tools only if
-/// the history has results, and no other mend has helped.
+/// the history has results, and making the roles alternate has not helped.
 pub const NO_PLACE_FOR_RESULTS: &[&str] =
     &["must alternate|only user and assistant|only user, system and assistant"];
 

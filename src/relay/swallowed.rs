@@ -95,7 +95,7 @@ pub fn suspect_parser(attempt: &mut Attempt, judgement: &mut Judgement, settings
     };
     let before_bend = attempt
         .tokens()
-        .and_then(|tokens| tokens.before_bend())
+        .and_then(|tokens| tokens.before_bend(&judgement.ending.calls))
         .map(str::to_owned);
     if judgement.end == End::Empty
         && settings.allows(CALL_IN_TOKENS)

@@ -5,13 +5,50 @@
 //! means `buffer_\d+` is made to write `buffer_\n`.
 
 use crate::json::Raw;
+use crate::turn::Call;
+
+/// Each bend is sought in the turn's calls, so only this many are kept.
+const MOST_BENDS: usize = 32;
 
 /// What one attempt's tokens have shown so far.
 #[derive(Debug, Default)]
 pub struct Tokens {
     text: String,
-    /// The offset in `text` of the first token that the grammar forced on the model in an escape.
-    bend: Option<usize>,
+    /// The escape that `text` ends in.
+    escape: Escape,
+    /// The offsets in `text` at which the likeliest token was passed over, and would have made an
+    /// escape that JSON lacks.
+    bends: Vec<usize>,
+}
+
+/// How far a JSON escape has come.
+#[derive(Clone, Copy, Debug, Default)]
+enum Escape {
+    #[default]
+    Outside,
+    AfterBackslash,
+    /// After `\u`, with this many digits still to come.
+    Digits(u8),
+}
+
+impl Escape {
+    /// The state after `token`, or `None` if JSON forbids it, as it does `\d` and `\users`.
+    fn after(self, token: &str) -> Option<Self> {
+        token
+            .bytes()
+            .try_fold(self, |state, byte| match (state, byte) {
+                (Self::Outside, b'\\') => Some(Self::AfterBackslash),
+                (Self::Outside, _) => Some(Self::Outside),
+                (Self::AfterBackslash, b'u') => Some(Self::Digits(4)),
+                (Self::AfterBackslash, _) => {
+                    br#""\/bfnrt"#.contains(&byte).then_some(Self::Outside)
+                }
+                (Self::Digits(1), _) => byte.is_ascii_hexdigit().then_some(Self::Outside),
+                (Self::Digits(left), _) => {
+                    byte.is_ascii_hexdigit().then_some(Self::Digits(left - 1))
+                }
+            })
+    }
 }
 
 impl Tokens {
@@ -19,63 +56,47 @@ impl Tokens {
     pub fn read(&mut self, chunk: Raw<'_>) {
         let choice = chunk.get("choices").items().next().unwrap_or(chunk);
         let list = choice.get("logprobs");
-        for (_, [chosen, likeliest]) in if list.is_array() {
+        let list = if list.is_array() {
             list
         } else {
             list.get("content")
-        }
-        .items_with_fields(["token", "top_logprobs"])
-        {
-            let (chosen, likeliest) = (
-                chosen.text(),
-                likeliest.items().next().map(|top| top.get("token").text()),
-            );
-            if self.bend.is_none()
-                && likeliest.is_some_and(|meant| meant != chosen && self.would_break_escape(&meant))
-            {
-                self.bend = Some(self.text.len());
+        };
+        for (_, [chosen, likeliest]) in list.items_with_fields(["token", "top_logprobs"]) {
+            let chosen = chosen.text();
+            let likeliest = likeliest.items().next().map(|top| top.get("token").text());
+            let is_bent = likeliest
+                .is_some_and(|meant| meant != chosen && self.escape.after(&meant).is_none());
+            if is_bent && self.bends.len() < MOST_BENDS {
+                self.bends.push(self.text.len());
             }
+            self.escape = self.escape.after(&chosen).unwrap_or_default();
             self.text.push_str(&chosen);
         }
     }
 
-    /// Whether `token`, after the text so far, has a backslash before something that JSON does not
-    /// escape.
-    fn would_break_escape(&self, token: &str) -> bool {
-        let mut is_in_escape = self
-            .text
-            .bytes()
-            .rev()
-            .take_while(|&byte| byte == b'\\')
-            .count()
-            % 2
-            == 1;
-        token.bytes().any(|byte| {
-            let is_illegal = is_in_escape && !br#""\/bfnrtu"#.contains(&byte);
-            is_in_escape = !is_in_escape && byte == b'\\';
-            is_illegal
-        })
-    }
-
     /// What the model wrote after its reasoning. If it `has_reasoned` and the end of that is not to
     /// be seen, there is nothing: a call in its thoughts may be only a draft.
+    ///
+    /// Nor is there anything if a character was lost. Ollama sends U+FFFD for each token that holds
+    /// part of one, so `🦀` would reach a file as `����`.
     pub fn answer(&self, has_reasoned: bool) -> Option<&str> {
-        if has_reasoned {
-            self.text.rsplit_once("</think>").map(|(_, answer)| answer)
+        let answer = if has_reasoned {
+            self.text.rsplit_once("</think>")?.1
         } else {
-            Some(&self.text)
-        }
+            &self.text
+        };
+        (!answer.contains(char::REPLACEMENT_CHARACTER)).then_some(answer)
     }
 
-    /// The bent string up to its bend, with its opening quote, if there is a bend.
-    pub fn before_bend(&self) -> Option<&str> {
-        let before = &self.text[..self.bend?];
-        let is_opening = |&at: &usize| !before[..at].ends_with('\\');
-        Some(
-            &before[before
-                .rmatch_indices('"')
-                .map(|(at, _)| at)
-                .find(is_opening)?..],
-        )
+    /// The first bent string of `calls`, from its opening quote up to its bend. A bend elsewhere is
+    /// only sampling: no grammar keeps a model from `\(x\)` in its reasoning.
+    pub fn before_bend(&self, calls: &[Call]) -> Option<&str> {
+        let string_before = |&bend: &usize| {
+            let before = &self.text[..bend];
+            let mut quotes = before.rmatch_indices('"').map(|(at, _)| at);
+            Some(&before[quotes.find(|&at| !before[..at].ends_with('\\'))?..])
+        };
+        let is_in_call = |start: &&str| calls.iter().any(|call| call.arguments.contains(start));
+        self.bends.iter().filter_map(string_before).find(is_in_call)
     }
 }

@@ -78,7 +78,8 @@ pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     }
     // The demand changes from turn to turn, so it goes last.
     messages.extend(demand.map(|demand| Message::made(Role::User, [Part::text(&demand)])));
-    order::join_neighbours(messages, &[Role::User, Role::Assistant]);
+    // A template with no tools often wants strict turns too, and says both in the same words.
+    order::alternate(messages);
 }
 
 /// The tools and how to call them, if there are any. The example has placeholders, since a small

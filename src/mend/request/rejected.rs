@@ -193,7 +193,17 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
         .iter()
         .filter(|(_, terms)| has_signs(&error, terms))
         .map(|(cause, _)| *cause);
-    let causes = causes.chain(last_resort).filter(|&cause| match cause {
+    // It follows `Alternation` at once, or the guesses at other causes would use up the rounds.
+    let causes = causes
+        .flat_map(|cause| {
+            [
+                Some(cause),
+                last_resort.filter(|_| cause == Cause::Alternation),
+            ]
+        })
+        .chain([last_resort])
+        .flatten();
+    let causes = causes.filter(|&cause| match cause {
         _ if !REJECTING_STATUSES.contains(&fault.status) => false,
         Cause::OutputLimit => true,
         Cause::PromptedTools if settings.tool_mode == ToolMode::Native => false,
