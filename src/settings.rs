@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString};
 
-use std::time::Duration;
+use core::time::Duration;
 
 use crate::record::{Rule, Stage};
 

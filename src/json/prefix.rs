@@ -1,14 +1,13 @@
 //! How much of a JSON object that is still being written no repair is likely to change.
 //!
 //! A repair can change any earlier byte, and a stream cannot take bytes back. So a *safe prefix* is
-//! strict JSON, and ends inside a long string. It never parses, and it never ends in a quote or a
+//! strict JSON, and ends inside a string or a number. It never parses, and it never ends in a quote or a
 //! backslash whose reading is still open: in `{"code": "print("` the last quote may close the
 //! string or belong to it.
 
 use super::Raw;
 
-/// Short strings are where values are coerced, as `"Read"` is to `"read"`, and they end soon
-/// anyway.
+/// Keys and short values are what coercion changes, as it does `"Read"` to `"read"`.
 const SHORT_STRING: usize = 32;
 
 /// One step from an object or a list to a value in it.
@@ -23,6 +22,8 @@ pub enum PathStep {
 /// Finds the safe prefix of a text that grows.
 #[derive(Debug, Default)]
 pub struct SafePrefix {
+    /// The text is a call's arguments, so only a long string is safe from coercion.
+    may_be_coerced: bool,
     /// The bytes that have been read, and how many of them are safe.
     read: usize,
     safe: usize,
@@ -58,7 +59,12 @@ enum Expects {
 }
 
 impl SafePrefix {
-    /// The length of the safe prefix of `text`, which starts with the text of the last call.
+    /// The finder for a call's arguments. The default is the one for content.
+    pub fn of_arguments() -> Self {
+        Self { may_be_coerced: true, ..Self::default() }
+    }
+
+    /// The length of the safe prefix of `text`, which starts with the `text` that was given before.
     ///
     /// `fits` is asked of each value, with its path: of a string, a list or an object with its
     /// first character, and of each finished scalar with all of it. The prefix ends before the
@@ -113,7 +119,7 @@ impl SafePrefix {
             }
             (Expects::Text { .. }, ..' ') => return None,
             (Expects::Text { is_key, .. }, _) => {
-                if !is_key && end - self.token > SHORT_STRING {
+                if !self.may_be_coerced || (!is_key && end - self.token > SHORT_STRING) {
                     self.safe = end;
                 }
                 self.expects
@@ -157,6 +163,10 @@ impl SafePrefix {
             }
             (Expects::Value { .. }, 't' | 'f' | 'n' | '0'..='9' | '-') => {
                 self.token = at;
+                // A list of numbers has no string in which the prefix could end.
+                if !self.may_be_coerced && next.is_ascii_digit() {
+                    self.safe = end;
+                }
                 Expects::Scalar
             }
             _ => return None,

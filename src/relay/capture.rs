@@ -1,5 +1,6 @@
 //! A turn's raw bytes, and a driver that plays answers from memory.
 
+use core::time::Duration;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,9 @@ pub struct Answer {
     /// The mends that were remembered for its upstream.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recalled: Vec<Mend>,
+    /// How much of its body had come when a call had been held for `call_hold`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_due_at: Option<usize>,
 }
 
 impl Answer {
@@ -60,6 +64,7 @@ impl Answer {
             interruption: None,
             has_next: false,
             recalled: Vec::new(),
+            call_due_at: None,
         }
     }
 }
@@ -146,8 +151,13 @@ fn feed(
     }
     let mut rest = answer.body.as_slice();
     while !rest.is_empty() {
+        let until_due = answer.call_due_at.and_then(|at| at.checked_sub(answer.body.len() - rest.len()));
+        if until_due == Some(0) {
+            relay.note_held(Duration::MAX);
+        }
+        let most = until_due.filter(|&bytes| bytes > 0).unwrap_or(usize::MAX).min(rest.len());
         let read;
-        (read, rest) = rest.split_at(read_size().clamp(1, rest.len()));
+        (read, rest) = rest.split_at(read_size().clamp(1, most));
         if let Step::Over(next) = relay.push(read, output) {
             return next;
         }

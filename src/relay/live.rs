@@ -64,7 +64,7 @@ impl LiveCall {
         let mut live = Box::new(Self {
             call,
             head,
-            prefix: SafePrefix::default(),
+            prefix: SafePrefix::of_arguments(),
             safe_position: None,
         });
         live.scan(attempt);

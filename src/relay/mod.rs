@@ -35,7 +35,7 @@ mod swallowed;
 mod trace;
 
 use std::sync::Arc;
-use std::time::Duration;
+use core::time::Duration;
 
 pub use assemble::assemble;
 use bytes::Bytes;
@@ -220,6 +220,7 @@ impl Relay {
             && let liveness @ (Liveness::Held | Liveness::Due) = &mut candidate.queue.liveness
         {
             let is_due = self.settings.call_hold.is_some_and(|hold| time >= hold);
+            self.recorder.call_is_due(is_due);
             *liveness = if is_due {
                 Liveness::Due
             } else {

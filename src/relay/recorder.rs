@@ -93,6 +93,13 @@ impl Recorder {
         }
     }
 
+    /// Notes whether a held call may stream from the answer's next byte on. A replay has no clock.
+    pub fn call_is_due(&mut self, is_due: bool) {
+        if let Some(answer) = self.captured_answer() {
+            answer.call_due_at = is_due.then(|| answer.call_due_at.unwrap_or(answer.body.len()));
+        }
+    }
+
     pub fn interrupted(&mut self, fault: Option<&Fault>) {
         if let Some(answer) = self.captured_answer() {
             answer.interruption = fault.map(|fault| (fault.end, fault.message.clone()));

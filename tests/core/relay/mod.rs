@@ -1,5 +1,6 @@
 //! Whole turns through the relay: attempts, faults and settings.
 
+mod live;
 mod local_servers;
 mod never_worse;
 mod properties;
