@@ -392,7 +392,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
 
     fn time_hold(&mut self, is_holding: bool) {
         let now = self.turn.timers.now;
-        if let Some(since) = std::mem::replace(&mut self.held_since, is_holding.then_some(now)) {
+        if is_holding {
+            self.held_since.get_or_insert(now);
+        } else if let Some(since) = self.held_since.take() {
             self.held += now - since;
         }
     }

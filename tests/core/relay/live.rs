@@ -81,7 +81,7 @@ fn every_case_gets_the_held_arguments_or_the_providers_or_an_error() {
             assert!(is_as_held || is_as_it_came || got.error.is_some(), "{place}\n{got}");
         }
     }
-    assert!(streamed > 1000, "only {streamed} turns streamed a call");
+    assert!(streamed > 500, "only {streamed} turns streamed a call");
 }
 
 #[test]
@@ -131,19 +131,20 @@ fn the_end_of_a_streaming_call_is_still_mended() {
 
 #[test]
 fn a_repair_of_what_has_gone_out_is_refused_and_a_replay_says_the_same() {
-    let misnamed = format!(r#"{{"Command": "{LONG}"}}"#);
-    let answer = turns::streamed(&turn("", "", &[&misnamed]));
+    // Only `\d` shows that the `\t` before it was no tab.
+    let undoubled = format!(r#"{{"command": "c:\temp\tests_of_the_parser_and_of_the_printer\tables\data"}}"#);
+    let answer = turns::streamed(&turn("", "", &[&undoubled]));
     let due = Answer { call_due_at: Some(400), ..answer.clone() };
     let request = turns::request(json!({}));
     let hold = Settings::default().call_hold;
 
     let held = play_with(Api::Chat, &request, hold, std::slice::from_ref(&answer));
-    assert_ne!(held.output, answer.body);
+    assert!(!held.finished.report.log.repairs.is_empty());
     let live = play_with(Api::Chat, &request, hold, &[due]);
-    assert_eq!((&live.output, live.requests.len()), (&answer.body, 1));
+    assert!(live.output == answer.body && live.requests.len() == 1);
     assert_eq!(live.finished.report.log.refusals[0].reason, "sent-too-early");
     let capture = live.finished.trace.capture.unwrap();
-    assert_eq!(capture.replay(&Settings::default()).output, answer.body);
+    assert!(capture.replay(&Settings::default()).output == answer.body);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -72,6 +73,34 @@ fn each_event_reaches_the_client_before_the_next_is_sent() {
         seen.send(()).unwrap();
     }
     assert_eq!(chat::assemble(&reply.finish()).content, "one two three");
+}
+
+#[test]
+fn a_call_streams_once_it_has_been_held_for_long() {
+    let (seen, wait) = mpsc::channel();
+    let wait = Mutex::new(wait);
+    let piece = |text: &str| {
+        let call = json!({"index": 0, "function": {"arguments": text}});
+        format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}))
+    };
+    let mock = Mock::start(move |peer| {
+        peer.open(&[])?;
+        peer.chunk(chat::call(r#"{"command": "echo"#))?;
+        for word in 0..2000 {
+            peer.chunk(piece(&format!(" {:x}", fastrand::Rng::with_seed(word).u64(..))))?;
+            if wait.lock().unwrap().recv_timeout(Duration::from_millis(5)).is_ok() {
+                peer.chunk(piece(r#" in time",}"#) + &chat::finish("tool_calls"))?;
+                break;
+            }
+        }
+        peer.end()
+    });
+    let proxy = Launch::before(&mock).args(["--call-hold", "300ms"]).start();
+    let mut reply = proxy.open();
+    reply.read_until("echo");
+    seen.send(()).unwrap();
+    let arguments = chat::assemble(&reply.finish()).arguments;
+    assert!(arguments.ends_with(r#" in time"}"#), "{arguments}");
 }
 
 #[test]

@@ -96,13 +96,15 @@ impl ThinkFinder {
         context: &Context<'_>,
     ) {
         let format = context.request.format.as_ref();
-        let is_held_anyway = whole || format.is_some_and(|format| !(format.strict && first == '{'));
+        // JSON content is held to its end, unless it starts as an object, which streams.
+        let is_held_anyway = whole || (format.is_some() && first != '{');
+        let is_enforced = format.is_some_and(|format| format.strict);
         self.has_reasoned = has_reasoned;
         self.expects_lone_closer = true;
         self.starts_in_thought =
             !has_reasoned && quirks::has(&context.request.model, Quirk::StartsInThought);
         self.awaits_lone_closer = may_move(&NO_OPENER, context)
-            && (is_held_anyway || (format.is_none() && self.starts_in_thought));
+            && (is_held_anyway || (!is_enforced && self.starts_in_thought));
     }
 
     /// The dialect of the open think block.
