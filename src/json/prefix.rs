@@ -1,8 +1,8 @@
 //! How much of a JSON object that is still being written no repair is likely to change.
 //!
 //! A repair can change any earlier byte, and a stream cannot take bytes back. So a *safe prefix* is
-//! strict JSON, and ends inside a string or a number. It never parses, and it never ends in a quote or a
-//! backslash whose reading is still open: in `{"code": "print("` the last quote may close the
+//! strict JSON, and ends inside a string or a number. It never parses, and it never ends in a quote
+//! or a backslash whose reading is still open: in `{"code": "print("` the last quote may close the
 //! string or belong to it.
 
 use super::Raw;
@@ -61,7 +61,10 @@ enum Expects {
 impl SafePrefix {
     /// The finder for a call's arguments. The default is the one for content.
     pub fn of_arguments() -> Self {
-        Self { may_be_coerced: true, ..Self::default() }
+        Self {
+            may_be_coerced: true,
+            ..Self::default()
+        }
     }
 
     /// The length of the safe prefix of `text`, which starts with the `text` that was given before.

@@ -151,11 +151,16 @@ fn feed(
     }
     let mut rest = answer.body.as_slice();
     while !rest.is_empty() {
-        let until_due = answer.call_due_at.and_then(|at| at.checked_sub(answer.body.len() - rest.len()));
+        let until_due = answer
+            .call_due_at
+            .and_then(|at| at.checked_sub(answer.body.len() - rest.len()));
         if until_due == Some(0) {
             relay.note_held(Duration::MAX);
         }
-        let most = until_due.filter(|&bytes| bytes > 0).unwrap_or(usize::MAX).min(rest.len());
+        let most = until_due
+            .filter(|&bytes| bytes > 0)
+            .unwrap_or(usize::MAX)
+            .min(rest.len());
         let read;
         (read, rest) = rest.split_at(read_size().clamp(1, most));
         if let Step::Over(next) = relay.push(read, output) {

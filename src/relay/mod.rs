@@ -34,8 +34,8 @@ mod recover;
 mod swallowed;
 mod trace;
 
-use std::sync::Arc;
 use core::time::Duration;
+use std::sync::Arc;
 
 pub use assemble::assemble;
 use bytes::Bytes;

@@ -81,14 +81,25 @@ fn a_call_streams_once_it_has_been_held_for_long() {
     let wait = Mutex::new(wait);
     let piece = |text: &str| {
         let call = json!({"index": 0, "function": {"arguments": text}});
-        format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}))
+        format!(
+            "data: {}\n\n",
+            json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]})
+        )
     };
     let mock = Mock::start(move |peer| {
         peer.open(&[])?;
         peer.chunk(chat::call(r#"{"command": "echo"#))?;
         for word in 0..2000 {
-            peer.chunk(piece(&format!(" {:x}", fastrand::Rng::with_seed(word).u64(..))))?;
-            if wait.lock().unwrap().recv_timeout(Duration::from_millis(5)).is_ok() {
+            peer.chunk(piece(&format!(
+                " {:x}",
+                fastrand::Rng::with_seed(word).u64(..)
+            )))?;
+            if wait
+                .lock()
+                .unwrap()
+                .recv_timeout(Duration::from_millis(5))
+                .is_ok()
+            {
                 peer.chunk(piece(r#" in time",}"#) + &chat::finish("tool_calls"))?;
                 break;
             }
