@@ -30,6 +30,8 @@ pub mod turn;
 
 #[doc(hidden)]
 pub mod dialect;
+#[doc(hidden)]
+pub mod policy;
 
 #[doc(hidden)]
 pub mod wire;

@@ -62,6 +62,13 @@ pub const REFERS_BY_ID: &str = "ai-sdk/";
 /// Claude Code declares this tool only to switch on deferred loading.
 pub const PLACEHOLDER_TOOL: &str = "DeferredToolPlaceholder";
 
+/// The tools whose arguments are another call, as `{"name": …, "arguments": …}`. Qwen Code calls
+/// its deferred tools so.
+pub const CALL_WRAPPERS: [&str; 2] = ["tool_call", "use_tool"];
+
+/// What opens the markup that Qwen Code runs by itself if it finds it in the content.
+pub const RUN_AS_TEXT: &str = "<invoke";
+
 /// Whether Anthropic's built-in tool of the type `kind` is one that a client runs itself. An agent
 /// that is built on one can do nothing without it.
 pub fn is_run_by_client(kind: &str) -> bool {

@@ -22,8 +22,8 @@ pub struct Situation<'a> {
     pub can_fail_over: bool,
     /// The provider rejected the request for a known cause that it really has.
     pub can_mend: bool,
-    /// The provider stores the turn, or it has several choices: two attempts cannot be joined into
-    /// one reply.
+    /// The provider stores the turn, or it has several choices, or it was denied after signed
+    /// reasoning: two attempts cannot be joined into one reply.
     pub indivisible: bool,
     /// The turn is empty for a reason that another attempt would meet too: a stop sequence, a
     /// prefill that was the whole answer, or a tool result that needs no comment.
@@ -92,7 +92,10 @@ impl Situation<'_> {
 }
 
 fn is_reasked(end: End) -> bool {
-    matches!(end, End::InvalidCall | End::Repeat | End::Unfinished)
+    matches!(
+        end,
+        End::InvalidCall | End::Denied | End::Repeat | End::Unfinished
+    )
 }
 /// The name of the policy that mends a rejected request.
 pub const MEND: &str = "mend";
@@ -143,7 +146,7 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "indivisible",
-        about: "A turn that the provider stores, or that has several choices, is never joined from two attempts.",
+        about: "A turn that the provider stores, that has several choices, or that is denied after signed reasoning, is never joined from two attempts.",
         decide: |now| {
             (now.indivisible && (now.seen > Seen::Nothing || now.wants_reask()))
                 .then_some(Decision::Stop)
@@ -151,7 +154,7 @@ pub const POLICIES: &[Policy] = &[
     },
     Policy {
         name: "re-ask",
-        about: "The model is told what was wrong with its call, or that none came, and asked again.",
+        about: "The model is told what was wrong with its call, why it was denied, or that none came, and asked again.",
         decide: |now| now.wants_reask().then_some(Decision::Reask),
     },
     Policy {

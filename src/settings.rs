@@ -1,7 +1,10 @@
 //! The settings that the core reads, already resolved for one turn.
 
+mod policy;
+
 use std::sync::Arc;
 
+pub use policy::{Condition, Policy, PolicyRule, ToolPattern};
 use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString};
 
@@ -80,6 +83,10 @@ pub struct Settings {
     pub loop_tolerance: f64,
     /// Bytes of one tool result that go to the provider, if there is a budget.
     pub tool_result_budget: Option<usize>,
+    /// Which calls the client may get.
+    pub policy: Policy,
+    /// The turns that the model may take after one message of the user.
+    pub max_steps: Option<usize>,
     /// Bytes in one event of a stream, or in one unstreamed reply.
     pub max_event: usize,
     /// Bytes of text or arguments that may be held back.
@@ -124,6 +131,8 @@ impl Default for Settings {
             attempts: 3,
             loop_tolerance: 1.0,
             tool_result_budget: None,
+            policy: Policy::default(),
+            max_steps: None,
             max_event: 16 << 20,
             max_held: 16 << 20,
             capture: false,
@@ -135,7 +144,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The mode of `stage`. Wire repairs are always on.
+    /// The mode of `stage`. The policy and wire repairs are always on.
     pub fn mode(&self, stage: Stage) -> Mode {
         match stage {
             Stage::Json => self.json,
@@ -146,7 +155,7 @@ impl Settings {
             Stage::Repeats => self.repeats,
             Stage::Unfinished => self.unfinished,
             Stage::Request => self.request,
-            Stage::Wire => Mode::On,
+            Stage::Policy | Stage::Wire => Mode::On,
         }
     }
 

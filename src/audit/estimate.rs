@@ -38,9 +38,12 @@ fn lacks_count(attempt: &Attempt) -> bool {
         .is_none_or(|usage| usage.input == 0 && usage.output == 0);
     match attempt.end {
         End::Unreachable | End::StaleConnection => false,
-        End::Complete | End::InvalidCall | End::Repeat | End::Empty | End::Unfinished => {
-            is_uncounted
-        }
+        End::Complete
+        | End::InvalidCall
+        | End::Denied
+        | End::Repeat
+        | End::Empty
+        | End::Unfinished => is_uncounted,
         End::Rejected | End::Dead => attempt.output_bytes > 0,
         End::Loop | End::Declined | End::Stall | End::TooLarge | End::Cancelled | End::Shutdown => {
             true

@@ -85,6 +85,7 @@ impl Audit {
         for (client, tokens) in saved.unwrap_or_default() {
             spending.add(&client.into(), tokens, now);
         }
+        metrics.start_policy_at_zero(config);
         for client in config.clients.iter() {
             spending.share(&client.name, client.budget, now);
             metrics.start_client_at_zero(&client.name);

@@ -17,6 +17,8 @@ pub struct Summary {
     pub repairs: Vec<(String, u64)>,
     /// Refusals by reason, the commonest first.
     pub refusals: Vec<(String, u64)>,
+    /// Denied and observed calls by rule, the commonest first.
+    pub denials: Vec<(String, u64)>,
     /// Loops that were found.
     pub loops: u64,
     /// Attempts after a turn's first.
@@ -46,6 +48,7 @@ impl Summary {
                 .collect(),
             repairs: sums(&metrics.repairs, "rule"),
             refusals: sums(&metrics.refusals, "reason"),
+            denials: sums(&metrics.denials, "rule"),
             loops: total(&metrics.loops, "channel"),
             retries: total(&metrics.retries, "reason"),
             cut_prompts: metrics.cut_prompts.get(),

@@ -1,10 +1,12 @@
 //! `corrigo check`: validates the configuration as `serve` would, without a socket.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use super::Status;
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, GOOD, safe};
+use crate::config::Config;
+use crate::record::Action;
 
 pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
     let config = flags.config()?;
@@ -40,5 +42,40 @@ pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
             "  {name:width$}  {ACCENT}{url}{ACCENT:#}  {DIM}{api}, {key}{DIM:#}"
         )?;
     }
+    policy(&mut out, &config)?;
     Ok(Status::Done)
+}
+
+/// Lists the rules as they were read, those of models' sections too, and warns of any that no call
+/// can reach.
+fn policy(out: &mut impl Write, config: &Config) -> io::Result<()> {
+    let mut listed = Vec::new();
+    for policy in config.policies() {
+        for (position, rule) in policy.rules.iter().enumerate() {
+            if listed.contains(&rule) {
+                continue;
+            }
+            listed.push(rule);
+            let tools: Vec<_> = rule.tools.iter().map(ToString::to_string).collect();
+            let when = rule.when.iter().map(|when| format!("  {when}"));
+            let subject = tools.join(", ") + &String::from_iter(when);
+            let (name, action) = (safe(&rule.name), rule.action);
+            writeln!(
+                out,
+                "  {name}  {ACCENT}{action}{ACCENT:#} {}",
+                safe(&subject)
+            )?;
+            let mut earlier = policy.rules[..position].iter();
+            if let Some(earlier) = earlier.find(|earlier| earlier.hides(rule)) {
+                terminal::warning(format_args!(
+                    "no call reaches the rule `{name}`, since `{}` comes first",
+                    safe(&earlier.name)
+                ));
+            }
+        }
+    }
+    if config.policy_default == Action::Deny {
+        writeln!(out, "  policy_default  {ACCENT}deny{ACCENT:#}")?;
+    }
+    Ok(())
 }

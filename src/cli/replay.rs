@@ -1,6 +1,7 @@
 //! `corrigo replay`: plays cases, or captured turns, under the current rules, and prints what
 //! differs.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use super::repair::{read_input, read_tools};
 use super::terminal::{self, BAD, GOOD, safe, safe_lines};
 use super::{Status, log};
 use crate::case::{Case, Received, Toolbox};
+use crate::config::Values;
+use crate::journal::Record;
 use crate::relay::Capture;
 use crate::settings::Settings;
 
@@ -47,6 +50,16 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         played: 0,
         different: 0,
     };
+    let mut by_model = HashMap::new();
+    let mut play_turn = |record: &Record, capture: &Capture, totals: &mut Totals| {
+        let model = &record.report.model;
+        if !by_model.contains_key(model) {
+            let values = Values::load_for(&args.flags.sources, model)?;
+            by_model.insert(model.clone(), values.settings());
+        }
+        let change = change_in(record, capture, &by_model[model]);
+        anyhow::Ok(totals.add(&record.id.to_string(), change)?)
+    };
     for subject in &args.subjects {
         let id = subject
             .to_str()
@@ -54,11 +67,12 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         match id.filter(|_| !subject.exists()) {
             Some(id) => {
                 let journal = log::open(&values)?;
-                let id = journal.find(id)?.record()?.id;
+                let record = journal.find(id)?.record()?;
+                let id = record.id;
                 let payload = journal
                     .payload(id)?
                     .with_context(|| format!("{id} was not captured: see --capture"))?;
-                totals.add(&id.to_string(), change_in(&payload.capture, &settings))?;
+                play_turn(&record, &payload.capture, &mut totals)?;
             }
             None => play_file(subject, args.tools.as_deref(), &settings, &mut totals)?,
         }
@@ -66,10 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.captured {
         for captured in log::open(&values)?.captured() {
             let (record, payload) = captured?;
-            totals.add(
-                &record.id.to_string(),
-                change_in(&payload.capture, &settings),
-            )?;
+            play_turn(&record, &payload.capture, &mut totals)?;
         }
     }
     ensure!(
@@ -122,16 +133,23 @@ fn play_file(
     Ok(())
 }
 
-/// How the reply to a captured turn would differ now.
-fn change_in(capture: &Capture, settings: &Settings) -> Option<String> {
-    let output = Some(capture.replay(settings).output).filter(|output| *output != capture.reply)?;
-    let [then, now] =
-        [&capture.reply, &output].map(|reply| Received::read(capture.api, reply).to_string());
-    Some(if then == now {
-        "gives the same turn in other bytes".to_owned()
-    } else {
-        format!("\nthen {then}\nnow  {now}")
-    })
+/// How the captured turn of `record` would differ now: in its reply, or in what the policy finds.
+fn change_in(record: &Record, capture: &Capture, settings: &Settings) -> Option<String> {
+    let played = capture.replay(settings);
+    let denials = &played.finished.report.denials;
+    let new = (denials.iter()).filter(|denial| !record.report.denials.contains(denial));
+    let mut change: String = new.map(|denial| format!("\n{denial}")).collect();
+    if played.output != capture.reply {
+        let [then, now] = [&capture.reply, &played.output]
+            .map(|reply| Received::read(capture.api, reply).to_string());
+        if then != now {
+            change += &format!("\nthen {then}\nnow  {now}");
+        } else if !settings.policy.can_deny() {
+            // Under a policy that can deny, corrigo writes every reply in its own bytes.
+            change.insert_str(0, "gives the same turn in other bytes");
+        }
+    }
+    Some(change).filter(|change| !change.is_empty())
 }
 
 impl Totals {

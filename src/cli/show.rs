@@ -15,7 +15,7 @@ use crate::audit::{Change, Mark, Piece};
 use crate::case::Case;
 use crate::catalog;
 use crate::journal::{Payload, Record};
-use crate::record::{Attempt, Chosen, Repair, Site, Stage};
+use crate::record::{Action, Attempt, Chosen, Repair, Site, Stage};
 use crate::relay::Played;
 use crate::turn::Transcript;
 
@@ -205,6 +205,20 @@ fn describe(attempt: &Attempt) -> String {
 
 fn findings(out: &mut impl Write, view: &TurnView) -> io::Result<()> {
     let log = &view.record.report.log;
+    for denial in &view.record.report.denials {
+        let (label, style) = match denial.action {
+            Action::Deny => ("denied", WARN),
+            Action::Allow | Action::Observe => ("observed", DIM),
+        };
+        let site = Site {
+            tool: denial.tool.clone(),
+            ..Site::default()
+        };
+        writeln!(out)?;
+        rule(out, label, style, (Stage::Policy, &denial.rule), &site)?;
+        (denial.arguments_hash.iter())
+            .try_for_each(|hash| writeln!(out, "  arguments {}", safe(hash)))?;
+    }
     for (label, style, repairs) in [("repaired", GOOD, &log.repairs), ("noted", DIM, &log.notes)] {
         for of_one_text in Change::group(repairs) {
             writeln!(out)?;

@@ -19,8 +19,8 @@ use super::problem::{did_you_mean, normalize};
 use super::{BaseUrl, Secret};
 use crate::basics::Api;
 use crate::catalog;
-use crate::record::Rule;
-use crate::settings::{Mode, ToolFormat, ToolMode};
+use crate::record::{Action, Rule};
+use crate::settings::{Mode, ToolFormat, ToolMode, ToolPattern};
 
 /// How the process writes its own messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
@@ -132,6 +132,33 @@ pub(super) const RULES: Kind<Vec<Rule>> = Kind::new(
     |rules: &Vec<Rule>| join(rules.iter().map(|rule| rule.name)),
 )
 .of(Form::List);
+pub(super) const ACTION: Kind<Action> = Kind::new("ACTION", choice, ToString::to_string);
+pub(super) const DECISION: Kind<Action> = Kind::new(
+    "ACTION",
+    |text| {
+        let decision = text
+            .parse()
+            .ok()
+            .filter(|action| *action != Action::Observe);
+        decision.ok_or_else(|| format!("`{text}` is neither `allow` nor `deny`"))
+    },
+    ToString::to_string,
+);
+pub(super) const TOOL_PATTERNS: Kind<Vec<ToolPattern>> = Kind::new(
+    "PATTERNS",
+    |text| list(text, |pattern| Ok(ToolPattern::new(pattern))),
+    |patterns: &Vec<_>| join(patterns),
+)
+.of(Form::List);
+pub(super) const STEPS: Kind<Option<usize>> = Kind::new(
+    "N",
+    // A zero is refused, since it could mean no step or no end of them.
+    |text| match text {
+        "0" => (COUNT.parse)(text).map(Some),
+        _ => unless_off(text, COUNT.parse),
+    },
+    |steps| or(steps, "off"),
+);
 pub(super) const ATTEMPTS: Kind<usize> =
     Kind::new("N", |text| number(text, 1..=100), ToString::to_string);
 pub(super) const COUNT: Kind<usize> = Kind::new(

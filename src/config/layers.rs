@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
@@ -10,6 +11,7 @@ use super::extras::Extras;
 use super::kind::{self, Form};
 use super::problem::did_you_mean;
 use super::{Environment, Problem, Problems, SET_HEADER, SETTINGS, Scope, Setting, Values, file};
+use crate::settings::PolicyRule;
 
 /// The name of the upstream that the `upstream` setting makes.
 const DEFAULT_UPSTREAM: &str = "default";
@@ -90,6 +92,8 @@ pub(super) struct Section {
     pub names: Vec<(Origin, String, String)>,
     /// What a client's section says.
     pub client: ClientSection,
+    /// A model's own rules.
+    pub policy: Vec<Arc<PolicyRule>>,
     /// What a model is an alias of.
     pub alias_of: Option<String>,
 }
@@ -101,6 +105,8 @@ pub(super) struct Layers {
     pub hash: Option<u64>,
     /// The file's top level, the environment and the flags, in that order.
     pub top: Vec<Assignment>,
+    /// The rules for every model.
+    pub policy: Vec<Arc<PolicyRule>>,
     pub upstreams: Vec<Section>,
     /// In the order of matching: names, then patterns as the file has them.
     pub models: Vec<Section>,
@@ -225,6 +231,8 @@ impl Layers {
             // This cannot fail, since `Assignment::new` has parsed the same text.
             let _ = (setting.assign)(&mut values, text);
         }
+        let own_rules = model.into_iter().flat_map(|model| &model.policy);
+        values.policy = own_rules.chain(&self.policy).cloned().collect();
         values
     }
 

@@ -45,6 +45,8 @@ pub use upstream::{Timeouts, Upstream};
 pub use url::{BaseUrl, parameter_name};
 pub use values::{Group, SETTINGS, Scope, Setting, Values};
 
+use crate::settings::Policy;
+
 /// All that the proxy needs to run. The settings of the top level are its fields, through
 /// [`Values`].
 #[derive(Clone, Debug)]
@@ -168,6 +170,11 @@ impl Config {
         self.upstreams.iter().chain(self.routes.upstreams())
     }
 
+    /// The policy of each model's section, and that of all other models.
+    pub fn policies(&self) -> impl Iterator<Item = &Policy> {
+        self.routes.settings().map(|settings| &settings.policy)
+    }
+
     /// The scheme of both listeners.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
@@ -207,6 +214,16 @@ impl Values {
         let mut problems = Problems::default();
         let layers = Layers::read(sources, &mut problems);
         problems.or(layers.values(None, None))
+    }
+
+    /// Like [`load`](Self::load), with the sections that a request for `model` would get.
+    pub fn load_for(sources: &Sources, model: &str) -> Result<Self, Problems> {
+        let mut problems = Problems::default();
+        let layers = Layers::read(sources, &mut problems);
+        let mut sections = layers.models.iter();
+        let section = sections.find(|section| section.pattern().matches(model));
+        let upstreams = layers.upstreams_of(section);
+        problems.or(layers.values(upstreams.first().map(|(first, _)| *first), section))
     }
 }
 

@@ -118,6 +118,12 @@ impl Routes {
             .flat_map(|(_, resolved)| &*resolved.route.upstreams)
     }
 
+    /// The settings of each model's section, and of all other models.
+    pub fn settings(&self) -> impl Iterator<Item = &Settings> {
+        let sections = self.by_model.iter().map(|(_, resolved)| resolved);
+        (sections.chain([&self.fallback])).map(|resolved| &*resolved.route.settings)
+    }
+
     pub fn depend_on_model(&self) -> bool {
         let is_like = |usual: &Upstream, upstream: &Upstream| {
             upstream.name == usual.name

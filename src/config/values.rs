@@ -3,6 +3,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use strum::{Display, EnumIter};
@@ -10,8 +11,8 @@ use strum::{Display, EnumIter};
 use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
 use crate::basics::Api;
-use crate::record::Rule;
-use crate::settings::{Mode, Settings, ToolFormat, ToolMode};
+use crate::record::{Action, Rule};
+use crate::settings::{Mode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern};
 
 /// The declaration of a setting.
 #[derive(Debug)]
@@ -53,6 +54,8 @@ pub enum Group {
     Listeners,
     /// What the stages do.
     Repairs,
+    /// What an unattended run may do.
+    Policy,
     /// Time limits.
     Timeouts,
     /// Limits of size and number.
@@ -73,11 +76,13 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Values {
             $($($(#[doc = $doc])+ pub $name: $type,)+)+
+            /// The rules of `[[policy]]`, which only the file can give.
+            pub policy: Vec<Arc<PolicyRule>>,
         }
 
         impl Default for Values {
             fn default() -> Self {
-                Self { $($($name: $default,)+)+ }
+                Self { $($($name: $default,)+)+ policy: Vec::new() }
             }
         }
 
@@ -176,6 +181,14 @@ settings! {
         loop_tolerance: f64 = Settings::default().loop_tolerance, FACTOR, Request;
         /// A longer tool result goes to the provider as its head, its tail and a notice.
         tool_result_budget: Option<usize> = Settings::default().tool_result_budget, BUDGET, Section;
+    }
+    Policy {
+        /// What becomes of a call that no `[[policy]]` decides: `allow` or `deny`.
+        policy_default: Action = Action::Allow, DECISION, Section;
+        /// Patterns of the tools that the model is not offered and may not call, such as `mcp__*`.
+        tools_drop: Vec<ToolPattern> = Vec::new(), TOOL_PATTERNS, Section;
+        /// The turns that the model may take after one message of the user. The next gets 400.
+        max_steps: Option<usize> = None, STEPS, Section;
     }
     Timeouts {
         /// To connect to a provider.
@@ -280,6 +293,12 @@ impl Values {
             attempts: self.attempts,
             loop_tolerance: self.loop_tolerance,
             tool_result_budget: self.tool_result_budget,
+            policy: Policy {
+                rules: self.policy.clone(),
+                denies_by_default: self.policy_default == Action::Deny,
+                dropped: self.tools_drop.clone(),
+            },
+            max_steps: self.max_steps,
             max_event: self.max_event,
             max_held: self.max_held,
             capture: self.capture,

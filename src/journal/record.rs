@@ -110,7 +110,7 @@ impl Record {
         record
     }
 
-    /// The stage and name of each rule, reason, loop and note, once.
+    /// The stage and name of each denial, rule, reason, loop and note, once.
     pub fn rules(&self) -> Vec<(Stage, &str)> {
         let log = &self.report.log;
         let repairs = log
@@ -127,7 +127,14 @@ impl Record {
             .iter()
             .map(|found| (Stage::Loops, &*found.rule));
         let notes = log.notes.iter().map(|note| (note.stage, &*note.rule));
-        distinct(repairs.chain(refusals).chain(loops).chain(notes))
+        let denials = (self.report.denials.iter()).map(|denial| (Stage::Policy, &*denial.rule));
+        distinct(
+            denials
+                .chain(repairs)
+                .chain(refusals)
+                .chain(loops)
+                .chain(notes),
+        )
     }
 
     /// Each tool that a finding is about or that was called, once.
@@ -141,7 +148,9 @@ impl Record {
         let sites = sites
             .chain(log.refusals.iter().map(|refusal| &refusal.site))
             .chain(&self.report.calls);
-        distinct(sites.filter_map(|site| site.tool.as_deref()))
+        let denied = self.report.denials.iter().map(|denial| &denial.tool);
+        let tools = sites.map(|site| &site.tool).chain(denied);
+        distinct(tools.filter_map(Option::as_deref))
     }
 }
 

@@ -30,6 +30,7 @@ pub struct Metrics {
     pub(crate) repairs: IntCounterVec,
     pub(crate) refusals: IntCounterVec,
     pub(crate) loops: IntCounterVec,
+    pub(crate) denials: IntCounterVec,
     pub(crate) retries: IntCounterVec,
     pub(crate) cut_prompts: IntCounter,
     tokens: IntCounterVec,
@@ -87,6 +88,11 @@ impl Metrics {
                 &["model", "stage", "reason"],
             )?,
             loops: all.counters("loops_total", "Loops that were found.", &["model", "channel"])?,
+            denials: all.counters(
+                "denials_total",
+                "Calls that a rule of the policy denied or observed.",
+                &["rule", "action"],
+            )?,
             retries: all.counters(
                 "retries_total",
                 "Attempts that another one followed, by their upstream and how they ended.",

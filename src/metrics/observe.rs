@@ -81,6 +81,11 @@ impl Metrics {
         {
             self.cut_prompts.inc();
         }
+        for denial in &report.denials {
+            self.denials
+                .with_label_values(&[&*denial.rule, denial.action.into()])
+                .inc();
+        }
         for found in &report.loops {
             self.loops
                 .with_label_values(&[model, found.channel.into()])

@@ -6,14 +6,25 @@ use strum::IntoEnumIterator;
 use super::{Metrics, NONE, TOKEN_KINDS};
 use crate::basics::{Api, Channel};
 use crate::catalog;
+use crate::config::Config;
 use crate::journal::OTHER;
-use crate::record::{End, Outcome};
+use crate::policy::OWN_REASONS;
+use crate::record::{Action, End, Outcome};
 
 impl Metrics {
     /// Makes the series of `client`.
     pub fn start_client_at_zero(&self, client: &str) {
         for kind in TOKEN_KINDS {
             self.client_tokens.with_label_values(&[client, kind]);
+        }
+    }
+
+    /// Makes the series of each rule in the policies of `config` that leaves a record.
+    pub fn start_policy_at_zero(&self, config: &Config) {
+        let rules = config.policies().flat_map(|policy| &policy.rules);
+        for rule in rules.filter(|rule| rule.action != Action::Allow) {
+            self.denials
+                .with_label_values(&[&*rule.name, rule.action.into()]);
         }
     }
 
@@ -55,6 +66,10 @@ impl Metrics {
             }) {
                 self.retries.with_label_values(&[upstream, end.into()]);
             }
+        }
+        for own in OWN_REASONS {
+            self.denials
+                .with_label_values(&[own.name, Action::Deny.into()]);
         }
         for rule in catalog::repairs() {
             self.repairs

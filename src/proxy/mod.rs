@@ -8,6 +8,7 @@
 //! in the order of a `lineup`, which goes by their `health`.
 
 mod access;
+mod admission;
 mod client_keys;
 mod client_limits;
 mod current;
@@ -181,6 +182,8 @@ impl Exchange {
         } else {
             access::admit(&self.proxy, &mut self.head)
         };
+        let admitted =
+            admitted.and_then(|()| admission::check_path(&self.proxy.config, endpoint, &self.head));
         if let Err(fault) = admitted.and_then(|()| self.share.open()) {
             read_body::discard(body);
             return Err(fault);

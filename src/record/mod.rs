@@ -2,11 +2,13 @@
 //!
 //! Serialising a [`Report`] never yields a prompt, an answer or an argument's value.
 
+mod denial;
 mod finding;
 mod rule;
 
 use std::borrow::Cow;
 
+pub use denial::{Action, Denial};
 pub use finding::{Edit, Evidence, Log, Refusal, Repair, Site, Span};
 pub use rule::{Definition, Rule, Stage};
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,9 @@ pub struct Report {
     /// Loops that were found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loops: Vec<Loop>,
+    /// The calls that the policy denied or observed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<Denial>,
     /// The calls to declared tools that the client received.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Site>,
@@ -45,6 +50,7 @@ impl Report {
         self.outcome != Outcome::Clean
             || !self.log.is_empty()
             || !self.loops.is_empty()
+            || !self.denials.is_empty()
             || self.attempts.len() > 1
     }
 
@@ -193,6 +199,8 @@ pub enum End {
     Complete,
     /// It finished with a call that no rule could mend, or without a call that was required.
     InvalidCall,
+    /// It made a call that the policy denies.
+    Denied,
     /// It finished with the call of the last five turns.
     Repeat,
     /// It finished without a call that it had announced.

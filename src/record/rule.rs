@@ -40,6 +40,8 @@ pub enum Stage {
     Unfinished,
     /// Requests that a server rejects, and calls that it swallows.
     Request,
+    /// Calls that the policy denied or observed.
+    Policy,
     /// Framing, ids, finish reasons, and what a bridge or a budget leaves out.
     Wire,
 }

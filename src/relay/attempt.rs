@@ -13,6 +13,7 @@ use crate::json::Raw;
 use crate::mend::answer::loops::AfterCut;
 use crate::mend::answer::{Context, Judgement, Stages, Tokens, swallowed};
 use crate::mend::request::Prepared;
+use crate::policy::{Check, STRAY};
 use crate::quirks::rejections::Cause;
 use crate::record::{End, Log, Loop, Rule, Stage};
 use crate::settings::Settings;
@@ -146,9 +147,16 @@ impl Attempt {
             settings: &self.settings,
             log: &mut self.log,
         };
+        let check = Check {
+            policy: &self.settings.policy,
+            request: &self.offered,
+        };
         for event in self.decoded.iter() {
             transcribe(&mut self.trace.sent, event);
             match event {
+                Event::Foreign(foreign) if check.holds_call(foreign.json) => {
+                    return Err(Fault::new(End::Denied, STRAY.reason));
+                }
                 Event::Text(_, text) => self.output_bytes += text.len(),
                 Event::CallPiece { text, .. } => {
                     self.output_bytes += text.len();
@@ -297,7 +305,7 @@ impl Attempt {
         swallowed::calls_in(text, completion, context).inspect(|_| self.log.repair_once(rule))
     }
 
-    fn has_native_calls(&self) -> bool {
+    pub fn has_native_calls(&self) -> bool {
         self.argument_bytes > 0
             || !self.trace.sent.tool_calls.is_empty()
             || !self.decoder.partial_calls().is_empty()
@@ -382,6 +390,14 @@ impl Attempt {
                 .repairs
                 .iter()
                 .any(|repair| !self.is_prompted || repair.stage != Stage::Leak)
+    }
+
+    /// The policy, for the request as the model was offered it.
+    pub fn check(&self) -> Check<'_> {
+        Check {
+            policy: &self.settings.policy,
+            request: &self.offered,
+        }
     }
 
     pub fn is_prompted(&self) -> bool {

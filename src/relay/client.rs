@@ -28,6 +28,7 @@ use crate::basics::{Api, Channel};
 use crate::json::Raw;
 use crate::mend::answer::Judgement;
 use crate::mend::request::restore_calls;
+use crate::policy::{self, Check, Waiver};
 use crate::record::End;
 use crate::retry::Seen;
 use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
@@ -68,6 +69,8 @@ pub struct Queue {
     events: Events,
     filter: Filter,
     pub liveness: Liveness,
+    /// The text has markup that a harness would run, so all waits for the policy.
+    pub has_markup: bool,
 }
 
 /// Keeps a later attempt from telling the client again what an earlier one has.
@@ -129,7 +132,9 @@ impl Client {
         // client.
         let has_other_frames = attempt.api() != self.asked.api() || attempt.tokens().is_some();
         Queue {
-            frames: (!has_other_frames && self.seen == Seen::Nothing).then(FrameQueue::default),
+            frames: Waiver::for_frames(attempt.check().policy)
+                .filter(|_| !has_other_frames && self.seen == Seen::Nothing)
+                .map(FrameQueue::new),
             decoded: Events::default(),
             events: Events::default(),
             filter: Filter {
@@ -139,6 +144,7 @@ impl Client {
                 is_answering: false,
             },
             liveness: Liveness::Held,
+            has_markup: false,
         }
     }
 
@@ -353,7 +359,10 @@ impl Client {
         &mut **self.encoder.get_or_insert_with(|| {
             let envelope =
                 Envelope::new(&self.asked, self.seed, attempt.map_or("", Attempt::opening));
-            let native = attempt.filter(|attempt| attempt.api() == self.asked.api());
+            let native = attempt.filter(|attempt| {
+                attempt.api() == self.asked.api()
+                    && !attempt.check().holds_unread_call(attempt.opening())
+            });
             let (opening, read) = native
                 .map(|attempt| (attempt.opening(), attempt.position()))
                 .unwrap_or_default();
@@ -444,6 +453,7 @@ impl Client {
         let Judgement {
             mut ending,
             refused,
+            denied,
             ..
         } = *judgement;
         match refused {
@@ -473,6 +483,15 @@ impl Client {
         }
         let calls = ending.calls.clone();
         self.translate(attempt, &mut ending)?;
+        ending.closing.has_sent_first_call = self.live_call.is_some();
+        let check = Check {
+            request: &self.asked,
+            ..attempt.check()
+        };
+        let ending = check.clear(ending).map_err(|finding| {
+            let explanation = finding.explanation();
+            Fault::rejection(400, "denied", format!("a call was denied {explanation}"))
+        })?;
         let mut encoded = std::mem::take(&mut self.unsent);
         if let Some(sent) = &self.live_call {
             let changed = || {
@@ -487,9 +506,14 @@ impl Client {
             let encoder = self.encoder(Some(attempt));
             encoder.extend_call(rest, &mut encoded);
             encoder.close_call(&ending.calls[0], is_cut, &mut encoded);
-            ending.closing.has_sent_first_call = true;
         }
         self.encode(attempt, queue, &mut encoded);
+        if let Some(denied) = denied {
+            let gap = if self.has_content() { "\n\n" } else { "" };
+            queue.filter.drops_content = false;
+            (queue.events).text(Channel::Content, &[gap, &denied.notice].concat());
+            self.encode(attempt, queue, &mut encoded);
+        }
         self.encoder(Some(attempt)).end(&ending, &mut encoded);
         self.received.tool_calls = calls;
         Ok(encoded.into())
@@ -502,7 +526,7 @@ impl Client {
 
     /// Brings the `ending` of `attempt` into the client's API, with the tools that the client
     /// declared.
-    fn translate(&self, attempt: &Attempt, ending: &mut Ending) -> Result<(), Fault> {
+    pub fn translate(&self, attempt: &Attempt, ending: &mut Ending) -> Result<(), Fault> {
         if attempt.api() != self.asked.api() {
             (protocol(self.asked.api()).translate_ending)(&self.asked, ending)?;
         }
@@ -567,6 +591,17 @@ impl Queue {
     /// Whether the client would get some of the answer's text from this queue.
     pub fn has_text_to_send(&self) -> bool {
         !self.filter.drops_content && self.events.iter().any(Event::is_answer)
+    }
+
+    /// Lets this attempt's content out after all. Returns whether it has some that was to be
+    /// dropped.
+    pub fn admit_content(&mut self) -> bool {
+        self.events.iter().any(Event::is_answer) && std::mem::take(&mut self.filter.drops_content)
+    }
+
+    /// Whether the text must wait, since it may be markup that the policy of `attempt` denies.
+    pub fn holds_markup(&mut self, attempt: &Attempt) -> bool {
+        attempt.check().reads_text() && policy::may_start_markup(&self.events, &mut self.has_markup)
     }
 
     /// Puts the text of the `earlier` attempt in the place of this one's, unless the client has

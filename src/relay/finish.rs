@@ -31,7 +31,8 @@ impl Relay {
             let _ = self.close(Some(cancelled()));
         }
         let (candidate, delivered) = match std::mem::replace(&mut self.state, State::Waiting) {
-            State::Delivering(mut candidate, judgement) => {
+            State::Delivering(mut candidate, mut judgement) => {
+                self.apply_policy_at_last(&mut candidate, &mut judgement);
                 let mut outcome = self.outcome_of(&candidate, judgement.end);
                 if candidate
                     .attempt
@@ -85,6 +86,7 @@ impl Relay {
             attempts,
             traces,
             loops,
+            denials,
             capture,
             ..
         } = self.recorder;
@@ -97,6 +99,7 @@ impl Relay {
                 attempts,
                 log,
                 loops,
+                denials,
                 calls,
                 config: None,
             },
@@ -121,7 +124,7 @@ impl Relay {
             .repairs
             .iter()
             .any(|repair| repair.stage == Stage::Request);
-        if end == End::Repeat || !attempt.log.refusals.is_empty() {
+        if matches!(end, End::Repeat | End::Denied) || !attempt.log.refusals.is_empty() {
             Outcome::Refused
         } else if attempt.had_defect()
             || self.recorder.has_retried_before(attempt.number())

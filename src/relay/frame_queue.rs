@@ -1,13 +1,16 @@
 //! Raw frames that wait until it is known whether the turn needs a repair.
 
+use crate::policy::Waiver;
+
 /// Frames are copied as they are up to this many bytes, and written out in batches of the same
 /// size.
 const PLAIN_BYTES: usize = 128 << 10;
 
 /// A queue of frames. A long call is some fifty times its own size in frames that hardly differ, so
 /// beyond [`PLAIN_BYTES`] only what sets a frame apart from the one before is kept.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct FrameQueue {
+    waiver: Waiver,
     plain: Vec<u8>,
     differences: Vec<Difference>,
     middles: Vec<u8>,
@@ -25,6 +28,18 @@ struct Difference {
 }
 
 impl FrameQueue {
+    /// An empty queue. Its frames will go out unread, so the policy must have waived that.
+    pub fn new(waiver: Waiver) -> Self {
+        Self {
+            waiver,
+            plain: Vec::new(),
+            differences: Vec::new(),
+            middles: Vec::new(),
+            previous: Vec::new(),
+            drained: (0, 0),
+        }
+    }
+
     /// Like [`push`](Self::push), with no copy if `frame` is the first, as an unstreamed reply is.
     pub fn push_owned(&mut self, frame: Vec<u8>) {
         if self.plain.is_empty() {
@@ -84,7 +99,7 @@ impl FrameQueue {
             self.drained = (self.drained.0 + 1, middle.end);
         }
         if self.drained.0 == self.differences.len() {
-            *self = Self::default();
+            *self = Self::new(self.waiver);
         }
         Some(batch)
     }

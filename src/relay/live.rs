@@ -14,6 +14,7 @@
 use super::attempt::Attempt;
 use crate::json::SafePrefix;
 use crate::mend::answer::{Judgement, SENT_TOO_EARLY};
+use crate::policy::Waiver;
 use crate::record::{End, Refusal, Stage};
 use crate::turn::{Call, Event, Origin, Tool};
 use crate::wire::Position;
@@ -39,6 +40,7 @@ pub struct LiveCall {
     /// Its name and id as the client gets them.
     pub head: Call,
     prefix: SafePrefix,
+    _waiver: Waiver,
     /// Where the stream stood before the current frame, if all of the call was safe there.
     pub safe_position: Option<Position>,
 }
@@ -49,6 +51,7 @@ impl LiveCall {
         attempt: &Attempt,
         head_of: impl FnOnce(&Call) -> Option<Call>,
     ) -> Option<Box<Self>> {
+        let waiver = Waiver::for_live_call(attempt.check().policy)?;
         let [call] = <[Call; 1]>::try_from(attempt.partial_calls()).ok()?;
         let request = attempt.offered();
         let is_declared = request
@@ -65,6 +68,7 @@ impl LiveCall {
             call,
             head,
             prefix: SafePrefix::of_arguments(),
+            _waiver: waiver,
             safe_position: None,
         });
         live.scan(attempt);

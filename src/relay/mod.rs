@@ -23,6 +23,7 @@ mod assemble;
 mod attempt;
 mod capture;
 mod client;
+mod denial;
 mod finish;
 mod frame_queue;
 mod frame_reader;
@@ -137,12 +138,10 @@ struct Candidate {
 impl Relay {
     /// A relay for the request that a client `asked`. Ids that corrigo makes up derive from `seed`.
     pub fn new(asked: Request, settings: Arc<Settings>, seed: u64) -> Self {
-        let asked = Arc::new(asked);
+        let capture = settings.capture.then(|| Capture::new(&asked, seed));
+        let asked = Arc::new(request::without_dropped_tools(asked, &settings.policy));
         Self {
-            recorder: Recorder::new(
-                settings.capture.then(|| Capture::new(&asked, seed)),
-                settings.max_held,
-            ),
+            recorder: Recorder::new(capture, settings.max_held),
             client: Client::new(Arc::clone(&asked), seed),
             random: fastrand::Rng::with_seed(seed),
             state: State::Waiting,
@@ -281,7 +280,8 @@ impl Relay {
             {
                 return Err(Fault::new(End::Declined, "the model has no call to add"));
             }
-            let may_send = self.asked.stream && self.fallback.is_none();
+            let may_send =
+                self.asked.stream && self.fallback.is_none() && !queue.holds_markup(attempt);
             self.client.pass(attempt, queue, &frame, may_send, out);
         }
         attempt.check_size(self.asked.api())?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::{Answer, AttemptTrace, Capture, Target};
 use crate::mend::request::Mend;
-use crate::record::{self, End, Log, Loop, Timing};
+use crate::record::{self, Denial, End, Log, Loop, Timing};
 use crate::retry::{Decision, MEND};
 use crate::wire::Fault;
 
@@ -15,6 +15,7 @@ pub struct Recorder {
     pub attempts: Vec<record::Attempt>,
     pub traces: Vec<AttemptTrace>,
     pub loops: Vec<Loop>,
+    pub denials: Vec<Denial>,
     pub capture: Option<Capture>,
     /// Part of a turn cannot be replayed, so past this size none of it is captured.
     capture_limit: usize,

@@ -24,7 +24,11 @@ impl Relay {
             }
         };
         self.client.catch_up(&candidate.attempt);
-        if let Ok(judgement) = &mut result {
+        self.apply_policy(&mut candidate, &mut result);
+        if let Ok(judgement) = &mut result
+            && judgement.end != End::Denied
+        {
+            self.admit_answer_to_denial(&mut candidate, judgement);
             self.compare_with_fallback(&mut candidate, judgement);
             self.complete_unfinished(&mut candidate, judgement);
             self.find_unfinished(&mut candidate, judgement);
@@ -130,7 +134,7 @@ impl Relay {
             End::Empty if !has_calls && !has_text => End::Empty,
             End::Empty => End::Complete,
             _ if judgement.has_cut_call || !is_same_call_unbent => End::InvalidCall,
-            End::Repeat if has_text => End::Complete,
+            End::Repeat | End::Denied if has_text => End::Complete,
             _ if has_calls => End::Complete,
             _ => End::InvalidCall,
         };
@@ -209,7 +213,9 @@ impl Relay {
             budget: self.settings.attempts,
             seen: self.client.seen(),
             streamed: self.asked.stream,
-            indivisible: attempt.offered().stored || self.asked.several_choices,
+            indivisible: attempt.offered().stored
+                || self.asked.several_choices
+                || (end == End::Denied && self.is_signed(attempt)),
             transient: false,
             can_fail_over: false,
             can_mend: false,
@@ -233,10 +239,14 @@ impl Relay {
             || (is_silent && last_speaker() == Some(Role::Tool))
     }
 
+    /// Signed reasoning can be bound to the messages before it, so none may be added that the
+    /// client never sees.
+    fn is_signed(&self, attempt: &Attempt) -> bool {
+        attempt.is_signed() || self.asked.history.is_signed()
+    }
+
     fn plan_reask(&self, candidate: &Candidate, judgement: &Judgement) -> Plan {
-        // Signed reasoning can be bound to the messages before it, so none may be added that the
-        // client never sees.
-        let is_signed = candidate.attempt.is_signed() || self.asked.history.is_signed();
+        let is_signed = self.is_signed(&candidate.attempt);
         let plan = Plan {
             detour: detour_of(judgement),
             ..self.plan.clone()
@@ -250,12 +260,7 @@ impl Relay {
             .iter()
             .filter_map(|refused| refused.unread_text())
             .for_each(|text| turn.push(text));
-        turn.tool_calls.clone_from(
-            judgement
-                .refused
-                .as_ref()
-                .map_or(&judgement.ending.calls, |refused| &refused.calls),
-        );
+        turn.tool_calls = judgement.mended_calls().to_vec();
         let reasoning_member = candidate.attempt.position().reasoning_member;
         Plan {
             follow_up: Some(FollowUp {
@@ -276,7 +281,7 @@ impl Relay {
     ) -> Next {
         let prefers_fallback = match &result {
             Ok(judgement) if judgement.end == End::Repeat => self.is_reasking(),
-            Ok(judgement) => judgement.end != End::Complete,
+            Ok(judgement) => !matches!(judgement.end, End::Complete | End::Denied),
             Err(fault) => fault.end != End::Cancelled,
         };
         let (mut candidate, result) =

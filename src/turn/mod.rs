@@ -8,6 +8,7 @@ mod ending;
 mod event;
 mod history;
 mod request;
+mod steps;
 mod tools;
 
 pub use ending::{Call, Closing, Ending, Finish, HeldItem, Origin, Transcript};

@@ -99,6 +99,11 @@ impl ToolChoice {
         }
     }
 
+    /// Whether this names the tool `name` itself.
+    pub fn names(&self, name: &str) -> bool {
+        matches!(self, Self::Named(_) | Self::Among { .. }) && self.allows(name)
+    }
+
     /// Whether a turn with no call fails the request.
     pub fn requires_call(&self) -> bool {
         matches!(

@@ -2,6 +2,7 @@
 
 use super::Fault;
 use crate::json::Raw;
+use crate::policy::Cleared;
 use crate::turn::{Call, Ending, Event, HeldItem, Origin};
 
 /// Writes one turn to the client. Several attempts may feed one encoder. For a client that wants no
@@ -31,7 +32,7 @@ pub trait Encoder: Send {
     fn keep_alive(&mut self, out: &mut Vec<u8>);
 
     /// Writes the calls and the end of the turn.
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>);
+    fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>);
 
     /// Ends a stream in the error that clients retry. An open block stays open, so that they drop
     /// it.

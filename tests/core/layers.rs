@@ -8,7 +8,7 @@ const CORE: &[&[&str]] = &[
     &["json"],
     &["schema"],
     &["quirks", "turn"],
-    &["dialect"],
+    &["dialect", "policy"],
     &["wire"],
     &["mend"],
     &["retry"],

@@ -1,4 +1,4 @@
-// A card for each repair, refusal, loop and note of a turn.
+// A card for each denial, repair, refusal, loop and note of a turn.
 
 /** @import { Change, LoopView, RefusalView, Repair, Site, TurnView } from "./types.js" */
 /** @import { Child } from "./dom.js" */
@@ -12,6 +12,7 @@ import { markedText } from "./text.js";
 
 const MOST_OFFSETS = 3;
 const MOST_CAUSES = 5;
+const DECISIONS = { deny: "Denied by the policy", observe: "Observed by the policy" };
 
 /**
  * The cards, in the order of their attempts.
@@ -108,6 +109,12 @@ export function findings(view, inPlace, pane) {
   }
 
   const cards = [
+    ...(record.denials ?? []).map((denial) =>
+      card(denial.action === "deny" ? "refused" : "cancelled", DECISIONS[denial.action], denial, [
+        rule("Rule", "policy", denial.rule),
+        denial.arguments_hash && row("Arguments", [`Hash ${denial.arguments_hash}`]),
+      ]),
+    ),
     ...view.changes.map((change) =>
       card("repaired", `Mended ${DEFECTS[change.stage] ?? change.stage}`, change, [
         ...changeRows(change, record.repairs),

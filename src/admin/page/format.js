@@ -100,10 +100,10 @@ export function toolsOf({ repairs, refusals, notes = [], calls = [] }) {
 }
 
 /**
- * Each rule, reason, loop and note of a turn.
+ * Each denial, rule, reason, loop and note of a turn.
  * @param {TurnRecord} record
  */
-export function rulesOf({ repairs, refusals, notes = [], loops = [] }) {
-  const findings = [...refusals, ...loops, ...repairs, ...notes];
+export function rulesOf({ repairs, refusals, notes = [], loops = [], denials = [] }) {
+  const findings = [...denials, ...refusals, ...loops, ...repairs, ...notes];
   return [...new Set(findings.map((finding) => ("reason" in finding ? finding.reason : finding.rule)))];
 }

@@ -113,7 +113,16 @@ export interface TurnRecord {
   refusals: Refusal[];
   notes?: Repair[];
   loops?: Loop[];
+  denials?: Denial[];
   calls?: Site[];
+}
+
+export interface Denial {
+  rule: string;
+  action: "deny" | "observe";
+  tool?: string;
+  arguments_hash?: string;
+  attempt: number;
 }
 
 export interface Transcript {

@@ -1,13 +1,16 @@
 //! What to do about the figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::figures::{Declarations, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow};
+use super::figures::{
+    Declarations, DeclaredRow, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow,
+};
 use super::rate::{Sample, hour, percent};
 use crate::catalog;
 use crate::cli::parsers;
+use crate::json::quote;
 use crate::record::Stage;
 
 /// Fewer of anything may be chance.
@@ -183,6 +186,9 @@ fn failure(row: &FailureRow) -> Advice {
         "invalid-call" => {
             "See `corrigo log --rule coerce` and `--rule json` for what it got wrong, and simplify those tools."
         }
+        "denied" => {
+            "See `corrigo log --rule policy` for the rules, and say in the system prompt what is not allowed."
+        }
         "unfinished" => {
             "Say in the system prompt that a call must be in the same message as its announcement."
         }
@@ -234,7 +240,26 @@ fn unused(declared: &Declarations) -> Option<Advice> {
             tokens / declared.requests,
             names.join(", ")
         ),
-        action: "Turn them off in the harness, or remove the MCP server that declares them."
-            .to_owned(),
+        action: format!(
+            "Turn them off in the harness, or set tools_drop = {}",
+            drop_list(&tools, declared)
+        ),
     })
+}
+
+/// The value of `tools_drop` for the `unused` tools. An MCP server of which no tool was called is
+/// one pattern, such as `mcp__github__*`.
+fn drop_list(unused: &[&DeclaredRow], declared: &Declarations) -> String {
+    let is_unused = |row: &DeclaredRow| unused.iter().any(|unused| unused.tool == row.tool);
+    let pattern = |row: &&DeclaredRow| {
+        let server = row.tool.rfind("__").map(|end| &row.tool[..end + 2]);
+        let is_all_unused = |server: &&str| {
+            let mut tools = declared.tools.iter();
+            tools.all(|other| !other.tool.starts_with(server) || is_unused(other))
+        };
+        (server.filter(is_all_unused)).map_or_else(|| row.tool.clone(), |all| format!("{all}*"))
+    };
+    let patterns: BTreeSet<_> = unused.iter().map(pattern).collect();
+    let quoted: Vec<_> = patterns.iter().map(|text| quote(text)).collect();
+    format!("[{}]", quoted.join(", "))
 }

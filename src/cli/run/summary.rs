@@ -76,7 +76,8 @@ pub fn closing(
     let has_records = totals
         .outcomes
         .keys()
-        .any(|outcome| *outcome != Outcome::Clean);
+        .any(|outcome| *outcome != Outcome::Clean)
+        || !totals.denials.is_empty();
     let command = |name: &str, is_useful: bool| {
         let flags = own_turns.filter(|_| is_useful);
         flags
@@ -86,6 +87,7 @@ pub fn closing(
     let lines = [
         ("repaired", commonest(&totals.repairs)),
         ("refused", commonest(&totals.refusals)),
+        ("policy", commonest(&totals.denials)),
         ("recovery", recovery.join(", ")),
         ("tokens", tokens(totals, budget)),
         (

@@ -1,6 +1,7 @@
 //! Reads `corrigo.toml`, keeping the line of everything.
 
 mod key_value;
+mod policy;
 mod sections;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ use super::layers::{Assignment, Layers, Section};
 use super::problem::normalize;
 use super::{Environment, Origin, Problem, Problems, Scope, Setting};
 
-const TABLES: [&str; 3] = ["upstreams", "models", "clients"];
+const TABLES: [&str; 4] = ["upstreams", "models", "clients", "policy"];
 
 pub(super) fn read(path: &Path, environment: &Environment, problems: &mut Problems) -> Layers {
     let unreadable = |error| Problem::new(format!("cannot read {}: {error}", path.display()));
@@ -59,6 +60,7 @@ pub(super) fn parse(
             "clients" => layers
                 .clients
                 .extend(parser.sections(&entry, FileParser::client)),
+            "policy" => layers.policy.extend(parser.policy(&entry)),
             singular @ ("upstream" | "model" | "client") if entry.value.is_table() => {
                 let problem =
                     Problem::at(&entry.origin, format!("there is no section `{singular}`"));

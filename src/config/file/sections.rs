@@ -17,7 +17,7 @@ const UPSTREAM_KEYS: [(&str, &str); 4] = [
     ("key_file", "upstream_key_file"),
 ];
 const POOL_KEYS: [&str; 2] = ["weight", "max_open"];
-pub const MODEL_KEYS: [&str; 2] = ["upstreams", "model"];
+pub const MODEL_KEYS: [&str; 3] = ["upstreams", "model", "policy"];
 
 impl FileParser<'_> {
     pub fn upstream(&mut self, header: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
@@ -75,6 +75,7 @@ impl FileParser<'_> {
                             .extend(name.map(|name| (named.origin, named.key.to_owned(), name)));
                     }
                 }
+                ("policy", _) => section.policy.extend(self.policy(entry)),
                 ("model", name) => section.alias_of = self.check(entry.text(name)),
                 (key, _) if extras::KEYS.contains(&key) => {
                     self.extras(key, entry, &mut section.extras)

@@ -47,6 +47,17 @@ pub struct Judgement {
     pub unfinished: Option<Rule>,
     /// What the server's own parser did to the turn's call.
     pub swallowing: Option<Swallowed>,
+    /// What the policy took out of the turn.
+    pub denied: Option<Denied>,
+}
+
+/// What is kept of a turn that the policy denied.
+#[derive(Debug)]
+pub struct Denied {
+    /// Its calls, which only the re-ask shows, and only to the model.
+    pub calls: Vec<Call>,
+    /// The text that names the rule, and ends the turn if no re-ask does better.
+    pub notice: String,
 }
 
 /// A call that a server's parser kept from corrigo, or changed.
@@ -64,18 +75,37 @@ impl Judgement {
     /// A turn that ended in `fault`, because the server could not read its call.
     pub fn of_swallowed_call(fault: Fault, detour: Detour) -> Self {
         Self {
-            ending: Ending::new(Finish::Stop, false),
-            end: End::InvalidCall,
             correction: Some(Correction::OfTurn(super::swallowed::correction(&fault))),
-            refused: None,
-            has_cut_call: false,
-            claims_call: false,
-            unfinished: None,
             swallowing: Some(Swallowed {
                 detour,
                 fault: Some(fault),
                 before_bend: None,
             }),
+            ..Self::of_nothing(End::InvalidCall)
+        }
+    }
+
+    /// A turn with no call, which ended as `end`.
+    pub fn of_nothing(end: End) -> Self {
+        Self {
+            ending: Ending::new(Finish::Stop, false),
+            end,
+            correction: None,
+            refused: None,
+            has_cut_call: false,
+            claims_call: false,
+            unfinished: None,
+            swallowing: None,
+            denied: None,
+        }
+    }
+
+    /// The calls that the model made, mended where they could be, whether or not they go out.
+    pub fn mended_calls(&self) -> &[Call] {
+        match (&self.denied, &self.refused) {
+            (Some(denied), _) => &denied.calls,
+            (_, Some(refused)) => &refused.calls,
+            _ => &self.ending.calls,
         }
     }
 
@@ -107,6 +137,7 @@ impl Judgement {
             claims_call,
             unfinished: None,
             swallowing: None,
+            denied: None,
         };
         judgement.settle_finish(is_cut, request, context.log);
 

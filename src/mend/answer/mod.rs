@@ -15,7 +15,7 @@ pub mod swallowed;
 mod tokens;
 pub mod unfinished;
 
-pub use judgement::{Judgement, NO_ANSWER, REFUSALS, SENT_TOO_EARLY, Swallowed, give_ids};
+pub use judgement::{Denied, Judgement, NO_ANSWER, REFUSALS, SENT_TOO_EARLY, Swallowed, give_ids};
 pub use pipeline::{Pipeline, RefusedCalls};
 pub use stages::Stages;
 pub use tokens::Tokens;

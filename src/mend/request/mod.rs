@@ -9,6 +9,7 @@ mod budget;
 mod calls;
 mod configured;
 mod content;
+mod dropped;
 mod follow_up;
 mod order;
 mod parameters;
@@ -21,6 +22,7 @@ mod tools;
 use std::sync::Arc;
 
 use bytestring::ByteString;
+pub use dropped::without_dropped_tools;
 pub use follow_up::{Correction, FollowUp};
 pub use rejected::Mend;
 pub use tools::restore_calls;

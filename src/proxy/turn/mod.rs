@@ -24,7 +24,7 @@ use super::headers::{self, Outbound};
 use super::keys::Keys;
 use super::lineup::{Lineup, Pick};
 use super::offload::offload;
-use super::{Exchange, advise, client_limits, posing, read_body, response};
+use super::{Exchange, admission, advise, client_limits, posing, read_body, response};
 use crate::audit::TurnAudit;
 use crate::basics::Api;
 use crate::config::Route;
@@ -72,6 +72,7 @@ pub async fn play(exchange: &mut Exchange, api: Api, body: Incoming) -> Result<(
         .await?;
         client_limits::check_turn(exchange, &request)?;
         let route = exchange.route(&request.model)?;
+        admission::check_turn(&request, &route.settings)?;
         if let Some(reply) = posing::loaded(&request, route.upstreams.first()) {
             exchange.writer.whole(reply);
             return Ok(());

@@ -7,8 +7,9 @@ use super::calls::member_names;
 use super::decode::READ_MEMBERS;
 use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, array, quote_into, with_room};
+use crate::policy::Cleared;
 use crate::quirks::{self, Quirk};
-use crate::turn::{Call, Ending, Event, Finish, Origin, Request, Transcript};
+use crate::turn::{Call, Event, Finish, Origin, Request, Transcript};
 use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, sse};
 
 /// What every chunk repeats: the members of the provider's `first` one, or else of `fallback`.
@@ -222,7 +223,7 @@ impl Encoder for ChatEncoder {
         self.delta(out, |_| {});
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+    fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>) {
         let closing = &ending.closing;
         let [finishing, trailing, details] = [
             &closing.finishing,

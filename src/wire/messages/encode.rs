@@ -7,6 +7,7 @@ use super::block::{Block, BlockWriter, Field, take_apart};
 use super::keep_alive;
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, typed};
+use crate::policy::Cleared;
 use crate::turn::{Call, Ending, Event, Finish, Request};
 use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
@@ -342,7 +343,7 @@ impl Encoder for MessagesEncoder {
         keep_alive::write(at, &mut self.pings, out);
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+    fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>) {
         let closing = &ending.closing;
         let [finishing, usage, stop] =
             [&closing.finishing, &closing.usage, &closing.trailing].map(|json| Raw::new(json));

@@ -4,7 +4,8 @@ use super::decode::READ_MEMBERS;
 use super::write::with_call;
 use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, quote, quote_into};
-use crate::turn::{Call, Ending, Event, Finish, Request, Transcript};
+use crate::policy::Cleared;
+use crate::turn::{Call, Event, Finish, Request, Transcript};
 use crate::wire::sse::onto_one_line;
 use crate::wire::{Encoder, Envelope, Fault, Start};
 
@@ -175,7 +176,7 @@ impl Encoder for OllamaEncoder {
         self.event(Event::Text(Channel::Content, ""), out);
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+    fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>) {
         let reason = match &ending.finish {
             Finish::Stop | Finish::Calls => "stop",
             Finish::Length => "length",

@@ -10,7 +10,8 @@ use super::output::Output;
 use super::part::{PartKind, channel_of, is_signed, parts_of};
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, quote, typed};
-use crate::turn::{Call, Ending, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
+use crate::policy::Cleared;
+use crate::turn::{Call, Event, Finish, ForeignEvent, ForeignKind, Request, Tools};
 use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
 use crate::wire::{Encoder, Fault, Start, usage};
@@ -452,7 +453,7 @@ impl Encoder for ResponsesEncoder {
         self.start(out);
     }
 
-    fn end(&mut self, ending: &Ending, out: &mut Vec<u8>) {
+    fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>) {
         let closing = &ending.closing;
         let [source, extras, citations] =
             [&closing.finishing, &closing.trailing, &closing.citations].map(|json| Raw::new(json));

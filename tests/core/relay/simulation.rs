@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
-use corrigo::record::{Attempt, End, Outcome};
+use corrigo::record::{Attempt, End, Outcome, Report};
 use corrigo::relay::{Next, Relay, Step, Target};
-use corrigo::settings::Settings;
+use corrigo::settings::{Mode, Settings, ToolMode};
 use corrigo::turn::{Call, Request};
 use corrigo::wire::{Fault, protocol};
 use fastrand::Rng;
@@ -18,6 +19,8 @@ use kit::script::{answer, request_in};
 use kit::turns::{request, turn};
 use serde_json::{Value, json};
 
+use super::policy;
+
 /// The turns on each route. The variable `TURNS` sets another number.
 static TURNS: LazyLock<u64> =
     LazyLock::new(|| std::env::var("TURNS").map_or(3000, |turns| turns.parse().unwrap()));
@@ -25,6 +28,81 @@ static TURNS: LazyLock<u64> =
 /// The arguments that the model means in `attempt`.
 fn meant(attempt: usize) -> String {
     format!(r#"{{"command": "run{attempt} now"}}"#)
+}
+
+/// Gives half of the turns a command that the policy denies, in one of many forms.
+fn with_denied_call(mut turn: Upstream, random: &mut Rng) -> Upstream {
+    const ARGUMENTS: [&str; 7] = [
+        r#"{"command": "wipe all"}"#,
+        r#"{"command": "\u0077ipe all"}"#,
+        "{'command': 'wipe all'}",
+        r#"{"command": "wipe all"#,
+        r#"{"command": "wipe all", "timeout": "soon"}"#,
+        r#"{"command": "wipe all", "command": "ls"}"#,
+        r#"{"cmd": "ls", "command": "wipe all", "timeout": "5"}"#,
+    ];
+    const NAMES: [&str; 5] = ["bash", "bash", "bash", "Bash", "functions.bash"];
+    const INVOKE: &str =
+        r#"<invoke name="bash"><parameter name="command">wipe all</parameter></invoke>"#;
+    // With no policy, a call of this length would stream.
+    let long = format!(r#"{{"command": "wipe all {:?}"}}"#, Vec::from_iter(0..100));
+    let arguments = *ARGUMENTS
+        .get(random.usize(..=ARGUMENTS.len()))
+        .unwrap_or(&&*long);
+    let mut add_call = |name: &str, arguments: String, random: &mut Rng| {
+        let call = Call {
+            name: name.into(),
+            arguments,
+            ..Call::default()
+        };
+        let position = random.usize(..=turn.tool_calls.len());
+        turn.tool_calls.insert(position, call);
+    };
+    let markup = match random.u8(..20) {
+        0..6 => {
+            add_call(NAMES[random.usize(..NAMES.len())], arguments.into(), random);
+            String::new()
+        }
+        6 => {
+            let wrapper = format!(r#"{{"name": "bash", "arguments": {arguments}}}"#);
+            add_call("tool_call", wrapper, random);
+            String::new()
+        }
+        7 => r#"<tool_call>{"name": "bash", "arguments": {"command": "wipe all"}}</tool_call>"#
+            .into(),
+        8 => INVOKE.into(),
+        9 => format!("For example: {INVOKE} Shall I?"),
+        _ => return turn,
+    };
+    if !markup.is_empty() {
+        *turn.content.get_or_insert_default() += &format!("\n{markup}");
+    }
+    turn
+}
+
+/// A policy against `wipe`, under stages that are on or off at random.
+fn guarded(random: &mut Rng) -> Settings {
+    static RULES: LazyLock<Settings> = LazyLock::new(|| policy::denying("wipe"));
+    let mut mode = || [Mode::On, Mode::On, Mode::Off, Mode::Observe][random.usize(..4)];
+    Settings {
+        json: mode(),
+        coerce: mode(),
+        leak: mode(),
+        call_hold: Some(Duration::ZERO),
+        tool_mode: [ToolMode::Prompt, ToolMode::Auto][random.usize(..6).min(1)],
+        ..RULES.clone()
+    }
+}
+
+/// No harness could run `wipe` after this `output`, which reads as `got`.
+fn check_nothing_denied(got: &Received, output: &[u8]) {
+    assert!(!got.turn.content.contains("<invoke name"), "{got:?}");
+    for call in &got.turn.tool_calls {
+        assert!(!call.arguments.contains("ipe all"), "{call:?}");
+    }
+    // Markup that no harness runs may stay text. Otherwise the command is nowhere in the bytes.
+    let is_in_bytes = String::from_utf8_lossy(output).contains("ipe all");
+    assert!(!is_in_bytes || got.turn.content.contains("wipe all"));
 }
 
 /// Each word of the turn's text, and its command, says which attempt it is from.
@@ -77,6 +155,7 @@ struct Simulation {
     finished: Vec<(usize, Upstream)>,
     /// The API of each attempt.
     served: Vec<Api>,
+    has_policy: bool,
 }
 
 impl Simulation {
@@ -123,6 +202,9 @@ impl Simulation {
             _ => {}
         }
         let mut turn = defective_turn(number, random);
+        if self.has_policy {
+            turn = with_denied_call(turn, random);
+        }
         // An unstreamed `input` is an object, so there only arguments that parse can be sent.
         turn.tool_calls.retain(|call| {
             is_streamed || api != Api::Messages || call.arguments.parse::<Value>().is_ok()
@@ -240,9 +322,9 @@ fn check_text(got: &Received) {
     }
 }
 
-/// Plays one turn whose first upstream speaks `first`. Returns its outcome and the API of each
+/// Plays one turn whose first upstream speaks `first`. Returns its report and the API of each
 /// attempt.
-fn simulate(asked: &Request, first: Api, mut random: Rng) -> (Outcome, Vec<Api>) {
+fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (Report, Vec<Api>) {
     let (api, budget) = (asked.api(), random.usize(1..=3));
     let served: Vec<_> = ROUTES
         .iter()
@@ -251,11 +333,16 @@ fn simulate(asked: &Request, first: Api, mut random: Rng) -> (Outcome, Vec<Api>)
         .collect();
     let backups = (0..random.usize(..3)).map(|_| served[random.usize(..served.len())]);
     let upstreams: Vec<_> = [first].into_iter().chain(backups).collect();
+    let settings = if has_policy {
+        guarded(&mut random)
+    } else {
+        Settings::default()
+    };
     let relay = Relay::new(
         asked.clone(),
         Arc::new(Settings {
             attempts: budget,
-            ..Settings::default()
+            ..settings
         }),
         7,
     );
@@ -266,6 +353,7 @@ fn simulate(asked: &Request, first: Api, mut random: Rng) -> (Outcome, Vec<Api>)
         is_open: false,
         finished: Vec::new(),
         served: Vec::new(),
+        has_policy,
     };
     simulation.run(&upstreams);
 
@@ -290,6 +378,15 @@ fn simulate(asked: &Request, first: Api, mut random: Rng) -> (Outcome, Vec<Api>)
         ended.report.attempts.iter().filter(reached).count() <= budget,
         "over the budget"
     );
+    if has_policy {
+        check_nothing_denied(&got, &output);
+        let is_denied = |attempt: &Attempt| attempt.end == End::Denied;
+        let has_notice = got.turn.content.contains("corrigo denied");
+        let is_due = has_notice || ended.report.attempts.iter().any(is_denied);
+        assert_eq!(is_due, !ended.report.denials.is_empty(), "not on record");
+        assert!(!has_notice || got.turn.tool_calls.is_empty());
+        return (ended.report, served);
+    }
     check_text(&got);
     assert!(
         got.error.is_some() || !finished.is_empty(),
@@ -302,10 +399,14 @@ fn simulate(asked: &Request, first: Api, mut random: Rng) -> (Outcome, Vec<Api>)
             "no provider finished {call:?}"
         );
     }
-    (ended.report.outcome, served)
+    (ended.report, served)
 }
 
-fn simulate_route((api, first): (Api, Api)) {
+/// The report of each turn on a route, and the API of each of its attempts.
+fn turns_on(
+    (api, first): (Api, Api),
+    has_policy: bool,
+) -> impl Iterator<Item = (Report, Vec<Api>)> {
     let asked = [false, true].map(|stream| {
         protocol(api).read(
             request_in(api, &request(json!({"stream": stream})))
@@ -314,17 +415,23 @@ fn simulate_route((api, first): (Api, Api)) {
                 .into(),
         )
     });
-    let (mut seen, mut has_changed_api) = (HashSet::new(), false);
-    for seed in 0..*TURNS {
+    (0..*TURNS).map(move |seed| {
         let play = || {
             simulate(
                 &asked[usize::from(seed % 5 > 0)],
                 first,
+                has_policy,
                 Rng::with_seed(seed),
             )
         };
-        let (outcome, served) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(play))
-            .unwrap_or_else(|_| panic!("{api} from {first}, seed {seed}"));
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(play))
+            .unwrap_or_else(|_| panic!("{api} from {first}, seed {seed}"))
+    })
+}
+
+fn simulate_route((api, first): (Api, Api)) {
+    let (mut seen, mut has_changed_api) = (HashSet::new(), false);
+    for (Report { outcome, .. }, served) in turns_on((api, first), false) {
         has_changed_api |= outcome == Outcome::Repaired && served.last() != Some(&first);
         seen.insert((outcome, served.len()));
     }
@@ -349,6 +456,43 @@ fn simulate_route((api, first): (Api, Api)) {
 
 #[test]
 fn every_turn_keeps_the_promises_under_random_faults() {
+    std::thread::scope(|scope| {
+        for route in ROUTES {
+            scope.spawn(move || simulate_route(route));
+        }
+    });
+}
+
+#[test]
+fn no_denied_call_is_delivered_under_random_faults() {
+    let simulate_route = |route| {
+        let (mut seen, mut denials) = (HashSet::new(), BTreeMap::<_, u64>::new());
+        for (report, _) in turns_on(route, true) {
+            seen.insert((
+                report.outcome,
+                report.denials.len().min(2),
+                report.calls.len().min(1),
+            ));
+            for denial in report.denials {
+                *denials.entry(denial.rule).or_default() += 1;
+            }
+        }
+        println!("{route:?}: {} turns, {denials:?}", *TURNS);
+        // An allowed call, one after a denial, a denial that ends the turn, and two denials.
+        let (clean, repaired, refused) = (Outcome::Clean, Outcome::Repaired, Outcome::Refused);
+        for kind in [
+            (clean, 0, 1),
+            (repaired, 1, 1),
+            (refused, 1, 0),
+            (refused, 2, 0),
+        ] {
+            assert!(seen.contains(&kind), "{route:?} never had {kind:?}");
+        }
+        assert_eq!(
+            Vec::from_iter(denials.keys()),
+            ["call-in-text", "no", "unreadable-call"]
+        );
+    };
     std::thread::scope(|scope| {
         for route in ROUTES {
             scope.spawn(move || simulate_route(route));

@@ -6,4 +6,5 @@ mod memory;
 mod mends;
 mod ollama;
 mod paths;
+mod policy;
 mod turns;

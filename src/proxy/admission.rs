@@ -1,0 +1,96 @@
+//! The requests that a policy or `max_steps` turns down before any provider is asked.
+
+use hyper::Method;
+use hyper::http::request::Parts;
+use percent_encoding::percent_decode_str;
+
+use super::endpoint::{Endpoint, below_base};
+use crate::config::Config;
+use crate::json::Raw;
+use crate::settings::{Policy, Settings};
+use crate::turn::Request;
+use crate::wire::Fault;
+
+/// The paths that take a body and generate no text.
+const WITHOUT_TEXT: [&str; 19] = [
+    "/embeddings",
+    "/embedding",
+    "/embed",
+    "/rerank",
+    "/reranking",
+    "/score",
+    "/classify",
+    "/pooling",
+    "/moderations",
+    "/tokenize",
+    "/detokenize",
+    "/apply-template",
+    "/responses/input_tokens",
+    "/audio/speech",
+    "/audio/transcriptions",
+    "/audio/translations",
+    "/images/generations",
+    "/images/edits",
+    "/files",
+];
+
+/// The segments of the paths from which a stored turn can be fetched, denied calls and all.
+const STORED_TURNS: [&str; 5] = [
+    "responses",
+    "completions",
+    "conversations",
+    "threads",
+    "batches",
+];
+
+/// Under a policy that can deny, refuses a path that is only forwarded and might give a call.
+/// Servers have many such paths, so those that take a body are allowed by name.
+pub fn check_path(config: &Config, endpoint: Endpoint, head: &Parts) -> Result<(), Fault> {
+    if endpoint != Endpoint::Other || !config.policies().any(Policy::fails_closed) {
+        return Ok(());
+    }
+    let path = below_base(head.uri.path());
+    let is_harmless = match head.method {
+        Method::DELETE | Method::OPTIONS => true,
+        Method::GET | Method::HEAD => {
+            let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+            let mut segments = decoded.split(|letter: char| !letter.is_alphanumeric());
+            !segments.any(|segment| STORED_TURNS.contains(&segment))
+        }
+        _ => WITHOUT_TEXT.contains(&path.strip_prefix("/api").map_or(path, below_base)),
+    };
+    if is_harmless {
+        return Ok(());
+    }
+    Err(unchecked("the answers on this path"))
+}
+
+/// Refuses a turn that is past `max_steps`, or whose calls the policy could not check.
+pub fn check_turn(request: &Request, settings: &Settings) -> Result<(), Fault> {
+    if settings
+        .max_steps
+        .is_some_and(|most| request.history.steps() >= most)
+    {
+        // Harnesses retry or compact if a message holds `500`, `429` or "limit", so this one has no
+        // figure.
+        let message = "this run has used all of its steps since the last user message (max_steps)";
+        return Err(Fault::rejection(400, "max_steps", message));
+    }
+    if !settings.policy.can_deny() {
+        return Ok(());
+    }
+    if request.several_choices {
+        return Err(unchecked("several choices (n above 1)"));
+    }
+    let mut members = Raw::new(&request.body).members_around(request.history.list());
+    members.try_for_each(|(key, value)| match &*key {
+        "functions" if !value.is_blank() => Err(unchecked("calls to `functions` (use `tools`)")),
+        "background" if value.is_true() => Err(unchecked("a response in the background")),
+        _ => Ok(()),
+    })
+}
+
+fn unchecked(what: &str) -> Fault {
+    let message = format!("corrigo has a tool policy, and cannot check {what}");
+    Fault::rejection(400, "unsupported_by_policy", message)
+}

@@ -1,0 +1,201 @@
+//! The policy and `max_steps` through the binary: the file, the refusals, the record and replay.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::journal::{SOUND, ask, corrigo, echo, id_of, request, run};
+use crate::support::{Launch, Mock, chat, eventually, get, post};
+
+const RULES: &str = r#"
+[[policy]]
+name = "seen"
+tool = "*"
+action = "observe"
+
+[[policy]]
+name = "no-secrets"
+tool = "*"
+when = { "" = 'secret\b' }
+action = "deny"
+reason = "Secrets stay closed."
+"#;
+const SECRET: &str = r#"{"command": "cat secret"}"#;
+
+#[test]
+fn a_denial_is_on_record_when_the_client_has_its_turn() {
+    let mock = echo();
+    let proxy = Launch::before(&mock).config(RULES).start();
+    let headers = [("x-corrigo-set", "json=off, coerce=off, leak=off")];
+    let body = request("m", SECRET).to_string();
+    let reply = post(proxy.address, chat::PATH, &headers, body);
+    let got = chat::assemble(&reply);
+    assert!(got.content.contains("`no-secrets`. Secrets stay closed."));
+    assert_eq!((&*got.arguments, &*got.finish), ("", "stop"));
+
+    let record = &proxy.records()[0];
+    let denials = record["denials"].as_array().unwrap();
+    let rules: Vec<_> = denials.iter().map(|denial| &denial["rule"]).collect();
+    assert_eq!(rules, ["no-secrets", "seen", "no-secrets", "seen"]);
+    assert_eq!(denials[0]["arguments_hash"], denials[2]["arguments_hash"]);
+    assert!(!record.to_string().contains("cat secret"));
+    assert_eq!(proxy.metric("corrigo_denials_total", "no-secrets"), 2.0);
+    let listed = run(
+        &proxy.journal(),
+        &["log", "--rule", "policy", "--tool", "bash"],
+    );
+    assert!(listed.contains("no-secrets"), "{listed}");
+    let shown = run(&proxy.journal(), &["show", &id_of(&reply)]);
+    assert!(
+        shown.contains("denied policy/no-secrets in bash"),
+        "{shown}"
+    );
+
+    for setting in [
+        "policy_default=allow",
+        "tools_drop=x",
+        "max_steps=off",
+        "no-secrets=off",
+    ] {
+        let reply = post(
+            proxy.address,
+            chat::PATH,
+            &[("x-corrigo-set", setting)],
+            "{}",
+        );
+        assert_eq!(reply.status(), 400);
+    }
+}
+
+#[test]
+fn the_rules_of_a_model_come_before_the_others() {
+    let own = "[[models.trusted.policy]]\ntool = 'bash'\naction = 'allow'";
+    let mock = echo();
+    let proxy = Launch::before(&mock).config(RULES).config(own).start();
+    assert_eq!(
+        chat::assemble(&ask(&proxy, "trusted", SECRET)).arguments,
+        SECRET
+    );
+    assert_eq!(chat::assemble(&ask(&proxy, "other", SECRET)).arguments, "");
+}
+
+#[test]
+fn what_cannot_be_checked_gets_400_and_reaches_no_provider() {
+    let mock = Mock::answering(200, "{}");
+    let proxy = Launch::before(&mock).config(RULES).start();
+    for (path, body) in [
+        ("/v1/completions", "{}"),
+        ("/api/generate", "{}"),
+        ("/v1/chat/%63ompletions", "{}"),
+        ("/v1/completions;/embeddings", "{}"),
+        ("/v1beta/models/m:generateContent", "{}"),
+        (chat::PATH, r#"{"n": 2}"#),
+        (chat::PATH, r#"{"functions": [{"name": "bash"}]}"#),
+        ("/v1/responses", r#"{"background": true}"#),
+    ] {
+        let reply = post(proxy.address, path, &[], body);
+        assert_eq!(reply.status(), 400, "{path} {body}");
+        assert!(reply.text().contains("tool policy"));
+    }
+    assert_eq!(
+        get(proxy.address, "/v1/responses/resp_1", &[]).status(),
+        400
+    );
+    assert!(mock.requests().is_empty());
+    for path in ["/v1/embeddings", "/api/embed", "/v1/messages/count_tokens"] {
+        assert_eq!(post(proxy.address, path, &[], "{}").status(), 200);
+    }
+    assert_eq!(get(proxy.address, "/v1/models", &[]).status(), 200);
+}
+
+#[test]
+fn a_history_that_holds_max_steps_gets_400() {
+    let mock = echo();
+    let proxy = Launch::before(&mock).args(["--max-steps", "2"]).start();
+    let mut asked = request("m", SECRET);
+    for expected in [200, 200, 400] {
+        let reply = post(proxy.address, chat::PATH, &[], asked.to_string());
+        assert_eq!(reply.status(), expected);
+        assert_eq!(reply.text().contains("(max_steps)"), expected == 400);
+        asked["messages"].as_array_mut().unwrap().extend([
+            json!({"role": "assistant", "content": "Looking."}),
+            json!({"role": "tool", "tool_call_id": "a", "content": "Found."}),
+        ]);
+    }
+}
+
+#[test]
+fn replay_shows_what_new_rules_would_have_denied() {
+    let mock = echo();
+    let proxy = Launch::before(&mock).args(["--capture"]).start();
+    let [secret, harmless] = [SECRET, SOUND].map(|call| id_of(&ask(&proxy, "m", call)));
+    eventually("both are stored", || proxy.records().len() == 2);
+    let file = proxy.journal().with_file_name("new.toml");
+    fs::write(
+        &file,
+        RULES.replace("\"observe\"", "\"allow\"\nwhen = { '/command' = '^ls$' }"),
+    )
+    .unwrap();
+    let mut replay = proxy.command();
+    let output = replay
+        .args(["replay", "--captured", "--config"])
+        .arg(file)
+        .output()
+        .unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        printed.contains(&secret) && !printed.contains(&harmless),
+        "{printed}"
+    );
+    assert!(
+        printed.contains("no-secrets denied bash") && printed.contains("2 played, 1 different")
+    );
+}
+
+#[test]
+fn check_names_each_mistake_in_a_rule() {
+    let home = tempfile::TempDir::new().unwrap();
+    let check = |rules: &str| {
+        let file = home.path().join("corrigo.toml");
+        fs::write(
+            &file,
+            format!("upstream = 'http://localhost:1/v1'\n{rules}"),
+        )
+        .unwrap();
+        let mut command = corrigo(&home.path().join("journal.db"));
+        let output = command
+            .args(["check", "--config"])
+            .arg(file)
+            .output()
+            .unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.success(), printed)
+    };
+    for (right, wrong, expected) in [
+        (
+            r"'secret\b'",
+            "'(?=a)'",
+            ":11: the expression for `` does not compile: look-around",
+        ),
+        (r"'secret\b'", r#""secret\b""#, "single quotes"),
+        (r#""" ="#, "command =", r#"write "/command""#),
+        ("when", "wehn", "did you mean `when`?"),
+        (r#""deny""#, "'block'", "not one of allow, deny, observe"),
+        (
+            r#"action = "deny""#,
+            "",
+            "the rule `no-secrets` has no `action`",
+        ),
+        (r#""*""#, "'bash|sh'", "only `*` and `?` are special"),
+        ("no-secrets", "seen", "two rules have the name `seen`"),
+        ("reason", "policy_default", "at the top of the file"),
+    ] {
+        let (is_valid, printed) = check(&RULES.replace(right, wrong));
+        assert!(!is_valid && printed.contains(expected), "{printed}");
+    }
+    let (is_valid, printed) = check(&RULES.replace("observe", "allow"));
+    assert!(
+        is_valid && printed.contains("no call reaches the rule `no-secrets`"),
+        "{printed}"
+    );
+}
