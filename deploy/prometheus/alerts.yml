@@ -48,6 +48,26 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the requests to the upstream {{ $labels.upstream }} fail"
           description: "Read that server's log. `corrigo log --since 15m` shows how each attempt ended."
 
+      # A backup that nobody has asked since its failure still counts as resting, so new rests are required too.
+      - alert: CorrigoUpstreamResting
+        expr: |
+          max by (upstream) (corrigo_upstream_resting) == 1
+          and sum by (upstream) (increase(corrigo_upstream_rests_total[4m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The upstream {{ $labels.upstream }} keeps failing, so others get its turns"
+          description: "Its sessions have lost their prompt caches. Read that server's log."
+
+      - alert: CorrigoReloadFailed
+        expr: corrigo_last_reload_failed == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} refused its new configuration, and still runs the old one"
+          description: "A restart would fail. `corrigo check` names each mistake."
+
       - alert: CorrigoJournalFailing
         expr: increase(corrigo_journal_dropped_total[10m]) > 0
         labels:

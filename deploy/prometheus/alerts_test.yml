@@ -102,3 +102,41 @@ tests:
             exp_annotations:
               summary: ci has used 95% of its tokens for today
               description: "At 100% its turns get 400 until midnight UTC. `corrigo report --client ci --since 1d` shows its use."
+
+  - name: an upstream that fails each trial fires, and a backup that failed once does not
+    interval: 1m
+    input_series:
+      - series: corrigo_upstream_resting{upstream="gpu1"}
+        values: 0 1x20
+      - series: corrigo_upstream_rests_total{upstream="gpu1"}
+        values: 0+1x21
+      - series: corrigo_upstream_resting{upstream="cloud"}
+        values: 0 1x20
+      - series: corrigo_upstream_rests_total{upstream="cloud"}
+        values: 0 1x20
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: CorrigoUpstreamResting
+      - eval_time: 6m
+        alertname: CorrigoUpstreamResting
+        exp_alerts:
+          - exp_labels: { severity: warning, upstream: gpu1 }
+            exp_annotations:
+              summary: The upstream gpu1 keeps failing, so others get its turns
+              description: Its sessions have lost their prompt caches. Read that server's log.
+
+  - name: a failed reload fires until one succeeds
+    interval: 1m
+    input_series:
+      - series: corrigo_last_reload_failed{instance="a"}
+        values: 0 1x5 0x5
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: CorrigoReloadFailed
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a refused its new configuration, and still runs the old one
+              description: A restart would fail. `corrigo check` names each mistake.
+      - eval_time: 10m
+        alertname: CorrigoReloadFailed
