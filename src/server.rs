@@ -95,8 +95,7 @@ impl Server {
             .config()
             .reload(sources)
             .inspect_err(|_| metrics.observe_reload(false))?;
-        metrics.start_at_zero(config.upstreams.iter().map(|upstream| &*upstream.name));
-        metrics.start_policy_at_zero(&config);
+        self.audit.configure(&config);
         self.proxy.replace(running.reconfigured(config.clone()));
         self.admin
             .replace(self.admin.get().reconfigured(config.clone()));

@@ -18,7 +18,7 @@ use crate::assemble::Turn;
 use crate::contender::Contender;
 use crate::provider::{Provider, Ticket};
 use crate::script::Script;
-use crate::workload::{Link, Pace};
+use crate::workload::{Link, Pace, SET_MEMBER};
 
 /// The key that the client presents.
 pub const KEY: &str = "sk-benchmark";
@@ -154,7 +154,16 @@ impl Exchange {
 
         let is_blind = contender == Contender::Nginx;
         let keeps_bytes = is_blind || (is_corrigo && !workload.is_bridged());
-        if keeps_bytes {
+        if is_corrigo && workload.is_gateway {
+            let (member, value) = SET_MEMBER;
+            let added = received
+                .body
+                .strip_prefix(&self.request[..self.request.len() - 1]);
+            ensure!(
+                added == Some(format!(r#","{member}":{value}}}"#).as_bytes()),
+                "the request did not get just its member"
+            );
+        } else if keeps_bytes {
             ensure!(received.body == self.request, "the request was changed");
         } else {
             ensure!(

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use crate::client::{KEY, Target};
 use crate::process::Process;
 use crate::provider::Provider;
-use crate::workload::{MODEL, Pace, Workload};
+use crate::workload::{MODEL, Pace, SET_MEMBER, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -68,7 +68,7 @@ impl Running {
         contender: Contender,
         programs: &Programs,
         provider: &Arc<Provider>,
-        bridge: bool,
+        workload: Workload,
     ) -> Result<Self> {
         // The journal belongs on a real disk, which the system's temporary directory may not be.
         fs::create_dir_all("target/bench")?;
@@ -80,7 +80,7 @@ impl Running {
             provider,
         };
         let mut command = match contender {
-            Contender::Corrigo => place.corrigo(&programs.corrigo, bridge)?,
+            Contender::Corrigo => place.corrigo(&programs.corrigo, workload)?,
             Contender::Nginx => place.nginx(&programs.nginx)?,
             Contender::VllmRouter => place.vllm_router(&programs.venv),
             Contender::Litellm => place.litellm(&programs.venv)?,
@@ -120,6 +120,16 @@ impl Running {
     }
 }
 
+/// Both members of the pool are the one provider at `url`.
+fn gateway_config(url: &str) -> String {
+    let (member, value) = SET_MEMBER;
+    format!(
+        "upstreams.a.url = '{url}'\nupstreams.b.url = '{url}'\n\
+         [models.'*']\nupstreams = [['a', 'b']]\nbody.set.{member} = {value}\n\
+         [clients.bench]\ntoken_env = 'KEY'\n"
+    )
+}
+
 fn free_addresses() -> Result<[SocketAddr; 2]> {
     let [first, second] = [
         TcpListener::bind("127.0.0.1:0")?,
@@ -153,20 +163,25 @@ impl Place<'_> {
         Ok(path)
     }
 
-    fn corrigo(&self, program: &Path, bridge: bool) -> Result<Command> {
+    fn corrigo(&self, program: &Path, workload: Workload) -> Result<Command> {
         let mut command = self.command(program);
-        command.args([
-            "serve",
-            "--upstream",
-            &format!("{}/v1", self.provider.origin()),
-        ]);
+        let url = format!("{}/v1", self.provider.origin());
+        if workload.is_gateway {
+            let file = self.write("gateway.toml", &gateway_config(&url))?;
+            command
+                .args(["serve", "--config"])
+                .arg(file)
+                .env("KEY", KEY);
+        } else {
+            command.args(["serve", "--upstream", &url]);
+        }
         command.args([
             "--listen",
             &self.address.to_string(),
             "--admin",
             &self.admin.to_string(),
         ]);
-        if bridge {
+        if workload.is_bridged() {
             command.args(["--upstream-api", "chat"]);
         }
         if let Some(certificate) = &self.provider.authority {

@@ -237,12 +237,8 @@ impl Bench<'_> {
             Some(running) if measure != Measure::StartUp => running,
             _ => {
                 let provider = Provider::start(workload.link)?;
-                let started = Running::start(
-                    contender,
-                    &self.options.programs,
-                    &provider,
-                    workload.is_bridged(),
-                );
+                let started =
+                    Running::start(contender, &self.options.programs, &provider, workload);
                 let running = proxy.insert(started.await?);
                 self.warm(running, workload).await?;
                 running

@@ -151,6 +151,14 @@ fn variations() -> Vec<Row> {
                 ..burst
             },
         ),
+        beside(
+            "agent",
+            "gateway-agent",
+            Workload {
+                is_gateway: true,
+                ..Workload::AGENT
+            },
+        ),
     ];
     for (route, api, style, link) in [
         ("responses", Api::Responses, Style::Responses, Link::Plain),

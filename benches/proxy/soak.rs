@@ -37,7 +37,7 @@ pub async fn run(length: Duration, programs: &Programs) -> Result<()> {
         Contender::Corrigo,
         programs,
         &Provider::start(Link::Plain)?,
-        false,
+        Workload::SMALL,
     )
     .await?;
     // A repair opens whatever the journal opens lazily.

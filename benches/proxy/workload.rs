@@ -11,6 +11,9 @@ pub const MODEL: &str = "bench-32b-instruct";
 /// The tool that every call is to.
 pub const TOOL: &str = "write_file";
 
+/// The member that a gateway sets in each request, and its value.
+pub const SET_MEMBER: (&str, u32) = ("top_k", 20);
+
 /// Where a request in `api` goes.
 pub fn path(api: Api) -> String {
     format!("/v1{}", corrigo::wire::protocol(api).path())
@@ -100,6 +103,8 @@ pub struct Workload {
     pub api: Api,
     pub style: Style,
     pub link: Link,
+    /// corrigo has a pool, a key for the client and a `body.set`.
+    pub is_gateway: bool,
     /// Bytes of earlier messages.
     pub history: usize,
     pub tools: usize,
@@ -123,6 +128,7 @@ impl Workload {
         api: Api::Chat,
         style: Style::Plain,
         link: Link::Plain,
+        is_gateway: false,
         history: 0,
         tools: 1,
         image: 0,

@@ -52,10 +52,11 @@ fn lacks_count(attempt: &Attempt) -> bool {
 }
 
 fn input_tokens(request: &Request) -> u64 {
+    // A short message counts as text, whatever it holds. So most of a history stays unread.
     let sizes: Vec<_> = request
         .history
-        .newest_first()
-        .flat_map(|(_, part)| attachment_sizes(&part))
+        .parts_of_messages_over((TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN) as usize)
+        .flat_map(|part| attachment_sizes(&part))
         .collect();
     let text_bytes = request.body.len().saturating_sub(sizes.iter().sum());
     (text_bytes as u64).div_ceil(BYTES_PER_TOKEN) + sizes.len() as u64 * TOKENS_PER_ATTACHMENT

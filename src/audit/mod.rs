@@ -75,7 +75,7 @@ impl Audit {
             payload_age: config.payload_max_age,
         };
         let (counts, location) = (Arc::default(), journal.location().clone());
-        let metrics = Metrics::new(config.upstreams.iter().map(|upstream| &*upstream.name))?;
+        let metrics = Metrics::new([])?;
         let (mut spending, now) = (Spending::default(), Timestamp::now());
         // A damaged journal must not stop a start: the first write that meets the damage replaces
         // it.
@@ -85,12 +85,7 @@ impl Audit {
         for (client, tokens) in saved.unwrap_or_default() {
             spending.add(&client.into(), tokens, now);
         }
-        metrics.start_policy_at_zero(config);
-        for client in config.clients.iter() {
-            spending.share(&client.name, client.budget, now);
-            metrics.start_client_at_zero(&client.name);
-        }
-        Ok(Arc::new(Self {
+        let audit = Self {
             spending: Mutex::new(spending),
             lines: config.records.clone().map(Lines::start).transpose()?,
             spans: Spans::start(config, network, &metrics.spans_dropped)?,
@@ -104,7 +99,21 @@ impl Audit {
             counts,
             metrics,
             location,
-        }))
+        };
+        audit.configure(config);
+        Ok(Arc::new(audit))
+    }
+
+    /// Takes note of the upstreams and clients of `config`, at the start and after a reload.
+    pub fn configure(&self, config: &Config) {
+        lock(&self.spending).set_budgets(&config.clients);
+        let upstreams = config.upstreams.iter().map(|upstream| &*upstream.name);
+        self.metrics.start_at_zero(upstreams);
+        self.metrics.start_policy_at_zero(config);
+        for client in config.clients.iter() {
+            self.metrics.start_client_at_zero(&client.name);
+        }
+        self.spans.iter().for_each(|spans| spans.locate(config));
     }
 
     /// The metrics of this process.
@@ -113,8 +122,8 @@ impl Audit {
     }
 
     /// Whether `client` has used all of `budget`. Turns that are under way have not been counted.
-    pub fn has_spent(&self, client: &Arc<str>, budget: Budget) -> bool {
-        lock(&self.spending).share(client, Some(budget), Timestamp::now()) >= Some(1.0)
+    pub fn has_spent(&self, client: &str, budget: Budget) -> bool {
+        lock(&self.spending).share(client, budget, Timestamp::now()) >= 1.0
     }
 
     /// Adds the tokens of a finished turn to what `client` has used today.
@@ -127,7 +136,8 @@ impl Audit {
         lock(&self.counts).spend(now, &client.name, tokens);
         let mut spending = lock(&self.spending);
         spending.add(&client.name, tokens, now);
-        if spending.share(&client.name, client.budget, now) >= Some(1.0) {
+        let is_spent = |budget| spending.share(&client.name, budget, now) >= 1.0;
+        if client.budget.is_some_and(is_spent) {
             tracing::warn!(client = &*client.name, "a client has spent its budget");
         }
     }

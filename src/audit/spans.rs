@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hyper::header::{CONTENT_TYPE, HeaderValue};
@@ -13,6 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use super::genai;
+use super::lock;
 use super::queue::{Health, Queue, Sink};
 use crate::config::{Config, Otlp};
 use crate::journal::{Record, TurnId};
@@ -68,9 +69,13 @@ fn parse_traceparent(header: &[u8]) -> Option<(u128, u64, u8)> {
     (version != 0xff && trace != 0 && parent != 0).then_some((trace, parent as u64, flags as u8))
 }
 
+/// The address of each upstream, by its name.
+type Origins = Arc<Mutex<HashMap<String, Uri>>>;
+
 /// The way to the exporter's thread.
 pub struct Spans {
     queue: Queue<Box<TracedTurn>>,
+    upstreams: Origins,
     dropped: IntCounter,
 }
 
@@ -96,20 +101,24 @@ impl Spans {
             otlp,
             client: Client::new(Arc::clone(network)),
             runtime: None,
-            upstreams: config
-                .upstreams
-                .iter()
-                .map(|each| (each.name.to_string(), each.url.origin()))
-                .collect(),
+            upstreams: Origins::default(),
             waiting: Vec::new(),
             due: Instant::now(),
             dropped: dropped.clone(),
             health: Health::of("the OTLP collector"),
         };
         Ok(Some(Self {
+            upstreams: Arc::clone(&exporter.upstreams),
             queue: Queue::spawn("spans", exporter)?,
             dropped: dropped.clone(),
         }))
+    }
+
+    /// Has spans name the addresses in `config`.
+    pub fn locate(&self, config: &Config) {
+        let upstreams = config.upstreams.iter();
+        lock(&self.upstreams)
+            .extend(upstreams.map(|each| (each.name.to_string(), each.url.origin())));
     }
 
     pub fn push(&self, turn: TracedTurn) {
@@ -129,7 +138,7 @@ struct Exporter {
     client: Client,
     /// Made on the exporter's thread, since a runtime may not be dropped inside another.
     runtime: Option<Runtime>,
-    upstreams: HashMap<String, Uri>,
+    upstreams: Origins,
     waiting: Vec<Value>,
     due: Instant,
     dropped: IntCounter,
@@ -165,11 +174,9 @@ impl Sink for Exporter {
         if self.waiting.is_empty() {
             self.due = Instant::now() + INTERVAL;
         }
-        self.waiting.extend(
-            batch
-                .iter()
-                .flat_map(|turn| genai::spans(turn, &self.upstreams)),
-        );
+        let upstreams = lock(&self.upstreams).clone();
+        self.waiting
+            .extend(batch.iter().flat_map(|turn| genai::spans(turn, &upstreams)));
         let count = self.waiting.len();
         if count > 0 && (flush || count >= FULL_BATCH || Instant::now() >= self.due) {
             let spans = std::mem::take(&mut self.waiting);

@@ -7,11 +7,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use crate::config::Budget;
+use crate::config::{Budget, Clients};
 use crate::journal::day_of;
 
 #[derive(Default)]
-pub struct Spending(HashMap<Arc<str>, Spent>);
+pub struct Spending {
+    spent: HashMap<Arc<str>, Spent>,
+    /// The budgets of the newest configuration, for the metric. A turn is held to those of its own.
+    budgets: Vec<(Arc<str>, Budget)>,
+}
 
 #[derive(Default)]
 struct Spent {
@@ -19,13 +23,11 @@ struct Spent {
     day: i64,
     that_day: u64,
     in_all: u64,
-    /// The budget at the last check, for the metric.
-    budget: Option<Budget>,
 }
 
 impl Spending {
     pub fn add(&mut self, client: &Arc<str>, tokens: u64, now: Timestamp) {
-        let spent = self.0.entry(Arc::clone(client)).or_default();
+        let spent = self.spent.entry(Arc::clone(client)).or_default();
         if day_of(now) > spent.day {
             (spent.day, spent.that_day) = (day_of(now), 0);
         }
@@ -34,43 +36,34 @@ impl Spending {
     }
 
     /// The share of `budget` that `client` has used, which is 1 or more once it is spent.
-    pub fn share(
-        &mut self,
-        client: &Arc<str>,
-        budget: Option<Budget>,
-        now: Timestamp,
-    ) -> Option<f64> {
-        let spent = self.0.entry(Arc::clone(client)).or_default();
-        spent.budget = budget;
-        spent.share(now)
-    }
-
-    /// The share of each client that had a budget when it was last checked.
-    pub fn shares(&self, now: Timestamp) -> impl Iterator<Item = (&str, f64)> {
-        self.0
-            .iter()
-            .filter_map(move |(client, spent)| Some((&**client, spent.share(now)?)))
-    }
-}
-
-impl Spent {
-    fn share(&self, now: Timestamp) -> Option<f64> {
-        let (used, most) = match self.budget? {
-            Budget::Day(most) => (
-                if day_of(now) > self.day {
-                    0
-                } else {
-                    self.that_day
-                },
-                most,
-            ),
-            Budget::Run(most) => (self.in_all, most),
+    pub fn share(&self, client: &str, budget: Budget, now: Timestamp) -> f64 {
+        let spent = self.spent.get(client);
+        let (used, most) = match budget {
+            Budget::Day(most) => {
+                let today = spent.filter(|spent| spent.day >= day_of(now));
+                (today.map_or(0, |spent| spent.that_day), most)
+            }
+            Budget::Run(most) => (spent.map_or(0, |spent| spent.in_all), most),
         };
-        Some(if most == 0 {
+        if most == 0 {
             1.0
         } else {
             used as f64 / most as f64
-        })
+        }
+    }
+
+    pub fn set_budgets(&mut self, clients: &Clients) {
+        self.budgets = clients
+            .iter()
+            .filter_map(|client| Some((Arc::clone(&client.name), client.budget?)))
+            .collect();
+    }
+
+    /// The share of each client that has a budget.
+    pub fn shares(&self, now: Timestamp) -> impl Iterator<Item = (&str, f64)> {
+        self.budgets
+            .iter()
+            .map(move |(client, budget)| (&**client, self.share(client, *budget, now)))
     }
 }
 
@@ -84,22 +77,10 @@ mod tests {
             ["2026-05-01T23:59:59Z", "2026-05-02T00:00:00Z"].map(|time| time.parse().unwrap());
         let (mut spending, client) = (Spending::default(), Arc::from("ci"));
         spending.add(&client, 100, evening);
-        assert_eq!(
-            spending.share(&client, Some(Budget::Day(100)), evening),
-            Some(1.0)
-        );
-        assert_eq!(
-            spending.share(&client, Some(Budget::Day(100)), morning),
-            Some(0.0)
-        );
+        assert_eq!(spending.share(&client, Budget::Day(100), evening), 1.0);
+        assert_eq!(spending.share(&client, Budget::Day(100), morning), 0.0);
         spending.add(&client, 50, morning);
-        assert_eq!(
-            spending.share(&client, Some(Budget::Day(100)), morning),
-            Some(0.5)
-        );
-        assert_eq!(
-            spending.share(&client, Some(Budget::Run(100)), morning),
-            Some(1.5)
-        );
+        assert_eq!(spending.share(&client, Budget::Day(100), morning), 0.5);
+        assert_eq!(spending.share(&client, Budget::Run(100), morning), 1.5);
     }
 }

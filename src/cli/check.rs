@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::Status;
 use super::flags::{All, Flags};
 use super::terminal::{self, ACCENT, DIM, GOOD, safe};
-use crate::config::Config;
+use crate::config::{Budget, Config};
 use crate::record::Action;
 
 pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
@@ -40,6 +40,19 @@ pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
         writeln!(
             out,
             "  {name:width$}  {ACCENT}{url}{ACCENT:#}  {DIM}{api}, {key}{DIM:#}"
+        )?;
+    }
+    for client in config.clients.iter() {
+        let models = client.models_text().unwrap_or("all".to_owned());
+        let budget = match client.budget {
+            Some(Budget::Day(tokens)) => format!("{tokens} tokens a day"),
+            _ => "no budget".to_owned(),
+        };
+        writeln!(
+            out,
+            "  client {}  {DIM}models: {}; {budget}{DIM:#}",
+            client.name,
+            safe(&models)
         )?;
     }
     policy(&mut out, &config)?;

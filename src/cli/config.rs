@@ -87,13 +87,21 @@ fn order(upstreams: &[Upstream]) -> String {
         .join(", then ")
 }
 
-/// What `upstream` adds to a request, in the order in which it applies.
+/// The own settings of `upstream`. The edits of the body are in the order in which they apply.
 fn extras(upstream: &Upstream) -> Vec<String> {
     let mut lines: Vec<_> = upstream
         .headers
         .iter()
         .map(|header| format!("header {} (hidden)", header.name))
         .collect();
+    lines.extend((upstream.weight != 1.0).then(|| format!("weight {}", upstream.weight)));
+    lines.extend(upstream.max_open.map(|most| format!("max_open {most}")));
+    lines.extend(upstream.context.map(|tokens| format!("context {tokens}")));
+    lines.extend(
+        upstream
+            .max_output
+            .map(|tokens| format!("max_output {tokens}")),
+    );
     for edit in upstream.body.iter() {
         lines
             .extend((!edit.drop.is_empty()).then(|| format!("body.drop {}", edit.drop.join(", "))));

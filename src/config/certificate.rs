@@ -26,7 +26,14 @@ pub(super) fn read(values: &Values) -> Result<Option<Arc<ServerConfig>>, Problem
 /// The parser's own errors may quote a line of the key, so none is passed on.
 fn server_config(chain: &Path, key: &Path) -> Result<ServerConfig, String> {
     let read = |path: &Path| {
-        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        let bytes = std::fs::read(path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok::<_, String>(
+            bytes
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(&bytes)
+                .to_vec(),
+        )
     };
     let certificates = CertificateDer::pem_slice_iter(&read(chain)?)
         .collect::<Result<Vec<_>, _>>()

@@ -1,14 +1,15 @@
 //! The people and programs that use the proxy, each with a key of its own.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use super::layers::{Layers, Section};
+use super::layers::{Layers, Section, locate};
 use super::{Environment, Origin, Problem, Problems, Secret, kind};
 
 /// The keys of a client's section.
-pub(super) const KEYS: [&str; 3] = ["token_env", "models", "tokens_per_day"];
+pub(super) const KEYS: [&str; 4] = ["token_env", "token_file", "models", "tokens_per_day"];
 const LONGEST_NAME: usize = 64;
 
 /// A named user of the proxy.
@@ -55,6 +56,7 @@ pub(super) struct ClientSection {
     /// The section's heading.
     pub origin: Option<Origin>,
     pub token_env: Option<(Origin, String)>,
+    pub token_file: Option<(Origin, String)>,
     pub models: Option<Vec<String>>,
     pub tokens_per_day: Option<(Origin, String)>,
 }
@@ -67,6 +69,21 @@ impl Client {
             .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(model)))
     }
 
+    /// Its `models` for a message, as in `qwen*, glm-4`, if it has such a list.
+    pub fn models_text(&self) -> Option<String> {
+        let patterns: Vec<_> = self
+            .models
+            .as_ref()?
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        Some(if patterns.is_empty() {
+            "none".to_owned()
+        } else {
+            patterns.join(", ")
+        })
+    }
+
     /// Whether the client has a list of models or a budget.
     pub fn is_limited(&self) -> bool {
         self.models.is_some() || self.budget.is_some()
@@ -74,7 +91,7 @@ impl Client {
 }
 
 impl Clients {
-    /// Reads each client's key from the environment. No two may be alike, nor any like the `shared`
+    /// Reads each client's key. No two may be alike, nor any like the `shared`
     /// client token.
     pub(super) fn resolve(
         layers: &Layers,
@@ -177,9 +194,22 @@ fn token(
     environment: &Environment,
     here: impl Fn(String) -> Problem,
 ) -> Result<Secret, Problem> {
-    let Some((origin, text)) = &section.client.token_env else {
-        let help = "name the variable that holds its key, as in token_env = \"CI_TOKEN\"";
-        return Err(here(format!("client `{}` has no `token_env`", section.name)).help(help));
+    let (origin, text) = match (&section.client.token_env, &section.client.token_file) {
+        (Some(variable), None) => variable,
+        (None, Some((origin, path))) => {
+            return Secret::read(&locate(Path::new(path), origin, environment), origin);
+        }
+        (Some(_), Some((origin, _))) => {
+            return Err(Problem::at(origin, "a variable names the key too").help("keep one"));
+        }
+        (None, None) => {
+            let message = format!(
+                "client `{}` has no `token_env` or `token_file`",
+                section.name
+            );
+            let help = "say where its key is, as in token_env = \"CI_TOKEN\"";
+            return Err(here(message).help(help));
+        }
     };
     let variable = (kind::VARIABLE.parse)(text)
         .map_err(|error| Problem::at(origin, format!("token_env: {error}")))?;

@@ -379,7 +379,7 @@ fn last<'a>(
 }
 
 /// No shell has expanded a `~` in a file, and a relative path there is relative to the file.
-fn locate(path: &Path, origin: &Origin, environment: &Environment) -> PathBuf {
+pub(super) fn locate(path: &Path, origin: &Origin, environment: &Environment) -> PathBuf {
     match (path.strip_prefix("~"), &environment.home, origin) {
         (Ok(rest), Some(home), _) => home.join(rest),
         (_, _, Origin::File { path: file, .. }) => file.with_file_name("").join(path),

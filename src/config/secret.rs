@@ -1,10 +1,13 @@
 //! Keys and tokens.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
+
+use super::{Origin, Problem};
 
 /// A key or a token, fit for a header. The type has no `Display`, and its `Debug` hides it.
 #[derive(Clone)]
@@ -16,6 +19,15 @@ impl Secret {
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
         Ok(Self(format!("{:032x}", u128::from_le_bytes(bytes)).into()))
+    }
+
+    /// The key in the file at `path`. The path may be the key itself, pasted by mistake, so the
+    /// error does not repeat it.
+    pub(super) fn read(path: &Path, origin: &Origin) -> Result<Self, Problem> {
+        let key = std::fs::read_to_string(path)
+            .map_err(|error| error.to_string())
+            .and_then(|text| text.trim_start_matches('\u{feff}').parse());
+        key.map_err(|error| Problem::at(origin, format!("the key's file: {error}")))
     }
 
     /// The text itself.

@@ -1,6 +1,5 @@
 //! The providers that requests go to.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -219,7 +218,7 @@ fn key(
         (Some((origin, variable)), None) => {
             key_in_variable(variable, origin, environment).map(Some)
         }
-        (None, Some((origin, path))) => key_in_file(path, origin).map(Some),
+        (None, Some((origin, path))) => Secret::read(path, origin).map(Some),
     }
 }
 
@@ -240,12 +239,4 @@ fn key_in_variable(
         .ok_or(missing.help("export it with the provider's key as its value"))?;
     key.parse()
         .map_err(|error| Problem::at(origin, format!("the variable {shown}: {error}")))
-}
-
-/// The path may be the key itself, pasted by mistake, so the error does not repeat it.
-fn key_in_file(path: &Path, origin: &Origin) -> Result<Secret, Problem> {
-    let key = std::fs::read_to_string(path)
-        .map_err(|error| error.to_string())
-        .and_then(|text| text.parse());
-    key.map_err(|error| Problem::at(origin, format!("the key's file: {error}")))
 }

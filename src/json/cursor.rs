@@ -69,12 +69,13 @@ impl<'a> Cursor<'a> {
         self.text.get(start..self.at).map(Raw::exactly)
     }
 
-    /// The next value, which is stepped over unread if it is `known`.
-    pub fn value_or_known(&mut self, known: Raw<'a>) -> Option<Raw<'a>> {
+    /// The next value, which is stepped over unread if it is among those `known`.
+    pub fn value_or_known(&mut self, known: &[Raw<'a>]) -> Option<Raw<'a>> {
         self.peek()?;
-        if known.range_in(self.text).start != self.at {
+        let is_next = |value: &&Raw<'a>| value.range_in(self.text).start == self.at;
+        let Some(&known) = known.iter().find(is_next) else {
             return self.value();
-        }
+        };
         self.at += known.source().len();
         Some(known)
     }

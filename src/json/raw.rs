@@ -174,10 +174,13 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || cursor.value_with_fields(keys))
     }
 
-    /// The members of an object. The end of its long value `known` is not searched for again.
-    pub fn members_around(self, known: Raw<'a>) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
+    /// The members of an object. The ends of its long values `known` are not searched for again.
+    pub fn members_around(
+        self,
+        known: [Raw<'a>; 3],
+    ) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
         let mut cursor = self.members().0;
-        std::iter::from_fn(move || Some((cursor.key()?, cursor.value_or_known(known)?)))
+        std::iter::from_fn(move || Some((cursor.key()?, cursor.value_or_known(&known)?)))
     }
 
     /// The members of an object and, from the same pass, the items of the array under `list`.

@@ -1,5 +1,6 @@
 //! What a named client may ask for: its paths, its models and its budget.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use hyper::http::request::Parts;
@@ -20,6 +21,16 @@ const PLAIN_SEGMENTS: [&str; 5] = ["", "v1", "api", "openai", "anthropic"];
 /// The client that `access` found for a request.
 pub fn client_of(head: &Parts) -> Option<&Arc<Client>> {
     head.extensions.get()
+}
+
+/// The request's client, if it may use only some models.
+pub fn with_models(head: &Parts) -> Option<&Arc<Client>> {
+    client_of(head).filter(|client| client.models.is_some())
+}
+
+/// Whether a list of models shows `model` to the request's client.
+pub fn is_listed(head: &Parts, model: &str) -> bool {
+    client_of(head).is_none_or(|client| client.may_use(model))
 }
 
 /// Keeps a limited client to the paths on which corrigo reads the model and counts the tokens.
@@ -62,7 +73,7 @@ pub fn check_turn(exchange: &Exchange, request: &Request) -> Result<(), Fault> {
     let Some(client) = client_of(&exchange.head) else {
         return Ok(());
     };
-    check_body(&exchange.head, &request.body, request.history.list())?;
+    check_body(&exchange.head, request.members())?;
     let spent = client
         .budget
         .filter(|budget| exchange.proxy.audit.has_spent(&client.name, *budget));
@@ -78,15 +89,17 @@ pub fn check_turn(exchange: &Exchange, request: &Request) -> Result<(), Fault> {
     Err(Fault::rejection(400, "budget_spent", message))
 }
 
-/// Checks every model that a provider might read in `body`: Go's JSON reader takes `Model` for
+/// Checks every model that a provider might read among a body's `members`: Go's JSON reader takes `Model` for
 /// `model`, readers differ on a repeated key, and OpenRouter falls back to those in `models`.
-/// `history` is a long value of the body that need not be searched, or `null`.
-pub fn check_body(head: &Parts, body: &str, history: Raw<'_>) -> Result<(), Fault> {
-    let Some(client) = client_of(head).filter(|client| client.models.is_some()) else {
+pub fn check_body<'a>(
+    head: &Parts,
+    members: impl Iterator<Item = (Cow<'a, str>, Raw<'a>)>,
+) -> Result<(), Fault> {
+    let Some(client) = with_models(head) else {
         return Ok(());
     };
     let mut has_model = false;
-    for (key, value) in Raw::new(body).members_around(history) {
+    for (key, value) in members {
         if key.eq_ignore_ascii_case("model") {
             has_model |= key == "model";
             check_model(client, &value.text())?;
@@ -108,17 +121,7 @@ fn check_model(client: &Client, model: &str) -> Result<(), Fault> {
     if client.may_use(model) {
         return Ok(());
     }
-    let allowed: Vec<_> = client
-        .models
-        .iter()
-        .flatten()
-        .map(ToString::to_string)
-        .collect();
-    let allowed = if allowed.is_empty() {
-        "none".to_owned()
-    } else {
-        allowed.join(", ")
-    };
+    let allowed = client.models_text().unwrap_or_default();
     let message = format!(
         "the client `{}` may not use this model; its models are: {allowed}",
         client.name

@@ -46,6 +46,8 @@ struct State {
     model_rests: HashMap<String, Rest>,
     /// The number of leases so far.
     leases: u64,
+    /// That number when the last rest began. Those leases say nothing of the time since.
+    leases_before_rest: u64,
 }
 
 struct Rest {
@@ -165,6 +167,7 @@ impl Member {
                     trial: None,
                 }),
             );
+            state.leases_before_rest = state.leases;
             self.is_resting.set(1);
             self.rests.inc();
             drop(state);
@@ -206,14 +209,15 @@ impl Lease {
         }
     }
 
-    /// The answer was a success to its end.
+    /// The answer was a success to its end. A server that is shutting down still finishes its open
+    /// streams, so one that began before a rest does not end it.
     pub fn completed(&self) {
-        let Some(Held { member, .. }) = &self.0 else {
+        let Some(Held { member, number, .. }) = &self.0 else {
             return;
         };
         let mut state = member.lock();
-        (state.strikes, state.last_rest) = (0, Duration::ZERO);
-        if state.rest.take().is_some() {
+        if *number > state.leases_before_rest {
+            (state.strikes, state.last_rest, state.rest) = (0, Duration::ZERO, None);
             member.is_resting.set(0);
         }
     }

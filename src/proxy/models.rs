@@ -10,7 +10,7 @@ use super::endpoint::Endpoint;
 use super::headers::Outbound;
 use super::health::Tolerance;
 use super::lineup::{Lineup, Pick};
-use super::{Exchange, faults, forward, json_response};
+use super::{Exchange, client_limits, faults, forward, json_response};
 use crate::config::Config;
 use crate::json::{Object, Raw, array};
 use crate::wire::Fault;
@@ -25,7 +25,8 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     let has_windows = config
         .upstreams_of_all_models()
         .any(|upstream| upstream.context.is_some());
-    let theirs = if has_windows || !config.models.is_empty() {
+    let is_limited = client_limits::with_models(&exchange.head).is_some();
+    let theirs = if has_windows || is_limited || !config.models.is_empty() {
         upstream_list(exchange, "/models").await
     } else {
         None
@@ -42,8 +43,16 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
     let all = unlisted
         .map(|name| entry(name))
         .chain(listed.iter().map(|model| model.source().to_owned()));
-    let all = all.map(|model| with_window(config, model));
-    let list = Object::from_members(theirs, &["object", "data"])
+    let all = all
+        .filter(|model| client_limits::is_listed(&exchange.head, &Raw::new(model).get("id").text()))
+        .map(|model| with_window(config, model));
+    // llama.cpp repeats its list under `models`.
+    let replaced: &[_] = if is_limited {
+        &["object", "data", "models"]
+    } else {
+        &["object", "data"]
+    };
+    let list = Object::from_members(theirs, replaced)
         .with_text("object", "list")
         .with("data", array(all));
     exchange.writer.whole(json_response(200, list.to_string()));

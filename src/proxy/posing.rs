@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 use hyper::header::ACCEPT;
 use hyper::{Method, Response, StatusCode};
 
-use super::{Exchange, forward, json_response, models, read_body, typed_response};
+use super::{Exchange, client_limits, forward, json_response, models, read_body, typed_response};
 use crate::basics::Api;
 use crate::config::Upstream;
 use crate::json::{Object, Raw, array};
@@ -69,7 +69,11 @@ pub async fn answer(
         .is_some_and(|types| types.as_bytes().starts_with(b"text/html"));
     let response = match path {
         OllamaPath::Show => return show(exchange, body).await,
-        OllamaPath::Tags if is_posing || !config.models.is_empty() => {
+        OllamaPath::Tags
+            if is_posing
+                || !config.models.is_empty()
+                || client_limits::with_models(&exchange.head).is_some() =>
+        {
             json_response(200, tags(exchange, is_posing).await)
         }
         OllamaPath::Root if is_posing && !wants_page => typed_response(
@@ -120,9 +124,10 @@ async fn tags(exchange: &Exchange, is_posing: bool) -> String {
             model.to_string()
         }
     });
-    Object::new()
-        .with("models", array(configured.chain(listed)))
-        .finish()
+    let shown = configured.chain(listed).filter(|model| {
+        client_limits::is_listed(&exchange.head, &Raw::new(model).get("name").text())
+    });
+    Object::new().with("models", array(shown)).finish()
 }
 
 fn entry(name: &str) -> String {

@@ -5,7 +5,6 @@ use hyper::header::HeaderMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::journal::clip;
-use crate::json::Raw;
 use crate::turn::Request;
 
 /// The headers in which harnesses name their session, the most telling first.
@@ -37,7 +36,7 @@ pub fn named(headers: &HeaderMap) -> Option<&str> {
 
 /// The session of a request whose headers name none.
 pub fn of_body(request: &Request) -> String {
-    let members = Raw::new(&request.body).members_around(request.history.list());
+    let members = request.members();
     let cache_key = members
         .filter(|(name, _)| name == "prompt_cache_key")
         .last()

@@ -191,7 +191,12 @@ impl Relay {
             &mut notes,
         ) {
             Ok(prepared) => prepared,
-            Err(_) if self.has_able_backup() => return Err(Next::FailOver),
+            Err(_) if self.has_able_backup() => {
+                // What was recalled for this upstream must not reach the next.
+                self.plan.mends.clear();
+                self.mending = Mending::default();
+                return Err(Next::FailOver);
+            }
             Err(fault) => {
                 self.state = State::Failing(None, fault);
                 return Err(Next::Finish);

@@ -19,6 +19,8 @@ pub struct History {
     system: Option<Range<usize>>,
     list: Option<Range<usize>>,
     items: Vec<Range<usize>>,
+    /// The declared tools, which are long too.
+    tools: Option<Range<usize>>,
 }
 
 impl History {
@@ -30,6 +32,7 @@ impl History {
         system: Raw<'_>,
         list: Raw<'_>,
         items: &[Raw<'_>],
+        tools: Raw<'_>,
     ) -> Self {
         let range = |value: Raw<'_>| (!value.is_null()).then(|| value.range_in(body));
         let bare_prompt = list.escaped().map(|_| list);
@@ -45,6 +48,7 @@ impl History {
             system: range(system),
             list: range(list),
             items,
+            tools: range(tools),
         }
     }
 
@@ -56,6 +60,12 @@ impl History {
     /// The JSON of the list of messages, or `null`.
     pub fn list(&self) -> Raw<'_> {
         self.list.as_ref().map_or(Raw::NULL, |list| self.at(list))
+    }
+
+    /// The long values of the body, which a reader of its other members can step over.
+    pub fn long_values(&self) -> [Raw<'_>; 3] {
+        [&self.system, &self.list, &self.tools]
+            .map(|range| range.as_ref().map_or(Raw::NULL, |range| self.at(range)))
     }
 
     fn at(&self, range: &Range<usize>) -> Raw<'_> {
@@ -140,6 +150,18 @@ impl History {
         })
     }
 
+    /// The parts of each message that has more than `bytes` of JSON. No other message is read.
+    pub fn parts_of_messages_over(&self, bytes: usize) -> impl Iterator<Item = Part<'_>> {
+        let mut messages = Vec::new();
+        for range in self.items.iter().filter(|range| range.len() > bytes) {
+            self.read(range, &mut messages);
+        }
+        messages
+            .into_iter()
+            .flat_map(|message| message.into_value().parts)
+            .map(Kept::into_value)
+    }
+
     /// Every text, those inside results and documents too, the newest first.
     pub fn texts(&self) -> impl Iterator<Item = (Role, Escaped<'_>)> {
         self.newest_first()
@@ -215,6 +237,13 @@ impl Default for History {
                 kind: ToolKind::BuiltIn("".into()),
             },
         };
-        Self::new(&NOTHING, &ByteString::new(), Raw::NULL, Raw::NULL, &[])
+        Self::new(
+            &NOTHING,
+            &ByteString::new(),
+            Raw::NULL,
+            Raw::NULL,
+            &[],
+            Raw::NULL,
+        )
     }
 }

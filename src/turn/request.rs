@@ -1,5 +1,6 @@
 //! What the core needs to know of a client's request, in no API's words.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytestring::ByteString;
@@ -7,6 +8,7 @@ use bytestring::ByteString;
 use super::conversation::{Part, Role};
 use super::{History, Tool, Tools};
 use crate::basics::Api;
+use crate::json::Raw;
 use crate::schema::Schema;
 
 /// A client's request. `wire` reads one from a body.
@@ -49,6 +51,11 @@ impl Request {
     /// The API that the client speaks.
     pub fn api(&self) -> Api {
         self.history.syntax().api
+    }
+
+    /// The members of the body's top level, in order.
+    pub fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Raw<'_>)> {
+        Raw::new(&self.body).members_around(self.history.long_values())
     }
 
     /// Whether the history ends in the model's own text, which the turn continues.

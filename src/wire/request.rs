@@ -46,7 +46,14 @@ impl<'a> TopLevel<'a> {
             model: self.get("model").text().into_owned(),
             stream: self.get("stream").is_true(),
             tools: Tools::read(tools, syntax),
-            history: History::new(syntax, self.body, system, self.get(self.list), &self.items),
+            history: History::new(
+                syntax,
+                self.body,
+                system,
+                self.get(self.list),
+                &self.items,
+                self.get("tools"),
+            ),
             ..Request::default()
         }
     }

@@ -130,6 +130,7 @@ impl FileParser<'_> {
             };
             match normalize(entry.key).as_str() {
                 "token_env" => client.token_env = self.check(text()),
+                "token_file" => client.token_file = self.check(text()),
                 "models" => client.models = self.check(entry.list()),
                 "tokens_per_day" => client.tokens_per_day = self.check(text()),
                 unknown => {

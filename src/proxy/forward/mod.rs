@@ -88,7 +88,7 @@ pub async fn read_routed(
         read_body::text(body).map(with_model)
     })
     .await?;
-    client_limits::check_body(&exchange.head, &body, Raw::NULL)?;
+    client_limits::check_body(&exchange.head, Raw::new(&body).members())?;
     let route = exchange.route(&model)?;
     Ok((route, body))
 }

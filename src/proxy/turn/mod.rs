@@ -154,8 +154,9 @@ impl TurnDriver<'_> {
     async fn make_attempts(&mut self, mut recorded: RecordOnDrop, route: &Route) -> RecordOnDrop {
         let (exchange, asked) = (self.exchange, Arc::clone(recorded.relay.request()));
         let lineup = Lineup::new(&exchange.proxy.health, &route.upstreams, &asked.model);
-        let mut lineup = lineup.ranked(|| affinity::ranking_key(&exchange.head.headers, &asked));
-        let mut next_pick = lineup.next(|| affinity::loyalty(&asked));
+        let mut lineup =
+            lineup.ranked(|| affinity::ranking_key(&exchange.head.headers, &asked, route));
+        let mut next_pick = lineup.next(|| affinity::loyalty(&asked, route));
         while let Some(Pick {
             upstream,
             chosen,
@@ -198,7 +199,7 @@ impl TurnDriver<'_> {
             let body = match body {
                 Ok(body) => body,
                 Err(Next::FailOver) => {
-                    next_pick = lineup.next(|| affinity::loyalty(&asked));
+                    next_pick = lineup.next(|| affinity::loyalty(&asked, route));
                     continue;
                 }
                 Err(_) => break,
@@ -244,7 +245,7 @@ impl TurnDriver<'_> {
             .await;
             match next {
                 Next::Again => {}
-                Next::FailOver => next_pick = lineup.next(|| affinity::loyalty(&asked)),
+                Next::FailOver => next_pick = lineup.next(|| affinity::loyalty(&asked, route)),
                 Next::Finish => break,
             }
         }

@@ -65,8 +65,11 @@ pub struct Conversation<'a> {
 impl<'a> Conversation<'a> {
     /// The request that the client `asked`, with no edit yet.
     pub fn new(asked: &'a Request) -> Self {
-        let parameters =
-            Parameters::read(asked.history.syntax(), &asked.body, asked.history.list());
+        let parameters = Parameters::read(
+            asked.history.syntax(),
+            &asked.body,
+            asked.history.long_values(),
+        );
         let has_choice = !parameters.member("tool_choice").is_null();
         Self {
             choice: Kept::read(has_choice.then(|| asked.choice.clone()), Raw::NULL),

@@ -55,11 +55,10 @@ struct Member<'a> {
 }
 
 impl<'a> Parameters<'a> {
-    /// Reads the top level of `body`. The end of its long value `history` is known, and not
-    /// searched for.
-    pub fn read(syntax: &'static Syntax, body: &'a str, history: Raw<'a>) -> Self {
+    /// Reads the top level of `body`, and steps over its `long_values`.
+    pub fn read(syntax: &'static Syntax, body: &'a str, long_values: [Raw<'a>; 3]) -> Self {
         let (mut members, mut read) = (Vec::new(), 0);
-        for (key, value) in Raw::new(body).members_around(history) {
+        for (key, value) in Raw::new(body).members_around(long_values) {
             let end = value.range_in(body).end;
             let separator = if members.is_empty() { '{' } else { ',' };
             let source = body

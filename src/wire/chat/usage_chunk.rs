@@ -9,7 +9,7 @@ use crate::wire::sse::Frame;
 /// Whether `request` asks for a stream that will have no counts. The other APIs always send them.
 pub fn is_missing_for(request: &Request) -> bool {
     let is_asked_for = || {
-        let members = Raw::new(&request.body).members_around(request.history.list());
+        let members = request.members();
         let options = members.filter(|(name, _)| name == "stream_options").last();
         options.is_some_and(|(_, options)| options.get("include_usage").is_true())
     };

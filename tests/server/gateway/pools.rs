@@ -355,3 +355,126 @@ fn other_paths_fail_over_under_each_upstreams_name_but_stored_things_do_not() {
     assert!(at_b.iter().all(|sent| sent.header("x-api-key").is_none()));
     assert!(!format!("{:?}", a.requests()).contains("real"));
 }
+
+#[test]
+fn responses_over_a_bridge_are_not_stored_and_so_spread() {
+    let [a, b] = ["a", "b"].map(named);
+    let proxy = gateway(
+        &[
+            ("a", &a.url(), "api = 'chat'"),
+            ("b", &b.url(), "api = 'chat'"),
+        ],
+        "[['a', 'b']]",
+    );
+    for task in 0..20 {
+        let request = json!({"model": "m", "stream": true, "input": format!("Task {task}")});
+        assert_eq!(
+            post(proxy.address, "/v1/responses", &[], request.to_string()).status(),
+            200
+        );
+    }
+    assert!(a.requests().len().min(b.requests().len()) >= 5);
+}
+
+#[test]
+fn a_stream_from_before_a_rest_does_not_end_it() {
+    let may_end = Arc::new(AtomicBool::new(false));
+    let told = Arc::clone(&may_end);
+    let stopping = Mock::start(move |peer| {
+        if peer.number > 0 {
+            return peer.whole(502, &[], "{}");
+        }
+        peer.open(&[])?;
+        peer.chunk(chat::role() + &chat::content("Start"))?;
+        eventually("the test lets it go", || told.load(Ordering::SeqCst));
+        peer.chunk(chat::finish("stop"))?;
+        peer.end()
+    });
+    let b = named("b");
+    let proxy = gateway(
+        &[("a", &stopping.url(), ""), ("b", &b.url(), "")],
+        "['a', 'b']",
+    );
+    let mut open = proxy.open();
+    open.read_until("Start");
+    (0..3).for_each(|session| assert_eq!(speaker(&proxy, session), "b"));
+    may_end.store(true, Ordering::SeqCst);
+    assert_eq!(chat::assemble(&open.finish()).finish, "stop");
+    assert_eq!(proxy.metric("corrigo_upstream_resting", ""), 1.0);
+}
+
+/// A provider that refuses the member `seed`.
+fn refusing_seed() -> Mock {
+    Mock::start(|peer| {
+        if peer.request.json()["seed"].is_null() {
+            return peer.stream(&chat::text_turn("strict"));
+        }
+        peer.whole(
+            400,
+            &[],
+            r#"{"error": {"message": "Unsupported parameter: 'seed'"}}"#,
+        )
+    })
+}
+
+#[test]
+fn a_mend_is_remembered_for_its_own_member_alone() {
+    let (strict, easy) = (refusing_seed(), named("easy"));
+    let proxy = gateway(
+        &[("a", &strict.url(), ""), ("b", &easy.url(), "")],
+        "[['a', 'b']]",
+    );
+    let speakers: Vec<_> = (0..20)
+        .map(|session| {
+            turn_with(
+                &proxy,
+                &[("session-id", &session.to_string())],
+                json!({"seed": 7}),
+            )
+        })
+        .collect();
+    let at_strict = speakers.iter().filter(|name| *name == "strict").count();
+    assert!((2..19).contains(&at_strict), "{speakers:?}");
+    assert_eq!(strict.requests().len(), at_strict + 1);
+    assert!(easy.requests().iter().all(|sent| sent.json()["seed"] == 7));
+}
+
+#[test]
+fn the_mends_of_an_upstream_that_cannot_carry_a_turn_do_not_reach_the_next() {
+    let (strict, native) = (refusing_seed(), Mock::answering(404, "{}"));
+    let proxy = gateway(
+        &[
+            ("a", &strict.url(), "api = 'chat'"),
+            ("b", &native.url(), ""),
+        ],
+        "['a', 'b']",
+    );
+    assert_eq!(turn_with(&proxy, &[], json!({"seed": 7})), "strict");
+    let stored = json!({"model": "m", "input": "Go", "seed": 7, "previous_response_id": "resp_1"});
+    post(proxy.address, "/v1/responses", &[], stored.to_string());
+    assert_eq!(native.requests()[0].text(), stored.to_string());
+}
+
+#[test]
+fn a_client_that_hangs_up_rests_nobody_and_three_stalls_do() {
+    let (silent, b) = (Mock::start(|peer| peer.hang()), named("b"));
+    let start = |more| {
+        gateway(
+            &[("a", &silent.url(), more), ("b", &b.url(), "")],
+            "['a', 'b']",
+        )
+    };
+    let patient = start("");
+    for turns in 1..=4 {
+        let client = patient.send(&chat::request(true));
+        eventually("the turn arrives", || silent.requests().len() == turns);
+        drop(client);
+    }
+    eventually("all are recorded", || patient.records().len() == 4);
+    assert_eq!(patient.metric("corrigo_upstream_rests_total", ""), 0.0);
+
+    let hasty = start("first_byte_timeout = '100ms'");
+    (0..4).for_each(|session| assert_eq!(speaker(&hasty, session), "b"));
+    eventually("three turns arrive", || silent.requests().len() == 4 + 3);
+    assert_eq!(hasty.metric("corrigo_upstream_rests_total", ""), 1.0);
+}

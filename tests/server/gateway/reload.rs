@@ -169,3 +169,42 @@ fn a_new_process_serves_while_the_old_one_drains_and_then_takes_the_admin_port()
     });
     assert_eq!(get(new.admin, "/ready", &[]).status(), 200);
 }
+
+#[test]
+fn a_reload_adds_and_removes_clients_and_changes_budgets_but_keeps_what_was_spent() {
+    let usage = r#"data: {"choices":[],"usage":{"prompt_tokens":90,"completion_tokens":10}}"#;
+    let stream = chat::text_turn("Hi").replace("data: [DONE]", &format!("{usage}\n\ndata: [DONE]"));
+    let (mock, folder) = (Mock::streaming([stream]), tempfile::tempdir().unwrap());
+    let client = |name: &str, budget: u32| {
+        let file = folder.path().join(name);
+        std::fs::write(&file, format!("\u{feff}key-of-{name}\r\n")).unwrap();
+        format!(
+            "[clients.{name}]\ntoken_file = '{}'\ntokens_per_day = {budget}\n",
+            file.display()
+        )
+    };
+    let proxy = Launch::before(&mock).config(&client("ana", 100)).start();
+    let status = |name: &str| {
+        let headers = [("x-api-key", &*format!("key-of-{name}"))];
+        post(
+            proxy.address,
+            chat::PATH,
+            &headers,
+            chat::request(true).to_string(),
+        )
+        .status()
+    };
+    let used = || proxy.metric("corrigo_budget_used_ratio", "\"ana\"");
+    assert_eq!(["ana", "ana", "bo"].map(status), [200, 400, 401]);
+
+    assert!(proxy.reload(&(client("ana", 200) + &client("bo", 100))));
+    assert_eq!(used(), 0.5);
+    let metrics = get(proxy.admin, "/metrics", &[]).text();
+    assert!(metrics.contains(r#"corrigo_client_tokens_total{client="bo",kind="input"} 0"#));
+    assert_eq!(["ana", "ana", "bo"].map(status), [200, 400, 200]);
+
+    assert!(!proxy.reload("[clients.cy]\ntoken_file = 'absent'"));
+    assert!(proxy.reload(&client("bo", 200)));
+    assert_eq!(["ana", "bo"].map(status), [401, 200]);
+    assert_eq!(used(), 0.0);
+}

@@ -16,7 +16,8 @@ use crate::support::{Launch, Message, PATIENCE, chat, eventually};
 /// Writes a new `cert.pem` and `key.pem` to `folder`.
 fn issue(folder: &Path) -> CertificateDer<'static> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    std::fs::write(folder.join("cert.pem"), made.cert.pem()).unwrap();
+    let saved_on_windows = format!("\u{feff}{}", made.cert.pem().replace('\n', "\r\n"));
+    std::fs::write(folder.join("cert.pem"), saved_on_windows).unwrap();
     std::fs::write(folder.join("key.pem"), made.signing_key.serialize_pem()).unwrap();
     made.cert.der().clone()
 }

@@ -162,6 +162,8 @@ fn a_wrong_model_gets_403_wherever_a_provider_would_read_it() {
         "/v1/responses",
         "/v1/messages",
         "/v1/messages/count_tokens",
+        "/api/chat",
+        "/api/show",
     ] {
         for members in [
             r#""model": "large""#,
@@ -204,6 +206,7 @@ fn a_limited_key_may_use_only_the_paths_that_are_read() {
             "/v1/embeddings",
             "/api/generate",
             "/api/pull",
+            "/api/delete",
             "/v1/batches",
         ] {
             let status = |key| {
@@ -225,6 +228,27 @@ fn a_limited_key_may_use_only_the_paths_that_are_read() {
             get(proxy.address, "/v1/models", &[("x-api-key", CI)]).status(),
             200
         );
+    }
+}
+
+#[test]
+fn the_lists_of_models_show_a_client_only_its_own() {
+    let ids = json!([{"id": "qwen3"}, {"id": "large"}]);
+    let names = json!([{"name": "qwen3"}, {"name": "large"}]);
+    let mock = Mock::answering(200, json!({"data": ids, "models": names}).to_string());
+    for api in ["auto", "chat"] {
+        let proxy = team(&mock, "models = ['qwen*']")
+            .args(["--upstream-api", api])
+            .start();
+        for path in ["/v1/models", "/api/tags"] {
+            let lists = [CI, ANA].map(|key| get(proxy.address, path, &[("x-api-key", key)]).text());
+            assert!(lists.iter().all(|list| list.contains("qwen3")), "{lists:?}");
+            assert_eq!(
+                lists.map(|list| list.contains("large")),
+                [false, true],
+                "{api} {path}"
+            );
+        }
     }
 }
 
@@ -260,6 +284,18 @@ fn a_spent_budget_gets_400_in_every_api_and_outlasts_a_restart() {
                 .contains("tokens_per_day")
         );
     }
+    let as_ollama = post(
+        proxy.address,
+        "/api/chat",
+        &[("x-api-key", CI)],
+        chat::request(true).to_string(),
+    );
+    assert!(
+        as_ollama.json()["error"]
+            .as_str()
+            .unwrap()
+            .contains("tokens_per_day")
+    );
     assert_eq!(mock.requests().len(), 3);
     assert_eq!(
         proxy.metric("corrigo_budget_used_ratio", r#"client="ci""#),
