@@ -89,8 +89,9 @@ pub fn check_turn(exchange: &Exchange, request: &Request) -> Result<(), Fault> {
     Err(Fault::rejection(400, "budget_spent", message))
 }
 
-/// Checks every model that a provider might read among a body's `members`: Go's JSON reader takes `Model` for
-/// `model`, readers differ on a repeated key, and OpenRouter falls back to those in `models`.
+/// Checks every model that a provider might read among a body's `members`: Go's JSON reader takes
+/// `Model` for `model`, readers differ on a repeated key, and OpenRouter falls back to those in
+/// `models`.
 pub fn check_body<'a>(
     head: &Parts,
     members: impl Iterator<Item = (Cow<'a, str>, Raw<'a>)>,
