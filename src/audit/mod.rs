@@ -75,7 +75,7 @@ impl Audit {
             payload_age: config.payload_max_age,
         };
         let (counts, location) = (Arc::default(), journal.location().clone());
-        let metrics = Metrics::new([])?;
+        let metrics = Metrics::new()?;
         let (mut spending, now) = (Spending::default(), Timestamp::now());
         // A damaged journal must not stop a start: the first write that meets the damage replaces
         // it.

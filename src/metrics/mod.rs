@@ -58,8 +58,8 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// All metrics, with every known series at 0 under the model `other`.
-    pub fn new<'a>(upstreams: impl IntoIterator<Item = &'a str>) -> prometheus::Result<Self> {
+    /// All metrics. Those with labels have no series yet.
+    pub fn new() -> prometheus::Result<Self> {
         let mut all = Builder::default();
         let durations = prometheus::exponential_buckets(0.01, 2.0, 17)?;
         let holds = prometheus::exponential_buckets(0.001, 4.0, 10)?;
@@ -75,7 +75,7 @@ impl Metrics {
             "budget_used_ratio",
             "The share of its budget that a client has used in this process.",
         );
-        let metrics = Self {
+        Ok(Self {
             turns: all.counters(
                 "turns_total",
                 "Turns, by how they ended for the client and by their last upstream.",
@@ -144,9 +144,7 @@ impl Metrics {
             models: Mutex::default(),
             registry: all.registry,
             descriptions: all.descriptions,
-        };
-        metrics.start_at_zero(upstreams);
-        Ok(metrics)
+        })
     }
 
     /// The text that Prometheus scrapes.
@@ -159,7 +157,7 @@ impl Metrics {
 pub fn reference() -> prometheus::Result<String> {
     let mut table =
         String::from("| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n");
-    for (metric, kind) in Metrics::new([])?.descriptions {
+    for (metric, kind) in Metrics::new()?.descriptions {
         let labels: Vec<_> = metric
             .variable_labels
             .iter()

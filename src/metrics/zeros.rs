@@ -45,7 +45,7 @@ impl Metrics {
         }
     }
 
-    /// Makes every known series that is missing, as after a reload has added `upstreams`.
+    /// Makes the series of `upstreams`, and those of every rule under the model `other`.
     pub fn start_at_zero<'a>(&self, upstreams: impl IntoIterator<Item = &'a str>) {
         self.start_client_at_zero(NONE);
         for outcome in ["ok", "failed"] {

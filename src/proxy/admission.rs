@@ -6,7 +6,6 @@ use percent_encoding::percent_decode_str;
 
 use super::endpoint::{Endpoint, below_base};
 use crate::config::Config;
-use crate::json::Raw;
 use crate::settings::{Policy, Settings};
 use crate::turn::Request;
 use crate::wire::Fault;
@@ -82,7 +81,7 @@ pub fn check_turn(request: &Request, settings: &Settings) -> Result<(), Fault> {
     if request.several_choices {
         return Err(unchecked("several choices (n above 1)"));
     }
-    let mut members = Raw::new(&request.body).members_around(request.history.list());
+    let mut members = request.members();
     members.try_for_each(|(key, value)| match &*key {
         "functions" if !value.is_blank() => Err(unchecked("calls to `functions` (use `tools`)")),
         "background" if value.is_true() => Err(unchecked("a response in the background")),

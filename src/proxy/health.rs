@@ -321,7 +321,7 @@ mod tests {
         })
         .unwrap()
         .upstreams;
-        let health = Health::new(&upstreams, &Health::default(), &Metrics::new([]).unwrap());
+        let health = Health::new(&upstreams, &Health::default(), &Metrics::new().unwrap());
         let (member, unreachable) = (&health.0["a"], Fault::new(End::Unreachable, "down"));
         let lease = || health.lease(&upstreams[0], "m", Tolerance::Nothing);
         let (mut trial, neighbour) = (lease().unwrap(), lease().unwrap());

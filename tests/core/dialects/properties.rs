@@ -378,6 +378,7 @@ fn the_history_is_read_no_more_often_for_many_calls_than_for_two() {
         Raw::NULL,
         list,
         &list.items().collect::<Vec<_>>(),
+        Raw::NULL,
     );
     let reads = |calls: usize| {
         let call = |n| {

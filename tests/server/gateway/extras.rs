@@ -263,3 +263,26 @@ fn the_list_of_models_has_their_windows() {
         .collect();
     assert_eq!(windows, [Some(512), Some(4096), None]);
 }
+
+#[test]
+fn the_file_in_the_manual_of_0_1_0_still_works() {
+    let (local, cloud) = (Mock::answering(503, "{}"), named("cloud"));
+    let file = include_str!("../../fixtures/corrigo-0.1.0.toml")
+        .replace("http://localhost:8000/v1", &local.url())
+        .replace("https://openrouter.ai/api/v1", &cloud.url());
+    let proxy = Launch::default()
+        .env("OPENROUTER_API_KEY", "made-up")
+        .config(&file)
+        .start();
+    let status = |model: &str| {
+        let mut request = chat::request(true);
+        request["model"] = model.into();
+        proxy.send(&request).reply().finish().status()
+    };
+    assert_eq!(["qwen3", "utility"].map(status), [200, 503]);
+    assert_eq!(
+        cloud.requests()[0].header("authorization"),
+        Some("Bearer made-up")
+    );
+    assert_eq!(local.requests()[1].json()["model"], "qwen3-0.6b");
+}

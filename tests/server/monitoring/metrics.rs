@@ -165,7 +165,8 @@ fn models_tools_and_paths_add_no_series_after_the_first_hundred() {
 
 #[test]
 fn ten_thousand_models_add_no_series_to_those_of_the_first_hundred() {
-    let metrics = corrigo::metrics::Metrics::new(["replay"]).unwrap();
+    let metrics = corrigo::metrics::Metrics::new().unwrap();
+    metrics.start_at_zero(["replay"]);
     let mut report = played(&request("m", ""), &[chat::call_turn(TRAILING_COMMA)]).report;
     let mut series_after = |numbers: std::ops::Range<usize>| {
         for number in numbers {

@@ -347,6 +347,17 @@ fn usage_is_asked_for_under_a_budget_and_reaches_only_a_client_that_asked() {
 }
 
 #[test]
+fn a_stream_that_passes_unread_is_counted_too() {
+    let stream = chat::text_turn("Hello.");
+    let mock = provider([stream.clone()]);
+    let proxy = team(&mock, "tokens_per_day = 9000").start();
+    let mut several = chat::request(true);
+    several["n"] = 2.into();
+    assert_eq!(ask(&proxy, CI, &several).text(), stream);
+    assert_eq!(tokens(&proxy, "ci"), [90, 60, 10, 0]);
+}
+
+#[test]
 fn every_attempt_is_counted_and_a_repaired_stream_hides_the_added_usage_too() {
     let mock = provider([chat::call_turn("{}"), chat::call_turn(TRAILING_COMMA)]);
     let mut proxy = team(&mock, "tokens_per_day = 9000")
