@@ -21,7 +21,7 @@ impl Turn {
         let body = str::from_utf8(body)?;
         let events = body
             .lines()
-            .filter_map(|line| line.strip_prefix("data: "))
+            .filter_map(|line| line.strip_prefix(if api == Api::Ollama { "" } else { "data: " }))
             .filter(|data| *data != "[DONE]");
         let mut turn = Self::default();
         for data in if streamed {
@@ -36,7 +36,8 @@ impl Turn {
                 || event["type"] == "error"
                 || event["type"] == "response.failed";
             match api {
-                Api::Chat | Api::Ollama => turn.chat(
+                Api::Ollama => turn.ollama(&event),
+                Api::Chat => turn.chat(
                     &event["choices"][0],
                     if streamed { "delta" } else { "message" },
                 ),
@@ -77,6 +78,18 @@ impl Turn {
             } else {
                 "tool_calls"
             };
+    }
+
+    fn ollama(&mut self, line: &Value) {
+        self.reasoning += text(&line["message"]["thinking"]);
+        self.text += text(&line["message"]["content"]);
+        for call in list(&line["message"]["tool_calls"]) {
+            self.call(
+                &call["function"]["name"],
+                &call["function"]["arguments"].to_string(),
+            );
+        }
+        self.finished |= line["done"] == true && line["done_reason"] == "stop";
     }
 
     fn responses(&mut self, event: &Value) {

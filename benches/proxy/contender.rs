@@ -182,7 +182,7 @@ impl Place<'_> {
             &self.admin.to_string(),
         ]);
         if workload.is_bridged() {
-            command.args(["--upstream-api", "chat"]);
+            command.args(["--upstream-api", &workload.style.api().to_string()]);
         }
         if let Some(certificate) = &self.provider.authority {
             command.env("SSL_CERT_FILE", self.write("authority.pem", certificate)?);

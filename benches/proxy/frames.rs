@@ -69,6 +69,13 @@ pub fn stream(style: Style, turn: &Written, rng: &mut Rng) -> Vec<Bytes> {
         || sizes.pop().unwrap_or(1),
     );
     let stream = String::from_utf8_lossy(&stream);
+    if style == Style::Ollama {
+        let named = |line: &str| {
+            line.replacen(r#""model":"m""#, &format!(r#""model":"{MODEL}""#), 1)
+                .into()
+        };
+        return stream.split_inclusive('\n').map(named).collect();
+    }
     let restyle = |(number, frame): (usize, &str)| {
         let (name, data) = frame.split_once("data: ")?;
         let data = match (data.parse::<Value>(), style) {

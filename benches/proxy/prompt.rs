@@ -87,7 +87,8 @@ fn question(api: Api, words: &str, image: &str) -> Value {
     let url = format!("data:image/png;base64,{image}");
     let content = match api {
         _ if image.is_empty() => json!(words),
-        Api::Chat | Api::Ollama => {
+        Api::Ollama => return json!({"role": "user", "content": words, "images": [image]}),
+        Api::Chat => {
             json!([{"type": "text", "text": words}, {"type": "image_url", "image_url": {"url": url}}])
         }
         Api::Responses => {
@@ -109,7 +110,13 @@ fn earlier_step(api: Api, rng: &mut Rng) -> Vec<Value> {
         json!({"path": format!("src/{}.rs", noise(8, rng)), "content": text(Kind::Code, 300, rng)});
     let arguments = input.to_string();
     match api {
-        Api::Chat | Api::Ollama => vec![
+        Api::Ollama => vec![
+            json!({"role": "assistant", "content": remark, "tool_calls": [
+                {"function": {"name": TOOL, "arguments": input}},
+            ]}),
+            json!({"role": "tool", "tool_name": TOOL, "content": result}),
+        ],
+        Api::Chat => vec![
             json!({"role": "assistant", "content": remark, "tool_calls": [
                 {"id": id, "type": "function", "function": {"name": TOOL, "arguments": arguments}},
             ]}),

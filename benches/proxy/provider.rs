@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use corrigo::wire::protocol;
 use futures_util::stream;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -163,7 +164,12 @@ impl Provider {
             ),
             (_, Pace::Whole) => whole(200, ticket.script.frames[0].clone()),
             _ => Ok(Response::builder()
-                .header("content-type", "text/event-stream")
+                .header(
+                    "content-type",
+                    protocol(ticket.script.workload.style.api())
+                        .framing
+                        .media_type(),
+                )
                 .body(play(ticket))?),
         }
     }

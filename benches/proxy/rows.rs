@@ -170,6 +170,21 @@ fn variations() -> Vec<Row> {
             Link::Plain,
         ),
         ("bridge-messages", Api::Messages, Style::Plain, Link::Plain),
+        ("ollama", Api::Ollama, Style::Ollama, Link::Plain),
+        ("bridge-ollama", Api::Ollama, Style::Plain, Link::Plain),
+        ("chat-on-ollama", Api::Chat, Style::Ollama, Link::Plain),
+        (
+            "responses-on-ollama",
+            Api::Responses,
+            Style::Ollama,
+            Link::Plain,
+        ),
+        (
+            "messages-on-ollama",
+            Api::Messages,
+            Style::Ollama,
+            Link::Plain,
+        ),
         ("tls", Api::Chat, Style::Plain, Link::Tls),
         ("http2", Api::Chat, Style::Plain, Link::Http2),
     ] {

@@ -16,7 +16,8 @@ pub const SET_MEMBER: (&str, u32) = ("top_k", 20);
 
 /// Where a request in `api` goes.
 pub fn path(api: Api) -> String {
-    format!("/v1{}", corrigo::wire::protocol(api).path())
+    let base = if api == Api::Ollama { "" } else { "/v1" };
+    [base, corrigo::wire::protocol(api).path()].concat()
 }
 
 /// Whose way of writing chunks the provider follows.
@@ -31,6 +32,8 @@ pub enum Style {
     Responses,
     /// Anthropic's Messages.
     Messages,
+    /// Ollama's own API.
+    Ollama,
 }
 
 impl Style {
@@ -38,6 +41,7 @@ impl Style {
         match self {
             Self::Responses => Api::Responses,
             Self::Messages => Api::Messages,
+            Self::Ollama => Api::Ollama,
             _ => Api::Chat,
         }
     }

@@ -66,7 +66,7 @@ enum Kind {
     Json,
     /// A model's text. Once repaired, it is printed as an object of reasoning, content and calls
     Text,
-    /// A recorded stream of any of the three APIs
+    /// A recorded stream of any of the four APIs
     Stream,
 }
 
@@ -250,6 +250,7 @@ impl Kind {
             || (start.contains('{') && !start.starts_with(['<', '◁']));
         match &request.format {
             _ if opens_stream && start.split(['\n', '\r']).any(is_event) => Self::Stream,
+            _ if is_ollama_stream(start) => Self::Stream,
             Some(_) => Self::Json,
             None if request.tools.is_empty() && has_json && !start.starts_with("[THINK]") => {
                 Self::Json
@@ -327,6 +328,19 @@ fn filter_text(
     })
 }
 
+/// Whether `input` starts with a line such as `{"message": {"role": …}, "done": false}`.
+fn is_ollama_stream(input: &str) -> bool {
+    let first = input
+        .trim_start()
+        .lines()
+        .next()
+        .and_then(Raw::parse_object);
+    first.is_some_and(|line| {
+        line.get("done").source() == "false"
+            && line.get("message").get("role").text() == "assistant"
+    })
+}
+
 fn filter_stream(input: &str, request: Request, settings: Settings) -> Filtered {
     let kinds = input
         .split(['\n', '\r'])
@@ -334,10 +348,17 @@ fn filter_stream(input: &str, request: Request, settings: Settings) -> Filtered 
     let api = match kinds.into_iter().find(|kind| kind != "ping").as_deref() {
         Some(kind) if kind.starts_with("response.") => Api::Responses,
         Some(kind) if kind.starts_with("message_") => Api::Messages,
+        _ if is_ollama_stream(input) => Api::Ollama,
         _ => Api::Chat,
     };
+    // The client speaks the API of the stream, or the turn would be bridged.
+    let Request { body, history, .. } = protocol(api).read(request.body.clone());
     let relay = Relay::new(
-        request,
+        Request {
+            body,
+            history,
+            ..request
+        },
         Arc::new(settings),
         xxhash_rust::xxh3::xxh3_64(input.as_bytes()),
     );

@@ -63,7 +63,7 @@ pub async fn list(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> 
 pub async fn upstream_list(exchange: &Exchange, path: &str) -> Option<String> {
     let (proxy, api) = (
         &exchange.proxy,
-        Endpoint::Models.api(&exchange.head.headers),
+        Endpoint::of(&exchange.head).api(&exchange.head.headers),
     );
     let mut lineup = Lineup::new(&proxy.health, &proxy.config.route_unnamed().upstreams, "");
     while let Some(Pick {

@@ -11,6 +11,7 @@ use super::{Exchange, client_limits, forward, json_response, models, read_body, 
 use crate::basics::Api;
 use crate::config::Upstream;
 use crate::json::{Object, Raw, array};
+use crate::record::End;
 use crate::turn::Request;
 use crate::wire::{Fault, ollama};
 
@@ -74,7 +75,7 @@ pub async fn answer(
                 || !config.models.is_empty()
                 || client_limits::with_models(&exchange.head).is_some() =>
         {
-            json_response(200, tags(exchange, is_posing).await)
+            json_response(200, tags(exchange, is_posing).await?)
         }
         OllamaPath::Root if is_posing && !wants_page => typed_response(
             StatusCode::OK,
@@ -96,9 +97,13 @@ pub async fn answer(
 }
 
 /// The first upstream's models, and the names in the configuration.
-async fn tags(exchange: &Exchange, is_posing: bool) -> String {
+async fn tags(exchange: &Exchange, is_posing: bool) -> Result<String, Fault> {
     let theirs =
         models::upstream_list(exchange, if is_posing { "/models" } else { "/api/tags" }).await;
+    if theirs.is_none() && exchange.proxy.config.models.is_empty() {
+        let cause = "the upstream gave no list of models: `corrigo doctor` checks its URL and key";
+        return Err(Fault::new(End::Rejected, cause));
+    }
     let [data, models] = theirs
         .as_deref()
         .and_then(Raw::parse_object)
@@ -127,7 +132,7 @@ async fn tags(exchange: &Exchange, is_posing: bool) -> String {
     let shown = configured.chain(listed).filter(|model| {
         client_limits::is_listed(&exchange.head, &Raw::new(model).get("name").text())
     });
-    Object::new().with("models", array(shown)).finish()
+    Ok(Object::new().with("models", array(shown)).finish())
 }
 
 fn entry(name: &str) -> String {
@@ -167,13 +172,15 @@ async fn show(exchange: &mut Exchange, body: Incoming) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The reply to a `request` with no messages, by which a client has Ollama load a model, if
-/// `upstream` would reject that request.
+/// The reply to a `request` with no messages, by which a client has Ollama load or unload a
+/// model, if `upstream` would reject that request.
 pub fn loaded(request: &Request, upstream: Option<&Upstream>) -> Option<Response<Vec<u8>>> {
     let is_load = request.api() == Api::Ollama
         && request.history.list().is_blank()
         && !request.model.is_empty();
     (is_load && poses_for(upstream) && Raw::is_valid(&request.body)).then(|| {
+        let stay = Raw::new(&request.body).get("keep_alive");
+        let is_unload = matches!(stay.escaped().unwrap_or(stay.source()), "0" | "0s" | "0m");
         let line = Object::new()
             .with_text("model", &request.model)
             .with_text("created_at", &ollama::timestamp(0));
@@ -181,7 +188,7 @@ pub fn loaded(request: &Request, upstream: Option<&Upstream>) -> Option<Response
         json_response(
             200,
             line.with("done", true)
-                .with_text("done_reason", "load")
+                .with_text("done_reason", if is_unload { "unload" } else { "load" })
                 .finish(),
         )
     })

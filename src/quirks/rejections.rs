@@ -108,7 +108,8 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         PastArguments,
         &[
             "expecting value|expecting ','|expecting ':'|expecting property name|unterminated string|extra data|invalid control character\
-        |invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of json|tool_use.input|has no attribute 'items'",
+        |invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of json|tool_use.input|has no attribute 'items'\
+        |value looks like object",
         ],
     ),
     (

@@ -31,12 +31,10 @@ pub fn assemble(api: Api, reply: &[u8]) -> Result<(Transcript, Finish, Log), Fau
     while attempt.read_frame(&mut rest, &mut events)?.is_some() {}
     attempt.check_size(api)?;
     let (mut ending, _) = attempt.read_ending(&mut events)?;
-    give_ids(
-        &mut ending.calls,
-        &request,
-        &mut fastrand::Rng::with_seed(0),
-        &mut attempt.log,
-    );
+    if api != Api::Ollama {
+        let random = &mut fastrand::Rng::with_seed(0);
+        give_ids(&mut ending.calls, &request, random, &mut attempt.log);
+    }
     let mut turn = Transcript {
         tool_calls: ending.calls,
         ..Transcript::default()

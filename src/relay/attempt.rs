@@ -11,7 +11,7 @@ use super::trace::{AttemptTrace, transcribe};
 use crate::basics::{Api, Completion, Usage};
 use crate::json::Raw;
 use crate::mend::answer::loops::AfterCut;
-use crate::mend::answer::{Context, Judgement, Stages, Tokens, swallowed};
+use crate::mend::answer::{Context, Judgement, Stages, Tokens, give_ids, swallowed};
 use crate::mend::request::Prepared;
 use crate::policy::{Check, STRAY};
 use crate::quirks::rejections::Cause;
@@ -254,7 +254,7 @@ impl Attempt {
     /// content.
     pub fn judge(
         &mut self,
-        ending: Ending,
+        mut ending: Ending,
         has_answered: bool,
         random: &mut fastrand::Rng,
         released: &mut Events,
@@ -263,6 +263,15 @@ impl Attempt {
             self.stages
                 .find_loop_at_token_limit(&self.trace.sent, &self.offered, &self.settings);
             self.check_loop()?;
+        }
+        if self.api == Api::Ollama {
+            // A call needs no id in Ollama's API, so giving it one is no repair.
+            give_ids(
+                &mut ending.calls,
+                &self.offered,
+                random,
+                &mut Log::default(),
+            );
         }
         if self.has_begun()
             && self.tokens.is_none()

@@ -2,6 +2,7 @@
 
 use super::attempt::Attempt;
 use super::{Relay, State};
+use crate::basics::Api;
 use crate::mend::request::rejected::{self, OVERFLOW_WORDS};
 use crate::mend::request::{self, Mend, Plan, Prepared};
 use crate::record::{End, Log, Repair};
@@ -124,15 +125,18 @@ impl Relay {
             return self.mending.rounds.swap_remove(0).0;
         }
         let api = self.asked.api();
-        let is_native_overflow =
-            fault.end == End::Rejected && attempt.api() == api && Overflow::find(&fault).is_some();
-        if !is_native_overflow
-            || Overflow::is_understood(&fault, api)
-            || !self.settings.allows(OVERFLOW_WORDS)
-        {
+        if fault.end != End::Rejected || Overflow::find(&fault).is_none() {
             return fault;
         }
-        attempt.log.repair_once(OVERFLOW_WORDS);
+        if attempt.api() == api {
+            if Overflow::is_understood(&fault, api) || !self.settings.allows(OVERFLOW_WORDS) {
+                return fault;
+            }
+            attempt.log.repair_once(OVERFLOW_WORDS);
+        } else if attempt.api() != Api::Ollama {
+            return fault;
+        }
+        // Ollama's errors have no code, and one on a stream's last line has no status either.
         Fault {
             status: 400,
             code: Some("context_length_exceeded".into()),

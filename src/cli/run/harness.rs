@@ -421,6 +421,9 @@ fn usual_variables(launch: &mut Launch, to: &Connection<'_>) {
     ] {
         launch.set(name, to.origin);
     }
+    if let Some(token) = to.token {
+        launch.set("OLLAMA_API_KEY", token.expose());
+    }
     if to.token.is_some() || launch.inherited.get("ANTHROPIC_AUTH_TOKEN").is_none() {
         launch.set("ANTHROPIC_API_KEY", to.key(launch, Api::Messages));
     }

@@ -48,14 +48,20 @@ pub async fn choose(
         Survey::default()
     };
     let mut model = match real_name.filter(|_| harness != Harness::Other) {
+        // Ollama loads the model with the window that each request names.
+        Some(real_name) if upstream.api == Some(Api::Ollama) && upstream.context.is_some() => {
+            Model {
+                window: upstream.context,
+                ..survey.model(&real_name).cloned().unwrap_or(Model {
+                    name: real_name,
+                    ..Model::default()
+                })
+            }
+        }
         Some(real_name) => surveyor.model_in_use(&survey, &real_name).await,
         None => Model::default(),
     };
-    if upstream.api == Some(Api::Ollama) {
-        // Ollama loads the model with the window that each request names.
-        model.window = upstream.context.or(model.window);
-    }
-    warn_of_limits(harness, &model, survey.product, upstream.context);
+    warn_of_limits(harness, &model, survey.product, &upstream);
     model.window = upstream.context.or(model.window);
     Ok(Choice {
         name,
@@ -129,7 +135,7 @@ fn only_model(
 }
 
 /// Says before the harness starts what would make its turns fail, or lose their beginning.
-fn warn_of_limits(harness: Harness, model: &Model, product: Product, context: Option<u64>) {
+fn warn_of_limits(harness: Harness, model: &Model, product: Product, upstream: &Upstream) {
     let Model {
         name,
         window,
@@ -138,17 +144,27 @@ fn warn_of_limits(harness: Harness, model: &Model, product: Product, context: Op
     } = model;
     if *takes_tools == Some(false) {
         terminal::warning(format_args!(
-            "{} says that {name} takes no tools, which an agent needs",
+            "{} says that {name} takes no tools, so they must go in its prompt (see the setting tool_mode)",
             product.name()
         ));
     }
     let Some(window) = *window else { return };
-    let (needed, remedy) = (harness.first_request_tokens(), product.how_to_widen());
+    let needed = harness.first_request_tokens();
+    let remedy = match (upstream.api, upstream.context) {
+        (Some(Api::Ollama), Some(_)) => {
+            "Raise --context, which corrigo sends to Ollama.".to_owned()
+        }
+        (Some(Api::Ollama), None) => format!(
+            "{} Or pass --context 65536, which corrigo sends to Ollama.",
+            product.how_to_widen()
+        ),
+        _ => product.how_to_widen().to_owned(),
+    };
     if harness.is_cramped_by(window) {
         terminal::warning(format_args!(
             "{name} has a window of {window} tokens, and this harness starts with about {needed}. {remedy}"
         ));
-    } else if let Some(context) = context.filter(|context| *context > window) {
+    } else if let Some(context) = upstream.context.filter(|context| *context > window) {
         terminal::warning(format_args!(
             "`context` is {context}, but {name} has a window of {window} tokens. {remedy}"
         ));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::basics::Api;
 use crate::json::{Object, Raw, quote};
 use crate::quirks;
 use crate::turn::conversation::{
@@ -28,9 +29,15 @@ fn replace_calls<'a>(
 /// Makes an object of arguments such as `{"command": "mkdir -p out/re`. They are not repaired,
 /// since the result beside them says that the call failed.
 pub fn wrap_broken_arguments(conversation: &mut Conversation<'_>) {
+    let takes_no_string =
+        conversation.api() == Api::Ollama && conversation.asked().api() == Api::Ollama;
     replace_calls(conversation, |call| {
         let text = call.arguments_text();
         let is_broken = !call.is_freeform && Raw::parse_object(&text).is_none();
+        if !is_broken && takes_no_string && call.arguments.starts_with('"') {
+            // A call that is written anew has its arguments as an object.
+            return Some(call.clone());
+        }
         let wrapped = || {
             Object::new().with_some(
                 "_invalid_arguments",

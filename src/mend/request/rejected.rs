@@ -14,6 +14,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{calls, content, order, parameters, prompted, schemas, tools};
+use crate::basics::Api;
 use crate::quirks::rejections::{
     self, Cause, NO_PLACE_FOR_RESULTS, REJECTING_STATUSES, REJECTIONS, has_signs,
 };
@@ -21,7 +22,7 @@ use crate::record::Rule;
 use crate::settings::{Settings, ToolMode};
 use crate::turn::Request;
 use crate::turn::conversation::{Conversation, Role};
-use crate::wire::{Fault, Overflow};
+use crate::wire::{Fault, Overflow, ollama};
 
 crate::rules! {
     /// The mends of a rejected request.
@@ -170,6 +171,11 @@ impl Mend {
             || self.detail.starts_with("messages.");
         if edits_messages && conversation.is_signed() {
             return Vec::new();
+        }
+        // These mends go by the ids of calls, which Ollama's clients may leave out.
+        let goes_by_ids = (Cause::UnpairedCalls..=Cause::PromptedTools).contains(&self.cause);
+        if goes_by_ids && conversation.api() == Api::Ollama {
+            ollama::pair_by_id(conversation);
         }
         conversation
             .paths_edited_by(|conversation| self.definition().1(conversation, self, settings))

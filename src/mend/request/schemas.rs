@@ -168,6 +168,18 @@ fn make_node_plain(schema: &mut Schema) {
     if let Some(Value::Array(values)) = schema.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
+    // Ollama takes no `true` for the schema of any value.
+    for (keyword, value) in &mut *schema {
+        let inner: Vec<_> = match value {
+            Value::Object(named) if keyword == "properties" => named.values_mut().collect(),
+            Value::Array(list) if UNIONS.contains(&&**keyword) => list.iter_mut().collect(),
+            _ => continue,
+        };
+        inner
+            .into_iter()
+            .filter(|inner| **inner == true)
+            .for_each(|inner| *inner = json!({}));
+    }
     let union = UNIONS.into_iter().find(|union| schema.contains_key(*union));
     match (union, schema.get("type").cloned()) {
         // Moonshot wants the type in the branches.

@@ -42,6 +42,8 @@ pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fa
             .with("prompt_tokens", usage.input)
             .with("completion_tokens", usage.output);
         let counts = counts.with("total_tokens", usage.input.saturating_add(usage.output));
+        let cached = (usage.cached > 0).then(|| Object::new().with("cached_tokens", usage.cached));
+        let counts = counts.with_some("prompt_tokens_details", cached);
         ending.closing.trailing = Object::new().with("usage", counts).finish();
     }
     Ok(())

@@ -12,7 +12,6 @@ mod write;
 pub(super) use read::{read_format, read_tool, read_tool_choice};
 pub(super) use write::{tool_choice, write_tool};
 
-use super::bridge::Overflow;
 use super::{Fault, Framing, Protocol};
 use crate::basics::Api;
 use crate::json::{Object, Raw};
@@ -49,19 +48,14 @@ fn error_object(fault: &Fault) -> String {
     } else {
         "invalid_request_error"
     };
-    let (message, code) = match fault
-        .body_in(Api::Ollama)
-        .and_then(|_| Overflow::find(fault))
-    {
-        // Some harnesses go by the code, and others by OpenAI's words.
-        Some(_) => (
-            format!(
-                "Your input exceeds the context window of this model: {}",
-                fault.message
-            ),
-            "context_length_exceeded",
+    let code = fault.code.as_deref().unwrap_or(kind);
+    let message = match code {
+        // Some harnesses go by this code, and others by OpenAI's words.
+        "context_length_exceeded" => format!(
+            "Your input exceeds the context window of this model: {}",
+            fault.message
         ),
-        None => (fault.message.clone(), fault.code.as_deref().unwrap_or(kind)),
+        _ => fault.message.clone(),
     };
     let error = Object::new()
         .with_text("message", &message)

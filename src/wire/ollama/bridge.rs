@@ -39,7 +39,7 @@ pub fn before_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 /// Gives each call an id of its own, and each result the id of its call. A result answers the first
 /// open call with its id, or else with its tool's name, or else the first open call of all. Made-up
 /// ids count the calls, so they are the same in every turn.
-fn pair_by_id(conversation: &mut Conversation<'_>) {
+pub fn pair_by_id(conversation: &mut Conversation<'_>) {
     let (mut ids, mut taken) = (Vec::<Option<Cow<'_, str>>>::new(), HashSet::new());
     // The positions in `ids` of the last turn's calls: by the client's id, by name, and all of
     // them.

@@ -15,7 +15,6 @@ pub const READ_MEMBERS: [&str; 4] = ["role", "thinking", "content", "tool_calls"
 
 #[derive(Debug, Default)]
 pub struct OllamaDecoder {
-    bridged: bool,
     /// The members of the first line that name the answer.
     opening: String,
     /// Where the text of the last line went.
@@ -30,13 +29,6 @@ pub struct OllamaDecoder {
 }
 
 impl OllamaDecoder {
-    pub fn new(bridged: bool) -> Self {
-        Self {
-            bridged,
-            ..Self::default()
-        }
-    }
-
     fn read<'a>(
         &mut self,
         line: Raw<'a>,
@@ -104,12 +96,6 @@ impl OllamaDecoder {
             None if arguments.is_null() => "{}".to_owned(),
             None => arguments.to_string(),
         };
-        // Ollama's clients need no id, so the lack of one is no reason to stop forwarding.
-        let id = if id.is_blank() && !self.bridged {
-            format!("call_{position}")
-        } else {
-            id.text().into_owned()
-        };
         let head = Object::new().with(
             "function",
             Object::from_members(function, &["arguments", "index"]),
@@ -124,7 +110,7 @@ impl OllamaDecoder {
             text: &arguments,
         });
         self.calls.push(Call {
-            id,
+            id: id.text().into_owned(),
             name: name.text().into_owned(),
             arguments,
             freeform: false,
@@ -134,12 +120,18 @@ impl OllamaDecoder {
     }
 
     fn read_last(&mut self, line: Raw<'_>, log: &mut Log) -> Result<(), Fault> {
-        let [reason, input, output] =
-            line.fields(["done_reason", "prompt_eval_count", "eval_count"]);
-        let input = input.as_u64().unwrap_or(0);
-        self.usage = output.as_u64().map(|output| Usage {
-            input,
-            output,
+        let [reason, counts @ ..] = line.fields([
+            "done_reason",
+            "prompt_eval_count",
+            "prompt_eval_cached_count",
+            "eval_count",
+        ]);
+        // Ollama leaves out a count of 0.
+        let [input, cached, output] = counts.map(|count| count.as_u64());
+        self.usage = input.or(output).map(|_| Usage {
+            input: input.unwrap_or(0),
+            cached: cached.min(input).unwrap_or(0),
+            output: output.unwrap_or(0),
             ..Usage::default()
         });
         if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {

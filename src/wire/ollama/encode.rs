@@ -187,6 +187,13 @@ impl Encoder for OllamaEncoder {
             .with("done", true)
             .with_text("done_reason", reason)
             .with_some("prompt_eval_count", ending.usage.map(|usage| usage.input))
+            .with_some(
+                "prompt_eval_cached_count",
+                ending
+                    .usage
+                    .map(|usage| usage.cached)
+                    .filter(|cached| *cached > 0),
+            )
             .with_some("eval_count", ending.usage.map(|usage| usage.output));
         let dropped = [if self.ends_with_logprobs {
             ""

@@ -18,6 +18,7 @@ mod encode;
 mod read;
 mod write;
 
+pub use bridge::pair_by_id;
 pub use encode::timestamp;
 
 use super::bridge::Overflow;
@@ -35,7 +36,7 @@ pub(super) static PROTOCOL: Protocol = Protocol {
     writer: &write::WRITER,
     before_bridge: bridge::before_bridge,
     after_bridge: bridge::after_bridge,
-    decoder: |bridged| Box::new(decode::OllamaDecoder::new(bridged)),
+    decoder: |_| Box::<decode::OllamaDecoder>::default(),
     encoder: |request, start| Box::new(encode::OllamaEncoder::new(request, &start)),
     keep_alive: |opening, _, out| encode::keep_alive(opening, out),
     repeats_turn_at_end: false,

@@ -6,6 +6,7 @@ use corrigo::basics::Api;
 use corrigo::record::{Log, Outcome};
 use corrigo::relay::{Answer, Played, Relay, play};
 use corrigo::settings::Settings;
+use corrigo::turn::Call;
 use corrigo::wire::ollama::timestamp;
 use corrigo::wire::protocol;
 use kit::client::sound;
@@ -320,12 +321,184 @@ fn an_overflow_is_told_in_the_clients_words() {
             status: 400,
             ..Answer::new(served, json!({"error": said}).to_string().into())
         };
-        let played = play(relay(api, &ask(api, true)), &[rejection], || 97);
+        let mut answers = vec![(rejection.clone(), Some(400))];
+        if served == Api::Ollama {
+            let with_status = |status| Answer {
+                status,
+                ..rejection.clone()
+            };
+            answers.extend([(with_status(500), Some(400)), (with_status(200), None)]);
+        }
+        for (answer, status) in answers {
+            let played = play(relay(api, &ask(api, true)), &[answer], || 97);
+            let output = String::from_utf8(played.output).unwrap();
+            assert!(output.contains(words), "{api}: {output}");
+            assert_eq!(played.finished.error_status, status);
+        }
+    }
+}
+
+/// The request that follows when Ollama rejects `request` with the words `said`, and the calls that
+/// the client then gets for `message`.
+fn mended(api: Api, request: &Value, said: &str, message: Value) -> (Value, Vec<Call>) {
+    let rejection = Answer {
+        status: 400,
+        ..Answer::new(Api::Ollama, json!({"error": said}).to_string().into())
+    };
+    let answers = [
+        rejection,
+        Answer::new(Api::Ollama, lines(&[message], stop())),
+    ];
+    let played = play(relay(api, request), &answers, || 97);
+    assert_eq!(played.requests.len(), 2, "{api}: {said}");
+    (
+        serde_json::from_slice(&played.requests[1]).unwrap(),
+        sound(api, &played.output).gist.turn.tool_calls,
+    )
+}
+
+#[test]
+fn a_model_with_no_tools_gets_them_in_its_prompt() {
+    let said = "smol:latest does not support tools";
+    let leak = json!({"content": r#"<tool_call>{"name": "read", "arguments": {"path": "a"}}</tool_call>"#});
+    for api in OTHERS.into_iter().chain([Api::Ollama]) {
+        let (sent, calls) = mended(api, &ask(api, true), said, leak.clone());
         assert!(
-            String::from_utf8(played.output).unwrap().contains(words),
-            "{api}: {said}"
+            sent["tools"].is_null()
+                && sent["messages"][0]["content"]
+                    .as_str()
+                    .unwrap()
+                    .contains("<tools>")
         );
-        assert_eq!(played.finished.error_status, Some(400));
+        assert_eq!(calls[0].name, "read", "{api}");
+    }
+    let call = |name| json!({"function": {"name": name, "arguments": {}}});
+    let history = json!({"messages": [{"role": "user", "content": "Go."},
+        {"role": "assistant", "tool_calls": [call("a"), call("b")]},
+        {"role": "tool", "content": "1"}, {"role": "tool", "content": "2"}]});
+    let (sent, _) = mended(
+        Api::Ollama,
+        &with(&ask(Api::Ollama, true), history),
+        said,
+        leak,
+    );
+    let results = sent["messages"][3]["content"].as_str().unwrap();
+    assert!(
+        results.contains("name=\"a\">\n1") && results.contains("name=\"b\">\n2"),
+        "{results}"
+    );
+}
+
+#[test]
+fn what_ollama_rejects_is_mended() {
+    let schema = |schema| json!({"tools": [{"type": "function", "function": {"name": "read", "parameters": schema}}]});
+    let property = |value| schema(json!({"type": "object", "properties": {"path": value}}));
+    let field = |kind, end| {
+        format!(
+            "json: cannot unmarshal {kind} into Go struct field ToolFunctionParameters.tools.function.parameters.{end}"
+        )
+    };
+    let call = json!({"function": {"name": "read", "arguments": "{\"n\": 1}"}});
+    let history = json!({"messages": [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "1"}]});
+    // The errors are those of Ollama 0.24.0.
+    let rows: [(Value, String, &str, fn(&Value) -> bool); 6] = [
+        (
+            json!({"think": true}),
+            "\"m\" does not support thinking".into(),
+            "/think",
+            Value::is_null,
+        ),
+        (
+            history,
+            "Value looks like object, but can't find closing '}' symbol".into(),
+            "/messages/0/tool_calls/0/function/arguments/n",
+            Value::is_number,
+        ),
+        (
+            property(json!(true)),
+            field("bool", "properties of type api.ToolProperty"),
+            "/properties/path",
+            Value::is_object,
+        ),
+        (
+            property(json!({"anyOf": [true]})),
+            field("bool", "properties.anyOf of type api.ToolProperty"),
+            "/properties/path/anyOf/0",
+            |member| !member.is_boolean(),
+        ),
+        (
+            property(json!({"type": "string", "required": true})),
+            field("bool", "properties.required of type []string"),
+            "/properties/path/required",
+            Value::is_null,
+        ),
+        (
+            schema(json!({"type": ["object", "null"], "properties": {}})),
+            field("array", "type of type string"),
+            "/type",
+            Value::is_string,
+        ),
+    ];
+    for (changes, said, pointer, is_taken) in rows {
+        let is_of_schema = changes["tools"].is_array();
+        let (sent, _) = mended(
+            Api::Ollama,
+            &with(&ask(Api::Ollama, true), changes),
+            &said,
+            json!({"content": "Hi."}),
+        );
+        let root = if is_of_schema {
+            &sent["tools"][0]["function"]["parameters"]
+        } else {
+            &sent
+        };
+        assert!(
+            is_taken(root.pointer(pointer).unwrap_or(&Value::Null)),
+            "{said}: {sent}"
+        );
+    }
+}
+
+#[test]
+fn a_call_in_ollamas_error_is_recovered() {
+    let said = r#"error parsing tool call: raw='{"path": "a",}', err=invalid character '}'"#;
+    let line = format!("{}\n", json!({"error": said})).into_bytes();
+    for (api, status) in OTHERS
+        .into_iter()
+        .chain([Api::Ollama])
+        .flat_map(|api| [(api, 200), (api, 500)])
+    {
+        let answer = Answer {
+            status,
+            ..Answer::new(Api::Ollama, line.clone())
+        };
+        let played = play(relay(api, &ask(api, true)), &[answer], || 97);
+        let calls = sound(api, &played.output).gist.turn.tool_calls;
+        assert_eq!(calls[0].arguments, r#"{"path": "a"}"#, "{api}");
+    }
+}
+
+#[test]
+fn a_bridged_turn_with_no_ids_is_clean_and_keeps_its_counts() {
+    let answer = lines(
+        &[read(json!("a")), read(json!("b"))],
+        with(&stop(), json!({"prompt_eval_cached_count": 23})),
+    );
+    for api in OTHERS {
+        let request = with(
+            &ask(api, true),
+            json!({"stream_options": {"include_usage": true}}),
+        );
+        let played = run(api, Api::Ollama, &request, std::slice::from_ref(&answer));
+        let calls = sound(api, &played.output).gist.turn.tool_calls;
+        assert!(!calls[0].id.is_empty() && calls[0].id != calls[1].id);
+        assert_eq!(played.finished.report.outcome, Outcome::Clean);
+        assert!(
+            String::from_utf8(played.output)
+                .unwrap()
+                .contains("_tokens\":23"),
+            "{api}"
+        );
     }
 }
 

@@ -57,7 +57,14 @@ fn listing() -> Value {
 fn references_bring_the_text_back_with_no_store() {
     for request in [ask(Api::Responses, true), ask(Api::Responses, false)] {
         let items = items_of(&request, true, listing());
-        for input in [items.iter().map(referring).collect(), items.clone()] {
+        let to_calls_too = items
+            .iter()
+            .map(|item| json!({"type": "item_reference", "id": item["id"]}));
+        for input in [
+            items.iter().map(referring).collect(),
+            to_calls_too.collect(),
+            items.clone(),
+        ] {
             let (chat, log) = sent(Api::Chat, &request, input);
             let [said] = chat["messages"].as_array().unwrap().as_slice() else {
                 panic!("{chat}")
@@ -65,6 +72,10 @@ fn references_bring_the_text_back_with_no_store() {
             assert_eq!(
                 (&said["reasoning_content"], &said["content"]),
                 (&json!("Hm."), &json!("Reading \"a\"."))
+            );
+            assert_eq!(
+                said["tool_calls"][0]["function"],
+                listing()["tool_calls"][0]
             );
             assert!(
                 said["tool_calls"].as_array().unwrap().len() == 1 && log.notes.is_empty(),

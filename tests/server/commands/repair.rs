@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use corrigo::Api;
 use serde_json::{Value, json};
 
 use crate::support::{Launch, Mock, chat};
@@ -209,6 +210,19 @@ fn a_recorded_stream_is_repaired_and_a_cut_one_fails() {
     );
     let (status, output, _) = repair(&["--tools", TOOLS], &stream[..stream.len() / 2]);
     assert!(status == 1 && output.contains("server error"), "{output}");
+}
+
+#[test]
+fn a_recorded_stream_stays_in_its_api() {
+    for api in [Api::Messages, Api::Responses, Api::Ollama] {
+        let stream = kit::script::stream(api, &[kit::script::words(api, LEAK)], "stop", || 5);
+        let (status, output, _) = repair(&["--tools", TOOLS], str::from_utf8(&stream).unwrap());
+        let calls = kit::client::sound(api, output.as_bytes())
+            .gist
+            .turn
+            .tool_calls;
+        assert_eq!((status, calls.len()), (0, 1), "{output}");
+    }
 }
 
 #[test]

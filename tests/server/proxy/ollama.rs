@@ -81,7 +81,8 @@ fn a_chat_client_is_served_by_ollamas_own_api() {
 fn corrigo_poses_as_ollama_before_a_chat_server() {
     let mock = Mock::start(|peer| match peer.request.target() {
         chat::PATH => peer.stream(&chat::text_turn("Hi.")),
-        _ => peer.whole(200, &[], r#"{"data":[{"id":"theirs"}]}"#),
+        "/v1/models" => peer.whole(200, &[], r#"{"data":[{"id":"theirs"}]}"#),
+        _ => peer.whole(404, &[], "{}"),
     });
     let sections = "[models.alias]\nmodel = 'theirs'\ncontext = 9000";
     let proxy = Launch::before(&mock)
@@ -130,6 +131,66 @@ fn corrigo_poses_as_ollama_before_a_chat_server() {
         (turn.header("content-type"), turn.text().lines().count()),
         (Some("application/x-ndjson"), 2)
     );
+}
+
+#[test]
+fn a_list_that_fails_is_an_error_and_not_an_empty_one() {
+    let mock = Mock::answering(401, "{}");
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "chat"])
+        .start();
+    let tags = get(proxy.address, "/api/tags", &[]);
+    assert!(tags.status() == 502 && tags.json()["error"].is_string());
+}
+
+#[test]
+fn a_pool_of_both_apis_serves_a_keyed_client_and_counts_its_tokens() {
+    const KEY: &str = "made-up-key-of-a-client";
+    let counted = LINE.replace(
+        r#""done":true"#,
+        r#""done":true,"prompt_eval_count":90,"eval_count":20"#,
+    );
+    let (busy, ollama) = (
+        Mock::answering(503, "{}"),
+        Mock::start(move |peer| peer.whole(200, &[], &counted)),
+    );
+    let config = format!(
+        "[upstreams.a]\nurl = '{}'\napi = 'chat'\n[upstreams.b]\nurl = '{}'\napi = 'ollama'\n\
+         [models.m]\nupstreams = ['a', 'b']\n\
+         [clients.ci]\ntoken_env = 'CI_KEY'\nmodels = ['m']\ntokens_per_day = 100",
+        busy.url(),
+        ollama.url()
+    );
+    let proxy = Launch::default().env("CI_KEY", KEY).config(&config).start();
+    let send = |key: &str, body: &str| {
+        post(
+            proxy.address,
+            "/api/chat",
+            &[("authorization", &format!("Bearer {key}"))],
+            body,
+        )
+    };
+    let refused = [
+        send("wrong", HELLO),
+        send(KEY, &HELLO.replace(r#""m""#, r#""other""#)),
+    ];
+    assert!(send(KEY, HELLO).text().contains(r#""eval_count":20"#));
+    for (reply, status) in refused
+        .into_iter()
+        .chain([send(KEY, HELLO)])
+        .zip([401, 403, 400])
+    {
+        assert_eq!(
+            (reply.status(), reply.json()["error"].is_string()),
+            (status, true)
+        );
+    }
+    let [first, second] = [&busy, &ollama].map(|mock| mock.requests().remove(0));
+    assert_eq!(
+        (first.target(), second.target(), &*second.text()),
+        (chat::PATH, "/api/chat", HELLO)
+    );
+    assert!(!format!("{first:?}{second:?}").contains(KEY));
 }
 
 #[test]
