@@ -1,10 +1,10 @@
 //! The family of bare keys and a string token, which a server may have stripped.
 
-use super::block::{BlockReader, Stop, ran_out};
 use super::calls::STRING_TOKENS;
 use super::literal::Literals;
 use super::pairs::typed;
 use super::pattern::{Cursor, More};
+use super::reader::{BlockReader, Stop, ran_out};
 use super::{AMBIGUOUS, BROKEN, CUT};
 use crate::json::{Object, Shape};
 use crate::schema::Node;

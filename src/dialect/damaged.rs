@@ -8,10 +8,11 @@
 
 use std::sync::LazyLock;
 
-use super::block::{Block, Place, Surroundings, node_of, read};
+use super::block::{Block, Place, Surroundings, read};
 use super::pattern::{Cursor, More, is_name};
 use super::prefix_filter::PrefixFilter;
 use super::rows::{Rows, closer_of};
+use super::tools::node_of;
 use super::{CALLS, DAMAGED};
 use crate::json::Shape;
 use crate::turn::{Tool, Tools};

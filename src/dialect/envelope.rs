@@ -1,10 +1,11 @@
 //! The family whose JSON holds both the name and the arguments, as in
 //! `{"name": "bash", "arguments": {"command": "ls"}}`. Such an object is an *envelope*.
 
-use super::block::{BlockReader, Stop, node_of};
 use super::calls::FENCE;
 use super::damaged::named_tool;
 use super::pattern::{Cursor, More};
+use super::reader::{BlockReader, Stop};
+use super::tools::node_of;
 use super::{AMBIGUOUS, BROKEN, Family, Place, UNDECLARED};
 use crate::basics::Completion;
 use crate::json::{Raw, Shape};

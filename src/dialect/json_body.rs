@@ -3,12 +3,13 @@
 
 use serde::de::IgnoredAny;
 
-use super::block::{BlockReader, Stop, node_of, ran_out};
 use super::calls::{END_TOKENS, FENCE};
 use super::damaged::bracket_step;
 use super::envelope::starts_envelope;
 use super::pattern::{Cursor, More};
+use super::reader::{BlockReader, Stop, ran_out};
 use super::rows::longest;
+use super::tools::node_of;
 use super::{AMBIGUOUS, BROKEN, Family};
 use crate::basics::Completion;
 use crate::json::{self, Raw, Shape};

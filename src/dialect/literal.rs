@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::block::{Stop, ran_out};
 use super::calls::STRING_TOKENS;
 use super::pattern::Cursor;
+use super::reader::{Stop, ran_out};
 use super::{AMBIGUOUS, BROKEN};
 use crate::json::{self, Object, Raw};
 

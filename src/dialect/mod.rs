@@ -10,6 +10,7 @@
 
 mod bare_keys;
 mod block;
+mod broken;
 mod calls;
 mod damaged;
 mod envelope;
@@ -19,8 +20,10 @@ mod pairs;
 mod pattern;
 mod prefix_filter;
 mod python;
+mod reader;
 mod rows;
 mod thinks;
+mod tools;
 mod trailer;
 
 pub(crate) use block::{Block, Place, Surroundings, read};

@@ -5,10 +5,11 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use super::block::{BlockReader, Stop, node_of, ran_out};
 use super::calls::{END_TOKENS, MINIMAX_PREFIX, Pair, Value};
 use super::pattern::{Cursor, More};
+use super::reader::{BlockReader, Stop, ran_out};
 use super::rows::{Rows, closer_of, longest};
+use super::tools::node_of;
 use super::{AMBIGUOUS, CALLS, CallDialect, Family, UNFIT};
 use crate::json::{self, Object, Raw, Shape};
 use crate::schema::Node;

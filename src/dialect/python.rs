@@ -1,9 +1,10 @@
 //! The family of Python calls, as in `[bash(command="ls"), read_file(path="a.py")]`.
 
-use super::block::{BlockReader, Stop, node_of, ran_out};
 use super::calls::FENCE;
 use super::literal::Literals;
 use super::pattern::{Cursor, More};
+use super::reader::{BlockReader, Stop, ran_out};
+use super::tools::node_of;
 use super::{BROKEN, Family};
 use crate::json::{Raw, Shape};
 

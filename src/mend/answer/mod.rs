@@ -8,6 +8,7 @@ pub mod format;
 mod judgement;
 pub mod loops;
 pub mod markup;
+mod phrases;
 mod pipeline;
 pub mod repeats;
 mod stages;

@@ -14,6 +14,7 @@
 
 use std::borrow::Cow;
 
+use super::phrases::{COLONS, QUESTION_MARKS, Words, sentences_backwards};
 use super::{Context, Judgement};
 use crate::basics::{Channel, Completion};
 use crate::mend::request::Correction;
@@ -36,37 +37,37 @@ const FIXED_WORD: &str = "DONE";
 /// A longer sentence, in bytes, explains more than it promises.
 const LONGEST_PROMISE: usize = 200;
 
-// Each list holds phrases in lower case, with `|` between them.
-
 /// What may stand before a promise, as in "Okay, now let me look."
 const LEAD_INS: &str = "ok|okay|alright|sure|good|great|perfect|so|now|next|first|then|finally";
-const PROMISES: &str = "let me|let's|i'll|i will|i'm going to|i am going to|i need to";
+const PROMISES: &str = "let me|let s|i ll|i will|i m going to|i am going to|i need to";
 /// What may stand between a promise and its verb, as in "I'll go ahead and run it."
 const ADVERBS: &str = "now|first|next|just|also|then|quickly|go ahead and";
 /// What a tool does. With any other verb, as in "I'll stop here.", a promise may well end an
 /// answer.
-const ACTIONS: &str = "add|analyse|analyze|apply|begin|book|browse|build|calculate|call|cancel|change|check|clean|\
-    clone|commit|compare|compile|compute|configure|continue|convert|copy|correct|count|create|debug|delete|deploy|\
+const ACTIONS: &str = "add|analyse|analyze|apply|begin by|book|browse|build|calculate|call|cancel|change|check|clean|\
+    clone|commit|compare|compile|compute|configure|continue by|continue with|convert|copy|correct|count|create|debug|delete|deploy|\
     dig|do that|double-check|download|edit|examine|execute|explore|extract|fetch|find|fix|format|generate|get the|\
     grab|grep|implement|inspect|install|investigate|launch|list|load|locate|look|make the|make these|make this|\
     make that|make those|make sure|merge|modify|move|open|patch|proceed|pull|push|query|re-run|read|rebuild|refactor|remove|\
-    rename|replace|rerun|restart|retrieve|retry|revert|review|rewrite|run|save|scan|search|see the|see what|send|set up|\
-    start|take a look|take a closer look|test|try a|try again|try another|try running|\
-    try the|update|use the|validate|verify|view|write";
+    rename|replace|rerun|restart|retrieve|retry|revert|review|rewrite|run|save|scan|search|see what|send|set up|\
+    start by|start the|take a look|take a closer look|test|try a|try again|try another|try running|\
+    try the|update|validate|verify|view|write";
+/// An action only if a tool follows: "I'll use the search tool." and not "I'll use the new name."
+const USES: [&str; 2] = ["use the", "tool|function|command|api"];
+/// Turns of speech in which such a verb is no action, as in "I'll look forward to it."
+const IDIOMS: &str = "look forward|move on|call it|call you|save you|update you|count that|write in|in mind|\
+    what i can do|back to you|from you|with you|my answers|my replies|my responses";
 /// What puts a promise off, as in "I'll run it when you are ready."
 const NOT_NOW: &str = "when|whenever|after|until|as soon as|later|tomorrow|next time|from now on|going forward|\
-    future|call it a day|approval|permission|go-ahead";
-const CONDITIONS: &str = "if|once|unless";
+    future|approval|permission|go-ahead";
+const CONDITIONS: &str = "if|once|unless|如果|如需|一旦|若|是否|请|吗|告诉我|让我知道|之后|以后|稍后|下次|确认后|可以|建议";
 /// What hands the turn to the user, as in "Please paste the log below:".
 const OFFERS: &str =
     "let me know|would you|do you want|shall i|should i|want me to|tell me|please|say the word";
 
-/// Chinese has no spaces between words, so these lists match anywhere.
 const CHINESE_PROMISES: &str = "让我|接下来|现在我|现在让我|我现在|我来|我先|我将|下面我";
 const CHINESE_ACTIONS: &str =
     "运行|执行|查|看|读|搜索|创建|写|修|更新|调用|安装|删除|添加|测试|打开|获取|列出|编译|验证";
-const CHINESE_DOUBTS: &str =
-    "如果|如需|一旦|若|是否|请|吗|告诉我|让我知道|之后|以后|稍后|下次|确认后|可以|建议";
 
 /// If the finished turn lacks a call that it announced, notes that, and sets `judgement` up for a
 /// nudge. `content` gives the text as the client gets it, and is called only if that matters.
@@ -142,7 +143,7 @@ pub fn is_announcement(content: &str) -> bool {
         .next()
         .is_none_or(|line| line.trim().is_empty());
     // Emphasis may close after the colon, as in "**Running the tests:**".
-    let announces = match last_line.trim_end_matches('*').strip_suffix([':', '：']) {
+    let announces = match last_line.trim_end_matches('*').strip_suffix(COLONS) {
         // Lines that all end in a colon are a form to fill in, as "Full name:\nDate of birth:" is.
         Some(line) => leads_to_action(line) && !before.ends_with(':'),
         None => starts_paragraph && is_promise(last_line),
@@ -152,53 +153,54 @@ pub fn is_announcement(content: &str) -> bool {
 
 /// Whether `line`, which a colon ends, leads up to something that the model does.
 fn leads_to_action(line: &str) -> bool {
-    let sentence = last_sentence(line);
-    let words = words_of(sentence);
+    let sentence = sentences_backwards(line).next().unwrap_or_default();
+    let words = Words::of(sentence);
     // Code and settings start in lower case, as `for row in rows:` does.
     let is_sentence = !line
         .trim_start_matches('*')
         .starts_with(|letter: char| letter.is_ascii_lowercase());
     // A single word is a label, such as "Answer:", and a single letter a drive, as in "It is on
     // C:".
-    let is_one_word = words.split_whitespace().nth(1).is_none();
+    let is_one_word = words.iter().nth(1).is_none();
     let is_label = sentence.is_ascii()
         && (is_one_word
             || sentence
                 .rsplit(' ')
                 .next()
                 .is_some_and(|word| word.len() == 1));
-    // "Enter your name:" is for the user to act on, and "Let me check your calendar:" is not.
-    let is_for_user = (contains(&words, "you|your") && !contains(&words, PROMISES))
-        || (sentence.contains(['你', '您']) && !sentence.contains('我'));
-    (is_sentence || contains(&words, PROMISES)) && !is_label && !is_for_user
+    (is_sentence || words.has(PROMISES)) && !is_label && !is_for_user(&words)
+}
+
+/// Whether a sentence is for the user to act on. "Enter your name:" and "接下来你运行测试" are, and
+/// "Let me check your calendar:" is not.
+fn is_for_user(words: &Words) -> bool {
+    words.has("you|your|你|您") && !words.has(PROMISES) && !words.has("我")
 }
 
 /// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run
 /// the tests."
 fn is_promise(line: &str) -> bool {
-    let sentence = line.trim_end_matches(['.', '!', '…', '。', '！']);
-    // Only a lead-in may be a sentence of its own, as in "Sure! Let me look."
-    let has_other_sentence = || {
-        let earlier = &sentence[..sentence.len() - last_sentence(sentence).len()];
-        !skip(&words_of(earlier), LEAD_INS).is_empty()
-    };
-    if line.len() > LONGEST_PROMISE || has_other_sentence() {
+    if line.len() > LONGEST_PROMISE {
         return false;
     }
-    if CHINESE_PROMISES
-        .split('|')
-        .any(|promise| sentence.starts_with(promise))
-    {
-        // In "接下来你运行测试" the user is to run the tests.
-        let is_for_user = sentence.contains(['你', '您']) && !sentence.contains('我');
-        return has_any(sentence, CHINESE_ACTIONS) && !is_for_user;
+    let mut sentences = sentences_backwards(line).map(Words::of);
+    // Only a lead-in may be a sentence of its own, as in "Sure! Let me look."
+    let (Some(words), true) = (
+        sentences.find(|words| words.iter().next().is_some()),
+        sentences.all(|earlier| earlier.skip(LEAD_INS).iter().next().is_none()),
+    ) else {
+        return false;
+    };
+    if words.starts_with(CHINESE_PROMISES) {
+        return words.has(CHINESE_ACTIONS) && !is_for_user(&words);
     }
-    let words = words_of(sentence);
-    let promised = strip(skip(&words, LEAD_INS), PROMISES);
-    promised
-        .and_then(|rest| strip(skip(rest, ADVERBS), ACTIONS))
-        .is_some()
-        && !contains(&words, NOT_NOW)
+    let acts = words.skip(LEAD_INS).after(PROMISES).is_some_and(|rest| {
+        let rest = rest.skip(ADVERBS);
+        rest.starts_with(ACTIONS) || (rest.starts_with(USES[0]) && rest.has(USES[1]))
+    });
+    // "I need to verify your identity." waits for the user.
+    let needs_user = words.has("i need to") && words.has("you|your");
+    acts && !needs_user && !words.has(NOT_NOW) && !words.has(IDIOMS)
 }
 
 /// Whether `line` is indented code, a comment, a heading, a quotation or a table's row, as
@@ -217,7 +219,7 @@ fn is_conditional(content: &str) -> bool {
         .lines()
         .rev()
         .take_while(|line| !line.trim().is_empty());
-    paragraph.any(|line| contains(&words_of(line), CONDITIONS) || has_any(line, CHINESE_DOUBTS))
+    paragraph.any(|line| Words::of(line).has(CONDITIONS))
 }
 
 /// Whether the prose has a question or an offer anywhere, as "Delete it?\n\nI'll remove the
@@ -232,51 +234,7 @@ fn waits_for_user(content: &str) -> bool {
     let is_question = |line: &str| {
         line.split('`')
             .step_by(2)
-            .any(|text| text.contains(['?', '？']))
+            .any(|text| text.contains(QUESTION_MARKS))
     };
-    prose.any(|line| is_question(line) || contains(&words_of(line), OFFERS)) || is_fenced
-}
-
-/// What follows the last full stop of `line`. The dot in "main.rs" ends no sentence.
-fn last_sentence(line: &str) -> &str {
-    let ends = [". ", "! ", "。", "！"]
-        .into_iter()
-        .filter_map(|end| Some(line.rfind(end)? + end.len()));
-    &line[ends.max().unwrap_or(0)..]
-}
-
-/// The words of `text` in lower case, each with a space after it.
-fn words_of(text: &str) -> String {
-    let text = text.to_lowercase().replace('’', "'");
-    let words =
-        text.split(|letter: char| !letter.is_alphanumeric() && !matches!(letter, '\'' | '-'));
-    words
-        .filter(|word| !word.is_empty())
-        .flat_map(|word| [word, " "])
-        .collect()
-}
-
-/// `words` after the one of `phrases` that they start with.
-fn strip<'a>(words: &'a str, phrases: &str) -> Option<&'a str> {
-    phrases
-        .split('|')
-        .find_map(|phrase| words.strip_prefix(phrase)?.strip_prefix(' '))
-}
-
-/// `words` after any number of `phrases`.
-fn skip<'a>(mut words: &'a str, phrases: &str) -> &'a str {
-    while let Some(rest) = strip(words, phrases) {
-        words = rest;
-    }
-    words
-}
-
-/// Whether one of `phrases` stands in `words` as whole words.
-fn contains(words: &str, phrases: &str) -> bool {
-    std::iter::successors(Some(words), |rest| Some(rest.split_once(' ')?.1))
-        .any(|rest| strip(rest, phrases).is_some())
-}
-
-fn has_any(text: &str, phrases: &str) -> bool {
-    phrases.split('|').any(|phrase| text.contains(phrase))
+    prose.any(|line| is_question(line) || Words::of(line).has(OFFERS)) || is_fenced
 }

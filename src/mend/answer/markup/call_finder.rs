@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 
-use super::example::{introduces_example, promises_action, rejects, retracts};
+use super::example::{introduces_example, presents, promises_action, rejects, retracts};
 use super::look_behind::LookBehind;
 use super::markdown::Within;
 use super::position::Position;
@@ -242,8 +242,16 @@ impl CallFinder {
         if here.in_thought && rejects(&found.lead_in) {
             found.block.fault.get_or_insert(DRAFT);
         }
-        let is_shown =
-            || introduces_example(&found.lead_in) || (here.has_blocks && retracts(&found.lead_in));
+        // A damaged marker in the middle of a sentence proves no more than a weak form does.
+        let is_weak = !is_strong
+            || (fault == Some(DAMAGED)
+                && found.after.is_some_and(char::is_alphabetic)
+                && !found.is_lone_closer);
+        let is_shown = || {
+            introduces_example(&found.lead_in)
+                || (is_weak && presents(&found.lead_in))
+                || (here.has_blocks && retracts(&found.lead_in))
+        };
         if !here.in_thought && !self.waiting.only_shows() && is_shown() {
             found.block.fault = fault.filter(|&fault| fault != UNMARKED);
             self.waiting.note_example();

@@ -5,7 +5,8 @@
 //! only meant to show or to offer, so there is none where the words around the markup speak to the
 //! user.
 
-use super::example::{asks_to_see, is_remark, speaks_to_user};
+use super::example::{is_remark, speaks_to_user};
+use super::prompt::asks_to_see;
 use super::waiting::FoundBlock;
 use super::{PARTIAL, WORDS_FOLLOW};
 use crate::dialect::{
@@ -86,17 +87,12 @@ pub(super) fn correction(
         .map_or("", |(_, line)| line);
     let has_swallowed_talk =
         !last_line.ends_with(['>', ']', '}', ')']) && speaks_to_user(last_line);
-    // `bash(...)` and `"arguments": {...}` show a form.
-    let is_sketch = last.block.calls.is_empty()
-        && ["(...)", "{...}", "{…}", "(…)"]
-            .iter()
-            .any(|gap| last.text.contains(gap));
     let ends_turn = matches!(tail.trim(), "" | ".")
         || is_marker_remnant(tail.trim())
         || (reason != UNMARKED && is_remark(tail));
     if !ends_turn
         || has_swallowed_talk
-        || is_sketch
+        || is_sketch(last)
         || blocks.iter().any(|found| speaks_to_user(&found.lead_in))
     {
         return None;
@@ -113,4 +109,15 @@ pub(super) fn correction(
          {complaint}{details}\nMake all of those calls again as proper tool calls, with no other text. \
          If you did not mean to call a tool, say so."
     ))
+}
+
+/// Whether `found` shows a form and has no values, as `"arguments": {...}` and the signature
+/// `write(path, content)` do.
+fn is_sketch(found: &FoundBlock) -> bool {
+    let text = found.text.trim_start_matches("```");
+    let is_signature = !found.block.is_strong
+        && !text
+            .contains(|character: char| character.is_numeric() || "\"'=[{./".contains(character));
+    let gaps = ["(...)", "{...}", "{…}", "(…)"];
+    found.block.calls.is_empty() && (is_signature || gaps.iter().any(|gap| text.contains(gap)))
 }

@@ -10,7 +10,7 @@ use std::cell::LazyCell;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 
-use super::example::asks_for_text_again;
+use super::prompt::asks_for_text_again;
 use crate::json::Escaped;
 use crate::turn::History;
 use crate::turn::conversation::{Part, Role};

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::doubt;
 use super::echo::first_echo;
+use super::prompt::asks_only_to_see;
 use super::waiting::{FoundBlock, refuse_drafts};
 use super::{
-    BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, example,
-    placeholder,
+    BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder,
 };
 use crate::basics::{Channel, Completion};
 use crate::dialect::CUT;
@@ -187,11 +187,12 @@ impl HeldCalls {
 
     /// A block that the model shows or quotes, and how that is known.
     fn only_shown(&self, history: &History) -> Option<(Rule, &FoundBlock)> {
+        let first = self.blocks.first()?;
         if history
             .open_prompt()
-            .is_some_and(|prompt| example::forbids_running(&prompt))
+            .is_some_and(|prompt| asks_only_to_see(&prompt, first))
         {
-            return Some((EXAMPLE, self.blocks.first()?));
+            return Some((EXAMPLE, first));
         }
         if let Some(found) = placeholder::find(&self.blocks, self.has_words, history) {
             return Some((PLACEHOLDER, found));

@@ -1,5 +1,6 @@
 //! Tells think tags that are spoken of from those that mark a thought.
 
+use super::prompt::ends_of;
 use crate::basics::Completion;
 use crate::dialect::{Cursor, More};
 use crate::turn::History;
@@ -76,17 +77,6 @@ pub(super) fn is_in_conversation(tag: &str, history: &History) -> bool {
     is_named
         || speaks_of_markup(&history.last_user_text())
         || system.any(|(_, text)| speaks_of_markup(&text.decode()))
-}
-
-/// The start and the end of `prompt`. What lies between is mostly pasted material.
-pub(super) fn ends_of(prompt: &str) -> String {
-    const EDGE: usize = 1_024;
-    let (start, rest) = prompt.split_at(prompt.floor_char_boundary(EDGE));
-    [
-        start,
-        &rest[rest.ceil_char_boundary(rest.len().saturating_sub(EDGE))..],
-    ]
-    .concat()
 }
 
 /// Whether a sentence of `prompt` has one of [`MARKUP_TOPICS`].

@@ -22,7 +22,8 @@
 //!    form that is also ordinary text, such as bare JSON, must stand where its row says and pass
 //!    the tool's schema (`dialect`).
 //! 2. None stands in code, a quotation or an element such as `<pre>`, or after words that announce
-//!    an example (`markdown`, `call_finder`, `example`).
+//!    an example (`markdown`, `call_finder`, `example`). The user has not asked only to see
+//!    it (`prompt`).
 //! 3. No words follow the last block, and at most a short remark with no question stands between
 //!    two (`waiting`). A result that the model invents ends the turn (`invented`).
 //! 4. Nothing else in the answer that is shaped like a call has stayed text (`call_finder`).
@@ -56,6 +57,7 @@ mod markdown;
 mod mention;
 mod placeholder;
 mod position;
+mod prompt;
 mod scanner;
 mod start_bytes;
 mod think_finder;
