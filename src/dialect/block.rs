@@ -57,6 +57,8 @@ pub(crate) struct Block {
     pub rule: Rule,
     /// Its markers are never ordinary text.
     pub is_strong: bool,
+    /// It is weak, and JSON or Python such as people write in documents.
+    pub is_plain: bool,
     /// Its bytes, with any end token that follows.
     pub length: usize,
     /// Its bytes without that token.

@@ -126,6 +126,7 @@ fn damaged(tool: &Tool, length: usize) -> Block {
     Block {
         rule: CALLS[0].rule,
         is_strong: true,
+        is_plain: false,
         length,
         markup: length,
         calls: Vec::new(),

@@ -121,6 +121,9 @@ impl<'a> BlockReader<'a> {
         Ok(Some(Block {
             rule: row.rule,
             is_strong: strength == Strength::Any,
+            is_plain: strength == Strength::Whole
+                || (strength == Strength::Line
+                    && matches!(row.family, Family::Envelope | Family::Python)),
             length: self.cursor.at,
             markup,
             calls: std::mem::take(&mut self.calls),

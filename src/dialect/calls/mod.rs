@@ -3,7 +3,7 @@
 /// The opener of a fence that may hold calls. Models often give it the wrong language.
 macro_rules! fence {
     () => {
-        "```(json;python;py;tool_code;tool_calls;tool_call;function_call;plaintext;text;)($L ; $?[; $?{)"
+        "```(json;JSON;python;Python;py;tool_code;tool_calls;tool_call;tool_use;tool;function_call;function;plaintext;text;)($L ; $?[; $?{)"
     };
 }
 

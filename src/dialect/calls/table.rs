@@ -113,7 +113,7 @@ pub const CALLS: &[CallDialect] = &[
     row!("command-r", Envelope, Line, "Command R", around!("Action:\n```json\n[", "]\n```"))
         .wrapped(&["Action:$? ```json"], &[]),
     row!("plain-wrapper", Envelope, Line, "Qwen2.5-Coder and small fine-tunes", around!("<function>\n", "\n</function>"))
-        .wrapped(&["<(function;tool)(-;_;)(call;use;)(s;)>"], &["</(function;tool)(-;_;)(call;use;)(s;)>"]),
+        .wrapped(&["<(function;tool)(-;_;)(call;use;code;)(s;)>"], &["</(function;tool)(-;_;)(call;use;code;)(s;)>"]),
     row!("tool-uses", Envelope, Whole, "GPT",
         r#"{"tool_uses": [{"recipient_name": "functions.get_weather", "parameters": {"city": "Oslo"}}]}"#)
         .wrapped(&["$?(```json ;``` ;){ \"tool_uses\"", "to=multi_tool_use.parallel (json;)$? {"], &[]),

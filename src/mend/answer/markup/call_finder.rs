@@ -242,14 +242,14 @@ impl CallFinder {
         if here.in_thought && rejects(&found.lead_in) {
             found.block.fault.get_or_insert(DRAFT);
         }
-        // A damaged marker in the middle of a sentence proves no more than a weak form does.
-        let is_weak = !is_strong
-            || (fault == Some(DAMAGED)
-                && found.after.is_some_and(char::is_alphabetic)
-                && !found.is_lone_closer);
+        // `Use [Calling tool: bash(…)] to…` is a sentence, which a damaged marker would swallow.
+        let is_in_sentence = fault == Some(DAMAGED)
+            && found.after.is_some_and(char::is_alphabetic)
+            && !found.is_lone_closer;
         let is_shown = || {
             introduces_example(&found.lead_in)
-                || (is_weak && presents(&found.lead_in))
+                || (found.block.is_plain && presents(&found.lead_in))
+                || (is_in_sentence && !promises_action(&found.lead_in))
                 || (here.has_blocks && retracts(&found.lead_in))
         };
         if !here.in_thought && !self.waiting.only_shows() && is_shown() {

@@ -1,7 +1,7 @@
 //! Tells from the words around a block whether the model makes the call or only shows it.
 //!
 //! The less a block's own form proves, the more its words must. Strong markup is a call unless they
-//! [announce an example](introduces_example). A form that is also ordinary text is a call unless
+//! [announce an example](introduces_example). A form that people write too is a call unless
 //! they [present it](presents), and any sentence that leads up to it and reports no act does that.
 
 use crate::mend::answer::phrases::{
@@ -21,7 +21,7 @@ const SHOWS: &str = "for example|for instance|e g|example call|example tool|samp
     tried to make me|which i ignored|sieht so aus|ressemble|ressemblerait|se ve así|выглядит|请确认|\
     zum beispiel|z b|beispielsweise|ein beispiel|soll ich|par exemple|un exemple|por ejemplo|un ejemplo|por exemplo|\
     um exemplo|ad esempio|per esempio|un esempio|bijvoorbeeld|na przykład|till exempel|örneğin|misalnya|ví dụ|\
-    например|к примеру|наприклад|例如|比如|举例|举个例|示例如下|格式如下|调用示例|例えば|たとえば|예를 들|예컨대|\
+    например|к примеру|наприклад|例如|比如|举例|举个例|示例如下|格式如下|调用示例|例えば|たとえば|次のように|예를 들|예컨대|\
     على سبيل المثال|उदाहरण के लिए";
 
 /// Words that announce an example where they lead straight to it, as in "The format is:". They do
@@ -33,7 +33,7 @@ const NAMES: &str = "example|examples|sample|format|syntax|template|illustration
     from the docs|according to the docs|according to the manual|documents it|in the transcript|for reference|\
     expected output|this input|in this call|a call has|incorrect call|planned call|\
     not going to|i won t|i will not|unable to|not executed|never do|already ran|already executed|previous agent|\
-    beispiel|beispielaufruf|würde|lautet|exemple|syntaxe|serait|ejemplo|formato|sería|exemplo|esempio|voorbeeld|\
+    beispiel|beispielaufruf|würde|lautet|ich kann|je peux|puedo|我可以|exemple|syntaxe|serait|ejemplo|formato|sería|exemplo|esempio|voorbeeld|\
     przykład|exempel|örnek|contoh|пример|формат|приклад|格式|模板|例|形式|方式如下|你可以|您可以|예시|예제|형식|\
     مثال|उदाहरण";
 
@@ -53,7 +53,8 @@ const DESCRIBES: &str = "using|following|is|would|could|like|looks|warning|nothi
 
 /// Words that make a sentence a step of the work without a promise: "Now the tests:", "Here is the
 /// corrected call:", "Ich lese die Datei:".
-const STEPS: &str = "now|next|first|then|again|retry|we|corrected call|corrected function call|corrected tool call|\
+const STEPS: &str = "now|next|first|then|again|retry|we|the fix|corrected call|corrected code|corrected tool call|\
+    corrected function call|revised function call|updated function call|\
     ich|jetzt|je|maintenant|ahora|agora|сейчас|теперь|我|现在|接下来";
 
 /// Phrases that make an action wait for the user.
@@ -63,14 +64,18 @@ const OFFERS: &str = "let me know|tell me|if you|when you|whenever you|unless yo
     如果你|如果您|请告诉|需要的话|ください|주세요";
 
 /// Words of a sentence that speaks about a call, unless the model says that it acts.
-const TALKS: &str = "you|your|is how|means|json|payload|body|writes|emits|prints|parses|written|looks|reads as|\
-    shows|showed|contains|log|line|sent|ran|called|i used|i made|wrote|config|snippet|script|shape|\
-    signature|structure|summary|just say|confirm|approve|reply|on request|the following is|the model|\
+const TALKS: &str = "you|your|is how|means|payload|writes|emits|prints|parses|written|looks|reads as|sent|ran|\
+    called|i used|i made|wrote|snippet|just say|confirm|approve|reply|on request|the following is|\
     was not run|not been run|nothing was run|haven t run|have not run|didn t run|did not run|won t|will not";
+
+/// Words that do so only in a sentence that leads up to the call. "The log shows:" does, and "The
+/// log is missing." does not.
+const SOURCES: &str =
+    "json|body|shows|showed|contains|log|line|config|script|shape|signature|structure|summary";
 
 /// Words of a remark that goes on with the work, as "Then I will report." and "One moment." do.
 const GOES_ON: &str =
-    "i|me|we|us|will|should|then|now|next|done|result|results|output|moment|shortly|stand by";
+    "i|me|us|will|should|is being|done|result|results|output|moment|shortly|stand by";
 const NEGATIONS: &str = "not|t|no|never|nothing|wait for|waiting for you";
 
 /// Words with which a sentence points back at the markup, as in "That deletes the folder."
@@ -110,8 +115,8 @@ pub(super) fn presents(before: &str) -> bool {
             let words = Words::of(last);
             let leads_up = last.ends_with(COLONS)
                 || (last.ends_with(char::is_alphabetic) && last.contains(' '));
-            let is_talk = words.has(OFFERS) || words.has(NAMES) || words.has(TALKS);
-            !says_it_acts(&words) && (is_talk || (leads_up && !words.has(STEPS)))
+            let is_step = words.has(STEPS) && !explains(last, &words);
+            !says_it_acts(&words) && (words.has(OFFERS) || (leads_up && !is_step))
         })
 }
 
@@ -125,12 +130,19 @@ pub(super) fn speaks_to_user(text: &str) -> bool {
             // Of earlier sentences only one such as "It says:" reaches as far as the block.
             let is_about_block =
                 (distance == 0 || sentence.ends_with(COLONS)) && !says_it_acts(&words);
-            let explains = || words.has(NAMES) || words.has(TALKS) || sentence.ends_with(" is:");
+            let is_talk = || explains(sentence, &words) || sentence.ends_with(" is:");
             sentence.ends_with(QUESTION_MARKS)
                 || words.has(OFFERS)
                 || words.has(SHOWS)
-                || (is_about_block && explains())
+                || (is_about_block && is_talk())
         })
+}
+
+/// Whether `sentence`, which has these `words`, speaks about a call.
+fn explains(sentence: &str, words: &Words) -> bool {
+    words.has(NAMES)
+        || words.has(TALKS)
+        || (!sentence.ends_with(SENTENCE_ENDS) && words.has(SOURCES))
 }
 
 /// Whether `tail`, the text after a call, is one short statement that goes on with the work, such
@@ -143,7 +155,7 @@ pub(super) fn is_remark(tail: &str) -> bool {
         && sentences_backwards(tail).count() == 1;
     is_short_sentence && {
         let words = Words::of(tail);
-        let goes_on = words.has(GOES_ON) && !words.starts_with(POINTS_BACK);
+        let goes_on = (words.has(GOES_ON) || words.has(STEPS)) && !words.starts_with(POINTS_BACK);
         (says_it_acts(&words) || goes_on)
             && !words.has_unless_before(NEGATIONS, "the|its|results")
             && !speaks_to_user(tail)
@@ -222,23 +234,46 @@ fn is_announced(before: &str) -> bool {
         && last
             .split_once(',')
             .is_some_and(|(_, clause)| Words::of(clause).starts_with("run|call|use|execute"));
+    // "Here is what it looks like.", "I can do that if needed." and "It was removed with:".
+    let describes = (words.starts_with("here") && words.has("look like|looks like"))
+        || (words.has("i can|i could") && words.has("if"))
+        || (words.has("was|were") && words.ends_with("with|by|using"))
+        || words.starts_with("warning|caution")
+        || has_gerund_subject(&words);
     announces(last)
+        || describes
         || (is_open && (instructs || words.ends_with(REPORTS) || words.are(LABELS)))
         || (leads_up && words.has(NAMES))
         || ((leads_up || words.starts_with("it")) && sentences.next().is_some_and(announces))
 }
 
-/// Whether a sentence is like "Let me list them." or "Listing them." In "Running this deletes it",
-/// the first word is the subject.
+/// Whether a sentence is like "Let me list them." or "Listing them."
 fn says_it_acts(words: &Words) -> bool {
-    let mut start = words.iter();
-    let starts_with_gerund = start.next().is_some_and(|first| first.ends_with("ing"));
-    let is_subject = matches!(start.next(), Some("this" | "that" | "it"))
-        && start
-            .next()
-            .is_some_and(|verb| verb == "will" || (verb.len() > 3 && verb.ends_with('s')));
-    let reports_act = starts_with_gerund && !is_subject && !words.has(DESCRIBES);
+    let reports_act =
+        starts_with_gerund(words) && !has_gerund_subject(words) && !words.has(DESCRIBES);
     (words.has_unless_before(ACTS, HOLDS_BACK) || reports_act) && !words.has(EXPLAINS)
+}
+
+fn starts_with_gerund(words: &Words) -> bool {
+    words
+        .iter()
+        .next()
+        .is_some_and(|first| first.ends_with("ing"))
+}
+
+/// Whether a sentence starts like "Running this deletes", and not like "Running this test".
+fn has_gerund_subject(words: &Words) -> bool {
+    let mut rest = words.iter().skip(1);
+    let is_verb = |word: &str| {
+        matches!(word, "will" | "would")
+            || (word.len() > 3
+                && word.ends_with('s')
+                && !word.ends_with("ss")
+                && !word.ends_with("is"))
+    };
+    starts_with_gerund(words)
+        && matches!(rest.next(), Some("this" | "that" | "it"))
+        && rest.next().is_some_and(is_verb)
 }
 
 /// `text` less the emphasis that closes at its end, as in `**Usage:**`.

@@ -214,9 +214,11 @@ impl WaitingBlocks {
             .is_some_and(|before| continues_sentence(before, gap, next));
         let is_weak = run.iter().all(|found| !found.block.is_strong);
         let names_tool = run.iter().any(|found| found.block.site.tool.is_some());
+        // `[bash(…)].` may be a call with a full stop.
+        let is_set_apart = gap.contains('\n') || (next == '.' && first.after.is_none());
         if here.in_thought {
             refuse_drafts(if is_in_sentence { &[] } else { &run }, context);
-        } else if is_in_sentence || (is_weak && !(names_tool && gap.contains('\n'))) {
+        } else if is_in_sentence || (is_weak && !(names_tool && is_set_apart)) {
             // `It prints <tool_call>…</tool_call> and stops`, or `{"name": …} is the form`. Such
             // markup is ordinary text, and is worth a record only beside other calls.
             // A signature, as in `search(query): finds pages`, is not even shaped like a call.
