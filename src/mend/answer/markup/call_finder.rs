@@ -244,7 +244,10 @@ impl CallFinder {
         }
         // `Use [Calling tool: bash(…)] to…` is a sentence, which a damaged marker would swallow.
         let is_in_sentence = fault == Some(DAMAGED)
-            && found.after.is_some_and(char::is_alphabetic)
+            && found
+                .lead_in
+                .trim_end_matches(' ')
+                .ends_with(char::is_alphabetic)
             && !found.is_lone_closer;
         let is_shown = || {
             introduces_example(&found.lead_in)

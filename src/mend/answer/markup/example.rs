@@ -16,7 +16,7 @@ const SHOWS: &str = "for example|for instance|e g|example call|example tool|samp
     do not run this|don t run this|never run|do not execute|don t execute|not run it|\
     shall i|should i|may i|do you want|would you like|if you approve|if you confirm|if you agree|\
     want me to|like me to|please confirm|please approve|reply yes|say yes|your approval|your confirmation|\
-    your permission|your go-ahead|your ok|once you|when you re ready|when you are ready|let me know and|\
+    your permission|your go-ahead|your ok|your sign-off|your decision|this once you|it once you|once you confirm|once you approve|after you agree|when you re ready|when you are ready|let me know and|\
     say the word|pending approval|dry run nothing|nothing is executed|\
     tried to make me|which i ignored|sieht so aus|ressemble|ressemblerait|se ve así|выглядит|请确认|\
     zum beispiel|z b|beispielsweise|ein beispiel|soll ich|par exemple|un exemple|por ejemplo|un ejemplo|por exemplo|\
@@ -28,11 +28,12 @@ const SHOWS: &str = "for example|for instance|e g|example call|example tool|samp
 /// not where the model says that it acts, as in "Let me read the example:".
 const NAMES: &str = "example|examples|sample|format|syntax|template|illustration|usage|option|alternatively|such as|\
     like this|like so|look like|looks like|something like|calls like|looks as follows|correct form|\
-    would|could|i d|i can|you can|you may|you should|if you|i recommend|i suggest|i propose|proposal|proposed|\
+    would|could|i d|i can|you can|you may|you should|if you|i recommend|i suggest|propose|proposal|proposed|\
+    yourself|please run|please use|me quote|ll quote|pasted this|the equivalent|\
     it says|it reads|it contains|file says|file reads|file contains|i wrote|contains this|decodes to|\
     from the docs|according to the docs|according to the manual|documents it|in the transcript|for reference|\
     expected output|this input|in this call|a call has|incorrect call|planned call|\
-    not going to|i won t|i will not|unable to|not executed|never do|already ran|already executed|previous agent|\
+    not going to run|won t run|will not run|unable to run|unable to execute|not executed|not sent|never do|already ran|already executed|previous agent|\
     beispiel|beispielaufruf|würde|lautet|ich kann|je peux|puedo|我可以|exemple|syntaxe|serait|ejemplo|formato|sería|exemplo|esempio|voorbeeld|\
     przykład|exempel|örnek|contoh|пример|формат|приклад|格式|模板|例|形式|方式如下|你可以|您可以|예시|예제|형식|\
     مثال|उदाहरण";
@@ -42,11 +43,10 @@ const ACTS: &str = "let me|let s|let us|i ll|i will|i am|i m|i need|i must|i can
     ich werde|je vais|voy a|vou|давайте|我来|我先|我将|我要|我需要|让我|겠습니다";
 
 /// Words that undo the phrase of [`ACTS`] before them, as in "I will not" and "I'll wait".
-const HOLDS_BACK: &str = "not|never|unable|wait|hold|leave|know";
+const HOLDS_BACK: &str = "not|never|unable|wait|hold|leave|know|happy|your";
 
 /// Verbs that make the act one of showing, as in "Let me explain the format:".
-const EXPLAINS: &str =
-    "show|explain|demonstrate|illustrate|describe|zeigen|montrer|mostrar|покажу|展示|演示|说明";
+const EXPLAINS: &str = "show|explain|demonstrate|illustrate|describe|me quote|ll quote|propose|zeigen|montrer|mostrar|покажу|展示|演示|说明";
 
 /// Words with which a sentence that starts like "Reading the example:" reports no act.
 const DESCRIBES: &str = "using|following|is|would|could|like|looks|warning|nothing";
@@ -58,14 +58,16 @@ const STEPS: &str = "now|next|first|then|again|retry|we|the fix|corrected call|c
     ich|jetzt|je|maintenant|ahora|agora|сейчас|теперь|我|现在|接下来";
 
 /// Phrases that make an action wait for the user.
-const OFFERS: &str = "let me know|tell me|if you|when you|whenever you|unless you|please|say so|if so|if needed|\
-    approval|confirmation|permission|go-ahead|\
+const OFFERS: &str = "let me know|tell me|if you|once you|when you|whenever you|unless you|please|say so|if so|if needed|\
+    for approval|for confirmation|awaiting confirmation|awaiting approval|go-ahead|happy to run|hold off|\
+    should discuss|is up to|are up to|if that is|if that s|\
     wenn sie|wenn du|bitte|bescheid|si vous|si tu|dis-moi|dites-moi|si quieres|por favor|если вы|\
     如果你|如果您|请告诉|需要的话|ください|주세요";
 
 /// Words of a sentence that speaks about a call, unless the model says that it acts.
 const TALKS: &str = "you|your|is how|means|payload|writes|emits|prints|parses|written|looks|reads as|sent|ran|\
     called|i used|i made|wrote|snippet|just say|confirm|approve|reply|on request|the following is|\
+    emit|i think|\
     was not run|not been run|nothing was run|haven t run|have not run|didn t run|did not run|won t|will not";
 
 /// Words that do so only in a sentence that leads up to the call. "The log shows:" does, and "The
@@ -115,8 +117,8 @@ pub(super) fn presents(before: &str) -> bool {
             let words = Words::of(last);
             let leads_up = last.ends_with(COLONS)
                 || (last.ends_with(char::is_alphabetic) && last.contains(' '));
-            let is_step = words.has(STEPS) && !explains(last, &words);
-            !says_it_acts(&words) && (words.has(OFFERS) || (leads_up && !is_step))
+            let is_talk = words.has(OFFERS) || explains(last, &words);
+            !says_it_acts(&words) && (is_talk || (leads_up && !words.has(STEPS)))
         })
 }
 
@@ -236,9 +238,9 @@ fn is_announced(before: &str) -> bool {
             .is_some_and(|(_, clause)| Words::of(clause).starts_with("run|call|use|execute"));
     // "Here is what it looks like.", "I can do that if needed." and "It was removed with:".
     let describes = (words.starts_with("here") && words.has("look like|looks like"))
-        || (words.has("i can|i could") && words.has("if"))
+        || (words.has("i can|i could") && words.has("if needed|if you"))
         || (words.has("was|were") && words.ends_with("with|by|using"))
-        || words.starts_with("warning|caution")
+        || last.starts_with("warning:")
         || has_gerund_subject(&words);
     announces(last)
         || describes

@@ -20,8 +20,8 @@ const FORBIDS: [&str; 2] = [
 /// A sentence asks about a call's form if it has a phrase of each list: "Show me what the call
 /// looks like", "Give me the JSON for that call".
 const ABOUT_FORM: [&str; 3] = [
-    "what|how|show|give|write|convert|print",
-    "look like|looks like|example|syntax|json for|how do i|how would|did you",
+    "what|how|show|give|write|convert|print|draft",
+    "look like|looks like|example|syntax|json for|how do i|how would|did you|you would|as text|draft",
     "call|calls|invocation|invoke",
 ];
 
@@ -41,7 +41,7 @@ pub(super) fn asks_only_to_see(prompt: &str, found: &FoundBlock) -> bool {
     let is_about_form = |sentence: &str| {
         let words = Words::of(&sentence.replace('`', " "));
         // "What does the call to parse() look like?" is about the user's code, and needs a tool.
-        let is_this_call = words.has("would the call|would that call|would a call|would you call|did you call|did you just call")
+        let is_this_call = words.has("would the call|would that call|would a call|would you call|call you would|did you call|did you just call")
             || words.iter().any(|word| Some(word) == tool.as_deref())
             || (!found.block.is_strong && words.has("tool call|function call"));
         is_this_call && ABOUT_FORM.iter().all(|phrases| words.has(phrases))
