@@ -1,9 +1,10 @@
 //! The words in which servers reject a request, or report a call that they could not read.
 //!
 //! A row is a list of terms that must all occur in the error, in lower case, and a term is a list
-//! of alternatives with `|` between them. The rows name a kind of cause and not one server's
-//! sentence. They can afford to be loose, because a mend runs only if the request really has that
-//! cause.
+//! of alternatives with `|` between them. `=role` counts only as a whole word, and a term that
+//! starts with `!` must not occur. The rows name a kind of cause and not one server's sentence.
+//! They can afford to be loose, because a mend runs only if the request really has that cause.
+//! `corpus/requests/wordings.jsonl` has real errors for them.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ use serde::{Deserialize, Serialize};
 )]
 pub enum Cause {
     StaleSignature,
+    ItemIds,
+    EmptyTools,
     ToolTypes,
     BuiltInTools,
     SchemaShape,
@@ -29,8 +32,10 @@ pub enum Cause {
     Files,
     EmptyMessage,
     UnpairedCalls,
+    PlainHistory,
     ParallelCalls,
     CallIds,
+    HistoryAsText,
     PromptedTools,
     DeveloperRole,
     LateSystem,
@@ -44,231 +49,169 @@ pub enum Cause {
     LimitName,
     OutputLimit,
     EffortLevel,
+    UnsignedTurn,
     Hint,
 }
 
 use Cause::*;
 
 /// The ways to say that something is not taken.
-const NOT_TAKEN: &str = "support|not permitted|not allowed|not accepted|unknown|unrecognized|unrecognised|unexpected|extra \
-    |extra_|deprecated|cannot|can't|forbidden|only|not enabled|not available|not recognized|disallowed|not a valid|no such|additional propert";
+const NOT_TAKEN: &str = "support|not permitted|not allowed|not accepted|unknown|unrecogni|unexpected|extra |extra_|deprecated\
+    |cannot|can't|may not|forbidden|only|not enabled|not available|not recogni|disallowed|not a valid|no such|additional propert\
+    |not implemented|不支持";
+/// The words for a member that a server does not know at all.
+const NO_SUCH_MEMBER: &str = "extra inputs|extra_forbidden|extra fields|unknown param|unknown field|unknown name|unsupported param\
+    |unrecognized request|unrecognized key|is unsupported|unexpected keyword";
 const TEMPLATE: &str = "jinja|template|raise_exception";
-const SCHEMA: &str =
-    "schema|function.parameters|function_declarations|.parameters|tool parameter|parameters for";
+const SCHEMA: &str = "schema|function parameters|function_declarations|.parameters|tool parameter|parameters for|'parameters'\
+    |`parameters`|anyof|oneof|allof";
+/// An error about the answer's schema is none about the tools'.
+const NOT_OF_FORMAT: &str = "!response_format|text.format|output_config.format|output_format";
+const TOOL_USE: &str = "=tools|tool use|tool call|tool-call|function call|function-call|工具调用|函数调用";
+const SYSTEM_ROLE: &str = "=system|developer instruction";
+/// An error that blames the history, or a template that reads it.
+const HISTORY: &str = "jinja|template|raise_exception|=messages|=role|=roles|conversation|chat setting|message order\
+    |message sequence|message format|tool_calls|=contents";
+const IS_WRONG: &str = "jinja|template|raise_exception|invalid|illegal|incorrect|malformed|=must|=should|expected|validation\
+    |deserializ|not valid|not allowed|非法";
+
+/// Errors that no edit of a request mends, whatever other words they have. An image that a safety
+/// system has flagged is not to be smuggled past it either.
+pub const ORDINARY: &[&str] = &[
+    "api key|api_key_invalid|rate limit|quota|credit balance|insufficient|overloaded|out of memory|cuda error|timed out\
+    |invalid model|unknown model|model not found|model_not_found|load model|loading model|safety system|content filter\
+    |content_filter|content_policy|content policy|usage policy|management policy|moderation|inappropriate|<html|<!doctype",
+];
 
 /// Each cause with a row that calls for it. Of the causes that a request has, the first here is
-/// mended first.
+/// mended first: so sure rows come before loose ones, and harmless edits before those that lose
+/// something.
+#[rustfmt::skip]
 pub const REJECTIONS: &[(Cause, &[&str])] = &[
-    (
-        PromptedTools,
-        &[
-            "does not support tools|doesn't support tools|not support tool use|support tool use|not support function call\
-        |not support tool call|tools param requires|enable-auto-tool-choice|tool-call-parser",
-        ],
-    ),
-    (
-        PromptedTools,
-        &[
-            "tools is|tools are|tool use is|tool calling is|tool calls are|function calling is|function call is|'tools' is|`tools` is\
-        |`tool calling` is",
-            "is not supported|are not supported|not enabled|unsupported",
-            "model|template",
-        ],
-    ),
-    (
-        SignatureRequired,
-        &[
-            "thought_signature|thought signature|thoughtsignature",
-            "missing|required",
-        ],
-    ),
-    (
-        StaleSignature,
-        &[
-            "signature|encrypted content|encrypted_content|redacted_thinking",
-            "invalid|verif|decrypt|corrupt|expired|not valid",
-        ],
-    ),
-    (
-        ReasoningRequired,
-        &[
-            "reasoning_content|thinking|reasoning",
-            "passed back|pass back|missing|is required|must be provided|must be included|must include",
-        ],
-    ),
-    (
-        PastArguments,
-        &[
-            "argument",
-            "json|invalid|parse|valid|object|malformed|mapping|dict",
-        ],
-    ),
-    // Python's words for bad JSON, from servers that decode past arguments for their templates.
-    (
-        PastArguments,
-        &[
-            "expecting value|expecting ','|expecting ':'|expecting property name|unterminated string|extra data|invalid control character\
-        |invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of json|tool_use.input|has no attribute 'items'\
-        |value looks like object",
-        ],
-    ),
-    (
-        CallIds,
-        &[
-            "call id|call_id|call ids|calls[].id|tool_use.id|tool_use_id|tool_use` ids|tool_use ids|].id|.id:",
-            "length|alphanumeric|a-z|pattern|too long|characters|unique|duplicate|format",
-        ],
-    ),
-    (
-        PastNames,
-        &[
-            "name",
-            "tool_calls|tool_use|function|input[",
-            "pattern|characters|too long|a-z|length|invalid",
-        ],
-    ),
-    (
-        ParallelCalls,
-        &[
-            "single tool|one tool call|one tool-call|one function call|multiple tool calls|parallel tool calls",
-        ],
-    ),
-    (
-        UnpairedCalls,
-        &[
-            "tool_call_id|tool_use_id|tool call id|call_id|tool_result|tool result|tool output|tool response|tool message|function response\
-        |function calls and responses|function call output|role 'tool'|role \"tool\"|role `tool`|tool role|function_call_output|tool id",
-            "follow|without|not found|no tool|preced|previous|same number|unexpected|correspond|match|missing|respon|must|no matching|number of",
-        ],
-    ),
-    (
-        EmptyMessage,
-        &[
-            "assistant|message|content|text",
-            "empty|either|must be set|is required|must have|must contain|non-whitespace|at least 1|blank",
-        ],
-    ),
-    (DeveloperRole, &["developer"]),
-    (
-        DeveloperRole,
-        &[
-            "role",
-            "unexpected|invalid|incorrect|unknown|unsupported|not support|must be|one of|should be|expected|illegal",
-        ],
-    ),
-    (
-        LateSystem,
-        &[
-            "system",
-            "beginning|first|only one|single|start|after role|got system|multiple|position|at most one|more than one|only once|last",
-        ],
-    ),
-    (
-        SystemRole,
-        &[
-            "system|developer instruction",
-            "not support|unsupported|not enabled|not allowed|not permitted",
-        ],
-    ),
-    (
-        UserAfterResult,
-        &[
-            "after role 'tool'|after role tool|after a tool|after tool|follow a tool|after a function response|follow tool",
-        ],
-    ),
-    (
-        LastMessage,
-        &[
-            "prefill|last role|last message|final message|end with|ends with",
-            "user|assistant",
-        ],
-    ),
-    (
-        Alternation,
-        &[
-            "alternat|consecutive|successive|in a row|interleave|no user query|start with a user|begin with a user|first message must\
-        |immediately after a user|more assistant messages",
-        ],
-    ),
-    (
-        Images,
-        &[
-            "image|vision|multimodal|multi-modal|mmproj",
-            "support|unknown variant|not enabled|cannot|can't|invalid|not a multi|text-only|only text|not allowed|not accept|capab",
-        ],
-    ),
-    (
-        Files,
-        &[
-            "invalid message format|content[].type|file|pdf|document|part type|content type",
-            "support|unknown|invalid|expected|not allowed",
-        ],
-    ),
-    (
-        PlainContent,
-        &[
-            "content",
-            "must be a string|valid string|expected a string|expected string|should be a string|type string|not be null|cannot be null|got null|nonetype|only concatenate str",
-        ],
-    ),
-    (
-        ToolTypes,
-        &[
-            "tools.|tools[|tool type|tool.type|custom|namespace|type of tool|only function",
-            "type|support|variant",
-        ],
-    ),
-    (BuiltInTools, &["tool", "type|support|variant"]),
-    (
-        SchemaBounds,
-        &[
-            "grammar|pattern|regex|maxlength|minlength|maxitems|minitems|schema conversion|repetition|too many states|too complex",
-        ],
-    ),
-    (
-        SchemaReferences,
-        &[
-            "$ref|$defs|definitions",
-            "unknown|support|cannot find|resolv|not allowed|not permitted",
-        ],
-    ),
-    (
-        SchemaKeywords,
-        &[
-            SCHEMA,
-            "unknown name|unknown field|unknown key|cannot find field|not permitted|not allowed|support|not a valid format",
-        ],
-    ),
-    (SchemaShape, &[SCHEMA]),
-    (SchemaKeywords, &[SCHEMA]),
-    (SchemaBounds, &[SCHEMA]),
+    (PromptedTools, &[
+        "not support tools|n't support tools|support tool use|tools param requires|enable-auto-tool-choice|tool-call-parser\
+        |tool_call_parser|'tools' is not supported|`tools` is not supported",
+        "!tools of|tools with|tool use with",
+    ]),
+    (HistoryAsText, &["toolconfig field|without `tools=`|tools must be defined|tools must be provided|requires tools|without tools"]),
+    (EmptyTools, &["tools|tool_choice", "too short|empty|at least 1|at least one|only allowed when|must be set|no tools|are specified"]),
+    (SignatureRequired, &["thought_signature|thought signature|thoughtsignature", "missing|required"]),
+    (UnsignedTurn, &["expected `thinking`|must start with a thinking block"]),
+    (StaleSignature, &[
+        "signature|encrypted content|encrypted_content|redacted_thinking",
+        "invalid|verif|decrypt|corrupt|expired|not valid|cannot be modified",
+    ]),
+    (ItemIds, &["item with id|without its required|id that begins with|array with maximum length 0|duplicate item|not persisted"]),
+    (ItemIds, &["input[", "].id"]),
+    (ReasoningRequired, &[
+        "reasoning_content|thinking|reasoning",
+        "passed back|pass back|sent back|missing|is required|must be provided|must be included|must include",
+        "!budget|effort",
+    ]),
     (OutputLimit, &["token|length"]),
-    (
-        LimitName,
-        &[
-            "max_tokens|max_completion_tokens",
-            "unsupported|not supported|instead|unknown|unrecognized|not permitted|extra",
-        ],
-    ),
-    (
-        EffortLevel,
-        &["effort|think value|thinking level|reasoning level"],
-    ),
+    (LimitName, &[
+        "max_tokens|max_completion_tokens",
+        "unsupported|not support|use 'max|use `max|use max|unknown|unrecogni|not permitted|extra|unexpected|deprecated",
+    ]),
+    (EffortLevel, &["effort|think value|thinking level|reasoning level", "=low|=medium|=high|=none|=minimal|=xhigh"]),
+    (Hint, &[NO_SUCH_MEMBER, "!function_declarations|.parameters"]),
+    (Hint, &["required to be supplied|content and thinking|adaptive|budget_tokens", NOT_OF_FORMAT]),
+    (PastArguments, &["argument", "json|pars|valid|object|malformed|mapping|dict|format|required|empty"]),
+    // The words of JSON parsers, from servers that decode past arguments for their templates.
+    (PastArguments, &[
+        "expecting value|expecting ','|expecting ':'|expecting property name|unterminated string|extra data|(char \
+        |invalid control character|invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of|invalid json\
+        |jsondecode|json.exception|tool_use.input|tooluse.input|has no attribute 'items'|zero-length",
+    ]),
+    (CallIds, &[
+        "call id|call_id|callid|calls[].id|tool_use.id|tool_use_id|tooluseid|tool_use` ids|tool_use ids|tool id|].id|.id:",
+        "length|alphanumeric|a-z|pattern|too long|characters|unique|duplicat|format|empty",
+    ]),
+    (PastNames, &["name", "tool_call|tool_use|tooluse|function|input[", "pattern|characters|too long|a-z|length|invalid|empty"]),
+    (ParallelCalls, &["single tool|one tool call|one tool-call|one function call|multiple tool call|parallel tool call"]),
+    (UserAfterResult, &[
+        "after role 'tool'|after role tool|after a tool|after tool|follow a tool|after a function response|follow tool\
+        |tool result blocks cannot be provided in the same turn",
+        "=user|=system|conversation blocks",
+        "!function call turn",
+    ]),
+    (UnpairedCalls, &[
+        "tool_call|tool call|tool_use|tooluse|call_id|tool_result|toolresult|tool result|tool output|tool response|tool message\
+        |function response|function call|function_call|role 'tool'|role \"tool\"|role `tool`|tool role|tool id",
+        "follow|without|not found|no tool|preced|previous|unexpected|expected|correspond|match|missing|respon|must|number of\
+        |not exist|unknown|orphan|immediately",
+    ]),
+    (EmptyMessage, &[
+        "assistant|message|content|text|=parts",
+        "empty|either|must be set|is required|field required|must have|must contain|non-whitespace|at least 1|at least one|blank\
+        |too short|为空",
+        "!empty response",
+    ]),
+    (DeveloperRole, &["developer"]),
+    (DeveloperRole, &["=role|=roles", IS_WRONG]),
+    (DeveloperRole, &["=role|=roles", NOT_TAKEN]),
+    (LateSystem, &[SYSTEM_ROLE, "beginning|first|only one|single|start|after|preced|multiple|position|at most|more than|once|last"]),
+    // A server that refuses the role among the messages may still take it at their start.
+    (LateSystem, &[SYSTEM_ROLE, "role|message|instruction|prompt", NOT_TAKEN]),
+    (LateSystem, &["=role|=roles", IS_WRONG, "!alternat"]),
+    (SystemRole, &[SYSTEM_ROLE, "role|message|instruction|prompt", NOT_TAKEN]),
+    (SystemRole, &["role: system|only user and assistant"]),
+    (LastMessage, &["prefill|last role|last message|final message|end with|ends with|ending with", "user|assistant|model turn"]),
+    (Alternation, &[
+        "alternat|consecutive|successive|in a row|interleave|no user query|no user message|start with a user|begin with a user\
+        |first message|immediately after a user|more assistant messages|at least one user",
+        "user|assistant|role|message",
+    ]),
+    (Images, &[
+        "image|=vision|multimodal|multi-modal|mmproj|=vlm|图片",
+        "support|unknown variant|not enabled|cannot|can't|invalid|not a |text-only|only text|not allowed|not accept|capab|requires\
+        |exceed|too large|too many|at most|could not|unable|failed|does not match|不支持",
+    ]),
+    (Files, &[
+        "invalid message format|content[].type|=file|input_file|=pdf|=document|part type|content type",
+        "support|unknown|invalid|expected|not allowed|not valid|maximum|protected",
+    ]),
+    (PlainContent, &[
+        "content|concatenate",
+        "be a string|valid string|expected a string|expected string|type string|be null|got null|nonetype|concatenate str",
+    ]),
+    // A server for text names no medium: "content[0].type: Input should be 'text'".
+    (Images, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
+    (Files, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
+    (ToolTypes, &[
+        "tools.|tools[|'tools'|tool type|tool.type|=custom|namespace|type of tool|only function",
+        "type|support|variant|function",
+        "!schema",
+    ]),
+    (BuiltInTools, &["tool", "type|support|variant"]),
+    (SchemaBounds, &[
+        "grammar|pattern|regex|maxlength|minlength|maxitems|minitems|schema conversion|repetitions|too many states|too complex",
+        NOT_OF_FORMAT,
+    ]),
+    (SchemaReferences, &["$ref|$defs|definitions", "unknown|support|cannot find|resolv|not allowed|not permitted|recursi", NOT_OF_FORMAT]),
+    (SchemaKeywords, &[
+        SCHEMA,
+        "unknown name|unknown field|unknown key|cannot find field|not permitted|not allowed|support|not a valid format|=enum",
+        "!top level|top-level|=root",
+        NOT_OF_FORMAT,
+    ]),
+    (SchemaShape, &[SCHEMA, NOT_OF_FORMAT]),
+    (SchemaKeywords, &[SCHEMA, NOT_OF_FORMAT]),
+    (SchemaBounds, &[SCHEMA, NOT_OF_FORMAT]),
+    (EffortLevel, &["effort|think value|thinking level|reasoning level"]),
     (Hint, &[NOT_TAKEN]),
-    // Anthropic wants a signed block here, which nobody can make up.
-    (Hint, &["expected `thinking`"]),
-    // A template that fails in words of its own most often fails on one of these, and none loses
-    // anything.
-    (DeveloperRole, &[TEMPLATE]),
-    (LateSystem, &["jinja|template|role"]),
-    (PastArguments, &[TEMPLATE]),
-    (UnpairedCalls, &[TEMPLATE]),
+    // "model features function calling not support", but not "custom tools are not supported".
+    (PromptedTools, &[
+        TOOL_USE,
+        "not support|n't support|unsupported|not enabled|not available|不支持",
+        "model|template|endpoint|server|provider|is not supported|are not supported|模型",
+        "!tool_choice|parallel|multiple|single|=custom|=type|=types|built-in|hosted|server tool|server-side|web_search|strict\
+        |reasoning_effort|thinking|schema|format|logprobs|image|=id|=ids|tools[|mime|prefill|propert|=field|argument",
+    ]),
+    // The error blames the history, and does not say for what. None of these edits loses anything.
+    (PlainHistory, &[HISTORY, IS_WRONG]),
     (PlainContent, &[TEMPLATE]),
-    (EmptyMessage, &[TEMPLATE]),
-    (
-        Alternation,
-        &["jinja|template|order of|message order|message sequence"],
-    ),
+    (Alternation, &[HISTORY, IS_WRONG]),
 ];
 
 /// A template with no place for results says no more than this. It calls for prompted tools only if
@@ -281,7 +224,7 @@ pub const NO_PLACE_FOR_RESULTS: &[&str] =
 pub const REJECTING_STATUSES: [u16; 7] = [400, 404, 415, 422, 500, 501, 502];
 
 /// Members of a request that only advise the server, so that leaving one out changes no meaning.
-/// Each has the word by which an error names it. The members of `messages` and `tools` are sought
+/// Each has the word or phrase by which an error names it. The members of `messages` and `tools` are sought
 /// at any depth.
 pub const HINTS: &[(&str, &str)] = &[
     ("reasoning_effort", "reasoning_effort"),
@@ -293,6 +236,11 @@ pub const HINTS: &[(&str, &str)] = &[
     ("thinking", "think"),
     ("thinking", "thinking"),
     ("thinking", "output_config.effort"),
+    ("adaptive", "thinking"),
+    ("budget_tokens", "thinking"),
+    ("think", "think"),
+    ("thinking_budget", "thinking_budget"),
+    ("include_reasoning", "include_reasoning"),
     ("reasoning", "reasoning_effort"),
     ("reasoning", "reasoning"),
     ("summary", "reasoning.summary"),
@@ -321,16 +269,29 @@ pub const HINTS: &[(&str, &str)] = &[
     ("safety_identifier", "safety_identifier"),
     ("prompt_cache_key", "prompt_cache_key"),
     ("prompt_cache_retention", "prompt_cache_retention"),
+    ("usage", "usage"),
+    ("repeat_penalty", "repeat_penalty"),
+    // The AI SDK's own spellings, which reach servers that it takes for generic ones.
+    ("promptcachekey", "promptCacheKey"),
+    ("reasoningsummary", "reasoningSummary"),
+    ("reasoningeffort", "reasoningEffort"),
+    ("textverbosity", "textVerbosity"),
     ("context_management", "context_management"),
     ("cache_control", "cache_control"),
     ("cache_control", "messages.cache_control"),
     ("cache_control", "tools.cache_control"),
     ("strict", "tools.strict"),
+    ("required to be supplied", "tools.strict"),
     ("eager_input_streaming", "tools.eager_input_streaming"),
     ("input_examples", "tools.input_examples"),
     ("defer_loading", "tools.defer_loading"),
     ("reasoning_content", "messages.reasoning_content"),
     ("reasoning", "messages.reasoning"),
+    ("content and thinking", "messages.reasoning_content"),
+    ("content and thinking", "messages.reasoning"),
+    ("thinking_blocks", "messages.thinking_blocks"),
+    ("timestamp", "messages.timestamp"),
+    ("tool_name", "messages.tool_name"),
     ("reasoning_details", "messages.reasoning_details"),
     (
         "provider_specific_fields",
@@ -392,6 +353,7 @@ pub const COMMON_KEYWORDS: &[&str] = &[
     "maximum",
     "nullable",
     "prefixItems",
+    "enum",
 ];
 /// Keywords that llama.cpp's grammar cannot hold when they are large or unanchored.
 pub const BOUND_KEYWORDS: &[&str] = &["pattern", "minLength", "maxLength", "minItems", "maxItems"];
@@ -464,7 +426,9 @@ pub const SWALLOWINGS: &[Swallowing] = &[
     Swallowing {
         signs: &[
             "malformed_function_call|malformed function call|invalid sequence as part of tooluse|model generated an invalid tool call\
-            |failed to parse tool calls|failed to generate a valid tool call|could not parse tool call|invalid_tool_generation",
+            |failed to parse tool calls|failed to generate a valid tool call|could not parse tool call|invalid_tool_generation\
+            |failed to generate a tool call|failed to parse tool call:|tokens remaining in message header|while expecting start token\
+            |output_parse_failed",
         ],
         words: ModelsWords::Nowhere,
         detour: Detour::None,
@@ -474,9 +438,22 @@ pub const SWALLOWINGS: &[Swallowing] = &[
 /// The `system_fingerprint` of Ollama's Chat Completions.
 pub const OLLAMA_FINGERPRINT: &str = "fp_ollama";
 
-/// Whether `error`, in lower case, has all of `terms`.
+/// Whether `error`, in lower case, meets all of `terms`.
 pub fn has_signs(error: &str, terms: &[&str]) -> bool {
-    terms
-        .iter()
-        .all(|term| term.split('|').any(|sign| error.contains(sign)))
+    let has_any = |term: &str| {
+        term.split('|').any(|sign| match sign.strip_prefix('=') {
+            Some(word) => has_word(error, word),
+            None => error.contains(sign),
+        })
+    };
+    terms.iter().all(|term| match term.strip_prefix('!') {
+        Some(unwanted) => !has_any(unwanted),
+        None => has_any(term),
+    })
+}
+
+/// Whether `text` has `word` with no letter, digit or underscore beside it.
+pub fn has_word(text: &str, word: &str) -> bool {
+    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+        .any(|each| each == word)
 }

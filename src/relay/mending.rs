@@ -4,7 +4,7 @@ use super::attempt::Attempt;
 use super::{Relay, State};
 use crate::basics::Api;
 use crate::mend::request::rejected::{self, OVERFLOW_WORDS};
-use crate::mend::request::{self, Mend, Plan, Prepared};
+use crate::mend::request::{self, Mend, Plan, Prepared, Reach};
 use crate::record::{End, Log, Repair};
 use crate::settings::Mode;
 use crate::wire::{Fault, Overflow};
@@ -21,6 +21,16 @@ pub struct Mending {
     pub recalled: Vec<Mend>,
     /// Each rejection, with the mends that it led to.
     rounds: Vec<(Fault, Vec<Mend>)>,
+    /// Harmless mends that did not help alone, and have stayed.
+    doubtful: Vec<Mend>,
+}
+
+/// What a turn has learnt about its upstream.
+pub struct Lesson {
+    /// The mends that it found, with the requests that each holds for.
+    pub found: Vec<(Reach, Mend)>,
+    /// The upstream rejected the remembered mends, and took the request without them.
+    pub was_memory_wrong: bool,
 }
 
 impl Relay {
@@ -37,13 +47,36 @@ impl Relay {
         }
     }
 
-    /// The mends that this turn has found and that are worth remembering, once the provider has
-    /// begun to answer.
-    pub fn found_mends(&self) -> impl Iterator<Item = &Mend> {
-        let is_accepted = self.has_begun() && !matches!(self.state, State::Failing(..));
-        self.plan.mends.iter().filter(move |mend| {
-            is_accepted && mend.may_be_remembered() && !self.mending.recalled.contains(mend)
+    /// What the rejections of this turn have shown, once the provider has begun to answer.
+    pub fn lesson(&self) -> Option<Lesson> {
+        let Mending {
+            recalled,
+            rounds,
+            doubtful,
+            ..
+        } = &self.mending;
+        if rounds.is_empty() || !self.has_begun() || matches!(self.state, State::Failing(..)) {
+            return None;
+        }
+        let with_reach = |mend: &Mend| match mend.reach()? {
+            Reach::Model if doubtful.contains(mend) => Some((Reach::Session, mend.clone())),
+            reach => Some((reach, mend.clone())),
+        };
+        let found = self.plan.mends.iter().filter(|mend| !recalled.contains(mend));
+        Some(Lesson {
+            found: found.filter_map(with_reach).collect(),
+            was_memory_wrong: recalled.iter().any(|mend| !self.plan.mends.contains(mend)),
         })
+    }
+
+    /// Forgets all that held only for the current upstream.
+    pub(super) fn leave_upstream(&mut self) {
+        self.plan = Plan {
+            seed: self.plan.seed,
+            adds_usage: self.plan.adds_usage,
+            ..Plan::default()
+        };
+        self.mending = Mending::default();
     }
 
     /// Adds to the plan the next mend for `fault`, and returns whether there was one.
@@ -56,14 +89,12 @@ impl Relay {
             return false;
         }
         let mut plan = self.plan.clone();
-        // The very same error shows that the last mend did nothing for it.
-        if let Some((_, useless)) = self
-            .mending
-            .rounds
-            .last()
-            .filter(|(last, _)| last.message == fault.message)
-        {
-            plan.mends.retain(|mend| !useless.contains(mend));
+        // The same error again shows that the last mends did not help, or not alone.
+        let last = self.mending.rounds.last();
+        if let Some((_, mends)) = last.filter(|(last, _)| is_same_error(last, fault)) {
+            plan.mends
+                .retain(|mend| mend.is_harmless() || !mends.contains(mend));
+            self.mending.doubtful.extend_from_slice(mends);
         }
         let prepare = |plan: &Plan| {
             let model = self.mending.model.as_deref();
@@ -84,10 +115,17 @@ impl Relay {
                 .all(|(_, tried)| !tried.contains(mend))
         };
         let groups = rejected::called_for(fault, &self.asked, &self.settings);
-        let before = (!groups.is_empty())
-            .then(|| prepare(&plan))
-            .flatten()
-            .map(|prepared| prepared.body);
+        let may_blame_memory = self.mending.rounds.is_empty()
+            && !self.mending.recalled.is_empty()
+            && rejected::may_be_requests_fault(fault)
+            && Overflow::find(fault).is_none()
+            && (!fault.is_transient() || groups.iter().any(|group| !group.is_empty()));
+        if groups.is_empty() && !may_blame_memory {
+            return false;
+        }
+        let Some(before) = prepare(&plan) else {
+            return false;
+        };
         let found = groups.into_iter().find_map(|mut group| {
             group.retain(|mend| is_untried(mend) && !plan.mends.contains(mend));
             let with_group = (!group.is_empty()).then(|| Plan {
@@ -96,9 +134,19 @@ impl Relay {
             })?;
             let Prepared { body, applied, .. } = prepare(&with_group)?;
             group.retain(|mend| applied.contains(mend));
-            (!group.is_empty() && Some(body) != before).then_some(group)
+            (!group.is_empty() && body != before.body).then_some(group)
         });
-        let Some(group) = found else { return false };
+        let Some(group) = found else {
+            // The server may have changed, and now take the client's request and not the mended.
+            let mut recalled = before.applied;
+            recalled.retain(|mend| may_blame_memory && self.mending.recalled.contains(mend));
+            if recalled.is_empty() {
+                return false;
+            }
+            self.plan.mends.retain(|mend| !recalled.contains(mend));
+            self.mending.rounds.push((fault.clone(), recalled));
+            return true;
+        };
         if self.settings.request == Mode::Observe {
             attempt
                 .log
@@ -145,4 +193,13 @@ impl Relay {
             ..fault
         }
     }
+}
+
+/// Whether two errors differ only in their positions and the ids of their requests.
+fn is_same_error(one: &Fault, other: &Fault) -> bool {
+    fn words(fault: &Fault) -> impl Iterator<Item = &str> {
+        let words = fault.message.split_whitespace();
+        words.filter(|word| !word.contains(|character: char| character.is_ascii_digit()))
+    }
+    words(one).eq(words(other))
 }

@@ -43,6 +43,7 @@ use bytes::Bytes;
 pub use capture::{Answer, Capture, Played, play};
 pub use client::Reply;
 pub use finish::Finished;
+pub use mending::Lesson;
 pub use trace::{AttemptTrace, Trace};
 
 use self::attempt::Attempt;
@@ -192,9 +193,7 @@ impl Relay {
         ) {
             Ok(prepared) => prepared,
             Err(_) if self.has_able_backup() => {
-                // What was recalled for this upstream must not reach the next.
-                self.plan.mends.clear();
-                self.mending = Mending::default();
+                self.leave_upstream();
                 return Err(Next::FailOver);
             }
             Err(fault) => {

@@ -1,7 +1,6 @@
 //! Between two attempts: asks the policies what follows a failure, and sets that up.
 
 use super::attempt::Attempt;
-use super::mending::Mending;
 use super::{Candidate, Next, Relay, State};
 use crate::mend::answer::loops::AfterCut;
 use crate::mend::answer::{Judgement, NO_ANSWER, give_ids, repeats};
@@ -48,16 +47,7 @@ impl Relay {
             (Decision::Vary, _) => self.plan.loops = self.recorder.loop_count(),
             (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
             (Decision::Reask | Decision::Revert, _) => self.plan.loops = 0,
-            (Decision::FailOver, _) => {
-                (self.plan, self.mending) = (
-                    Plan {
-                        seed: self.plan.seed,
-                        adds_usage: self.plan.adds_usage,
-                        ..Plan::default()
-                    },
-                    Mending::default(),
-                )
-            }
+            (Decision::FailOver, _) => self.leave_upstream(),
         }
         match result {
             Ok(judgement) => {

@@ -134,7 +134,8 @@ impl Fault {
         }
     }
 
-    /// All that the error says of its cause, in lower case: its message, code, type and parameter.
+    /// All that the error says of its cause, in lower case: its message, code, type and
+    /// parameter, and the list of findings that a validator puts beside "Validation Error".
     pub fn words(&self) -> String {
         let error = self
             .original
@@ -148,8 +149,15 @@ impl Fault {
             .into_iter()
             .filter(|label| !label.ends_with("request_error"));
         // An error may quote a whole request, and its cause comes first.
-        let message = &self.message[..self.message.floor_char_boundary(4096)];
-        std::iter::once(message)
+        fn start_of(text: &str) -> &str {
+            &text[..text.floor_char_boundary(4096)]
+        }
+        let body = self.response.as_deref().and_then(|(_, body)| str::from_utf8(body).ok());
+        let body = body.and_then(Raw::parse_object).unwrap_or(Raw::NULL);
+        let findings = [body, error].into_iter().flat_map(|holder| holder.fields(["errors", "details"]));
+        let findings = findings.filter(|list| !list.is_blank()).map(|list| start_of(list.source()));
+        std::iter::once(start_of(&self.message))
+            .chain(findings)
             .chain(labels)
             .collect::<Vec<_>>()
             .join(" ")

@@ -1,6 +1,6 @@
 //! Edits of the calls and results in a history.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -76,18 +76,34 @@ pub fn make_names_plain(conversation: &mut Conversation<'_>) {
 /// `call_0` does from a server that counts anew in each turn, is hashed with its count.
 pub fn shorten_ids(conversation: &mut Conversation<'_>) {
     let mut uses: HashMap<String, u64> = HashMap::new();
+    // The counts of the last turn's calls that have no result yet, by their id.
+    let mut waiting: HashMap<String, VecDeque<u64>> = HashMap::new();
+    let mut follows_call = false;
     conversation.replace_parts(|part| {
-        let (id, is_call) = match &**part {
-            Part::Call(call) => (&call.id, true),
-            Part::Result(result) => (&result.id, false),
+        let is_first_call = !std::mem::replace(&mut follows_call, matches!(**part, Part::Call(_)));
+        let (id, count) = match &**part {
+            Part::Call(PastCall { id, .. }) => {
+                let count = uses.entry(id.to_string()).or_default();
+                *count += 1;
+                let same_id = waiting.entry(id.to_string()).or_default();
+                same_id.retain(|_| !is_first_call);
+                same_id.push_back(*count);
+                (id, *count)
+            }
+            Part::Result(ToolResult { id, .. }) => {
+                let count = waiting.get_mut(&**id).and_then(VecDeque::pop_front);
+                (id, count.or(uses.get(&**id).copied()).unwrap_or(1))
+            }
             _ => return None,
         };
-        let count = uses.entry(id.to_string()).or_default();
-        *count += u64::from(is_call);
-        if *count <= 1 && id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        if count == 1 && id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return None;
         }
-        let mut digits = fastrand::Rng::with_seed(xxh3_64_with_seed(id.as_bytes(), *count));
+        // Ollama's results may name no call.
+        if id.is_empty() && !uses.contains_key("") {
+            return None;
+        }
+        let mut digits = fastrand::Rng::with_seed(xxh3_64_with_seed(id.as_bytes(), count));
         let mut part = part.clone();
         if let Part::Call(PastCall { id, .. }) | Part::Result(ToolResult { id, .. }) = &mut *part {
             *id = (0..9).map(|_| digits.alphanumeric()).collect();
@@ -133,6 +149,7 @@ pub fn pair(conversation: &mut Conversation<'_>) {
     {
         return;
     }
+    let is_ollama = conversation.api() == Api::Ollama;
     let messages = conversation.messages();
     // For each call that has no result yet: the position of the message that is to hold it.
     let mut waiting: HashMap<String, usize> = HashMap::new();
@@ -150,9 +167,12 @@ pub fn pair(conversation: &mut Conversation<'_>) {
                     .iter()
                     .filter_map(|part| result_id(part))
                     .collect();
-                answered.len() == ids.len() && ids.iter().all(|id| answered.contains(&&**id))
+                // Ollama's results may name no call, and then answer by their order.
+                let is_in_order = is_ollama && answered.iter().all(|id| id.is_empty());
+                answered.len() == ids.len()
+                    && (is_in_order || ids.iter().all(|id| answered.contains(&&**id)))
             };
-            let results = originals.next_if(is_paired).unwrap_or_else(|| {
+            let mut results = originals.next_if(is_paired).unwrap_or_else(|| {
                 waiting.extend(ids.iter().map(|id| (id.clone(), messages.len())));
                 let notice = |id: &String| {
                     Part::Result(ToolResult {
@@ -163,6 +183,9 @@ pub fn pair(conversation: &mut Conversation<'_>) {
                 };
                 Message::made(Role::Tool, ids.iter().map(notice))
             });
+            if has_text_before_result(results.source()) {
+                results.forget_source();
+            }
             messages.push(results);
             continue;
         }
@@ -194,6 +217,14 @@ pub fn pair(conversation: &mut Conversation<'_>) {
             .filter(|(_, parts)| !parts.is_empty());
         messages.extend(rest.map(|(role, parts)| Message { role, parts }.into()));
     }
+}
+
+/// Whether a `message` of the Messages API has other blocks before a result. Written without its
+/// source, it has its results first.
+fn has_text_before_result(message: Raw<'_>) -> bool {
+    let is_result = |block: &Raw<'_>| block.get("type").text() == "tool_result";
+    let mut blocks = message.get("content").items().skip_while(is_result);
+    blocks.any(|block| is_result(&block))
 }
 
 /// Turns a message with several calls, and their results, into a message and a result for each.

@@ -63,6 +63,16 @@ pub fn remove_empty(conversation: &mut Conversation<'_>) {
         *result.inner_mut()? = vec![Part::text("(no output)").into()];
         Some(result)
     });
+    let is_chat = conversation.api() == Api::Chat;
+    for message in conversation.messages().iter_mut() {
+        // Without the user's message, the answer before it would become a prefill.
+        if message.role == Role::User && says_nothing(message) {
+            message.parts = vec![Part::text("(empty)").into()];
+        } else if is_chat && message.has_member("tool_calls") && message.calls().next().is_none() {
+            // Written anew, it has no `"tool_calls": []`.
+            message.mark_changed();
+        }
+    }
     conversation.remove_parts(is_blank);
     conversation
         .messages()
@@ -160,6 +170,20 @@ pub fn add_reasoning(conversation: &mut Conversation<'_>) {
                 .into(),
             );
         }
+    }
+}
+
+/// Writes the model's past items anew, which gives them no id. Its reasoning items exist only under
+/// their ids, so they are left out.
+pub fn remove_item_ids(conversation: &mut Conversation<'_>) {
+    if conversation.api() == Api::Responses {
+        conversation.remove_parts(|part| matches!(part, Part::Reasoning(_)));
+        conversation.replace_parts(|part| match &**part {
+            Part::Text(_) | Part::Call(_) if part.has_member("id") => {
+                Some(part.with_value((**part).clone()))
+            }
+            _ => None,
+        });
     }
 }
 

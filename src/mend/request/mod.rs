@@ -24,7 +24,7 @@ use std::sync::Arc;
 use bytestring::ByteString;
 pub use dropped::without_dropped_tools;
 pub use follow_up::{Correction, FollowUp};
-pub use rejected::Mend;
+pub use rejected::{Mend, Reach};
 pub use tools::restore_calls;
 
 use crate::basics::Api;

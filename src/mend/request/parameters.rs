@@ -1,9 +1,8 @@
 //! Edits of a rejected request's parameters, and what an error says about them.
 
-use super::rejected::has_word;
 use crate::basics::Api;
 use crate::json::{Quoted, Raw};
-use crate::quirks::rejections::{EFFORT_LEVELS, HINTS};
+use crate::quirks::rejections::{EFFORT_LEVELS, HINTS, has_signs, has_word};
 use crate::turn::Request;
 use crate::turn::conversation::{Conversation, Parameter, Part, ToolKind};
 use crate::wire::{Fault, Overflow};
@@ -37,7 +36,11 @@ pub fn rename_limit(conversation: &mut Conversation<'_>, rejected: &str) {
 
 /// The output limit that `fault` leaves room for, or an empty text if the limit is best left out.
 pub fn limit_that_fits(fault: &Fault, asked: &Request) -> Option<String> {
-    let (wanted, numbers) = (asked.token_limit?, Overflow::numbers(&fault.message));
+    let (wanted, mut numbers) = (asked.token_limit?, Overflow::numbers(&fault.message));
+    // Xiaomi's message is "Param Incorrect", and its `param` has the sentence.
+    if numbers.is_empty() {
+        numbers = Overflow::numbers(&fault.member("param")?);
+    }
     let others = || numbers.iter().copied().filter(|&number| number != wanted);
     let Some(overflow) = Overflow::find(fault) else {
         // "max_tokens: expected a value <= 32768, but got 64000"
@@ -47,6 +50,10 @@ pub fn limit_that_fits(fault: &Fault, asked: &Request) -> Option<String> {
             "max_output_tokens",
             "max_new_tokens",
             "output token",
+            "completion token",
+            "max tokens",
+            "maximum tokens",
+            "maxtokens",
             "maxoutputtokens",
         ]
         .iter()
@@ -120,7 +127,11 @@ pub fn change_effort(conversation: &mut Conversation<'_>, named: &str) {
 
 /// The paths of the hints that `error` names.
 pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
+    let error = &without_quotations(error);
     let is_named = |word: &str| {
+        if word.contains(' ') {
+            return error.contains(word);
+        }
         // "user" and "store" are plain words too, so they count only where they are marked as a
         // name.
         let marks = [
@@ -133,6 +144,10 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
             (": ", " "),
             (" ", ":"),
             (" ", " is not"),
+            (" ", " may not"),
+            (" ", ".type"),
+            ("parameter ", ""),
+            ("field ", ""),
         ];
         let padded = format!(" {error} ");
         let is_marked = marks
@@ -148,6 +163,8 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
     let is_needed = |path: &str| match path {
         "logprobs" | "include" => asked.logprobs,
         "store" => asked.api() == Api::Responses,
+        // "`temperature` and `top_p` cannot both be specified"
+        "temperature" => is_named("top_p") && has_signs(error, &["=both|together|one of"]),
         _ => false,
     };
     HINTS
@@ -155,6 +172,37 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
         .filter(|(word, path)| is_named(word) && !is_needed(path))
         .map(|(_, path)| (*path).to_owned())
         .collect()
+}
+
+/// `error` without the names that it does not blame: its list of the members that the server takes,
+/// and the pieces of the request that pydantic quotes as `'input': {…}`.
+fn without_quotations(error: &str) -> String {
+    const LISTS: [&str; 4] = ["expected one of", "supported parameters are", "allowed fields", "valid fields"];
+    let end = LISTS.iter().filter_map(|start| error.find(start)).min();
+    let (mut rest, mut kept) = (&error[..end.unwrap_or(error.len())], String::new());
+    while let Some(start) = ["'input':", "\"input\":"].iter().filter_map(|key| rest.find(key)).min() {
+        kept.push_str(&rest[..start]);
+        rest = after_value(&rest[start + "'input':".len()..]);
+    }
+    kept + rest
+}
+
+/// What follows the value that `text` starts with, in JSON or in Python's spelling.
+fn after_value(text: &str) -> &str {
+    let (mut depth, mut quote, mut is_escaped) = (0, None, false);
+    for (at, character) in text.char_indices() {
+        match (quote, character) {
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(open), _) => quote = quote.filter(|_| character != open),
+            (None, '\'' | '"') => quote = Some(character),
+            (None, ',' | '}' | ']') if depth == 0 => return &text[at..],
+            (None, '{' | '[') => depth += 1,
+            (None, '}' | ']') => depth -= 1,
+            _ => {}
+        }
+    }
+    ""
 }
 
 /// Leaves out the member at `path`, which is one of [`HINTS`].

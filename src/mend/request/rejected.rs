@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{calls, content, order, parameters, prompted, schemas, tools};
 use crate::basics::Api;
 use crate::quirks::rejections::{
-    self, Cause, NO_PLACE_FOR_RESULTS, REJECTING_STATUSES, REJECTIONS, has_signs,
+    self, Cause, NO_PLACE_FOR_RESULTS, ORDINARY, REJECTING_STATUSES, REJECTIONS, has_signs,
 };
 use crate::record::Rule;
 use crate::settings::{Settings, ToolMode};
@@ -28,6 +28,8 @@ crate::rules! {
     /// The mends of a rejected request.
     RULES: Request {
         STALE_SIGNATURE = "stale-signature", "Reasoning whose signature the provider cannot verify is left out.";
+        ITEM_IDS = "item-ids", "Past items of Responses lose the ids that the provider cannot find, and with them their reasoning.";
+        EMPTY_TOOLS = "empty-tools", "An empty list of tools is left out, with the members that mean nothing without tools.";
         TOOL_TYPES = "tool-types", "Custom tools and the members of a namespace are declared as functions.";
         BUILT_IN_TOOLS = "built-in-tools", "A built-in tool that the server names and cannot run is left out.";
         SCHEMA_SHAPE = "schema-shape", "Schemas get the plain form that strict providers want: a type for each value, items for each list, a bare `$ref`, and no union at the root.";
@@ -40,6 +42,8 @@ crate::rules! {
         FILES = "files", "A file in the history becomes a notice, unless the newest user message has one.";
         EMPTY_MESSAGE = "empty-message", "Empty messages and empty texts are left out, and an empty result says that it is empty.";
         UNPAIRED_CALLS = "unpaired-calls", "Each call is followed by its result, or by a notice that none was recorded. A result with no call becomes user text.";
+        PLAIN_HISTORY = "plain-history", "The error blames the history and names no cause, so it gets the edits of `past-arguments`, `empty-message`, `unpaired-calls` and `late-system` at once.";
+        HISTORY_AS_TEXT = "history-as-text", "In a request with no tools, past calls and results become text.";
         PARALLEL_CALLS = "parallel-calls", "Several calls in one past message get a message each.";
         CALL_IDS = "call-ids", "Past calls and their results get unique ids of nine letters and digits.";
         DEVELOPER_ROLE = "developer-role", "A developer message becomes a system message.";
@@ -77,6 +81,17 @@ pub struct Mend {
     pub detail: String,
 }
 
+/// The later requests to one upstream and model that a mend is remembered for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reach {
+    /// All that have its cause.
+    Model,
+    /// Those with the same tools and parameters.
+    Form,
+    /// Those of the same session, whose history still holds what was rejected.
+    Session,
+}
+
 type Edit = fn(&mut Conversation<'_>, &Mend, &Settings);
 
 impl Mend {
@@ -94,6 +109,8 @@ impl Mend {
             StaleSignature => (STALE_SIGNATURE, |it, _, _| {
                 content::remove_signed_reasoning(it)
             }),
+            ItemIds => (ITEM_IDS, |it, _, _| content::remove_item_ids(it)),
+            EmptyTools => (EMPTY_TOOLS, |it, _, _| tools::remove_empty_list(it)),
             ToolTypes => (TOOL_TYPES, |it, _, _| tools::as_functions(it)),
             BuiltInTools => (BUILT_IN_TOOLS, |it, mend, _| {
                 tools::remove_built_in(it, &mend.detail)
@@ -112,6 +129,17 @@ impl Mend {
             Files => (FILES, |it, _, _| content::remove_files(it)),
             EmptyMessage => (EMPTY_MESSAGE, |it, _, _| content::remove_empty(it)),
             UnpairedCalls => (UNPAIRED_CALLS, |it, _, _| calls::pair(it)),
+            PlainHistory => (PLAIN_HISTORY, |it, _, _| {
+                calls::wrap_broken_arguments(it);
+                content::remove_empty(it);
+                calls::pair(it);
+                order::system_first(it.messages());
+            }),
+            HistoryAsText => (HISTORY_AS_TEXT, |it, _, settings| {
+                if it.asked().tools.is_empty() {
+                    prompted::declare(it, settings.tool_format);
+                }
+            }),
             ParallelCalls => (PARALLEL_CALLS, |it, _, _| calls::one_in_each_message(it)),
             CallIds => (CALL_IDS, |it, _, _| calls::shorten_ids(it)),
             PromptedTools => (PROMPTED_TOOLS, |it, _, settings| {
@@ -141,6 +169,7 @@ impl Mend {
             EffortLevel => (EFFORT_LEVEL, |it, mend, _| {
                 parameters::change_effort(it, &mend.detail)
             }),
+            UnsignedTurn => (HINT, |it, _, _| parameters::remove_hint(it, "thinking")),
             Hint => (HINT, |it, mend, _| {
                 parameters::remove_hint(it, &mend.detail)
             }),
@@ -152,10 +181,47 @@ impl Mend {
         self.definition().0
     }
 
-    /// Whether a later turn may be mended so before it is rejected. An output limit depends on the
-    /// prompt's length, and nobody but the provider can tell a stale signature from a good one.
-    pub fn may_be_remembered(&self) -> bool {
-        !matches!(self.cause, Cause::OutputLimit | Cause::StaleSignature)
+    /// The later requests that the server would reject for the same cause, if that can be known.
+    /// Only those may be mended before they are rejected.
+    pub fn reach(&self) -> Option<Reach> {
+        use Cause::*;
+        match self.cause {
+            // A limit depends on the prompt's length. Only the provider can tell a stale signature
+            // from a good one, or an image that it cannot decode from the next screenshot.
+            OutputLimit | StaleSignature | UnsignedTurn | Images | Files => None,
+            // These edit more than the error named: every id, where one was too long.
+            ItemIds | CallIds | PastNames | EmptyMessage | PlainHistory | Alternation
+            | PlainContent => Some(Reach::Session),
+            Hint if self.detail.starts_with("messages.") => Some(Reach::Session),
+            // The error may be about one value, or one pair, such as `temperature` with `top_p`.
+            Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
+                Some(Reach::Form)
+            }
+            EmptyTools | ToolTypes | BuiltInTools | PastArguments | UnpairedCalls
+            | ParallelCalls | HistoryAsText | PromptedTools | DeveloperRole | LateSystem
+            | SystemRole | UserAfterResult | LastMessage | ReasoningRequired
+            | SignatureRequired | LimitName => Some(Reach::Model),
+        }
+    }
+
+    /// Whether the model loses nothing by it, so that it may stay though it did not help alone.
+    pub fn is_harmless(&self) -> bool {
+        use Cause::*;
+        matches!(
+            self.cause,
+            SchemaShape
+                | SchemaKeywords
+                | SchemaReferences
+                | PastArguments
+                | EmptyMessage
+                | UnpairedCalls
+                | PlainHistory
+                | CallIds
+                | DeveloperRole
+                | LateSystem
+                | UserAfterResult
+                | Alternation
+        )
     }
 
     /// Makes the edit, and returns the paths of what it changed: none if the request lacks the
@@ -182,9 +248,17 @@ impl Mend {
     }
 }
 
+/// Whether another request could fare better than the one that met `fault`.
+pub fn may_be_requests_fault(fault: &Fault) -> bool {
+    REJECTING_STATUSES.contains(&fault.status) && !has_signs(&fault.words(), ORDINARY)
+}
+
 /// What the error `fault` calls for, the likeliest first. The mends of one group are made together.
 /// Whether the request has their causes is not known yet.
 pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
+    if !may_be_requests_fault(fault) {
+        return Vec::new();
+    }
     let error = fault.words();
     let is_overflow = Overflow::find(fault).is_some();
     let has_results = || {
@@ -210,7 +284,6 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
         .chain([last_resort])
         .flatten();
     let causes = causes.filter(|&cause| match cause {
-        _ if !REJECTING_STATUSES.contains(&fault.status) => false,
         Cause::OutputLimit => true,
         Cause::PromptedTools if settings.tool_mode == ToolMode::Native => false,
         _ => !is_overflow,
@@ -233,10 +306,4 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
             .collect()
     };
     causes.map(group).collect()
-}
-
-/// Whether `text` has `word` with no letter, digit or underscore beside it.
-pub(super) fn has_word(text: &str, word: &str) -> bool {
-    text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
-        .any(|each| each == word)
 }

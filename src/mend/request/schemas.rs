@@ -5,8 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::rejected::has_word;
-use crate::quirks::rejections::{BOUND_KEYWORDS, RARE_KEYWORDS};
+use crate::quirks::rejections::{BOUND_KEYWORDS, RARE_KEYWORDS, has_word};
 use crate::turn::conversation::{Conversation, Declaration, Kept, ToolKind};
 
 type Schema = Map<String, Value>;
@@ -104,7 +103,12 @@ pub fn remove_keywords(conversation: &mut Conversation<'_>, named: &str) {
     };
     edit_each(conversation, |root| {
         walk(root, &mut |schema| {
-            schema.retain(|keyword, _| !is_unknown(keyword));
+            // Of the enums, Gemini takes only those of words.
+            let is_word = |value: &Value| value.as_str().is_some_and(|word| !word.is_empty());
+            schema.retain(|keyword, value| {
+                let is_words = value.as_array().is_some_and(|values| values.iter().all(is_word));
+                !is_unknown(keyword) || (keyword == "enum" && is_words)
+            });
             // Gemini's `type` takes no list, as in `["string", "null"]`. A model that means null
             // can leave the key out.
             if let Some(Value::Array(types)) = schema.get("type") {
@@ -208,6 +212,13 @@ fn make_node_plain(schema: &mut Schema) {
         .is_some_and(|required| !required.is_array())
     {
         schema.shift_remove("required");
+    }
+    // Gemini wants a schema for each key that is required.
+    let required = schema.get("required").cloned().unwrap_or_default();
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for key in required.as_array().into_iter().flatten().filter_map(Value::as_str) {
+            properties.entry(key).or_insert(json!({}));
+        }
     }
 }
 

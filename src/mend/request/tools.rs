@@ -107,6 +107,15 @@ pub fn remove_built_in(conversation: &mut Conversation<'_>, name: &str) {
     });
 }
 
+/// Leaves out `"tools": []`, and what a request with no tools says about them.
+pub fn remove_empty_list(conversation: &mut Conversation<'_>) {
+    if conversation.tools().is_empty() && !conversation.asked().choice.requires_call() {
+        for member in ["tools", "tool_choice", "parallel_tool_calls"] {
+            conversation.parameters.remove_member(member);
+        }
+    }
+}
+
 /// Declares only the forced tool, and requires a call. llama.cpp takes a named choice for `auto`.
 pub fn narrow_to_forced(conversation: &mut Conversation<'_>) {
     if let Some(ToolChoice::Named(name)) = (*conversation.choice).clone() {

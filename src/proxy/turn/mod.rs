@@ -25,6 +25,7 @@ use super::keys::Keys;
 use super::lineup::{Lineup, Pick};
 use super::offload::offload;
 use super::{Exchange, admission, advise, client_limits, posing, read_body, response};
+use super::remembered::Asking;
 use crate::audit::TurnAudit;
 use crate::basics::Api;
 use crate::config::Route;
@@ -171,16 +172,14 @@ impl TurnDriver<'_> {
                 .map(|later| later.api.unwrap_or(self.api))
                 .collect();
             recorded.relay.use_settings(route.settings_at(upstream));
-            let key = || {
-                (
-                    Arc::clone(&upstream.name),
-                    api,
-                    upstream.model.as_deref().unwrap_or(&asked.model).to_owned(),
-                )
+            let asking = Asking {
+                upstream: &upstream.name,
+                api,
+                model: upstream.model.as_deref().unwrap_or(&asked.model),
+                headers: &exchange.head.headers,
+                request: &asked,
             };
-            recorded
-                .relay
-                .recall(&self.exchange.proxy.mends.recall(key));
+            recorded.relay.recall(&exchange.proxy.mends.recall(&asking));
             // The relay moves into the closure and back, since the closure may run on another
             // thread.
             let body;
@@ -224,10 +223,9 @@ impl TurnDriver<'_> {
             let result = Attempt::new(self, &mut recorded, &outbound, lease)
                 .run(body)
                 .await;
-            self.exchange
-                .proxy
-                .mends
-                .remember(key, recorded.relay.found_mends());
+            if let Some(lesson) = recorded.relay.lesson() {
+                exchange.proxy.mends.learn(&asking, &lesson);
+            }
             self.is_unanswered &= matches!(&result, AttemptResult::Stopped(Some(fault)) if fault.end == End::StaleConnection);
             let next;
             (next, recorded) = offload(self.is_heavy_to_close(&recorded.relay), move || {

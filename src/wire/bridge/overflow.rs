@@ -80,9 +80,13 @@ impl Overflow {
     pub fn numbers(text: &str) -> Vec<u64> {
         let words =
             text.split(|character: char| !character.is_ascii_alphanumeric() && character != ',');
-        words
-            .filter_map(|word| word.replace(',', "").parse().ok())
-            .collect()
+        // The comma of the range `[1,8192]` groups no digits.
+        let is_grouped = |word: &str| word.split(',').skip(1).all(|group| group.len() == 3);
+        let numbers = words.flat_map(|word| match word.trim_matches(',') {
+            word if is_grouped(word) => vec![word.replace(',', "")],
+            list => list.split(',').map(str::to_owned).collect(),
+        });
+        numbers.filter_map(|number| number.parse().ok()).collect()
     }
 
     /// Whether `fault` says so in the words on which clients of `api` compact their history.

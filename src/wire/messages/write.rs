@@ -59,7 +59,13 @@ fn write_messages(list: &mut List, messages: &[Kept<'_, Message<'_>>]) {
     } else {
         role_name(first)
     };
-    let parts: Vec<_> = messages.iter().flat_map(|message| &message.parts).collect();
+    let mut parts: Vec<_> = messages.iter().flat_map(|message| &message.parts).collect();
+    // The reader put the results first. The blocks of one message go back into the client's order.
+    let start = |part: &&Kept<'_, Part<'_>>| part.source().source().as_ptr();
+    let own = first.source().source().as_bytes().as_ptr_range();
+    if messages.len() > 1 && parts.iter().all(|part| own.contains(&start(part))) {
+        parts.sort_by_key(start);
+    }
     list.push_object(|object| {
         let object = with_blocks(object.with_text("role", &role), "content", &parts);
         object.with_members(first.source(), &["role", "content"])

@@ -2,6 +2,7 @@
 
 mod requests;
 mod routes;
+mod wordings;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
