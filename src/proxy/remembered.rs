@@ -82,7 +82,9 @@ impl RememberedMends {
         else {
             return Vec::new();
         };
-        let entries = narrower.iter().filter_map(|&reach| self.entry(asking, reach));
+        let entries = narrower
+            .iter()
+            .filter_map(|&reach| self.entry(asking, reach));
         mends.extend(entries.flat_map(|entry| entry.mends));
         mends
     }

@@ -67,7 +67,8 @@ const SCHEMA: &str = "schema|function parameters|function_declarations|.paramete
     |`parameters`|anyof|oneof|allof";
 /// An error about the answer's schema is none about the tools'.
 const NOT_OF_FORMAT: &str = "!response_format|text.format|output_config.format|output_format";
-const TOOL_USE: &str = "=tools|tool use|tool call|tool-call|function call|function-call|工具调用|函数调用";
+const TOOL_USE: &str =
+    "=tools|tool use|tool call|tool-call|function call|function-call|工具调用|函数调用";
 const SYSTEM_ROLE: &str = "=system|developer instruction";
 /// An error that blames the history, or a template that reads it.
 const HISTORY: &str = "jinja|template|raise_exception|=messages|=role|=roles|conversation|chat setting|message order\
@@ -75,10 +76,10 @@ const HISTORY: &str = "jinja|template|raise_exception|=messages|=role|=roles|con
 const IS_WRONG: &str = "jinja|template|raise_exception|invalid|illegal|incorrect|malformed|=must|=should|expected|validation\
     |deserializ|not valid|not allowed|非法";
 
-/// Errors that no edit of a request mends, whatever other words they have. An image that a safety
-/// system has flagged is not to be smuggled past it either.
+/// How errors start that no edit of a request mends, whatever other words they have. An image that
+/// a safety system has flagged is not to be smuggled past it either.
 pub const ORDINARY: &[&str] = &[
-    "api key|api_key_invalid|rate limit|quota|credit balance|insufficient|overloaded|out of memory|cuda error|timed out\
+    "api key|api_key_invalid|rate limit|quota|credit balance|insufficient balance|overloaded|out of memory|cuda error|timed out\
     |invalid model|unknown model|model not found|model_not_found|load model|loading model|safety system|content filter\
     |content_filter|content_policy|content policy|usage policy|management policy|moderation|inappropriate|<html|<!doctype",
 ];
@@ -94,7 +95,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "!tools of|tools with|tool use with",
     ]),
     (HistoryAsText, &["toolconfig field|without `tools=`|tools must be defined|tools must be provided|requires tools|without tools"]),
-    (EmptyTools, &["tools|tool_choice", "too short|empty|at least 1|at least one|only allowed when|must be set|no tools|are specified"]),
+    (EmptyTools, &["=tools|tool_choice|parallel_tool_calls"]),
     (SignatureRequired, &["thought_signature|thought signature|thoughtsignature", "missing|required"]),
     (UnsignedTurn, &["expected `thinking`|must start with a thinking block"]),
     (StaleSignature, &[
@@ -131,8 +132,8 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (ParallelCalls, &["single tool|one tool call|one tool-call|one function call|multiple tool call|parallel tool call"]),
     (UserAfterResult, &[
         "after role 'tool'|after role tool|after a tool|after tool|follow a tool|after a function response|follow tool\
-        |tool result blocks cannot be provided in the same turn",
-        "=user|=system|conversation blocks",
+        |in the same turn|both message and tool_result",
+        "=user|=system|conversation blocks|both message",
         "!function call turn",
     ]),
     (UnpairedCalls, &[
@@ -173,7 +174,8 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ]),
     (PlainContent, &[
         "content|concatenate",
-        "be a string|valid string|expected a string|expected string|type string|be null|got null|nonetype|concatenate str",
+        "be a string|valid string|expected a string|expected string|type string|be null|got null|nonetype|concatenate str\
+        |required field|field required|is required|missing field",
     ]),
     // A server for text names no medium: "content[0].type: Input should be 'text'".
     (Images, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
@@ -183,7 +185,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "type|support|variant|function",
         "!schema",
     ]),
-    (BuiltInTools, &["tool", "type|support|variant"]),
+    (BuiltInTools, &["tool", "type|support|variant|only function"]),
     (SchemaBounds, &[
         "grammar|pattern|regex|maxlength|minlength|maxitems|minitems|schema conversion|repetitions|too many states|too complex",
         NOT_OF_FORMAT,
@@ -214,6 +216,12 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (Alternation, &[HISTORY, IS_WRONG]),
 ];
 
+/// An error about a tool's type, or about a tool that is no function, that does not name the tool.
+pub const UNNAMED_TOOL_TYPE: &[&str] = &[
+    "tool type|type of tool|only function|].type|].function: missing|unknown variant|.type",
+    "!schema|parameters",
+];
+
 /// A template with no place for results says no more than this. It calls for prompted tools only if
 /// the history has results, and making the roles alternate has not helped.
 pub const NO_PLACE_FOR_RESULTS: &[&str] =
@@ -224,8 +232,8 @@ pub const NO_PLACE_FOR_RESULTS: &[&str] =
 pub const REJECTING_STATUSES: [u16; 7] = [400, 404, 415, 422, 500, 501, 502];
 
 /// Members of a request that only advise the server, so that leaving one out changes no meaning.
-/// Each has the word or phrase by which an error names it. The members of `messages` and `tools` are sought
-/// at any depth.
+/// Each has the word or phrase by which an error names it. The members of `messages` and `tools`
+/// are sought at any depth.
 pub const HINTS: &[(&str, &str)] = &[
     ("reasoning_effort", "reasoning_effort"),
     ("effort", "reasoning.effort"),
@@ -272,10 +280,10 @@ pub const HINTS: &[(&str, &str)] = &[
     ("usage", "usage"),
     ("repeat_penalty", "repeat_penalty"),
     // The AI SDK's own spellings, which reach servers that it takes for generic ones.
-    ("promptcachekey", "promptCacheKey"),
-    ("reasoningsummary", "reasoningSummary"),
-    ("reasoningeffort", "reasoningEffort"),
-    ("textverbosity", "textVerbosity"),
+    ("prompt_cache_key", "promptCacheKey"),
+    ("reasoning_summary", "reasoningSummary"),
+    ("reasoning_effort", "reasoningEffort"),
+    ("text_verbosity", "textVerbosity"),
     ("context_management", "context_management"),
     ("cache_control", "cache_control"),
     ("cache_control", "messages.cache_control"),
@@ -290,6 +298,7 @@ pub const HINTS: &[(&str, &str)] = &[
     ("content and thinking", "messages.reasoning_content"),
     ("content and thinking", "messages.reasoning"),
     ("thinking_blocks", "messages.thinking_blocks"),
+    ("name", "messages.name"),
     ("timestamp", "messages.timestamp"),
     ("tool_name", "messages.tool_name"),
     ("reasoning_details", "messages.reasoning_details"),

@@ -62,7 +62,11 @@ impl Relay {
             Reach::Model if doubtful.contains(mend) => Some((Reach::Session, mend.clone())),
             reach => Some((reach, mend.clone())),
         };
-        let found = self.plan.mends.iter().filter(|mend| !recalled.contains(mend));
+        let found = self
+            .plan
+            .mends
+            .iter()
+            .filter(|mend| !recalled.contains(mend));
         Some(Lesson {
             found: found.filter_map(with_reach).collect(),
             was_memory_wrong: recalled.iter().any(|mend| !self.plan.mends.contains(mend)),

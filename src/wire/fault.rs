@@ -152,11 +152,24 @@ impl Fault {
         fn start_of(text: &str) -> &str {
             &text[..text.floor_char_boundary(4096)]
         }
-        let body = self.response.as_deref().and_then(|(_, body)| str::from_utf8(body).ok());
+        let body = self
+            .response
+            .as_deref()
+            .and_then(|(_, body)| str::from_utf8(body).ok());
         let body = body.and_then(Raw::parse_object).unwrap_or(Raw::NULL);
-        let findings = [body, error].into_iter().flat_map(|holder| holder.fields(["errors", "details"]));
-        let findings = findings.filter(|list| !list.is_blank()).map(|list| start_of(list.source()));
-        std::iter::once(start_of(&self.message))
+        let findings = [body, error]
+            .into_iter()
+            .flat_map(|holder| holder.fields(["errors", "details"]));
+        let findings = findings
+            .filter(|list| !list.is_blank())
+            .map(|list| start_of(list.source()));
+        // What llama.cpp quotes after these is the request's text.
+        let message = ["; last read: ", "; messages = "]
+            .iter()
+            .fold(&*self.message, |text, quote| {
+                text.split_once(quote).map_or(text, |(cause, _)| cause)
+            });
+        std::iter::once(start_of(message))
             .chain(findings)
             .chain(labels)
             .collect::<Vec<_>>()

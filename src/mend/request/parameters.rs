@@ -132,6 +132,10 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
         if word.contains(' ') {
             return error.contains(word);
         }
+        // xAI names `presence_penalty` as `presencePenalty`.
+        if word.contains('_') {
+            return has_word(error, word) || has_word(error, &word.replace('_', ""));
+        }
         // "user" and "store" are plain words too, so they count only where they are marked as a
         // name.
         let marks = [
@@ -156,7 +160,7 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
         let is_role = word == "user" && error.contains("role");
         has_word(error, word)
             && !is_role
-            && (word.contains('_') || ["temperature", "penalty"].contains(&word) || is_marked)
+            && (["temperature", "penalty"].contains(&word) || is_marked)
     };
     // For the client that asked for them these are no hints. Nor is `store: false`, where the
     // default is to store.
@@ -177,10 +181,19 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
 /// `error` without the names that it does not blame: its list of the members that the server takes,
 /// and the pieces of the request that pydantic quotes as `'input': {…}`.
 fn without_quotations(error: &str) -> String {
-    const LISTS: [&str; 4] = ["expected one of", "supported parameters are", "allowed fields", "valid fields"];
+    const LISTS: [&str; 4] = [
+        "expected one of",
+        "supported parameters are",
+        "allowed fields",
+        "valid fields",
+    ];
     let end = LISTS.iter().filter_map(|start| error.find(start)).min();
     let (mut rest, mut kept) = (&error[..end.unwrap_or(error.len())], String::new());
-    while let Some(start) = ["'input':", "\"input\":"].iter().filter_map(|key| rest.find(key)).min() {
+    while let Some(start) = ["'input':", "\"input\":"]
+        .iter()
+        .filter_map(|key| rest.find(key))
+        .min()
+    {
         kept.push_str(&rest[..start]);
         rest = after_value(&rest[start + "'input':".len()..]);
     }
@@ -225,6 +238,10 @@ pub fn remove_hint(conversation: &mut Conversation<'_>, path: &str) {
 
 fn remove_from_messages(conversation: &mut Conversation<'_>, key: &str) {
     let is_chat = conversation.api() == Api::Chat;
+    // In the other APIs these say which tool a call or a result is of.
+    if !is_chat && ["name", "tool_name"].contains(&key) {
+        return;
+    }
     conversation.remove_parts(|part| match part {
         Part::Reasoning(reasoning) => {
             is_chat && reasoning.member.unwrap_or("reasoning_content") == key

@@ -153,7 +153,9 @@ fn as_text<'a>(
             });
             // Ollama's results have their tool's name, and may have no id.
             let own_name = part.source().get("tool_name").as_str();
-            let name = own_name.as_deref().or(names.get(&*result.id).map(String::as_str));
+            let name = own_name
+                .as_deref()
+                .or(names.get(&*result.id).map(String::as_str));
             let name = name.map_or(String::new(), |name| {
                 format!(" name={}", crate::json::Quoted(name))
             });

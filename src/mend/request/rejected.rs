@@ -31,7 +31,7 @@ crate::rules! {
         ITEM_IDS = "item-ids", "Past items of Responses lose the ids that the provider cannot find, and with them their reasoning.";
         EMPTY_TOOLS = "empty-tools", "An empty list of tools is left out, with the members that mean nothing without tools.";
         TOOL_TYPES = "tool-types", "Custom tools and the members of a namespace are declared as functions.";
-        BUILT_IN_TOOLS = "built-in-tools", "A built-in tool that the server names and cannot run is left out.";
+        BUILT_IN_TOOLS = "built-in-tools", "A built-in tool that the server cannot run is left out.";
         SCHEMA_SHAPE = "schema-shape", "Schemas get the plain form that strict providers want: a type for each value, items for each list, a bare `$ref`, and no union at the root.";
         SCHEMA_KEYWORDS = "schema-keywords", "Keywords that the provider does not know leave the schemas that are sent. `const` becomes `enum`.";
         SCHEMA_BOUNDS = "schema-bounds", "Patterns and bounds on length leave the schemas that are sent, since a grammar cannot hold them.";
@@ -209,7 +209,8 @@ impl Mend {
         use Cause::*;
         matches!(
             self.cause,
-            SchemaShape
+            ToolTypes
+                | SchemaShape
                 | SchemaKeywords
                 | SchemaReferences
                 | PastArguments
@@ -250,7 +251,10 @@ impl Mend {
 
 /// Whether another request could fare better than the one that met `fault`.
 pub fn may_be_requests_fault(fault: &Fault) -> bool {
-    REJECTING_STATUSES.contains(&fault.status) && !has_signs(&fault.words(), ORDINARY)
+    // The rest of an error may quote the request, whose words say nothing of the cause.
+    let start = &fault.message[..fault.message.floor_char_boundary(160)];
+    let start = format!("{start} {}", fault.code.as_deref().unwrap_or_default());
+    REJECTING_STATUSES.contains(&fault.status) && !has_signs(&start.to_lowercase(), ORDINARY)
 }
 
 /// What the error `fault` calls for, the likeliest first. The mends of one group are made together.

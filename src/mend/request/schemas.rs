@@ -106,7 +106,9 @@ pub fn remove_keywords(conversation: &mut Conversation<'_>, named: &str) {
             // Of the enums, Gemini takes only those of words.
             let is_word = |value: &Value| value.as_str().is_some_and(|word| !word.is_empty());
             schema.retain(|keyword, value| {
-                let is_words = value.as_array().is_some_and(|values| values.iter().all(is_word));
+                let is_words = value
+                    .as_array()
+                    .is_some_and(|values| values.iter().all(is_word));
                 !is_unknown(keyword) || (keyword == "enum" && is_words)
             });
             // Gemini's `type` takes no list, as in `["string", "null"]`. A model that means null
@@ -216,7 +218,12 @@ fn make_node_plain(schema: &mut Schema) {
     // Gemini wants a schema for each key that is required.
     let required = schema.get("required").cloned().unwrap_or_default();
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        for key in required.as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for key in required
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             properties.entry(key).or_insert(json!({}));
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::json::{Escaped, Object, Raw, quote};
 use crate::quirks;
+use crate::quirks::rejections::{UNNAMED_TOOL_TYPE, has_signs};
 use crate::record::End;
 use crate::turn::conversation::{
     Conversation, Declaration, Kept, Part, PastCall, ToolKind, full_name,
@@ -83,16 +84,21 @@ fn as_function<'a>(tool: Kept<'a, Declaration<'a>>) -> Kept<'a, Declaration<'a>>
     .into()
 }
 
-/// The built-in tools of `asked` that `error` names, such as `web_search`.
+/// The built-in tools of `asked` that `error` names, such as `web_search`; or all, if it is about
+/// a type of tool and names none.
 pub fn named_built_in(error: &str, asked: &Request) -> Vec<String> {
     let built_in = asked
         .tools
         .iter()
         .filter(|tool| tool.freeform && !tool.is_custom);
-    built_in
+    let (named, others): (Vec<_>, _) = built_in
         .map(|tool| tool.name.clone())
-        .filter(|name| error.contains(name.as_str()))
-        .collect()
+        .partition(|name| error.contains(name.as_str()));
+    if named.is_empty() && has_signs(error, UNNAMED_TOOL_TYPE) {
+        others
+    } else {
+        named
+    }
 }
 
 /// Leaves out the built-in tool `name`, unless the client runs it itself or forces it.

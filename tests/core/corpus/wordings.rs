@@ -21,7 +21,12 @@ struct Wording {
 
 fn check(file: &str) {
     let (exchanges, wordings): (Vec<_>, Vec<Wording>) = (exchanges().collect(), lines_of(file));
-    let difference = |Wording { like, source, status, body }: &Wording| {
+    let difference = |Wording {
+                          like,
+                          source,
+                          status,
+                          body,
+                      }: &Wording| {
         let model = exchanges.iter().find(|exchange| exchange.id == *like);
         let mut exchange: Exchange = model.expect(like).clone();
         exchange.answers[0] = json!({"status": status, "body": body});

@@ -76,13 +76,21 @@ fn one_clients_rejected_parameter_does_not_cost_another_its_own() {
     let proxy = Launch::before(&mock).start();
     let at = |temperature: u8, task| with(&asking("m", task), json!({"temperature": temperature}));
     assert_eq!(sent_for(&proxy, &mock, &at(0, "Go.")).len(), 2);
-    assert_eq!(sent_for(&proxy, &mock, &at(0, "Stop.")), [asking("m", "Stop.")]);
+    assert_eq!(
+        sent_for(&proxy, &mock, &at(0, "Stop.")),
+        [asking("m", "Stop.")]
+    );
     assert_eq!(sent_for(&proxy, &mock, &at(1, "Go.")), [at(1, "Go.")]);
 }
 
 #[test]
 fn one_broken_image_does_not_cost_a_later_request_its_own() {
-    let mock = strict(|request| request.to_string().contains("broken.png").then_some("Invalid image."));
+    let mock = strict(|request| {
+        request
+            .to_string()
+            .contains("broken.png")
+            .then_some("Invalid image.")
+    });
     let proxy = Launch::before(&mock).start();
     let showing = |url: &str| {
         let image = json!([{"type": "image_url", "image_url": {"url": url}}]);
@@ -91,21 +99,33 @@ fn one_broken_image_does_not_cost_a_later_request_its_own() {
         with(&asking("m", ""), json!({"messages": messages}))
     };
     assert_eq!(sent_for(&proxy, &mock, &showing("broken.png")).len(), 2);
-    assert_eq!(sent_for(&proxy, &mock, &showing("sound.png")), [showing("sound.png")]);
+    assert_eq!(
+        sent_for(&proxy, &mock, &showing("sound.png")),
+        [showing("sound.png")]
+    );
 }
 
 #[test]
 fn ids_are_rewritten_only_in_the_session_that_had_a_long_one() {
-    let mock = strict(|request| request.to_string().contains("long_id").then_some("tool_call_id: too long"));
+    let mock = strict(|request| {
+        request
+            .to_string()
+            .contains("long_id")
+            .then_some("tool_call_id: too long")
+    });
     let proxy = Launch::before(&mock).start();
     let after_call = |task: &str, id: &str| {
-        let call = json!({"id": id, "type": "function", "function": {"name": "ls", "arguments": "{}"}});
+        let call =
+            json!({"id": id, "type": "function", "function": {"name": "ls", "arguments": "{}"}});
         let messages = json!([{"role": "user", "content": task}, {"role": "assistant", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": id, "content": "a.txt"}]);
         with(&asking("m", ""), json!({"messages": messages}))
     };
     let first = sent_for(&proxy, &mock, &after_call("Go.", "long_id"));
-    assert_eq!(sent_for(&proxy, &mock, &after_call("Go.", "long_id")), first[1..]);
+    assert_eq!(
+        sent_for(&proxy, &mock, &after_call("Go.", "long_id")),
+        first[1..]
+    );
     let other = after_call("Stop.", "c1");
     assert_eq!(sent_for(&proxy, &mock, &other), [other]);
 }
@@ -134,11 +154,21 @@ fn each_upstream_gets_only_its_own_mends() {
         objection => answer(peer, objection),
     });
     let second = strict(|request| request.get("store").map(|_| "Unknown parameter: 'store'."));
-    let upstreams = format!("upstreams.a.url = '{}'\nupstreams.b.url = '{}'", first.url(), second.url());
-    let proxy = Launch::default().config(&upstreams).config("models.m.upstreams = ['a', 'b']").start();
+    let upstreams = format!(
+        "upstreams.a.url = '{}'\nupstreams.b.url = '{}'",
+        first.url(),
+        second.url()
+    );
+    let proxy = Launch::default()
+        .config(&upstreams)
+        .config("models.m.upstreams = ['a', 'b']")
+        .start();
     let late = with_reminder(asking("m", "Go."));
     let stored = with(&late, json!({"store": false}));
     assert_eq!(sent_for(&proxy, &first, &stored).len(), 2);
-    assert_eq!(sent_for(&proxy, &second, &stored), [stored.clone(), late.clone()]);
+    assert_eq!(
+        sent_for(&proxy, &second, &stored),
+        [stored.clone(), late.clone()]
+    );
     assert_eq!(sent_for(&proxy, &second, &stored), [late]);
 }
