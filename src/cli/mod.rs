@@ -44,7 +44,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// See five broken turns repaired; needs no key or model
+    /// See six broken turns repaired; needs no key or model
     Demo(demo::Args),
     /// Run the proxy
     Serve(serve::Args),

@@ -26,7 +26,12 @@ pub struct Question<'a> {
 
 impl Question<'_> {
     pub fn body(&self) -> Value {
-        let messages = json!([{"role": "user", "content": self.prompt}]);
+        self.body_after(&[])
+    }
+
+    /// The body, with a `history` in its API's form before the prompt.
+    pub fn body_after(&self, history: &[Value]) -> Value {
+        let messages = [history, &[json!({"role": "user", "content": self.prompt})]].concat();
         let mut body = match self.api {
             Api::Chat | Api::Messages => json!({"messages": messages, "max_tokens": TOKEN_LIMIT}),
             Api::Ollama => json!({"messages": messages, "options": {"num_predict": TOKEN_LIMIT}}),
@@ -76,7 +81,7 @@ impl Question<'_> {
 }
 
 /// `body` as a request to the endpoint of `api` at `base`.
-pub fn post(base: &BaseUrl, api: Api, body: &Value) -> hyper::http::Result<Request<Bytes>> {
+pub fn post(base: &BaseUrl, api: Api, body: &impl ToString) -> hyper::http::Result<Request<Bytes>> {
     let request = request(Method::POST, base, api, protocol(api).path())?;
     request
         .header(CONTENT_TYPE, "application/json")

@@ -13,9 +13,10 @@ use std::time::Duration;
 use anyhow::Context;
 use bytes::Bytes;
 use hyper::Response;
+use serde_json::Value;
 
 use self::script::{Scene, Script};
-use super::question::{self, Question};
+use super::question;
 use super::{Status, logging, serve, terminal};
 use crate::basics::Api;
 use crate::case::Received;
@@ -115,8 +116,8 @@ async fn show(
     [direct, proxy]: [&Caller; 2],
     journal: &Path,
 ) -> anyhow::Result<()> {
-    let question = script.question(scene, Api::Chat, 0);
-    let (before, after) = (direct.ask(question).await?, proxy.ask(question).await?);
+    let request = script.request(scene, Api::Chat, 0, true);
+    let (before, after) = (direct.ask(&request).await?, proxy.ask(&request).await?);
     let id = after
         .headers()
         .get("x-corrigo-id")
@@ -141,8 +142,8 @@ impl Caller {
         })
     }
 
-    async fn ask(&self, question: Question<'_>) -> anyhow::Result<Response<Bytes>> {
-        let request = question::post(&self.base, question.api, &question.body())?;
+    async fn ask(&self, (api, body): &(Api, Value)) -> anyhow::Result<Response<Bytes>> {
+        let request = question::post(&self.base, *api, body)?;
         Ok(self
             .client
             .fetch(request, usize::MAX, Duration::from_secs(120))

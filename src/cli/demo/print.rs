@@ -21,7 +21,7 @@ type Line = (&'static str, String);
 pub fn opening(out: &mut impl Write) -> io::Result<()> {
     writeln!(
         out,
-        "Five broken turns of a scripted model, fetched directly and through corrigo."
+        "Six broken turns of a scripted model and its server, fetched directly and through corrigo."
     )
 }
 

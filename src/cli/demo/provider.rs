@@ -59,6 +59,11 @@ async fn answer(script: Arc<Script>, request: Request<Incoming>) -> hyper::Resul
             json!({"error": {"message": "The model is overloaded.", "type": "server_error"}});
         return Ok(whole(StatusCode::SERVICE_UNAVAILABLE, error.to_string()));
     }
+    let rejection = scene.and_then(|scene| scene.rejection.as_ref());
+    if let Some(message) = rejection.filter(|_| has_broken_arguments(&request)) {
+        let error = json!({"error": {"message": message, "type": "server_error"}});
+        return Ok(whole(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+    }
 
     // Like a greedy model, it answers otherwise only if the conversation or the sampling has
     // changed.
@@ -90,6 +95,15 @@ async fn answer(script: Arc<Script>, request: Request<Incoming>) -> hyper::Resul
         "text/event-stream",
         StreamBody::new(paced).boxed_unsync(),
     ))
+}
+
+fn has_broken_arguments(request: &Value) -> bool {
+    let messages = request["messages"].as_array().into_iter().flatten();
+    let calls = messages.filter_map(|message| message["tool_calls"].as_array());
+    let mut arguments = calls
+        .flatten()
+        .filter_map(|call| call["function"]["arguments"].as_str());
+    arguments.any(|text| text.parse::<Value>().is_err())
 }
 
 fn unscripted() -> case::Upstream {

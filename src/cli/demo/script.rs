@@ -25,6 +25,11 @@ pub struct Scene {
     #[serde(default = "once")]
     pub weight: usize,
     pub prompt: String,
+    /// The messages before the prompt, in the form of Chat Completions.
+    #[serde(default)]
+    pub history: Vec<Value>,
+    /// The provider's error for past arguments that do not parse.
+    pub rejection: Option<String>,
     /// The first answer, and the one to a further attempt.
     pub turns: Vec<case::Upstream>,
     /// Upstreams that answer 503.
@@ -42,17 +47,22 @@ impl Script {
         Ok(serde_json::from_str(&script.to_string())?)
     }
 
-    /// A streamed request for `scene`, to the one of its models that `pick` selects.
-    pub fn question<'a>(&'a self, scene: &'a Scene, api: Api, pick: usize) -> Question<'a> {
-        let model = &scene.models[pick % scene.models.len()];
-        Question {
-            api,
-            model,
+    /// A request for `scene`, to the one of its models that `pick` selects, and its API. That is
+    /// `api`, unless the scene has a history.
+    pub fn request(&self, scene: &Scene, api: Api, pick: usize, stream: bool) -> (Api, Value) {
+        let question = Question {
+            api: if scene.history.is_empty() {
+                api
+            } else {
+                Api::Chat
+            },
+            model: &scene.models[pick % scene.models.len()],
             prompt: &scene.prompt,
             tools: &self.tools,
             format: None,
-            stream: true,
-        }
+            stream,
+        };
+        (question.api, question.body_after(&scene.history))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::Caller;
 use super::script::{Scene, Script};
 use crate::basics::Api;
-use crate::cli::question::Question;
 
 const APIS: [Api; 4] = [Api::Chat, Api::Messages, Api::Chat, Api::Responses];
 
@@ -14,7 +15,7 @@ const APIS: [Api; 4] = [Api::Chat, Api::Messages, Api::Chat, Api::Responses];
 pub async fn fill(script: &Script, proxy: &Caller) -> anyhow::Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
     for scene in [round(script, &mut random), round(script, &mut random)].concat() {
-        proxy.ask(vary(script, scene, &mut random)).await?;
+        proxy.ask(&vary(script, scene, &mut random)).await?;
     }
     Ok(())
 }
@@ -27,7 +28,7 @@ pub async fn trickle(script: Arc<Script>, proxy: Caller) -> anyhow::Result<()> {
         loop {
             for scene in round(&script, &mut random) {
                 tokio::time::sleep(Duration::from_millis(random.u64(400..1600))).await;
-                proxy.ask(vary(&script, scene, &mut random)).await?;
+                proxy.ask(&vary(&script, scene, &mut random)).await?;
             }
         }
     };
@@ -38,7 +39,9 @@ pub async fn trickle(script: Arc<Script>, proxy: Caller) -> anyhow::Result<()> {
             .filter(|scene| scene.pause_ms > 0)
             .cycle()
         {
-            proxy.ask(script.question(scene, Api::Chat, 0)).await?;
+            proxy
+                .ask(&script.request(scene, Api::Chat, 0, true))
+                .await?;
         }
         Ok(())
     };
@@ -60,10 +63,12 @@ fn round<'a>(script: &'a Script, random: &mut fastrand::Rng) -> Vec<&'a Scene> {
 
 /// An unstreamed loop is retried before the client sees any of it, so a scene that loops is always
 /// streamed.
-fn vary<'a>(script: &'a Script, scene: &'a Scene, random: &mut fastrand::Rng) -> Question<'a> {
+fn vary(script: &Script, scene: &Scene, random: &mut fastrand::Rng) -> (Api, Value) {
     let stream = random.u8(..5) > 0 || scene.turns.iter().any(|turn| turn.cycle.is_some());
-    Question {
+    script.request(
+        scene,
+        APIS[random.usize(..APIS.len())],
+        random.usize(..),
         stream,
-        ..script.question(scene, APIS[random.usize(..APIS.len())], random.usize(..))
-    }
+    )
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::basics::Api;
-use crate::cli::local::Model;
+use crate::cli::local::{Model, Product};
 use crate::cli::terminal::{ACCENT, BAD, DIM, GOOD, STRONG, WARN, hanging, safe};
 use crate::config::Upstream;
 
@@ -15,6 +15,8 @@ pub struct Manifest {
     upstream: String,
     pub api: Api,
     pub model: Option<String>,
+    #[serde(skip)]
+    pub server: Product,
     /// What the server says of the model.
     pub declared: Model,
     /// The model replies, streams and calls tools, with repairs if need be.
@@ -23,6 +25,8 @@ pub struct Manifest {
     /// Why no probe could run.
     pub problem: Option<Diagnosis>,
     pub probes: Vec<ProbeResult>,
+    /// The rules that got a probe's request past the server.
+    pub mends: Vec<String>,
     /// Settings of corrigo to use.
     pub settings: BTreeMap<&'static str, String>,
     /// What to do, in sentences.
@@ -57,6 +61,9 @@ pub struct ProbeResult {
     pub refusals: Vec<String>,
     pub looped: bool,
     pub seconds: Option<f64>,
+    /// The server's count of its prompt.
+    #[serde(skip)]
+    pub prompt_tokens: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -74,10 +81,12 @@ impl Manifest {
             upstream: upstream.url.to_string(),
             api,
             model: None,
+            server: Product::Other,
             declared: Model::default(),
             is_usable: false,
             problem: None,
             probes: Vec::new(),
+            mends: Vec::new(),
             settings: BTreeMap::new(),
             advice: Vec::new(),
         }
@@ -143,6 +152,7 @@ impl ProbeResult {
             refusals,
             looped: false,
             seconds: None,
+            prompt_tokens: None,
         }
     }
 }

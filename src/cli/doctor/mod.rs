@@ -4,6 +4,7 @@ mod advice;
 mod manifest;
 mod prober;
 mod probes;
+mod remedy;
 mod window;
 
 use std::time::Duration;
@@ -15,9 +16,11 @@ use self::manifest::{Manifest, Support};
 use self::prober::Prober;
 use self::probes::Probe;
 use super::flags::{Flags, Provider};
+use super::local::Surveyor;
 use super::{Status, terminal};
 use crate::basics::Api;
 use crate::config::Config;
+use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -83,7 +86,7 @@ async fn probe_model(
     progress.set_length(probes.len() as u64);
     progress.set_message("the list of models");
 
-    let mut prober = Prober::new(config, upstream, api);
+    let prober = Prober::new(config, upstream, api);
     let mut manifest = Manifest::new(upstream, api);
     let listed = match prober.models().await {
         Ok(listed) => listed,
@@ -102,16 +105,30 @@ async fn probe_model(
     };
     manifest.model = Some(model.to_owned());
 
+    let mut settings = Settings::default();
     for probe in &probes {
         progress.set_message(probe.name);
-        let answer = prober.ask(probe, model).await;
-        // The first probe is the plainest request. If that fails, the others would too.
-        if manifest.probes.is_empty()
-            && let Err(failure) = &answer
-        {
-            return Ok(manifest.ended_by(prober.diagnose(failure, model, &listed)));
+        let answer = prober.ask(probe, model, &settings).await;
+        if manifest.probes.is_empty() {
+            // The first probe is the plainest request. If that fails, the others would too.
+            if let Err(failure) = &answer {
+                return Ok(manifest.ended_by(prober.diagnose(failure, model, &listed)));
+            }
+            let surveyor = Surveyor::of(config, upstream);
+            let survey = surveyor.survey().await.unwrap_or_default();
+            manifest.server = survey.product;
+            manifest.declared = surveyor.model_in_use(&survey, model).await;
         }
-        manifest.probes.push(probe.judge(answer));
+        let mut found = probe.judge(answer);
+        if let Some(remedy) = remedy::for_failure(&found, &manifest) {
+            let changed = remedy.applied_to(&settings);
+            let again = probe.judge(prober.ask(probe, model, &changed).await);
+            if remedy.has_helped(&again) {
+                remedy.advise(&mut manifest);
+                (found, settings) = (again, changed);
+            }
+        }
+        manifest.probes.push(found);
         progress.inc(1);
     }
     let works = |(probe, found): (&Probe, &manifest::ProbeResult)| {
@@ -119,7 +136,7 @@ async fn probe_model(
     };
     manifest.is_usable = probes.iter().zip(&manifest.probes).all(works);
     progress.set_message("the window");
-    window::check(config, upstream, &prober, model, &mut manifest).await;
+    window::check(upstream, &prober, model, &mut manifest).await;
     advice::add(&mut manifest, &listed);
     Ok(manifest)
 }

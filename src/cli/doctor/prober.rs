@@ -14,11 +14,11 @@ use crate::basics::Api;
 use crate::case::Received;
 use crate::cli::question;
 use crate::config::{Config, Upstream, did_you_mean};
-use crate::library::Turn;
 use crate::record::Report;
+use crate::relay::{Next, Relay, Step, Target};
 use crate::settings::Settings;
 use crate::upstream::{Body, Client, Error, Network};
-use crate::wire::Fault;
+use crate::wire::protocol;
 
 /// The most that is read of an error's body or a list of models.
 const MOST_BYTES: usize = 16 << 20;
@@ -29,8 +29,6 @@ pub struct Prober<'a> {
     upstream: &'a Upstream,
     api: Api,
     client: Client,
-    /// OpenAI's reasoning models reject `max_tokens`, and some servers know nothing else.
-    wants_completion_tokens: bool,
 }
 
 /// A turn, after the relay.
@@ -58,7 +56,6 @@ impl<'a> Prober<'a> {
             upstream,
             api,
             client: Client::new(Arc::new(Network::of(config))),
-            wants_completion_tokens: false,
         }
     }
 
@@ -81,34 +78,26 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// Sends `probe`, and passes the answer through the relay with every repair on.
-    pub async fn ask(&mut self, probe: &Probe, model: &str) -> Result<Answer, Failure> {
-        let mut body = probe.question(model).body();
-        loop {
-            if self.wants_completion_tokens
-                && probe.api == Api::Chat
-                && let Some(limit) = body
-                    .as_object_mut()
-                    .and_then(|body| body.remove("max_tokens"))
-            {
-                body["max_completion_tokens"] = limit;
-            }
-            match self.relay(probe.api, &body).await {
-                Err(Failure::Status(400, why))
-                    if why.contains("max_completion_tokens") && !self.wants_completion_tokens =>
-                {
-                    self.wants_completion_tokens = true;
-                }
-                result => return result,
-            }
-        }
+    /// Asks `probe` as the proxy would under `settings`.
+    pub async fn ask(
+        &self,
+        probe: &Probe,
+        model: &str,
+        settings: &Settings,
+    ) -> Result<Answer, Failure> {
+        self.relay(
+            [probe.client_api(), probe.api],
+            &probe.body(model),
+            settings,
+        )
+        .await
     }
 
     /// Says whether the URL, the key or the model's name is to blame for a failure of the plainest
     /// request.
     pub fn diagnose(&self, failure: &Failure, model: &str, listed: &[String]) -> Diagnosis {
         let url = &self.upstream.url;
-        let is_unlisted = !listed.is_empty() && !listed.iter().any(|listed| listed == model);
+        let is_unlisted = is_unlisted(model, listed);
         let (cause, message) = match failure {
             Failure::Transport(error @ (Error::Timeout(_) | Error::Broken(_))) => {
                 (Cause::Provider, format!("{url}: {error}"))
@@ -165,32 +154,72 @@ impl<'a> Prober<'a> {
         Diagnosis { cause, message }
     }
 
-    /// Sends `body` once, and passes the answer through the relay.
-    pub async fn relay(&self, api: Api, body: &Value) -> Result<Answer, Failure> {
+    /// Plays the turn of a client that sends `body` in the first of two APIs, to this upstream in
+    /// the second, with every mend and attempt that the proxy would make.
+    pub async fn relay(
+        &self,
+        [client_api, api]: [Api; 2],
+        body: &Value,
+        settings: &Settings,
+    ) -> Result<Answer, Failure> {
         let started = Instant::now();
-        let mut response = self
-            .send(question::post(&self.upstream.url, api, body), api)
-            .await?;
-        let mut turn = Turn::with_settings(api, &body.to_string(), Settings::default());
-        let (mut reply, mut max_wait) = (Vec::new(), self.upstream.timeouts.first_byte);
-        while !turn.is_over() {
-            let chunk = timeout(max_wait, response.body_mut().chunk())
-                .await
-                .map_err(|_| Error::Timeout(max_wait))?;
-            let Some(chunk) = chunk? else { break };
-            reply.extend(turn.push(&chunk));
-            max_wait = self.upstream.timeouts.idle;
+        let request = protocol(client_api).read(body.to_string().into());
+        let mut relay = Relay::new(request, Arc::new(settings.clone()), 1);
+        let target = Target {
+            name: Arc::clone(&self.upstream.name),
+            api,
+            model: None,
+            backups: Vec::new(),
+        };
+        let mut reply = Vec::new();
+        while let Ok(body) = relay.begin(&target) {
+            let request = question::post(&self.upstream.url, api, &String::from_utf8_lossy(&body));
+            let response = self.send(request, api).await?;
+            if self.feed(&mut relay, response, &mut reply).await? == Next::Finish {
+                break;
+            }
         }
-        let (rest, report) = turn.finish();
-        let received = Received::read(api, &[reply, rest].concat());
+        let finished = relay.finish();
+        if let Some(fault) = finished.fault.filter(|fault| fault.response.is_some()) {
+            let keys = self.upstream.secrets().filter(|key| key.len() > 3);
+            let message = keys.fold(fault.message, |text, key| text.replace(key, "(the key)"));
+            let message = message.chars().take(MOST_CHARACTERS).collect();
+            return Err(Failure::Status(fault.status, message));
+        }
+        reply.extend(finished.reply.into_bytes());
         Ok(Answer {
-            received,
-            report,
+            received: Received::read(client_api, &reply),
+            report: finished.report,
             seconds: started.elapsed().as_secs_f64(),
         })
     }
 
-    /// The response to `request`, if it is a success.
+    /// Gives `relay` the `response` to its attempt, and adds what its client gets to `reply`.
+    async fn feed(
+        &self,
+        relay: &mut Relay,
+        mut response: Response<Body>,
+        reply: &mut Vec<u8>,
+    ) -> Result<Next, Error> {
+        if !response.status().is_success() {
+            let body = self.collect(response.body_mut()).await?;
+            return Ok(relay.reject(response.status().as_u16(), &body));
+        }
+        relay.accept();
+        let mut max_wait = self.upstream.timeouts.first_byte;
+        while let Some(chunk) = timeout(max_wait, response.body_mut().chunk())
+            .await
+            .map_err(|_| Error::Timeout(max_wait))??
+        {
+            if let Step::Over(next) = relay.push(&chunk, reply) {
+                return Ok(next);
+            }
+            max_wait = self.upstream.timeouts.idle;
+        }
+        Ok(relay.close(None))
+    }
+
+    /// The response to `request`, unless it is a web page.
     async fn send(
         &self,
         request: hyper::http::Result<Request<Bytes>>,
@@ -204,7 +233,7 @@ impl<'a> Prober<'a> {
             timeouts.first_byte,
             self.client.send_whole(request, timeouts.connect),
         );
-        let mut response = sending
+        let response = sending
             .await
             .map_err(|_| Error::Timeout(timeouts.first_byte))??;
         let status = response.status();
@@ -213,28 +242,12 @@ impl<'a> Prober<'a> {
             .get("content-type")
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
         match (status.is_success(), is_page) {
-            (true, false) => Ok(response),
+            (_, false) => Ok(response),
             (true, true) => Err(Failure::WebPage),
             (false, true) => Err(Failure::Status(
                 status.as_u16(),
                 status.canonical_reason().unwrap_or_default().into(),
             )),
-            (false, false) => {
-                let body = self.collect(response.body_mut()).await?;
-                let mut message = Fault::from_provider(
-                    api,
-                    Some(status.as_u16()),
-                    &String::from_utf8_lossy(&body),
-                )
-                .message;
-                for key in self.upstream.secrets().filter(|key| key.len() > 3) {
-                    message = message.replace(key, "(the key)");
-                }
-                Err(Failure::Status(
-                    status.as_u16(),
-                    message.chars().take(MOST_CHARACTERS).collect(),
-                ))
-            }
         }
     }
 
@@ -244,6 +257,13 @@ impl<'a> Prober<'a> {
             .await
             .map_err(|_| Error::Timeout(max_wait))?
     }
+}
+
+/// Whether the upstream has `listed` its models, and `model` is none of them. Ollama lists `qwen3`
+/// as `qwen3:latest`.
+pub fn is_unlisted(model: &str, listed: &[String]) -> bool {
+    let is_it = |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
+    !listed.is_empty() && !listed.iter().any(is_it)
 }
 
 /// Names the first few of `models`.

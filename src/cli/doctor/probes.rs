@@ -1,16 +1,26 @@
 //! The questions, and what counts as a right answer to each.
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::manifest::{ProbeResult, Support};
 use super::prober::{Answer, Failure};
 use crate::basics::Api;
 use crate::cli::question::Question;
+use crate::mend::request::rejected::PROMPTED_TOOLS;
+use crate::record::Outcome;
 use crate::turn::{Finish, Transcript};
 
 const GREETING: &str = "Say hello in one short sentence.";
 /// Quotes, backslashes, a tab, line breaks and letters beyond ASCII: what models fail to escape.
 const HARD_TEXT: &str = "print(\"it's \\\"done\\\"\")\n\tpath = \"C:\\new\\table\"  # naïve 日本語";
+/// JSON has no escape `\d`, so a server's grammar may force another on the model.
+const PATTERN: &str = r"buffer_\d+\.\w+";
+/// For a probe that only asks whether the server takes its request.
+const FEW_TOKENS: u32 = 16;
+pub const TOOL_CALL: &str = "tool call";
+pub const BACKSLASHES: &str = "backslashes";
+pub const CUT: &str = "cut by the token limit";
 pub const ALTERED: &str = "the text was not copied exactly";
 
 pub struct Probe {
@@ -22,6 +32,9 @@ pub struct Probe {
     tools: Vec<Value>,
     format: Option<Value>,
     stream: bool,
+    /// Members of a Chat Completions request that some servers reject. Its `messages` go before
+    /// the prompt.
+    oddities: Option<Value>,
     /// Says what is wrong with a turn.
     check: fn(&Transcript) -> Result<(), &'static str>,
 }
@@ -37,6 +50,7 @@ pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
         tools: Vec::new(),
         format: None,
         stream: true,
+        oddities: None,
         check,
     };
     let weather = tool(
@@ -53,6 +67,8 @@ pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
     let two_calls =
         "Get the weather in Oslo and in Lima, each for 1 day. Make both tool calls at once.";
     let hard = format!("Use the tool to write exactly these two lines to a.py:\n\n{HARD_TEXT}");
+    let search = tool("search", "Search the files.", json!({"regex": "string"}));
+    let pattern = format!("Use the tool to search for exactly this regex: {PATTERN}");
     let capital =
         "Answer in JSON with the keys `city` and `country`: what is the capital of Norway?";
     let riddle = "A train leaves at 9:40 and the trip takes 85 minutes. When does it arrive?";
@@ -69,10 +85,10 @@ pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
         Probe {
             is_essential: true,
             tools: vec![weather.clone()],
-            ..probe("tool call", one_call, calls_for_oslo)
+            ..probe(TOOL_CALL, one_call, calls_for_oslo)
         },
         Probe {
-            tools: vec![weather],
+            tools: vec![weather.clone()],
             ..probe("parallel calls", two_calls, has_two_calls)
         },
         Probe {
@@ -80,11 +96,22 @@ pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
             ..probe("hard strings", &hard, keeps_hard_text)
         },
         Probe {
+            tools: vec![search],
+            ..probe(BACKSLASHES, &pattern, keeps_pattern)
+        },
+        Probe {
             format: Some(object_of(json!({"city": "string", "country": "string"}))),
             ..probe("JSON mode", capital, is_json_answer)
         },
         probe("reasoning", riddle, has_reasoning),
     ];
+    if matches!(api, Api::Chat | Api::Ollama) {
+        probes.extend(odd_requests().map(|(name, oddities)| Probe {
+            tools: vec![weather.clone()],
+            oddities: Some(oddities),
+            ..probe(name, GREETING, |_| Ok(()))
+        }));
+    }
     if tries_other_apis {
         probes.push(Probe {
             api: Api::Responses,
@@ -98,24 +125,64 @@ pub fn probes(api: Api, tries_other_apis: bool) -> Vec<Probe> {
     probes
 }
 
+/// What harnesses send in ordinary sessions, and some servers reject.
+fn odd_requests() -> [(&'static str, Value); 3] {
+    let say = |role: &str, text: &str| json!({"role": role, "content": text});
+    let call = |id: &str, arguments: &str| json!({"id": id, "type": "function", "function": {"name": "get_weather", "arguments": arguments}});
+    let result =
+        |id: &str, text: &str| json!({"role": "tool", "tool_call_id": id, "content": text});
+    let roles = [
+        say("developer", "Be brief."),
+        say("user", "Hello."),
+        say("assistant", "Hello."),
+        say("system", "It is late."),
+        say("user", "One more thing."),
+    ];
+    let calls = [
+        call("call_1", r#"{"city": "Oslo", "days": 1}"#),
+        call("call_2", r#"{"city": "Li"#),
+    ];
+    let past_calls = [
+        say("user", "Get the weather in Oslo and in Lima."),
+        json!({"role": "assistant", "content": null, "tool_calls": calls}),
+        result("call_1", "Rain."),
+        result("call_2", "Error: the arguments are not JSON."),
+    ];
+    [
+        ("odd roles", json!({"messages": roles})),
+        ("past calls", json!({"messages": past_calls})),
+        (
+            "hints",
+            json!({"reasoning_effort": "high", "store": false, "prompt_cache_key": "doctor"}),
+        ),
+    ]
+}
+
 impl Probe {
-    pub fn question<'a>(&'a self, model: &'a str) -> Question<'a> {
-        let Self {
-            api,
-            prompt,
-            tools,
-            format,
-            stream,
-            ..
-        } = self;
-        Question {
-            api: *api,
+    /// The API of its request, which is bridged if the upstream has another.
+    pub fn client_api(&self) -> Api {
+        self.oddities.as_ref().map_or(self.api, |_| Api::Chat)
+    }
+
+    pub fn body(&self, model: &str) -> Value {
+        let question = Question {
+            api: self.client_api(),
             model,
-            prompt,
-            tools,
-            format: format.as_ref(),
-            stream: *stream,
-        }
+            prompt: &self.prompt,
+            tools: &self.tools,
+            format: self.format.as_ref(),
+            stream: self.stream,
+        };
+        let Some(Value::Object(mut oddities)) = self.oddities.clone() else {
+            return question.body();
+        };
+        let history = oddities.remove("messages").unwrap_or_default();
+        let mut body = question.body_after(history.as_array().map_or(&[], Vec::as_slice));
+        body["max_tokens"] = FEW_TOKENS.into();
+        oddities
+            .into_iter()
+            .for_each(|(key, value)| body[key] = value);
+        body
     }
 
     pub fn judge(&self, answer: Result<Answer, Failure>) -> ProbeResult {
@@ -129,30 +196,33 @@ impl Probe {
             return finding;
         };
         let was_cut = received.finish == Some(Finish::Length);
-        let fault = (self.check)(&received.turn).err().map(|fault| {
-            if was_cut {
-                "cut by the token limit"
-            } else {
-                fault
-            }
-        });
+        let fault = (self.check)(&received.turn)
+            .err()
+            .map(|fault| if was_cut { CUT } else { fault });
         finding.detail = received
             .error
             .or(received.defect)
             .or(fault.map(str::to_owned));
-        finding.support = match (&finding.detail, report.log.repairs.is_empty()) {
+        let prompted = report
+            .log
+            .notes
+            .iter()
+            .filter(|note| note.rule == PROMPTED_TOOLS.name);
+        let rules = prompted
+            .chain(&report.log.repairs)
+            .map(|repair| repair.rule.to_string());
+        finding.repairs = rules.collect::<IndexSet<_>>().into_iter().collect();
+        let needed_help = !finding.repairs.is_empty() || report.outcome == Outcome::Repaired;
+        finding.support = match (&finding.detail, needed_help) {
             (Some(_), _) => Support::No,
-            (None, true) => Support::Yes,
-            (None, false) => Support::Repaired,
+            (None, false) => Support::Yes,
+            (None, true) => Support::Repaired,
         };
         finding.seconds = Some((seconds * 100.0).round() / 100.0);
-        finding.repairs = report
-            .log
-            .repairs
+        finding.prompt_tokens = report
+            .attempts
             .iter()
-            .map(|repair| repair.rule.to_string())
-            .collect();
-        finding.repairs.dedup();
+            .find_map(|attempt| Some(attempt.usage?.input));
         finding.refusals = report
             .log
             .refusals
@@ -213,6 +283,10 @@ fn keeps_hard_text(turn: &Transcript) -> Result<(), &'static str> {
         first_arguments(turn)?["content"].as_str().map(str::trim) == Some(HARD_TEXT),
         ALTERED,
     )
+}
+
+fn keeps_pattern(turn: &Transcript) -> Result<(), &'static str> {
+    require(first_arguments(turn)?["regex"] == PATTERN, ALTERED)
 }
 
 fn is_json_answer(turn: &Transcript) -> Result<(), &'static str> {

@@ -2,28 +2,19 @@
 
 use super::manifest::Manifest;
 use super::prober::Prober;
-use crate::cli::local::Surveyor;
 use crate::cli::question::Question;
-use crate::config::{Config, Upstream};
+use crate::config::Upstream;
 use crate::mend::answer::cut_prompt::CUT_PROMPT;
+use crate::settings::Settings;
 
 /// Agents start with 9,000 to 19,000 tokens, and need room to work.
 const LEAST_USEFUL_WINDOW: u64 = 32_000;
 /// Enough to pass the windows that local servers have by default, and few enough to read quickly.
 const LONG_PROMPT_WORDS: usize = 12_000;
 
-/// Adds to `manifest` what the server says of `model`, and what to change.
-pub async fn check(
-    config: &Config,
-    upstream: &Upstream,
-    prober: &Prober<'_>,
-    model: &str,
-    manifest: &mut Manifest,
-) {
-    let surveyor = Surveyor::of(config, upstream);
-    let survey = surveyor.survey().await.unwrap_or_default();
-    manifest.declared = surveyor.model_in_use(&survey, model).await;
-    let remedy = survey.product.how_to_widen();
+/// Adds to `manifest` what to change, if the window of `model` is too small.
+pub async fn check(upstream: &Upstream, prober: &Prober<'_>, model: &str, manifest: &mut Manifest) {
+    let remedy = manifest.server.how_to_widen();
     match manifest.declared.window {
         Some(window) if window < LEAST_USEFUL_WINDOW => {
             manifest.advice.push(format!(
@@ -57,7 +48,7 @@ async fn cut_count(prober: &Prober<'_>, manifest: &Manifest, model: &str) -> Opt
         stream: false,
     };
     let report = prober
-        .relay(manifest.api, &question.body())
+        .relay([manifest.api; 2], &question.body(), &Settings::default())
         .await
         .ok()?
         .report;

@@ -123,7 +123,7 @@ fn missing_parser(row: &RuleRow) -> Option<Advice> {
         "thoughts"
     };
     Some(Advice {
-        action: parsers::advice(stage, rule)?,
+        action: parsers::advice(stage, rule, model, crate::cli::local::Product::Other)?,
         finding: format!(
             "{model} wrote {markup} into its text {count} times, in the dialect `{rule}`."
         ),

@@ -24,6 +24,9 @@ fn it_shows_each_stage_and_leaves_the_users_things_alone() {
         "after   reasoning  The range stops one short.",
         r#"tool call  bash {"command": "cargo test"}"#,
         "asked again with temperature",
+        "before  error      Failed to parse tool call arguments as JSON",
+        r#"after   tool call  bash {"command": "mkdir -p out/reports"}"#,
+        "record  past-arguments",
     ] {
         assert!(
             ended.stdout.contains(expected),
@@ -31,7 +34,7 @@ fn it_shows_each_stage_and_leaves_the_users_things_alone() {
             ended.stdout
         );
     }
-    assert_eq!(ended.stdout.matches("\n  record  ").count(), 5);
+    assert_eq!(ended.stdout.matches("\n  record  ").count(), 6);
     assert_eq!(home.0.path().read_dir().unwrap().count(), 1);
 }
 

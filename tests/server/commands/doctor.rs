@@ -87,7 +87,8 @@ fn it_reports_what_works_and_names_the_servers_missing_flags() {
     assert_eq!(
         verdicts.collect::<Vec<_>>(),
         [
-            "yes", "yes", "repaired", "no", "no", "yes", "repaired", "no", "no"
+            "yes", "yes", "repaired", "no", "no", "no", "yes", "repaired", "yes", "yes", "yes",
+            "no", "no"
         ]
     );
     assert_eq!((status, &manifest["model"]), (0, &json!("qwen3-8b")));
@@ -103,7 +104,7 @@ fn it_reports_what_works_and_names_the_servers_missing_flags() {
     let printed = finish(Home::new().corrigo(&args).env("KEY", "right")).stdout;
     for advice in [
         "--tool-call-parser hermes",
-        "--reasoning-parser",
+        "--reasoning-parser qwen3",
         "--upstream-api chat",
         "one call of two",
     ] {
@@ -161,4 +162,67 @@ fn a_wrong_url_key_or_model_is_named_as_such() {
             "{message}"
         );
     }
+}
+
+/// A server whose list of models says `owned_by`, and which answers turns as `reply` says: with the
+/// words of an error, or with a stream.
+fn server(owned_by: &'static str, reply: fn(&Value) -> Result<Upstream, &'static str>) -> Mock {
+    Mock::start(move |peer| match peer.request.target() {
+        "/v1/models" => {
+            let list = json!({"data": [{"id": "granite:latest", "owned_by": owned_by}]});
+            peer.whole(200, &[], list.to_string())
+        }
+        "/api/version" if owned_by == "library" => peer.whole(200, &[], r#"{"version": "1"}"#),
+        "/v1/chat/completions" => match (
+            reply(&peer.request.json()),
+            peer.request.json()["stream"] == true,
+        ) {
+            (Ok(turn), true) => peer.stream(&String::from_utf8_lossy(&turn.stream(|| 4))),
+            (Ok(turn), false) => peer.whole(200, &[], turn.whole()),
+            (Err(words), _) => peer.whole(400, &[], json!({"error": words}).to_string()),
+        },
+        _ => peer.whole(404, &[], "{}"),
+    })
+}
+
+/// A model that calls a tool only if its prompt declares one.
+fn needs_prompted_tools(request: &Value) -> Upstream {
+    let call = r#"<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo", "days": 3}}</tool_call>"#;
+    let prompt = request["messages"].to_string();
+    let is_asked = prompt.contains("<tools>") && prompt.contains("next 3 days");
+    Upstream {
+        content: Some(if is_asked { call } else { "Hello." }.to_owned()),
+        ..Upstream::default()
+    }
+}
+
+#[test]
+fn it_names_the_mends_that_ollama_needs_and_no_other_servers_flags() {
+    let mock = server("library", |request| match request {
+        _ if request.get("tools").is_some() => Err("granite does not support tools"),
+        _ if request.get("reasoning_effort").is_some() => Err("granite does not support thinking"),
+        _ => Ok(needs_prompted_tools(request)),
+    });
+    let (status, manifest) = doctor(&mock.url(), "key", &["--model", "granite"]);
+    assert_eq!(
+        (status, &manifest["mends"]),
+        (0, &json!(["hint"])),
+        "{manifest}"
+    );
+    assert_eq!(manifest["probes"][2]["supported"], "repaired");
+    let advice = manifest["advice"].to_string();
+    assert!(advice.contains("`ollama show`"), "{advice}");
+    for wrong in ["vLLM", "--jinja", "It answered to", "Calls arrive as text"] {
+        assert!(!advice.contains(wrong), "{advice}");
+    }
+}
+
+#[test]
+fn it_finds_that_a_server_drops_tools_in_silence() {
+    let mock = server("llamacpp", |request| Ok(needs_prompted_tools(request)));
+    let (status, manifest) = doctor(&mock.url(), "key", &[]);
+    assert_eq!(
+        (status, &manifest["settings"]["tool_mode"]),
+        (0, &json!("prompt"))
+    );
 }
