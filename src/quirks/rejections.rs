@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
     reason = "each has a rule of its name, which says what it is"
 )]
 pub enum Cause {
+    HalfCharacter,
     StaleSignature,
     ItemIds,
     EmptyTools,
@@ -94,6 +95,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         |tool_call_parser|'tools' is not supported|`tools` is not supported",
         "!tools of|tools with|tool use with",
     ]),
+    (HalfCharacter, &["surrogate|unicode|utf-8|utf8|hex escape"]),
     (HistoryAsText, &["toolconfig field|without `tools=`|tools must be defined|tools must be provided|requires tools|without tools"]),
     (EmptyTools, &["=tools|tool_choice|parallel_tool_calls"]),
     (SignatureRequired, &["thought_signature|thought signature|thoughtsignature", "missing|required"]),
@@ -103,7 +105,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "invalid|verif|decrypt|corrupt|expired|not valid|cannot be modified",
     ]),
     (ItemIds, &["item with id|without its required|id that begins with|array with maximum length 0|duplicate item|not persisted"]),
-    (ItemIds, &["input[", "].id"]),
+    (ItemIds, &["input[", "].id|].summary|].status"]),
     (ReasoningRequired, &[
         "reasoning_content|thinking|reasoning",
         "passed back|pass back|sent back|missing|is required|must be provided|must be included|must include",
@@ -116,7 +118,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ]),
     (EffortLevel, &["effort|think value|thinking level|reasoning level", "=low|=medium|=high|=none|=minimal|=xhigh"]),
     (Hint, &[NO_SUCH_MEMBER, "!function_declarations|.parameters"]),
-    (Hint, &["required to be supplied|content and thinking|adaptive|budget_tokens", NOT_OF_FORMAT]),
+    (Hint, &["required to be supplied|content and thinking|adaptive|budget_tokens|thinking budget|must be set to", NOT_OF_FORMAT]),
     (PastArguments, &["argument", "json|pars|valid|object|malformed|mapping|dict|format|required|empty"]),
     // The words of JSON parsers, from servers that decode past arguments for their templates.
     (PastArguments, &[
@@ -129,7 +131,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "length|alphanumeric|a-z|pattern|too long|characters|unique|duplicat|format|empty",
     ]),
     (PastNames, &["name", "tool_call|tool_use|tooluse|function|input[", "pattern|characters|too long|a-z|length|invalid|empty"]),
-    (ParallelCalls, &["single tool|one tool call|one tool-call|one function call|multiple tool call|parallel tool call"]),
+    (ParallelCalls, &["=single|=one|=multiple|=parallel", "tool call|tool-call|function call", "!response|result|tool message"]),
     (UserAfterResult, &[
         "after role 'tool'|after role tool|after a tool|after tool|follow a tool|after a function response|follow tool\
         |in the same turn|both message and tool_result",
@@ -174,8 +176,8 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ]),
     (PlainContent, &[
         "content|concatenate",
-        "be a string|valid string|expected a string|expected string|type string|be null|got null|nonetype|concatenate str\
-        |required field|field required|is required|missing field",
+        "string|=str|=null|nonetype|required field|field required|is required|missing field",
+        "!function_declarations|parameters|input_schema",
     ]),
     // A server for text names no medium: "content[0].type: Input should be 'text'".
     (Images, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
@@ -246,6 +248,8 @@ pub const HINTS: &[(&str, &str)] = &[
     ("thinking", "output_config.effort"),
     ("adaptive", "thinking"),
     ("budget_tokens", "thinking"),
+    ("thinking budget", "thinking"),
+    ("thinking budget", "reasoning_effort"),
     ("think", "think"),
     ("thinking_budget", "thinking_budget"),
     ("include_reasoning", "include_reasoning"),
@@ -257,6 +261,7 @@ pub const HINTS: &[(&str, &str)] = &[
     ("include", "include"),
     ("enable_thinking", "enable_thinking"),
     ("chat_template_kwargs", "chat_template_kwargs"),
+    ("chat_template", "chat_template_kwargs"),
     ("temperature", "temperature"),
     ("top_p", "top_p"),
     ("top_k", "top_k"),

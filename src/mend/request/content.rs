@@ -49,6 +49,18 @@ fn replace_media(
     }
 }
 
+/// Replaces half a surrogate pair, such as the `\ud83d` at the end of a result that was cut short.
+pub fn replace_half_characters(conversation: &mut Conversation<'_>) {
+    conversation.replace_parts(|part| {
+        let text = part.as_text()?;
+        let may_have_one = ["\\ud", "\\uD"]
+            .iter()
+            .any(|start| text.source().contains(start));
+        let has_one = may_have_one && serde_json::from_str::<String>(&text.to_string()).is_err();
+        has_one.then(|| part.with_value(Part::text(&text.decode())))
+    });
+}
+
 fn is_blank(part: &Part<'_>) -> bool {
     part.as_text()
         .is_some_and(|text| text.source().len() < 64 && text.decode().trim().is_empty())

@@ -149,6 +149,7 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
             (" ", ":"),
             (" ", " is not"),
             (" ", " may not"),
+            (" ", " is mandatory"),
             (" ", ".type"),
             ("parameter ", ""),
             ("field ", ""),

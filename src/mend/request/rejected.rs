@@ -27,6 +27,7 @@ use crate::wire::{Fault, Overflow, ollama};
 crate::rules! {
     /// The mends of a rejected request.
     RULES: Request {
+        HALF_CHARACTER = "half-character", "Half a surrogate pair in a text, as where a harness cut an emoji in two, becomes U+FFFD.";
         STALE_SIGNATURE = "stale-signature", "Reasoning whose signature the provider cannot verify is left out.";
         ITEM_IDS = "item-ids", "Past items of Responses lose the ids that the provider cannot find, and with them their reasoning.";
         EMPTY_TOOLS = "empty-tools", "An empty list of tools is left out, with the members that mean nothing without tools.";
@@ -106,6 +107,9 @@ impl Mend {
     fn definition(&self) -> (Rule, Edit) {
         use Cause::*;
         match self.cause {
+            HalfCharacter => (HALF_CHARACTER, |it, _, _| {
+                content::replace_half_characters(it)
+            }),
             StaleSignature => (STALE_SIGNATURE, |it, _, _| {
                 content::remove_signed_reasoning(it)
             }),
@@ -197,9 +201,9 @@ impl Mend {
             Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
                 Some(Reach::Form)
             }
-            EmptyTools | ToolTypes | BuiltInTools | PastArguments | UnpairedCalls
-            | ParallelCalls | HistoryAsText | PromptedTools | DeveloperRole | LateSystem
-            | SystemRole | UserAfterResult | LastMessage | ReasoningRequired
+            HalfCharacter | EmptyTools | ToolTypes | BuiltInTools | PastArguments
+            | UnpairedCalls | ParallelCalls | HistoryAsText | PromptedTools | DeveloperRole
+            | LateSystem | SystemRole | UserAfterResult | LastMessage | ReasoningRequired
             | SignatureRequired | LimitName => Some(Reach::Model),
         }
     }

@@ -17,6 +17,9 @@ use serde_json::{Value, json};
 
 use super::{FILTER, lines_of};
 
+/// Stands in a case's request for half a surrogate pair, which serde_json cannot hold.
+const HALF_A_PAIR: &str = "{half a pair}";
+
 /// One line of a file. `corpus/README.md` describes the fields.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -112,7 +115,8 @@ impl Exchange {
             unbend: self.unbend,
             ..Settings::default()
         };
-        let request = protocol(route.client).read(request.to_string().into());
+        let request =
+            protocol(route.client).read(request.to_string().replace(HALF_A_PAIR, r"\ud83d").into());
         play(
             Relay::new(request, Arc::new(settings), 1),
             &self.answers_on(route),
@@ -145,9 +149,11 @@ impl Exchange {
         if let Some(lost) = words.into_iter().find(|text| !has_text(&sent, text)) {
             return Err(format!("{lost:?} is missing from {sent}"));
         }
-        // What these rules add is for one turn only.
-        let is_for_one_turn = |rule: &String| ["last-message", "swallowed-call"].contains(&&**rule);
-        if self.rules.is_empty() || self.rules.iter().any(is_for_one_turn) {
+        // A re-ask is for one turn only, and so is what follows a history that ends in an answer.
+        let last = items(&self.request["messages"]).last();
+        let is_for_one_turn = self.rules.contains("swallowed-call")
+            || last.is_some_and(|message| message["role"] == "assistant");
+        if self.rules.is_empty() || is_for_one_turn {
             return Ok(played.finished.report);
         }
         let next = last_request(&self.play(&one_turn_later(request), route));

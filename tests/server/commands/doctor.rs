@@ -87,8 +87,8 @@ fn it_reports_what_works_and_names_the_servers_missing_flags() {
     assert_eq!(
         verdicts.collect::<Vec<_>>(),
         [
-            "yes", "yes", "repaired", "no", "no", "no", "yes", "repaired", "yes", "yes", "yes",
-            "no", "no"
+            "yes", "yes", "repaired", "no", "no", "no", "yes", "repaired", "repaired", "repaired",
+            "repaired", "no", "no"
         ]
     );
     assert_eq!((status, &manifest["model"]), (0, &json!("qwen3-8b")));
