@@ -15,7 +15,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::session;
 use crate::basics::Api;
-use crate::json::Raw;
 use crate::mend::request::{Mend, Reach};
 use crate::relay::Lesson;
 use crate::turn::Request;
@@ -45,8 +44,9 @@ impl Asking<'_> {
         (self.upstream, self.api, self.model, reach).hash(&mut hash);
         match reach {
             Reach::Model => {}
-            Reach::Form => Raw::new(&self.request.body)
-                .members_around(self.request.history.list())
+            Reach::Form => self
+                .request
+                .members()
                 .filter(|(name, _)| !PROMPT_MEMBERS.contains(&&**name))
                 .for_each(|(name, value)| (name, value.source()).hash(&mut hash)),
             Reach::Session => hash.write(session::key(self.headers, self.request).as_bytes()),
