@@ -124,7 +124,7 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (PastArguments, &[
         "expecting value|expecting ','|expecting ':'|expecting property name|unterminated string|extra data|(char \
         |invalid control character|invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of|invalid json\
-        |jsondecode|json.exception|tool_use.input|tooluse.input|has no attribute 'items'|zero-length",
+        |jsondecode|json.exception|tool_use.input|tooluse.input|has no attribute 'items'|zero-length|value looks like object",
     ]),
     (CallIds, &[
         "call id|call_id|callid|calls[].id|tool_use.id|tool_use_id|tooluseid|tool_use` ids|tool_use ids|tool id|].id|.id:",

@@ -99,10 +99,6 @@ pub fn shorten_ids(conversation: &mut Conversation<'_>) {
         if count == 1 && id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return None;
         }
-        // Ollama's results may name no call.
-        if id.is_empty() && !uses.contains_key("") {
-            return None;
-        }
         let mut digits = fastrand::Rng::with_seed(xxh3_64_with_seed(id.as_bytes(), count));
         let mut part = part.clone();
         if let Part::Call(PastCall { id, .. }) | Part::Result(ToolResult { id, .. }) = &mut *part {
@@ -149,7 +145,6 @@ pub fn pair(conversation: &mut Conversation<'_>) {
     {
         return;
     }
-    let is_ollama = conversation.api() == Api::Ollama;
     let messages = conversation.messages();
     // For each call that has no result yet: the position of the message that is to hold it.
     let mut waiting: HashMap<String, usize> = HashMap::new();
@@ -167,10 +162,7 @@ pub fn pair(conversation: &mut Conversation<'_>) {
                     .iter()
                     .filter_map(|part| result_id(part))
                     .collect();
-                // Ollama's results may name no call, and then answer by their order.
-                let is_in_order = is_ollama && answered.iter().all(|id| id.is_empty());
-                answered.len() == ids.len()
-                    && (is_in_order || ids.iter().all(|id| answered.contains(&&**id)))
+                answered.len() == ids.len() && ids.iter().all(|id| answered.contains(&&**id))
             };
             let mut results = originals.next_if(is_paired).unwrap_or_else(|| {
                 waiting.extend(ids.iter().map(|id| (id.clone(), messages.len())));

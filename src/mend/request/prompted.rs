@@ -151,12 +151,7 @@ fn as_text<'a>(
             let text = QUOTED_MARKUP.iter().fold(texts.join("\n"), |text, tag| {
                 text.replace(tag, &format!("<\\{}", &tag[1..]))
             });
-            // Ollama's results have their tool's name, and may have no id.
-            let own_name = part.source().get("tool_name").as_str();
-            let name = own_name
-                .as_deref()
-                .or(names.get(&*result.id).map(String::as_str));
-            let name = name.map_or(String::new(), |name| {
+            let name = names.get(&*result.id).map_or(String::new(), |name| {
                 format!(" name={}", crate::json::Quoted(name))
             });
             let error = if result.is_error { "Error: " } else { "" };
