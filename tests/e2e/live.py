@@ -79,14 +79,14 @@ PLAIN: list[Form] = [
     lambda a, b, n: grep("plain", f"{a}_{b}"),
 ]
 HARD: list[Form] = [
-    lambda a, b, n: grep("hard", rf"{a}-\d+"),
-    lambda a, b, n: bash("hard", f'git commit -m "Fix the {a} {b}"'),
-    lambda a, b, n: grep("hard", rf"{a}\s*=\s*{n}"),
-    lambda a, b, n: write("hard", f"{a}.py", f'print("{b}", {n})'),
-    lambda a, b, n: read("hard", rf"C:\Users\{a}\{b}.ini", n),
-    lambda a, b, n: grep("hard", rf"{a}\.{b}\("),
-    lambda a, b, n: bash("hard", rf"grep -E '{a}\w+' {b}.log"),
-    lambda a, b, n: write("hard", f"{a}.json", f'{{"{b}": {n}}}'),
+    lambda a, b, n: grep("backslashes", rf"{a}-\d+"),
+    lambda a, b, n: bash("quotes", f'git commit -m "Fix the {a} {b}"'),
+    lambda a, b, n: grep("backslashes", rf"{a}\s*=\s*{n}"),
+    lambda a, b, n: write("quotes", f"{a}.py", f'print("{b}", {n})'),
+    lambda a, b, n: read("backslashes", rf"C:\Users\{a}\{b}.ini", n),
+    lambda a, b, n: grep("backslashes", rf"{a}\.{b}\("),
+    lambda a, b, n: bash("backslashes", rf"grep -E '{a}\w+' {b}.log"),
+    lambda a, b, n: write("quotes", f"{a}.json", f'{{"{b}": {n}}}'),
 ]
 
 
@@ -143,7 +143,7 @@ def parsed(arguments: str) -> object:
 
 def report(results: list[tuple[Task, Outcome, Outcome]]) -> None:
     print("\n| tasks | total | right directly | right through corrigo | lost |\n| --- | --- | --- | --- | --- |")
-    for kind in ("plain", "hard", "question"):
+    for kind in ("plain", "quotes", "backslashes", "question"):
         pairs = [(direct.is_right, proxied.is_right) for task, direct, proxied in results if task.kind == kind]
         right_directly, right_proxied = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
         print(f"| {kind} | {len(pairs)} | {right_directly} | {right_proxied} | {pairs.count((True, False))} |")

@@ -25,6 +25,15 @@ const QUOTED_MARKUP: [&str; 5] = [
     "<function=",
 ];
 
+/// Told only when not to call, a small model still calls for most questions (docs/accuracy.md).
+const PLAIN_ANSWERS: &str = "Examples of requests that need no tool:
+User: Hi!
+Assistant: Hello! How can I help?
+User: Which planet is the largest?
+Assistant: Jupiter is the largest planet.
+User: How do I make tea?
+Assistant: Steep the leaves in hot water for three minutes.";
+
 /// Moves the tools of `conversation` into its prompt, where calls are asked for in this `format`.
 pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     // A provider that stores the turn would replay it with text where the client saw a call.
@@ -105,7 +114,7 @@ fn system_text(conversation: &mut Conversation<'_>, format: ToolFormat) -> Optio
              To use a tool, reply in exactly this form, and then stop:\n{example}\n\
              Its result will come in the next message. Never write a result yourself.\n\n\
              Use a tool only when the request needs one. Answer a greeting, a question of general knowledge, or a \
-             request for writing or advice in plain words, with no tool."
+             request for writing or advice in plain words, with no tool.\n\n{PLAIN_ANSWERS}"
         )
     })
 }
