@@ -355,6 +355,9 @@ impl Relay {
             &mut self.random,
             queue.events(),
         );
+        if let Ok(judgement) = &mut judgement {
+            swallowed::reask_deleted_call(attempt, judgement);
+        }
         if let (Ok(judgement), None) = (&mut judgement, &self.fallback) {
             swallowed::suspect_parser(attempt, judgement, &self.settings);
             self.client

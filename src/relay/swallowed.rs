@@ -9,6 +9,7 @@ use crate::mend::answer::swallowed::{
     self, BENT_VALUE, CALL_IN_ERROR, CALL_IN_TOKENS, SWALLOWED_CALL,
 };
 use crate::mend::answer::{Judgement, Swallowed};
+use crate::mend::request::Correction;
 use crate::quirks::rejections::{Detour, OLLAMA_FINGERPRINT};
 use crate::record::{End, Refusal, Repair};
 use crate::settings::{Mode, Settings};
@@ -64,12 +65,36 @@ fn may_delete_calls(attempt: &Attempt) -> bool {
         && (attempt.api() == Api::Ollama || is_ollama())
 }
 
-fn calls_in_tokens(attempt: &mut Attempt, completion: Completion) -> Option<Vec<Call>> {
-    let text = attempt
+fn answer_in_tokens(attempt: &Attempt) -> Option<&str> {
+    attempt
         .tokens()?
-        .answer(!attempt.sent().reasoning.is_empty())?
+        .answer(!attempt.sent().reasoning.is_empty())
+}
+
+fn calls_in_tokens(attempt: &mut Attempt, completion: Completion) -> Option<Vec<Call>> {
+    // Ollama sends U+FFFD for a token that holds part of a character, so `🦀` would be written to a
+    // file as four of those.
+    let text = answer_in_tokens(attempt)
+        .filter(|text| !text.contains(char::REPLACEMENT_CHARACTER))?
         .to_owned();
     attempt.recover_calls(&text, completion, CALL_IN_TOKENS)
+}
+
+/// Has the model asked again if its tokens show a deleted call that could not be restored.
+pub fn reask_deleted_call(attempt: &mut Attempt, judgement: &mut Judgement) {
+    if judgement.end == End::Empty
+        && answer_in_tokens(attempt).is_some_and(|text| !text.trim().is_empty())
+        && may_delete_calls(attempt)
+    {
+        attempt.log.refusals.push(Refusal::new(SWALLOWED_CALL));
+        judgement.end = End::InvalidCall;
+        judgement.correction = Some(Correction::OfTurn(swallowed::correction(None)));
+        judgement.swallowing = Some(Swallowed {
+            detour: Detour::Tokens,
+            fault: None,
+            before_bend: None,
+        });
+    }
 }
 
 /// Gives an `ending` with no content and no call the calls that its tokens spell.

@@ -75,7 +75,9 @@ impl Judgement {
     /// A turn that ended in `fault`, because the server could not read its call.
     pub fn of_swallowed_call(fault: Fault, detour: Detour) -> Self {
         Self {
-            correction: Some(Correction::OfTurn(super::swallowed::correction(&fault))),
+            correction: Some(Correction::OfTurn(super::swallowed::correction(Some(
+                &fault,
+            )))),
             swallowing: Some(Swallowed {
                 detour,
                 fault: Some(fault),

@@ -114,11 +114,16 @@ pub fn calls_in(
 }
 
 /// What the model is told. The server's reason is cut short, since it may quote the whole call.
-pub fn correction(fault: &Fault) -> String {
-    let reason = fault.message.split(". Please").next().unwrap_or_default();
-    let reason = &reason[..reason.floor_char_boundary(300)];
+pub fn correction(fault: Option<&Fault>) -> String {
+    let reason = fault.map_or(String::new(), |fault| {
+        let reason = fault.message.split(". Please").next().unwrap_or_default();
+        format!(
+            " The server said: {}",
+            &reason[..reason.floor_char_boundary(300)]
+        )
+    });
     format!(
-        "Error: your last tool call could not be read, and was not run. The server said: {reason}\n\
+        "Error: your last tool call could not be read, and was not run.{reason}\n\
          Write the call again, whole, in the format that you were given, and with valid arguments."
     )
 }

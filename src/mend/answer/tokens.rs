@@ -76,16 +76,12 @@ impl Tokens {
 
     /// What the model wrote after its reasoning. If it `has_reasoned` and the end of that is not to
     /// be seen, there is nothing: a call in its thoughts may be only a draft.
-    ///
-    /// Nor is there anything if a character was lost. Ollama sends U+FFFD for each token that holds
-    /// part of one, so `🦀` would reach a file as `����`.
     pub fn answer(&self, has_reasoned: bool) -> Option<&str> {
-        let answer = if has_reasoned {
-            self.text.rsplit_once("</think>")?.1
+        if has_reasoned {
+            self.text.rsplit_once("</think>").map(|(_, answer)| answer)
         } else {
-            &self.text
-        };
-        (!answer.contains(char::REPLACEMENT_CHARACTER)).then_some(answer)
+            Some(&self.text)
+        }
     }
 
     /// The first bent string of `calls`, from its opening quote up to its bend. A bend elsewhere is

@@ -34,6 +34,39 @@ fn a_call_is_not_read_from_tokens_that_lost_a_character() {
     assert_eq!(recovered("\u{fffd}\u{fffd}"), "");
 }
 
+#[test]
+fn a_deleted_call_that_cannot_be_restored_is_asked_for_again() {
+    let call = |rest| {
+        deleted_call(&[
+            r#"<tool_call>{"name": "bash", "arguments": "#,
+            rest,
+            "}</tool_call>",
+        ])
+    };
+    let invalid = r#"{"timeout": 5,}"#;
+    for stream in [true, false] {
+        for (third, expected) in [
+            (r#"{"command": "\d"}"#, r#"{"command": "\\d"}"#),
+            (invalid, ""),
+        ] {
+            let answers = [deleted_call(&[]), call(invalid), call(third)];
+            let (played, received) = run(
+                &request(json!({"stream": stream})),
+                Settings::default(),
+                &answers,
+            );
+            assert!(String::from_utf8_lossy(&played.requests[2]).contains("could not be read"));
+            assert_eq!(arguments_of(&received).concat(), expected);
+            let output = String::from_utf8(played.output).unwrap();
+            assert!(
+                output.contains("finish_reason") && !output.contains("<tool_call>"),
+                "{output}"
+            );
+            assert_eq!(output.starts_with("data:"), stream);
+        }
+    }
+}
+
 /// Plays a turn of llama-server under `unbend`, and returns the number of requests and the command
 /// that the client gets. Each token is the chosen one and the likeliest. The second attempt has the
 /// `unbent` command.
