@@ -35,9 +35,10 @@ const MODELS: &[(&[&str], Quirk)] = &[
 pub fn has(model: &str, quirk: Quirk) -> bool {
     let mut name = model.to_ascii_lowercase();
     name.retain(|character| character.is_ascii_alphanumeric());
+    let holds = |piece: &&str| memchr::memmem::find(name.as_bytes(), piece.as_bytes()).is_some();
     MODELS
         .iter()
-        .any(|(pieces, its)| *its == quirk && pieces.iter().all(|piece| name.contains(piece)))
+        .any(|(pieces, its)| *its == quirk && pieces.iter().all(holds))
 }
 
 /// The `extra_content` that Gemini documents for a call that it did not sign.

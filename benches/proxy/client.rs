@@ -18,7 +18,7 @@ use crate::assemble::Turn;
 use crate::contender::Contender;
 use crate::provider::{Provider, Ticket};
 use crate::script::Script;
-use crate::workload::{Link, Pace, SET_MEMBER};
+use crate::workload::{Feature, Link, Pace, SET_MEMBER};
 
 /// The key that the client presents.
 pub const KEY: &str = "sk-benchmark";
@@ -154,7 +154,7 @@ impl Exchange {
 
         let is_blind = contender == Contender::Nginx;
         let keeps_bytes = is_blind || (is_corrigo && !workload.is_bridged());
-        if is_corrigo && workload.is_gateway {
+        if is_corrigo && workload.feature == Some(Feature::Gateway) {
             let (member, value) = SET_MEMBER;
             let added = received
                 .body
@@ -163,6 +163,8 @@ impl Exchange {
                 added == Some(format!(r#","{member}":{value}}}"#).as_bytes()),
                 "the request did not get just its member"
             );
+        } else if is_corrigo && workload.feature.is_some_and(Feature::edits_request) {
+            ensure!(received.body != self.request, "the request was not edited");
         } else if keeps_bytes {
             ensure!(received.body == self.request, "the request was changed");
         } else {

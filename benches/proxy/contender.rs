@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use crate::client::{KEY, Target};
 use crate::process::Process;
 use crate::provider::Provider;
-use crate::workload::{MODEL, Pace, SET_MEMBER, Workload};
+use crate::workload::{Feature, MODEL, Pace, SET_MEMBER, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
@@ -120,14 +120,28 @@ impl Running {
     }
 }
 
-/// Both members of the pool are the one provider at `url`.
-fn gateway_config(url: &str) -> String {
-    let (member, value) = SET_MEMBER;
-    format!(
-        "upstreams.a.url = '{url}'\nupstreams.b.url = '{url}'\n\
-         [models.'*']\nupstreams = [['a', 'b']]\nbody.set.{member} = {value}\n\
-         [clients.bench]\ntoken_env = 'KEY'\n"
-    )
+/// The configuration with `feature` in front of the provider at `url`.
+fn config(feature: Option<Feature>, url: &str) -> String {
+    let settings = match feature {
+        None | Some(Feature::MendedIds) => "",
+        // Both members of the pool are the one provider.
+        Some(Feature::Gateway) => {
+            let (member, value) = SET_MEMBER;
+            return format!(
+                "upstreams.a.url = '{url}'\nupstreams.b.url = '{url}'\n\
+                 [models.'*']\nupstreams = [['a', 'b']]\nbody.set.{member} = {value}\n\
+                 [clients.bench]\ntoken_env = 'KEY'\n"
+            );
+        }
+        Some(Feature::PromptedTools) => "tool_mode = 'prompt'",
+        Some(Feature::Policy) => {
+            "max_steps = 1000\n[[policy]]\nname = 'no-keys'\ntool = 'write*'\n\
+             when = { '/path' = '[.]ssh/' }\naction = 'deny'"
+        }
+        Some(Feature::OwnTools) => "read_back = true\nfeedback = true\ntool_result_budget = '1 MB'",
+        Some(Feature::Discovery) => "tools_keep = ['write_file']",
+    };
+    format!("upstream = '{url}'\n{settings}")
 }
 
 fn free_addresses() -> Result<[SocketAddr; 2]> {
@@ -166,15 +180,11 @@ impl Place<'_> {
     fn corrigo(&self, program: &Path, workload: Workload) -> Result<Command> {
         let mut command = self.command(program);
         let url = format!("{}/v1", self.provider.origin());
-        if workload.is_gateway {
-            let file = self.write("gateway.toml", &gateway_config(&url))?;
-            command
-                .args(["serve", "--config"])
-                .arg(file)
-                .env("KEY", KEY);
-        } else {
-            command.args(["serve", "--upstream", &url]);
-        }
+        let file = self.write("corrigo.toml", &config(workload.feature, &url))?;
+        command
+            .args(["serve", "--config"])
+            .arg(file)
+            .env("KEY", KEY);
         command.args([
             "--listen",
             &self.address.to_string(),

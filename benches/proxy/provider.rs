@@ -26,7 +26,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::prompt::ticket_in;
 use crate::script::Script;
-use crate::workload::{Fault, Link, MODEL, Pace};
+use crate::workload::{Fault, Feature, Link, MODEL, Pace};
 
 type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -149,9 +149,17 @@ impl Provider {
             );
         }
         let version = request.version();
+        let is_from_corrigo = request.headers().contains_key("via");
         let body = request.into_body().collect().await?.to_bytes();
         let ticket = ticket_in(&body).and_then(|number| lock(&self.tickets).get(&number).cloned());
         let ticket = ticket.context("no such ticket")?;
+        let checks_ids =
+            is_from_corrigo && ticket.script.workload.feature == Some(Feature::MendedIds);
+        if checks_ids && memchr::memmem::find(&body, b"\"call_").is_some() {
+            let error =
+                r#"{"message":"A tool call id must be a-z, A-Z, 0-9, with a length of 9."}"#;
+            return whole(400, error.into());
+        }
         ticket.request.get_or_init(|| Received {
             body,
             version,

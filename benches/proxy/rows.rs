@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::text::Kind;
-use crate::workload::{Api, Call, Defect, Link, Style, Workload};
+use crate::workload::{Api, Call, Defect, Feature, Link, Style, Workload};
 
 /// What a row measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +91,7 @@ pub fn all() -> Vec<Row> {
         is_basic: true,
         ..row
     }));
-    rows.extend([variations(), repairs(), large(), others()].concat());
+    rows.extend([variations(), features(), repairs(), large(), others()].concat());
     rows
 }
 
@@ -151,14 +151,6 @@ fn variations() -> Vec<Row> {
                 ..burst
             },
         ),
-        beside(
-            "agent",
-            "gateway-agent",
-            Workload {
-                is_gateway: true,
-                ..Workload::AGENT
-            },
-        ),
     ];
     for (route, api, style, link) in [
         ("responses", Api::Responses, Style::Responses, Link::Plain),
@@ -203,6 +195,35 @@ fn variations() -> Vec<Row> {
                     ..base.thinned(2)
                 },
             ));
+        }
+    }
+    rows
+}
+
+/// An agent's turn with each feature, natively and over a bridge.
+fn features() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (name, feature, defect) in [
+        ("gateway", Feature::Gateway, None),
+        ("mended", Feature::MendedIds, None),
+        // A model with prompted tools writes its calls as text.
+        ("prompted", Feature::PromptedTools, Some(Defect::Leak)),
+        ("policy", Feature::Policy, None),
+        ("own-tools", Feature::OwnTools, None),
+        ("discovery", Feature::Discovery, None),
+    ] {
+        let agent = Workload {
+            feature: Some(feature),
+            defect,
+            ..Workload::AGENT
+        };
+        rows.push(beside("agent", &format!("{name}-agent"), agent));
+        if feature != Feature::Gateway {
+            let bridged = Workload {
+                api: Api::Messages,
+                ..agent.thinned(2)
+            };
+            rows.push(beside("agent", &format!("{name}-bridge-agent"), bridged));
         }
     }
     rows

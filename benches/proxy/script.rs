@@ -12,6 +12,9 @@ use crate::prompt::Prompt;
 use crate::text::{Kind, noise, pieces, text, tokens};
 use crate::workload::{Defect, Fault, Pace, TOOL, Workload};
 
+/// Random words could end in "writes", which reports a call and does not make it.
+const LEAD_IN: &str = ". Now the file.";
+
 pub struct Script {
     pub workload: Workload,
     pub prompt: Prompt,
@@ -73,8 +76,9 @@ impl Script {
             };
             if workload.defect == Some(Defect::Leak) {
                 let leak = format!(
-                    "\n<tool_call>\n{{\"name\": \"{TOOL}\", \"arguments\": {arguments}}}\n</tool_call>"
+                    "{LEAD_IN}\n<tool_call>\n{{\"name\": \"{TOOL}\", \"arguments\": {arguments}}}\n</tool_call>"
                 );
+                expected.text.push_str(LEAD_IN);
                 written.text.extend(pieces(&leak, call.pieces));
             } else {
                 written.call = Some(pieces(&arguments, call.pieces));

@@ -56,6 +56,29 @@ pub enum Link {
     Http2,
 }
 
+/// A feature of corrigo that a plain turn does not use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// A pool, a key for the client and a `body.set`.
+    Gateway,
+    /// The provider rejects the history's call ids, so every turn gets a remembered mend.
+    MendedIds,
+    PromptedTools,
+    /// Rules on a call's arguments, and `max_steps`.
+    Policy,
+    /// `read_back` and `feedback`.
+    OwnTools,
+    /// `tools_keep`, with one tool kept.
+    Discovery,
+}
+
+impl Feature {
+    /// Whether the provider gets another request than the client sent.
+    pub fn edits_request(self) -> bool {
+        self != Self::Policy
+    }
+}
+
 /// What is wrong with the provider's turn and can be repaired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Defect {
@@ -107,8 +130,7 @@ pub struct Workload {
     pub api: Api,
     pub style: Style,
     pub link: Link,
-    /// corrigo has a pool, a key for the client and a `body.set`.
-    pub is_gateway: bool,
+    pub feature: Option<Feature>,
     /// Bytes of earlier messages.
     pub history: usize,
     pub tools: usize,
@@ -132,7 +154,7 @@ impl Workload {
         api: Api::Chat,
         style: Style::Plain,
         link: Link::Plain,
-        is_gateway: false,
+        feature: None,
         history: 0,
         tools: 1,
         image: 0,

@@ -27,11 +27,49 @@ const NOWHERE: &Site = &Site {
 /// Counts in memory.
 #[derive(Debug, Default)]
 pub struct PendingCounts {
-    /// By the series and the start of the period.
-    pub(super) counts: HashMap<(Series, i64), u64>,
+    /// By [`Count::key`], so that a turn adds to a known series without copying its names.
+    pub(super) counts: HashMap<Vec<u8>, Count>,
     pub(super) toolsets: HashMap<u64, Arc<Tools>>,
     /// Tokens, by the start of the day and the client.
     pub(super) spending: HashMap<(i64, Arc<str>), u64>,
+}
+
+/// The count of a series in one period.
+#[derive(Debug)]
+pub(super) struct Count {
+    pub series: Series,
+    pub period_start: i64,
+    pub count: u64,
+}
+
+impl Count {
+    /// Fills `key` with what tells one count from another. No name has the byte between them.
+    fn key(measure: Measure, period_start: i64, names: [&str; 7], key: &mut Vec<u8>) {
+        key.clear();
+        key.push(measure as u8);
+        key.extend(period_start.to_le_bytes());
+        for name in names {
+            key.extend(name.as_bytes());
+            key.push(0xFF);
+        }
+    }
+
+    fn own_key(&self) -> Vec<u8> {
+        let Series {
+            measure,
+            model,
+            client,
+            stage,
+            name,
+            tool,
+            schema,
+            parameter,
+        } = &self.series;
+        let names = [model, client, stage, name, tool, schema, parameter].map(String::as_str);
+        let mut key = Vec::new();
+        Self::key(*measure, self.period_start, names, &mut key);
+        key
+    }
 }
 
 impl PendingCounts {
@@ -54,6 +92,7 @@ impl PendingCounts {
             second: time.as_second(),
             model,
             client,
+            key: Vec::with_capacity(256),
         };
         turn.add(Measure::Turns, report.outcome.into(), 1);
         turn.add(Measure::RecentTurns, report.outcome.into(), 1);
@@ -81,8 +120,8 @@ impl PendingCounts {
             .for_each(|(key, tokens)| *self.spending.entry(key).or_default() += tokens);
         other
             .counts
-            .into_iter()
-            .for_each(|(key, count)| self.insert(key, count));
+            .into_values()
+            .for_each(|count| self.insert(count));
         self.toolsets.extend(
             other
                 .toolsets
@@ -96,11 +135,15 @@ impl PendingCounts {
         self.counts.is_empty() && self.spending.is_empty()
     }
 
-    fn insert(&mut self, mut key: (Series, i64), count: u64) {
-        if self.counts.len() >= MOST_COUNTS && !self.counts.contains_key(&key) {
-            key.0 = key.0.folded();
+    fn insert(&mut self, mut new: Count) {
+        if self.counts.len() >= MOST_COUNTS && !self.counts.contains_key(&new.own_key()) {
+            new.series = new.series.folded();
         }
-        *self.counts.entry(key).or_default() += count;
+        let count = new.count;
+        self.counts
+            .entry(new.own_key())
+            .and_modify(|known| known.count += count)
+            .or_insert(new);
     }
 }
 
@@ -115,6 +158,7 @@ struct Counter<'a> {
     second: i64,
     model: &'a str,
     client: &'a str,
+    key: Vec<u8>,
 }
 
 impl Counter<'_> {
@@ -207,14 +251,27 @@ impl Counter<'_> {
         } else {
             parameter
         };
-        let [stage, name, tool, schema, parameter] =
-            [stage, name, tool, schema, parameter].map(str::to_owned);
-        let (model, client) = (self.model.to_owned(), self.client.to_owned());
         let most = if measure == Measure::Cost {
             HIGHEST_COST
         } else {
             MOST_AT_ONCE
         };
+        let (count, period_start) = (count.min(most), measure.period_of(self.second));
+        let names = [
+            self.model,
+            self.client,
+            stage,
+            name,
+            tool,
+            schema,
+            parameter,
+        ];
+        Count::key(measure, period_start, names, &mut self.key);
+        if let Some(known) = self.pending.counts.get_mut(&self.key) {
+            known.count += count;
+            return;
+        }
+        let [model, client, stage, name, tool, schema, parameter] = names.map(str::to_owned);
         let series = Series {
             measure,
             model,
@@ -225,7 +282,10 @@ impl Counter<'_> {
             schema,
             parameter,
         };
-        self.pending
-            .insert((series, measure.period_of(self.second)), count.min(most));
+        self.pending.insert(Count {
+            series,
+            period_start,
+            count,
+        });
     }
 }

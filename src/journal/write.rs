@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
-use super::pending::toolset_name;
+use super::pending::{Count, toolset_name};
 use super::{Declared, Journal, Payload, PendingCounts, Record, Result, Series, clip};
 
 /// Past these, new counts are kept without the names that clients chose, until old ones expire.
@@ -103,7 +103,12 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
     let mut add = connection.prepare_cached(
         "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
     )?;
-    for ((series, start), count) in &pending.counts {
+    for Count {
+        series,
+        period_start,
+        count,
+    } in pending.counts.values()
+    {
         let id = match find_series(connection, series)? {
             Some(id) => id,
             None if claim_row()? => add_series(connection, series)?,
@@ -113,7 +118,7 @@ fn add_counts(connection: &Connection, pending: &PendingCounts) -> Result<()> {
                     .map_or_else(|| add_series(connection, &folded), Ok)?
             }
         };
-        add.execute(params![id, start, series.client, *count as i64])?;
+        add.execute(params![id, period_start, series.client, *count as i64])?;
     }
     for ((day, client), tokens) in &pending.spending {
         let add = "INSERT INTO spending VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens";

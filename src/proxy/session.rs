@@ -1,19 +1,19 @@
 //! The key that all turns of one conversation share. A pool ranks its members by it, and records
 //! are filtered by it.
 
-use hyper::header::HeaderMap;
+use hyper::header::{HeaderMap, HeaderName};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::journal::clip;
 use crate::turn::Request;
 
 /// The headers in which harnesses name their session, the most telling first.
-const HEADERS: [&str; 5] = [
-    "x-claude-code-session-id",
-    "session-id",
-    "session_id",
-    "x-session-id",
-    "x-session-affinity",
+static HEADERS: [HeaderName; 5] = [
+    HeaderName::from_static("x-claude-code-session-id"),
+    HeaderName::from_static("session-id"),
+    HeaderName::from_static("session_id"),
+    HeaderName::from_static("x-session-id"),
+    HeaderName::from_static("x-session-affinity"),
 ];
 
 /// The session of `request`: the first of a session header, the body's `prompt_cache_key`, and a
@@ -29,7 +29,7 @@ pub fn key(headers: &HeaderMap, request: &Request) -> String {
 pub fn named(headers: &HeaderMap) -> Option<&str> {
     HEADERS
         .iter()
-        .filter_map(|name| headers.get(*name)?.to_str().ok())
+        .filter_map(|name| headers.get(name)?.to_str().ok())
         .find(|value| !value.is_empty())
         .map(clip)
 }
@@ -56,7 +56,7 @@ pub fn of_body(request: &Request) -> String {
 
 #[cfg(test)]
 mod tests {
-    use hyper::header::{HeaderName, HeaderValue};
+    use hyper::header::HeaderValue;
     use serde_json::{Value, json};
 
     use super::*;

@@ -180,7 +180,7 @@ fn is_for_user(words: &Words) -> bool {
 /// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run
 /// the tests."
 fn is_promise(line: &str) -> bool {
-    if line.len() > LONGEST_PROMISE {
+    if line.len() > LONGEST_PROMISE || !may_open_promise(line) {
         return false;
     }
     let mut sentences = sentences_backwards(line).map(Words::of);
@@ -201,6 +201,22 @@ fn is_promise(line: &str) -> bool {
     // "I need to verify your identity." waits for the user.
     let needs_user = words.has("i need to") && words.has("you|your");
     acts && !needs_user && !words.has(NOT_NOW) && !words.has(IDIOMS)
+}
+
+/// Whether the first word of `line` leaves a promise possible. That of "The tests pass." does not,
+/// and so the last line of most answers is not taken apart.
+fn may_open_promise(line: &str) -> bool {
+    let length = line.bytes().take_while(u8::is_ascii_alphabetic).count();
+    let is_first_word = |phrase: &[u8]| {
+        phrase
+            .get(..length)
+            .is_some_and(|start| start.eq_ignore_ascii_case(&line.as_bytes()[..length]))
+    };
+    [LEAD_INS, PROMISES].iter().any(|list| {
+        list.as_bytes()
+            .split(|&byte| byte == b'|')
+            .any(is_first_word)
+    })
 }
 
 /// Whether `line` is indented code, a comment, a heading, a quotation or a table's row, as

@@ -71,7 +71,7 @@ pub fn translate(
 /// A lenient reading of a damaged request would lose history in silence.
 fn check_form(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
     let asked = conversation.asked();
-    let body = Raw::parse(&asked.body)
+    let body = Raw::parse_structure(&asked.body)
         .map_err(|error| invalid(format!("the request is not JSON: {error}")))?;
     let list = asked.history.list();
     if !body.is_object() {

@@ -97,7 +97,7 @@ pub fn prepare(
         asks_for_tokens: false,
     };
     let model = model.filter(|model| *model != asked.model);
-    let has_marks = asked.api() != Api::Chat && mark::may_be_in(&asked.body);
+    let has_marks = api == asked.api() && api != Api::Chat && mark::may_be_in(&asked.body);
     let has_plan = plan.follow_up.is_some()
         || plan.loops > 0
         || !plan.mends.is_empty()

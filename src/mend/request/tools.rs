@@ -53,11 +53,18 @@ pub fn as_functions(conversation: &mut Conversation<'_>) {
             )
         }
         // The type of a result follows from that of its call, so it is written anew.
-        Part::Result(_) if part.source().get("type").text() == "custom_tool_call_output" => {
+        Part::Result(_) if is_custom_result(part.source()) => {
             Some(part.with_value((**part).clone()))
         }
         _ => None,
     });
+}
+
+/// The type of an item stands before its long output, which is therefore not read.
+fn is_custom_result(item: Raw<'_>) -> bool {
+    item.members()
+        .find(|(key, _)| key == "type")
+        .is_some_and(|(_, kind)| kind.text() == "custom_tool_call_output")
 }
 
 fn as_function<'a>(tool: Kept<'a, Declaration<'a>>) -> Kept<'a, Declaration<'a>> {
