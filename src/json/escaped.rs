@@ -43,6 +43,15 @@ impl<'a> Escaped<'a> {
         })
     }
 
+    /// `text` with `before` and `after` it.
+    pub fn between(before: &str, text: &Escaped<'_>, after: &str) -> Self {
+        Self(
+            [&Self::new(before).0, &*text.0, &Self::new(after).0]
+                .concat()
+                .into(),
+        )
+    }
+
     /// Appends `more`.
     pub fn push(&mut self, more: &Escaped<'_>) {
         self.0.to_mut().push_str(&more.0);

@@ -200,9 +200,9 @@ impl<'a> Raw<'a> {
     }
 
     /// The members of an object. The ends of its long values `known` are not searched for again.
-    pub fn members_around(
+    pub fn members_around<const N: usize>(
         self,
-        known: [Raw<'a>; 3],
+        known: [Raw<'a>; N],
     ) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
         let mut cursor = self.members().0;
         std::iter::from_fn(move || Some((cursor.key()?, cursor.value_or_known(&known)?)))

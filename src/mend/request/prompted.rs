@@ -4,11 +4,15 @@
 //! written, and results become user text. The stage `leak` then reads the new calls out of the
 //! answer. Nothing here is random or depends on a later message, so prompt caches hold.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::{order, tools};
-use crate::json::{Escaped, Object, Raw};
+use crate::json::{Escaped, Object, Quoted, Raw};
 use crate::settings::ToolFormat;
 use crate::turn::ToolChoice;
 use crate::turn::conversation::{
@@ -101,13 +105,26 @@ fn system_text(conversation: &mut Conversation<'_>, format: ToolFormat) -> Optio
                 .with_text("name", &tool.name)
                 .with("description", &tool.description);
             // A client's indentation would only cost tokens.
-            let parameters = parameters
-                .as_deref()
-                .and_then(|schema| schema.parse::<serde_json::Value>().ok());
+            let parameters = parameters.as_deref().and_then(|schema| {
+                let is_spaced = memchr::memchr(b'\n', schema.as_bytes()).is_some()
+                    || schema.contains("\": ")
+                    || schema.contains("\\u");
+                let compact = || Some(schema.parse::<serde_json::Value>().ok()?.to_string().into());
+                if is_spaced {
+                    compact()
+                } else {
+                    Some(Cow::from(schema))
+                }
+            });
             let _ = writeln!(lines, "{}", line.with_some("parameters", parameters));
         }
     }
-    let example = spelled("TOOL_NAME", r#"{"PARAMETER": VALUE}"#, format);
+    let example = spelled(
+        "TOOL_NAME",
+        &Escaped::new(r#"{"PARAMETER": VALUE}"#),
+        format,
+    )
+    .decode();
     (!lines.is_empty()).then(|| {
         format!(
             "You can use these tools:\n<tools>\n{lines}</tools>\n\n\
@@ -120,16 +137,14 @@ fn system_text(conversation: &mut Conversation<'_>, format: ToolFormat) -> Optio
 }
 
 /// A call as the model is asked to write it.
-fn spelled(name: &str, arguments: &str, format: ToolFormat) -> String {
-    let json = || {
-        format!(
-            r#"{{"name": {}, "arguments": {arguments}}}"#,
-            crate::json::Quoted(name)
-        )
+fn spelled(name: &str, arguments: &Escaped<'_>, format: ToolFormat) -> Escaped<'static> {
+    let json = |opener: &str, closer: &str| {
+        let start = format!(r#"{opener}{{"name": {}, "arguments": "#, Quoted(name));
+        Escaped::between(&start, arguments, closer)
     };
     match format {
-        ToolFormat::Hermes => format!("<tool_call>\n{}\n</tool_call>", json()),
-        ToolFormat::Json => json(),
+        ToolFormat::Hermes => json("<tool_call>\n", "}\n</tool_call>"),
+        ToolFormat::Json => json("", "}"),
         ToolFormat::Xml => {
             let parameter = |(key, value): (_, Raw<'_>)| {
                 format!(
@@ -137,8 +152,13 @@ fn spelled(name: &str, arguments: &str, format: ToolFormat) -> String {
                     value.as_str().unwrap_or(value.source().into())
                 )
             };
-            let parameters: String = Raw::new(arguments).members().map(parameter).collect();
-            format!("<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>")
+            let parameters: String = Raw::new(&arguments.decode())
+                .members()
+                .map(parameter)
+                .collect();
+            Escaped::new(&format!(
+                "<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
+            ))
         }
     }
 }
@@ -152,20 +172,18 @@ fn as_text<'a>(
     match &*part {
         Part::Call(call @ PastCall { id, name, .. }) => {
             names.insert(id.to_string(), name.to_string());
-            vec![Part::text(&spelled(name, &call.arguments_text(), format)).into()]
+            vec![Part::Text(spelled(name, &call.escaped_arguments(), format)).into()]
         }
         Part::Result(result) => {
-            let texts: Vec<_> = part.texts().iter().map(Escaped::decode).collect();
-            // A visible backslash, since models copy an invisible character into their later calls.
-            let text = QUOTED_MARKUP.iter().fold(texts.join("\n"), |text, tag| {
-                text.replace(tag, &format!("<\\{}", &tag[1..]))
-            });
-            let name = names.get(&*result.id).map_or(String::new(), |name| {
-                format!(" name={}", crate::json::Quoted(name))
-            });
+            let name = names
+                .get(&*result.id)
+                .map_or(String::new(), |name| format!(" name={}", Quoted(name)));
             let error = if result.is_error { "Error: " } else { "" };
-            let block = Part::text(&format!(
-                "<tool_response{name}>\n{error}{text}\n</tool_response>"
+            let opener = format!("<tool_response{name}>\n{error}");
+            let block = Part::Text(Escaped::between(
+                &opener,
+                &defused(part.texts()),
+                "\n</tool_response>",
             ));
             let media = result
                 .parts
@@ -176,4 +194,23 @@ fn as_text<'a>(
         }
         _ => vec![part],
     }
+}
+
+/// `texts` as one, in which no [`QUOTED_MARKUP`] is left.
+fn defused(mut texts: Vec<Escaped<'_>>) -> Escaped<'_> {
+    // Encoders spell `<`, `/` and `=` in several ways, but never letters.
+    static WORDS: LazyLock<[Finder<'_>; 3]> =
+        LazyLock::new(|| ["tool_", "function=", "function\\u"].map(Finder::new));
+    let is_plain = |text: &Escaped<'_>| {
+        WORDS
+            .iter()
+            .all(|word| word.find(text.source().as_bytes()).is_none())
+    };
+    if texts.len() == 1 && is_plain(&texts[0]) {
+        return texts.remove(0);
+    }
+    let texts: Vec<_> = texts.iter().map(Escaped::decode).collect();
+    // A visible backslash, since models copy an invisible character into their later calls.
+    let defuse = |text: String, tag: &&str| text.replace(tag, &format!("<\\{}", &tag[1..]));
+    Escaped::new(&QUOTED_MARKUP.iter().fold(texts.join("\n"), defuse))
 }

@@ -272,6 +272,12 @@ impl Media<'_> {
 }
 
 impl PastCall<'_> {
+    /// The arguments as the model wrote them, in JSON's spelling.
+    pub fn escaped_arguments(&self) -> Escaped<'_> {
+        Escaped::read(Raw::new(&self.arguments))
+            .unwrap_or_else(|| Escaped::new(&self.arguments_text()))
+    }
+
     /// The arguments as the model wrote them.
     pub fn arguments_text(&self) -> Cow<'_, str> {
         let arguments = Raw::new(&self.arguments);

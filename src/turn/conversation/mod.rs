@@ -148,7 +148,7 @@ impl<'a> Conversation<'a> {
                 .filter_map(|(position, item)| item.take_edit().then_some(position))
                 .collect()
         }
-        let (counts, parameters) = (self.counts(), self.parameters.clone());
+        let (before, parameters) = (self.counts(), self.parameters.clone());
         drop((take_edits(&mut self.messages), take_edits(&mut self.tools)));
         edit(self);
         let mut paths = self.parameters.differences(&parameters);
@@ -156,11 +156,22 @@ impl<'a> Conversation<'a> {
             ("messages", take_edits(&mut self.messages)),
             ("tools", take_edits(&mut self.tools)),
         ];
-        for ((name, positions), (before, after)) in edited
-            .into_iter()
-            .zip(counts.into_iter().zip(self.counts()))
-        {
-            paths.extend((positions.is_empty() && before != after).then(|| name.to_owned()));
+        // An edit that only takes items out leaves none that could show it.
+        let original_count = |list: usize| match list {
+            0 => self.asked.history.read_all().len(),
+            _ => self.parameters.original("tools").items().count(),
+        };
+        let is_changed = [
+            self.changed_messages().is_some(),
+            self.changed_tools().is_some(),
+        ];
+        for (list, (name, positions)) in edited.into_iter().enumerate() {
+            let has_other_count =
+                || self.counts()[list] != before[list].or_else(|| Some(original_count(list)));
+            paths.extend(
+                (positions.is_empty() && is_changed[list] && has_other_count())
+                    .then(|| name.to_owned()),
+            );
             paths.extend(
                 positions
                     .into_iter()
@@ -170,8 +181,12 @@ impl<'a> Conversation<'a> {
         paths
     }
 
-    fn counts(&mut self) -> [usize; 2] {
-        [self.messages().len(), self.tools().len()]
+    /// How many messages and tools there are, of those lists that have been read.
+    fn counts(&self) -> [Option<usize>; 2] {
+        [
+            self.messages.as_ref().map(|list| list.len()),
+            self.tools.as_ref().map(|list| list.len()),
+        ]
     }
 
     /// Replaces each part for which `replace` gives another, and returns how many that were. The

@@ -181,12 +181,14 @@ fn write_result(list: &mut List, part: &Kept<'_, Part<'_>>) {
     let (None, Part::Result(result)) = (part.verbatim(), &**part) else {
         return list.push(part.source());
     };
+    // The result's text is most of a history, so its end is not searched for again.
+    let text = result.parts.first().map_or(Raw::NULL, Kept::source);
+    let members: Vec<_> = part.source().members_around([text]).collect();
+    let role = members.iter().rfind(|(key, _)| key == "role");
     list.push_object(|object| {
         // A result in the API's first form of tools has the role `function`, and no id.
-        let object = match part
-            .source()
-            .get("role")
-            .as_str()
+        let object = match role
+            .and_then(|(_, role)| role.as_str())
             .filter(|role| role != "tool")
         {
             Some(role) => object.with_text("role", &role),
@@ -194,7 +196,10 @@ fn write_result(list: &mut List, part: &Kept<'_, Part<'_>>) {
                 .with_text("role", "tool")
                 .with_text("tool_call_id", &result.id),
         };
-        with_content(object, "content", result.parts.iter(), write_part)
-            .with_members(part.source(), &["role", "tool_call_id", "content"])
+        let object = with_content(object, "content", result.parts.iter(), write_part);
+        let unknown = members
+            .iter()
+            .filter(|(key, _)| !matches!(&**key, "role" | "tool_call_id" | "content"));
+        unknown.fold(object, |object, (key, value)| object.with(key, value))
     });
 }

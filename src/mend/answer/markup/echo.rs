@@ -35,7 +35,15 @@ pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
             .is_some_and(|prompt| asks_for_text_again(&prompt))
     });
     let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
-        Part::Call(call) => vec![Escaped::new(&call.arguments_text())],
+        Part::Call(call) => {
+            // Only arguments that may hold a block are copied out of their call.
+            let arguments = call.escaped_arguments();
+            Vec::from_iter(
+                words
+                    .are_in(arguments.source())
+                    .then(|| Escaped::new(&arguments.decode())),
+            )
+        }
         _ if role == Role::Assistant => part
             .texts()
             .into_iter()
