@@ -197,3 +197,35 @@ fn random_tokens_keep_every_promise() {
     }
     assert!(repairs > 5000, "only {repairs} texts were repaired");
 }
+
+#[test]
+fn the_check_of_structure_agrees_with_a_parse_where_strings_are_sound() {
+    const PIECES: [&str; 10] = [
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        ":",
+        "1",
+        " ",
+        r#""a\"]""#,
+        r#""\\""#,
+    ];
+    let mut random = Rng::with_seed(1);
+    let mut valid = 0;
+    for _ in 0..20_000 {
+        let mut text: String = (0..random.usize(1..7))
+            .map(|_| PIECES[random.usize(..10)])
+            .collect();
+        text.extend((random.u8(..9) == 0).then_some('"'));
+        let is_valid = json::Raw::is_valid(&text);
+        assert_eq!(
+            json::Raw::parse_structure(&text).is_ok(),
+            is_valid,
+            "{text}"
+        );
+        valid += usize::from(is_valid);
+    }
+    assert!(valid > 500);
+}
