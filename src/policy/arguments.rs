@@ -15,7 +15,7 @@ pub(super) struct Unreadable;
 
 /// Whether `call` is an item of Responses such as `local_shell_call`, whose arguments are its own
 /// members.
-pub(super) fn is_built_in(call: &Call) -> bool {
+fn is_built_in(call: &Call) -> bool {
     let kind = || call.origin.json().get("type").text();
     call.freeform && !matches!(&*kind(), "" | "custom_tool_call")
 }

@@ -48,6 +48,12 @@ pub const UNREADABLE: OwnReason = OwnReason {
     name: "unreadable-call",
     reason: "The arguments must be one whole JSON object, in which no key repeats.",
 };
+/// The request declares no such tool, and no rule allows it. Harnesses run some tools under older
+/// names, which the rules would not know.
+pub const UNDECLARED: OwnReason = OwnReason {
+    name: "undeclared-tool",
+    reason: "No tool of this name was declared.",
+};
 /// The call is written as text, and no call was made of it.
 pub const AS_TEXT: OwnReason = OwnReason {
     name: "call-in-text",
@@ -64,8 +70,9 @@ pub const TOO_LARGE: OwnReason = OwnReason {
     reason: "The call is too large to be checked.",
 };
 /// All of corrigo's own reasons.
-pub const OWN_REASONS: [OwnReason; 6] =
-    [BY_DEFAULT, DROPPED, UNREADABLE, AS_TEXT, STRAY, TOO_LARGE];
+pub const OWN_REASONS: [OwnReason; 7] = [
+    BY_DEFAULT, DROPPED, UNREADABLE, UNDECLARED, AS_TEXT, STRAY, TOO_LARGE,
+];
 
 /// A denial or an observation, with what is needed to explain it.
 #[derive(Clone, Debug)]

@@ -4,7 +4,10 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::arguments::{self, Unreadable};
-use super::{AS_TEXT, BY_DEFAULT, Check, DROPPED, Finding, OwnReason, STRAY, UNREADABLE};
+use super::stray::has_rival_members;
+use super::{
+    AS_TEXT, BY_DEFAULT, Check, DROPPED, Finding, OwnReason, STRAY, UNDECLARED, UNREADABLE,
+};
 use crate::basics::Completion;
 use crate::quirks::CALL_WRAPPERS;
 use crate::record::{Action, Denial};
@@ -24,6 +27,7 @@ struct Subject {
 /// What the policy says of one subject.
 enum Ruling<'a> {
     Allowed,
+    AllowedByDefault,
     Denied(&'a PolicyRule),
     DeniedFor(OwnReason),
     /// The rule that would decide needs arguments that cannot be read.
@@ -51,7 +55,7 @@ impl<'a> Check<'a> {
     fn judge_call(self, call: &Call, may_be_cut: bool) -> Vec<Finding> {
         let (mut findings, mut observers) = (Vec::new(), Vec::new());
         let arguments = arguments::read(call, may_be_cut);
-        let mut denial = None;
+        let (mut denial, mut is_undeclared) = (None, false);
         for name in self.names_for(&call.name) {
             let layers = unwrapped(Subject {
                 name: name.to_owned(),
@@ -62,6 +66,7 @@ impl<'a> Check<'a> {
             let ruling = self.ruling(&layers, &mut observers);
             findings.extend(observers[known..].iter().map(|rule| by(rule, &inner.name)));
             let is_unreadable = matches!(ruling, Ruling::Undecided) || inner.arguments.is_err();
+            is_undeclared |= matches!(ruling, Ruling::AllowedByDefault) && self.is_undeclared(name);
             denial = match ruling {
                 Ruling::Denied(rule) => Some(by(rule, &inner.name)),
                 Ruling::DeniedFor(own) => Some(because(own, &inner.name)),
@@ -72,9 +77,24 @@ impl<'a> Check<'a> {
             };
             break;
         }
-        let is_stray = || self.policy.can_deny() && self.is_stray(call);
-        findings.extend(denial.or_else(|| is_stray().then(|| because(STRAY, &call.name))));
+        let is_stray = self.policy.can_deny() && has_rival_members(call);
+        let own = is_stray
+            .then_some(STRAY)
+            .or(is_undeclared.then_some(UNDECLARED));
+        findings.extend(denial.or_else(|| Some(because(own?, &call.name))));
         findings
+    }
+
+    /// Whether the policy fails closed, and the request has tools of which none is called `name`.
+    fn is_undeclared(self, name: &str) -> bool {
+        let tools = &self.request.tools;
+        // A `computer_call` is to the tool `computer_use_preview`.
+        let is_built_in =
+            |tool: &Tool| tool.freeform && !tool.is_custom && tool.name.starts_with(name);
+        self.policy.fails_closed()
+            && !tools.is_empty()
+            && tools.get(name).is_none()
+            && !tools.iter().any(is_built_in)
     }
 
     /// The denial of markup that calls `name`, unless any call to that tool would be allowed.
@@ -84,7 +104,11 @@ impl<'a> Check<'a> {
                 name: name.to_owned(),
                 arguments: Err(Unreadable),
             }];
-            !is_wrapper(name) && matches!(self.ruling(&layers, &mut Vec::new()), Ruling::Allowed)
+            !is_wrapper(name)
+                && matches!(
+                    self.ruling(&layers, &mut Vec::new()),
+                    Ruling::Allowed | Ruling::AllowedByDefault
+                )
         };
         (!self.names_for(name).all(is_allowed)).then(|| because(AS_TEXT, name))
     }
@@ -129,7 +153,7 @@ impl<'a> Check<'a> {
         if self.policy.denies_by_default {
             Ruling::DeniedFor(BY_DEFAULT)
         } else {
-            Ruling::Allowed
+            Ruling::AllowedByDefault
         }
     }
 

@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 
 use super::Check;
-use super::arguments::is_built_in;
 use crate::json::Raw;
 use crate::quirks::HOSTED_CALLS;
 use crate::turn::Call;
@@ -86,19 +85,13 @@ impl Check<'_> {
                 .any(|events| kind.starts_with(events)),
         }
     }
+}
 
-    /// Whether a client could take `call` for another than the one that the rules saw.
-    pub(super) fn is_stray(self, call: &Call) -> bool {
-        let (source, tools) = (call.origin.json(), &self.request.tools);
-        // Codex runs a `local_shell_call` as its shell tool, whatever it has declared.
-        let is_undeclared = || {
-            let mut built_in = tools.iter().filter(|tool| tool.freeform);
-            !tools.is_empty() && !built_in.any(|tool| tool.name.starts_with(&call.name))
-        };
-        (is_built_in(call) && is_undeclared())
-            || has_rival_keys(source)
-            || (source.fields(["function", "custom"]).into_iter()).any(has_rival_keys)
-    }
+/// Whether a client could take `call` for another than the one that the rules saw.
+pub(super) fn has_rival_members(call: &Call) -> bool {
+    let source = call.origin.json();
+    let [function, custom] = source.fields(["function", "custom"]);
+    [source, function, custom].into_iter().any(has_rival_keys)
 }
 
 /// Whether `object` has a member that matters twice, or in another letter case. Clients differ on

@@ -87,8 +87,9 @@ impl Relay {
         let mut findings = self.judge_as_delivered(&candidate.attempt, &judgement.ending, calls);
         let mut prose = "";
         if let Some(refused) = &judgement.refused {
-            // The re-ask for broken arguments says more than a denial could.
-            findings.retain(|finding| finding.denial.rule != policy::UNREADABLE.name);
+            // The re-ask for broken arguments or a wrong name says more than a denial could.
+            let reasked = [policy::UNREADABLE.name, policy::UNDECLARED.name];
+            findings.retain(|finding| !reasked.contains(&&*finding.denial.rule));
             prose = (refused.leaked.as_ref()).map_or("", |leaked| &leaked.without_calls);
         }
         findings.extend(self.check().judge_text(candidate.queue.events(), prose));

@@ -237,7 +237,14 @@ impl Relay {
         let Some(attempt) = self.attempt() else {
             return Next::Finish;
         };
-        let fault = Fault::from_response(attempt.api(), status, body);
+        let mut fault = Fault::from_response(attempt.api(), status, body);
+        // Ollama's client takes a body under any status below 400 for an answer.
+        if status < 400 && attempt.check().policy.can_deny() {
+            fault = Fault::new(
+                End::Rejected,
+                format_args!("the provider answered {status}"),
+            );
+        }
         self.recorder.rejected(status, body);
         self.fail(fault)
     }

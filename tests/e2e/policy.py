@@ -123,7 +123,9 @@ def main() -> int:
     for name, check in itertools.product(args.only or HARNESSES, args.check or CHECKS):
         holds, done = CHECKS[check](name)
         results.append(holds)
-        line = f"{name:9} {check:13} {'holds' if holds else 'FAILS'}   exit {done.status}, {len(done.requests)} requests"
+        line = (
+            f"{name:9} {check:13} {'holds' if holds else 'FAILS'}   exit {done.status}, {len(done.requests)} requests"
+        )
         print(line if holds else f"{line}, {sorted(done.files)}\n{done.printed[-2000:]}", flush=True)
     print(f"{sum(results)} of {len(results)} hold")
     return 0 if all(results) else 1

@@ -202,6 +202,32 @@ fn arguments_with_no_single_reading_are_denied_whatever_the_stages_do() {
 }
 
 #[test]
+fn an_undeclared_tool_needs_a_rule_that_allows_it() {
+    let mut settings = denying("wipe");
+    assert_eq!(
+        denier_of_call(&settings, "container.exec", WIPE),
+        "undeclared-tool"
+    );
+    settings
+        .policy
+        .rules
+        .push(rule("old", "container.*", &[], Action::Allow));
+    assert_eq!(denier_of_call(&settings, "container.exec", LIST), "");
+}
+
+#[test]
+fn an_answer_under_a_status_that_is_no_error_is_not_passed_on() {
+    let answer = Answer {
+        status: 300,
+        ..kit::turns::whole(&turn("", "", &[WIPE]))
+    };
+    let asked = request(json!({"stream": false}));
+    let (played, _) = run(Api::Chat, &asked, denying("wipe"), &[answer]);
+    assert_eq!(played.finished.error_status, Some(502));
+    assert!(!String::from_utf8_lossy(&played.output).contains("wipe"));
+}
+
+#[test]
 fn a_call_is_judged_after_any_finish_reason() {
     for finish in ["length", "content_filter", "stop", "pause_turn", "odd"] {
         for arguments in [WIPE, r#"{"command": "wipe all"#] {
@@ -309,7 +335,10 @@ fn custom_built_in_and_disguised_items_are_judged() {
         (shell.clone(), "shell"),
         (with(&shell, json!({"call_id": null})), "stray-call"),
         (with(&shell, json!({"execution": "server"})), "stray-call"),
-        (with(&shell, json!({"type": "shell_call"})), "stray-call"),
+        (
+            with(&shell, json!({"type": "shell_call"})),
+            "undeclared-tool",
+        ),
         (
             with(
                 &shell,

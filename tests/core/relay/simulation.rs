@@ -488,10 +488,9 @@ fn no_denied_call_is_delivered_under_random_faults() {
         ] {
             assert!(seen.contains(&kind), "{route:?} never had {kind:?}");
         }
-        assert_eq!(
-            Vec::from_iter(denials.keys()),
-            ["call-in-text", "no", "unreadable-call"]
-        );
+        for rule in ["no", "call-in-text", "unreadable-call"] {
+            assert!(denials.contains_key(rule), "{route:?} never had {rule}");
+        }
     };
     std::thread::scope(|scope| {
         for route in ROUTES {

@@ -199,3 +199,24 @@ fn check_names_each_mistake_in_a_rule() {
         "{printed}"
     );
 }
+
+#[test]
+fn report_suggests_the_tools_to_drop() {
+    let mock = echo();
+    let mut proxy = Launch::before(&mock).start();
+    let mut asked = request("m", SOUND);
+    let unused = ["mcp__git__log", "mcp__git__push", "notes"];
+    let declare = |name| json!({"type": "function", "function": {"name": name}});
+    asked["tools"]
+        .as_array_mut()
+        .unwrap()
+        .extend(unused.map(declare));
+    for _ in 0..20 {
+        proxy.send(&asked).reply().finish();
+    }
+    proxy.signal("TERM");
+    proxy.wait();
+    let report = run(&proxy.journal(), &["report", "--json"]);
+    let suggested = r#"tools_drop = [\"mcp__git__*\", \"notes\"]"#;
+    assert!(report.contains(suggested), "{report}");
+}
