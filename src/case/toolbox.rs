@@ -31,7 +31,7 @@ pub enum ToolsError {
 pub struct Toolbox(BTreeMap<String, String>);
 
 impl Toolbox {
-    /// Reads a list of tools in the form of any of the three APIs or of MCP; an object with such a
+    /// Reads a list of tools in the form of any of the four APIs or of MCP; an object with such a
     /// list under `tools`; one tool; or an object of tools by name.
     pub fn parse(text: &str) -> Result<Self, ToolsError> {
         let file = Raw::parse(text.trim_start_matches('\u{feff}'))?;
