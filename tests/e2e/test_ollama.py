@@ -30,7 +30,12 @@ def origin(request: pytest.FixtureRequest) -> Iterator[str]:
 TURNS = {
     "sound": ([Turn("Hm.", "Listing.", (("bash", LS),))], Assembled("Hm.", "Listing.", [{"command": "ls"}])),
     "hermes after a think block, while keep-alives flow": (
-        [Turn(content=f'<think>Hm.</think>Listing.\n<tool_call>{{"name": "bash", "arguments": {LS}}}</tool_call>', pause=0.3)],
+        [
+            Turn(
+                content=f'<think>Hm.</think>Listing.\n<tool_call>{{"name": "bash", "arguments": {LS}}}</tool_call>',
+                pause=0.3,
+            )
+        ],
         Assembled("Hm.", "Listing.", [{"command": "ls"}]),
     ),
     "a mistyped argument beside a sound call": (
