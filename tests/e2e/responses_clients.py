@@ -43,7 +43,8 @@ for request in map(json.loads, sys.stdin):
         "tools/call": {"content": [{"type": "text", "text": f"Noted {params.get('arguments', {}).get('text')}."}]},
     }
     if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
+        reply = {"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}
+        print(json.dumps(reply), flush=True)
 """
 
 
