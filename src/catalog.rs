@@ -43,6 +43,7 @@ pub fn notes() -> impl Iterator<Item = Rule> {
     [
         schema::NOTES,
         arguments::NOTES,
+        arguments::own::NOTES,
         markup::NOTES,
         repeats::NOTES,
         cut_prompt::NOTES,

@@ -48,6 +48,16 @@ pub enum ToolFormat {
     Xml,
 }
 
+/// What becomes of a request that is too long for the model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum OverflowMode {
+    /// The client is told, and can compact.
+    Report,
+    /// It is sent again without its oldest results.
+    Shake,
+}
+
 /// How one turn is repaired. The default has every repair on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -83,6 +93,14 @@ pub struct Settings {
     pub loop_tolerance: f64,
     /// Bytes of one tool result that go to the provider, if there is a budget.
     pub tool_result_budget: Option<usize>,
+    /// Offer the tool `read_result`.
+    pub read_back: bool,
+    /// Offer the tool `report_problem`.
+    pub feedback: bool,
+    /// The tools that are declared to the model, if the others are left to discovery.
+    pub tools_keep: Vec<ToolPattern>,
+    /// What becomes of a request that is too long.
+    pub overflow: OverflowMode,
     /// Which calls the client may get.
     pub policy: Policy,
     /// The turns that the model may take after one message of the user.
@@ -131,6 +149,10 @@ impl Default for Settings {
             attempts: 3,
             loop_tolerance: 1.0,
             tool_result_budget: None,
+            read_back: false,
+            feedback: false,
+            tools_keep: Vec::new(),
+            overflow: OverflowMode::Report,
             policy: Policy::default(),
             max_steps: None,
             max_event: 16 << 20,
@@ -167,6 +189,11 @@ impl Settings {
     /// Whether `rule` may change the turn.
     pub fn allows(&self, rule: Rule) -> bool {
         self.is_on(rule.stage) && !self.rules_off.contains(&rule)
+    }
+
+    /// Whether `tools_keep` names the tool `name`.
+    pub fn keeps_tool(&self, name: &str) -> bool {
+        self.tools_keep.iter().any(|pattern| pattern.matches(name))
     }
 
     /// These settings with each observing repair stage on, if there is one. The relay runs a second

@@ -39,6 +39,7 @@ fn lacks_count(attempt: &Attempt) -> bool {
     match attempt.end {
         End::Unreachable | End::StaleConnection => false,
         End::Complete
+        | End::Round
         | End::InvalidCall
         | End::Denied
         | End::Repeat

@@ -20,7 +20,7 @@ use super::{BaseUrl, Secret};
 use crate::basics::Api;
 use crate::catalog;
 use crate::record::{Action, Rule};
-use crate::settings::{Mode, ToolFormat, ToolMode, ToolPattern};
+use crate::settings::{Mode, OverflowMode, ToolFormat, ToolMode, ToolPattern};
 
 /// How the process writes its own messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString)]
@@ -126,6 +126,7 @@ pub(super) const PORTS: Kind<Vec<u16>> = Kind::new(
 pub(super) const MODE: Kind<Mode> = Kind::new("MODE", mode, ToString::to_string);
 pub(super) const TOOL_MODE: Kind<ToolMode> = Kind::new("MODE", choice, ToString::to_string);
 pub(super) const TOOL_FORMAT: Kind<ToolFormat> = Kind::new("FORMAT", choice, ToString::to_string);
+pub(super) const OVERFLOW: Kind<OverflowMode> = Kind::new("MODE", choice, ToString::to_string);
 pub(super) const RULES: Kind<Vec<Rule>> = Kind::new(
     "RULES",
     |text| list(text, rule),

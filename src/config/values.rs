@@ -12,7 +12,7 @@ use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
 use crate::basics::Api;
 use crate::record::{Action, Rule};
-use crate::settings::{Mode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern};
+use crate::settings::{Mode, OverflowMode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern};
 
 /// The declaration of a setting.
 #[derive(Debug)]
@@ -181,6 +181,16 @@ settings! {
         loop_tolerance: f64 = Settings::default().loop_tolerance, FACTOR, Request;
         /// A longer tool result goes to the provider as its head, its tail and a notice.
         tool_result_budget: Option<usize> = Settings::default().tool_result_budget, BUDGET, Section;
+        /// Offer the model `read_result`, which reads what was left out of a tool result.
+        read_back: bool = Settings::default().read_back, SWITCH, Section;
+        /// Offer the model `report_problem`, with which it reports a confusing tool.
+        feedback: bool = Settings::default().feedback, SWITCH, Section;
+        /// Declare only these tools, such as `bash,read*`. The model reaches the others through
+        /// `describe_tool` and `use_tool`.
+        tools_keep: Vec<ToolPattern> = Settings::default().tools_keep, TOOL_PATTERNS, Section;
+        /// What becomes of a request that is too long. `report` tells the client, and `shake` sends
+        /// it again without its oldest tool results.
+        overflow: OverflowMode = Settings::default().overflow, OVERFLOW, Section;
     }
     Policy {
         /// What becomes of a call that no `[[policy]]` decides: `allow` or `deny`.
@@ -293,6 +303,10 @@ impl Values {
             attempts: self.attempts,
             loop_tolerance: self.loop_tolerance,
             tool_result_budget: self.tool_result_budget,
+            read_back: self.read_back,
+            feedback: self.feedback,
+            tools_keep: self.tools_keep.clone(),
+            overflow: self.overflow,
             policy: Policy {
                 rules: self.policy.clone(),
                 denies_by_default: self.policy_default == Action::Deny,

@@ -61,7 +61,7 @@ impl Metrics {
             for end in End::iter().filter(|end| {
                 !matches!(
                     end,
-                    End::Complete | End::Declined | End::Cancelled | End::Shutdown
+                    End::Complete | End::Round | End::Declined | End::Cancelled | End::Shutdown
                 )
             }) {
                 self.retries.with_label_values(&[upstream, end.into()]);

@@ -52,6 +52,7 @@ pub enum Cause {
     EffortLevel,
     UnsignedTurn,
     Hint,
+    Overflow,
 }
 
 use Cause::*;

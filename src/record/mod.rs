@@ -4,12 +4,14 @@
 
 mod denial;
 mod finding;
+mod own_call;
 mod rule;
 
 use std::borrow::Cow;
 
 pub use denial::{Action, Denial};
 pub use finding::{Edit, Evidence, Log, Refusal, Repair, Site, Span};
+pub use own_call::{OwnCall, OwnTool};
 pub use rule::{Definition, Rule, Stage};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
@@ -39,6 +41,9 @@ pub struct Report {
     /// The calls to declared tools that the client received.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Site>,
+    /// The calls to corrigo's own tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_calls: Vec<OwnCall>,
     /// The hash of the configuration that the turn ran under. The proxy fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<std::sync::Arc<str>>,
@@ -51,6 +56,7 @@ impl Report {
             || !self.log.is_empty()
             || !self.loops.is_empty()
             || !self.denials.is_empty()
+            || !self.own_calls.is_empty()
             || self.attempts.len() > 1
     }
 
@@ -58,7 +64,7 @@ impl Report {
     /// a call.
     pub fn has_failed(&self, attempt: &Attempt) -> bool {
         match attempt.end {
-            End::Complete | End::Declined => false,
+            End::Complete | End::Round | End::Declined => false,
             End::Unfinished => self
                 .attempts
                 .last()
@@ -197,6 +203,8 @@ pub enum Chosen {
 pub enum End {
     /// The provider finished the turn.
     Complete,
+    /// It finished with calls to corrigo's own tools alone, and the model was asked again.
+    Round,
     /// It finished with a call that no rule could mend, or without a call that was required.
     InvalidCall,
     /// It made a call that the policy denies.

@@ -46,6 +46,8 @@ pub struct Attempt {
     is_signed: bool,
     /// The tools were in the prompt, so a call written as text is no defect.
     is_prompted: bool,
+    /// The request lacked the oldest results.
+    pub is_shaken: bool,
     /// The model's tokens, if corrigo asked for them.
     tokens: Option<Box<Tokens>>,
 }
@@ -68,6 +70,7 @@ impl Attempt {
             progress: 0,
             is_signed: false,
             is_prompted: false,
+            is_shaken: false,
             tokens: None,
         }
     }
@@ -84,6 +87,7 @@ impl Attempt {
                 .applied
                 .iter()
                 .any(|mend| mend.cause == Cause::PromptedTools),
+            is_shaken: prepared.is_shaken,
             tokens: prepared.asks_for_tokens.then(Box::default),
             // Tokens are asked for in a stream.
             reader: FrameReader::new(

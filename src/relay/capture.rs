@@ -25,6 +25,9 @@ pub struct Capture {
     /// corrigo asked for the stream's token counts, and kept them from the client.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_usage: bool,
+    /// What the model told `report_problem`. Nothing vouches for these words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
     /// The answer to each attempt.
     pub answers: Vec<Answer>,
     /// What the client got, keep-alives aside.
@@ -86,6 +89,7 @@ impl Capture {
             request: request.body.to_string(),
             seed,
             adds_usage: false,
+            problem: None,
             answers: Vec::new(),
             reply: Vec::new(),
         }

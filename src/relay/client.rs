@@ -23,6 +23,7 @@ use super::Candidate;
 use super::attempt::Attempt;
 use super::frame_queue::FrameQueue;
 use super::live::{LiveCall, Liveness, is_first_piece, rest_of};
+use super::rounds::take_from;
 use super::trace::transcribe;
 use crate::basics::{Api, Channel};
 use crate::json::Raw;
@@ -37,6 +38,9 @@ use crate::wire::{Encoder, Envelope, Fault, Forwarded, OpenBlock, Position, Star
 /// How much of the frames that a repair replaced is kept for the inspector.
 const TRACED_FRAME_BYTES: usize = 32 << 10;
 
+/// What stands between the texts of two rounds.
+const ROUND_BREAK: &str = "\n\n";
+
 /// The client's side of a turn, which outlives any one attempt.
 pub struct Client {
     asked: Arc<Request>,
@@ -46,9 +50,16 @@ pub struct Client {
     encoder: Option<Box<dyn Encoder>>,
     /// How far those frames have brought the client.
     forwarded: Forwarded,
+    /// What the client has of the current round.
     seen: Seen,
     /// The client has the headers of a stream.
     is_open: bool,
+    /// The text of the rounds before the current one.
+    earlier_rounds: Transcript,
+    /// That text ends in the middle of a line, and no content has followed it yet.
+    owes_break: bool,
+    /// The provider's events repeat its request's tools, among them corrigo's own.
+    hides_own_tools: bool,
     received: Transcript,
     /// How much of the provider's own reasoning and content was forwarded and is not in `received`
     /// yet. It is copied once, when it is needed, and not for each chunk.
@@ -101,6 +112,9 @@ impl Client {
             forwarded: Forwarded::default(),
             seen: Seen::Nothing,
             is_open: false,
+            earlier_rounds: Transcript::default(),
+            owes_break: false,
+            hides_own_tools: false,
             received: Transcript::default(),
             forwarded_text: None,
             live_call: None,
@@ -125,15 +139,21 @@ impl Client {
         self.seen >= Seen::Content
     }
 
+    pub fn has_earlier_content(&self) -> bool {
+        !self.earlier_rounds.content.trim().is_empty()
+    }
+
     /// The queue for a new `attempt`.
-    pub fn queue_for(&self, attempt: &Attempt, is_reask: bool) -> Queue {
+    pub fn queue_for(&mut self, attempt: &Attempt, is_reask: bool) -> Queue {
         let has_spoken = self.seen >= Seen::Reasoning;
         // Frames in another API, or with tokens that the client did not ask for, are not for the
         // client.
         let has_other_frames = attempt.api() != self.asked.api() || attempt.tokens().is_some();
+        self.hides_own_tools |=
+            protocol(attempt.api()).repeats_turn_at_end && attempt.offered().offer.is_some();
         Queue {
             frames: Waiver::for_frames(attempt.check().policy)
-                .filter(|_| !has_other_frames && self.seen == Seen::Nothing)
+                .filter(|_| !has_other_frames && !self.hides_own_tools && self.seen == Seen::Nothing)
                 .map(FrameQueue::new),
             decoded: Events::default(),
             events: Events::default(),
@@ -230,8 +250,16 @@ impl Client {
     }
 
     /// The client's name and id for the provider's `call`, unless the client wants its arguments in
-    /// another form.
+    /// another form, or must not get it at all.
     fn head_of(&self, attempt: &Attempt, call: &Call) -> Option<Call> {
+        if attempt
+            .offered()
+            .offer
+            .as_ref()
+            .is_some_and(|offer| offer.aimed_at(&call.name).is_some())
+        {
+            return None;
+        }
         let calls = vec![Call {
             arguments: "{}".into(),
             ..call.clone()
@@ -346,6 +374,14 @@ impl Client {
             .iter()
             .filter(|event| queue.filter.admits(*event))
         {
+            if let (true, Event::Text(Channel::Content, text)) = (self.owes_break, event) {
+                self.owes_break = false;
+                if !text.starts_with(char::is_whitespace) {
+                    self.earlier_rounds.content.push_str(ROUND_BREAK);
+                    self.encoder(Some(attempt))
+                        .event(Event::Text(Channel::Content, ROUND_BREAK), out);
+                }
+            }
             transcribe(&mut self.received, event);
             self.seen = self.seen.max(seen_in(event));
             self.encoder(Some(attempt)).event(event, out);
@@ -371,6 +407,7 @@ impl Client {
                 read,
                 forwarded: &self.forwarded,
                 envelope,
+                hides_own_tools: self.hides_own_tools,
             };
             let mut encoder = (protocol(self.asked.api()).encoder)(&self.asked, start);
             self.live_call
@@ -403,6 +440,30 @@ impl Client {
         if self.seen > Seen::Nothing {
             self.write_later(|client, out| client.encoder(Some(attempt)).restart(out));
         }
+    }
+
+    /// Sends the rest of the text of `attempt`, whose calls corrigo has answered. The next round
+    /// continues the reply, and may be asked for again as if it were the first.
+    pub fn end_round(&mut self, attempt: &Attempt, queue: &mut Queue) {
+        let has_text = queue
+            .events
+            .iter()
+            .any(|event| seen_in(event) > Seen::Opening);
+        // Words beside a call would spoil the JSON that the client asked for.
+        if self.has_content() || (has_text && self.asked.format.is_none()) {
+            self.write_later(|client, out| client.encode(attempt, queue, out));
+        }
+        self.give_up(attempt);
+        self.seen = self.seen.min(Seen::Opening);
+        let Transcript {
+            reasoning, content, ..
+        } = std::mem::take(&mut self.received);
+        self.earlier_rounds.reasoning.push_str(&reasoning);
+        self.earlier_rounds.content.push_str(&content);
+        self.owes_break = self
+            .earlier_rounds
+            .content
+            .ends_with(|last: char| !last.is_whitespace());
     }
 
     /// A later attempt has done better than the fallback `earlier`, whose attempt is returned for
@@ -456,13 +517,25 @@ impl Client {
             denied,
             ..
         } = *judgement;
+        let offer = attempt.offered().offer.clone();
         match refused {
             // Under prompted tools corrigo stands in for the server's parser, which would pass such
             // a call on.
             Some(mut refused) if attempt.is_prompted() && refused.are_readable() => {
                 refused.release_prose(&mut queue.events);
                 attempt.log.repairs.append(&mut refused.repairs);
-                (ending.calls, ending.finish) = (refused.calls, Finish::Calls);
+                offer
+                    .inspect(|offer| drop(take_from(&mut refused.calls, offer, attempt.offered())));
+                if !refused.calls.is_empty() {
+                    (ending.calls, ending.finish) = (refused.calls, Finish::Calls);
+                }
+            }
+            Some(refused)
+                if offer
+                    .as_ref()
+                    .is_some_and(|offer| refused.spells_own_call(offer)) =>
+            {
+                refused.release_prose(&mut queue.events)
             }
             Some(refused) => refused.release_markup(&mut queue.events),
             None => {}
@@ -521,7 +594,12 @@ impl Client {
 
     /// Whether the model was offered the client's tools under other names or types.
     fn has_other_tools(&self, attempt: &Attempt) -> bool {
-        !Arc::ptr_eq(&attempt.offered().tools, &self.asked.tools)
+        let offered = attempt.offered();
+        let tools = offered
+            .offer
+            .as_ref()
+            .map_or(&offered.tools, |offer| &offer.clients_tools);
+        !Arc::ptr_eq(tools, &self.asked.tools)
     }
 
     /// Brings the `ending` of `attempt` into the client's API, with the tools that the client
@@ -552,7 +630,13 @@ impl Client {
     }
 
     /// What the client has received in all.
-    pub fn into_received(self) -> Transcript {
+    pub fn into_received(mut self) -> Transcript {
+        self.received
+            .reasoning
+            .insert_str(0, &self.earlier_rounds.reasoning);
+        self.received
+            .content
+            .insert_str(0, &self.earlier_rounds.content);
         self.received
     }
 }

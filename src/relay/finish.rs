@@ -37,6 +37,7 @@ impl Relay {
                 if candidate
                     .attempt
                     .usage()
+                    .filter(|_| !candidate.attempt.is_shaken)
                     .is_some_and(|usage| is_cut(&self.asked, usage, &self.settings))
                 {
                     candidate.attempt.log.notes.push(Repair::new(CUT_PROMPT));
@@ -87,6 +88,7 @@ impl Relay {
             traces,
             loops,
             denials,
+            own_calls,
             capture,
             ..
         } = self.recorder;
@@ -101,6 +103,7 @@ impl Relay {
                 loops,
                 denials,
                 calls,
+                own_calls,
                 config: None,
             },
             trace: Trace {
@@ -123,7 +126,7 @@ impl Relay {
             .log
             .repairs
             .iter()
-            .any(|repair| repair.stage == Stage::Request);
+            .any(|repair| repair.stage == Stage::Request || repair.attempt < attempt.number());
         if matches!(end, End::Repeat | End::Denied) || !attempt.log.refusals.is_empty() {
             Outcome::Refused
         } else if attempt.had_defect()

@@ -4,7 +4,7 @@ use super::attempt::Attempt;
 use super::{Relay, State};
 use crate::basics::Api;
 use crate::mend::request::rejected::{self, OVERFLOW_WORDS};
-use crate::mend::request::{self, Mend, Plan, Prepared, Reach};
+use crate::mend::request::{self, Mend, Plan, Prepared, Reach, shake};
 use crate::record::{End, Log, Repair};
 use crate::settings::Mode;
 use crate::wire::{Fault, Overflow};
@@ -78,6 +78,7 @@ impl Relay {
         self.plan = Plan {
             seed: self.plan.seed,
             adds_usage: self.plan.adds_usage,
+            rounds: std::mem::take(&mut self.plan.rounds),
             ..Plan::default()
         };
         self.mending = Mending::default();
@@ -118,7 +119,8 @@ impl Relay {
                 .iter()
                 .all(|(_, tried)| !tried.contains(mend))
         };
-        let groups = rejected::called_for(fault, &self.asked, &self.settings);
+        let mut groups = rejected::called_for(fault, &self.asked, &self.settings);
+        groups.extend(shake::mends_for(fault, &self.asked, &self.settings));
         let may_blame_memory = self.mending.rounds.is_empty()
             && !self.mending.recalled.is_empty()
             && rejected::may_be_requests_fault(fault)

@@ -32,6 +32,7 @@ mod mending;
 mod nudge;
 mod recorder;
 mod recover;
+mod rounds;
 mod swallowed;
 mod trace;
 

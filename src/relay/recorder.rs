@@ -5,9 +5,12 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::{Answer, AttemptTrace, Capture, Target};
 use crate::mend::request::Mend;
-use crate::record::{self, Denial, End, Log, Loop, Timing};
+use crate::record::{self, Denial, End, Log, Loop, OwnCall, OwnTool, Timing};
 use crate::retry::{Decision, MEND};
 use crate::wire::Fault;
+
+/// The bytes that are kept of what a model says about a tool.
+const LONGEST_PROBLEM: usize = 1000;
 
 #[derive(Default)]
 pub struct Recorder {
@@ -16,6 +19,7 @@ pub struct Recorder {
     pub traces: Vec<AttemptTrace>,
     pub loops: Vec<Loop>,
     pub denials: Vec<Denial>,
+    pub own_calls: Vec<OwnCall>,
     pub capture: Option<Capture>,
     /// Part of a turn cannot be replayed, so past this size none of it is captured.
     capture_limit: usize,
@@ -141,14 +145,15 @@ impl Recorder {
         }
     }
 
-    /// How the attempts before the current one ended, less the rejections that were mended.
+    /// How the attempts before the current one ended, less the rounds and the rejections that were
+    /// mended.
     pub fn earlier_ends(&self) -> Vec<End> {
         let earlier = self
             .attempts
             .iter()
             .take(self.attempts.len().saturating_sub(1));
         earlier
-            .filter(|attempt| attempt.policy.as_deref() != Some(MEND))
+            .filter(|attempt| attempt.end != End::Round && attempt.policy.as_deref() != Some(MEND))
             .map(|attempt| attempt.end)
             .collect()
     }
@@ -166,7 +171,44 @@ impl Recorder {
         self.attempts
             .iter()
             .take(number)
-            .any(|attempt| attempt.end != End::StaleConnection)
+            .any(|attempt| !matches!(attempt.end, End::StaleConnection | End::Round))
+    }
+
+    /// Notes an own `call`. Of a turn's reports of a `problem` only the first is kept, and its words
+    /// only in a capture.
+    pub fn own_call(&mut self, call: OwnCall, problem: &str) {
+        if call.name == OwnTool::ReportProblem {
+            if self
+                .own_calls
+                .iter()
+                .any(|earlier| earlier.name == call.name)
+            {
+                return;
+            }
+            if let Some(capture) = &mut self.capture {
+                capture.problem =
+                    Some(problem[..problem.floor_char_boundary(LONGEST_PROBLEM)].to_owned());
+            }
+        }
+        self.own_calls.push(call);
+    }
+
+    /// The own calls of the attempt `number` get no results after all.
+    pub fn leave_unanswered(&mut self, number: usize) {
+        for call in self
+            .own_calls
+            .iter_mut()
+            .filter(|call| call.attempt == number)
+        {
+            call.answered = false;
+        }
+    }
+
+    pub fn round_count(&self) -> usize {
+        self.attempts
+            .iter()
+            .filter(|attempt| attempt.end == End::Round)
+            .count()
     }
 
     pub fn loop_count(&self) -> usize {

@@ -23,10 +23,15 @@ impl Relay {
             }
         };
         self.client.catch_up(&candidate.attempt);
+        let own_calls = (result.as_mut().ok())
+            .and_then(|judgement| self.take_own_calls(&mut candidate, judgement));
         self.apply_policy(&mut candidate, &mut result);
         if let Ok(judgement) = &mut result
             && judgement.end != End::Denied
         {
+            if let Some(calls) = own_calls {
+                return self.begin_round(candidate, calls);
+            }
             self.admit_answer_to_denial(&mut candidate, judgement);
             self.compare_with_fallback(&mut candidate, judgement);
             self.complete_unfinished(&mut candidate, judgement);
@@ -226,6 +231,7 @@ impl Relay {
         };
         self.asked.has_stop_sequence
             || self.asked.is_prefilled()
+            || (is_silent && self.client.has_earlier_content())
             || (is_silent && last_speaker() == Some(Role::Tool))
     }
 

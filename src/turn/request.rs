@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytestring::ByteString;
 
 use super::conversation::{Part, Role};
-use super::{History, Tool, Tools};
+use super::{History, Offer, Tool, Tools};
 use crate::basics::Api;
 use crate::json::Raw;
 use crate::schema::Schema;
@@ -22,7 +22,9 @@ pub struct Request {
     pub stream: bool,
     /// The declared tools.
     pub tools: Arc<Tools>,
-    /// Which of them may or must be called.
+    /// What corrigo has added to those tools, in the request that an attempt is judged by.
+    pub offer: Option<Arc<Offer>>,
+    /// Which of the tools may or must be called.
     pub choice: ToolChoice,
     /// The JSON that the content must be, if any.
     pub format: Option<Format>,

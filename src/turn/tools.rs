@@ -40,7 +40,13 @@ impl Tools {
     /// The tools of these `declarations`. Of two with one name the first counts, unless it is built
     /// in.
     pub fn new(declarations: &[Kept<'_, Declaration<'_>>]) -> Self {
-        let mut list = Vec::new();
+        Self::default().with(declarations)
+    }
+
+    /// These tools, and then those of `declarations`.
+    #[must_use]
+    pub fn with(&self, declarations: &[Kept<'_, Declaration<'_>>]) -> Self {
+        let mut list = self.list.clone();
         for declaration in declarations
             .iter()
             .filter(|declaration| !declaration.name.is_empty())
@@ -154,7 +160,7 @@ impl Weighter<u64, Arc<Known>> for Weight {
 }
 
 /// A declared tool.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Tool {
     /// Its name, as `NAMESPACE__NAME` if it is the member of a namespace.
     pub name: String,

@@ -74,6 +74,8 @@ pub struct Start<'a> {
     pub forwarded: &'a Forwarded,
     /// What names the answer where `opening` does not.
     pub envelope: Envelope,
+    /// The provider was sent other tools than the client's, and its copy of them must not go out.
+    pub hides_own_tools: bool,
 }
 
 /// What names an answer in every API.

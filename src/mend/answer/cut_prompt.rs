@@ -41,7 +41,7 @@ pub fn is_cut(asked: &Request, usage: Usage, settings: &Settings) -> bool {
     if may_truncate || edits.contains("clear_tool_uses") || edits.contains("compact") {
         return false;
     }
-    let in_tools = if asked.choice == ToolChoice::None {
+    let in_tools = if asked.choice == ToolChoice::None || !settings.tools_keep.is_empty() {
         0
     } else {
         in_descriptions(conversation.tools())

@@ -6,7 +6,7 @@ use super::{Context, arguments};
 use crate::basics::{Channel, Completion};
 use crate::mend::request::Correction;
 use crate::record::{Repair, Stage};
-use crate::turn::{Call, Ending, Event, Events, Finish};
+use crate::turn::{Call, Ending, Event, Events, Finish, Offer};
 
 /// The calls of a turn in which at least one was refused, or could not be read at all. They matter
 /// only if a re-ask succeeds: otherwise the turn goes on as it came.
@@ -57,6 +57,13 @@ impl RefusedCalls {
     pub fn unread_text(&self) -> Option<Event<'_>> {
         let leaked = self.leaked.as_ref().filter(|_| self.calls.is_empty())?;
         Some(Event::Text(leaked.channel, &leaked.as_it_came))
+    }
+
+    /// Whether the withheld text names one of the own tools of `offer`.
+    pub fn spells_own_call(&self, offer: &Offer) -> bool {
+        self.leaked
+            .as_ref()
+            .is_some_and(|leaked| offer.named_in(&leaked.as_it_came).is_some())
     }
 
     /// Releases the text that the calls were written in, for a turn that goes on as it came.

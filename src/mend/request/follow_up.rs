@@ -28,6 +28,8 @@ pub enum Correction {
     OfCalls(Vec<Option<String>>),
     /// A user message, about a turn that has no call to answer.
     OfTurn(String),
+    /// The result of each call, in a turn that called only corrigo's own tools.
+    Results(Vec<String>),
 }
 
 impl FollowUp {
@@ -56,19 +58,31 @@ impl FollowUp {
         said.parts
             .extend(tool_calls.iter().map(|call| past_call(call, offered)));
 
+        let result = |call: &'a Call, text: &str, is_error| {
+            Part::Result(ToolResult {
+                id: call.id.as_str().into(),
+                parts: vec![Part::text(text).into()],
+                is_error,
+            })
+        };
         let answer = match &self.correction {
             Correction::OfTurn(text) => Message::made(Role::User, [Part::text(text)]),
             Correction::OfCalls(faults) => {
-                let result = |(call, fault): (&'a Call, &Option<String>)| {
-                    let parts =
-                        vec![Part::text(fault.as_deref().unwrap_or(SOUND_CALL_KEPT)).into()];
-                    Part::Result(ToolResult {
-                        id: call.id.as_str().into(),
-                        parts,
-                        is_error: fault.is_some(),
-                    })
-                };
-                Message::made(Role::Tool, tool_calls.iter().zip(faults).map(result))
+                let results = tool_calls.iter().zip(faults).map(|(call, fault)| {
+                    result(
+                        call,
+                        fault.as_deref().unwrap_or(SOUND_CALL_KEPT),
+                        fault.is_some(),
+                    )
+                });
+                Message::made(Role::Tool, results)
+            }
+            Correction::Results(texts) => {
+                let results = tool_calls
+                    .iter()
+                    .zip(texts)
+                    .map(|(call, text)| result(call, text, false));
+                Message::made(Role::Tool, results)
             }
         };
         conversation.messages().extend(

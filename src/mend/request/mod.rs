@@ -12,11 +12,14 @@ mod content;
 mod dropped;
 mod follow_up;
 mod order;
+pub mod own;
 mod parameters;
 mod prompted;
 pub mod rejected;
+mod results;
 mod sampling;
 mod schemas;
+pub mod shake;
 mod tools;
 
 use std::sync::Arc;
@@ -30,7 +33,7 @@ pub use tools::restore_calls;
 use crate::basics::Api;
 use crate::json::Quoted;
 use crate::quirks::rejections::{Cause, Detour};
-use crate::record::{Log, Repair};
+use crate::record::{Log, OwnTool, Repair};
 use crate::settings::{Settings, ToolMode};
 use crate::turn::conversation::{Conversation, Parameter, Part, Reasoning, Seal};
 use crate::turn::{Request, ToolChoice};
@@ -46,11 +49,18 @@ crate::rules! {
     }
 }
 
+/// The most paths that the record of one edit lists.
+const MOST_PATHS: usize = 32;
+
 /// What an attempt asks that the client did not.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The turn that is asked for again, with what was wrong with it.
     pub follow_up: Option<FollowUp>,
+    /// The calls to corrigo's own tools so far, with their results.
+    pub rounds: Vec<own::Round>,
+    /// The model signed its reasoning, so it gets none of corrigo's own tools.
+    pub withholds_own_tools: bool,
     /// How many loops the sampling is meant to escape.
     pub loops: usize,
     /// The mends that this upstream needs.
@@ -77,6 +87,8 @@ pub struct Prepared {
     pub applied: Vec<Mend>,
     /// It asks for the model's tokens, which the client did not.
     pub asks_for_tokens: bool,
+    /// Its oldest results are left out.
+    pub is_shaken: bool,
 }
 
 /// The request for an upstream that is spoken to in `api`, and asked for `model` if that is not the
@@ -95,16 +107,26 @@ pub fn prepare(
         change: None,
         applied: Vec::new(),
         asks_for_tokens: false,
+        is_shaken: false,
     };
     let model = model.filter(|model| *model != asked.model);
     let has_marks = api == asked.api() && api != Api::Chat && mark::may_be_in(&asked.body);
+    let own_tools = if plan.withholds_own_tools {
+        Vec::new()
+    } else {
+        own::wanted(asked, api, settings)
+    };
+    let window = shake::window(&plan.mends, settings);
     let has_plan = plan.follow_up.is_some()
+        || !plan.rounds.is_empty()
         || plan.loops > 0
         || !plan.mends.is_empty()
         || plan.detour != Detour::None
         || plan.adds_usage;
     let is_configured = configured::may_change(asked, settings);
     let has_setting = is_configured
+        || !own_tools.is_empty()
+        || window.is_some()
         || settings.tool_result_budget.is_some()
         || settings.tool_mode == ToolMode::Prompt
         || settings.unbend;
@@ -117,8 +139,20 @@ pub fn prepare(
     if let Some(model) = model {
         conversation.parameters.set(Parameter::Model, Quoted(model));
     }
+    let reads_back = own_tools.contains(&OwnTool::ReadResult);
     if let Some(budget) = settings.tool_result_budget {
-        budget::shorten_results(&mut conversation, budget, log);
+        budget::shorten_results(&mut conversation, budget, reads_back, log);
+    }
+    if let Some(window) = window {
+        let tool_bytes = own::roster_bytes(&mut conversation, &own_tools, settings);
+        let mut paths =
+            conversation.paths_edited_by(|it| shake::fit(it, window, tool_bytes, reads_back));
+        paths.truncate(MOST_PATHS);
+        prepared.is_shaken = !paths.is_empty();
+        log.notes.extend(prepared.is_shaken.then(|| Repair {
+            paths,
+            ..Repair::new(rejected::SHAKEN)
+        }));
     }
     if api != asked.api() {
         prepared.offered = Arc::new(bridge::translate(&mut conversation, api, log)?);
@@ -134,14 +168,23 @@ pub fn prepare(
     if is_configured {
         configured::apply(&mut conversation, settings, &mut prepared.offered);
     }
+    offered = Arc::clone(&prepared.offered);
+    let first_after_reask = plan.rounds.partition_point(|round| !round.follows_reask);
+    let (before_reask, after_reask) = plan.rounds.split_at(first_after_reask);
+    for round in before_reask {
+        round.exchange.append_to(&mut conversation, &offered);
+    }
     if let Some(follow_up) = &plan.follow_up {
-        offered = Arc::clone(&prepared.offered);
         follow_up.append_to(&mut conversation, &offered);
         if api == Api::Chat && matches!(follow_up.correction, Correction::OfTurn(_)) {
             tools::narrow_to_forced(&mut conversation);
         }
         prepared.change = Some("re-ask".to_owned());
     }
+    for round in after_reask {
+        round.exchange.append_to(&mut conversation, &offered);
+    }
+    let declared = own::declare(&mut conversation, own_tools, settings);
     if plan.loops > 0 {
         prepared.change = Some(sampling::vary(&mut conversation, plan.loops));
     }
@@ -156,6 +199,13 @@ pub fn prepare(
     // itself.
     let is_changed = conversation.is_changed();
     prepared.applied = apply_mends(&mut conversation, &plan.mends, settings, log);
+    if prepared.is_shaken {
+        let windows = plan
+            .mends
+            .iter()
+            .filter(|mend| mend.cause == Cause::Overflow);
+        prepared.applied.extend(windows.cloned());
+    }
     if api == asked.api()
         && prepared
             .applied
@@ -163,6 +213,9 @@ pub fn prepare(
             .any(|mend| matches!(mend.cause, Cause::ToolTypes | Cause::PromptedTools))
     {
         prepared.offered = tools::offered_as_functions(asked).map_or(prepared.offered, Arc::new);
+    }
+    if let Some(declared) = declared {
+        prepared.offered = Arc::new(declared.add_to(&prepared.offered));
     }
     if is_changed || !prepared.applied.is_empty() {
         prepared.body = protocol(api).write(&conversation).into();
@@ -177,7 +230,6 @@ fn apply_mends(
     settings: &Settings,
     log: &mut Log,
 ) -> Vec<Mend> {
-    const MOST_PATHS: usize = 32;
     let mut mends = mends.to_vec();
     mends.extend((settings.tool_mode == ToolMode::Prompt).then(|| Mend::new(Cause::PromptedTools)));
     mends.sort();

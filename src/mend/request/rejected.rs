@@ -13,6 +13,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::shake::ASSUMED;
 use super::{calls, content, order, parameters, prompted, schemas, tools};
 use crate::basics::Api;
 use crate::quirks::rejections::{
@@ -65,9 +66,10 @@ crate::rules! {
 }
 
 crate::rules! {
-    /// What is recorded of a request whose tools are in its prompt.
+    /// What is recorded of edits that last for a whole session.
     NOTES: Request {
         PROMPTED_TOOLS = "prompted-tools", "The tools were declared in the prompt, and calls read from the model's text.";
+        SHAKEN = "shaken", "The oldest tool results were left out, so that the history fits the model's window.";
     }
 }
 
@@ -177,6 +179,8 @@ impl Mend {
             Hint => (HINT, |it, mend, _| {
                 parameters::remove_hint(it, &mend.detail)
             }),
+            // `prepare` makes this edit early, while the results still have the client's ids.
+            Cause::Overflow => (SHAKEN, |_, _, _| {}),
         }
     }
 
@@ -197,6 +201,7 @@ impl Mend {
             ItemIds | CallIds | PastNames | EmptyMessage | PlainHistory | Alternation
             | PlainContent => Some(Reach::Session),
             Hint if self.detail.starts_with("messages.") => Some(Reach::Session),
+            Cause::Overflow if self.detail.starts_with(ASSUMED) => Some(Reach::Session),
             // The error may be about one value, or one pair, such as `temperature` with `top_p`.
             Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
                 Some(Reach::Form)
@@ -204,7 +209,7 @@ impl Mend {
             HalfCharacter | EmptyTools | ToolTypes | BuiltInTools | PastArguments
             | UnpairedCalls | ParallelCalls | HistoryAsText | PromptedTools | DeveloperRole
             | LateSystem | SystemRole | UserAfterResult | LastMessage | ReasoningRequired
-            | SignatureRequired | LimitName => Some(Reach::Model),
+            | SignatureRequired | LimitName | Cause::Overflow => Some(Reach::Model),
         }
     }
 

@@ -21,6 +21,8 @@ const COMPLETED: &str = "completed";
 #[derive(Debug)]
 pub struct ResponsesEncoder {
     tools: Arc<Tools>,
+    /// The client's list of tools, if that must stand in the place of the provider's copy.
+    declared_tools: Option<String>,
     /// The response as it opens.
     opening: String,
     is_started: bool,
@@ -86,6 +88,9 @@ impl ResponsesEncoder {
             .with("created_at", fallback.created);
         let mut encoder = Self {
             tools: Arc::clone(&request.tools),
+            declared_tools: start
+                .hides_own_tools
+                .then(|| array(Raw::new(&request.body).get("tools").items())),
             opening: opening
                 .with_text("model", &fallback.model)
                 .with_members(Raw::new(rest), &[])
@@ -209,11 +214,14 @@ impl ResponsesEncoder {
             event.fields(["type", "item", "part", "delta", "response"]);
         let kind = kind.text();
         if kind == "response.created" && !self.is_started {
-            self.opening = response.to_string();
+            self.opening = self.with_declared_tools(response);
         }
         self.start(out);
         match (foreign.item, &*kind) {
             (None, "response.created") => {}
+            (None, _) if self.declared_tools.is_some() && response.is_object() => {
+                self.announce(&kind, out)
+            }
             (None, _) => self.output.events.write(
                 &kind,
                 |own| own.with_members(event, &["type", "sequence_number"]),
@@ -335,6 +343,17 @@ impl ResponsesEncoder {
         }
     }
 
+    fn with_declared_tools(&self, response: Raw<'_>) -> String {
+        match self
+            .declared_tools
+            .as_ref()
+            .filter(|_| response.get("tools").is_array())
+        {
+            Some(tools) => Object::merged(response, Object::new().with("tools", tools)).finish(),
+            None => response.to_string(),
+        }
+    }
+
     /// The response with `changes`, on the provider's last one if there is one. The response keeps
     /// the id that the client knows.
     fn response(&self, source: Raw<'_>, changes: Object) -> Object {
@@ -360,7 +379,7 @@ impl ResponsesEncoder {
             .with_given("created_at", created)
             .with_some("output_text", text);
         Object::merged(
-            if source.is_object() { source } else { opening },
+            Raw::new(&self.with_declared_tools(if source.is_object() { source } else { opening })),
             changes.with("output", array(items)),
         )
     }

@@ -1,6 +1,7 @@
 //! The names and arguments of a turn's calls.
 
 mod name;
+pub mod own;
 mod result;
 
 use std::collections::HashSet;
@@ -35,6 +36,11 @@ pub fn judge(
     } else {
         completion
     };
+    let judge_call = if context.request.offer.is_some() {
+        own::judge
+    } else {
+        judge_declared
+    };
     let results = calls
         .iter_mut()
         .map(|call| judge_call(call, completion, context).err())
@@ -45,7 +51,7 @@ pub fn judge(
     results
 }
 
-fn judge_call(
+fn judge_declared(
     call: &mut Call,
     completion: Completion,
     context: &mut Context<'_>,
