@@ -174,8 +174,8 @@ impl Recorder {
             .any(|attempt| !matches!(attempt.end, End::StaleConnection | End::Round))
     }
 
-    /// Notes an own `call`. Of a turn's reports of a `problem` only the first is kept, and its words
-    /// only in a capture.
+    /// Notes an own `call`. Of a turn's reports of a `problem` only the first is kept, and its
+    /// words only in a capture.
     pub fn own_call(&mut self, call: OwnCall, problem: &str) {
         if call.name == OwnTool::ReportProblem {
             if self

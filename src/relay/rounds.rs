@@ -53,6 +53,8 @@ impl Relay {
         }
         taken.truncate(MOST_CALLS);
 
+        // The call that the provider announced did come, so there is none to nudge for.
+        judgement.claims_call &= taken.is_empty();
         let ending = &mut judgement.ending;
         let is_all_own =
             judgement.refused.is_none() && ending.calls.is_empty() && !taken.is_empty();

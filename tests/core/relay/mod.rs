@@ -3,6 +3,7 @@
 mod live;
 mod local_servers;
 mod never_worse;
+mod own_tools;
 mod policy;
 mod properties;
 mod recovery;

@@ -271,3 +271,49 @@ fn replay_shows_what_a_setting_would_change_in_captured_turns() {
         "{output}"
     );
 }
+
+#[test]
+fn a_live_replay_asks_another_model_and_leaves_no_record() {
+    let answers = [
+        chat::text_turn("Before."),
+        chat::call_turn(r#"{"command": "ls\u001b",}"#),
+    ];
+    let mock = Mock::streaming(answers);
+    let proxy = Launch::before(&mock).args(["--capture"]).start();
+    proxy.turn(true);
+    let id = proxy.records()[0]["id"].as_str().unwrap().to_owned();
+    let fork = |url: &str, more: &[&str]| {
+        let mut command = proxy.command();
+        command
+            .args(["replay", &id, "--live", "--upstream", url])
+            .args(more);
+        let output = command
+            .env("CORRIGO_CLIENT_TOKEN", "a-token-of-some-length")
+            .output()
+            .unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
+    };
+
+    let (status, output) = fork(&mock.url(), &["--model", "other"]);
+    let rows: Vec<Vec<_>> = output
+        .lines()
+        .map(|row| row.split('│').map(str::trim).collect())
+        .collect();
+    let expected = [
+        ["then: m", "now: other"],
+        ["Before.", r#"call: bash {"command": "ls\u001b"}"#],
+    ];
+    assert_eq!((status, rows), (0, expected.map(Vec::from).into()));
+    let mut asked = mock.requests()[0].json();
+    asked["model"] = "other".into();
+    assert_eq!(mock.requests()[1].json(), asked);
+    assert_eq!(proxy.records().len(), 1);
+
+    let failing = Mock::answering(400, r#"{"error":{"message":"No."}}"#);
+    let (status, output) = fork(&failing.url(), &["--json"]);
+    let output: serde_json::Value = output.parse().unwrap();
+    assert_eq!((status, &output["now"]["error"]), (1, &"No.".into()));
+}

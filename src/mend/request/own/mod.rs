@@ -1,9 +1,9 @@
 //! The tools that corrigo answers itself: `read_back`, `feedback` and `tools_keep`.
 //!
-//! Their declarations follow the client's from the first request on, always in the same bytes, since
-//! a tool that came only when needed would break the prompt cache. Every answer is made out of the
-//! request in hand, so nothing is stored and any replica gives the same one. `relay::rounds` joins
-//! the rounds into one reply.
+//! Their declarations follow the client's from the first request on, always in the same bytes,
+//! since a tool that came only when needed would break the prompt cache. Every answer is made out
+//! of the request in hand, so nothing is stored and any replica gives the same one. `relay::rounds`
+//! joins the rounds into one reply.
 
 mod discovery;
 mod read_back;

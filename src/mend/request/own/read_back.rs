@@ -69,7 +69,8 @@ fn result_named(name: &str, asked: &Request) -> Option<String> {
         .map(|result| whole_text(result))
 }
 
-/// The lines of `text` from `start` on that hold `wanted` in any letter case, each after its offset.
+/// The lines of `text` from `start` on that hold `wanted` in any letter case, each after its
+/// offset.
 fn lines_with(wanted: &str, text: &str, start: usize, cap: usize) -> String {
     let (folded, wanted) = (text.to_ascii_lowercase(), wanted.to_ascii_lowercase());
     let (mut found, mut read) = (String::new(), start);

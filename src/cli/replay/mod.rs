@@ -1,14 +1,16 @@
 //! `corrigo replay`: plays cases, or captured turns, under the current rules, and prints what
 //! differs.
 
+mod live;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
-use super::flags::{Flags, Journal, Stages};
+use super::flags::{Flags, Journal, Provider, Stages};
 use super::repair::{read_input, read_tools};
 use super::terminal::{self, BAD, GOOD, safe, safe_lines};
 use super::{Status, log};
@@ -26,6 +28,12 @@ pub struct Args {
     /// Play every turn that the journal has captured
     #[arg(long)]
     captured: bool,
+    /// Ask a model again what one captured turn asked, and show both answers. No call is run
+    #[arg(long, conflicts_with_all = ["captured", "tools"])]
+    live: bool,
+    /// The model to ask [default: the turn's own]
+    #[arg(long, value_name = "NAME", requires = "live")]
+    model: Option<String>,
     /// The tools that cases name [default: tools.json beside each file]
     #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
@@ -33,7 +41,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<(Stages, Journal)>,
+    flags: Flags<(Stages, (Journal, Provider))>,
 }
 
 struct Totals {
@@ -44,6 +52,13 @@ struct Totals {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let values = args.flags.values()?;
+    if args.live {
+        let [id] = &args.subjects[..] else {
+            bail!("--live forks one turn: give one id");
+        };
+        let (record, capture) = captured(&id.to_string_lossy(), &values)?;
+        return live::fork(&record.id.to_string(), &capture, args.model.as_deref(), args.flags, args.json);
+    }
     let settings = Arc::new(values.settings());
     let mut totals = Totals {
         json: args.json,
@@ -66,13 +81,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             .filter(|id| id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
         match id.filter(|_| !subject.exists()) {
             Some(id) => {
-                let journal = log::open(&values)?;
-                let record = journal.find(id)?.record()?;
-                let id = record.id;
-                let payload = journal
-                    .payload(id)?
-                    .with_context(|| format!("{id} was not captured: see --capture"))?;
-                play_turn(&record, &payload.capture, &mut totals)?;
+                let (record, capture) = captured(id, &values)?;
+                play_turn(&record, &capture, &mut totals)?;
             }
             None => play_file(subject, args.tools.as_deref(), &settings, &mut totals)?,
         }
@@ -102,6 +112,17 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     } else {
         Status::Negative
     })
+}
+
+/// The record and the capture of the turn whose id is, or starts with, `id`.
+fn captured(id: &str, values: &Values) -> anyhow::Result<(Record, Capture)> {
+    let journal = log::open(values)?;
+    let record = journal.find(id)?.record()?;
+    let id = record.id;
+    let payload = journal
+        .payload(id)?
+        .with_context(|| format!("{id} was not captured: see --capture"))?;
+    Ok((record, payload.capture))
 }
 
 fn play_file(
