@@ -12,7 +12,9 @@ use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
 use crate::basics::Api;
 use crate::record::{Action, Rule};
-use crate::settings::{Mode, OverflowMode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern};
+use crate::settings::{
+    Mode, OverflowMode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern,
+};
 
 /// The declaration of a setting.
 #[derive(Debug)]

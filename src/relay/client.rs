@@ -153,7 +153,9 @@ impl Client {
             protocol(attempt.api()).repeats_turn_at_end && attempt.offered().offer.is_some();
         Queue {
             frames: Waiver::for_frames(attempt.check().policy)
-                .filter(|_| !has_other_frames && !self.hides_own_tools && self.seen == Seen::Nothing)
+                .filter(|_| {
+                    !has_other_frames && !self.hides_own_tools && self.seen == Seen::Nothing
+                })
                 .map(FrameQueue::new),
             decoded: Events::default(),
             events: Events::default(),
@@ -445,6 +447,11 @@ impl Client {
     /// Sends the rest of the text of `attempt`, whose calls corrigo has answered. The next round
     /// continues the reply, and may be asked for again as if it were the first.
     pub fn end_round(&mut self, attempt: &Attempt, queue: &mut Queue) {
+        // The next round could complete the markup, and the policy reads each round by itself.
+        if queue.holds_markup(attempt) {
+            policy::cut_at_markup(&mut queue.events);
+            queue.events.text(Channel::Content, ROUND_BREAK);
+        }
         let has_text = queue
             .events
             .iter()

@@ -5,12 +5,9 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::{Answer, AttemptTrace, Capture, Target};
 use crate::mend::request::Mend;
-use crate::record::{self, Denial, End, Log, Loop, OwnCall, OwnTool, Timing};
+use crate::record::{self, Denial, End, Log, Loop, OwnCall, Timing};
 use crate::retry::{Decision, MEND};
 use crate::wire::Fault;
-
-/// The bytes that are kept of what a model says about a tool.
-const LONGEST_PROBLEM: usize = 1000;
 
 #[derive(Default)]
 pub struct Recorder {
@@ -172,36 +169,6 @@ impl Recorder {
             .iter()
             .take(number)
             .any(|attempt| !matches!(attempt.end, End::StaleConnection | End::Round))
-    }
-
-    /// Notes an own `call`. Of a turn's reports of a `problem` only the first is kept, and its
-    /// words only in a capture.
-    pub fn own_call(&mut self, call: OwnCall, problem: &str) {
-        if call.name == OwnTool::ReportProblem {
-            if self
-                .own_calls
-                .iter()
-                .any(|earlier| earlier.name == call.name)
-            {
-                return;
-            }
-            if let Some(capture) = &mut self.capture {
-                capture.problem =
-                    Some(problem[..problem.floor_char_boundary(LONGEST_PROBLEM)].to_owned());
-            }
-        }
-        self.own_calls.push(call);
-    }
-
-    /// The own calls of the attempt `number` get no results after all.
-    pub fn leave_unanswered(&mut self, number: usize) {
-        for call in self
-            .own_calls
-            .iter_mut()
-            .filter(|call| call.attempt == number)
-        {
-            call.answered = false;
-        }
     }
 
     pub fn round_count(&self) -> usize {

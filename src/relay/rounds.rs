@@ -11,11 +11,12 @@
 //! **The cost.** The client never sees the exchange, so by the next turn the model has forgotten
 //! what it read.
 
+use super::attempt::Attempt;
 use super::{Candidate, Next, Relay};
 use crate::basics::Completion;
-use crate::json::Raw;
+use crate::json::{Quoted, Raw};
 use crate::mend::answer::Judgement;
-use crate::mend::answer::arguments::own::{ROUNDS_SPENT, unwrap};
+use crate::mend::answer::arguments::own::{REPORTED_PROBLEM, ROUNDS_SPENT, unwrap};
 use crate::mend::request::own::{self, Round};
 use crate::mend::request::{Correction, FollowUp};
 use crate::record::{End, OwnCall, OwnTool, Repair};
@@ -24,6 +25,8 @@ use crate::turn::{Call, Finish, Offer, Origin, Request, Tool};
 const MOST_ROUNDS: usize = 3;
 /// The own calls of one attempt that are recorded and answered.
 const MOST_CALLS: usize = 16;
+/// The bytes that are kept of what a model says about a tool.
+const LONGEST_PROBLEM: usize = 1000;
 const LAST_ROUND: &str =
     "\n\n[No more calls of this kind are answered in this turn. Go on with what you have.]";
 
@@ -63,46 +66,65 @@ impl Relay {
         if ending.calls.is_empty() && ending.finish == Finish::Calls {
             ending.finish = Finish::Stop;
         }
-        let wrappers = attempt
-            .sent()
-            .tool_calls
-            .iter()
-            .filter(|call| offer.aimed_at(&call.name).is_some());
-        let has_own_frames = wrappers.clone().next().is_some();
-        let wrappers = wrappers
-            .filter(|call| call.name == OwnTool::UseTool.name())
-            .take(MOST_CALLS);
-        let others = taken.iter().filter(|(tool, _)| *tool != OwnTool::UseTool);
-        for (tool, call) in wrappers
-            .map(|call| (OwnTool::UseTool, call))
-            .chain(others.map(|(tool, call)| (*tool, call)))
-        {
-            let arguments = Raw::parse_object(&call.arguments).unwrap_or(Raw::NULL);
-            let subject = arguments.get(if tool == OwnTool::ReportProblem {
-                "tool"
-            } else {
-                "name"
-            });
-            let record = OwnCall {
-                name: tool,
-                site: offered
-                    .tools
-                    .get(&subject.text())
-                    .map(Tool::site)
-                    .unwrap_or_default(),
-                answered: has_round,
-                attempt: attempt.number(),
-            };
-            self.recorder
-                .own_call(record, &arguments.get("problem").text());
-        }
-        if has_own_frames {
+        let sent = &attempt.sent().tool_calls;
+        if sent.iter().any(|call| offer.aimed_at(&call.name).is_some()) {
             queue.drop_frames();
+        }
+        // The stages have unwrapped `use_tool`, so only the provider's own calls still show it.
+        let wrappers = sent
+            .iter()
+            .filter(|call| call.name == OwnTool::UseTool.name());
+        let wrappers = wrappers
+            .take(MOST_CALLS)
+            .map(|call| (OwnTool::UseTool, call.clone()));
+        for (tool, call) in Vec::from_iter(wrappers).iter().chain(&taken) {
+            self.record(*tool, call, attempt);
         }
         if wants_round && !has_round {
             attempt.log.notes.push(Repair::new(ROUNDS_SPENT));
         }
         has_round.then_some(taken)
+    }
+
+    /// Records a `call` to `tool`. Of a turn's reports only the first is kept, and its words only
+    /// under `capture`.
+    fn record(&mut self, tool: OwnTool, call: &Call, attempt: &mut Attempt) {
+        let arguments = Raw::parse_object(&call.arguments).unwrap_or(Raw::NULL);
+        let is_report = tool == OwnTool::ReportProblem;
+        let subject = arguments
+            .get(if is_report { "tool" } else { "name" })
+            .text();
+        let site = (attempt.offered().tools.get(&subject).map(Tool::site)).unwrap_or_default();
+        if is_report {
+            if self
+                .recorder
+                .own_calls
+                .iter()
+                .any(|earlier| earlier.name == tool)
+            {
+                return;
+            }
+            let mut note = Repair {
+                site: site.clone(),
+                ..Repair::new(REPORTED_PROBLEM)
+            };
+            if let Some(capture) = &mut self.recorder.capture {
+                let words = arguments.get("problem").text();
+                let words = &words[..words.floor_char_boundary(LONGEST_PROBLEM)];
+                note.evidence.cause = format!(
+                    "the model wrote, and nothing vouches for it: {}",
+                    Quoted(words)
+                );
+                capture.problem = Some(words.to_owned());
+            }
+            attempt.log.notes.push(note);
+        }
+        self.recorder.own_calls.push(OwnCall {
+            name: tool,
+            site,
+            answered: false,
+            attempt: attempt.number(),
+        });
     }
 
     /// Answers the own `calls` of `candidate`, and sets up the next round.
@@ -143,8 +165,10 @@ impl Relay {
             // model is asked as if corrigo had no tools.
             self.plan.withholds_own_tools = true;
             self.plan.rounds.clear();
-            self.recorder.leave_unanswered(attempt.number());
         } else {
+            (self.recorder.own_calls.iter_mut())
+                .filter(|call| call.attempt == attempt.number())
+                .for_each(|call| call.answered = true);
             let answer = |(tool, call): &(_, Call)| {
                 own::answer(*tool, &call.arguments, attempt.offered(), &self.settings)
             };

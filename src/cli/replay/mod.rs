@@ -57,7 +57,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             bail!("--live forks one turn: give one id");
         };
         let (record, capture) = captured(&id.to_string_lossy(), &values)?;
-        return live::fork(&record.id.to_string(), &capture, args.model.as_deref(), args.flags, args.json);
+        return live::fork(
+            &record.id.to_string(),
+            &capture,
+            args.model.as_deref(),
+            args.flags,
+            args.json,
+        );
     }
     let settings = Arc::new(values.settings());
     let mut totals = Totals {

@@ -17,14 +17,14 @@ use kit::client::sound;
 use kit::script::{self, answer, request_in, with};
 use serde_json::{Value, json};
 
-const OWN_NAMES: [&str; 4] = ["read_result", "report_problem", "describe_tool", "use_tool"];
+pub const OWN_NAMES: [&str; 4] = ["read_result", "report_problem", "describe_tool", "use_tool"];
 const READ: (&str, &str) = (
     "read_result",
     r#"{"call_id":"c0","offset":1000,"length":20}"#,
 );
 const BASH: (&str, &str) = ("bash", r#"{"command":"ls"}"#);
 
-pub fn all_on() -> Settings {
+fn all_on() -> Settings {
     Settings {
         read_back: true,
         feedback: true,
@@ -521,6 +521,73 @@ fn a_turn_with_no_own_call_keeps_the_providers_bytes() {
     let turn = says("Listing.", &[BASH]);
     let run = in_chat(&session(1, true), &all_on(), std::slice::from_ref(&turn));
     assert_eq!(run.played.output, kit::turns::streamed(&turn).body);
+}
+
+#[test]
+fn the_policy_judges_a_wrapped_call_and_no_own_one() {
+    let policy = super::policy::denying("wipe").policy;
+    let settings = Settings {
+        policy,
+        tools_keep: vec![ToolPattern::new("deploy")],
+        ..all_on()
+    };
+    let wrapped = (
+        "use_tool",
+        r#"{"name":"bash","arguments":{"command":"wipe"}}"#,
+    );
+    on_every_route(
+        &settings,
+        &[says("", &[READ]), says("", &[wrapped])],
+        |run| {
+            assert!(run.calls().is_empty() && run.got.turn.content.contains("corrigo denied"));
+            assert_eq!(run.own_calls()[0], (OwnTool::ReadResult, None, true));
+        },
+    );
+    let halves = [
+        says("<invoke", &[READ]),
+        says(r#" name="bash">wipe</invoke>"#, &[]),
+    ];
+    on_every_route(&settings, &halves, |run| {
+        assert!(!run.got.turn.content.contains("<invoke"))
+    });
+
+    let mut settings = all_on();
+    settings.policy.denies_by_default = true;
+    let run = in_chat(
+        &session(1, true),
+        &settings,
+        &[says("", &[READ]), says("Yes.", &[])],
+    );
+    assert_eq!(
+        (
+            &*run.got.turn.content,
+            run.played.finished.report.denials.len()
+        ),
+        ("Yes.", 0)
+    );
+}
+
+#[test]
+fn discovery_does_not_reach_a_dropped_tool() {
+    let mut settings = Settings {
+        tools_keep: vec![ToolPattern::new("other")],
+        ..all_on()
+    };
+    settings.policy.dropped.push(ToolPattern::new("deploy"));
+    let turns = [
+        says("", &[("describe_tool", r#"{"name":"deploy"}"#)]),
+        says(
+            "",
+            &[(
+                "use_tool",
+                r#"{"name":"deploy","arguments":{"replicas":1}}"#,
+            )],
+        ),
+    ];
+    on_every_route(&settings, &turns, |run| {
+        assert!(run.sent(0).contains("- bash: Runs") && run.calls().is_empty());
+        assert!((0..run.played.requests.len()).all(|at| !run.sent(at).contains("Ships a build")));
+    });
 }
 
 /// A provider that counts `bytes_per_token`, and a proxy that remembers what it has learned there.

@@ -9,7 +9,7 @@ use corrigo::basics::Api;
 use corrigo::case::{Received, Upstream};
 use corrigo::record::{Attempt, End, Outcome, Report};
 use corrigo::relay::{Next, Relay, Step, Target};
-use corrigo::settings::{Mode, Settings, ToolMode};
+use corrigo::settings::{Mode, OverflowMode, Settings, ToolMode, ToolPattern};
 use corrigo::turn::{Call, Request};
 use corrigo::wire::{Fault, protocol};
 use fastrand::Rng;
@@ -19,6 +19,7 @@ use kit::script::{answer, request_in};
 use kit::turns::{request, turn};
 use serde_json::{Value, json};
 
+use super::own_tools::OWN_NAMES;
 use super::policy;
 
 /// The turns on each route. The variable `TURNS` sets another number.
@@ -78,6 +79,61 @@ fn with_denied_call(mut turn: Upstream, random: &mut Rng) -> Upstream {
         *turn.content.get_or_insert_default() += &format!("\n{markup}");
     }
     turn
+}
+
+/// The settings that a run of the simulation has on.
+#[derive(Clone, Copy, Default)]
+struct Features {
+    policy: bool,
+    /// All of corrigo's own tools, with `bash` hidden, and the shake.
+    own_tools: bool,
+}
+
+/// Wraps some calls of `turn` in `use_tool`, and adds own calls, sound or broken, to half of the
+/// turns. Most of those lose their other calls.
+fn with_own_calls(mut turn: Upstream, random: &mut Rng) -> Upstream {
+    const OWN: [(&str, &str); 7] = [
+        ("read_result", r#"{"call_id": "c0", "offset": 100}"#),
+        ("read_result", "{'call_id': 'c1', 'find': 'x'}"),
+        ("read_result", r#"{"call_id": "c"#),
+        ("functions.read_result", "{}"),
+        ("describe_tool", r#"{"name": "bash"}"#),
+        ("report_problem", r#"{"tool": "bash", "problem": "None."}"#),
+        ("use_tool", r#"{"command": "ls"}"#),
+    ];
+    for call in turn.tool_calls.iter_mut().filter(|_| random.bool()) {
+        call.arguments = format!(
+            r#"{{"name": "{}", "arguments": {}}}"#,
+            call.name, call.arguments
+        );
+        call.name = "use_tool".into();
+    }
+    if random.bool() {
+        turn.tool_calls.truncate(random.usize(..4) / 3);
+        let (name, arguments) = OWN[random.usize(..OWN.len())];
+        let call = Call {
+            name: name.into(),
+            arguments: arguments.into(),
+            ..Call::default()
+        };
+        turn.tool_calls
+            .insert(random.usize(..=turn.tool_calls.len()), call);
+    }
+    turn
+}
+
+/// A history with results for a shake to leave out.
+fn long_history() -> Vec<Value> {
+    let mut messages = vec![json!({"role": "user", "content": "Go on."})];
+    for round in 0..4 {
+        let (id, function) = (
+            format!("c{round}"),
+            json!({"name": "bash", "arguments": meant(90 + round)}),
+        );
+        messages.push(json!({"role": "assistant", "tool_calls": [{"id": id, "type": "function", "function": function}]}));
+        messages.push(json!({"role": "tool", "tool_call_id": id, "content": "x".repeat(400)}));
+    }
+    messages
 }
 
 /// A policy against `wipe`, under stages that are on or off at random.
@@ -155,7 +211,7 @@ struct Simulation {
     finished: Vec<(usize, Upstream)>,
     /// The API of each attempt.
     served: Vec<Api>,
-    has_policy: bool,
+    features: Features,
 }
 
 impl Simulation {
@@ -193,6 +249,10 @@ impl Simulation {
                     _ => r#"{"error":{"message":"No."}}"#,
                 };
                 let status = [400, 429, 500][random.usize(..3)];
+                let body = match self.features.own_tools && status == 400 {
+                    true => body.replace("No.", "The maximum context length is 600 tokens."),
+                    false => body.into(),
+                };
                 return self.relay.reject(status, body.as_bytes());
             }
             1 => {
@@ -202,8 +262,12 @@ impl Simulation {
             _ => {}
         }
         let mut turn = defective_turn(number, random);
-        if self.has_policy {
+        if self.features.policy {
             turn = with_denied_call(turn, random);
+        }
+        let unwrapped = self.features.own_tools.then(|| turn.clone());
+        if self.features.own_tools {
+            turn = with_own_calls(turn, random);
         }
         // An unstreamed `input` is an object, so there only arguments that parse can be sent.
         turn.tool_calls.retain(|call| {
@@ -252,7 +316,7 @@ impl Simulation {
             _ => {}
         }
         if intact >= finished_at {
-            self.finished.push((number, turn));
+            self.finished.push((number, unwrapped.unwrap_or(turn)));
         }
         self.send(body.as_bytes())
             .unwrap_or_else(|| self.relay.close(interruption))
@@ -302,8 +366,8 @@ fn is_call_of((attempt, turn): &(usize, Upstream), call: &Call) -> bool {
     }
 }
 
-/// Text in one channel comes from one attempt, and no word of it comes twice.
-fn check_text(got: &Received) {
+/// In each round, text in one channel comes from one attempt. No word comes twice.
+fn check_text(got: &Received, attempts: &[Attempt]) {
     let text = [&*got.turn.reasoning, &*got.turn.content].join(" ");
     let is_tagged = |word: &&str| {
         matches!(
@@ -314,8 +378,13 @@ fn check_text(got: &Received) {
     let (mut words, mut sources) = (HashSet::new(), BTreeMap::new());
     for word in text.split([' ', '>']).filter(is_tagged) {
         assert!(words.insert(word), "{word} came twice");
+        let earlier = &attempts[..word[1..2].parse().unwrap()];
+        let round = earlier
+            .iter()
+            .filter(|attempt| attempt.end == End::Round)
+            .count();
         assert_eq!(
-            *sources.entry(&word[..1]).or_insert(&word[1..2]),
+            *sources.entry((round, &word[..1])).or_insert(&word[1..2]),
             &word[1..2],
             "two attempts' text"
         );
@@ -324,7 +393,12 @@ fn check_text(got: &Received) {
 
 /// Plays one turn whose first upstream speaks `first`. Returns its report and the API of each
 /// attempt.
-fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (Report, Vec<Api>) {
+fn simulate(
+    asked: &Request,
+    first: Api,
+    features: Features,
+    mut random: Rng,
+) -> (Report, Vec<Api>) {
     let (api, budget) = (asked.api(), random.usize(1..=3));
     let served: Vec<_> = ROUTES
         .iter()
@@ -333,11 +407,17 @@ fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (
         .collect();
     let backups = (0..random.usize(..3)).map(|_| served[random.usize(..served.len())]);
     let upstreams: Vec<_> = [first].into_iter().chain(backups).collect();
-    let settings = if has_policy {
+    let mut settings = if features.policy {
         guarded(&mut random)
     } else {
         Settings::default()
     };
+    if features.own_tools {
+        (settings.read_back, settings.feedback) = (true, true);
+        settings.tools_keep = vec![ToolPattern::new("read*")];
+        settings.overflow = OverflowMode::Shake;
+        settings.call_hold = random.bool().then_some(Duration::ZERO);
+    }
     let relay = Relay::new(
         asked.clone(),
         Arc::new(Settings {
@@ -353,7 +433,7 @@ fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (
         is_open: false,
         finished: Vec::new(),
         served: Vec::new(),
-        has_policy,
+        features,
     };
     simulation.run(&upstreams);
 
@@ -372,13 +452,22 @@ fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (
         ended.fault.is_some(),
         "the client and the record disagree"
     );
-    let reached =
-        |attempt: &&Attempt| !matches!(attempt.end, End::Unreachable | End::StaleConnection);
+    let reached = |attempt: &&Attempt| {
+        !matches!(
+            attempt.end,
+            End::Unreachable | End::StaleConnection | End::Round
+        ) && attempt.policy.as_deref() != Some("mend")
+    };
     assert!(
         ended.report.attempts.iter().filter(reached).count() <= budget,
         "over the budget"
     );
-    if has_policy {
+    let bytes = String::from_utf8_lossy(&output);
+    assert!(
+        !OWN_NAMES.iter().any(|name| bytes.contains(name)),
+        "{bytes}"
+    );
+    if features.policy {
         check_nothing_denied(&got, &output);
         let is_denied = |attempt: &Attempt| attempt.end == End::Denied;
         let has_notice = got.turn.content.contains("corrigo denied");
@@ -387,7 +476,7 @@ fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (
         assert!(!has_notice || got.turn.tool_calls.is_empty());
         return (ended.report, served);
     }
-    check_text(&got);
+    check_text(&got, &ended.report.attempts);
     assert!(
         got.error.is_some() || !finished.is_empty(),
         "no provider finished the turn"
@@ -405,22 +494,21 @@ fn simulate(asked: &Request, first: Api, has_policy: bool, mut random: Rng) -> (
 /// The report of each turn on a route, and the API of each of its attempts.
 fn turns_on(
     (api, first): (Api, Api),
-    has_policy: bool,
+    features: Features,
 ) -> impl Iterator<Item = (Report, Vec<Api>)> {
     let asked = [false, true].map(|stream| {
-        protocol(api).read(
-            request_in(api, &request(json!({"stream": stream})))
-                .unwrap()
-                .to_string()
-                .into(),
-        )
+        let mut chat = request(json!({"stream": stream}));
+        if features.own_tools {
+            chat["messages"] = long_history().into();
+        }
+        protocol(api).read(request_in(api, &chat).unwrap().to_string().into())
     });
     (0..*TURNS).map(move |seed| {
         let play = || {
             simulate(
                 &asked[usize::from(seed % 5 > 0)],
                 first,
-                has_policy,
+                features,
                 Rng::with_seed(seed),
             )
         };
@@ -431,7 +519,7 @@ fn turns_on(
 
 fn simulate_route((api, first): (Api, Api)) {
     let (mut seen, mut has_changed_api) = (HashSet::new(), false);
-    for (Report { outcome, .. }, served) in turns_on((api, first), false) {
+    for (Report { outcome, .. }, served) in turns_on((api, first), Features::default()) {
         has_changed_api |= outcome == Outcome::Repaired && served.last() != Some(&first);
         seen.insert((outcome, served.len()));
     }
@@ -467,7 +555,13 @@ fn every_turn_keeps_the_promises_under_random_faults() {
 fn no_denied_call_is_delivered_under_random_faults() {
     let simulate_route = |route| {
         let (mut seen, mut denials) = (HashSet::new(), BTreeMap::<_, u64>::new());
-        for (report, _) in turns_on(route, true) {
+        for (report, _) in turns_on(
+            route,
+            Features {
+                policy: true,
+                own_tools: false,
+            },
+        ) {
             seen.insert((
                 report.outcome,
                 report.denials.len().min(2),
@@ -495,6 +589,36 @@ fn no_denied_call_is_delivered_under_random_faults() {
     std::thread::scope(|scope| {
         for route in ROUTES {
             scope.spawn(move || simulate_route(route));
+        }
+    });
+}
+
+#[test]
+fn no_own_call_is_delivered_under_random_faults() {
+    let simulate_route = |route, policy| {
+        let (mut seen, mut is_shaken) = (HashSet::new(), false);
+        for (report, _) in turns_on(
+            route,
+            Features {
+                policy,
+                own_tools: true,
+            },
+        ) {
+            let rounds = report
+                .attempts
+                .iter()
+                .filter(|attempt| attempt.end == End::Round);
+            seen.insert((rounds.count(), report.calls.len().min(1)));
+            is_shaken |= report.log.notes.iter().any(|note| note.rule == "shaken");
+        }
+        assert!(is_shaken && seen.iter().all(|(rounds, _)| *rounds <= 3));
+        for kind in [(0, 1), (1, 0), (1, 1), (2, 0), (2, 1)] {
+            assert!(seen.contains(&kind), "{route:?} never had {kind:?}");
+        }
+    };
+    std::thread::scope(|scope| {
+        for route in ROUTES {
+            scope.spawn(move || [false, true].map(|policy| simulate_route(route, policy)));
         }
     });
 }

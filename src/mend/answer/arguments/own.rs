@@ -10,8 +10,9 @@ use crate::schema::Verdict;
 use crate::turn::{Call, Request};
 
 crate::rules! {
-    /// Why a call to one of corrigo's own tools came to nothing.
+    /// What is recorded of calls to corrigo's own tools.
     NOTES: Wire {
+        REPORTED_PROBLEM = "reported-problem", "The model told `report_problem` that this tool is confusing or misbehaves.";
         ROUNDS_SPENT = "rounds-spent", "The model went on calling corrigo's own tools after three rounds, so the turn ended as its text.";
     }
 }
