@@ -1,6 +1,7 @@
 //! All that corrigo knows of single vendors, models and harnesses, as rows of data. The code that
 //! reads a row is the same for all of them.
 
+pub mod failures;
 pub mod rejections;
 
 /// Something that a family of models needs or does.

@@ -97,6 +97,9 @@ fn is_reasked(end: End) -> bool {
         End::InvalidCall | End::Denied | End::Repeat | End::Unfinished
     )
 }
+
+/// The name of the policy that ends a turn which has made all its attempts.
+pub const BUDGET: &str = "budget";
 /// The name of the policy that mends a rejected request.
 pub const MEND: &str = "mend";
 
@@ -121,7 +124,7 @@ pub const POLICIES: &[Policy] = &[
         decide: |now| now.can_mend.then_some(Decision::Mend),
     },
     Policy {
-        name: "budget",
+        name: BUDGET,
         about: "The turn ends when it has made `attempts` requests. One that found no connection does not count.",
         decide: |now| (now.spent() >= now.budget).then_some(Decision::Stop),
     },

@@ -5,8 +5,9 @@
 //! | `GET /api/overview?since=24h&client=` | [`Overview`] |
 //! | `GET /api/rules` | a list of [`RuleInfo`] |
 //! | `GET /api/policies` | what each retry policy does, by its name |
+//! | `GET /api/causes` | what each cause of a failure means, by its name |
 //! | `GET /api/turns?model=&tool=&rule=&outcome=&api=&client=&session=&request_id=&since=&before=&after=&limit=` | [`Page`] |
-//! | `GET /api/turns/ID` | [`TurnView`] |
+//! | `GET /api/turns/ID` | [`TurnView`], or 409 while the turn is under way |
 //! | `GET /api/turns/ID/case` | a [`Case`](crate::case::Case) |
 //! | `POST /api/turns/ID/replay` | a [`TurnView`] under the current rules |
 //! | `GET /api/flights` | a list of [`ActiveTurn`](crate::audit::ActiveTurn), the oldest first |
@@ -23,13 +24,14 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::value::RawValue;
+use strum::IntoEnumIterator;
 
 pub use super::overview::Kind;
 pub use super::turn::{LoopView, RefusalView, Source, TurnView};
 use super::{Admin, Failure, parameter};
 use crate::catalog;
 use crate::journal::{Caller, Cursor, Filter, parse_since};
-use crate::record::{Rule, Stage};
+use crate::record::{FailureCause, Rule, Stage};
 use crate::retry::POLICIES;
 
 const USUAL_PAGE: usize = 100;
@@ -80,17 +82,14 @@ impl Admin {
             ),
             (&Method::GET, ["rules"]) => serde_json::to_vec(&rules()),
             (&Method::GET, ["policies"]) => serde_json::to_vec(&policies()),
+            (&Method::GET, ["causes"]) => serde_json::to_vec(&causes()),
             (&Method::GET, ["turns"]) => serde_json::to_vec(&self.page(head)?),
             (&Method::GET, ["turns", id]) => serde_json::to_vec(&self.turn(id)?),
             (&Method::GET, ["turns", id, "case"]) => serde_json::to_vec(&self.case(id)?),
             (&Method::POST, ["turns", id, "replay"]) => serde_json::to_vec(&self.replay(id)?),
             (&Method::GET, ["flights"]) => serde_json::to_vec(&self.audit.active_turns()),
             (&Method::POST, ["flights", id, "cancel"]) => {
-                let turn = self
-                    .audit
-                    .active_turns()
-                    .into_iter()
-                    .find(|turn| turn.id.to_string() == *id);
+                let turn = id.parse().ok().and_then(|id| self.audit.active_turn(id));
                 let turn = turn.ok_or(Failure(
                     StatusCode::NOT_FOUND,
                     "this turn is not under way".to_owned(),
@@ -181,6 +180,10 @@ fn policies() -> BTreeMap<&'static str, &'static str> {
         .iter()
         .map(|policy| (policy.name, policy.about))
         .collect()
+}
+
+fn causes() -> BTreeMap<&'static str, &'static str> {
+    FailureCause::iter().map(|cause| (cause.into(), cause.about())).collect()
 }
 
 fn read<T, E: Display>(

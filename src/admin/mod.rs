@@ -33,6 +33,8 @@ const SAFETY_HEADERS: [(HeaderName, &str); 4] = [
     (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
 ];
+/// When this process began, by which the page knows that corrigo has restarted.
+const STARTED: HeaderName = HeaderName::from_static("x-corrigo-started");
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 
@@ -46,6 +48,7 @@ pub struct Admin {
     /// Where a client on this machine reaches the proxy.
     proxy_address: SocketAddr,
     token: Secret,
+    started: HeaderValue,
     is_ready: AtomicBool,
 }
 
@@ -62,6 +65,7 @@ impl Admin {
             config,
             proxy_address,
             token,
+            started: jiff::Timestamp::now().as_millisecond().into(),
             is_ready: AtomicBool::new(true),
         }))
     }
@@ -78,6 +82,7 @@ impl Admin {
             config,
             proxy_address,
             token,
+            started: self.started.clone(),
             is_ready: self.is_ready.load(Ordering::Relaxed).into(),
         })
     }
@@ -99,6 +104,7 @@ impl Admin {
     /// Answers one request. No route reads a body.
     pub async fn respond<B>(self: Arc<Self>, request: Request<B>) -> Response {
         let (head, _) = request.into_parts();
+        let started = self.started.clone();
         let mut response = match head.uri.path() {
             "/ready" if !self.is_ready.load(Ordering::Relaxed) => {
                 reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n")
@@ -113,6 +119,7 @@ impl Admin {
         response
             .headers_mut()
             .extend(SAFETY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response.headers_mut().insert(STARTED, started);
         response
     }
 

@@ -36,6 +36,8 @@ pub struct Overview {
     pub base_url: String,
     /// The journal's file, if there is one.
     pub journal: Option<String>,
+    /// Where all figures start, if a time was asked for: at its full hour, as in `corrigo report`.
+    pub since: Option<Timestamp>,
     /// The start of the first period that has a turn.
     pub from: Timestamp,
     /// Now.
@@ -45,12 +47,11 @@ pub struct Overview {
     pub step_seconds: i64,
     /// All models' turns by outcome. Here and below, an outcome with no turn is absent.
     pub outcomes: BTreeMap<Outcome, u64>,
-    /// The 100 busiest models, the busiest first.
+    /// The 100 models that need the most care, the worst first.
     pub models: Vec<ModelHistory>,
-    /// Each rule that was used, the commonest first. These counts are kept by the hour.
+    /// Each rule that was used, the commonest first.
     pub rules: Vec<RuleCount>,
-    /// The 100 clients that used the most tokens, the heaviest first. These too are kept by the
-    /// hour.
+    /// The 100 clients that used the most tokens, the heaviest first.
     pub clients: Vec<ClientUsage>,
 }
 
@@ -83,7 +84,7 @@ pub struct RuleCount {
     pub stage: String,
     /// The rule's name.
     pub name: String,
-    /// The rule's uses.
+    /// The rule's uses, of which one turn can have several.
     pub count: u64,
 }
 
@@ -109,6 +110,8 @@ impl Admin {
         client: Option<String>,
     ) -> Result<Overview, Failure> {
         let (journal, to) = (self.audit.journal()?, Timestamp::now());
+        // Rules and tokens are counted by the hour, so no figure starts within one.
+        let since = since.map(|since| start_of(since.as_second(), HOUR));
         let read = |measure| {
             let mut histories = journal.histories(measure, since)?;
             histories.retain(|history| {
@@ -142,7 +145,7 @@ impl Admin {
         for (outcome, count) in models.iter().flat_map(|model| &model.outcomes) {
             *outcomes.entry(*outcome).or_default() += count;
         }
-        models.sort_by_cached_key(|model| Reverse(model.outcomes.values().sum::<u64>()));
+        models.sort_by_cached_key(|model| Reverse(model.rank()));
         models.truncate(MOST_MODELS);
 
         let mut rules = BTreeMap::new();
@@ -182,6 +185,7 @@ impl Admin {
                 .journal
                 .as_ref()
                 .map(|path| path.display().to_string()),
+            since,
             from: start_of(from, step),
             to,
             step_seconds: step,
@@ -190,6 +194,17 @@ impl Admin {
             rules,
             clients,
         })
+    }
+}
+
+impl ModelHistory {
+    /// The share of its turns that had trouble, in millionths, and then the number of its turns. Each
+    /// model is lent a few clean turns, so that one bad turn does not put it first.
+    fn rank(&self) -> (u64, u64) {
+        const LENT_TURNS: u64 = 5;
+        let count = |outcome| self.outcomes.get(&outcome).copied().unwrap_or(0);
+        let turns = self.outcomes.values().sum::<u64>() - count(Outcome::Cancelled);
+        ((turns - count(Outcome::Clean)) * 1_000_000 / (turns + LENT_TURNS), turns)
     }
 }
 

@@ -1,4 +1,4 @@
-//! One turn in full: from memory, or else played again from its capture, or else as its bare
+//! One turn in full: from memory, or else from its capture, or else as its bare
 //! record.
 
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use serde::Serialize;
 use super::{Admin, Failure};
 use crate::audit::{Change, RecentTurn};
 use crate::basics::Channel;
-use crate::case::{Case, Toolbox};
+use crate::case::Case;
 use crate::journal::{Intent, Payload, Record};
 use crate::record::{Loop, Refusal, Report};
-use crate::relay::{AttemptTrace, Capture, Played, Trace};
+use crate::relay::{AttemptTrace, Played, Trace};
+use crate::retry::BUDGET;
 use crate::settings::Settings;
 use crate::turn::Transcript;
 
@@ -29,8 +30,7 @@ pub struct TurnView {
     pub record: Record,
     /// Where the words come from.
     pub source: Source,
-    /// If the turn was played again to make this view, whether the client would get what it got
-    /// then.
+    /// After a replay, whether the client would get what it got then, if that can be told.
     pub is_same: Option<bool>,
     /// The repairs, by the text that they changed.
     pub changes: Vec<Change>,
@@ -40,12 +40,14 @@ pub struct TurnView {
     pub refusals: Vec<RefusalView>,
     /// The loops.
     pub loops: Vec<LoopView>,
-    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; and `frames`, the
+    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; `error`; and `frames`, the
     /// start of the raw answer if the turn was captured, or else of the frames that a repair
     /// replaced. Empty where the source is `record`.
     pub attempts: Vec<AttemptTrace>,
     /// What the client got: `reasoning`, `content` and `tool_calls`, each absent when empty.
     pub received: Option<Transcript>,
+    /// The message of the error that the client got after that, if it got one.
+    pub error: Option<String>,
     /// What each call was for, if the turn was captured.
     pub intents: Vec<Intent>,
 }
@@ -56,7 +58,7 @@ pub struct TurnView {
 pub enum Source {
     /// This process's buffer of recent turns.
     Memory,
-    /// The journal's capture, played again.
+    /// The journal's capture.
     Capture,
     /// Nowhere: every text is empty, and the turn can be neither replayed nor made a case.
     Record,
@@ -92,88 +94,74 @@ pub struct LoopView {
 struct Found {
     record: Record,
     kept: Option<Arc<RecentTurn>>,
-    payload: Option<Payload>,
+    /// The capture, and the turn as it tells it.
+    captured: Option<(Payload, Trace)>,
+}
+
+impl Found {
+    /// The turn's words. A capture has all of its frames.
+    fn trace(&self) -> Option<&Trace> {
+        let captured = self.captured.as_ref().map(|(_, trace)| trace);
+        captured.or(self.kept.as_ref().map(|kept| &kept.trace))
+    }
+
+    fn view(&self) -> TurnView {
+        let source = match self {
+            Self { kept: Some(_), .. } => Source::Memory,
+            Self { captured: Some(_), .. } => Source::Capture,
+            _ => Source::Record,
+        };
+        let intents = self.captured.as_ref().map(|(payload, _)| payload.intents.clone());
+        TurnView {
+            intents: intents.unwrap_or_default(),
+            ..TurnView::new(&self.record, source, self.trace())
+        }
+    }
 }
 
 impl Admin {
     pub(super) fn turn(&self, id: &str) -> Result<TurnView, Failure> {
-        let Found {
-            record,
-            kept,
-            payload,
-        } = self.find(id)?;
-        let mut view = match (&kept, &payload) {
-            (Some(kept), _) => TurnView::new(&record, Source::Memory, Some(&kept.trace)),
-            (None, Some(payload)) => TurnView {
-                record: record.clone(),
-                ..self.replay_capture(&record, &payload.capture)
-            },
-            (None, None) => TurnView::new(&record, Source::Record, None),
-        };
-        if let Some(Payload { capture, intents }) = payload {
-            for (attempt, answer) in view.attempts.iter_mut().zip(&capture.answers) {
-                attempt.frames = answer.body[..answer.body.len().min(MOST_FRAMES)].to_vec();
-            }
-            view.intents = intents;
-        }
-        Ok(view)
+        Ok(self.find(id)?.view())
     }
 
     pub(super) fn case(&self, id: &str) -> Result<Case, Failure> {
-        match self.find(id)? {
-            Found {
-                kept: Some(kept),
-                record,
-                ..
-            } => Ok(Case::from_trace(&kept.trace, &record.report)),
-            Found {
-                payload: Some(payload),
-                record,
-                ..
-            } => {
-                let finished = payload.capture.replay(&self.settings_of(&record)).finished;
-                Ok(Case::from_trace(&finished.trace, &finished.report))
-            }
-            _ => Err(no_words()),
-        }
+        let found = self.find(id)?;
+        Ok(Case::from_trace(found.trace().ok_or_else(no_words)?, &found.record.report))
     }
 
-    /// Without a capture, the first attempt is played as a case.
+    /// A turn that cannot be compared comes back as it was recorded, with no verdict.
     pub(super) fn replay(&self, id: &str) -> Result<TurnView, Failure> {
-        match self.find(id)? {
-            Found {
-                payload: Some(payload),
-                record,
-                ..
-            } => Ok(self.replay_capture(&record, &payload.capture)),
-            Found {
-                kept: Some(kept),
-                record,
-                ..
-            } => {
-                let settings = self.settings_of(&record);
-                let trials = Case::from_trace(&kept.trace, &record.report)
-                    .play(&Toolbox::default(), &settings);
-                let trial = trials
-                    .map_err(Failure::internal)?
-                    .into_iter()
-                    .next()
-                    .ok_or_else(no_words)?;
-                Ok(TurnView::of_replay(
-                    &record,
-                    Source::Memory,
-                    trial.played,
-                    trial.difference.is_none(),
-                ))
+        let found = self.find(id)?;
+        let (then, record) = (found.trace().ok_or_else(no_words)?, &found.record);
+        let (recorded, settings) = (found.view(), self.settings_of(record));
+        let played = match &found.captured {
+            Some((payload, _)) => Some(payload.capture.replay(&settings)),
+            None => Case::replay(then, &record.report, &settings),
+        };
+        // The provider's answer to an attempt that was never made is unknown.
+        let attempts = &record.report.attempts;
+        let would_go_on = settings.attempts > attempts.len()
+            && attempts.last().is_some_and(|last| last.policy.as_deref() == Some(BUDGET));
+        let Some(Played { finished, output, .. }) = played.filter(|_| !would_go_on) else {
+            return Ok(recorded);
+        };
+        let has_same_bytes = found.captured.as_ref().is_some_and(|(payload, _)| payload.capture.reply == output);
+        let mut now = Record {
+            caller: record.caller.clone(),
+            ..Record::new(record.id, finished.report)
+        };
+        now.report.api = record.report.api;
+        for (attempt, original) in now.report.attempts.iter_mut().zip(attempts) {
+            (attempt.upstream, attempt.usage) = (Arc::clone(&original.upstream), original.usage);
+            // The replay's budget is only the answers at hand.
+            if attempt.policy.as_deref() == Some(BUDGET) {
+                attempt.policy = original.policy.clone().filter(|_| attempt.end == original.end);
             }
-            _ => Err(no_words()),
         }
-    }
-
-    fn replay_capture(&self, record: &Record, capture: &Capture) -> TurnView {
-        let played = capture.replay(&self.settings_of(record));
-        let is_same = played.output == capture.reply;
-        TurnView::of_replay(record, Source::Capture, played, is_same)
+        Ok(TurnView {
+            is_same: Some(has_same_bytes || finished.trace.gives_the_same_as(then)),
+            ..TurnView::new(&now, recorded.source, Some(&finished.trace))
+        })
     }
 
     /// The settings under which the turn's model is repaired now.
@@ -190,14 +178,19 @@ impl Admin {
         let kept = self
             .audit
             .kept(id.parse().or_else(|_| stored().map(|record| record.id))?);
-        let record = kept
-            .as_ref()
-            .map_or_else(stored, |kept| Ok(kept.record().clone()))?;
-        Ok(Found {
-            payload: journal.payload(record.id)?,
-            record,
-            kept,
-        })
+        let is_active = || id.parse().ok().and_then(|id| self.audit.active_turn(id)).is_some();
+        let mut record = match &kept {
+            Some(kept) => kept.record().clone(),
+            None if is_active() => {
+                return Err(Failure(StatusCode::CONFLICT, "this turn is still in flight".to_owned()));
+            }
+            None => stored()?,
+        };
+        let captured = journal.payload(record.id)?.map(|payload| {
+            let trace = payload.recall(&mut record.report);
+            (payload, trace)
+        });
+        Ok(Found { record, kept, captured })
     }
 }
 
@@ -211,6 +204,11 @@ impl TurnView {
     pub fn new(record: &Record, source: Source, trace: Option<&Trace>) -> Self {
         let Report { log, loops, .. } = &record.report;
         let attempts = trace.map_or(&[][..], |trace| &trace.attempts);
+        let shown = |attempt: &AttemptTrace| {
+            let mut attempt = attempt.clone();
+            attempt.frames.truncate(MOST_FRAMES);
+            attempt
+        };
         Self {
             record: record.clone(),
             source,
@@ -222,20 +220,10 @@ impl TurnView {
                 .iter()
                 .map(|found| LoopView::new(found, attempts.get(found.attempt)))
                 .collect(),
-            attempts: attempts.to_vec(),
+            attempts: attempts.iter().map(shown).collect(),
             received: trace.map(|trace| trace.received.clone()),
+            error: trace.and_then(|trace| trace.error.clone()),
             intents: Vec::new(),
-        }
-    }
-
-    fn of_replay(original: &Record, source: Source, played: Played, is_same: bool) -> Self {
-        let record = Record {
-            caller: original.caller.clone(),
-            ..Record::new(original.id, played.finished.report)
-        };
-        Self {
-            is_same: Some(is_same),
-            ..Self::new(&record, source, Some(&played.finished.trace))
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The turns that are under way.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 
@@ -9,8 +9,9 @@ use futures_util::task::AtomicWaker;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::lock;
 use crate::basics::Api;
-use crate::journal::{TurnId, clip};
+use crate::journal::{TurnId, clip, clip_model};
 
 /// A turn under way, as the inspector lists it.
 #[derive(Debug, Serialize)]
@@ -27,26 +28,46 @@ pub struct ActiveTurn {
     pub attempts: AtomicUsize,
     /// Bytes that providers have sent so far.
     pub bytes: AtomicU64,
+    /// The call that is being written.
+    call: Mutex<Option<OpenCall>>,
     #[serde(skip)]
     is_cancelled: AtomicBool,
     #[serde(skip)]
     waker: AtomicWaker,
 }
 
+#[derive(Debug, Default, Serialize)]
+struct OpenCall {
+    tool: String,
+    /// Of its arguments so far.
+    bytes: usize,
+}
+
 impl ActiveTurn {
     pub(super) fn new(api: Api, model: &str) -> Self {
         let time = Timestamp::now();
-        let (attempts, bytes, is_cancelled, waker) = Default::default();
+        let (attempts, bytes, call, is_cancelled, waker) = Default::default();
         Self {
             id: TurnId::new(time),
             time,
             api,
-            model: clip(model).to_owned(),
+            model: clip_model(model).to_owned(),
             attempts,
             bytes,
+            call,
             is_cancelled,
             waker,
         }
+    }
+
+    pub(super) fn set_call(&self, call: Option<(&str, usize)>) {
+        let mut open = lock(&self.call);
+        let Some((tool, bytes)) = call else {
+            return *open = None;
+        };
+        let open = open.get_or_insert_default();
+        clip(tool).clone_into(&mut open.tool);
+        open.bytes = bytes;
     }
 
     /// Asks the proxy to end the turn.

@@ -7,7 +7,7 @@ use hyper::Uri;
 use serde_json::{Value, json};
 
 use super::spans::TracedTurn;
-use crate::basics::Api;
+use crate::basics::{Api, Usage};
 use crate::journal::clip;
 use crate::json::Raw;
 use crate::record::{Attempt, Site};
@@ -113,6 +113,8 @@ fn span_attributes(
         .answer
         .as_ref()
         .filter(|answer| answer.attempt == number);
+    // A provider that does not count a part has not said that it is 0.
+    let part = |count: fn(Usage) -> u64| json!(attempt.usage.map(count).filter(|count| *count > 0));
     attributes([
         ("gen_ai.operation.name", json!("chat")),
         // The conventions ask for the flavour of the API where the provider behind it is unknown.
@@ -147,12 +149,16 @@ fn span_attributes(
             "gen_ai.usage.output_tokens",
             json!(attempt.usage.map(|usage| usage.output)),
         ),
+        ("gen_ai.usage.cache_read.input_tokens", part(|usage| usage.cached)),
+        ("gen_ai.usage.cache_creation.input_tokens", part(|usage| usage.cache_written)),
+        ("gen_ai.usage.reasoning.output_tokens", part(|usage| usage.reasoning)),
         ("server.address", json!(server.and_then(Uri::host))),
         ("server.port", json!(port)),
         (
             "error.type",
             json!(report.has_failed(attempt).then_some(error)),
         ),
+        ("corrigo.cause", json!(attempt.cause)),
         ("corrigo.id", json!(turn.record.id)),
         ("corrigo.client", json!(turn.record.caller.client)),
         ("corrigo.outcome", json!(report.outcome)),

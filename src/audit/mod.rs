@@ -172,6 +172,11 @@ impl Audit {
         lock(&self.active).values().cloned().collect()
     }
 
+    /// The turn `id`, if it is under way.
+    pub fn active_turn(&self, id: TurnId) -> Option<Arc<ActiveTurn>> {
+        lock(&self.active).get(&id).cloned()
+    }
+
     /// A recent notable turn with its words, if it is still in memory.
     pub fn kept(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
         lock(&self.recent).get(id)

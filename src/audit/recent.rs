@@ -121,7 +121,7 @@ fn weigh(record: &Record, trace: &Trace) -> usize {
     let attempts = trace
         .attempts
         .iter()
-        .map(|attempt| transcript(&attempt.sent) + attempt.frames.capacity());
+        .map(|attempt| transcript(&attempt.sent) + attempt.frames.capacity() + attempt.error.capacity());
     let request = &trace.request;
     let schema = request
         .format
@@ -130,6 +130,7 @@ fn weigh(record: &Record, trace: &Trace) -> usize {
         .map_or(0, String::len);
     2048 + request.model.len()
         + schema
+        + trace.error.as_ref().map_or(0, String::capacity)
         + transcript(&trace.received)
         + attempts.chain(findings).sum::<usize>()
 }

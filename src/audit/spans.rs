@@ -5,8 +5,9 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::{Method, Request, Uri};
+use bytes::Bytes;
+use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hyper::{Method, Request, Response, Uri};
 use prometheus::IntCounter;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
@@ -21,6 +22,10 @@ use crate::upstream::{Client, Network};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const FULL_BATCH: usize = 512;
+/// The statuses after which OTLP has a client try again.
+const RETRIED_STATUSES: [u16; 4] = [429, 502, 503, 504];
+const RETRY_PAUSES: [Duration; 4] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A turn's place in a trace.
 #[derive(Clone, Copy, Debug)]
@@ -146,25 +151,52 @@ struct Exporter {
 }
 
 impl Exporter {
-    fn export(&mut self, spans: Vec<Value>) -> anyhow::Result<()> {
+    /// Sends `spans`, and again while the collector is busy or away. Returns how many it rejected.
+    /// Later turns wait in the queue meanwhile.
+    fn export(&mut self, spans: Vec<Value>) -> anyhow::Result<u64> {
+        let body = Bytes::from(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?);
+        let mut answer = self.post(body.clone());
+        for usual_pause in RETRY_PAUSES {
+            let pause = match &answer {
+                Ok(answer) if !RETRIED_STATUSES.contains(&answer.status().as_u16()) => break,
+                Ok(answer) => asked_pause(answer).unwrap_or(usual_pause),
+                Err(_) => usual_pause,
+            };
+            std::thread::sleep(pause);
+            answer = self.post(body.clone());
+        }
+        let answer = answer?;
+        anyhow::ensure!(answer.status().is_success(), "it answered {}", answer.status());
+        Ok(rejected_in(answer.body()))
+    }
+
+    fn post(&mut self, body: Bytes) -> anyhow::Result<Response<Bytes>> {
         let runtime = match &mut self.runtime {
             Some(runtime) => runtime,
             none => none.insert(Builder::new_current_thread().enable_all().build()?),
         };
-        let mut request =
-            Request::new(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?.into());
+        let mut request = Request::new(body);
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.otlp.endpoint.clone();
         *request.headers_mut() = self.otlp.headers.clone();
         request
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let status = runtime
-            .block_on(self.client.fetch(request, 64 << 10, self.otlp.timeout))?
-            .status();
-        anyhow::ensure!(status.is_success(), "it answered {status}");
-        Ok(())
+        Ok(runtime.block_on(self.client.fetch(request, 64 << 10, self.otlp.timeout))?)
     }
+}
+
+/// The seconds in the `Retry-After` of `answer`.
+fn asked_pause(answer: &Response<Bytes>) -> Option<Duration> {
+    let seconds = answer.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds).min(LONGEST_PAUSE))
+}
+
+/// The count in `{"partialSuccess": {"rejectedSpans": "2"}}`, which may also be a number.
+fn rejected_in(body: &[u8]) -> u64 {
+    let answer: Value = serde_json::from_slice(body).unwrap_or_default();
+    let count = &answer["partialSuccess"]["rejectedSpans"];
+    count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0)
 }
 
 impl Sink for Exporter {
@@ -181,9 +213,12 @@ impl Sink for Exporter {
         if count > 0 && (flush || count >= FULL_BATCH || Instant::now() >= self.due) {
             let spans = std::mem::take(&mut self.waiting);
             let result = self.export(spans);
-            if !self.health.note(result) {
-                self.dropped.inc_by(count as u64);
-            }
+            let lost = result.as_ref().map_or(u64::MAX, |rejected| *rejected).min(count as u64);
+            self.dropped.inc_by(lost);
+            self.health.note(result.and_then(|_| {
+                anyhow::ensure!(lost == 0, "it rejected {lost} of {count} spans");
+                Ok(())
+            }));
         }
         if self.waiting.is_empty() {
             Duration::MAX

@@ -76,6 +76,7 @@ impl TurnAudit {
     /// Call before each request to a provider. If spans are exported, it returns the `traceparent`
     /// that replaces the client's.
     pub fn attempt(&self) -> Option<String> {
+        self.active.set_call(None);
         let number = self.active.attempts.fetch_add(1, Ordering::Relaxed);
         self.span.map(|span| span.traceparent(number))
     }
@@ -83,6 +84,11 @@ impl TurnAudit {
     /// Counts bytes from a provider, so that the inspector can tell a slow turn from a stuck one.
     pub fn received(&self, bytes: usize) {
         self.active.bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    /// Notes which tool's call is being written, if any is, and the bytes of its arguments so far.
+    pub fn writing(&self, call: Option<(&str, usize)>) {
+        self.active.set_call(call);
     }
 
     /// Notes for the span of the last `attempt` what [`Relay::answer`](crate::relay::Relay::answer)
@@ -128,7 +134,7 @@ impl TurnAudit {
         audit.metrics.observe(&report, self.started.elapsed());
         audit.metrics.observe_tokens(client, &report);
         lock(&audit.counts).count(self.active.time, client, &report, &trace.request.tools);
-        let (is_notable, payload) = (report.is_notable(), Payload::take(&mut trace));
+        let (is_notable, payload) = (report.is_notable(), Payload::take(&mut trace, &report));
         if !is_notable && payload.is_none() && self.span.is_none() {
             return None;
         }

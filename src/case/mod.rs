@@ -1,6 +1,7 @@
 //! Cases: what a provider sent, and what the client must receive. `corpus/README.md` gives the
 //! format.
 
+mod from_turn;
 mod judge;
 mod script;
 mod toolbox;
@@ -15,10 +16,9 @@ pub use toolbox::{Toolbox, ToolsError};
 
 use crate::basics::{Api, Channel};
 use crate::json::{Object, Raw, array};
-use crate::record::{End, Outcome, Report};
-use crate::relay::{Answer, Played, Relay, Trace, play};
+use crate::relay::{Answer, Played, Relay, play};
 use crate::settings::Settings;
-use crate::turn::{Call, ToolChoice, Transcript};
+use crate::turn::Call;
 use crate::wire::protocol;
 
 /// One line of a case file.
@@ -68,6 +68,9 @@ pub struct Upstream {
     /// bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub frames: Option<Vec<Box<RawValue>>>,
+    /// The error status that those bytes come with. A later turn then comes from another upstream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
     /// Where it loops.
     #[serde(default, rename = "loop", skip_serializing_if = "Option::is_none")]
     pub cycle: Option<Cycle>,
@@ -141,151 +144,31 @@ impl Case {
         toolbox: &Toolbox,
         settings: &Arc<Settings>,
     ) -> Result<Vec<Trial>, ToolsError> {
-        let play_form = |form: Form| {
-            let request = protocol(Api::Chat).read(self.chat_request(toolbox, form.stream)?.into());
-            let relay = Relay::new(request, Arc::clone(settings), 1);
-            let later = self.later.iter().map(|turn| {
-                if form.stream {
-                    turn.stream(|| 7)
-                } else {
-                    turn.whole().into()
-                }
-            });
-            let answers: Vec<_> = [form.answer]
-                .into_iter()
-                .chain(later)
-                .map(|body| Answer::new(Api::Chat, body))
-                .collect();
-            let played = play(relay, &answers, || form.read_size);
-            let read = |bytes: &[u8]| Received::read(Api::Chat, bytes);
-            let (got, original) = (read(&played.output), read(&answers[0].body));
-            let difference = self
-                .judge(
-                    &got,
-                    &original,
-                    Api::Chat,
-                    played.output == answers[0].body,
-                    &played.finished.report,
-                )
-                .err();
-            Ok(Trial {
-                form: form.name,
-                played,
-                difference,
-            })
-        };
-        self.forms().map(play_form).collect()
+        self.forms().map(|form| self.play_form(form, toolbox, settings)).collect()
     }
 
-    /// The first attempt of a real turn as a case, which expects what the client got. It leaves out
-    /// the conversation.
-    pub fn from_trace(trace: &Trace, report: &Report) -> Self {
-        let raw = |json: String| {
-            RawValue::from_string(json.replace(['\n', '\r'], " ")).unwrap_or_default()
-        };
-        let Transcript {
-            reasoning,
-            content,
-            mut tool_calls,
-        } = trace
-            .attempts
-            .first()
-            .map(|attempt| attempt.sent.clone())
-            .unwrap_or_default();
-        tool_calls.iter_mut().for_each(|call| call.id.clear());
-        let request = &trace.request;
-        let tools = request
-            .tools
-            .iter()
-            .filter(|tool| !tool.freeform)
-            .map(|tool| {
-                raw(Object::new()
-                    .with_text("name", &tool.name)
-                    .with("parameters", tool.parameters().unwrap_or("{}"))
-                    .to_string())
-            });
-        let choice = match &request.choice {
-            ToolChoice::Auto | ToolChoice::Among { .. } => None,
-            ToolChoice::None => Some("\"none\"".to_owned()),
-            ToolChoice::Required => Some("\"required\"".to_owned()),
-            ToolChoice::Named(name) => {
-                let function = Object::new().with_text("name", name);
-                Some(
-                    Object::new()
-                        .with_text("type", "function")
-                        .with("function", function)
-                        .to_string(),
-                )
-            }
-        };
-        let format = request.format.as_ref().map(|format| match &format.schema {
-            Some(schema) => {
-                let schema = Object::new()
-                    .with_text("name", "answer")
-                    .with("schema", schema)
-                    .with("strict", format.strict);
-                Object::new()
-                    .with_text("type", "json_schema")
-                    .with("json_schema", schema)
-            }
-            None => Object::new().with_text("type", "json_object"),
-        });
-        let fields = Object::new()
-            .with_text("model", &report.model)
-            .with_some("tool_choice", choice);
-
-        let first_end = report
-            .attempts
-            .first()
-            .map_or(End::Complete, |attempt| attempt.end);
-        let cycle = report
-            .loops
-            .first()
-            .filter(|_| first_end == End::Loop)
-            .map(|found| Cycle {
-                channel: found.channel,
-                starts: found.start,
-                repeat: None,
-            });
-        let expect = match (first_end, report.outcome) {
-            (End::Loop, _) => "\"loop\"".to_owned(),
-            (End::Complete, Outcome::Repaired) => judge::expectation_of(&trace.received),
-            (End::Complete, Outcome::Clean) | (End::Empty | End::Repeat | End::Unfinished, _) => {
-                "\"unchanged\"".to_owned()
-            }
-            _ => "\"refused\"".to_owned(),
-        };
-        let was_cut = trace
-            .attempts
-            .first()
-            .is_some_and(|attempt| attempt.was_cut);
-        let found = report.log.repairs.iter().map(|repair| &*repair.rule);
-        let found: Vec<_> = found
-            .chain(report.log.refusals.iter().map(|refusal| &*refusal.reason))
+    fn play_form(&self, form: Form, toolbox: &Toolbox, settings: &Arc<Settings>) -> Result<Trial, ToolsError> {
+        let request = protocol(Api::Chat).read(self.chat_request(toolbox, form.stream)?.into());
+        let relay = Relay::new(request, Arc::clone(settings), 1);
+        let bodies = self.later.iter().map(|turn| turn.body(form.stream));
+        let turns = [&self.upstream].into_iter().chain(&self.later);
+        let answers = turns.zip([form.answer].into_iter().chain(bodies)).enumerate();
+        let answers: Vec<_> = answers
+            .map(|(number, (turn, body))| Answer {
+                status: turn.status.unwrap_or(200),
+                has_next: turn.status.is_some() && number < self.later.len(),
+                ..Answer::new(Api::Chat, body)
+            })
             .collect();
-        Self {
-            id: format!(
-                "reports/{}",
-                found.first().copied().unwrap_or(first_end.into())
-            ),
-            about: format!("a turn of {} that was {}", report.model, report.outcome),
-            tools: tools.collect(),
-            request: Some(raw(fields.with_some("response_format", format).to_string())),
-            upstream: Upstream {
-                reasoning: Some(reasoning).filter(|text| !text.is_empty()),
-                content: Some(content).filter(|text| !text.is_empty()),
-                tool_calls,
-                finish_reason: was_cut.then(|| "length".to_owned()),
-                frames: None,
-                cycle,
-            },
-            later: Vec::new(),
-            only: Some(if request.stream {
-                Only::Stream
-            } else {
-                Only::Whole
-            }),
-            expect: raw(expect),
-        }
+        let played = play(relay, &answers, || form.read_size);
+        let read = |bytes: &[u8]| Received::read(Api::Chat, bytes);
+        let (got, original) = (read(&played.output), read(&answers[0].body));
+        let is_unchanged = played.output == answers[0].body;
+        let verdict = self.judge(&got, &original, Api::Chat, is_unchanged, &played.finished.report);
+        Ok(Trial {
+            form: form.name,
+            played,
+            difference: verdict.err(),
+        })
     }
 }

@@ -10,6 +10,7 @@ use crate::wire::sse;
 const LOOP_BYTES: usize = 64 << 10;
 /// Beyond this, a chunk for each character makes a test slow and shows nothing more.
 const SHORT_TURN_BYTES: usize = 2000;
+const CHUNK: &str = "chat.completion.chunk";
 const USAGE: &str = r#"{"prompt_tokens":9,"completion_tokens":9,"total_tokens":18}"#;
 
 /// One way in which a case's turn can arrive.
@@ -34,14 +35,7 @@ impl Case {
             answer,
             read_size,
         };
-        if let Some(frames) = &self.upstream.frames {
-            let mut answer = Vec::new();
-            for frame in frames.iter().map(|frame| Raw::new(frame.get())) {
-                match frame.as_str() {
-                    Some(bytes) => answer.extend_from_slice(bytes.as_bytes()),
-                    None => sse::write(None, frame, &mut answer),
-                }
-            }
+        if let Some(answer) = self.upstream.exact_bytes() {
             let stream = self.only != Some(Only::Whole);
             let reads = [
                 ("one read", usize::MAX),
@@ -82,6 +76,26 @@ impl Case {
 }
 
 impl Upstream {
+    /// The bytes that its `frames` spell, if it has those.
+    fn exact_bytes(&self) -> Option<Vec<u8>> {
+        let mut answer = Vec::new();
+        for frame in self.frames.as_ref()?.iter().map(|frame| Raw::new(frame.get())) {
+            match frame.as_str() {
+                Some(bytes) => answer.extend_from_slice(bytes.as_bytes()),
+                None => sse::write(None, frame, &mut answer),
+            }
+        }
+        Some(answer)
+    }
+
+    /// The turn as the answer to a later attempt.
+    pub(super) fn body(&self, is_stream: bool) -> Vec<u8> {
+        self.exact_bytes().unwrap_or_else(|| match self.unrolled() {
+            turn if is_stream => turn.stream(|| 7),
+            turn => turn.whole().into(),
+        })
+    }
+
     /// This turn with its loop written out, up to the token limit.
     pub fn unrolled(&self) -> Self {
         let mut turn = self.clone();
@@ -147,26 +161,31 @@ impl Upstream {
     }
 
     /// The turn as a stream, with as many characters in each chunk as `piece_size` says.
-    pub fn stream(&self, mut piece_size: impl FnMut() -> usize) -> Vec<u8> {
-        let envelope = envelope("chat.completion.chunk").to_string();
+    pub fn stream(&self, piece_size: impl FnMut() -> usize) -> Vec<u8> {
+        let mut out = self.unfinished_stream(piece_size);
+        let choice = Object::new().with("index", 0).with("delta", "{}").with_text("finish_reason", self.finish());
+        sse::write(None, envelope(CHUNK).with("choices", array([choice])), &mut out);
+        sse::write(None, envelope(CHUNK).with("choices", "[]").with("usage", USAGE), &mut out);
+        sse::write(None, "[DONE]", &mut out);
+        out
+    }
+
+    /// That stream without its finish reason and all that follows.
+    pub(super) fn unfinished_stream(&self, mut piece_size: impl FnMut() -> usize) -> Vec<u8> {
+        let envelope = envelope(CHUNK).to_string();
         let envelope = envelope.trim_end_matches('}');
         let mut out = Vec::new();
-        let mut chunk = |delta: std::fmt::Arguments<'_>, finish: &str| {
-            let choice =
-                format_args!(r#"{{"index":0,"delta":{{{delta}}},"finish_reason":{finish}}}"#);
-            sse::write(
-                None,
-                format_args!(r#"{envelope},"choices":[{choice}]}}"#),
-                &mut out,
-            );
+        let mut chunk = |delta: std::fmt::Arguments<'_>| {
+            let choice = format_args!(r#"{{"index":0,"delta":{{{delta}}},"finish_reason":null}}"#);
+            sse::write(None, format_args!(r#"{envelope},"choices":[{choice}]}}"#), &mut out);
         };
-        chunk(format_args!(r#""role":"assistant","content":"""#), "null");
+        chunk(format_args!(r#""role":"assistant","content":"""#));
         for (key, text) in [
             ("reasoning_content", &self.reasoning),
             ("content", &self.content),
         ] {
             for piece in pieces(text.as_deref().unwrap_or_default(), &mut piece_size) {
-                chunk(format_args!(r#""{key}":{}"#, Quoted(piece)), "null");
+                chunk(format_args!(r#""{key}":{}"#, Quoted(piece)));
             }
         }
         for (index, call) in self.tool_calls.iter().enumerate() {
@@ -174,25 +193,14 @@ impl Upstream {
                 format_args!(
                     r#""tool_calls":[{}]"#,
                     call_head(index, call, "").with("index", index)
-                ),
-                "null",
-            );
+                ));
             for piece in pieces(&call.arguments, &mut piece_size).map(Quoted) {
                 chunk(
                     format_args!(
                         r#""tool_calls":[{{"index":{index},"function":{{"arguments":{piece}}}}}]"#
-                    ),
-                    "null",
-                );
+                    ));
             }
         }
-        chunk(format_args!(""), &quote(self.finish()));
-        sse::write(
-            None,
-            format_args!(r#"{envelope},"choices":[],"usage":{USAGE}}}"#),
-            &mut out,
-        );
-        sse::write(None, "[DONE]", &mut out);
         out
     }
 }

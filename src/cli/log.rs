@@ -15,7 +15,7 @@ use super::flags::{self, Flags};
 use super::terminal::{self, ACCENT, BAD, DIM, GOOD, WARN, safe};
 use crate::basics::Api;
 use crate::config::Values;
-use crate::journal::{Caller, Cursor, Filter, Journal, Record, parse_since};
+use crate::journal::{Caller, Cursor, Filter, Journal, NO_MODEL, Record, parse_since};
 use crate::record::{End, Outcome};
 
 const USUAL_LIMIT: usize = 50;
@@ -32,7 +32,7 @@ pub struct Args {
     /// Only turns that involve this tool
     #[arg(long)]
     tool: Option<String>,
-    /// Only turns with this rule, refusal or note, or with any of this stage
+    /// Only turns with this rule, refusal or note, as NAME or STAGE/NAME, or with any of this stage
     #[arg(long)]
     rule: Option<String>,
     /// Only turns that ended so
@@ -129,7 +129,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
                 .collect::<Result<Vec<_>, _>>()?;
             let widths = records
                 .iter()
-                .map(|record| safe(&record.report.model).chars().count());
+                .map(|record| safe(model_name(&record.report.model)).chars().count());
             model_width = widths.fold(model_width, usize::max).min(40);
             records
                 .iter()
@@ -156,6 +156,11 @@ pub(super) fn open(values: &Values) -> anyhow::Result<Journal> {
     )?)?)
 }
 
+/// `model` as it is printed, and as `--model` takes it.
+pub(super) fn model_name(model: &str) -> &str {
+    if model.is_empty() { NO_MODEL } else { model }
+}
+
 pub(super) fn style_of(outcome: Outcome) -> Style {
     match outcome {
         Outcome::Clean | Outcome::Cancelled => DIM,
@@ -177,7 +182,8 @@ fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
                 .status
                 .map(|status| format!(" {status}"))
                 .unwrap_or_default();
-            format!("[{}{status}]", attempt.end)
+            let cause = attempt.cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            format!("[{}{status}{cause}]", attempt.end)
         });
     let (found, tools) = (
         rules.chain(failures).collect::<Vec<_>>().join(" "),
@@ -187,7 +193,7 @@ fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
         zone.to_datetime(record.time).strftime("%F %T"),
         style_of(report.outcome),
     );
-    let (id, outcome, model) = (record.id, <&str>::from(report.outcome), safe(&report.model));
+    let (id, outcome, model) = (record.id, <&str>::from(report.outcome), safe(model_name(&report.model)));
     let found = if found.is_empty() {
         found
     } else {

@@ -1,5 +1,4 @@
-//! `corrigo show`: one record. A captured turn is played again, which brings back the words behind
-//! each finding.
+//! `corrigo show`: one record, with the words behind each finding if the turn was captured.
 
 use std::io::{self, Write};
 
@@ -15,8 +14,8 @@ use crate::audit::{Change, Mark, Piece};
 use crate::case::Case;
 use crate::catalog;
 use crate::journal::{Payload, Record};
-use crate::record::{Action, Attempt, Chosen, Repair, Site, Stage};
-use crate::relay::Played;
+use crate::record::{Action, Added, Attempt, Chosen, Help, Outcome, Repair, Report, Site, Stage};
+use crate::relay::Trace;
 use crate::turn::Transcript;
 
 /// Bytes that are shown at each end of a long stretch that did not change.
@@ -47,7 +46,7 @@ struct Whole<'a> {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let values = args.flags.values()?;
     let journal = log::open(&values)?;
-    let record = journal.find(&args.id)?.record()?;
+    let mut record = journal.find(&args.id)?.record()?;
     let payload = journal.payload(record.id)?;
     if args.json {
         terminal::print_json(serde_json::to_string(&Whole {
@@ -56,62 +55,32 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         })?)?;
         return Ok(Status::Done);
     }
-    let played = payload
-        .as_ref()
-        .map(|payload| payload.capture.replay(&values.settings()));
+    let trace = payload.as_ref().map(|payload| payload.recall(&mut record.report));
     if args.case {
-        let Played { finished, .. } = played.context(
+        let trace = trace.context(
             "a case needs the model's words, and this turn was not captured: start corrigo with --capture, or copy the \
              case from the inspector while the turn is recent",
         )?;
-        terminal::print_json(serde_json::to_string(&Case::from_trace(
-            &finished.trace,
-            &finished.report,
-        ))?)?;
+        terminal::print_json(serde_json::to_string(&Case::from_trace(&trace, &record.report))?)?;
         return Ok(Status::Done);
     }
 
     let out = &mut terminal::stdout();
     heading(out, &record)?;
-    let (
-        Some(Payload { capture, intents }),
-        Some(Played {
-            output, finished, ..
-        }),
-    ) = (payload, played)
-    else {
+    attempts(out, &record.report, trace.as_ref())?;
+    verdict(out, &record.report)?;
+    let Some((Payload { intents, .. }, trace)) = payload.zip(trace) else {
         findings(out, &TurnView::new(&record, Source::Record, None))?;
-        writeln!(
-            out,
-            "\n{DIM}Offsets only: this turn's words were not kept. --capture keeps them.{DIM:#}"
-        )?;
+        writeln!(out, "\n{DIM}This turn's words and error messages were not kept. --capture keeps them.{DIM:#}")?;
         return Ok(Status::Done);
     };
-    let is_same = output == capture.reply;
-    let shown = if is_same {
-        Record::new(record.id, finished.report)
-    } else {
-        record
-    };
-    findings(
-        out,
-        &TurnView::new(&shown, Source::Capture, Some(&finished.trace)),
-    )?;
-    for (number, attempt) in finished.trace.attempts.iter().enumerate() {
-        transcript(
-            out,
-            &format!("Attempt {} brought", number + 1),
-            &attempt.sent,
-        )?;
+    findings(out, &TurnView::new(&record, Source::Capture, Some(&trace)))?;
+    for (number, attempt) in trace.attempts.iter().enumerate() {
+        transcript(out, &format!("Attempt {} brought", number + 1), &attempt.sent)?;
     }
-    if is_same {
-        transcript(out, "The client got", &finished.trace.received)?;
-    } else {
-        writeln!(
-            out,
-            "\n{WARN}The current rules treat this turn differently: see `corrigo replay {}`.{WARN:#}",
-            shown.id
-        )?;
+    transcript(out, "The client got", &trace.received)?;
+    if let Some(error) = &trace.error {
+        writeln!(out, "  {BAD}error{BAD:#}  {}", shortened(error))?;
     }
     for (tool, intent) in intents
         .iter()
@@ -144,7 +113,7 @@ fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
         "{STRONG}{id}{STRONG:#}  {style}{}{style:#}",
         report.outcome
     )?;
-    writeln!(out, "{} over {}, {time}", safe(&report.model), report.api)?;
+    writeln!(out, "{} over {}, {time}", safe(log::model_name(&report.model)), report.api)?;
     for (label, value) in [
         ("client", &caller.client),
         ("session", &caller.session),
@@ -154,12 +123,41 @@ fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
             .iter()
             .try_for_each(|value| writeln!(out, "{DIM}{label:11}{DIM:#}{}", safe(value)))?;
     }
+    Ok(())
+}
+
+/// Each attempt, and why it failed if it did.
+fn attempts(out: &mut impl Write, report: &Report, trace: Option<&Trace>) -> io::Result<()> {
     writeln!(out)?;
     for (number, attempt) in report.attempts.iter().enumerate() {
         let lead = format!("{DIM}attempt {}{DIM:#}  ", number + 1);
         writeln!(out, "{}", hanging(&lead, &safe(&describe(attempt))))?;
+        if let Some(cause) = attempt.cause {
+            writeln!(out, "  {WARN}{cause}{WARN:#}  {}", cause.about())?;
+        }
+        let error = trace.and_then(|trace| Some(&trace.attempts.get(number)?.error));
+        if let Some(error) = error.filter(|error| !error.is_empty()) {
+            writeln!(out, "{}", hanging(&format!("  {DIM}message{DIM:#}  "), &safe(error)))?;
+        }
     }
     Ok(())
+}
+
+/// Whether corrigo helped, and what it added.
+fn verdict(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let result = match (report.help(), report.cause) {
+        (Some(help), _) if help.is_rescue() => format!("Without corrigo this turn would have failed on {}.", help.about()),
+        (Some(Help::Policy), _) => "Without corrigo the client would have got a call that the policy denies.".to_owned(),
+        (Some(help), _) => format!("corrigo only tidied {}.", help.about()),
+        (None, Some(cause)) => format!("The turn ended early. {}", cause.about()),
+        (None, None) if report.outcome == Outcome::Clean => "The turn needed no help.".to_owned(),
+        (None, None) => "corrigo could not make this turn whole.".to_owned(),
+    };
+    let added = match (report.attempts.len(), report.added()) {
+        (0 | 1, _) => "It took no further attempt.".to_owned(),
+        (_, Added { milliseconds, tokens }) => format!("Further attempts added {milliseconds} ms and {tokens} tokens."),
+    };
+    writeln!(out, "\n{}", hanging("", &format!("{result} {added}")))
 }
 
 fn describe(attempt: &Attempt) -> String {
@@ -180,9 +178,10 @@ fn describe(attempt: &Attempt) -> String {
             "{upstream}: {end} after {} ms",
             timing.end_ms.saturating_sub(timing.start_ms)
         )),
-        chosen
-            .filter(|chosen| *chosen != Chosen::Rank)
-            .map(|chosen| format!("an earlier upstream was {chosen}")),
+        chosen.map(|chosen| match chosen {
+            Chosen::Rank => "next in the session's order".to_owned(),
+            passed_over => format!("an earlier upstream was {passed_over}"),
+        }),
         status.map(|status| format!("status {status}")),
         usage.map(|usage| format!("{} tokens in and {} out", usage.input, usage.output)),
         usage
@@ -327,6 +326,9 @@ fn rule_with_offsets(
         (repair.stage, &repair.rule),
         &repair.site,
     )?;
+    if !repair.paths.is_empty() {
+        writeln!(out, "{}", hanging("  in the request: ", &safe(&repair.paths.join(", "))))?;
+    }
     if repair.edits.is_empty() {
         return Ok(());
     }

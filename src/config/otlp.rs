@@ -75,13 +75,15 @@ impl Otlp {
                 ),
             }
         }
-        let timeout = option("TIMEOUT")
-            .and_then(|millis| millis.parse().ok())
-            .unwrap_or(10_000);
+        let timeout = match option("TIMEOUT").and_then(|millis| millis.parse().ok()) {
+            // The standard reads 0 as no limit.
+            Some(0) => Duration::MAX,
+            millis => Duration::from_millis(millis.unwrap_or(10_000)),
+        };
         Some(Self {
             endpoint,
             headers,
-            timeout: Duration::from_millis(timeout),
+            timeout,
             resource: resource(environment),
         })
     }

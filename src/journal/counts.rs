@@ -46,6 +46,16 @@ pub enum Measure {
     FailedTokens,
     /// Bytes written by failed attempts for which it gave no count.
     FailedBytes,
+    /// Attempts at which an upstream failed, named by cause.
+    UpstreamFailures,
+    /// Turns that corrigo helped, named by the kind of help. Their stage is their outcome.
+    Helped,
+    /// Milliseconds that attempts after a turn's first added.
+    AddedTime,
+    /// Tokens that those attempts read and wrote, counted or estimated.
+    AddedTokens,
+    /// Attempts whose answer showed the kind of server, named by that.
+    Servers,
 }
 
 impl Measure {
@@ -64,7 +74,7 @@ pub struct Series {
     pub model: String,
     /// The client.
     pub client: String,
-    /// The stage of a rule.
+    /// The stage of a rule, or the upstream of a failure.
     pub stage: String,
     /// What the measure says that it is named by.
     pub name: String,

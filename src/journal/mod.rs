@@ -11,6 +11,7 @@ mod read;
 mod record;
 mod renew;
 mod retention;
+mod words;
 mod write;
 
 use std::fs::{DirBuilder, OpenOptions};
@@ -24,8 +25,9 @@ pub use id::{NotAnId, TurnId};
 pub use pending::PendingCounts;
 pub use read::{Cursor, Filter, Row, parse_since};
 pub use record::{Caller, Intent, Payload, Record};
-pub(crate) use record::{OTHER, clip};
+pub(crate) use record::{NO_MODEL, OTHER, clip, clip_model};
 pub use retention::Retention;
+pub use words::Words;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 /// The steps from an empty file to each format in turn. A step that was released never changes.

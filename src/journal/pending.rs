@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::{Measure, Series, clip, day_of};
+use super::{Measure, Series, clip, clip_model, day_of};
 use crate::record::{End, Outcome, Report, Site, Stage};
+use crate::retry::MEND;
 use crate::turn::Tools;
 
 /// Past these, counts are kept without the names that clients chose. Pending counts are written
@@ -86,7 +87,7 @@ impl PendingCounts {
                 .entry(tools.hash())
                 .or_insert_with(|| Arc::clone(tools));
         }
-        let (model, client) = (clip(&report.model), client.unwrap_or_default());
+        let (model, client) = (clip_model(&report.model), client.unwrap_or_default());
         let mut turn = Counter {
             pending: self,
             second: time.as_second(),
@@ -100,6 +101,7 @@ impl PendingCounts {
             turn.add(Measure::Toolsets, &toolset_name(tools.hash()), 1);
         }
         turn.attempts(report);
+        turn.help(report);
         turn.findings(report);
         turn.tools(report);
     }
@@ -174,6 +176,14 @@ impl Counter<'_> {
                 attempt.estimate.unwrap_or_default().total(),
             );
             self.add(Measure::Cost, "", usage.cost.unwrap_or_default().billionths);
+            if let Some(server) = &attempt.server {
+                self.add(Measure::Servers, server, 1);
+            }
+            // Neither a closed idle connection nor a rejection that has a mend needs anyone's care.
+            let is_routine = attempt.end == End::StaleConnection || attempt.policy.as_deref() == Some(MEND);
+            if let Some(cause) = attempt.cause.filter(|cause| !cause.is_interrupt() && !is_routine) {
+                self.add_at(Measure::UpstreamFailures, &attempt.upstream, cause.into(), NOWHERE, 1);
+            }
             let was_replaced = number + 1 < report.attempts.len()
                 && attempt.end != End::Cancelled
                 && report.has_failed(attempt);
@@ -187,6 +197,15 @@ impl Counter<'_> {
                 self.add(Measure::FailedTokens, end, usage.input);
             }
         }
+    }
+
+    fn help(&mut self, report: &Report) {
+        if let Some(help) = report.help() {
+            self.add_at(Measure::Helped, report.outcome.into(), help.into(), NOWHERE, 1);
+        }
+        let added = report.added();
+        self.add(Measure::AddedTime, "", added.milliseconds);
+        self.add(Measure::AddedTokens, "", added.tokens);
     }
 
     fn findings(&mut self, report: &Report) {

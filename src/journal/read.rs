@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use rusqlite::{OptionalExtension, named_params};
 
-use super::{Caller, Error, Journal, Payload, Record, Result, TurnId};
+use super::{Caller, Error, Journal, NO_MODEL, Payload, Record, Result, TurnId, clip_model};
 use crate::basics::Api;
 use crate::record::Outcome;
 
@@ -14,11 +14,11 @@ const COLUMNS: &str = "seq, record, EXISTS (SELECT 1 FROM payloads WHERE payload
 /// Which records to list. A record must match every field that is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
-    /// A model's name, or a pattern with `*`.
+    /// A model's name, or a pattern with `*`. `(no model)` matches requests that named none.
     pub model: Option<String>,
     /// A tool that was called, or that a finding is about.
     pub tool: Option<String>,
-    /// A rule, a reason, a note, or the stage of one.
+    /// A rule, a reason, a note, the stage of one, or both, as in `json/inner-quote`.
     pub rule: Option<String>,
     /// The outcome.
     pub outcome: Option<Outcome>,
@@ -143,14 +143,16 @@ impl Journal {
             WHERE seq > :after AND seq < :before AND (:first_id IS NULL OR id >= :first_id) AND {of_caller}
             AND ({or_any} shape IN (
                 SELECT id FROM shapes
-                WHERE (:model IS NULL OR model = :model COLLATE NOCASE OR lower(model) GLOB lower(:model))
+                WHERE (:model IS NULL OR lower(model) GLOB lower(:model) OR lower(model) GLOB lower(:model) || ':latest')
                 AND (:tool IS NULL OR instr(lower(tools), lower(json_quote(:tool))))
                 AND (:rule IS NULL OR instr(rules, lower(json_quote(:rule))))
+                AND (:stage IS NULL OR instr(rules, lower(json_quote(:stage))))
                 AND (:outcome IS NULL OR outcome = :outcome)
                 AND (:api IS NULL OR api = :api)))
             ORDER BY seq {order} LIMIT :limit"
         );
         let [client, session, request_id] = callers.map(|(_, value)| value);
+        let staged = filter.rule.as_deref().and_then(|rule| rule.split_once('/'));
         let parameters = named_params! {
             ":after": after,
             ":before": before,
@@ -158,9 +160,10 @@ impl Journal {
             ":client": client,
             ":session": session,
             ":request_id": request_id,
-            ":model": filter.model,
+            ":model": filter.model.as_deref().map(glob_of),
             ":tool": filter.tool,
-            ":rule": filter.rule,
+            ":rule": staged.map(|(_, rule)| rule).or(filter.rule.as_deref()),
+            ":stage": staged.map(|(stage, _)| stage),
             ":outcome": filter.outcome.map(<&str>::from),
             ":api": filter.api.map(<&str>::from),
             ":limit": i64::try_from(limit).unwrap_or(i64::MAX),
@@ -227,6 +230,12 @@ impl Journal {
             ))
         })
     }
+}
+
+/// A filter by model as a pattern of SQLite's, in which the brackets of `sonnet[1m]` would be a class.
+fn glob_of(model: &str) -> String {
+    let model = if model == NO_MODEL { "" } else { clip_model(model) };
+    model.replace('[', "[[]").replace('?', "[?]")
 }
 
 /// Reads an age such as `2h` or `7d`, a local date or time, or a timestamp with an offset.

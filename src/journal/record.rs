@@ -3,13 +3,15 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::TurnId;
+use super::{TurnId, Words};
 use crate::record::{Evidence, Report, Site, Stage};
 use crate::relay::{Capture, Trace};
 use crate::turn::Call;
 
 /// What stands for the names past a limit on how many are told apart.
 pub(crate) const OTHER: &str = "other";
+/// What stands for the model of a request that names none.
+pub(crate) const NO_MODEL: &str = "(no model)";
 const LONGEST_NAME: usize = 128;
 
 /// Arguments in which harnesses ask the model why it makes a call.
@@ -26,6 +28,15 @@ const INTENT_KEYS: [&str; 6] = [
 /// kept.
 pub(crate) fn clip(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
+}
+
+/// Of a model that is named by a long path, the end is kept: only that tells `…/Q4_K_M.gguf` from
+/// `…/Q8_0.gguf`.
+pub(crate) fn clip_model(name: &str) -> &str {
+    if name.len() > LONGEST_NAME && name.contains(['/', '\\']) {
+        return &name[name.ceil_char_boundary(name.len() - LONGEST_NAME)..];
+    }
+    clip(name)
 }
 
 /// One turn. The record's JSON holds nothing of a prompt, an answer or an argument's value.
@@ -82,11 +93,11 @@ impl Record {
             .chain(log.refusals.iter_mut().map(|refusal| &mut refusal.site))
             .chain(&mut report.calls);
         let names = sites.flat_map(|site| site.tool.iter_mut().chain(&mut site.parameter));
-        for name in names
-            .chain([&mut report.model])
-            .filter(|name| name.len() > LONGEST_NAME)
-        {
+        for name in names.filter(|name| name.len() > LONGEST_NAME) {
             *name = clip(name).to_owned();
+        }
+        if report.model.len() > LONGEST_NAME {
+            report.model = clip_model(&report.model).to_owned();
         }
         Self {
             id,
@@ -99,14 +110,7 @@ impl Record {
     /// A copy that does not keep the model's words in memory.
     pub fn without_evidence(&self) -> Self {
         let mut record = self.clone();
-        let log = &mut record.report.log;
-        log.repairs
-            .iter_mut()
-            .chain(&mut log.notes)
-            .for_each(|repair| repair.evidence = Evidence::default());
-        log.refusals
-            .iter_mut()
-            .for_each(|refusal| refusal.evidence = Evidence::default());
+        record.report.log.evidence_mut().for_each(|evidence| *evidence = Evidence::default());
         record
     }
 
@@ -168,6 +172,9 @@ pub struct Payload {
     pub capture: Capture,
     /// What each call that the client received was for.
     pub intents: Vec<Intent>,
+    /// What corrigo made of the turn. A capture of format 1 lacks this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<Words>,
 }
 
 /// Why a call was made, in the model's words.
@@ -183,7 +190,7 @@ pub struct Intent {
 
 impl Payload {
     /// Takes the capture out of `trace`, if it has one.
-    pub fn take(trace: &mut Trace) -> Option<Self> {
+    pub fn take(trace: &mut Trace, report: &Report) -> Option<Self> {
         let capture = trace.capture.take()?;
         let turn = &trace.received;
         let paragraphs =
@@ -202,6 +209,7 @@ impl Payload {
         Some(Self {
             capture,
             intents: intents.collect(),
+            words: Some(Words::of(trace, report)),
         })
     }
 
@@ -213,7 +221,7 @@ impl Payload {
             .iter()
             .map(|answer| answer.body.len())
             .sum();
-        self.capture.request.len() + answers + self.capture.reply.len()
+        self.capture.request.len() + answers + self.capture.reply.len() + self.words.as_ref().map_or(0, Words::bytes)
     }
 }
 

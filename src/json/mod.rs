@@ -14,7 +14,7 @@ pub(crate) use ends::{after_string, string_end};
 pub use escaped::Escaped;
 pub use prefix::{PathStep, SafePrefix};
 pub use raw::{Members, Raw};
-pub use repair::{MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
+pub use repair::{CUT_TURN, MAX_DEPTH, REFUSALS, RULES, Refused, Repaired, repair, repair_content};
 pub use shape::{AnyShape, Shape};
 pub(crate) use text::has_escape;
 pub use text::{

@@ -257,6 +257,20 @@ impl Log {
         self.repairs.is_empty() && self.refusals.is_empty() && self.notes.is_empty()
     }
 
+    /// The evidence of each repair, note and refusal, in that order.
+    pub fn evidence(&self) -> impl Iterator<Item = &Evidence> {
+        let repairs = self.repairs.iter().chain(&self.notes);
+        let refusals = self.refusals.iter().map(|refusal| &refusal.evidence);
+        repairs.map(|repair| &repair.evidence).chain(refusals)
+    }
+
+    /// The same, to be changed.
+    pub fn evidence_mut(&mut self) -> impl Iterator<Item = &mut Evidence> {
+        let repairs = self.repairs.iter_mut().chain(&mut self.notes);
+        let refusals = self.refusals.iter_mut().map(|refusal| &mut refusal.evidence);
+        repairs.map(|repair| &mut repair.evidence).chain(refusals)
+    }
+
     /// Logs a repair that has no site or offsets, unless the log has that rule already.
     pub fn repair_once(&mut self, rule: Rule) {
         if !self.repairs.iter().any(|repair| repair.rule == rule.name) {

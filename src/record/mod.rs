@@ -2,14 +2,18 @@
 //!
 //! Serialising a [`Report`] never yields a prompt, an answer or an argument's value.
 
+mod cause;
 mod denial;
 mod finding;
+mod help;
 mod own_call;
 mod rule;
 
 use std::borrow::Cow;
 
 pub use denial::{Action, Denial};
+pub use cause::FailureCause;
+pub use help::{Added, Help};
 pub use finding::{Edit, Evidence, Log, Refusal, Repair, Site, Span};
 pub use own_call::{OwnCall, OwnTool};
 pub use rule::{Definition, Rule, Stage};
@@ -27,6 +31,9 @@ pub struct Report {
     pub model: String,
     /// How the turn ended for the client.
     pub outcome: Outcome,
+    /// Why it ended in an error or was cancelled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FailureCause>,
     /// Each request to a provider, in order.
     pub attempts: Vec<Attempt>,
     /// Repairs, refusals and notes of all attempts.
@@ -121,6 +128,12 @@ pub struct Attempt {
     /// The provider's status, where it was not a success.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// Why it failed, unless the model was at fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<FailureCause>,
+    /// The kind of server, such as `Ollama`, if something was found in an answer that shows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<Cow<'static, str>>,
     /// Tokens, as the provider counted them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,

@@ -14,6 +14,7 @@ use crate::mend::answer::loops::AfterCut;
 use crate::mend::answer::{Context, Judgement, Stages, Tokens, give_ids, swallowed};
 use crate::mend::request::Prepared;
 use crate::policy::{Check, STRAY};
+use crate::quirks::failures;
 use crate::quirks::rejections::Cause;
 use crate::record::{End, Log, Loop, Rule, Stage};
 use crate::settings::Settings;
@@ -41,6 +42,8 @@ pub struct Attempt {
     pub trace: AttemptTrace,
     output_bytes: usize,
     argument_bytes: usize,
+    /// The tool of the latest call, and the `argument_bytes` before it.
+    last_call: Option<(String, usize)>,
     /// Counts the events with data.
     progress: u64,
     is_signed: bool,
@@ -67,6 +70,7 @@ impl Attempt {
             trace: AttemptTrace::default(),
             output_bytes: 0,
             argument_bytes: 0,
+            last_call: None,
             progress: 0,
             is_signed: false,
             is_prompted: false,
@@ -162,6 +166,7 @@ impl Attempt {
                     return Err(Fault::new(End::Denied, STRAY.reason));
                 }
                 Event::Text(_, text) => self.output_bytes += text.len(),
+                Event::CallStart { name, .. } => self.last_call = Some((name.to_owned(), self.argument_bytes)),
                 Event::CallPiece { text, .. } => {
                     self.output_bytes += text.len();
                     self.argument_bytes += text.len();
@@ -353,6 +358,28 @@ impl Attempt {
         self.decoder.partial_calls()
     }
 
+    /// The tool of the latest call, and the bytes of its arguments so far.
+    pub fn open_call(&self) -> Option<(&str, usize)> {
+        let (tool, before) = self.last_call.as_ref()?;
+        Some((tool, self.argument_bytes - before))
+    }
+
+    /// Keeps for the trace a `frame` that the client does not get. The text that a bridge passes on is
+    /// in the transcript, so frames are kept only from the first call or repair on.
+    pub fn keep_replaced(&mut self, frame: &[u8]) {
+        if !self.trace.frames.is_empty() || self.is_repaired() || self.decoder.is_holding() {
+            self.trace.keep(frame);
+        }
+    }
+
+    /// The kind of server, if its answer shows that.
+    pub fn server(&self) -> Option<&'static str> {
+        match self.api {
+            Api::Ollama => Some(failures::OLLAMA),
+            _ => failures::server_of(&Raw::new(self.opening()).get("system_fingerprint").text()),
+        }
+    }
+
     /// Whether the frames so far may not go out yet.
     pub fn is_holding(&self) -> bool {
         (self.decoder.is_holding() || self.stages.is_holding()) && !self.offered.several_choices
@@ -392,6 +419,7 @@ impl Attempt {
                 .repairs
                 .extract_if(.., |repair| is_prompted && repair.stage == Stage::Leak),
         );
+        self.trace.api = Some(self.api);
         (self.log, self.trace)
     }
 

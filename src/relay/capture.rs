@@ -98,7 +98,7 @@ impl Capture {
     /// Plays the turn again under `settings`, with no more attempts than were captured.
     pub fn replay(&self, settings: &Settings) -> Played {
         let settings = Settings {
-            attempts: self.answers.len(),
+            attempts: settings.attempts.min(self.answers.len()),
             ..settings.clone()
         };
         let request = protocol(self.api).read(self.request.as_str().into());

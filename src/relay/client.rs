@@ -35,9 +35,6 @@ use crate::retry::Seen;
 use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
 use crate::wire::{Encoder, Envelope, Fault, Forwarded, OpenBlock, Position, Start, protocol};
 
-/// How much of the frames that a repair replaced is kept for the inspector.
-const TRACED_FRAME_BYTES: usize = 32 << 10;
-
 /// What stands between the texts of two rounds.
 const ROUND_BREAK: &str = "\n\n";
 
@@ -336,13 +333,10 @@ impl Client {
             .frames
             .take_if(|frames| must_encode || frames.size() > attempt.most_held())
         {
-            let replaced = frames.next_batch().unwrap_or_default();
-            attempt.trace.frames = replaced
-                .iter()
-                .chain(frame)
-                .take(TRACED_FRAME_BYTES)
-                .copied()
-                .collect();
+            attempt.trace.keep(&frames.next_batch().unwrap_or_default());
+        }
+        if queue.frames.is_none() {
+            attempt.keep_replaced(frame);
         }
     }
 
@@ -667,10 +661,11 @@ impl Queue {
         self.frames = None;
     }
 
-    /// Queues the last `bytes` of the answer.
-    pub fn hold_last(&mut self, bytes: Vec<u8>) {
-        if let Some(frames) = &mut self.frames {
-            frames.push_owned(bytes);
+    /// Queues the last `bytes` of the answer to `attempt`.
+    pub fn hold_last(&mut self, attempt: &mut Attempt, bytes: Vec<u8>) {
+        match &mut self.frames {
+            Some(frames) => frames.push_owned(bytes),
+            None => attempt.trace.keep(&bytes),
         }
     }
 

@@ -1,9 +1,10 @@
 //! The end of a turn: its last bytes, and the report of all its attempts.
 
 use super::recorder::Recorder;
-use super::{Candidate, Relay, Reply, State, Trace};
+use super::{Candidate, Relay, Reply, State, Trace, cause};
 use crate::mend::answer::cut_prompt::{CUT_PROMPT, is_cut};
-use crate::record::{End, Outcome, Repair, Report, Stage};
+use crate::mend::answer::markup::DRAFT;
+use crate::record::{End, Log, Outcome, Repair, Report, Stage};
 use crate::wire::Fault;
 
 /// A turn that is over.
@@ -26,13 +27,16 @@ pub struct Finished {
 impl Relay {
     /// Ends the turn. Called before [`Next::Finish`](super::Next), it cancels it.
     pub fn finish(mut self) -> Finished {
-        let cancelled = || Fault::new(End::Cancelled, "the turn was cancelled");
+        let cancelled = || Fault::new(End::Cancelled, cause::HUNG_UP);
         if matches!(self.state, State::Reading(_)) {
             let _ = self.close(Some(cancelled()));
         }
         let (candidate, delivered) = match std::mem::replace(&mut self.state, State::Waiting) {
             State::Delivering(mut candidate, mut judgement) => {
                 self.apply_policy_at_last(&mut candidate, &mut judgement);
+                if !judgement.ending.calls.is_empty() {
+                    excuse_drafts(&mut candidate.attempt.log);
+                }
                 let mut outcome = self.outcome_of(&candidate, judgement.end);
                 if candidate
                     .attempt
@@ -98,6 +102,7 @@ impl Relay {
                 api,
                 model,
                 outcome,
+                cause: fault.as_ref().and_then(cause::of),
                 attempts,
                 log,
                 loops,
@@ -108,8 +113,10 @@ impl Relay {
             },
             trace: Trace {
                 request: self.asked,
+                settings: self.settings,
                 attempts: traces,
                 received,
+                error: fault.as_ref().map(|fault| fault.message.clone()),
                 capture,
             },
             reply,
@@ -138,6 +145,17 @@ impl Relay {
             Outcome::Clean
         }
     }
+}
+
+/// A call that the model drafted in its thoughts is no defect in a turn that has a real one, so its
+/// refusal becomes a note.
+fn excuse_drafts(log: &mut Log) {
+    let drafts = log.refusals.extract_if(.., |refusal| refusal.reason == DRAFT.name);
+    log.notes.extend(drafts.map(|draft| Repair {
+        site: draft.site,
+        evidence: draft.evidence,
+        ..Repair::new(DRAFT)
+    }));
 }
 
 fn outcome_of_fault(fault: &Fault) -> Outcome {

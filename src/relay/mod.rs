@@ -22,6 +22,7 @@
 mod assemble;
 mod attempt;
 mod capture;
+mod cause;
 mod client;
 mod denial;
 mod finish;
@@ -336,7 +337,7 @@ impl Relay {
                         last_bytes.clear();
                     }
                 }
-                queue.hold_last(last_bytes);
+                queue.hold_last(attempt, last_bytes);
                 ending
             });
         let ending = match (ending, interruption) {
@@ -416,6 +417,16 @@ impl Relay {
     /// Bytes of reasoning, content and arguments in the current attempt so far.
     pub fn text_bytes(&self) -> usize {
         self.attempt().map_or(0, Attempt::output_bytes)
+    }
+
+    /// The tool of the call that the current attempt is writing, and the bytes of its arguments so far.
+    pub fn open_call(&self) -> Option<(&str, usize)> {
+        self.attempt()?.open_call()
+    }
+
+    /// Whether any attempt has ended in a fault.
+    pub fn has_met_fault(&self) -> bool {
+        self.recorder.traces.iter().any(|trace| !trace.error.is_empty())
     }
 
     /// About how many bytes of its answer the current attempt has in memory.

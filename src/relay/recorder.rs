@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::{Answer, AttemptTrace, Capture, Target};
+use super::{Answer, AttemptTrace, Capture, Target, cause};
 use crate::mend::request::Mend;
-use crate::record::{self, Denial, End, Log, Loop, OwnCall, Timing};
+use crate::record::{self, Denial, End, FailureCause, Log, Loop, OwnCall, Timing};
 use crate::retry::{Decision, MEND};
 use crate::wire::Fault;
 
@@ -54,6 +54,8 @@ impl Recorder {
             chosen: None,
             end: End::Cancelled,
             status: None,
+            cause: None,
+            server: None,
             usage: None,
             estimate: None,
             output_bytes: 0,
@@ -125,9 +127,24 @@ impl Recorder {
         self.loops.extend(attempt.take_loop());
     }
 
+    /// Notes the `fault` that the attempt which has just [ended](Self::end) met.
+    pub fn blame(&mut self, fault: &Fault) {
+        if let (Some(entry), Some(trace)) = (self.attempts.last_mut(), self.traces.last_mut()) {
+            // Whatever its status, an error that has a mend is about the request.
+            let has_mend = entry.policy.as_deref() == Some(MEND);
+            entry.cause = has_mend.then_some(FailureCause::BadRequest).or_else(|| cause::of(fault));
+            trace.error.clone_from(&fault.message);
+        }
+    }
+
     /// Takes over what an attempt found, once no more of it can reach the client.
     pub fn retire(&mut self, attempt: Attempt) {
         let number = attempt.number();
+        if let Some(entry) = self.attempts.get_mut(number)
+            && (entry.end != End::Complete || !attempt.log.is_empty())
+        {
+            entry.server = attempt.server().map(Into::into);
+        }
         let (log, trace) = attempt.into_record();
         // Whatever the stages found in a declined nudge, it was about words that nobody wanted.
         if self
@@ -138,7 +155,7 @@ impl Recorder {
             self.log.absorb(log, number);
         }
         if let Some(slot) = self.traces.get_mut(number) {
-            *slot = trace;
+            *slot = AttemptTrace { error: std::mem::take(&mut slot.error), ..trace };
         }
     }
 

@@ -43,6 +43,11 @@ impl Relay {
         let decided = (end != End::Complete)
             .then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
         self.recorder.end(&mut candidate.attempt, end, decided);
+        match &result {
+            Ok(judgement) => judgement.swallowing.as_ref().and_then(|swallowed| swallowed.fault.as_ref()),
+            Err(fault) => Some(fault),
+        }
+        .inspect(|fault| self.recorder.blame(fault));
 
         let decision = decided.map_or(Decision::Stop, |(decision, _)| decision);
         match (decision, &result) {

@@ -44,11 +44,14 @@ pub struct Fault {
 
 impl Fault {
     /// A failure that corrigo found itself. Some harnesses retry only a message that starts with
-    /// "server error".
+    /// "server error". A cancelled turn must not come again, and only 400 stops every client.
     pub fn new(end: End, cause: impl std::fmt::Display) -> Self {
+        if end == End::Cancelled {
+            return Self { end, ..Self::rejection(400, "cancelled", cause.to_string()) };
+        }
         let status = match end {
             End::Stall => 504,
-            End::Shutdown | End::Cancelled => 503,
+            End::Shutdown => 503,
             _ => 502,
         };
         Self {

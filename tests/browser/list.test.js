@@ -109,3 +109,48 @@ test("a turn's client and session lead to their other turns, and the overview ra
   await page.locator("a.tile.repaired").click();
   await shows(names, ["third"]);
 });
+
+test("the page keys scroll the open turn, which is the next stop of the tab key", async (t) => {
+  const { page, open, play } = await setUp(t, { flags: ["--loops", "off"] });
+  for (let count = 0; count < 40; count++) await play([{ content: "A line.\n".repeat(100), ...bash(BROKEN) }]);
+  await open();
+  await page.locator(".tiles").waitFor();
+  await page.keyboard.press("2");
+  await page.locator(".list li").first().waitFor();
+  await page.keyboard.press("j");
+  await page.locator(".compare").waitFor();
+  await page.keyboard.press("PageDown");
+  const scrolled = await page.locator(".list, .turn").evaluateAll((parts) => parts.map((part) => part.scrollTop > 0));
+  assert.deepEqual(scrolled, [false, true]);
+  await page.keyboard.press("Tab");
+  assert.equal(await page.locator(".turn :focus").count(), 1);
+});
+
+test("half a filter is dropped when the user goes back", async (t) => {
+  const { page, open, play, origin } = await setUp(t);
+  await play([bash(BROKEN)]);
+  await open("overview");
+  await page.getByRole("link", { name: "Turns", exact: true }).click();
+  await page.getByLabel("Model").pressSequentially("cod");
+  await page.goBack();
+  await page.locator(".tiles").waitFor();
+  assert.equal(page.url(), `${origin}/#/overview`);
+});
+
+test("a filter takes brackets, a rule with its stage, and the lack of a model", async (t) => {
+  const { page, open, play } = await setUp(t);
+  const names = page.locator(".list .name");
+  await play([bash(BROKEN)], { model: "sonnet[1m]" });
+  for (const model of ["sonnet1", ""]) await play([bash('{"command": "ls",}')], { model });
+  for (const [label, text, expected] of [
+    ["Model", "sonnet[1m]", "sonnet[1m]"],
+    ["Model", "(no model)", "(no model)"],
+    ["Rule", "json/inner-quote", "sonnet[1m]"],
+  ]) {
+    await open("turns");
+    await shows(names, ["(no model)", "sonnet1", "sonnet[1m]"]);
+    await page.getByLabel(label).fill(text);
+    await page.keyboard.press("Enter");
+    await shows(names, [expected]);
+  }
+});

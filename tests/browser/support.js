@@ -17,8 +17,17 @@ import { chromium } from "playwright-core";
 /** @import { Browser, BrowserContextOptions, Locator } from "playwright-core" */
 
 /**
- * What the provider answers. `repeat` goes on until the proxy hangs up; `hang` leaves the stream open.
- * @typedef {{content?: string, calls?: [string, string][], repeat?: string, hang?: boolean, status?: number}} Answer
+ * What the provider answers.
+ * @typedef {object} Answer
+ * @property {string} [reasoning]
+ * @property {string} [content]
+ * @property {[string, string][]} [calls]
+ * @property {number} [firstIndex] The index of the first call, which should be 0.
+ * @property {string} [repeat] Goes on until the proxy hangs up.
+ * @property {boolean} [hang] Leaves the stream open.
+ * @property {boolean} [drop] Closes the connection in mid-stream.
+ * @property {number} [status] An error's status.
+ * @property {string} [message] That error's message.
  */
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -94,12 +103,18 @@ export async function setUp(t, { flags = [], env = {}, context: contextOptions }
   /**
    * Sends a request whose attempts get `answers`, the last of them again and again.
    * @param {Answer[]} answers
-   * @param {{model?: string, tool?: string, headers?: Record<string, string>}} [names]
+   * @param {{model?: string, tool?: string, headers?: Record<string, string>, more?: object}} [names]
    */
-  function ask(answers, { model = "coder", tool = "bash", headers = {} } = {}) {
+  function ask(answers, { model = "coder", tool = "bash", headers = {}, more = {} } = {}) {
     script = [...answers];
     const tools = [{ type: "function", function: { name: tool, parameters: SCHEMA } }];
-    const body = JSON.stringify({ model, stream: true, tools, messages: [{ role: "user", content: "Go on." }] });
+    const body = JSON.stringify({
+      model,
+      stream: true,
+      tools,
+      messages: [{ role: "user", content: "Go on." }],
+      ...more,
+    });
     return fetch(`${proxy.baseUrl}/chat/completions`, {
       method: "POST",
       headers: { "content-type": "application/json", ...headers },
@@ -111,6 +126,7 @@ export async function setUp(t, { flags = [], env = {}, context: contextOptions }
     page,
     origin,
     directory,
+    upstream,
     ask,
     proxy: () => proxy,
 
@@ -177,8 +193,9 @@ async function launch(args, cwd, env) {
  * @param {Answer} answer
  * @param {import("node:http").ServerResponse} response
  */
-function answer({ content, calls = [], repeat, hang, status }, response) {
-  if (status) return response.writeHead(status).end('{"error": {"message": "overloaded"}}');
+function answer({ reasoning, content, calls = [], firstIndex = 0, repeat, hang, drop, ...error }, response) {
+  const { status, message = "overloaded" } = error;
+  if (status) return response.writeHead(status).end(JSON.stringify({ error: { message } }));
   response.writeHead(200, { "content-type": "text/event-stream" });
   const send = (/** @type {object} */ delta, finish_reason = null) => {
     const chunk = {
@@ -190,11 +207,14 @@ function answer({ content, calls = [], repeat, hang, status }, response) {
     };
     response.write(`data: ${JSON.stringify(chunk)}\n\n`);
   };
-  send({ role: "assistant", content });
-  for (const [index, [name, text]] of calls.entries()) {
+  send({ role: "assistant", reasoning_content: reasoning });
+  if (content) send({ content });
+  for (const [position, [name, text]] of calls.entries()) {
+    const index = firstIndex + position;
     send({ tool_calls: [{ index, id: `call_${index}`, type: "function", function: { name, arguments: text } }] });
   }
   if (repeat) for (let sent = 0; sent < 64_000; sent += repeat.length) send({ content: repeat });
+  if (drop) return response.write("", () => response.destroy());
   if (hang || repeat) return;
   send({}, calls.length ? "tool_calls" : "stop");
   response.end("data: [DONE]\n\n");

@@ -33,12 +33,12 @@ test("think markup and a leaked call are marked by their byte offsets", async (t
   await shows(page.locator(".received .origin"), ["moved from the content", "read from the text"]);
 });
 
-test("a text that two stages changed shows each step, and a name is marked too", async (t) => {
+test("a text that two stages changed has the marks of both on each side, and a name is marked too", async (t) => {
   const { page, open, play } = await setUp(t);
-  await open(`turns/${await play([{ calls: [["Bash", '{"command": "ls", "timeout": "5",}']] }])}`);
+  await open(`turns/${await play([{ calls: [["Bash", '{"command": "echo "hi" now", "timeout": "5",}']] }])}`);
   await shows(page.locator(".compare .caption :is(del, ins)"), ["Bash", "bash"]);
-  await shows(page.locator(".sent .text del"), [","]);
-  assert.equal(await page.locator(".finding dt", { hasText: "Edit" }).count(), 2);
+  await shows(page.locator(".sent .text del"), ['"5"', ","]);
+  await shows(page.locator(".received .text ins"), ["\\", "\\", "5"]);
 });
 
 test("a refusal gives its reason and both readings, and no re-check", async (t) => {
@@ -48,7 +48,7 @@ test("a refusal gives its reason and both readings, and no re-check", async (t) 
   const readings = (await page.locator(".finding .text").allTextContents()).slice(-2);
   const commands = readings.map((reading) => JSON.parse(reading).command);
   assert.deepEqual(commands.sort(), ["cd C:\\Projects\\app\nmake", "cd C:\\Projects\\app\\nmake"]);
-  await shows(page.locator(".received .end"), ["An error in place of the call"]);
+  await shows(page.locator(".received .end"), []);
 });
 
 test("a re-ask shows both attempts, and the policy between them", async (t) => {
@@ -58,6 +58,64 @@ test("a re-ask shows both attempts, and the policy between them", async (t) => {
   await shows(page.locator(".received .text"), ['{"command": "ls"}']);
   assert.equal(await page.locator(".timeline li").count(), 2);
   assert.match(await page.locator(".timeline li").first().textContent(), /re-ask The model is told what was wrong/);
+});
+
+test("a mended request shows the provider's error, the rule and the paths", async (t) => {
+  const { page, open, play } = await setUp(t);
+  const message = "Unsupported parameter: 'store'";
+  await open(`turns/${await play([{ status: 400, message }, { content: "Done." }], { more: { store: false } })}`);
+  await shows(page.locator(".title h2, .finding :is(.cause, .chip)"), ["Mended the request", message, "hint", "store"]);
+  assert.match(await page.locator(".finding").textContent(), /Passed.*accepted the mended request/);
+});
+
+test("prompted tools and a nudge say what was done", async (t) => {
+  const { page, open, play } = await setUp(t);
+  const call = '<tool_call>\n{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>';
+  await open(`turns/${await play([{ status: 400, message: "m does not support tools" }, { content: call }])}`);
+  const prompted = "Put the tools in the prompt";
+  await shows(page.locator(".title h2, .finding h4"), [
+    prompted,
+    prompted,
+    "Read a call from the text, as the prompt asked",
+  ]);
+  await shows(page.locator(".sent del"), [call]);
+
+  const answers = [{ content: "Let me list the files:" }, bash('{"command": "ls"}')];
+  await open(`turns/${await play(answers, { model: "another" })}`);
+  await shows(page.locator(".title h2, .finding .chip"), ["Mended a missing call", "announced-call"]);
+});
+
+test("a failed turn says why, without the key that the provider repeats", async (t) => {
+  const { page, open, play } = await setUp(t);
+  const headers = { authorization: "Bearer sk-made-up-key" };
+  await open(`turns/${await play([{ status: 401, message: "Incorrect key sk-made-up-key" }], { headers })}`);
+  await shows(page.locator(".title h2, .sent .message"), [
+    "The upstream did not accept the key",
+    "Incorrect key [key]",
+  ]);
+  assert.doesNotMatch(await page.locator("main").textContent(), /made-up/);
+});
+
+test("a failover names both upstreams, and a later turn says why it passed one over", async (t) => {
+  const { page, open, play, restart, directory, upstream } = await setUp(t);
+  const file = join(directory, "pool.toml");
+  const sections = ["near", "far"].map((name) => `[upstreams.${name}]\nurl = "${upstream}"`);
+  writeFileSync(file, [...sections, '[models.coder]\nupstreams = ["near", "far"]'].join("\n"));
+  await restart(["--config", file]);
+  await open(`turns/${await play([{ status: 503 }, { content: "Done." }])}`);
+  await shows(page.locator(".title h2"), ["Failed over from near to far"]);
+  await open(`turns/${await play([bash(BROKEN)])}`);
+  await shows(page.locator(".chosen"), ["chosen since an earlier upstream was resting after a failure"]);
+});
+
+test("a denial names its rule and its tool, and what the client got instead", async (t) => {
+  const { page, open, play, restart, directory } = await setUp(t);
+  const file = join(directory, "policy.toml");
+  writeFileSync(file, `[[policy]]\nname = "no-rm"\ntool = "bash"\nwhen = { "/command" = "^rm" }\naction = "deny"`);
+  await restart(["--config", file]);
+  await open(`turns/${await play([bash('{"command": "rm -r data"}'), bash('{"command": "ls"}')])}`);
+  await shows(page.locator(".title h2, .received .text, .finding .chip"), ["Denied bash", '{"command": "ls"}', "no-rm"]);
+  await shows(page.locator(".sent .end"), ["Made a call that the policy denies"]);
 });
 
 test("a loop shows its unit once, the count and the cut", async (t) => {
@@ -130,7 +188,8 @@ test("a turn can be copied as a case, and a rule's setting turns it off", async 
   writeFileSync(config, await copied());
   await restart(["--config", config]);
   await open(`turns/${id}`);
-  await page.getByText("Played again from its capture: the client would get something else").waitFor();
+  await page.getByRole("button", { name: "Replay" }).click();
+  await page.getByText("the client would get something else").waitFor();
 });
 
 test("without a clipboard the text is offered", async (t) => {

@@ -2,8 +2,11 @@
 
 /** @import { RuleInfo } from "./types.js" */
 
-/** Tells of `online`, `offline` and `locked`. */
+/** Tells of `online`, `offline`, `restarted` and `locked`. */
 export const connection = new EventTarget();
+
+/** @type {string | null} When the process that answered last had started. */
+let started = null;
 
 /** An answer that is not a success. Its status is 0 if there was no answer. */
 export class Failure extends Error {
@@ -29,6 +32,9 @@ export async function text(path, options) {
     throw new Failure(0, "corrigo does not answer");
   });
   connection.dispatchEvent(new Event("online"));
+  const before = started;
+  started = response.headers.get("x-corrigo-started") ?? before;
+  if (before && started !== before) connection.dispatchEvent(new Event("restarted"));
   if (response.ok) return response.text();
   if (response.status === 401) connection.dispatchEvent(new Event("locked"));
   const { error } = await response.json().catch(() => ({ error: `the answer has the status ${response.status}` }));
@@ -58,19 +64,28 @@ export async function poll(signal, pause, step, report) {
     } catch (error) {
       if (!signal.aborted && !(error instanceof Failure && error.status === 0)) report?.(error);
     }
-    await new Promise((resolve) => setTimeout(resolve, pause));
+    await sleep(pause);
   }
 }
 
-/** What each rule and each retry policy means. */
+/** @param {number} milliseconds */
+export function sleep(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
+}
+
+/** What each rule, each retry policy and each cause of a failure means. */
 export const catalog = {
   /** @type {RuleInfo[]} */
   rules: [],
   /** @type {Record<string, string>} */
   policies: {},
+  /** @type {Record<string, string>} */
+  causes: {},
 
-  async load() {
-    [this.rules, this.policies] = await Promise.all([json("rules"), json("policies")]);
+  /** @param {AbortSignal} signal */
+  async load(signal) {
+    const answers = ["rules", "policies", "causes"].map((path) => json(path, { signal }));
+    [this.rules, this.policies, this.causes] = await Promise.all(answers);
   },
 
   /**

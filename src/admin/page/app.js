@@ -25,12 +25,14 @@ const VIEWS = {
 const main = fixture("#main", HTMLElement);
 const nav = fixture("#views", HTMLElement);
 const offline = fixture("#offline", HTMLElement);
+const restarted = fixture("#restarted", HTMLElement);
 
 /** Lasts while the token is accepted. */
 let session = new AbortController();
 /** @type {{name: string, view: View, life: AbortController} | undefined} */
 let shown;
-let hadToken = new URLSearchParams(location.search).has("token");
+/** @type {import("./gate.js").Refusal} What it means if the token is not accepted. */
+let refusal = new URLSearchParams(location.search).has("token") ? "wrong" : "none";
 
 history.replaceState(null, "", location.pathname + location.hash);
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
@@ -39,6 +41,7 @@ fixture("#help", HTMLElement).addEventListener("click", () => fixture("#keys", H
 document.addEventListener("keydown", pressShortcut);
 connection.addEventListener("online", () => (offline.hidden = true));
 connection.addEventListener("offline", () => (offline.hidden = false));
+connection.addEventListener("restarted", () => (refusal = "restarted"));
 start();
 
 async function start() {
@@ -46,31 +49,44 @@ async function start() {
   const { signal } = session;
   connection.addEventListener("locked", lock, { signal });
   try {
-    await catalog.load();
+    await catalog.load(signal);
   } catch (error) {
     if (!signal.aborted) fill(main, failed("The inspector could not start", error));
     return;
   }
-  hadToken = true;
   nav.hidden = false;
   window.addEventListener("hashchange", navigate, { signal });
+  connection.addEventListener("restarted", reopen, { signal });
   navigate();
+  restarted.hidden = refusal !== "restarted";
+  refusal = "none";
   const flying = fixture("#flying", HTMLElement);
   poll(signal, 2000, async () => fill(flying, String((await json("flights", { signal })).length || "")));
 }
 
-function lock() {
+/** The new process may have other rules, and with no journal on disk its records are numbered anew. */
+function reopen() {
+  close();
+  start();
+}
+
+function close() {
   session.abort();
   shown?.life.abort();
   shown = undefined;
-  nav.hidden = true;
+}
+
+function lock() {
+  close();
+  nav.hidden = restarted.hidden = true;
   document.title = "corrigo";
-  fill(main, h("h1", "unseen", "Inspector"), gate(hadToken, start));
+  fill(main, h("h1", "unseen", "Inspector"), gate(refusal, start));
   main.querySelector("input")?.focus();
 }
 
 function navigate() {
   const route = current();
+  restarted.hidden = true;
   if (shown?.name !== route.view) {
     const { title, open } = VIEWS[route.view];
     shown?.life.abort();

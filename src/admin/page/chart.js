@@ -2,7 +2,7 @@
 
 /** @import { ModelHistory, Outcomes, Overview } from "./types.js" */
 import { fill, h, sized } from "./dom.js";
-import { OUTCOMES, modelName, moment, percent, plural, total } from "./format.js";
+import { OUTCOMES, modelLabel, modelName, moment, percent, plural, total } from "./format.js";
 import { href } from "./route.js";
 
 /** So that the first minutes of a journal are columns, not slabs. */
@@ -92,7 +92,11 @@ export function modelChart({ model, outcomes, points }, periods, filter) {
   }
 
   describe();
-  const link = h("a", { href: href("turns", { model, ...filter }), "data-key": `model ${model}` }, modelName(model));
+  const link = h(
+    "a",
+    { href: href("turns", { model: modelName(model), ...filter }), "data-key": `model ${model}` },
+    modelLabel(model),
+  );
   const ticks = [periods[0], periods[periods.length >> 1]].map((time) => moment(time, "minute"));
   const axis = h(
     "p",

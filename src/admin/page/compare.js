@@ -12,7 +12,7 @@ const LONGEST_NAME = 200;
  * @param {TurnView} view
  * @param {Marked} marked
  */
-export function comparison({ record, attempts }, { sent, received }) {
+export function comparison({ record, attempts, error }, { sent, received }) {
   const left = sent.flatMap((blocks, index) => {
     const attempt = record.attempts[index];
     const isComplete = attempt.end === "complete";
@@ -21,18 +21,16 @@ export function comparison({ record, attempts }, { sent, received }) {
       ...blocks.map(draw),
       attempts[index].was_cut && end("refused", "Cut short by the token limit or a filter"),
       !isComplete && end(colourOf(attempt), ending(attempt)),
+      attempts[index].error && message(attempts[index].error),
       isComplete && !blocks.length && end("cancelled", "Nothing"),
     ];
   });
-  const hasCall = (/** @type {Block[]} */ blocks) => blocks.some((block) => block.tool !== undefined);
-  // A refused call goes on as it came, or else an error takes its place.
-  const isWithheld = record.outcome === "refused" && !hasCall(received) && (!received.length || sent.every(hasCall));
-  const isFailure = isWithheld || ["cut", "error"].includes(record.outcome);
+  const isCancelled = record.outcome === "cancelled";
   const right = [
     ...received.map(draw),
-    isFailure && end("error", isWithheld ? "An error in place of the call" : "An error"),
-    record.outcome === "cancelled" && end("cancelled", "Cancelled"),
-    !isFailure && record.outcome !== "cancelled" && !received.length && end("cancelled", "Nothing"),
+    error !== null && (isCancelled ? end("cancelled", "Cancelled") : end("error", "An error")),
+    error !== null && record.cause !== "hang-up" && message(error),
+    error === null && !received.length && end("cancelled", "Nothing"),
   ];
   return h("div", "card compare", [
     h("section", "sent", h("h3", "", "The provider sent"), left),
@@ -53,6 +51,11 @@ function draw({ channel, text, marks, tool, renamed, origin }) {
     ]),
     markedText(text, marks, { isJson: channel === "arguments" }),
   ]);
+}
+
+/** @param {string} error */
+function message(error) {
+  return h("div", "block message", markedText(error));
 }
 
 /**

@@ -3,7 +3,7 @@
 /** @import { TurnRecord } from "./types.js" */
 import { catalog } from "./api.js";
 import { h } from "./dom.js";
-import { APIS, OUTCOMES, toolsOf } from "./format.js";
+import { APIS, OUTCOMES, modelName, moment, toolsOf } from "./format.js";
 import { current, href } from "./route.js";
 
 const SINCE = { "1h": "Last hour", "24h": "Last day", "7d": "Last week" };
@@ -25,7 +25,15 @@ export function filterBar() {
   fields[0].ariaKeyShortcuts = "/";
   const clear = h("button", { type: "button", class: "quiet", onclick: () => go({}) }, "Clear");
   const apply = () => go(Object.fromEntries(fields.map((field) => [field.name, field.value.trim()])));
-  const attributes = { class: "filters", role: "search", "aria-label": "Filters", onchange: apply };
+  // `change` would also fire when a half-typed field loses the focus because the user has gone back.
+  const attributes = {
+    class: "filters",
+    role: "search",
+    "aria-label": "Filters",
+    onkeydown: (/** @type {KeyboardEvent} */ { key, target }) => key === "Enter" && target !== clear && apply(),
+    oninput: (/** @type {InputEvent} */ event) => isChoice(event) && apply(),
+    onfocusout: (/** @type {FocusEvent} */ event) => fields.some((field) => field === event.relatedTarget) && apply(),
+  };
   offer(rules, catalog.rules.map((rule) => rule.name).sort());
 
   return {
@@ -35,7 +43,7 @@ export function filterBar() {
     show(query) {
       for (const field of fields) {
         const value = query.get(field.name) ?? "";
-        if (field instanceof HTMLSelectElement) offer(field, [value]);
+        if (field instanceof HTMLSelectElement) offer(field, [value], field.name === "since" ? sinceLabel : String);
         field.value = value;
         field.classList.toggle("set", Boolean(value));
       }
@@ -46,7 +54,7 @@ export function filterBar() {
     suggest(records) {
       offer(
         models,
-        records.map((record) => record.model),
+        records.map((record) => modelName(record.model)),
       );
       offer(tools, records.flatMap(toolsOf));
       offer(
@@ -59,6 +67,19 @@ export function filterBar() {
       );
     },
   };
+}
+
+/**
+ * Whether `event` comes from picking an option or a suggestion, and not from typing.
+ * @param {InputEvent} event
+ */
+function isChoice({ inputType }) {
+  return !inputType || inputType === "insertReplacementText";
+}
+
+/** @param {string} since An age, or the time at which the overview's figures start. */
+function sinceLabel(since) {
+  return since.includes("T") && Date.parse(since) ? `Since ${moment(since, "minute")}` : since;
 }
 
 /** @param {Record<string, string>} query */
@@ -89,8 +110,9 @@ function select(name, label, choices) {
  * Adds the values that `list` lacks.
  * @param {HTMLDataListElement | HTMLSelectElement} list
  * @param {string[]} values
+ * @param {(value: string) => string} [label]
  */
-function offer(list, values) {
+function offer(list, values, label = String) {
   const known = new Set([...list.options].map((option) => option.value));
-  for (const value of new Set(values)) if (!known.has(value)) list.append(new Option(value, value));
+  for (const value of new Set(values)) if (!known.has(value)) list.append(new Option(label(value), value));
 }

@@ -5,14 +5,22 @@
 import { catalog } from "./api.js";
 import { h, icon } from "./dom.js";
 import { copy } from "./feedback.js";
-import { DEFECTS, number, prose, size } from "./format.js";
-import { joined, repairsOf } from "./marks.js";
+import { defectOf, number, prose, size } from "./format.js";
+import { isPromptedCall, joined, repairsOf } from "./marks.js";
 import { href } from "./route.js";
 import { markedText } from "./text.js";
 
 const MOST_OFFSETS = 3;
 const MOST_CAUSES = 5;
 const DECISIONS = { deny: "Denied by the policy", observe: "Observed by the policy" };
+
+/** @type {Record<string, string>} The titles of notes, by rule, under which something did change. */
+const NOTES = {
+  "prompted-tools": "Put the tools in the prompt",
+  "result-budget": "Shortened a tool result in the request",
+  "dropped-tool": "Left a tool out of the request",
+  "dropped-history": "Left part of the history out of the request",
+};
 
 /**
  * The cards, in the order of their attempts.
@@ -74,9 +82,20 @@ export function findings(view, inPlace, pane) {
       if (peers.some((other) => other !== change && other.rules.includes(name))) return "";
       return offsets(repairsOf(change, repairs).flatMap((repair) => (repair.rule === name ? repair.edits : [])));
     };
+    const paths = new Set(repairsOf(change, repairs).flatMap((repair) => repair.paths ?? []));
+    const causes = paths.size ? rejectionOf(change, view) : change.causes;
     return [
-      ...change.causes.slice(0, MOST_CAUSES).map((cause, index) => row(index ? "" : "Cause", [because(cause)])),
+      ...causes.slice(0, MOST_CAUSES).map((cause, index) => row(index ? "" : "Cause", [because(cause)])),
       ...change.rules.map((name, index) => rule(index ? "" : "Rule", change.stage, name, where(name))),
+      paths.size
+        ? row("Changed", [
+            h(
+              "span",
+              "paths",
+              [...paths].map((path) => h("code", "chip", path)),
+            ),
+          ])
+        : null,
       text && !inPlace.has(change) && row(marks.length ? "Edit" : "Text", [markedText(text, marks, { isJson: true })]),
     ];
   }
@@ -112,20 +131,52 @@ export function findings(view, inPlace, pane) {
     ...(record.denials ?? []).map((denial) =>
       card(denial.action === "deny" ? "refused" : "cancelled", DECISIONS[denial.action], denial, [
         rule("Rule", "policy", denial.rule),
-        denial.arguments_hash && row("Arguments", [`Hash ${denial.arguments_hash}`]),
+        denial.arguments_hash && row("Arguments", ["Hash ", h("code", "muted", denial.arguments_hash)]),
+        denial.action === "deny" && row("Then", [aftermath(denial.attempt, view)]),
       ]),
     ),
     ...view.changes.map((change) =>
-      card("repaired", `Mended ${DEFECTS[change.stage] ?? change.stage}`, change, [
+      card("repaired", `Mended ${defectOf(repairsOf(change, record.repairs)[0])}`, change, [
         ...changeRows(change, record.repairs),
         recheck(change, view),
       ]),
     ),
     ...view.refusals.map((refusal) => card("refused", "Refused", refusal, refusalRows(refusal))),
     ...view.loops.map((loop) => card("cut", `Loop in the ${loop.channel}`, loop, loopRows(loop))),
-    ...view.notes.map((note) => card("cancelled", "Note: nothing changed", note, changeRows(note, record.notes ?? []))),
+    ...view.notes.map((note) => card("cancelled", noteTitle(note, view), note, changeRows(note, record.notes ?? []))),
   ];
   return cards.sort((one, other) => one.attempt - other.attempt).map((card) => card.element);
+}
+
+/**
+ * @param {Change} note
+ * @param {TurnView} view
+ */
+function noteTitle(note, view) {
+  return isPromptedCall(note, view)
+    ? "Read a call from the text, as the prompt asked"
+    : (NOTES[note.rules[0]] ?? "Note: nothing changed");
+}
+
+/**
+ * What followed a denial in `attempt`.
+ * @param {number} attempt
+ * @param {TurnView} view
+ */
+function aftermath(attempt, { record }) {
+  const next = attempt + 1 < record.attempts.length ? "The model was told why, and asked again." : "The turn ended.";
+  return `No call of this attempt reached the client. ${next}`;
+}
+
+/**
+ * The provider's error that led to an edit of the request. It comes with the attempt before.
+ * @param {Change} change
+ * @param {TurnView} view
+ */
+function rejectionOf({ attempt }, { record, attempts }) {
+  if (record.attempts[attempt - 1]?.policy !== "mend")
+    return ["a setting, or this upstream's rejection of an earlier turn"];
+  return [attempts[attempt - 1]?.error || `the upstream rejected attempt ${attempt}`];
 }
 
 /**
@@ -162,16 +213,22 @@ function offsets(edits) {
 }
 
 /**
- * The check without which a repair of JSON or of a call does not stand. A call that was refused later passed none.
+ * The check without which a repair does not stand. A call that was refused later passed none.
  * @param {Change} change
  * @param {TurnView} view
  */
-function recheck({ stage, attempt, tool, schema }, { refusals }) {
+function recheck(change, { record, refusals }) {
+  const { stage, attempt, tool, schema } = change;
+  const passed = (/** @type {Child[]} */ ...how) =>
+    row("Re-check", [h("span", "passed", icon("check"), "Passed"), ...how]);
+  const isAccepted = record.attempts.slice(attempt).some(({ cause }) => !cause);
+  if (repairsOf(change, record.repairs)[0].paths)
+    return isAccepted && passed("The upstream accepted the mended request");
+  if (stage === "unfinished") return passed("Asked once more, the model made the call");
   if (!["json", "coerce", "leak"].includes(stage)) return null;
   if (refusals.some((refusal) => refusal.attempt === attempt && refusal.tool === tool)) return null;
-  const fit = schema && stage !== "leak" ? [" and fits the tool's schema ", h("code", "muted", schema)] : [];
-  const passed = stage === "leak" ? "The markup parses as a whole call to a declared tool" : "The result parses";
-  return row("Re-check", [h("span", "passed", icon("check"), "Passed"), passed, ...fit]);
+  if (stage === "leak") return passed("The markup parses as a whole call to a declared tool");
+  return passed("The result parses", ...(schema ? [" and fits the tool's schema ", h("code", "muted", schema)] : []));
 }
 
 /**

@@ -4,11 +4,14 @@
 import { json, poll } from "./api.js";
 import { fill, h } from "./dom.js";
 import { action, failed, state, toast } from "./feedback.js";
-import { APIS, duration, modelName, number, plural, size } from "./format.js";
+import { APIS, duration, modelLabel, modelName, number, plural, size } from "./format.js";
+import { href } from "./route.js";
 
 const COLUMNS = ["Model", "API", "Running for", "Received", "Attempt"];
 /** The oldest are shown, since those are the ones that hang. */
 const MOST_ROWS = 200;
+/** How long a row stays after its turn has ended, for a user who is reaching for the one below it. */
+const LINGER_MILLISECONDS = 2000;
 
 /**
  * @param {AbortSignal} signal
@@ -32,8 +35,10 @@ export function flights(signal) {
     /** @type {Flight[]} */
     const all = await json("flights", { signal });
     const shown = new Map(all.slice(0, MOST_ROWS).map((flight) => [flight.id, flight]));
+    // No row may move while the user aims at a button.
+    const isAiming = body.matches(":hover, :has(:focus-visible)");
     for (const [id, gone] of rows) {
-      if (shown.has(id)) continue;
+      if (shown.has(id) || gone.end() < LINGER_MILLISECONDS || (isAiming && rows.size <= 2 * MOST_ROWS)) continue;
       gone.element.remove();
       rows.delete(id);
     }
@@ -44,7 +49,7 @@ export function flights(signal) {
       entry.update(flight);
     }
     fill(title, `${plural(all.length, "turn")} in flight`, all.length > MOST_ROWS && `, the oldest ${MOST_ROWS} shown`);
-    const content = all.length ? busy : idle;
+    const content = rows.size ? busy : idle;
     if (!element.contains(content)) fill(element, content);
   }
 
@@ -53,28 +58,46 @@ export function flights(signal) {
 }
 
 /** @param {Flight} flight */
-function row({ id, model, api }) {
-  const [age, received, attempt] = [h("td"), h("td"), h("td")];
-  const cancel = action(async () => {
+export function cancelButton({ id, model }) {
+  const name = `turn ${id} of ${modelName(model)}`;
+  const onclick = action(async () => {
     await json(`flights/${id}/cancel`, { method: "POST" });
-    toast("Cancelled the turn");
+    toast(`Cancelled ${name}`);
   });
-  const label = `Cancel turn ${id} of ${modelName(model)}`;
-  return {
-    element: h("tr", "", [
-      h("td", "", h("span", "name", modelName(model)), h("code", "muted", id)),
-      h("td", "", APIS[api]),
-      age,
-      received,
-      attempt,
-      h("td", "", h("button", { class: "danger", "aria-label": label, onclick: cancel }, "Cancel")),
-    ]),
+  return h("button", { class: "danger", "aria-label": `Cancel ${name}`, "data-key": id, onclick }, "Cancel");
+}
 
-    /** @param {Flight} flight */
-    update({ time, bytes, attempts }) {
-      age.textContent = duration(Math.max(0, Date.now() - Date.parse(time)));
-      received.textContent = bytes ? size(bytes) : "nothing yet";
-      attempt.textContent = number(attempts);
+/**
+ * What has come so far.
+ * @param {Flight} flight
+ */
+export function progress({ bytes, call }) {
+  return [bytes ? size(bytes) : "nothing yet", call && h("code", "muted", `writing ${call.tool}: ${size(call.bytes)}`)];
+}
+
+/** @param {Flight} flight */
+function row(flight) {
+  const { id, model, api } = flight;
+  const [age, received, attempt, control] = [h("td"), h("td"), h("td"), h("td", "", cancelButton(flight))];
+  const name = h("td", "", modelLabel(model), h("a", { href: href(`turns/${id}`) }, h("code", "muted", id)));
+  const element = h("tr", "", name, h("td", "", APIS[api]), age, received, attempt, control);
+  let endedAt = 0;
+  return {
+    element,
+
+    /** @param {Flight} now */
+    update(now) {
+      age.textContent = duration(Math.max(0, Date.now() - Date.parse(now.time)));
+      fill(received, progress(now));
+      attempt.textContent = number(now.attempts);
+    },
+
+    /** Marks the turn as ended, and returns the milliseconds since that was first done. */
+    end() {
+      endedAt ||= Date.now();
+      element.className = "ended";
+      control.textContent = "Ended";
+      return Date.now() - endedAt;
     },
   };
 }

@@ -1,27 +1,32 @@
 // Numbers, times and names as the page words them.
 
-/** @import { Outcome, Outcomes, TurnRecord } from "./types.js" */
+/** @import { Outcome, Outcomes, Repair, TurnRecord } from "./types.js" */
 import { h } from "./dom.js";
 
 /** @type {Outcome[]} */
 export const OUTCOMES = ["clean", "repaired", "refused", "cut", "error", "cancelled"];
 
 /** @type {Record<string, string>} */
-export const APIS = { chat: "Chat Completions", responses: "Responses", messages: "Messages" };
+export const APIS = { chat: "Chat Completions", responses: "Responses", messages: "Messages", ollama: "Ollama" };
 
 /** @type {Record<string, string>} What each stage mends. */
-export const DEFECTS = {
+const DEFECTS = {
   json: "broken JSON",
   coerce: "a schema mismatch",
   leak: "a leaked call",
   think: "think markup",
   wire: "stream framing",
+  request: "the request",
+  unfinished: "a missing call",
 };
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const MINUTE = new Intl.DateTimeFormat("en-GB", { timeStyle: "short" });
 const DAY = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+
+/** Characters at the end of a model's name that stay in view where the name does not fit. */
+const NAME_END = 16;
 
 export const number = NUMBER.format;
 
@@ -78,6 +83,25 @@ export function modelName(model) {
   return model || "(no model)";
 }
 
+/**
+ * A model's name that loses its middle where it does not fit, since two paths may differ only at the end.
+ * @param {string} model
+ */
+export function modelLabel(model) {
+  const characters = [...modelName(model)];
+  const [start, end] = [characters.slice(0, -NAME_END), characters.slice(-NAME_END)].map((part) => part.join(""));
+  return h("span", { class: "name", title: model }, h("span", "", start), h("span", "", end));
+}
+
+/**
+ * What a repair mended. Of its stage, only a mend of the request has paths.
+ * @param {Repair} repair
+ */
+export function defectOf({ stage, rule, paths }) {
+  if (stage !== "request" || paths) return DEFECTS[stage] ?? stage;
+  return rule === "overflow-words" ? "the wording of an error" : "a call that the server swallowed";
+}
+
 /** @param {Outcome} outcome */
 export function badge(outcome) {
   return h("span", `badge ${outcome}`, outcome);
@@ -95,8 +119,8 @@ export function prose(sentence) {
  * Each tool that a turn called or has a finding about.
  * @param {TurnRecord} record
  */
-export function toolsOf({ repairs, refusals, notes = [], calls = [] }) {
-  return [...new Set([...repairs, ...refusals, ...notes, ...calls].flatMap((site) => site.tool ?? []))];
+export function toolsOf({ repairs, refusals, notes = [], calls = [], denials = [] }) {
+  return [...new Set([...repairs, ...refusals, ...notes, ...calls, ...denials].flatMap((site) => site.tool ?? []))];
 }
 
 /**

@@ -4,15 +4,21 @@ import { json } from "./api.js";
 import { h } from "./dom.js";
 import { state } from "./feedback.js";
 
-const WRONG = "That token is not this corrigo's. Unless one is configured, it changes at each start.";
+/** @typedef {keyof typeof PROBLEMS} Refusal */
+
+const PROBLEMS = {
+  none: "",
+  wrong: "That token is not this corrigo's. Unless one is configured, it changes at each start.",
+  restarted: "corrigo has restarted, and has a new token.",
+};
 
 /**
- * @param {boolean} wasWrong Whether a token was offered.
+ * @param {Refusal} refusal Why the visitor is here.
  * @param {() => void} enter Runs once the token is accepted.
  */
-export function gate(wasWrong, enter) {
+export function gate(refusal, enter) {
   const field = h("input", { type: "password", "aria-label": "Token", placeholder: "Token or URL", required: true });
-  const problem = h("p", { class: "problem", role: "alert" }, wasWrong && WRONG);
+  const problem = h("p", { class: "problem", role: "alert" }, PROBLEMS[refusal]);
 
   /** @param {SubmitEvent} event */
   function submit(event) {
@@ -20,7 +26,7 @@ export function gate(wasWrong, enter) {
     const typed = field.value.trim();
     const token = new URLSearchParams(/\?[^#]*/.exec(typed)?.[0]).get("token") ?? typed;
     json(`flights?${new URLSearchParams({ token })}`).then(enter, (error) => {
-      problem.textContent = error.status === 401 ? WRONG : error.message;
+      problem.textContent = error.status === 401 ? PROBLEMS.wrong : error.message;
       field.select();
     });
   }

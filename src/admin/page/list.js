@@ -1,10 +1,10 @@
 // The live list of turns, the newest first.
 
 /** @import { Page, TurnRecord } from "./types.js" */
-import { json, poll } from "./api.js";
+import { connection, json, poll } from "./api.js";
 import { fill, h } from "./dom.js";
 import { action, failed, state } from "./feedback.js";
-import { badge, modelName, moment, number, plural, rulesOf, toolsOf } from "./format.js";
+import { badge, modelLabel, moment, number, plural, rulesOf, toolsOf } from "./format.js";
 import { href } from "./route.js";
 
 /** New turns push the oldest rows out past this many, so that a tab left open does not grow. */
@@ -17,6 +17,7 @@ export class TurnList {
   #older = h("button", { class: "older", hidden: true, onclick: action(() => this.#loadOlder()) }, "Older turns");
   #pause = h("button", { class: "live", "aria-keyshortcuts": "p", onclick: () => this.#setPaused(!this.#isPaused) });
   #isPaused = false;
+  #isOffline = false;
   #polling = new AbortController();
   /** @type {string | undefined} The filters, as a query. */
   #query;
@@ -41,6 +42,8 @@ export class TurnList {
     this.#signal = signal;
     this.#onRecords = onRecords;
     signal.addEventListener("abort", () => this.#polling.abort());
+    connection.addEventListener("online", () => this.#setOffline(false), { signal });
+    connection.addEventListener("offline", () => this.#setOffline(true), { signal });
     this.#setPaused(false);
   }
 
@@ -51,7 +54,7 @@ export class TurnList {
   show(query, open) {
     const closed = open ? undefined : this.#openLink();
     this.#open = open;
-    for (const link of this.#links()) link.ariaCurrent = link.dataset.id === open ? "true" : null;
+    this.#markOpen();
     closed?.focus();
     if (String(query) === this.#query || this.#signal.aborted) return;
     this.#query = String(query);
@@ -86,6 +89,7 @@ export class TurnList {
       row.remove();
       this.#older.hidden = false;
     }
+    this.#markOpen();
     if (this.#rows.childElementCount) this.#notice.replaceChildren();
     else if (isFirst || this.#notice.querySelector("[role=alert]")) fill(this.#notice, empty(Boolean(this.#query)));
   }
@@ -96,6 +100,7 @@ export class TurnList {
     // A second press, or new turns, may have changed the list's end meanwhile.
     if (oldest !== this.#links().at(-1)) return;
     this.#rows.append(...this.#draw(page, false));
+    this.#markOpen();
     this.#older.hidden = !page.has_more;
   }
 
@@ -116,7 +121,6 @@ export class TurnList {
     return turns.map(({ seq, record }) => {
       const attributes = {
         href: href(`turns/${record.id}`, new URLSearchParams(this.#query)),
-        "aria-current": record.id === this.#open && "true",
         "data-id": record.id,
         "data-seq": String(seq),
       };
@@ -133,7 +137,23 @@ export class TurnList {
     const count = waiting?.turns.length ? ` · ${number(waiting.turns.length)}${waiting.has_more ? "+" : ""} new` : "";
     this.#pause.classList.toggle("paused", isPaused);
     this.#pause.title = isPaused ? "Resume the list" : "Pause the list";
-    this.#pause.textContent = isPaused ? `Paused${count}` : "Live";
+    this.#pause.textContent = this.#isOffline ? "Offline" : isPaused ? `Paused${count}` : "Live";
+  }
+
+  /** @param {boolean} isOffline */
+  #setOffline(isOffline) {
+    if (isOffline === this.#isOffline) return;
+    this.#isOffline = this.#pause.classList.toggle("offline", isOffline);
+    this.#setPaused(this.#isPaused);
+  }
+
+  /** While a turn is open, the tab key passes over the other rows, on its way to that turn. */
+  #markOpen() {
+    const open = this.#openLink();
+    for (const link of this.#links()) {
+      link.ariaCurrent = link === open ? "true" : null;
+      link.tabIndex = open && link !== open ? -1 : 0;
+    }
   }
 
   /**
@@ -186,18 +206,22 @@ function cells(record) {
   const failure = attempts.find((attempt) => attempt.end !== "complete");
   return [
     badge(record.outcome),
-    h("span", "name", modelName(record.model)),
+    modelLabel(record.model),
     h("span", "findings", [
       ...rules.slice(0, MOST_CHIPS).map((rule) => h("code", "chip", rule)),
       rules.length > MOST_CHIPS && h("span", "muted", `+${rules.length - MOST_CHIPS}`),
-      !rules.length && failure && h("span", "muted", [failure.upstream, failure.end, failure.status].join(" ")),
-      !rules.length && !failure && h("span", "muted", "unchanged"),
+      !rules.length && h("span", "muted", failure ? gist(failure) : (record.cause ?? "unchanged")),
       attempts.length > 1 && h("span", "muted", plural(attempts.length, "attempt")),
       record.client && h("span", "muted", `by ${record.client}`),
     ]),
     h("code", "tools muted", toolsOf(record).join(", ")),
     h("time", { class: "muted", datetime: record.time }, moment(record.time)),
   ];
+}
+
+/** @param {import("./types.js").Attempt} attempt */
+function gist({ upstream, cause, end, status = 0 }) {
+  return `${upstream}: ${cause ?? end}${status ? ` (${status})` : ""}`;
 }
 
 /** @param {boolean} isFiltered */

@@ -29,13 +29,15 @@ export function markUp(view) {
   const sent = view.attempts.map((attempt) => blocksOf(attempt.sent));
   const received = blocksOf(view.received ?? {});
   /** @type {Marked["inPlace"]} */
-  const inPlace = new Set(
-    view.changes.filter((change) => {
-      const blocks = sent[change.attempt] ?? [];
-      if (change.stage !== "leak" && change.stage !== "think") return markEdits(change, blocks, received);
-      return markMarkup(change, repairsOf(change, view.record.repairs), blocks, received);
-    }),
-  );
+  const inPlace = new Set();
+  const isMarkup = (/** @type {Change} */ { stage }) => stage === "leak" || stage === "think";
+  const findings = [...view.record.repairs, ...(view.record.notes ?? [])];
+  for (const change of [...view.changes.filter(isMarkup), ...view.notes.filter((note) => isPromptedCall(note, view))]) {
+    if (markMarkup(change, repairsOf(change, findings), sent[change.attempt] ?? [], received)) inPlace.add(change);
+  }
+  for (const chain of chainsOf(view.changes.filter((change) => !isMarkup(change)))) {
+    if (markEdits(chain, sent[chain[0].attempt] ?? [], received)) chain.forEach((change) => inPlace.add(change));
+  }
   for (const refusal of view.refusals) {
     const { attempt, reason, text } = refusal;
     const block = text[1] && unmarked(sent[attempt] ?? [], text.join(""));
@@ -45,6 +47,16 @@ export function markUp(view) {
   }
   for (const loop of view.loops) [sent[loop.attempt] ?? [], received].forEach((blocks) => markLoop(loop, blocks));
   return { sent, received, inPlace };
+}
+
+/**
+ * Whether `note` is a call that the model wrote as text because its tools were in the prompt.
+ * @param {Change} note
+ * @param {TurnView} view
+ */
+export function isPromptedCall({ stage, rules }, { record }) {
+  const isPrompted = record.notes?.some(({ rule }) => rule === "prompted-tools");
+  return Boolean(isPrompted) && stage === "leak" && !rules.includes("draft");
 }
 
 /**
@@ -96,14 +108,69 @@ function blocksOf({ reasoning, content, tool_calls = [] }) {
 }
 
 /**
- * Marks a change to a whole text or to a tool's name, and tells whether both its ends were found. One end is missing
- * where two stages changed the same text.
- * @param {Change} change
+ * Groups the changes of which each worked on the result of the one before, as a coercion does after a repair of JSON.
+ * @param {Change[]} changes
+ */
+function chainsOf(changes) {
+  /** @type {Change[][]} */
+  const chains = [];
+  for (const change of changes) {
+    const [chain = []] = chains.slice(-1);
+    const last = chain.at(-1);
+    const follows = last?.attempt === change.attempt && last.tool === change.tool && last.stage !== change.stage;
+    if (follows && joined(last.pieces, "removed").text === joined(change.pieces, "inserted").text) chain.push(change);
+    else chains.push([change]);
+  }
+  return chains;
+}
+
+/**
+ * The text at one end of `chain`, with the marks of all its changes.
+ * @param {Change[]} chain From the far end to this one.
+ * @param {"removed" | "inserted"} without The pieces that this end lacks.
+ */
+function endOf(chain, without) {
+  // A later change may have replaced all that an earlier one marked.
+  const isVisible = (/** @type {Mark} */ { kind, from, to }) => kind === "caret" || from < to;
+  let end = joined([]);
+  for (const { pieces } of chain) {
+    const own = joined(pieces, without);
+    const carry = carrier(pieces, without);
+    const carried = end.marks.map((mark) => ({ ...mark, from: carry(mark.from), to: carry(mark.to) }));
+    end = { text: own.text, marks: [...own.marks, ...carried.filter(isVisible)] };
+  }
+  return end;
+}
+
+/**
+ * Turns indexes in the text that has the pieces `without` into those of the text that lacks them. Rising indexes take one pass.
+ * @param {Piece[]} pieces
+ * @param {"removed" | "inserted"} without
+ */
+function carrier(pieces, without) {
+  let [next, there, here] = [0, 0, 0];
+  return (/** @type {number} */ index) => {
+    if (index < there) [next, there, here] = [0, 0, 0];
+    for (; next < pieces.length; next++) {
+      const { mark, text } = pieces[next];
+      const isThere = mark === "same" || mark === without;
+      if (isThere ? index < there + text.length : index === there) return here + (mark === "same" ? index - there : 0);
+      if (isThere) there += text.length;
+      if (mark !== without) here += text.length;
+    }
+    return here;
+  };
+}
+
+/**
+ * Marks the changes to a whole text or to a tool's name, and tells whether both ends were found.
+ * @param {Change[]} chain
  * @param {Block[]} sent
  * @param {Block[]} received
  */
-function markEdits({ pieces, tool }, sent, received) {
-  const [before, after] = [joined(pieces, "inserted"), joined(pieces, "removed")];
+function markEdits(chain, sent, received) {
+  const [{ tool }] = chain;
+  const [before, after] = [endOf(chain.toReversed(), "inserted"), endOf(chain, "removed")];
   const misnamed = after.text === tool && sent.find((block) => block.tool === before.text && !block.renamed);
   if (misnamed) {
     misnamed.renamed = "removed";

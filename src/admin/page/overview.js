@@ -6,7 +6,7 @@ import { catalog, json, poll } from "./api.js";
 import { modelChart, periodsOf, stack } from "./chart.js";
 import { fill, h, icon, sized } from "./dom.js";
 import { copy, failed, state } from "./feedback.js";
-import { number, percent, plural, prose, total } from "./format.js";
+import { moment, number, percent, plural, prose, total } from "./format.js";
 import { href } from "./route.js";
 
 const RANGES = [
@@ -22,6 +22,7 @@ const TILES = [
   ["refused", "Refused", "left, not guessed"],
   ["cut", "Cut", "stopped in a loop"],
   ["error", "Error", "failed"],
+  ["cancelled", "Cancelled", "interrupted"],
 ];
 const COLOURS = { repair: "repaired", refusal: "refused", loop: "cut", note: "cancelled" };
 const MOST_RULES = 8;
@@ -66,16 +67,19 @@ function draw(data, scope) {
   const all = total(data.outcomes);
   if (!all && !scope.since && !scope.client) return [welcome(data.base_url)];
   const by = scope.client && `, by ${scope.client}`;
-  const top = heading(`${plural(all, "turn")} from ${plural(data.models.length, "model")}${by}`, scope);
+  const since = data.since ? ` since ${moment(data.since, "minute")}` : "";
+  const top = heading(`${plural(all, "turn")} from ${plural(data.models.length, "model")}${since}${by}`, scope);
   if (!all) return [top, state("search", "No turns in this time", h("a", { href: href("overview") }, "Show all time"))];
   const periods = periodsOf(data);
-  const charts = data.models.map((model) => modelChart(model, periods, scope));
+  // The figures start at a full hour, and the lists that they lead to must too.
+  const filter = { ...scope, since: data.since ?? "" };
+  const charts = data.models.map((model) => modelChart(model, periods, filter));
   return [
     top,
-    h("div", "card totals", h("div", "tiles", tiles(data, scope)), stack(data.outcomes)),
+    h("div", "card totals", h("div", "tiles", tiles(data, filter)), stack(data.outcomes)),
     h("div", "columns", [
-      h("section", "", h("h2", "label", "Share of turns over time"), h("div", "models", charts)),
-      h("section", "", h("h2", "label", "Commonest rules"), rules(data, scope), clients(data, scope)),
+      h("section", "", h("h2", "label", "Share of turns over time, the worst model first"), h("div", "models", charts)),
+      h("section", "", h("h2", "label", "Commonest rules"), rules(data, filter), clients(data, scope)),
     ]),
     h("p", "colophon", `corrigo ${data.version} at `, h("code", "", data.base_url)),
   ];
@@ -128,7 +132,7 @@ function rules(data, scope) {
       COLOURS[kind],
       h("a", link, [
         h("span", "", h("code", "", name), h("span", "muted", kind === "repair" ? stage : kind)),
-        h("strong", "", number(count)),
+        h("strong", "", plural(count, "use")),
         h("span", { class: "about muted", title: about }, prose(about)),
         sized(h("span", "meter"), { share: count / data.rules[0].count }),
       ]),

@@ -13,6 +13,7 @@ const FIRST_FRAMES = 8000;
 const ENDS = {
   complete: "Complete",
   "invalid-call": "Ended with a call that no rule could mend",
+  denied: "Made a call that the policy denies",
   repeat: "Repeated the call of the last turns",
   unfinished: "Ended without a call that it announced",
   declined: "Had no call to add",
@@ -33,10 +34,18 @@ const COLOURS = {
   complete: "repaired",
   loop: "cut",
   "invalid-call": "refused",
+  denied: "refused",
   repeat: "refused",
   unfinished: "cancelled",
   declined: "cancelled",
   cancelled: "cancelled",
+};
+
+/** Why an attempt went to its upstream. */
+const CHOICES = {
+  rank: "next in the session's order",
+  full: "chosen since an earlier upstream was full",
+  resting: "chosen since an earlier upstream was resting after a failure",
 };
 
 /** @param {Attempt} attempt */
@@ -56,7 +65,7 @@ export function colourOf({ end }) {
 export function timeline({ record, attempts }) {
   const whole = Math.max(0, ...record.attempts.map((attempt) => attempt.timing.end_ms));
   const rows = record.attempts.map((attempt, index) => {
-    const { upstream, chosen, change, policy } = attempt;
+    const { upstream, chosen, cause, change, policy } = attempt;
     return h("li", colourOf(attempt), [
       h("span", "ordinal", String(index + 1)),
       h(
@@ -65,15 +74,24 @@ export function timeline({ record, attempts }) {
         h("strong", "", upstream),
         ending(attempt),
         change && h("code", "chip", change),
-        chosen && chosen !== "rank" && h("span", "muted", `an earlier upstream was ${chosen}`),
+        chosen && h("span", "chosen", CHOICES[chosen]),
         h("span", "muted", tokens(attempt)),
       ),
       ...(whole ? timing(attempt, whole) : []),
-      policy && h("p", "muted", h("code", "chip", policy), " ", prose(catalog.policies[policy] ?? "")),
+      cause && explained(cause, catalog.causes),
+      policy && explained(policy, catalog.policies),
       frames(attempts[index]?.frames),
     ]);
   });
   return h("ol", "card timeline", rows);
+}
+
+/**
+ * @param {string} name
+ * @param {Record<string, string>} meanings
+ */
+function explained(name, meanings) {
+  return h("p", "muted", h("code", "chip", name), " ", prose(meanings[name] ?? ""));
 }
 
 /**

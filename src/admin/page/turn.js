@@ -1,18 +1,23 @@
 // One turn: its summary and actions, then the comparison, the findings and the timeline.
 
-/** @import { TurnRecord, TurnView } from "./types.js" */
+/** @import { Flight, TurnRecord, TurnView } from "./types.js" */
 /** @import { Child, Icon } from "./dom.js" */
-import { json, text } from "./api.js";
+import { Failure, catalog, json, sleep, text } from "./api.js";
 import { comparison } from "./compare.js";
 import { fill, h, icon } from "./dom.js";
-import { action, copy, failed } from "./feedback.js";
+import { action, copy, failed, state } from "./feedback.js";
 import { findings } from "./findings.js";
-import { APIS, DEFECTS, badge, modelName, moment, plural, prose } from "./format.js";
+import { cancelButton, progress } from "./flights.js";
+import { APIS, badge, defectOf, modelName, moment, plural, prose } from "./format.js";
 import { markUp } from "./marks.js";
 import { current, href } from "./route.js";
 import { timeline } from "./timeline.js";
 
 const LIST = new Intl.ListFormat("en-GB");
+const IN_FLIGHT = 409;
+const INCOMPARABLE =
+  "This turn cannot be compared: it depended on something that was not kept, or it would now make a further attempt. " +
+  "`--capture` keeps all of a turn.";
 
 /**
  * @param {HTMLElement} pane
@@ -20,28 +25,18 @@ const LIST = new Intl.ListFormat("en-GB");
  * @param {AbortSignal} signal
  */
 export async function showTurn(pane, id, signal) {
-  /** @type {TurnView} */
-  let recorded;
   pane.ariaBusy = "true";
-  try {
-    recorded = await json(`turns/${id}`, { signal });
-  } catch (error) {
-    const why = h(
-      "p",
-      "aside",
-      "A clean turn is only counted unless it is captured, and old records leave the journal.",
-    );
-    if (!signal.aborted) fill(pane, h("header", "", closeButton()), failed("This turn cannot be shown", error), why);
-    return;
-  } finally {
-    if (!signal.aborted) pane.ariaBusy = null;
-  }
+  const recorded = await read(pane, id, signal);
+  if (!recorded) return;
 
   const replay = action(async () => {
     /** @type {TurnView} */
     const view = await json(`turns/${id}/replay`, { method: "POST" });
+    if (signal.aborted) return;
+    if (view.is_same === null) return draw(recorded, notice("warning", INCOMPARABLE));
     const back = h("button", { onclick: () => draw(recorded, origin(recorded)) }, "Show the recorded turn");
-    if (!signal.aborted) draw(view, notice("replay", `Replayed under the current rules: ${verdict(view)}`, back));
+    const verdict = view.is_same ? "the same" : "something else than it did";
+    draw(view, notice("replay", `Replayed under the current rules: the client would get ${verdict}.`, back));
   });
 
   /**
@@ -67,23 +62,67 @@ export async function showTurn(pane, id, signal) {
 }
 
 /**
+ * Waits for the turn while it is in flight or corrigo is down, and says so in `pane`, as it does of a failure.
+ * @param {HTMLElement} pane
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {Promise<TurnView | undefined>}
+ */
+async function read(pane, id, signal) {
+  const say = (/** @type {Child[]} */ ...content) =>
+    signal.aborted || fill(pane, h("header", "", closeButton()), content);
+  for (; !signal.aborted; await sleep(1000)) {
+    try {
+      return await json(`turns/${id}`, { signal });
+    } catch (error) {
+      const status = error instanceof Failure ? error.status : undefined;
+      if (status === IN_FLIGHT) {
+        say(await inFlight(id));
+      } else if (status === 0) {
+        say(state("pulse", "Waiting for corrigo", h("p", "", "The turn is shown when it answers again.")));
+      } else {
+        const why = "A clean turn is only counted unless it is captured, and old records leave the journal.";
+        return void say(failed("This turn cannot be shown", error), h("p", "aside", why));
+      }
+    } finally {
+      if (!signal.aborted) pane.ariaBusy = null;
+    }
+  }
+}
+
+/** @param {string} id */
+async function inFlight(id) {
+  /** @type {Flight[]} */
+  const flights = await json("flights").catch(() => []);
+  const flight = flights.find((flight) => flight.id === id);
+  return state("pulse", "This turn is still in flight", [
+    flight && h("p", "facts", h("span", "", modelName(flight.model)), progress(flight)),
+    h("p", "", "It is shown here when it ends."),
+    flight && cancelButton(flight),
+  ]);
+}
+
+/**
  * @param {TurnView} view
  * @param {() => void} replay
  */
 function header({ record, source }, replay) {
   const { id, model } = record;
   const disabled = source === "record";
-  const copyCase = action(async () => copy(`${await text(`turns/${id}/case`)}\n`, "the turn as a corpus case"));
+  const copyCase = action(async () => {
+    const line = await text(`turns/${id}/case`);
+    await copy(`${line}\n`, `as a case ${JSON.parse(line).about}`);
+  });
   const copyLink = () => copy(new URL(href(`turns/${id}`), location.href).href, "the link");
   return h("header", "", [
     h("div", "title", badge(record.outcome), h("h2", "", headline(record))),
     closeButton(),
     h("p", "facts", [
-      h("a", { href: href("turns", { model }) }, modelName(model)),
+      h("a", { href: href("turns", { model: modelName(model) }) }, modelName(model)),
       h("span", "", APIS[record.api]),
       h("time", { datetime: record.time, title: record.time }, moment(record.time)),
       h("code", "", id),
-      caller(record),
+      ...caller(record),
     ]),
     h("div", "actions", [
       h("button", { disabled, onclick: copyCase, "aria-keyshortcuts": "c" }, icon("copy"), "Copy as case"),
@@ -116,40 +155,40 @@ function closeButton() {
 }
 
 /** @param {TurnRecord} record */
-function headline({ outcome, repairs, attempts }) {
+function headline({ outcome, cause, repairs, attempts, notes = [], denials = [] }) {
+  const denied = denials.filter(({ action }) => action === "deny").map(({ tool }) => tool ?? "a call");
+  if (denied.length && !cause) return `Denied ${LIST.format(new Set(denied))}`;
+  const why = cause && catalog.causes[cause]?.replace(/\.$/, "");
+  const isPrompted = notes.some((note) => note.rule === "prompted-tools");
   switch (outcome) {
     case "repaired": {
-      if (attempts.length > 1) return `Recovered in ${plural(attempts.length, "attempt")}`;
-      const defects = new Set(repairs.flatMap((repair) => DEFECTS[repair.stage] ?? []));
-      return `Mended ${LIST.format(defects) || "the turn"}`;
+      const [first, last] = [attempts[0], attempts[attempts.length - 1]];
+      if (repairs.length) return `Mended ${LIST.format(new Set(repairs.map(defectOf)))}`;
+      if (isPrompted) return "Put the tools in the prompt";
+      if (first.upstream !== last.upstream) return `Failed over from ${first.upstream} to ${last.upstream}`;
+      return `Recovered in ${plural(attempts.length, "attempt")}`;
     }
     case "refused":
       return "Left a defect rather than guess";
     case "cut":
       return "Cut off a loop";
     case "error":
-      return "Ended in an error";
+      return why || "Ended in an error";
     case "cancelled":
-      return "Stopped by the client or an operator";
+      return why || "Stopped by the client or an operator";
     case "clean":
-      return "Passed unchanged";
+      return isPrompted ? "Put the tools in the prompt" : "Passed unchanged";
   }
 }
 
 /**
- * Says where the words come from, unless that is memory.
+ * Says so if the words are gone.
  * @param {TurnView} view
  */
 function origin(view) {
-  if (view.source === "capture") return notice("replay", `Played again from its capture: ${verdict(view)}`);
   const gone =
     "This turn's words are no longer in memory. Its record has the rules and offsets; `--capture` keeps the rest.";
   return view.source === "record" && notice("lock", gone);
-}
-
-/** @param {TurnView} view */
-function verdict({ is_same }) {
-  return is_same ? "the client would get the same." : "the client would get something else than it did.";
 }
 
 /**

@@ -7,6 +7,7 @@ export type Kind = "repair" | "refusal" | "loop" | "note";
 export interface Overview {
   version: string;
   base_url: string;
+  since: string | null;
   from: string;
   to: string;
   step_seconds: number;
@@ -54,6 +55,7 @@ export interface Flight {
   model: string;
   attempts: number;
   bytes: number;
+  call: { tool: string; bytes: number } | null;
 }
 
 export interface Site {
@@ -68,6 +70,8 @@ export interface Repair extends Site {
   attempt: number;
   /** Offsets and lengths are bytes of UTF-8. */
   edits: { at: number; removed: number; inserted: number }[];
+  /** What a mend changed in the request. */
+  paths?: string[];
 }
 
 export interface Refusal extends Site {
@@ -90,6 +94,7 @@ export interface Attempt {
   upstream: string;
   end: string;
   status?: number;
+  cause?: string;
   chosen?: "rank" | "full" | "resting";
   usage?: { input: number; output: number; cached?: number };
   estimate?: { input: number; output: number };
@@ -108,6 +113,7 @@ export interface TurnRecord {
   api: string;
   model: string;
   outcome: Outcome;
+  cause?: string;
   attempts: Attempt[];
   repairs: Repair[];
   refusals: Refusal[];
@@ -164,7 +170,8 @@ export interface TurnView {
   notes: Change[];
   refusals: RefusalView[];
   loops: LoopView[];
-  attempts: { sent: Transcript; was_cut: boolean; frames: string }[];
+  attempts: { sent: Transcript; was_cut: boolean; error: string; frames: string }[];
   received: Transcript | null;
+  error: string | null;
   intents: (Site & { intent: string | null })[];
 }

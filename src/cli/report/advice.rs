@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::figures::{
-    Declarations, DeclaredRow, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow,
-};
+use super::figures::{Declarations, DeclaredRow, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow, UpstreamRow};
 use super::rate::{Sample, hour, percent};
 use crate::catalog;
 use crate::cli::parsers;
-use crate::json::quote;
-use crate::record::Stage;
+use crate::cli::local::Product;
+use crate::cli::terminal::count;
+use crate::json::{CUT_TURN, quote};
+use crate::mend::request::rejected::PROMPTED_TOOLS;
+use crate::record::{FailureCause, Stage};
 
 /// Fewer of anything may be chance.
 const FEWEST: u64 = 3;
@@ -29,6 +30,8 @@ pub struct Advice {
 pub fn advise(figures: &Figures) -> Vec<Advice> {
     let rules = || figures.rules.iter().filter(|row| row.count >= FEWEST);
     let mut advice = Vec::new();
+    let failing = figures.upstream_failures.iter();
+    advice.extend(failing.filter_map(|row| failing_upstream(row, server_of(&row.model, figures))).take(MOST));
     advice.extend(
         figures
             .models
@@ -37,7 +40,8 @@ pub fn advise(figures: &Figures) -> Vec<Advice> {
             .take(MOST),
     );
     advice.extend(worse_schemas(&figures.tools).take(MOST));
-    advice.extend(rules().filter_map(missing_parser).take(MOST));
+    advice.extend(rules().filter_map(|row| missing_parser(row, figures)).take(MOST));
+    advice.extend(rules().filter_map(cut_calls).take(MOST));
     advice.extend(broken_json(&figures.rules).take(MOST));
     advice.extend(
         figures
@@ -52,11 +56,54 @@ pub fn advise(figures: &Figures) -> Vec<Advice> {
             .failed_attempts
             .iter()
             .filter(|row| row.attempts >= FEWEST)
-            .map(failure)
+            .filter_map(failure)
             .take(MOST),
     );
     advice.extend(unused(&figures.declared_tools));
     advice
+}
+
+/// The one kind of server that answered for `model`, if that is known.
+fn server_of(model: &str, figures: &Figures) -> Product {
+    let row = figures.models.iter().find(|row| row.model == model);
+    match row.map(|row| row.servers.as_slice()) {
+        Some([only]) => Product::named(only),
+        _ => Product::Other,
+    }
+}
+
+fn failing_upstream(row: &UpstreamRow, server: Product) -> Option<Advice> {
+    use FailureCause::*;
+    let UpstreamRow { upstream, model, attempts, .. } = row;
+    let cause: FailureCause = row.cause.parse().ok()?;
+    // An upstream rests after such a failure, so one that is dead for hours may count only a few.
+    let is_lasting = matches!(cause, NoConnection | Tls | Key | Quota | UnknownModel | UnknownPath | OutOfMemory);
+    let action = match cause {
+        _ if !is_lasting && *attempts < FEWEST => return None,
+        NoConnection => "Start that server, or correct its URL.",
+        Tls => "For a private authority, set SSL_CERT_FILE. If it speaks plain HTTP, write its URL with http://.",
+        BrokenStream | ServerError => "Read that server's log, and give the model another upstream to fail over to.",
+        Timeout => "Look for overload on that server. If it is only slow, raise `first_byte_timeout` or `idle_timeout`.",
+        Key => "Check the key that the harness sends, or the upstream's `key_env` or `key_file`.",
+        Quota => "Add credit to that account, or give the model another upstream.",
+        RateLimit | Overloaded => "Give the model another upstream, or limit this one with `max_open`.",
+        OutOfMemory => "Use a smaller model or a smaller window.",
+        UnknownModel => "Check the model's name against the server's list; `corrigo doctor` shows it.",
+        UnknownPath => "Check its URL, and name the API that it speaks with `--upstream-api`.",
+        PromptTooLong => server.how_to_widen(),
+        UnreadableCall => "Update the server, or set `tool_mode = \"prompt\"` so that corrigo reads the calls itself.",
+        BadRequest => "Read the server's message in the inspector, or with `corrigo show` under `--capture`.",
+        HangUp | Operator => return None,
+    };
+    Some(Advice {
+        finding: format!(
+            "{} of {model} failed at the upstream `{upstream}`, last in the hour of {}. {}",
+            count(*attempts, "attempt"),
+            hour(row.last_seen),
+            cause.about()
+        ),
+        action: action.to_owned(),
+    })
 }
 
 fn drift(row: &ModelRow, rules: &[RuleRow]) -> Option<Advice> {
@@ -75,7 +122,7 @@ fn drift(row: &ModelRow, rules: &[RuleRow]) -> Option<Advice> {
     let (before, after) = (percent(shift.before), percent(shift.after));
     Some(Advice {
         finding: format!(
-            "The turns of {model} that are not clean went from {before} to {after} at {}{cause}.",
+            "The turns of {model} that have a defect went from {before} to {after} at {}{cause}.",
             hour(shift.at)
         ),
         action:
@@ -112,11 +159,16 @@ fn worse_schemas(tools: &[ToolRow]) -> impl Iterator<Item = Advice> {
     })
 }
 
-fn missing_parser(row: &RuleRow) -> Option<Advice> {
+fn missing_parser(row: &RuleRow, figures: &Figures) -> Option<Advice> {
     let RuleRow {
         model, rule, count, ..
     } = row;
     let stage = row.stage.parse().ok().filter(|_| row.kind != "refusal")?;
+    let is_prompted = |other: &RuleRow| other.model == *model && other.rule == PROMPTED_TOOLS.name;
+    // A model whose tools are in its prompt is asked to write its calls as text.
+    if stage == Stage::Leak && row.kind == "note" && figures.rules.iter().any(is_prompted) {
+        return None;
+    }
     let markup = if stage == Stage::Leak {
         "tool calls"
     } else {
@@ -130,17 +182,26 @@ fn missing_parser(row: &RuleRow) -> Option<Advice> {
     })
 }
 
+fn cut_calls(row: &RuleRow) -> Option<Advice> {
+    let RuleRow { model, count, .. } = row;
+    (row.rule == CUT_TURN.name).then(|| Advice {
+        finding: format!("{model} was cut off inside its JSON {count} times."),
+        action: "Raise the limit on output tokens in the harness, or the model's window.".to_owned(),
+    })
+}
+
+/// No grammar is advised: it does not reach a call that is written as text, and elsewhere it makes
+/// a wrong call valid, where corrigo would have refused it.
 fn broken_json(rules: &[RuleRow]) -> impl Iterator<Item = Advice> {
     let mut models = indexmap::IndexMap::<&str, (u64, &str)>::new();
-    for row in rules
-        .iter()
-        .filter(|row| row.stage.parse() == Ok(Stage::Json))
-    {
+    for row in rules.iter().filter(|row| row.stage.parse() == Ok(Stage::Json) && row.rule != CUT_TURN.name) {
         models.entry(&row.model).or_insert((0, &row.rule)).0 += row.count;
     }
-    models.into_iter().filter(|(_, (count, _))| *count >= FEWEST).map(|(model, (count, commonest))| Advice {
+    let often = models.into_iter().filter(|(_, (count, _))| *count >= FEWEST);
+    often.map(|(model, (count, commonest))| Advice {
         finding: format!("{model} made {count} mistakes in JSON, most often `{commonest}`."),
-        action: "Have its server constrain the output (`strict: true` on each tool), or try a less quantised model."
+        action: "Those that were repaired need nothing. If `corrigo log --rule json --outcome refused` lists \
+                 many, try a larger or less quantised model."
             .to_owned(),
     })
 }
@@ -170,7 +231,8 @@ fn confusing(row: &ParameterRow) -> Advice {
     }
 }
 
-fn failure(row: &FailureRow) -> Advice {
+/// The failures of the model itself. Those of an upstream have a cause, which says more.
+fn failure(row: &FailureRow) -> Option<Advice> {
     let FailureRow {
         model,
         end,
@@ -193,16 +255,10 @@ fn failure(row: &FailureRow) -> Advice {
             "Say in the system prompt that a call must be in the same message as its announcement."
         }
         "empty" => {
-            "Raise the token limit, and check that the server uses the model's own chat template."
-        }
-        "stall" => {
-            "Look for overload or preemption on the server; if it is only slow, raise `idle_timeout`."
+            "The model stopped by itself. Check that the server uses the model's own chat template."
         }
         "too-large" => "Raise `max_event` or `max_held` if such answers are meant.",
-        "rejected" => {
-            "See the statuses in `corrigo log --outcome error`; for 429 and 5xx, give the model a second upstream."
-        }
-        _ => "Read the server's log, and give the model a second upstream to fail over to.",
+        _ => return None,
     };
     let cost = match (tokens, estimated_tokens) {
         (0, 0) => String::new(),
@@ -212,10 +268,10 @@ fn failure(row: &FailureRow) -> Advice {
             tokens + estimated_tokens
         ),
     };
-    Advice {
+    Some(Advice {
         finding: format!("{attempts} attempts of {model} ended as `{end}`{cost}."),
         action: action.to_owned(),
-    }
+    })
 }
 
 fn unused(declared: &Declarations) -> Option<Advice> {

@@ -1,37 +1,46 @@
 //! The report's tables, from the journal's hourly counts. Each is sorted with the worst first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use wildmatch::WildMatch;
 
+use super::help::Helpfulness;
 use super::rate::{Hours, Rate, time};
+use crate::cli::log::model_name;
 use crate::journal::{ClientUsage, Error, History, Journal, Measure, Series};
 pub use crate::record::BYTES_PER_TOKEN;
-use crate::record::Outcome;
+use crate::record::{Help, Outcome};
 
 type Counts = BTreeMap<String, u64>;
 
 #[derive(Debug, Serialize)]
 pub struct Figures {
     pub turns: u64,
+    pub help: Helpfulness,
     pub models: Vec<ModelRow>,
     pub tools: Vec<ToolRow>,
     pub rules: Vec<RuleRow>,
     pub parameters: Vec<ParameterRow>,
     pub clients: Vec<ClientUsage>,
     pub failed_attempts: Vec<FailureRow>,
+    pub upstream_failures: Vec<UpstreamRow>,
     pub declared_tools: Declarations,
 }
 
-/// One model. The rate is the share of its turns that were not clean.
+/// One model. The rate is the share of its turns in which it made a mistake: a failover, a mended
+/// request, a denial, an upstream's error and an interrupt are none.
 #[derive(Debug, Serialize)]
 pub struct ModelRow {
     pub model: String,
     pub turns: u64,
     pub outcomes: Counts,
+    /// The repaired and refused turns that were no mistake of its own.
+    pub blameless: u64,
+    /// The kinds of server that its answers showed.
+    pub servers: Vec<String>,
     #[serde(flatten)]
     pub rate: Rate,
 }
@@ -85,6 +94,17 @@ pub struct FailureRow {
     pub estimated_share: f64,
 }
 
+/// The attempts of one model that failed at one upstream for one cause.
+#[derive(Debug, Serialize)]
+pub struct UpstreamRow {
+    pub upstream: String,
+    pub model: String,
+    pub cause: String,
+    pub attempts: u64,
+    /// The last hour with such an attempt.
+    pub last_seen: Timestamp,
+}
+
 /// What the declarations of tools add to requests.
 #[derive(Debug, Default, Serialize)]
 pub struct Declarations {
@@ -111,9 +131,17 @@ impl Figures {
         model: &WildMatch,
         client: Option<&str>,
     ) -> Result<Self, Error> {
+        let all_turns = journal.histories(Measure::Turns, since)?;
+        let names: BTreeSet<_> = all_turns.iter().map(|history| &*history.series.model).collect();
         let read = |measure| {
             let mut histories = journal.histories(measure, since)?;
-            histories.retain(|history| model.matches(&history.series.model));
+            histories.retain_mut(|History { series, .. }| {
+                // Ollama takes `granite` for `granite:latest`, so they are one model.
+                let bare = series.model.strip_suffix(":latest").unwrap_or(&series.model);
+                let is_wanted = model.matches(model_name(bare)) || model.matches(&format!("{bare}:latest"));
+                series.model = model_name(if names.contains(bare) { bare } else { &series.model }).to_owned();
+                is_wanted
+            });
             histories.retain(|history| client.is_none_or(|client| client == history.series.client));
             Ok::<_, Error>(histories)
         };
@@ -132,32 +160,66 @@ impl Figures {
             read(Measure::FailedTokens)?,
             read(Measure::FailedBytes)?,
         ];
+        let clients = ClientUsage::of_all(read)?;
         Ok(Self {
             turns: turns.iter().map(History::total).sum(),
-            models: models(&turns),
+            help: Helpfulness::read(read, clients.iter().map(|client| client.tokens).sum())?,
+            models: models(&turns, &read(Measure::Helped)?, &read(Measure::Servers)?),
+            upstream_failures: upstream_failures(&read(Measure::UpstreamFailures)?),
             tools: tools(&tool_turns),
             rules: rules(&findings, &turns),
             parameters: parameters(repairs.iter().chain(&refusals)),
-            clients: ClientUsage::of_all(read)?,
+            clients,
             failed_attempts: failures(&failed, &tokens),
             declared_tools: declarations(journal, &read(Measure::Toolsets)?, &tool_turns)?,
         })
     }
 }
 
-fn models(turns: &[History]) -> Vec<ModelRow> {
-    let rows = group(turns, |series| &series.model)
-        .into_iter()
-        .map(|(model, histories)| {
-            let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
-            ModelRow {
-                model: model.clone(),
-                turns: outcomes.values().sum(),
-                outcomes,
-                rate: unclean(&histories),
-            }
-        });
+fn models(turns: &[History], helped: &[History], servers: &[History]) -> Vec<ModelRow> {
+    let is_blameless = |history: &&History| {
+        let Series { stage, name, .. } = &history.series;
+        let kinds = [Help::Request, Help::Upstream, Help::Tools, Help::Policy].map(<&str>::from);
+        stage.parse() != Ok(Outcome::Clean) && kinds.contains(&name.as_str())
+    };
+    let is_defect = |history: &&History| {
+        matches!(history.series.name.parse(), Ok(Outcome::Repaired | Outcome::Refused | Outcome::Cut))
+    };
+    let mut blameless = group(helped.iter().filter(is_blameless), |series| &series.model);
+    let mut servers = group(servers, |series| &series.model);
+    let rows = group(turns, |series| &series.model).into_iter().map(|(model, histories)| {
+        let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
+        let blameless = hours(blameless.remove(model).unwrap_or_default());
+        let mut defects = hours(histories.iter().copied().filter(is_defect));
+        for (hour, turns) in &mut defects {
+            *turns = turns.saturating_sub(count(&blameless, hour));
+        }
+        let servers = totals(servers.remove(model).unwrap_or_default(), |series| series.name.clone());
+        ModelRow {
+            model: model.clone(),
+            turns: outcomes.values().sum(),
+            outcomes,
+            blameless: blameless.values().sum(),
+            servers: servers.into_keys().collect(),
+            rate: Rate::of(&defects, &hours(histories)),
+        }
+    });
     sorted(rows, |row| row.turns)
+}
+
+fn upstream_failures(failures: &[History]) -> Vec<UpstreamRow> {
+    let groups = group(failures, |series| (&series.stage, &series.model, &series.name));
+    let rows = groups.into_iter().map(|((upstream, model, cause), histories)| {
+        let attempts = hours(histories);
+        UpstreamRow {
+            upstream: upstream.clone(),
+            model: model.clone(),
+            cause: cause.clone(),
+            attempts: attempts.values().sum(),
+            last_seen: time(attempts.keys().next_back()),
+        }
+    });
+    sorted(rows, |row| row.attempts)
 }
 
 fn tools(tool_turns: &[History]) -> Vec<ToolRow> {

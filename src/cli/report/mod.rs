@@ -1,8 +1,8 @@
-//! `corrigo report`: which models, tools and parameters fail, since when, at what cost, and what to
-//! do about it.
+//! `corrigo report`: whether corrigo helped; which models, tools and upstreams fail, since when and at what cost; and what to do about it.
 
 mod advice;
 mod figures;
+mod help;
 mod print;
 mod rate;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::Report;
 use super::figures::{BYTES_PER_TOKEN, Figures};
 use super::rate::{Rate, hour, percent};
-use crate::cli::terminal::{ACCENT, DIM, STRONG, hanging, safe};
+use crate::cli::terminal::{ACCENT, DIM, STRONG, count, hanging, safe};
 
 /// One row's cells.
 macro_rules! cells {
@@ -20,6 +20,7 @@ pub fn report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<(
         .min()
         .unwrap_or_default();
     writeln!(out, "{STRONG}{turns} turns{STRONG:#} since {}", hour(from))?;
+    help(out, &report.figures)?;
     let mut tables = Tables { out, top };
     tables.rates(&report.figures)?;
     tables.costs(&report.figures)?;
@@ -42,6 +43,31 @@ pub fn report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<(
     )
 }
 
+fn help(out: &mut impl Write, Figures { turns, help, .. }: &Figures) -> io::Result<()> {
+    writeln!(out, "\n{STRONG}Did it help?{STRONG:#}")?;
+    let share = percent(help.rescued as f64 / *turns as f64);
+    writeln!(out, "  {} ({share}) would have failed without corrigo.", count(help.rescued, "turn"))?;
+    for (kind, &turns) in help.kinds.iter().filter(|(_, turns)| **turns > 0) {
+        if kind.is_rescue() {
+            writeln!(out, "    {turns} on {}", kind.about())?;
+        } else {
+            writeln!(out, "  {} had only {}.", count(turns, "turn"), kind.about())?;
+        }
+    }
+    if help.unsorted > 0 {
+        let turns = count(help.unsorted, "repaired turn");
+        writeln!(out, "  That leaves out {turns} from an older corrigo, which did not count this.")?;
+    }
+    writeln!(out, "  {} ended with a defect or an error all the same.", count(help.unhelped, "turn"))?;
+    writeln!(
+        out,
+        "  Further attempts added {:.1} s and {} tokens, {} of all.",
+        help.added_milliseconds as f64 / 1000.0,
+        help.added_tokens,
+        percent(help.added_share)
+    )
+}
+
 struct Tables<'a, W> {
     out: &'a mut W,
     top: usize,
@@ -52,15 +78,17 @@ impl<W: Write> Tables<'_, W> {
         let columns = [
             "model",
             ">turns",
-            ">not clean",
+            ">defects",
             ">repaired",
             ">refused",
             ">cut",
+            ">of those blameless",
             ">error",
+            ">cancelled",
             "changed",
         ];
         self.table("Models", &columns, &figures.models, |row| {
-            let [repaired, refused, cut, error] = ["repaired", "refused", "cut", "error"]
+            let [repaired, refused, cut, error, cancelled] = ["repaired", "refused", "cut", "error", "cancelled"]
                 .map(|outcome| row.outcomes.get(outcome).unwrap_or(&0));
             cells![
                 row.model,
@@ -69,7 +97,9 @@ impl<W: Write> Tables<'_, W> {
                 repaired,
                 refused,
                 cut,
+                row.blameless,
                 error,
+                cancelled,
                 change(&row.rate)
             ]
         })?;
@@ -193,6 +223,10 @@ impl<W: Write> Tables<'_, W> {
                 ]
             },
         )?;
+        let columns = ["upstream", "model", "cause", ">attempts", "last in the hour of"];
+        self.table("Upstreams that failed", &columns, &figures.upstream_failures, |row| {
+            cells![row.upstream, row.model, row.cause, row.attempts, hour(row.last_seen)]
+        })?;
         let declared = &figures.declared_tools;
         let title = format!(
             "Declared tools: ~{} tokens on each request",

@@ -37,8 +37,8 @@ mod wrapper;
 use std::ops::Range;
 
 pub use prose::repair_content;
-use rules::{BLANK_TEXT, CUT_TURN, NO_OBJECT, SYNTAX, UNFINISHED};
-pub use rules::{REFUSALS, RULES};
+use rules::{BLANK_TEXT, NO_OBJECT, SYNTAX, UNFINISHED};
+pub use rules::{CUT_TURN, REFUSALS, RULES};
 use wrapper::Wrapper;
 
 use super::{Raw, Shape, splice};

@@ -378,6 +378,9 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
                 .get_or_insert_with(|| audit.millis_at(timers.now.into_std()));
         }
         self.recorded.audit.received(received);
+        if let call @ Some(_) = self.recorded.relay.open_call() {
+            self.recorded.audit.writing(call);
+        }
         self.charge_memory();
         let is_holding = self.recorded.relay.is_holding();
         if is_holding || !self.turn.wants_stream {

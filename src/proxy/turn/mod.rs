@@ -241,6 +241,10 @@ impl TurnDriver<'_> {
                 (next, recorded)
             })
             .await;
+            if recorded.relay.has_met_fault() {
+                let keys = || Keys::of(&*route.upstreams).and_clients(&exchange.head.headers);
+                recorded.keys.get_or_insert_with(keys);
+            }
             match next {
                 Next::Again => {}
                 Next::FailOver => next_pick = lineup.next(|| affinity::loyalty(&asked, route)),

@@ -13,6 +13,9 @@ use crate::proxy::{client_limits, headers, session};
 use crate::record::{Chosen, End, Timing};
 use crate::relay::{Finished, Relay, Reply};
 
+/// Bytes of an error's message that are kept. Some quote the whole request, after their cause.
+const LONGEST_ERROR: usize = 4096;
+
 /// The state of a turn that goes into its record.
 pub struct RecordedRelay {
     pub relay: Relay,
@@ -23,8 +26,8 @@ pub struct RecordedRelay {
     pub chosen: Vec<(usize, Chosen)>,
     /// The hash of the configuration.
     pub config: Option<Arc<str>>,
-    /// The keys that must stay out of the capture, if there is one.
-    keys: Option<Keys>,
+    /// The keys that must stay out of the capture and of errors, if the turn has either.
+    pub keys: Option<Keys>,
 }
 
 /// Records a cancelled turn when dropped, as when the client hangs up. After a panic it records
@@ -133,9 +136,17 @@ impl RecordedRelay {
                 .get_or_insert_with(|| session::of_body(&finished.trace.request));
         }
         // A provider's error may repeat the key that it rejected.
-        if let (Some(keys), Some(capture)) = (self.keys, &mut finished.trace.capture) {
+        let Some(keys) = self.keys else {
+            return (finished, self.audit);
+        };
+        for error in finished.trace.errors_mut() {
+            let mut bytes = std::mem::take(error).into_bytes();
+            keys.hide(&mut bytes);
+            *error = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_ERROR)]).into_owned();
+        }
+        if let Some(capture) = &mut finished.trace.capture {
             for (answer, attempt) in capture.answers.iter_mut().zip(&finished.report.attempts) {
-                if attempt.end == End::Rejected {
+                if attempt.end == End::Rejected || attempt.cause.is_some() {
                     keys.hide(&mut answer.body);
                 }
             }

@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use corrigo::case::{Case, Toolbox};
 use corrigo::catalog;
-use corrigo::record::{Outcome, Report};
+use corrigo::record::Report;
 use corrigo::settings::Settings;
 use serde::de::DeserializeOwned;
 
@@ -162,26 +162,23 @@ fn ids_and_rule_names_are_unique() {
 }
 
 #[test]
-fn a_repaired_turn_becomes_a_case_that_holds() {
+fn a_turn_becomes_a_case_that_holds() {
     let settings = Arc::new(Settings::default());
-    let is_plain = |case: &&Case| {
-        case.upstream.frames.is_none() && case.upstream.cycle.is_none() && case.request.is_none()
-    };
-    for case in chosen_cases().filter(is_plain).step_by(7) {
+    let is_sampled = |(number, case): &(usize, &Case)| case.request.is_none() && (number % 7 == 0 || case.upstream.frames.is_some());
+    let mut failures = Vec::new();
+    for (_, case) in chosen_cases().enumerate().filter(is_sampled) {
         let finished = case
             .play(&TOOLBOX, &settings)
             .unwrap()
             .remove(0)
             .played
             .finished;
-        if finished.report.outcome == Outcome::Repaired {
-            let line = serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report))
-                .unwrap();
-            let copy: Case = serde_json::from_str(&line).unwrap();
-            copy.play(&TOOLBOX, &settings)
-                .unwrap()
-                .iter()
-                .for_each(|trial| assert_eq!(trial.difference, None, "{line}"));
+        let line = serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report)).unwrap();
+        let copy: Case = serde_json::from_str(&line).unwrap();
+        let trials = copy.play(&TOOLBOX, &settings).unwrap();
+        if copy.about.contains("plays otherwise") || trials.iter().any(|trial| trial.difference.is_some()) {
+            failures.push(format!("{}: {line:.900}", case.id));
         }
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

@@ -74,6 +74,7 @@ fn check(api: Api, served: Api, case: &Case, form: &Form) -> Option<Result<(), S
         &serde_json::from_str(&case.chat_request(&TOOLBOX, form.stream).unwrap()).ok()?,
     )?;
     let first = match served {
+        _ if case.upstream.status.is_some() => None,
         Api::Chat => Some(Answer::new(served, form.answer.clone())),
         _ => answer_in(served, &case.upstream, form),
     };

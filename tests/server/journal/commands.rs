@@ -244,7 +244,7 @@ fn no_command_lets_a_model_or_a_client_drive_the_terminal() {
     const TITLE: &str = "\x1b]0;owned\x07";
     let (_directory, path, mut journal) = scratch();
     let mut turn = turn(TITLE, &format!("{{\"command\": \"{TITLE}\"}}"));
-    let payload = Payload::take(&mut turn.trace);
+    let payload = Payload::take(&mut turn.trace, &turn.report);
     store(&mut journal, Timestamp::now(), 3, &turn, payload.as_ref());
     let id = lines(&run(&path, &["log", "--json"]))[0]["id"]
         .as_str()
@@ -276,7 +276,7 @@ fn payloads_expire_before_records_and_leave_nothing_behind() {
         (1, "fresh-secret"),
     ] {
         let mut turn = turn("m", &TRAILING_COMMA.replace("ls", word));
-        let payload = Payload::take(&mut turn.trace);
+        let payload = Payload::take(&mut turn.trace, &turn.report);
         store(
             &mut journal,
             hours_ago(24 * days),

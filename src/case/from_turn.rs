@@ -1,0 +1,229 @@
+//! A real turn as a case. The case leaves out the conversation, so it is played once to see whether
+//! it still does what the turn did.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::{Case, Cycle, Only, Toolbox, Trial, Upstream, judge};
+use crate::basics::Api;
+use crate::json::{Object, Raw, quote};
+use crate::record::{Attempt, End, Outcome, Report, Stage};
+use crate::relay::{AttemptTrace, Played, Trace, assemble};
+use crate::retry::MEND;
+use crate::settings::Settings;
+use crate::turn::{Call, Request, ToolChoice, Transcript};
+use crate::wire::{BYTE_ORDER_MARK, sse};
+
+/// Ends the `about` of a case that does not do what its turn did.
+const CAVEAT: &str = "; it plays otherwise here, with no conversation, default settings and plain Chat Completions";
+
+impl Case {
+    /// A real turn as a case, with the answer to each attempt. It expects what the client got.
+    pub fn from_trace(trace: &Trace, report: &Report) -> Self {
+        let mut case = Self::of_turn(trace, report);
+        let is_faithful = case.first_trial(&Arc::default()).is_some_and(|trial| {
+            trial.difference.is_none() && rules_of(&trial.played.finished.report) == rules_of(report)
+        });
+        if !is_faithful {
+            case.about += CAVEAT;
+        }
+        case
+    }
+
+    /// Plays under `settings` a turn whose raw bytes were not kept. That says nothing, and so gives
+    /// `None`, unless the same way of playing it repeats the turn under its own settings.
+    pub fn replay(trace: &Trace, report: &Report, settings: &Settings) -> Option<Played> {
+        let case = Self::of_turn(trace, report);
+        let play = |settings: &Settings| {
+            // Nobody knows what the provider would have said to a further attempt.
+            let attempts = settings.attempts.min(report.attempts.len());
+            let settings = Arc::new(Settings { attempts, ..settings.clone() });
+            case.first_trial(&settings).map(|trial| trial.played)
+        };
+        let then = play(&trace.settings)?.finished;
+        let is_faithful = then.report.outcome == report.outcome
+            && then.report.attempts.len() == report.attempts.len()
+            && rules_of(&then.report) == rules_of(report)
+            && then.trace.gives_the_same_as(trace);
+        is_faithful.then(|| play(settings))?
+    }
+
+    fn first_trial(&self, settings: &Arc<Settings>) -> Option<Trial> {
+        self.play_form(self.forms().next()?, &Toolbox::default(), settings).ok()
+    }
+
+    fn of_turn(trace: &Trace, report: &Report) -> Self {
+        let request = &trace.request;
+        let attempts = report.attempts.iter().zip(&trace.attempts).enumerate();
+        // What a mend or a new connection got past lies in the request, which a case does not hold.
+        let mut answers = attempts
+            .filter(|(_, (attempt, _))| {
+                attempt.policy.as_deref() != Some(MEND) && attempt.end != End::StaleConnection
+            })
+            .map(|(number, (attempt, words))| answer_of(number, attempt, words, report));
+        let upstream = answers.next().unwrap_or_default();
+        let tools = request.tools.iter().filter(|tool| !tool.freeform).map(|tool| {
+            let named = Object::new().with_text("name", &tool.name);
+            raw(named.with("parameters", tool.parameters().unwrap_or("{}")))
+        });
+        let first_end = report.attempts.first().map_or(End::Rejected, |attempt| attempt.end);
+        let defect = rules_of(report).first().copied().unwrap_or(first_end.into());
+        Self {
+            id: format!("reports/{defect}"),
+            about: format!("a turn of {} whose outcome was {}", report.model, report.outcome),
+            tools: tools.collect(),
+            request: Some(raw(fields_of(request, &report.model))),
+            expect: raw(expectation(&upstream, trace, report)),
+            upstream,
+            later: answers.collect(),
+            only: Some(if request.stream { Only::Stream } else { Only::Whole }),
+        }
+    }
+}
+
+/// The name of each repair, refusal, loop and denial of a turn.
+fn rules_of(report: &Report) -> BTreeSet<&str> {
+    let repairs = report.log.repairs.iter().map(|repair| &*repair.rule);
+    let refusals = report.log.refusals.iter().map(|refusal| &*refusal.reason);
+    let loops = report.loops.iter().map(|found| &*found.rule);
+    let denials = report.denials.iter().map(|denial| &*denial.rule);
+    repairs.chain(refusals).chain(loops).chain(denials).collect()
+}
+
+/// What the provider sent to the attempt `number`.
+fn answer_of(number: usize, attempt: &Attempt, words: &AttemptTrace, report: &Report) -> Upstream {
+    let error = || {
+        let message = Object::new().with_text("message", &words.error);
+        Object::new().with("error", message).to_string()
+    };
+    let exactly = |bytes: &[u8]| Upstream {
+        frames: Some(frames_in(&String::from_utf8_lossy(bytes))),
+        ..Upstream::default()
+    };
+    if let Some(status) = attempt.status.or((attempt.end == End::Unreachable).then_some(502)) {
+        return Upstream {
+            status: Some(status),
+            ..exactly(error().as_bytes())
+        };
+    }
+    let mut turn = plain(&words.sent);
+    if attempt.cause.is_some() {
+        let mut stream = turn.unfinished_stream(|| usize::MAX);
+        if !matches!(attempt.end, End::Dead | End::Stall | End::Cancelled) {
+            sse::write(None, error(), &mut stream);
+        }
+        return exactly(&stream);
+    }
+
+    let log = &report.log;
+    let framing = log.repairs.iter().map(|repair| (repair.attempt, repair.stage, &repair.rule));
+    let framing: Vec<_> = framing
+        .chain(log.refusals.iter().map(|refusal| (refusal.attempt, refusal.stage, &refusal.reason)))
+        .filter(|&(attempt, stage, _)| attempt == number && stage == Stage::Wire)
+        .collect();
+    if !framing.is_empty() && words.api == Some(Api::Chat) && !words.frames.is_empty() {
+        let has_mark = framing.iter().any(|(_, _, rule)| **rule == BYTE_ORDER_MARK.name);
+        let mark = "\u{feff}".as_bytes();
+        let frames = words.frames.strip_prefix(mark).unwrap_or(&words.frames);
+        let mark = if has_mark { mark } else { b"" };
+        return exactly(&[mark, &frames_before(frames, &words.sent), frames].concat());
+    }
+    let found = report.loops.iter().find(|found| found.attempt == number);
+    turn.cycle = found.filter(|_| attempt.end == End::Loop).map(|found| Cycle {
+        channel: found.channel,
+        starts: found.start,
+        repeat: None,
+    });
+    turn.finish_reason = words.was_cut.then(|| "length".to_owned());
+    turn
+}
+
+fn plain(sent: &Transcript) -> Upstream {
+    let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let without_id = |call: &Call| Call {
+        id: String::new(),
+        ..call.clone()
+    };
+    Upstream {
+        reasoning: text(&sent.reasoning),
+        content: text(&sent.content),
+        tool_calls: sent.tool_calls.iter().map(without_id).collect(),
+        ..Upstream::default()
+    }
+}
+
+/// Frames that were sound went to the client and were not kept, so these stand in for them: they
+/// have the text of `sent` that the `kept` frames lack.
+fn frames_before(kept: &[u8], sent: &Transcript) -> Vec<u8> {
+    let late = assemble(Api::Chat, kept).map(|(turn, ..)| turn).unwrap_or_default();
+    let early = |all: &str, late: &str| all.strip_suffix(late).unwrap_or_default().to_owned();
+    let early = Transcript {
+        reasoning: early(&sent.reasoning, &late.reasoning),
+        content: early(&sent.content, &late.content),
+        tool_calls: Vec::new(),
+    };
+    if early == Transcript::default() {
+        return Vec::new();
+    }
+    plain(&early).unfinished_stream(|| usize::MAX)
+}
+
+/// `stream` as a case spells it: an object for each plain event, and a string for other bytes.
+fn frames_in(stream: &str) -> Vec<Box<RawValue>> {
+    let spell = |frame: &str| {
+        let data = frame.strip_prefix("data: ").and_then(|rest| rest.strip_suffix("\n\n"));
+        let is_plain = |data: &&str| !data.contains(['\n', '\r']) && Raw::parse_object(data).is_some();
+        raw(data.filter(is_plain).map_or_else(|| quote(frame), str::to_owned))
+    };
+    stream.split_inclusive("\n\n").map(spell).collect()
+}
+
+/// What the client got, as the `expect` of a case whose first answer is `first`.
+fn expectation(first: &Upstream, trace: &Trace, report: &Report) -> String {
+    let has_own_calls = trace.attempts.iter().any(|attempt| attempt.sent.has_calls_of(&trace.received));
+    let word = match report.outcome {
+        Outcome::Cut if first.cycle.is_some() => "loop",
+        Outcome::Cut | Outcome::Error | Outcome::Cancelled => "error",
+        Outcome::Refused if has_own_calls || trace.error.is_some() => "refused",
+        Outcome::Clean if has_own_calls => "unchanged",
+        _ => return judge::expectation_of(&trace.received),
+    };
+    quote(word)
+}
+
+/// The members of `request`, in Chat Completions, that bear on how its answer is judged.
+fn fields_of(request: &Request, model: &str) -> Object {
+    let choice = match &request.choice {
+        ToolChoice::Auto | ToolChoice::Among { .. } => None,
+        ToolChoice::None => Some(quote("none")),
+        ToolChoice::Required => Some(quote("required")),
+        ToolChoice::Named(name) => {
+            let function = Object::new().with_text("name", name);
+            let named = Object::new().with_text("type", "function");
+            Some(named.with("function", function).to_string())
+        }
+    };
+    let format = request.format.as_ref().map(|format| match &format.schema {
+        Some(schema) => {
+            let schema = Object::new()
+                .with_text("name", "answer")
+                .with("schema", schema)
+                .with("strict", format.strict);
+            Object::new()
+                .with_text("type", "json_schema")
+                .with("json_schema", schema)
+        }
+        None => Object::new().with_text("type", "json_object"),
+    });
+    Object::new()
+        .with_text("model", model)
+        .with_some("tool_choice", choice)
+        .with_some("response_format", format)
+}
+
+/// `json` on one line.
+fn raw(json: impl ToString) -> Box<RawValue> {
+    RawValue::from_string(json.to_string().replace(['\n', '\r'], " ")).unwrap_or_default()
+}
