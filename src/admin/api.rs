@@ -183,7 +183,9 @@ fn policies() -> BTreeMap<&'static str, &'static str> {
 }
 
 fn causes() -> BTreeMap<&'static str, &'static str> {
-    FailureCause::iter().map(|cause| (cause.into(), cause.about())).collect()
+    FailureCause::iter()
+        .map(|cause| (cause.into(), cause.about()))
+        .collect()
 }
 
 fn read<T, E: Display>(

@@ -204,7 +204,10 @@ impl ModelHistory {
         const LENT_TURNS: u64 = 5;
         let count = |outcome| self.outcomes.get(&outcome).copied().unwrap_or(0);
         let turns = self.outcomes.values().sum::<u64>() - count(Outcome::Cancelled);
-        ((turns - count(Outcome::Clean)) * 1_000_000 / (turns + LENT_TURNS), turns)
+        (
+            (turns - count(Outcome::Clean)) * 1_000_000 / (turns + LENT_TURNS),
+            turns,
+        )
     }
 }
 

@@ -108,10 +108,15 @@ impl Found {
     fn view(&self) -> TurnView {
         let source = match self {
             Self { kept: Some(_), .. } => Source::Memory,
-            Self { captured: Some(_), .. } => Source::Capture,
+            Self {
+                captured: Some(_), ..
+            } => Source::Capture,
             _ => Source::Record,
         };
-        let intents = self.captured.as_ref().map(|(payload, _)| payload.intents.clone());
+        let intents = self
+            .captured
+            .as_ref()
+            .map(|(payload, _)| payload.intents.clone());
         TurnView {
             intents: intents.unwrap_or_default(),
             ..TurnView::new(&self.record, source, self.trace())
@@ -126,7 +131,10 @@ impl Admin {
 
     pub(super) fn case(&self, id: &str) -> Result<Case, Failure> {
         let found = self.find(id)?;
-        Ok(Case::from_trace(found.trace().ok_or_else(no_words)?, &found.record.report))
+        Ok(Case::from_trace(
+            found.trace().ok_or_else(no_words)?,
+            &found.record.report,
+        ))
     }
 
     /// A turn that cannot be compared comes back as it was recorded, with no verdict.
@@ -141,11 +149,19 @@ impl Admin {
         // The provider's answer to an attempt that was never made is unknown.
         let attempts = &record.report.attempts;
         let would_go_on = settings.attempts > attempts.len()
-            && attempts.last().is_some_and(|last| last.policy.as_deref() == Some(BUDGET));
-        let Some(Played { finished, output, .. }) = played.filter(|_| !would_go_on) else {
+            && attempts
+                .last()
+                .is_some_and(|last| last.policy.as_deref() == Some(BUDGET));
+        let Some(Played {
+            finished, output, ..
+        }) = played.filter(|_| !would_go_on)
+        else {
             return Ok(recorded);
         };
-        let has_same_bytes = found.captured.as_ref().is_some_and(|(payload, _)| payload.capture.reply == output);
+        let has_same_bytes = found
+            .captured
+            .as_ref()
+            .is_some_and(|(payload, _)| payload.capture.reply == output);
         let mut now = Record {
             caller: record.caller.clone(),
             ..Record::new(record.id, finished.report)
@@ -155,7 +171,10 @@ impl Admin {
             (attempt.upstream, attempt.usage) = (Arc::clone(&original.upstream), original.usage);
             // The replay's budget is only the answers at hand.
             if attempt.policy.as_deref() == Some(BUDGET) {
-                attempt.policy = original.policy.clone().filter(|_| attempt.end == original.end);
+                attempt.policy = original
+                    .policy
+                    .clone()
+                    .filter(|_| attempt.end == original.end);
             }
         }
         Ok(TurnView {
@@ -178,11 +197,19 @@ impl Admin {
         let kept = self
             .audit
             .kept(id.parse().or_else(|_| stored().map(|record| record.id))?);
-        let is_active = || id.parse().ok().and_then(|id| self.audit.active_turn(id)).is_some();
+        let is_active = || {
+            id.parse()
+                .ok()
+                .and_then(|id| self.audit.active_turn(id))
+                .is_some()
+        };
         let mut record = match &kept {
             Some(kept) => kept.record().clone(),
             None if is_active() => {
-                return Err(Failure(StatusCode::CONFLICT, "this turn is still in flight".to_owned()));
+                return Err(Failure(
+                    StatusCode::CONFLICT,
+                    "this turn is still in flight".to_owned(),
+                ));
             }
             None => stored()?,
         };
@@ -190,7 +217,11 @@ impl Admin {
             let trace = payload.recall(&mut record.report);
             (payload, trace)
         });
-        Ok(Found { record, kept, captured })
+        Ok(Found {
+            record,
+            kept,
+            captured,
+        })
     }
 }
 

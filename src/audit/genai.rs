@@ -149,9 +149,18 @@ fn span_attributes(
             "gen_ai.usage.output_tokens",
             json!(attempt.usage.map(|usage| usage.output)),
         ),
-        ("gen_ai.usage.cache_read.input_tokens", part(|usage| usage.cached)),
-        ("gen_ai.usage.cache_creation.input_tokens", part(|usage| usage.cache_written)),
-        ("gen_ai.usage.reasoning.output_tokens", part(|usage| usage.reasoning)),
+        (
+            "gen_ai.usage.cache_read.input_tokens",
+            part(|usage| usage.cached),
+        ),
+        (
+            "gen_ai.usage.cache_creation.input_tokens",
+            part(|usage| usage.cache_written),
+        ),
+        (
+            "gen_ai.usage.reasoning.output_tokens",
+            part(|usage| usage.reasoning),
+        ),
         ("server.address", json!(server.and_then(Uri::host))),
         ("server.port", json!(port)),
         (

@@ -118,10 +118,9 @@ fn weigh(record: &Record, trace: &Trace) -> usize {
                 .map(|text| text.len() / Arc::strong_count(text));
             512 + edits + evidence.cause.len() + texts.sum::<usize>()
         });
-    let attempts = trace
-        .attempts
-        .iter()
-        .map(|attempt| transcript(&attempt.sent) + attempt.frames.capacity() + attempt.error.capacity());
+    let attempts = trace.attempts.iter().map(|attempt| {
+        transcript(&attempt.sent) + attempt.frames.capacity() + attempt.error.capacity()
+    });
     let request = &trace.request;
     let schema = request
         .format

@@ -24,7 +24,12 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const FULL_BATCH: usize = 512;
 /// The statuses after which OTLP has a client try again.
 const RETRIED_STATUSES: [u16; 4] = [429, 502, 503, 504];
-const RETRY_PAUSES: [Duration; 4] = [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+const RETRY_PAUSES: [Duration; 4] = [
+    Duration::from_millis(500),
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+    Duration::from_secs(4),
+];
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A turn's place in a trace.
@@ -154,7 +159,10 @@ impl Exporter {
     /// Sends `spans`, and again while the collector is busy or away. Returns how many it rejected.
     /// Later turns wait in the queue meanwhile.
     fn export(&mut self, spans: Vec<Value>) -> anyhow::Result<u64> {
-        let body = Bytes::from(serde_json::to_vec(&genai::export(&self.otlp.resource, spans))?);
+        let body = Bytes::from(serde_json::to_vec(&genai::export(
+            &self.otlp.resource,
+            spans,
+        ))?);
         let mut answer = self.post(body.clone());
         for usual_pause in RETRY_PAUSES {
             let pause = match &answer {
@@ -166,7 +174,11 @@ impl Exporter {
             answer = self.post(body.clone());
         }
         let answer = answer?;
-        anyhow::ensure!(answer.status().is_success(), "it answered {}", answer.status());
+        anyhow::ensure!(
+            answer.status().is_success(),
+            "it answered {}",
+            answer.status()
+        );
         Ok(rejected_in(answer.body()))
     }
 
@@ -188,7 +200,13 @@ impl Exporter {
 
 /// The seconds in the `Retry-After` of `answer`.
 fn asked_pause(answer: &Response<Bytes>) -> Option<Duration> {
-    let seconds = answer.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let seconds = answer
+        .headers()
+        .get(RETRY_AFTER)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
     Some(Duration::from_secs(seconds).min(LONGEST_PAUSE))
 }
 
@@ -196,7 +214,10 @@ fn asked_pause(answer: &Response<Bytes>) -> Option<Duration> {
 fn rejected_in(body: &[u8]) -> u64 {
     let answer: Value = serde_json::from_slice(body).unwrap_or_default();
     let count = &answer["partialSuccess"]["rejectedSpans"];
-    count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0)
+    count
+        .as_u64()
+        .or_else(|| count.as_str()?.parse().ok())
+        .unwrap_or(0)
 }
 
 impl Sink for Exporter {
@@ -213,7 +234,10 @@ impl Sink for Exporter {
         if count > 0 && (flush || count >= FULL_BATCH || Instant::now() >= self.due) {
             let spans = std::mem::take(&mut self.waiting);
             let result = self.export(spans);
-            let lost = result.as_ref().map_or(u64::MAX, |rejected| *rejected).min(count as u64);
+            let lost = result
+                .as_ref()
+                .map_or(u64::MAX, |rejected| *rejected)
+                .min(count as u64);
             self.dropped.inc_by(lost);
             self.health.note(result.and_then(|_| {
                 anyhow::ensure!(lost == 0, "it rejected {lost} of {count} spans");

@@ -14,17 +14,19 @@ use crate::relay::{AttemptTrace, Played, Trace, assemble};
 use crate::retry::MEND;
 use crate::settings::Settings;
 use crate::turn::{Call, Request, ToolChoice, Transcript};
-use crate::wire::{BYTE_ORDER_MARK, sse};
+use crate::wire::{BYTE_ORDER_MARK, PROVIDER_CUT_LOOP, sse};
 
 /// Ends the `about` of a case that does not do what its turn did.
-const CAVEAT: &str = "; it plays otherwise here, with no conversation, default settings and plain Chat Completions";
+const CAVEAT: &str =
+    "; it plays otherwise here, with no conversation, default settings and plain Chat Completions";
 
 impl Case {
     /// A real turn as a case, with the answer to each attempt. It expects what the client got.
     pub fn from_trace(trace: &Trace, report: &Report) -> Self {
         let mut case = Self::of_turn(trace, report);
         let is_faithful = case.first_trial(&Arc::default()).is_some_and(|trial| {
-            trial.difference.is_none() && rules_of(&trial.played.finished.report) == rules_of(report)
+            trial.difference.is_none()
+                && rules_of(&trial.played.finished.report) == rules_of(report)
         });
         if !is_faithful {
             case.about += CAVEAT;
@@ -39,7 +41,10 @@ impl Case {
         let play = |settings: &Settings| {
             // Nobody knows what the provider would have said to a further attempt.
             let attempts = settings.attempts.min(report.attempts.len());
-            let settings = Arc::new(Settings { attempts, ..settings.clone() });
+            let settings = Arc::new(Settings {
+                attempts,
+                ..settings.clone()
+            });
             case.first_trial(&settings).map(|trial| trial.played)
         };
         let then = play(&trace.settings)?.finished;
@@ -51,7 +56,8 @@ impl Case {
     }
 
     fn first_trial(&self, settings: &Arc<Settings>) -> Option<Trial> {
-        self.play_form(self.forms().next()?, &Toolbox::default(), settings).ok()
+        self.play_form(self.forms().next()?, &Toolbox::default(), settings)
+            .ok()
     }
 
     fn of_turn(trace: &Trace, report: &Report) -> Self {
@@ -64,21 +70,38 @@ impl Case {
             })
             .map(|(number, (attempt, words))| answer_of(number, attempt, words, report));
         let upstream = answers.next().unwrap_or_default();
-        let tools = request.tools.iter().filter(|tool| !tool.freeform).map(|tool| {
-            let named = Object::new().with_text("name", &tool.name);
-            raw(named.with("parameters", tool.parameters().unwrap_or("{}")))
-        });
-        let first_end = report.attempts.first().map_or(End::Rejected, |attempt| attempt.end);
-        let defect = rules_of(report).first().copied().unwrap_or(first_end.into());
+        let tools = request
+            .tools
+            .iter()
+            .filter(|tool| !tool.freeform)
+            .map(|tool| {
+                let named = Object::new().with_text("name", &tool.name);
+                raw(named.with("parameters", tool.parameters().unwrap_or("{}")))
+            });
+        let first_end = report
+            .attempts
+            .first()
+            .map_or(End::Rejected, |attempt| attempt.end);
+        let defect = rules_of(report)
+            .first()
+            .copied()
+            .unwrap_or(first_end.into());
         Self {
             id: format!("reports/{defect}"),
-            about: format!("a turn of {} whose outcome was {}", report.model, report.outcome),
+            about: format!(
+                "a turn of {} whose outcome was {}",
+                report.model, report.outcome
+            ),
             tools: tools.collect(),
             request: Some(raw(fields_of(request, &report.model))),
             expect: raw(expectation(&upstream, trace, report)),
             upstream,
             later: answers.collect(),
-            only: Some(if request.stream { Only::Stream } else { Only::Whole }),
+            only: Some(if request.stream {
+                Only::Stream
+            } else {
+                Only::Whole
+            }),
         }
     }
 }
@@ -89,7 +112,11 @@ fn rules_of(report: &Report) -> BTreeSet<&str> {
     let refusals = report.log.refusals.iter().map(|refusal| &*refusal.reason);
     let loops = report.loops.iter().map(|found| &*found.rule);
     let denials = report.denials.iter().map(|denial| &*denial.rule);
-    repairs.chain(refusals).chain(loops).chain(denials).collect()
+    repairs
+        .chain(refusals)
+        .chain(loops)
+        .chain(denials)
+        .collect()
 }
 
 /// What the provider sent to the attempt `number`.
@@ -102,7 +129,10 @@ fn answer_of(number: usize, attempt: &Attempt, words: &AttemptTrace, report: &Re
         frames: Some(frames_in(&String::from_utf8_lossy(bytes))),
         ..Upstream::default()
     };
-    if let Some(status) = attempt.status.or((attempt.end == End::Unreachable).then_some(502)) {
+    if let Some(status) = attempt
+        .status
+        .or((attempt.end == End::Unreachable).then_some(502))
+    {
         return Upstream {
             status: Some(status),
             ..exactly(error().as_bytes())
@@ -118,25 +148,44 @@ fn answer_of(number: usize, attempt: &Attempt, words: &AttemptTrace, report: &Re
     }
 
     let log = &report.log;
-    let framing = log.repairs.iter().map(|repair| (repair.attempt, repair.stage, &repair.rule));
+    let framing = log
+        .repairs
+        .iter()
+        .map(|repair| (repair.attempt, repair.stage, &repair.rule));
     let framing: Vec<_> = framing
-        .chain(log.refusals.iter().map(|refusal| (refusal.attempt, refusal.stage, &refusal.reason)))
+        .chain(
+            log.refusals
+                .iter()
+                .map(|refusal| (refusal.attempt, refusal.stage, &refusal.reason)),
+        )
         .filter(|&(attempt, stage, _)| attempt == number && stage == Stage::Wire)
         .collect();
     if !framing.is_empty() && words.api == Some(Api::Chat) && !words.frames.is_empty() {
-        let has_mark = framing.iter().any(|(_, _, rule)| **rule == BYTE_ORDER_MARK.name);
+        let has_mark = framing
+            .iter()
+            .any(|(_, _, rule)| **rule == BYTE_ORDER_MARK.name);
         let mark = "\u{feff}".as_bytes();
         let frames = words.frames.strip_prefix(mark).unwrap_or(&words.frames);
         let mark = if has_mark { mark } else { b"" };
         return exactly(&[mark, &frames_before(frames, &words.sent), frames].concat());
     }
     let found = report.loops.iter().find(|found| found.attempt == number);
-    turn.cycle = found.filter(|_| attempt.end == End::Loop).map(|found| Cycle {
-        channel: found.channel,
-        starts: found.start,
-        repeat: None,
+    turn.cycle = found
+        .filter(|_| attempt.end == End::Loop)
+        .map(|found| Cycle {
+            channel: found.channel,
+            starts: found.start,
+            repeat: None,
+        });
+    let is_cut_as_loop = framing
+        .iter()
+        .any(|(_, _, rule)| **rule == PROVIDER_CUT_LOOP.name);
+    let cut = words.was_cut.then_some(if is_cut_as_loop {
+        "repetition"
+    } else {
+        "length"
     });
-    turn.finish_reason = words.was_cut.then(|| "length".to_owned());
+    turn.finish_reason = words.unknown_finish.as_deref().or(cut).map(Into::into);
     turn
 }
 
@@ -157,7 +206,9 @@ fn plain(sent: &Transcript) -> Upstream {
 /// Frames that were sound went to the client and were not kept, so these stand in for them: they
 /// have the text of `sent` that the `kept` frames lack.
 fn frames_before(kept: &[u8], sent: &Transcript) -> Vec<u8> {
-    let late = assemble(Api::Chat, kept).map(|(turn, ..)| turn).unwrap_or_default();
+    let late = assemble(Api::Chat, kept)
+        .map(|(turn, ..)| turn)
+        .unwrap_or_default();
     let early = |all: &str, late: &str| all.strip_suffix(late).unwrap_or_default().to_owned();
     let early = Transcript {
         reasoning: early(&sent.reasoning, &late.reasoning),
@@ -173,16 +224,24 @@ fn frames_before(kept: &[u8], sent: &Transcript) -> Vec<u8> {
 /// `stream` as a case spells it: an object for each plain event, and a string for other bytes.
 fn frames_in(stream: &str) -> Vec<Box<RawValue>> {
     let spell = |frame: &str| {
-        let data = frame.strip_prefix("data: ").and_then(|rest| rest.strip_suffix("\n\n"));
-        let is_plain = |data: &&str| !data.contains(['\n', '\r']) && Raw::parse_object(data).is_some();
-        raw(data.filter(is_plain).map_or_else(|| quote(frame), str::to_owned))
+        let data = frame
+            .strip_prefix("data: ")
+            .and_then(|rest| rest.strip_suffix("\n\n"));
+        let is_plain =
+            |data: &&str| !data.contains(['\n', '\r']) && Raw::parse_object(data).is_some();
+        raw(data
+            .filter(is_plain)
+            .map_or_else(|| quote(frame), str::to_owned))
     };
     stream.split_inclusive("\n\n").map(spell).collect()
 }
 
 /// What the client got, as the `expect` of a case whose first answer is `first`.
 fn expectation(first: &Upstream, trace: &Trace, report: &Report) -> String {
-    let has_own_calls = trace.attempts.iter().any(|attempt| attempt.sent.has_calls_of(&trace.received));
+    let has_own_calls = trace
+        .attempts
+        .iter()
+        .any(|attempt| attempt.sent.has_calls_of(&trace.received));
     let word = match report.outcome {
         Outcome::Cut if first.cycle.is_some() => "loop",
         Outcome::Cut | Outcome::Error | Outcome::Cancelled => "error",

@@ -144,15 +144,24 @@ impl Case {
         toolbox: &Toolbox,
         settings: &Arc<Settings>,
     ) -> Result<Vec<Trial>, ToolsError> {
-        self.forms().map(|form| self.play_form(form, toolbox, settings)).collect()
+        self.forms()
+            .map(|form| self.play_form(form, toolbox, settings))
+            .collect()
     }
 
-    fn play_form(&self, form: Form, toolbox: &Toolbox, settings: &Arc<Settings>) -> Result<Trial, ToolsError> {
+    fn play_form(
+        &self,
+        form: Form,
+        toolbox: &Toolbox,
+        settings: &Arc<Settings>,
+    ) -> Result<Trial, ToolsError> {
         let request = protocol(Api::Chat).read(self.chat_request(toolbox, form.stream)?.into());
         let relay = Relay::new(request, Arc::clone(settings), 1);
         let bodies = self.later.iter().map(|turn| turn.body(form.stream));
         let turns = [&self.upstream].into_iter().chain(&self.later);
-        let answers = turns.zip([form.answer].into_iter().chain(bodies)).enumerate();
+        let answers = turns
+            .zip([form.answer].into_iter().chain(bodies))
+            .enumerate();
         let answers: Vec<_> = answers
             .map(|(number, (turn, body))| Answer {
                 status: turn.status.unwrap_or(200),
@@ -164,7 +173,13 @@ impl Case {
         let read = |bytes: &[u8]| Received::read(Api::Chat, bytes);
         let (got, original) = (read(&played.output), read(&answers[0].body));
         let is_unchanged = played.output == answers[0].body;
-        let verdict = self.judge(&got, &original, Api::Chat, is_unchanged, &played.finished.report);
+        let verdict = self.judge(
+            &got,
+            &original,
+            Api::Chat,
+            is_unchanged,
+            &played.finished.report,
+        );
         Ok(Trial {
             form: form.name,
             played,

@@ -79,7 +79,12 @@ impl Upstream {
     /// The bytes that its `frames` spell, if it has those.
     fn exact_bytes(&self) -> Option<Vec<u8>> {
         let mut answer = Vec::new();
-        for frame in self.frames.as_ref()?.iter().map(|frame| Raw::new(frame.get())) {
+        for frame in self
+            .frames
+            .as_ref()?
+            .iter()
+            .map(|frame| Raw::new(frame.get()))
+        {
             match frame.as_str() {
                 Some(bytes) => answer.extend_from_slice(bytes.as_bytes()),
                 None => sse::write(None, frame, &mut answer),
@@ -163,9 +168,20 @@ impl Upstream {
     /// The turn as a stream, with as many characters in each chunk as `piece_size` says.
     pub fn stream(&self, piece_size: impl FnMut() -> usize) -> Vec<u8> {
         let mut out = self.unfinished_stream(piece_size);
-        let choice = Object::new().with("index", 0).with("delta", "{}").with_text("finish_reason", self.finish());
-        sse::write(None, envelope(CHUNK).with("choices", array([choice])), &mut out);
-        sse::write(None, envelope(CHUNK).with("choices", "[]").with("usage", USAGE), &mut out);
+        let choice = Object::new()
+            .with("index", 0)
+            .with("delta", "{}")
+            .with_text("finish_reason", self.finish());
+        sse::write(
+            None,
+            envelope(CHUNK).with("choices", array([choice])),
+            &mut out,
+        );
+        sse::write(
+            None,
+            envelope(CHUNK).with("choices", "[]").with("usage", USAGE),
+            &mut out,
+        );
         sse::write(None, "[DONE]", &mut out);
         out
     }
@@ -177,7 +193,11 @@ impl Upstream {
         let mut out = Vec::new();
         let mut chunk = |delta: std::fmt::Arguments<'_>| {
             let choice = format_args!(r#"{{"index":0,"delta":{{{delta}}},"finish_reason":null}}"#);
-            sse::write(None, format_args!(r#"{envelope},"choices":[{choice}]}}"#), &mut out);
+            sse::write(
+                None,
+                format_args!(r#"{envelope},"choices":[{choice}]}}"#),
+                &mut out,
+            );
         };
         chunk(format_args!(r#""role":"assistant","content":"""#));
         for (key, text) in [
@@ -189,16 +209,14 @@ impl Upstream {
             }
         }
         for (index, call) in self.tool_calls.iter().enumerate() {
-            chunk(
-                format_args!(
-                    r#""tool_calls":[{}]"#,
-                    call_head(index, call, "").with("index", index)
-                ));
+            chunk(format_args!(
+                r#""tool_calls":[{}]"#,
+                call_head(index, call, "").with("index", index)
+            ));
             for piece in pieces(&call.arguments, &mut piece_size).map(Quoted) {
-                chunk(
-                    format_args!(
-                        r#""tool_calls":[{{"index":{index},"function":{{"arguments":{piece}}}}}]"#
-                    ));
+                chunk(format_args!(
+                    r#""tool_calls":[{{"index":{index},"function":{{"arguments":{piece}}}}}]"#
+                ));
             }
         }
         out

@@ -182,7 +182,10 @@ fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
                 .status
                 .map(|status| format!(" {status}"))
                 .unwrap_or_default();
-            let cause = attempt.cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let cause = attempt
+                .cause
+                .map(|cause| format!(": {cause}"))
+                .unwrap_or_default();
             format!("[{}{status}{cause}]", attempt.end)
         });
     let (found, tools) = (
@@ -193,7 +196,11 @@ fn line(record: &Record, zone: &TimeZone, model_width: usize) -> String {
         zone.to_datetime(record.time).strftime("%F %T"),
         style_of(report.outcome),
     );
-    let (id, outcome, model) = (record.id, <&str>::from(report.outcome), safe(model_name(&report.model)));
+    let (id, outcome, model) = (
+        record.id,
+        <&str>::from(report.outcome),
+        safe(model_name(&report.model)),
+    );
     let found = if found.is_empty() {
         found
     } else {

@@ -55,13 +55,18 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         })?)?;
         return Ok(Status::Done);
     }
-    let trace = payload.as_ref().map(|payload| payload.recall(&mut record.report));
+    let trace = payload
+        .as_ref()
+        .map(|payload| payload.recall(&mut record.report));
     if args.case {
         let trace = trace.context(
             "a case needs the model's words, and this turn was not captured: start corrigo with --capture, or copy the \
              case from the inspector while the turn is recent",
         )?;
-        terminal::print_json(serde_json::to_string(&Case::from_trace(&trace, &record.report))?)?;
+        terminal::print_json(serde_json::to_string(&Case::from_trace(
+            &trace,
+            &record.report,
+        ))?)?;
         return Ok(Status::Done);
     }
 
@@ -71,12 +76,19 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     verdict(out, &record.report)?;
     let Some((Payload { intents, .. }, trace)) = payload.zip(trace) else {
         findings(out, &TurnView::new(&record, Source::Record, None))?;
-        writeln!(out, "\n{DIM}This turn's words and error messages were not kept. --capture keeps them.{DIM:#}")?;
+        writeln!(
+            out,
+            "\n{DIM}This turn's words and error messages were not kept. --capture keeps them.{DIM:#}"
+        )?;
         return Ok(Status::Done);
     };
     findings(out, &TurnView::new(&record, Source::Capture, Some(&trace)))?;
     for (number, attempt) in trace.attempts.iter().enumerate() {
-        transcript(out, &format!("Attempt {} brought", number + 1), &attempt.sent)?;
+        transcript(
+            out,
+            &format!("Attempt {} brought", number + 1),
+            &attempt.sent,
+        )?;
     }
     transcript(out, "The client got", &trace.received)?;
     if let Some(error) = &trace.error {
@@ -113,7 +125,12 @@ fn heading(out: &mut impl Write, record: &Record) -> io::Result<()> {
         "{STRONG}{id}{STRONG:#}  {style}{}{style:#}",
         report.outcome
     )?;
-    writeln!(out, "{} over {}, {time}", safe(log::model_name(&report.model)), report.api)?;
+    writeln!(
+        out,
+        "{} over {}, {time}",
+        safe(log::model_name(&report.model)),
+        report.api
+    )?;
     for (label, value) in [
         ("client", &caller.client),
         ("session", &caller.session),
@@ -137,7 +154,11 @@ fn attempts(out: &mut impl Write, report: &Report, trace: Option<&Trace>) -> io:
         }
         let error = trace.and_then(|trace| Some(&trace.attempts.get(number)?.error));
         if let Some(error) = error.filter(|error| !error.is_empty()) {
-            writeln!(out, "{}", hanging(&format!("  {DIM}message{DIM:#}  "), &safe(error)))?;
+            writeln!(
+                out,
+                "{}",
+                hanging(&format!("  {DIM}message{DIM:#}  "), &safe(error))
+            )?;
         }
     }
     Ok(())
@@ -146,8 +167,13 @@ fn attempts(out: &mut impl Write, report: &Report, trace: Option<&Trace>) -> io:
 /// Whether corrigo helped, and what it added.
 fn verdict(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let result = match (report.help(), report.cause) {
-        (Some(help), _) if help.is_rescue() => format!("Without corrigo this turn would have failed on {}.", help.about()),
-        (Some(Help::Policy), _) => "Without corrigo the client would have got a call that the policy denies.".to_owned(),
+        (Some(help), _) if help.is_rescue() => format!(
+            "Without corrigo this turn would have failed on {}.",
+            help.about()
+        ),
+        (Some(Help::Policy), _) => {
+            "Without corrigo the client would have got a call that the policy denies.".to_owned()
+        }
         (Some(help), _) => format!("corrigo only tidied {}.", help.about()),
         (None, Some(cause)) => format!("The turn ended early. {}", cause.about()),
         (None, None) if report.outcome == Outcome::Clean => "The turn needed no help.".to_owned(),
@@ -155,7 +181,13 @@ fn verdict(out: &mut impl Write, report: &Report) -> io::Result<()> {
     };
     let added = match (report.attempts.len(), report.added()) {
         (0 | 1, _) => "It took no further attempt.".to_owned(),
-        (_, Added { milliseconds, tokens }) => format!("Further attempts added {milliseconds} ms and {tokens} tokens."),
+        (
+            _,
+            Added {
+                milliseconds,
+                tokens,
+            },
+        ) => format!("Further attempts added {milliseconds} ms and {tokens} tokens."),
     };
     writeln!(out, "\n{}", hanging("", &format!("{result} {added}")))
 }
@@ -327,7 +359,11 @@ fn rule_with_offsets(
         &repair.site,
     )?;
     if !repair.paths.is_empty() {
-        writeln!(out, "{}", hanging("  in the request: ", &safe(&repair.paths.join(", "))))?;
+        writeln!(
+            out,
+            "{}",
+            hanging("  in the request: ", &safe(&repair.paths.join(", ")))
+        )?;
     }
     if repair.edits.is_empty() {
         return Ok(());

@@ -27,8 +27,8 @@ pub use read::{Cursor, Filter, Row, parse_since};
 pub use record::{Caller, Intent, Payload, Record};
 pub(crate) use record::{NO_MODEL, OTHER, clip, clip_model};
 pub use retention::Retention;
-pub use words::Words;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+pub use words::Words;
 
 /// The steps from an empty file to each format in turn. A step that was released never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];

@@ -180,9 +180,19 @@ impl Counter<'_> {
                 self.add(Measure::Servers, server, 1);
             }
             // Neither a closed idle connection nor a rejection that has a mend needs anyone's care.
-            let is_routine = attempt.end == End::StaleConnection || attempt.policy.as_deref() == Some(MEND);
-            if let Some(cause) = attempt.cause.filter(|cause| !cause.is_interrupt() && !is_routine) {
-                self.add_at(Measure::UpstreamFailures, &attempt.upstream, cause.into(), NOWHERE, 1);
+            let is_routine =
+                attempt.end == End::StaleConnection || attempt.policy.as_deref() == Some(MEND);
+            if let Some(cause) = attempt
+                .cause
+                .filter(|cause| !cause.is_interrupt() && !is_routine)
+            {
+                self.add_at(
+                    Measure::UpstreamFailures,
+                    &attempt.upstream,
+                    cause.into(),
+                    NOWHERE,
+                    1,
+                );
             }
             let was_replaced = number + 1 < report.attempts.len()
                 && attempt.end != End::Cancelled
@@ -201,7 +211,13 @@ impl Counter<'_> {
 
     fn help(&mut self, report: &Report) {
         if let Some(help) = report.help() {
-            self.add_at(Measure::Helped, report.outcome.into(), help.into(), NOWHERE, 1);
+            self.add_at(
+                Measure::Helped,
+                report.outcome.into(),
+                help.into(),
+                NOWHERE,
+                1,
+            );
         }
         let added = report.added();
         self.add(Measure::AddedTime, "", added.milliseconds);

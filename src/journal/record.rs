@@ -110,7 +110,11 @@ impl Record {
     /// A copy that does not keep the model's words in memory.
     pub fn without_evidence(&self) -> Self {
         let mut record = self.clone();
-        record.report.log.evidence_mut().for_each(|evidence| *evidence = Evidence::default());
+        record
+            .report
+            .log
+            .evidence_mut()
+            .for_each(|evidence| *evidence = Evidence::default());
         record
     }
 
@@ -221,7 +225,10 @@ impl Payload {
             .iter()
             .map(|answer| answer.body.len())
             .sum();
-        self.capture.request.len() + answers + self.capture.reply.len() + self.words.as_ref().map_or(0, Words::bytes)
+        self.capture.request.len()
+            + answers
+            + self.capture.reply.len()
+            + self.words.as_ref().map_or(0, Words::bytes)
     }
 }
 

@@ -36,9 +36,19 @@ impl Words {
                 texts.len() - 1
             })
         };
-        let evidence = report.log.evidence().map(|Evidence { cause, before, after }| {
-            (cause.clone(), place_of(before), after.iter().map(&mut place_of).collect())
-        });
+        let evidence = report.log.evidence().map(
+            |Evidence {
+                 cause,
+                 before,
+                 after,
+             }| {
+                (
+                    cause.clone(),
+                    place_of(before),
+                    after.iter().map(&mut place_of).collect(),
+                )
+            },
+        );
         let without_frames = |attempt: &AttemptTrace| AttemptTrace {
             frames: Vec::new(),
             ..attempt.clone()
@@ -54,7 +64,11 @@ impl Words {
 
     /// About how much memory they take.
     pub(super) fn bytes(&self) -> usize {
-        let turns = self.attempts.iter().map(|attempt| &attempt.sent).chain([&self.received]);
+        let turns = self
+            .attempts
+            .iter()
+            .map(|attempt| &attempt.sent)
+            .chain([&self.received]);
         let texts = self.texts.iter().map(|text| text.len());
         turns.map(Transcript::bytes).chain(texts).sum()
     }
@@ -63,7 +77,10 @@ impl Words {
 impl Payload {
     /// The turn as it happened. Gives the findings of its `report` their evidence back.
     pub fn recall(&self, report: &mut Report) -> Trace {
-        let words = self.words.clone().unwrap_or_else(|| self.words_of_format_1(report));
+        let words = self
+            .words
+            .clone()
+            .unwrap_or_else(|| self.words_of_format_1(report));
         let text = |place: usize| words.texts.get(place).cloned().unwrap_or_default();
         for (evidence, (cause, before, after)) in report.log.evidence_mut().zip(words.evidence) {
             *evidence = Evidence {
@@ -78,7 +95,9 @@ impl Payload {
             ..attempt
         });
         Trace {
-            request: Arc::new(protocol(self.capture.api).read(self.capture.request.as_str().into())),
+            request: Arc::new(
+                protocol(self.capture.api).read(self.capture.request.as_str().into()),
+            ),
             settings: Arc::default(),
             attempts: attempts.collect(),
             received: words.received,
@@ -93,12 +112,20 @@ impl Payload {
         let mut again = self.capture.replay(&Settings::default()).finished;
         let Received { turn, error, .. } = Received::read(self.capture.api, &self.capture.reply);
         let words = Words::of(&again.trace, &again.report);
-        again.report.log.evidence_mut().for_each(|evidence| *evidence = Evidence::default());
+        again
+            .report
+            .log
+            .evidence_mut()
+            .for_each(|evidence| *evidence = Evidence::default());
         let has_same_findings = again.report.log == report.log;
         Words {
             received: turn,
             error,
-            evidence: if has_same_findings { words.evidence } else { Vec::new() },
+            evidence: if has_same_findings {
+                words.evidence
+            } else {
+                Vec::new()
+            },
             ..words
         }
     }

@@ -28,7 +28,11 @@ pub fn cause_of(status: u16, words: &str) -> FailureCause {
     let row = CAUSES.iter().find(|(_, statuses, terms)| {
         (statuses.is_empty() || statuses.contains(&status)) && has_signs(words, terms)
     });
-    let otherwise = if status < 500 { BadRequest } else { ServerError };
+    let otherwise = if status < 500 {
+        BadRequest
+    } else {
+        ServerError
+    };
     row.map_or(otherwise, |(cause, ..)| *cause)
 }
 

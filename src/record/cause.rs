@@ -5,8 +5,20 @@ use strum::{Display, EnumIter, EnumMessage, EnumString, IntoStaticStr};
 
 /// The recognised cause of a failure. A model's own defects have none: their rules and ends name
 /// them. The sentence above each is what `show` and the inspector print.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[derive(Display, EnumIter, EnumMessage, EnumString, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    EnumMessage,
+    EnumString,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum FailureCause {

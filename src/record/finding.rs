@@ -267,7 +267,10 @@ impl Log {
     /// The same, to be changed.
     pub fn evidence_mut(&mut self) -> impl Iterator<Item = &mut Evidence> {
         let repairs = self.repairs.iter_mut().chain(&mut self.notes);
-        let refusals = self.refusals.iter_mut().map(|refusal| &mut refusal.evidence);
+        let refusals = self
+            .refusals
+            .iter_mut()
+            .map(|refusal| &mut refusal.evidence);
         repairs.map(|repair| &mut repair.evidence).chain(refusals)
     }
 

@@ -10,8 +10,19 @@ const PROMPTED_TOOLS: &str = "prompted-tools";
 
 /// What the client would have met without corrigo. The text above each is what `show`
 /// and `report` print.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[derive(EnumIter, EnumMessage, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    EnumIter,
+    EnumMessage,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Help {
@@ -66,12 +77,24 @@ impl Report {
         let is_models = |cause| matches!(cause, None | Some(FailureCause::UnreadableCall));
         let answer_stages = [Stage::Json, Stage::Coerce, Stage::Leak, Stage::Unfinished];
         // A mend has paths. The other rules of its stage recover a call that the server swallowed.
-        let of_request = || self.log.repairs.iter().filter(|repair| repair.stage == Stage::Request);
+        let of_request = || {
+            self.log
+                .repairs
+                .iter()
+                .filter(|repair| repair.stage == Stage::Request)
+        };
         let is_answer_mended = has_repair(&answer_stages)
             || has_failure(is_models)
             || of_request().any(|repair| repair.paths.is_empty());
-        let is_prompted = self.log.notes.iter().any(|note| note.rule == PROMPTED_TOOLS);
-        let is_denied = self.denials.iter().any(|denial| denial.action == Action::Deny);
+        let is_prompted = self
+            .log
+            .notes
+            .iter()
+            .any(|note| note.rule == PROMPTED_TOOLS);
+        let is_denied = self
+            .denials
+            .iter()
+            .any(|denial| denial.action == Action::Deny);
         Some(match self.outcome {
             Outcome::Repaired | Outcome::Refused if is_denied => Help::Policy,
             Outcome::Repaired if is_answer_mended => Help::Answer,
@@ -91,7 +114,9 @@ impl Report {
         let end = later.last().unwrap_or(first).timing.end_ms;
         Added {
             milliseconds: end.saturating_sub(first.timing.end_ms),
-            tokens: later.iter().fold(0, |sum, attempt| attempt.tokens().saturating_add(sum)),
+            tokens: later
+                .iter()
+                .fold(0, |sum, attempt| attempt.tokens().saturating_add(sum)),
         }
     }
 }

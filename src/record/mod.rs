@@ -11,10 +11,10 @@ mod rule;
 
 use std::borrow::Cow;
 
-pub use denial::{Action, Denial};
 pub use cause::FailureCause;
-pub use help::{Added, Help};
+pub use denial::{Action, Denial};
 pub use finding::{Edit, Evidence, Log, Refusal, Repair, Site, Span};
+pub use help::{Added, Help};
 pub use own_call::{OwnCall, OwnTool};
 pub use rule::{Definition, Rule, Stage};
 use serde::{Deserialize, Serialize};

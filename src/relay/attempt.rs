@@ -166,7 +166,9 @@ impl Attempt {
                     return Err(Fault::new(End::Denied, STRAY.reason));
                 }
                 Event::Text(_, text) => self.output_bytes += text.len(),
-                Event::CallStart { name, .. } => self.last_call = Some((name.to_owned(), self.argument_bytes)),
+                Event::CallStart { name, .. } => {
+                    self.last_call = Some((name.to_owned(), self.argument_bytes))
+                }
                 Event::CallPiece { text, .. } => {
                     self.output_bytes += text.len();
                     self.argument_bytes += text.len();
@@ -249,6 +251,9 @@ impl Attempt {
             .iter_mut()
             .for_each(|call| responses::resolve_name(&self.offered, call));
         self.trace.sent.tool_calls.clone_from(&ending.calls);
+        if let Finish::Other(word) = &ending.finish {
+            self.trace.unknown_finish = Some(word.clone());
+        }
         self.trace.was_cut = ending.completion(self.offered.token_limit) == Completion::Cut;
         if self.reader.form == Form::Whole {
             // A cut would save nothing now, and a turn that the model ended itself is no loop.

@@ -150,7 +150,9 @@ impl Relay {
 /// A call that the model drafted in its thoughts is no defect in a turn that has a real one, so its
 /// refusal becomes a note.
 fn excuse_drafts(log: &mut Log) {
-    let drafts = log.refusals.extract_if(.., |refusal| refusal.reason == DRAFT.name);
+    let drafts = log
+        .refusals
+        .extract_if(.., |refusal| refusal.reason == DRAFT.name);
     log.notes.extend(drafts.map(|draft| Repair {
         site: draft.site,
         evidence: draft.evidence,

@@ -426,7 +426,10 @@ impl Relay {
 
     /// Whether any attempt has ended in a fault.
     pub fn has_met_fault(&self) -> bool {
-        self.recorder.traces.iter().any(|trace| !trace.error.is_empty())
+        self.recorder
+            .traces
+            .iter()
+            .any(|trace| !trace.error.is_empty())
     }
 
     /// About how many bytes of its answer the current attempt has in memory.

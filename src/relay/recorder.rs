@@ -132,7 +132,9 @@ impl Recorder {
         if let (Some(entry), Some(trace)) = (self.attempts.last_mut(), self.traces.last_mut()) {
             // Whatever its status, an error that has a mend is about the request.
             let has_mend = entry.policy.as_deref() == Some(MEND);
-            entry.cause = has_mend.then_some(FailureCause::BadRequest).or_else(|| cause::of(fault));
+            entry.cause = has_mend
+                .then_some(FailureCause::BadRequest)
+                .or_else(|| cause::of(fault));
             trace.error.clone_from(&fault.message);
         }
     }
@@ -155,7 +157,10 @@ impl Recorder {
             self.log.absorb(log, number);
         }
         if let Some(slot) = self.traces.get_mut(number) {
-            *slot = AttemptTrace { error: std::mem::take(&mut slot.error), ..trace };
+            *slot = AttemptTrace {
+                error: std::mem::take(&mut slot.error),
+                ..trace
+            };
         }
     }
 

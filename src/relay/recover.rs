@@ -44,7 +44,10 @@ impl Relay {
             .then(|| self.decide(&mut candidate.attempt, end, result.as_deref()));
         self.recorder.end(&mut candidate.attempt, end, decided);
         match &result {
-            Ok(judgement) => judgement.swallowing.as_ref().and_then(|swallowed| swallowed.fault.as_ref()),
+            Ok(judgement) => judgement
+                .swallowing
+                .as_ref()
+                .and_then(|swallowed| swallowed.fault.as_ref()),
             Err(fault) => Some(fault),
         }
         .inspect(|fault| self.recorder.blame(fault));

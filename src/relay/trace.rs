@@ -39,6 +39,8 @@ pub struct AttemptTrace {
     pub sent: Transcript,
     /// The token limit or a filter ended it.
     pub was_cut: bool,
+    /// The finish reason, if it is one that corrigo does not know.
+    pub unknown_finish: Option<String>,
     /// The message of the fault that ended it, or nothing.
     pub error: String,
     /// The first of the raw frames that a repair or a bridge replaced.
@@ -66,7 +68,8 @@ impl AttemptTrace {
     /// Keeps as much of `frames` as there is room for.
     pub(super) fn keep(&mut self, frames: &[u8]) {
         let room = MOST_FRAMES.saturating_sub(self.frames.len());
-        self.frames.extend_from_slice(&frames[..frames.len().min(room)]);
+        self.frames
+            .extend_from_slice(&frames[..frames.len().min(room)]);
     }
 }
 

@@ -158,13 +158,20 @@ pub struct Transcript {
 impl Transcript {
     /// Whether it has the same calls as `other`, whatever their ids.
     pub fn has_calls_of(&self, other: &Self) -> bool {
-        let is_same = |(one, other): (&Call, &Call)| one.name == other.name && one.arguments == other.arguments;
-        self.tool_calls.len() == other.tool_calls.len() && self.tool_calls.iter().zip(&other.tool_calls).all(is_same)
+        let is_same = |(one, other): (&Call, &Call)| {
+            one.name == other.name && one.arguments == other.arguments
+        };
+        self.tool_calls.len() == other.tool_calls.len()
+            && self.tool_calls.iter().zip(&other.tool_calls).all(is_same)
     }
 
     /// The size of its text and arguments.
     pub fn bytes(&self) -> usize {
-        let arguments: usize = self.tool_calls.iter().map(|call| call.arguments.len()).sum();
+        let arguments: usize = self
+            .tool_calls
+            .iter()
+            .map(|call| call.arguments.len())
+            .sum();
         self.reasoning.len() + self.content.len() + arguments
     }
 

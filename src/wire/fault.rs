@@ -47,7 +47,10 @@ impl Fault {
     /// "server error". A cancelled turn must not come again, and only 400 stops every client.
     pub fn new(end: End, cause: impl std::fmt::Display) -> Self {
         if end == End::Cancelled {
-            return Self { end, ..Self::rejection(400, "cancelled", cause.to_string()) };
+            return Self {
+                end,
+                ..Self::rejection(400, "cancelled", cause.to_string())
+            };
         }
         let status = match end {
             End::Stall => 504,

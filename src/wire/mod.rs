@@ -27,7 +27,7 @@ use bytestring::ByteString;
 pub use decoder::{Decoded, Decoder};
 pub use encoder::Encoder;
 pub use fault::Fault;
-pub use finish::REFUSALS;
+pub use finish::{PROVIDER_CUT_LOOP, REFUSALS};
 pub use forwarded::{Envelope, Forwarded, OpenBlock, Position, Start};
 pub use framing::Framing;
 use request::RequestWriter;

@@ -27,7 +27,9 @@ impl Product {
     /// The server whose [`name`](Self::name) a record has.
     pub fn named(name: &str) -> Self {
         let mut known = [Self::Ollama, Self::LlamaCpp, Self::Vllm].into_iter();
-        known.find(|product| product.name() == name).unwrap_or_default()
+        known
+            .find(|product| product.name() == name)
+            .unwrap_or_default()
     }
 
     pub fn name(self) -> &'static str {

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::figures::{Declarations, DeclaredRow, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow, UpstreamRow};
+use super::figures::{
+    Declarations, DeclaredRow, FailureRow, Figures, ModelRow, ParameterRow, RuleRow, ToolRow,
+    UpstreamRow,
+};
 use super::rate::{Sample, hour, percent};
 use crate::catalog;
-use crate::cli::parsers;
 use crate::cli::local::Product;
+use crate::cli::parsers;
 use crate::cli::terminal::count;
 use crate::json::{CUT_TURN, quote};
 use crate::mend::request::rejected::PROMPTED_TOOLS;
@@ -31,7 +34,11 @@ pub fn advise(figures: &Figures) -> Vec<Advice> {
     let rules = || figures.rules.iter().filter(|row| row.count >= FEWEST);
     let mut advice = Vec::new();
     let failing = figures.upstream_failures.iter();
-    advice.extend(failing.filter_map(|row| failing_upstream(row, server_of(&row.model, figures))).take(MOST));
+    advice.extend(
+        failing
+            .filter_map(|row| failing_upstream(row, server_of(&row.model, figures)))
+            .take(MOST),
+    );
     advice.extend(
         figures
             .models
@@ -40,7 +47,11 @@ pub fn advise(figures: &Figures) -> Vec<Advice> {
             .take(MOST),
     );
     advice.extend(worse_schemas(&figures.tools).take(MOST));
-    advice.extend(rules().filter_map(|row| missing_parser(row, figures)).take(MOST));
+    advice.extend(
+        rules()
+            .filter_map(|row| missing_parser(row, figures))
+            .take(MOST),
+    );
     advice.extend(rules().filter_map(cut_calls).take(MOST));
     advice.extend(broken_json(&figures.rules).take(MOST));
     advice.extend(
@@ -74,25 +85,47 @@ fn server_of(model: &str, figures: &Figures) -> Product {
 
 fn failing_upstream(row: &UpstreamRow, server: Product) -> Option<Advice> {
     use FailureCause::*;
-    let UpstreamRow { upstream, model, attempts, .. } = row;
+    let UpstreamRow {
+        upstream,
+        model,
+        attempts,
+        ..
+    } = row;
     let cause: FailureCause = row.cause.parse().ok()?;
     // An upstream rests after such a failure, so one that is dead for hours may count only a few.
-    let is_lasting = matches!(cause, NoConnection | Tls | Key | Quota | UnknownModel | UnknownPath | OutOfMemory);
+    let is_lasting = matches!(
+        cause,
+        NoConnection | Tls | Key | Quota | UnknownModel | UnknownPath | OutOfMemory
+    );
     let action = match cause {
         _ if !is_lasting && *attempts < FEWEST => return None,
         NoConnection => "Start that server, or correct its URL.",
-        Tls => "For a private authority, set SSL_CERT_FILE. If it speaks plain HTTP, write its URL with http://.",
-        BrokenStream | ServerError => "Read that server's log, and give the model another upstream to fail over to.",
-        Timeout => "Look for overload on that server. If it is only slow, raise `first_byte_timeout` or `idle_timeout`.",
+        Tls => {
+            "For a private authority, set SSL_CERT_FILE. If it speaks plain HTTP, write its URL with http://."
+        }
+        BrokenStream | ServerError => {
+            "Read that server's log, and give the model another upstream to fail over to."
+        }
+        Timeout => {
+            "Look for overload on that server. If it is only slow, raise `first_byte_timeout` or `idle_timeout`."
+        }
         Key => "Check the key that the harness sends, or the upstream's `key_env` or `key_file`.",
         Quota => "Add credit to that account, or give the model another upstream.",
-        RateLimit | Overloaded => "Give the model another upstream, or limit this one with `max_open`.",
+        RateLimit | Overloaded => {
+            "Give the model another upstream, or limit this one with `max_open`."
+        }
         OutOfMemory => "Use a smaller model or a smaller window.",
-        UnknownModel => "Check the model's name against the server's list; `corrigo doctor` shows it.",
+        UnknownModel => {
+            "Check the model's name against the server's list; `corrigo doctor` shows it."
+        }
         UnknownPath => "Check its URL, and name the API that it speaks with `--upstream-api`.",
         PromptTooLong => server.how_to_widen(),
-        UnreadableCall => "Update the server, or set `tool_mode = \"prompt\"` so that corrigo reads the calls itself.",
-        BadRequest => "Read the server's message in the inspector, or with `corrigo show` under `--capture`.",
+        UnreadableCall => {
+            "Update the server, or set `tool_mode = \"prompt\"` so that corrigo reads the calls itself."
+        }
+        BadRequest => {
+            "Read the server's message in the inspector, or with `corrigo show` under `--capture`."
+        }
         HangUp | Operator => return None,
     };
     Some(Advice {
@@ -186,7 +219,8 @@ fn cut_calls(row: &RuleRow) -> Option<Advice> {
     let RuleRow { model, count, .. } = row;
     (row.rule == CUT_TURN.name).then(|| Advice {
         finding: format!("{model} was cut off inside its JSON {count} times."),
-        action: "Raise the limit on output tokens in the harness, or the model's window.".to_owned(),
+        action: "Raise the limit on output tokens in the harness, or the model's window."
+            .to_owned(),
     })
 }
 
@@ -194,10 +228,15 @@ fn cut_calls(row: &RuleRow) -> Option<Advice> {
 /// a wrong call valid, where corrigo would have refused it.
 fn broken_json(rules: &[RuleRow]) -> impl Iterator<Item = Advice> {
     let mut models = indexmap::IndexMap::<&str, (u64, &str)>::new();
-    for row in rules.iter().filter(|row| row.stage.parse() == Ok(Stage::Json) && row.rule != CUT_TURN.name) {
+    for row in rules
+        .iter()
+        .filter(|row| row.stage.parse() == Ok(Stage::Json) && row.rule != CUT_TURN.name)
+    {
         models.entry(&row.model).or_insert((0, &row.rule)).0 += row.count;
     }
-    let often = models.into_iter().filter(|(_, (count, _))| *count >= FEWEST);
+    let often = models
+        .into_iter()
+        .filter(|(_, (count, _))| *count >= FEWEST);
     often.map(|(model, (count, commonest))| Advice {
         finding: format!("{model} made {count} mistakes in JSON, most often `{commonest}`."),
         action: "Those that were repaired need nothing. If `corrigo log --rule json --outcome refused` lists \

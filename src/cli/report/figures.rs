@@ -132,14 +132,26 @@ impl Figures {
         client: Option<&str>,
     ) -> Result<Self, Error> {
         let all_turns = journal.histories(Measure::Turns, since)?;
-        let names: BTreeSet<_> = all_turns.iter().map(|history| &*history.series.model).collect();
+        let names: BTreeSet<_> = all_turns
+            .iter()
+            .map(|history| &*history.series.model)
+            .collect();
         let read = |measure| {
             let mut histories = journal.histories(measure, since)?;
             histories.retain_mut(|History { series, .. }| {
                 // Ollama takes `granite` for `granite:latest`, so they are one model.
-                let bare = series.model.strip_suffix(":latest").unwrap_or(&series.model);
-                let is_wanted = model.matches(model_name(bare)) || model.matches(&format!("{bare}:latest"));
-                series.model = model_name(if names.contains(bare) { bare } else { &series.model }).to_owned();
+                let bare = series
+                    .model
+                    .strip_suffix(":latest")
+                    .unwrap_or(&series.model);
+                let is_wanted =
+                    model.matches(model_name(bare)) || model.matches(&format!("{bare}:latest"));
+                series.model = model_name(if names.contains(bare) {
+                    bare
+                } else {
+                    &series.model
+                })
+                .to_owned();
                 is_wanted
             });
             histories.retain(|history| client.is_none_or(|client| client == history.series.client));
@@ -183,42 +195,53 @@ fn models(turns: &[History], helped: &[History], servers: &[History]) -> Vec<Mod
         stage.parse() != Ok(Outcome::Clean) && kinds.contains(&name.as_str())
     };
     let is_defect = |history: &&History| {
-        matches!(history.series.name.parse(), Ok(Outcome::Repaired | Outcome::Refused | Outcome::Cut))
+        matches!(
+            history.series.name.parse(),
+            Ok(Outcome::Repaired | Outcome::Refused | Outcome::Cut)
+        )
     };
     let mut blameless = group(helped.iter().filter(is_blameless), |series| &series.model);
     let mut servers = group(servers, |series| &series.model);
-    let rows = group(turns, |series| &series.model).into_iter().map(|(model, histories)| {
-        let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
-        let blameless = hours(blameless.remove(model).unwrap_or_default());
-        let mut defects = hours(histories.iter().copied().filter(is_defect));
-        for (hour, turns) in &mut defects {
-            *turns = turns.saturating_sub(count(&blameless, hour));
-        }
-        let servers = totals(servers.remove(model).unwrap_or_default(), |series| series.name.clone());
-        ModelRow {
-            model: model.clone(),
-            turns: outcomes.values().sum(),
-            outcomes,
-            blameless: blameless.values().sum(),
-            servers: servers.into_keys().collect(),
-            rate: Rate::of(&defects, &hours(histories)),
-        }
-    });
+    let rows = group(turns, |series| &series.model)
+        .into_iter()
+        .map(|(model, histories)| {
+            let outcomes = totals(histories.iter().copied(), |series| series.name.clone());
+            let blameless = hours(blameless.remove(model).unwrap_or_default());
+            let mut defects = hours(histories.iter().copied().filter(is_defect));
+            for (hour, turns) in &mut defects {
+                *turns = turns.saturating_sub(count(&blameless, hour));
+            }
+            let servers = totals(servers.remove(model).unwrap_or_default(), |series| {
+                series.name.clone()
+            });
+            ModelRow {
+                model: model.clone(),
+                turns: outcomes.values().sum(),
+                outcomes,
+                blameless: blameless.values().sum(),
+                servers: servers.into_keys().collect(),
+                rate: Rate::of(&defects, &hours(histories)),
+            }
+        });
     sorted(rows, |row| row.turns)
 }
 
 fn upstream_failures(failures: &[History]) -> Vec<UpstreamRow> {
-    let groups = group(failures, |series| (&series.stage, &series.model, &series.name));
-    let rows = groups.into_iter().map(|((upstream, model, cause), histories)| {
-        let attempts = hours(histories);
-        UpstreamRow {
-            upstream: upstream.clone(),
-            model: model.clone(),
-            cause: cause.clone(),
-            attempts: attempts.values().sum(),
-            last_seen: time(attempts.keys().next_back()),
-        }
+    let groups = group(failures, |series| {
+        (&series.stage, &series.model, &series.name)
     });
+    let rows = groups
+        .into_iter()
+        .map(|((upstream, model, cause), histories)| {
+            let attempts = hours(histories);
+            UpstreamRow {
+                upstream: upstream.clone(),
+                model: model.clone(),
+                cause: cause.clone(),
+                attempts: attempts.values().sum(),
+                last_seen: time(attempts.keys().next_back()),
+            }
+        });
     sorted(rows, |row| row.attempts)
 }
 

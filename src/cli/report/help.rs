@@ -26,22 +26,36 @@ pub struct Helpfulness {
 }
 
 impl Helpfulness {
-    pub fn read(read: impl Fn(Measure) -> Result<Vec<History>, Error>, all_tokens: u64) -> Result<Self, Error> {
+    pub fn read(
+        read: impl Fn(Measure) -> Result<Vec<History>, Error>,
+        all_tokens: u64,
+    ) -> Result<Self, Error> {
         let (turns, helped) = (read(Measure::Turns)?, read(Measure::Helped)?);
         let named = |histories: &[History], name: &str| -> u64 {
-            let of_name = histories.iter().filter(|history| history.series.name == name);
+            let of_name = histories
+                .iter()
+                .filter(|history| history.series.name == name);
             of_name.map(History::total).sum()
         };
-        let kinds: BTreeMap<_, _> = Help::iter().map(|help| (help, named(&helped, help.into()))).collect();
+        let kinds: BTreeMap<_, _> = Help::iter()
+            .map(|help| (help, named(&helped, help.into())))
+            .collect();
         let helped_with = |outcome: Outcome| -> u64 {
-            let of_outcome = helped.iter().filter(|history| history.series.stage.parse() == Ok(outcome));
+            let of_outcome = helped
+                .iter()
+                .filter(|history| history.series.stage.parse() == Ok(outcome));
             of_outcome.map(History::total).sum()
         };
-        let not_helped = |outcome: Outcome| named(&turns, outcome.into()).saturating_sub(helped_with(outcome));
+        let not_helped =
+            |outcome: Outcome| named(&turns, outcome.into()).saturating_sub(helped_with(outcome));
         let failures = [Outcome::Refused, Outcome::Cut, Outcome::Error];
         let added_tokens = named(&read(Measure::AddedTokens)?, "");
         Ok(Self {
-            rescued: kinds.iter().filter(|(help, _)| help.is_rescue()).map(|(_, turns)| turns).sum(),
+            rescued: kinds
+                .iter()
+                .filter(|(help, _)| help.is_rescue())
+                .map(|(_, turns)| turns)
+                .sum(),
             kinds,
             unhelped: failures.into_iter().map(not_helped).sum(),
             unsorted: not_helped(Outcome::Repaired),

@@ -46,7 +46,11 @@ pub fn report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<(
 fn help(out: &mut impl Write, Figures { turns, help, .. }: &Figures) -> io::Result<()> {
     writeln!(out, "\n{STRONG}Did it help?{STRONG:#}")?;
     let share = percent(help.rescued as f64 / *turns as f64);
-    writeln!(out, "  {} ({share}) would have failed without corrigo.", count(help.rescued, "turn"))?;
+    writeln!(
+        out,
+        "  {} ({share}) would have failed without corrigo.",
+        count(help.rescued, "turn")
+    )?;
     for (kind, &turns) in help.kinds.iter().filter(|(_, turns)| **turns > 0) {
         if kind.is_rescue() {
             writeln!(out, "    {turns} on {}", kind.about())?;
@@ -56,9 +60,16 @@ fn help(out: &mut impl Write, Figures { turns, help, .. }: &Figures) -> io::Resu
     }
     if help.unsorted > 0 {
         let turns = count(help.unsorted, "repaired turn");
-        writeln!(out, "  That leaves out {turns} from an older corrigo, which did not count this.")?;
+        writeln!(
+            out,
+            "  That leaves out {turns} from an older corrigo, which did not count this."
+        )?;
     }
-    writeln!(out, "  {} ended with a defect or an error all the same.", count(help.unhelped, "turn"))?;
+    writeln!(
+        out,
+        "  {} ended with a defect or an error all the same.",
+        count(help.unhelped, "turn")
+    )?;
     writeln!(
         out,
         "  Further attempts added {:.1} s and {} tokens, {} of all.",
@@ -88,8 +99,9 @@ impl<W: Write> Tables<'_, W> {
             "changed",
         ];
         self.table("Models", &columns, &figures.models, |row| {
-            let [repaired, refused, cut, error, cancelled] = ["repaired", "refused", "cut", "error", "cancelled"]
-                .map(|outcome| row.outcomes.get(outcome).unwrap_or(&0));
+            let [repaired, refused, cut, error, cancelled] =
+                ["repaired", "refused", "cut", "error", "cancelled"]
+                    .map(|outcome| row.outcomes.get(outcome).unwrap_or(&0));
             cells![
                 row.model,
                 row.turns,
@@ -223,10 +235,27 @@ impl<W: Write> Tables<'_, W> {
                 ]
             },
         )?;
-        let columns = ["upstream", "model", "cause", ">attempts", "last in the hour of"];
-        self.table("Upstreams that failed", &columns, &figures.upstream_failures, |row| {
-            cells![row.upstream, row.model, row.cause, row.attempts, hour(row.last_seen)]
-        })?;
+        let columns = [
+            "upstream",
+            "model",
+            "cause",
+            ">attempts",
+            "last in the hour of",
+        ];
+        self.table(
+            "Upstreams that failed",
+            &columns,
+            &figures.upstream_failures,
+            |row| {
+                cells![
+                    row.upstream,
+                    row.model,
+                    row.cause,
+                    row.attempts,
+                    hour(row.last_seen)
+                ]
+            },
+        )?;
         let declared = &figures.declared_tools;
         let title = format!(
             "Declared tools: ~{} tokens on each request",

@@ -163,8 +163,12 @@ fn ids_and_rule_names_are_unique() {
 
 #[test]
 fn a_turn_becomes_a_case_that_holds() {
+    /// The frame that shows their defect is not among those that a repair replaces.
+    const NEED_A_CAPTURE: [&str; 2] = ["quirk/no-index-two-open", "wire/usage-ends-the-text"];
     let settings = Arc::new(Settings::default());
-    let is_sampled = |(number, case): &(usize, &Case)| case.request.is_none() && (number % 7 == 0 || case.upstream.frames.is_some());
+    let is_sampled = |(number, case): &(usize, &Case)| {
+        case.request.is_none() && (number % 7 == 0 || case.upstream.frames.is_some())
+    };
     let mut failures = Vec::new();
     for (_, case) in chosen_cases().enumerate().filter(is_sampled) {
         let finished = case
@@ -173,10 +177,13 @@ fn a_turn_becomes_a_case_that_holds() {
             .remove(0)
             .played
             .finished;
-        let line = serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report)).unwrap();
+        let line =
+            serde_json::to_string(&Case::from_trace(&finished.trace, &finished.report)).unwrap();
         let copy: Case = serde_json::from_str(&line).unwrap();
         let trials = copy.play(&TOOLBOX, &settings).unwrap();
-        if copy.about.contains("plays otherwise") || trials.iter().any(|trial| trial.difference.is_some()) {
+        let admits_doubt = copy.about.contains("plays otherwise");
+        let holds = trials.iter().all(|trial| trial.difference.is_none());
+        if admits_doubt != NEED_A_CAPTURE.contains(&&*case.id) || !(holds || admits_doubt) {
             failures.push(format!("{}: {line:.900}", case.id));
         }
     }

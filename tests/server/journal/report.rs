@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::support::journal::{
+    SOUND, TRAILING_COMMA, ask, echo, id_of, lines, played, request, run, store,
+};
 use crate::support::{Launch, Mock, chat, dead_port, eventually};
-use crate::support::journal::{SOUND, TRAILING_COMMA, ask, echo, id_of, lines, played, request, run, store};
 
 const LEAKED: &str =
     "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>";
@@ -174,17 +176,34 @@ fn it_counts_the_turns_that_would_have_failed_and_blames_the_model_only_for_its_
     let mut asked_again = played(&request, &["{}", SOUND].map(chat::call_turn));
     for (attempt, end_ms) in asked_again.report.attempts.iter_mut().zip([400, 1000]) {
         attempt.timing.end_ms = end_ms;
-        attempt.usage = Some(Usage { input: 90, output: 10, ..Usage::default() });
+        attempt.usage = Some(Usage {
+            input: 90,
+            output: 10,
+            ..Usage::default()
+        });
     }
     let resent = played(&request, &[chat::role(), chat::call_turn(SOUND)]);
     let tidied = played(&request, &[chat::text_turn("<think>Hm.</think>Done.")]);
     let (mended, mut interrupted) = (call(&request, TRAILING_COMMA), call(&request, SOUND));
     interrupted.report.outcome = Outcome::Cancelled;
-    let history = [(0, 2, &asked_again), (0, 1, &mended), (0, 4, &resent), (0, 1, &tidied), (0, 12, &interrupted)];
+    let history = [
+        (0, 2, &asked_again),
+        (0, 1, &mended),
+        (0, 4, &resent),
+        (0, 1, &tidied),
+        (0, 12, &interrupted),
+    ];
     let (json, text) = report(history, &[]);
-    let kinds = json!({"answer": 3, "request": 0, "upstream": 4, "tools": 0, "policy": 0, "tidying": 1});
-    assert_eq!((&json["help"]["kinds"], &json["models"][0]["rate"]), (&kinds, &json!(0.2)));
-    for line in ["7 turns (35.0%) would have failed without corrigo", "added 1.2 s and 200 tokens, 50.0% of all"] {
+    let kinds =
+        json!({"answer": 3, "request": 0, "upstream": 4, "tools": 0, "policy": 0, "tidying": 1});
+    assert_eq!(
+        (&json["help"]["kinds"], &json["models"][0]["rate"]),
+        (&kinds, &json!(0.2))
+    );
+    for line in [
+        "7 turns (35.0%) would have failed without corrigo",
+        "added 1.2 s and 200 tokens, 50.0% of all",
+    ] {
         assert!(text.contains(line), "{text}");
     }
 }
@@ -192,25 +211,54 @@ fn it_counts_the_turns_that_would_have_failed_and_blames_the_model_only_for_its_
 #[test]
 fn its_advice_fits_the_server_and_the_cause() {
     let from = |fingerprint: &str, turn: String| {
-        let marked = turn.replace(r#""choices""#, &format!(r#""system_fingerprint":"{fingerprint}","choices""#));
+        let marked = turn.replace(
+            r#""choices""#,
+            &format!(r#""system_fingerprint":"{fingerprint}","choices""#),
+        );
         played(&request("qwen3", ""), &[marked])
     };
     let advice = |turn: &Finished| report([(0, 5, turn)], &[]).0["advice"].to_string();
     for (turn, right, wrong) in [
         (from("fp_ollama", chat::text_turn(LEAKED)), "Ollama", "vLLM"),
-        (from("b7010-1a2b3c4", chat::text_turn(LEAKED)), "--jinja", "vLLM"),
-        (from("vllm-0.36.0-a3b21f94", chat::text_turn("<think>Hm.</think>Done.")), "parser qwen3", "deepseek"),
-        (from("", chat::call_turn(TRAILING_COMMA)), "quantised", "strict"),
-        (played(&request("m", ""), &[chat::text_turn(""), chat::call_turn(SOUND)]), "template", "token limit"),
+        (
+            from("b7010-1a2b3c4", chat::text_turn(LEAKED)),
+            "--jinja",
+            "vLLM",
+        ),
+        (
+            from(
+                "vllm-0.36.0-a3b21f94",
+                chat::text_turn("<think>Hm.</think>Done."),
+            ),
+            "parser qwen3",
+            "deepseek",
+        ),
+        (
+            from("", chat::call_turn(TRAILING_COMMA)),
+            "quantised",
+            "strict",
+        ),
+        (
+            played(
+                &request("m", ""),
+                &[chat::text_turn(""), chat::call_turn(SOUND)],
+            ),
+            "template",
+            "token limit",
+        ),
     ] {
         let advice = advice(&turn);
-        assert!(advice.contains(right) && !advice.contains(wrong), "{advice}");
+        assert!(
+            advice.contains(right) && !advice.contains(wrong),
+            "{advice}"
+        );
     }
 }
 
 #[test]
 fn a_name_with_and_without_the_tag_latest_is_one_model() {
-    let [bare, tagged] = ["granite", "granite:latest"].map(|model| call(&request(model, ""), SOUND));
+    let [bare, tagged] =
+        ["granite", "granite:latest"].map(|model| call(&request(model, ""), SOUND));
     for name in ["granite", "granite:latest"] {
         let (json, _) = report([(0, 2, &bare), (0, 3, &tagged)], &["--model", name]);
         assert_eq!(json["models"][0]["turns"], 5, "{name}");
@@ -220,14 +268,25 @@ fn a_name_with_and_without_the_tag_latest_is_one_model() {
 #[test]
 fn a_dead_first_upstream_is_named_though_no_turn_failed() {
     let (mock, (_socket, dead)) = (echo(), dead_port());
-    let upstreams = format!("[upstreams.near]\nurl = '{dead}'\n[upstreams.far]\nurl = '{}'", mock.url());
-    let proxy = Launch::default().config(&upstreams).config("[models.m]\nupstreams = ['near', 'far']").start();
+    let upstreams = format!(
+        "[upstreams.near]\nurl = '{dead}'\n[upstreams.far]\nurl = '{}'",
+        mock.url()
+    );
+    let proxy = Launch::default()
+        .config(&upstreams)
+        .config("[models.m]\nupstreams = ['near', 'far']")
+        .start();
     let id = id_of(&ask(&proxy, "m", SOUND));
     let report = || run(&proxy.journal(), &["report"]);
-    eventually("it is counted", || report().contains("1 attempt of m failed at the upstream `near`"));
+    eventually("it is counted", || {
+        report().contains("1 attempt of m failed at the upstream `near`")
+    });
     assert!(report().contains("Start that server") && !report().contains("Nothing has gone wrong"));
     let shown = run(&proxy.journal(), &["show", &id]);
-    assert!(shown.contains("no-connection") && shown.contains("would have failed on an upstream"), "{shown}");
+    assert!(
+        shown.contains("no-connection") && shown.contains("would have failed on an upstream"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -237,24 +296,42 @@ fn a_failure_has_its_cause_on_record_and_its_message_only_under_capture() {
         (429, "You exceeded your plan (insufficient_quota)", "quota"),
         (429, "Slow down", "rate-limit"),
         (404, "model 'm' not found", "unknown-model"),
-        (400, "This model's maximum context length is 4096 tokens", "prompt-too-long"),
+        (
+            400,
+            "This model's maximum context length is 4096 tokens",
+            "prompt-too-long",
+        ),
         (500, "CUDA error: out of memory", "out-of-memory"),
         (503, "Loading model", "overloaded"),
         (500, "Oops", "server-error"),
     ];
     let mock = Mock::start(move |peer| {
         let (status, message, _) = failures[peer.number / 2];
-        peer.whole(status, &[], json!({"error": {"message": message}}).to_string())
+        peer.whole(
+            status,
+            &[],
+            json!({"error": {"message": message}}).to_string(),
+        )
     });
-    let proxy = Launch::before(&mock).config("[models.kept]\ncapture = true").start();
+    let proxy = Launch::before(&mock)
+        .config("[models.kept]\ncapture = true")
+        .start();
     for (_, message, cause) in failures {
         for model in ["m", "kept"] {
             let id = id_of(&ask(&proxy, model, SOUND));
-            eventually("it is on record", || run(&proxy.journal(), &["log"]).contains(&id));
+            eventually("it is on record", || {
+                run(&proxy.journal(), &["log"]).contains(&id)
+            });
             let whole = lines(&run(&proxy.journal(), &["show", &id, "--json"])).remove(0);
-            assert_eq!([&whole["cause"], &whole["attempts"][0]["cause"]], [cause; 2]);
+            assert_eq!(
+                [&whole["cause"], &whole["attempts"][0]["cause"]],
+                [cause; 2]
+            );
             let shown = run(&proxy.journal(), &["show", &id]);
-            assert!(shown.contains(cause) && shown.contains(message) == (model == "kept"), "{shown}");
+            assert!(
+                shown.contains(cause) && shown.contains(message) == (model == "kept"),
+                "{shown}"
+            );
         }
     }
 }

@@ -6,7 +6,9 @@ use corrigo::journal::Journal;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::support::journal::{SOUND, TRAILING_COMMA, ask, echo, id_of, lines, played, request, run, store};
+use crate::support::journal::{
+    SOUND, TRAILING_COMMA, ask, echo, id_of, lines, played, request, run, store,
+};
 use crate::support::{Client, Launch, Message, Mock, Proxy, chat, eventually, every_api, get};
 
 const BEARER: (&str, &str) = ("authorization", "Bearer t0/k+en");
@@ -258,12 +260,21 @@ fn a_cancelled_request_gets_a_status_that_no_client_retries() {
     for (number, (path, body)) in every_api(false).into_iter().enumerate() {
         let client = Client::connect(proxy.address).send("POST", path, &[], body);
         eventually("it is in flight", || mock.requests().len() > number);
-        let id = api(&proxy, "GET", "flights")[0]["id"].as_str().unwrap().to_owned();
+        let id = api(&proxy, "GET", "flights")[0]["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         assert_eq!(call(&proxy, "GET", &format!("turns/{id}")).status(), 409);
         api(&proxy, "POST", &format!("flights/{id}/cancel"));
         let reply = client.reply().finish();
-        assert_eq!((reply.status(), &reply.json()["error"]["type"]), (400, &json!("invalid_request_error")));
-        assert_eq!(api(&proxy, "GET", &format!("turns/{id}"))["record"]["cause"], "operator");
+        assert_eq!(
+            (reply.status(), &reply.json()["error"]["type"]),
+            (400, &json!("invalid_request_error"))
+        );
+        assert_eq!(
+            api(&proxy, "GET", &format!("turns/{id}"))["record"]["cause"],
+            "operator"
+        );
     }
 }
 
@@ -274,13 +285,33 @@ fn the_overview_and_the_report_count_turns_and_rules_over_one_period() {
     let turn = played(&request("m", ""), &[chat::call_turn(TRAILING_COMMA)]);
     let mut journal = Journal::create(&proxy.journal()).unwrap();
     for minutes in [0, 61, 80, 100, 119, 200] {
-        store(&mut journal, Timestamp::now() - Duration::from_mins(minutes), 1, &turn, None);
+        store(
+            &mut journal,
+            Timestamp::now() - Duration::from_mins(minutes),
+            1,
+            &turn,
+            None,
+        );
     }
     let overview = api(&proxy, "GET", "overview?since=1h");
     let since = overview["since"].as_str().unwrap();
-    let report = lines(&run(&proxy.journal(), &["report", "--json", "--since", since])).remove(0);
-    let listed = api(&proxy, "GET", &format!("turns?since={since}"))["turns"].as_array().unwrap().len();
-    let counts = [&overview["outcomes"]["repaired"], &overview["rules"][0]["count"], &report["turns"]];
-    assert!(since.ends_with(":00:00Z") && (1..6).contains(&listed), "{overview}");
+    let report = lines(&run(
+        &proxy.journal(),
+        &["report", "--json", "--since", since],
+    ))
+    .remove(0);
+    let listed = api(&proxy, "GET", &format!("turns?since={since}"))["turns"]
+        .as_array()
+        .unwrap()
+        .len();
+    let counts = [
+        &overview["outcomes"]["repaired"],
+        &overview["rules"][0]["count"],
+        &report["turns"],
+    ];
+    assert!(
+        since.ends_with(":00:00Z") && (1..6).contains(&listed),
+        "{overview}"
+    );
     assert_eq!(counts, [listed; 3]);
 }

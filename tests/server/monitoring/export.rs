@@ -216,8 +216,16 @@ fn spans_that_a_collector_refuses_or_rejects_are_counted_and_not_sent_again() {
         let (mock, collector) = (echo(), Mock::answering(status, body));
         let proxy = exporting(&mock, &collector).start();
         ask(&proxy, "m", SOUND);
-        eventually("the loss is logged", || proxy.log().contains("cannot write to the OTLP collector"));
-        assert_eq!((proxy.metric("corrigo_spans_dropped_total", ""), collector.requests().len()), (1.0, 1));
+        eventually("the loss is logged", || {
+            proxy.log().contains("cannot write to the OTLP collector")
+        });
+        assert_eq!(
+            (
+                proxy.metric("corrigo_spans_dropped_total", ""),
+                collector.requests().len()
+            ),
+            (1.0, 1)
+        );
     }
 }
 
@@ -225,21 +233,28 @@ fn spans_that_a_collector_refuses_or_rejects_are_counted_and_not_sent_again() {
 fn a_busy_collector_gets_the_spans_again_with_their_cached_and_reasoning_tokens() {
     let usage = json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 9,
         "prompt_tokens_details": {"cached_tokens": 80}, "completion_tokens_details": {"reasoning_tokens": 5}}});
-    let mock = Mock::streaming([chat::call_turn(SOUND).replace("data: [DONE]", &format!("data: {usage}\n\ndata: [DONE]"))]);
+    let mock =
+        Mock::streaming([chat::call_turn(SOUND)
+            .replace("data: [DONE]", &format!("data: {usage}\n\ndata: [DONE]"))]);
     let collector = Mock::start(|peer| {
         // An answer that takes a moment would miss a timeout of 0, if that were a limit.
         std::thread::sleep(std::time::Duration::from_millis(20));
         let status = if peer.number < 2 { 503 } else { 200 };
         peer.whole(status, &[("retry-after", "0")], "{}")
     });
-    let proxy = exporting(&mock, &collector).env("OTEL_EXPORTER_OTLP_TIMEOUT", "0").start();
+    let proxy = exporting(&mock, &collector)
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "0")
+        .start();
     ask(&proxy, "m", SOUND);
     eventually("the third try has come", || collector.requests().len() == 3);
     assert_eq!(proxy.metric("corrigo_spans_dropped_total", ""), 0.0);
     let spans = spans_after_exit(proxy, &collector);
     assert!(spans.len() == 3 && spans[0] == spans[2]);
     let counts = ["cache_read.input_tokens", "reasoning.output_tokens"];
-    assert_eq!(counts.map(|name| attribute(&spans[2], &format!("gen_ai.usage.{name}"))), ["80", "5"]);
+    assert_eq!(
+        counts.map(|name| attribute(&spans[2], &format!("gen_ai.usage.{name}"))),
+        ["80", "5"]
+    );
 }
 
 #[test]
