@@ -198,8 +198,8 @@ impl Admin {
 }
 
 impl ModelHistory {
-    /// The share of its turns that had trouble, in millionths, and then the number of its turns. Each
-    /// model is lent a few clean turns, so that one bad turn does not put it first.
+    /// The share of its turns that had trouble, in millionths, and then the number of its turns.
+    /// Each model is lent a few clean turns, so that one bad turn does not put it first.
     fn rank(&self) -> (u64, u64) {
         const LENT_TURNS: u64 = 5;
         let count = |outcome| self.outcomes.get(&outcome).copied().unwrap_or(0);

@@ -40,9 +40,9 @@ pub struct TurnView {
     pub refusals: Vec<RefusalView>,
     /// The loops.
     pub loops: Vec<LoopView>,
-    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; `error`; and `frames`, the
-    /// start of the raw answer if the turn was captured, or else of the frames that a repair
-    /// replaced. Empty where the source is `record`.
+    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; `error`; and
+    /// `frames`, the start of the raw answer if the turn was captured, or else of the frames that a
+    /// repair replaced. Empty where the source is `record`.
     pub attempts: Vec<AttemptTrace>,
     /// What the client got: `reasoning`, `content` and `tool_calls`, each absent when empty.
     pub received: Option<Transcript>,

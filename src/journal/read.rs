@@ -232,7 +232,8 @@ impl Journal {
     }
 }
 
-/// A filter by model as a pattern of SQLite's, in which the brackets of `sonnet[1m]` would be a class.
+/// A filter by model as a pattern of SQLite's, in which the brackets of `sonnet[1m]` would be a
+/// class.
 fn glob_of(model: &str) -> String {
     let model = if model == NO_MODEL {
         ""

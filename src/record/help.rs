@@ -62,7 +62,8 @@ pub struct Added {
 }
 
 impl Report {
-    /// What corrigo spared the client. A denial counts before the model's defects, and those before the rest.
+    /// What corrigo spared the client. A denial counts before the model's defects, and those before
+    /// the rest.
     pub fn help(&self) -> Option<Help> {
         let has_repair = |stages: &[Stage]| {
             let mut repairs = self.log.repairs.iter();

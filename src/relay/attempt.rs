@@ -369,8 +369,8 @@ impl Attempt {
         Some((tool, self.argument_bytes - before))
     }
 
-    /// Keeps for the trace a `frame` that the client does not get. The text that a bridge passes on is
-    /// in the transcript, so frames are kept only from the first call or repair on.
+    /// Keeps for the trace a `frame` that the client does not get. The text that a bridge passes on
+    /// is in the transcript, so frames are kept only from the first call or repair on.
     pub fn keep_replaced(&mut self, frame: &[u8]) {
         if !self.trace.frames.is_empty() || self.is_repaired() || self.decoder.is_holding() {
             self.trace.keep(frame);

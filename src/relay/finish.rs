@@ -71,7 +71,7 @@ impl Relay {
         let error_status = fault
             .as_ref()
             .filter(|_| !self.client.is_open())
-            .map(|fault| fault.status);
+            .map(|fault| fault.status_in(self.asked.api()));
         let received = self.client.into_received();
         let site_of = |name| Some(attempt.as_ref()?.offered().tools.get(name)?.site());
         let calls = received

@@ -419,7 +419,8 @@ impl Relay {
         self.attempt().map_or(0, Attempt::output_bytes)
     }
 
-    /// The tool of the call that the current attempt is writing, and the bytes of its arguments so far.
+    /// The tool of the call that the current attempt is writing, and the bytes of its arguments so
+    /// far.
     pub fn open_call(&self) -> Option<(&str, usize)> {
         self.attempt()?.open_call()
     }

@@ -49,7 +49,8 @@ pub struct AttemptTrace {
 }
 
 impl Trace {
-    /// Whether the client got the same text and calls as in `other`, and an error in both or neither.
+    /// Whether the client got the same text and calls as in `other`, and an error in both or
+    /// neither.
     pub fn gives_the_same_as(&self, other: &Self) -> bool {
         let (one, another) = (&self.received, &other.received);
         (&one.reasoning, &one.content) == (&another.reasoning, &another.content)

@@ -44,7 +44,8 @@ pub struct Fault {
 
 impl Fault {
     /// A failure that corrigo found itself. Some harnesses retry only a message that starts with
-    /// "server error". A cancelled turn must not come again, and only 400 stops every client.
+    /// "server error". A cancelled turn must not come again, so it gets a status that is not
+    /// retried.
     pub fn new(end: End, cause: impl std::fmt::Display) -> Self {
         if end == End::Cancelled {
             return Self {
@@ -218,6 +219,15 @@ impl Fault {
             .as_ref()
             .filter(|(origin, _)| *origin == api)
             .map(|(_, source)| Raw::new(source))
+    }
+
+    /// The status for a client of `api`. Claude Code answers a 400 with a plainer request, so it is
+    /// told of a cancelled turn with 499.
+    pub fn status_in(&self, api: Api) -> u16 {
+        match (self.end, api) {
+            (End::Cancelled, Api::Messages) => 499,
+            _ => self.status,
+        }
     }
 
     /// Whether the same request could succeed later, or elsewhere.

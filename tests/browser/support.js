@@ -195,7 +195,7 @@ async function launch(args, cwd, env) {
  */
 function answer({ reasoning, content, calls = [], firstIndex = 0, repeat, hang, drop, ...error }, response) {
   const { status, message = "overloaded" } = error;
-  if (status) return response.writeHead(status).end(JSON.stringify({ error: { message } }));
+  if (status) return response.writeHead(status, { "retry-after": "60" }).end(JSON.stringify({ error: { message } }));
   response.writeHead(200, { "content-type": "text/event-stream" });
   const send = (/** @type {object} */ delta, finish_reason = null) => {
     const chunk = {

@@ -42,7 +42,7 @@ test("a replay of several attempts shows what its verdict says, or gives none", 
 
 test("a replay under other settings says that the client would get something else", async (t) => {
   const { page, open, play } = await setUp(t);
-  const headers = { "x-corrigo-set": "json=off" };
+  const headers = { "x-corrigo-set": "inner-quote=off" };
   await open(`turns/${await play([bash(BROKEN), bash(SOUND)], { headers })}`);
   await shows(page.locator(".received .text"), [SOUND]);
   await page.keyboard.press("r");

@@ -114,7 +114,11 @@ test("a denial names its rule and its tool, and what the client got instead", as
   writeFileSync(file, `[[policy]]\nname = "no-rm"\ntool = "bash"\nwhen = { "/command" = "^rm" }\naction = "deny"`);
   await restart(["--config", file]);
   await open(`turns/${await play([bash('{"command": "rm -r data"}'), bash('{"command": "ls"}')])}`);
-  await shows(page.locator(".title h2, .received .text, .finding .chip"), ["Denied bash", '{"command": "ls"}', "no-rm"]);
+  await shows(page.locator(".title h2, .received .text, .finding .chip"), [
+    "Denied bash",
+    '{"command": "ls"}',
+    "no-rm",
+  ]);
   await shows(page.locator(".sent .end"), ["Made a call that the policy denies"]);
 });
 

@@ -127,6 +127,9 @@ export function findings(view, inPlace, pane) {
     ];
   }
 
+  // A nudge that brought its call has a note and a repair of one rule, and the repair says it all.
+  const isNudged = view.changes.some(({ stage }) => stage === "unfinished");
+  const notes = view.notes.filter(({ stage }) => !isNudged || stage !== "unfinished");
   const cards = [
     ...(record.denials ?? []).map((denial) =>
       card(denial.action === "deny" ? "refused" : "cancelled", DECISIONS[denial.action], denial, [
@@ -143,7 +146,7 @@ export function findings(view, inPlace, pane) {
     ),
     ...view.refusals.map((refusal) => card("refused", "Refused", refusal, refusalRows(refusal))),
     ...view.loops.map((loop) => card("cut", `Loop in the ${loop.channel}`, loop, loopRows(loop))),
-    ...view.notes.map((note) => card("cancelled", noteTitle(note, view), note, changeRows(note, record.notes ?? []))),
+    ...notes.map((note) => card("cancelled", noteTitle(note, view), note, changeRows(note, record.notes ?? []))),
   ];
   return cards.sort((one, other) => one.attempt - other.attempt).map((card) => card.element);
 }
@@ -153,9 +156,9 @@ export function findings(view, inPlace, pane) {
  * @param {TurnView} view
  */
 function noteTitle(note, view) {
-  return isPromptedCall(note, view)
-    ? "Read a call from the text, as the prompt asked"
-    : (NOTES[note.rules[0]] ?? "Note: nothing changed");
+  if (isPromptedCall(note, view)) return "Read a call from the text, as the prompt asked";
+  const wasNudged = note.stage === "unfinished" && view.record.attempts[note.attempt].policy === "re-ask";
+  return wasNudged ? "Asked for a call that did not come" : (NOTES[note.rules[0]] ?? "Note: nothing changed");
 }
 
 /**

@@ -36,7 +36,7 @@ export function flights(signal) {
     const all = await json("flights", { signal });
     const shown = new Map(all.slice(0, MOST_ROWS).map((flight) => [flight.id, flight]));
     // No row may move while the user aims at a button.
-    const isAiming = body.matches(":hover, :has(:focus-visible)");
+    const isAiming = all.length > 0 && body.matches(":hover, :has(:focus-visible)");
     for (const [id, gone] of rows) {
       if (shown.has(id) || gone.end() < LINGER_MILLISECONDS || (isAiming && rows.size <= 2 * MOST_ROWS)) continue;
       gone.element.remove();

@@ -12,7 +12,8 @@ use crate::record::{Help, Outcome};
 pub struct Helpfulness {
     /// Turns that ended well, and would have failed without corrigo.
     pub rescued: u64,
-    /// Those by what they would have failed on, and the turns that only had a denial or were tidied.
+    /// Those by what they would have failed on, and the turns that only had a denial or were
+    /// tidied.
     pub kinds: BTreeMap<Help, u64>,
     /// Turns that ended with a defect or an error all the same.
     pub unhelped: u64,

@@ -1,4 +1,5 @@
-//! `corrigo report`: whether corrigo helped; which models, tools and upstreams fail, since when and at what cost; and what to do about it.
+//! `corrigo report`: whether corrigo helped; which models, tools and upstreams fail, since when and
+//! at what cost; and what to do about it.
 
 mod advice;
 mod figures;

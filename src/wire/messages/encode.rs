@@ -8,6 +8,7 @@ use super::keep_alive;
 use crate::basics::{Channel, Usage};
 use crate::json::{Object, Raw, array, typed};
 use crate::policy::Cleared;
+use crate::record::End;
 use crate::turn::{Call, Ending, Event, Finish, Request};
 use crate::wire::encoder::{HeldPart, in_order};
 use crate::wire::mark::MARK;
@@ -388,6 +389,14 @@ impl Encoder for MessagesEncoder {
     }
 
     fn fail(&mut self, fault: &Fault, out: &mut Vec<u8>) {
+        // Claude Code asks again after any error, unless a block has ended. A call must never end.
+        if fault.end == End::Cancelled && self.open != Some(OpenBlock::Call) {
+            self.start_message(out);
+            if self.open.is_none() {
+                self.open_for(Channel::Content, out);
+            }
+            self.close(out);
+        }
         sse::write(Some("error"), super::error(fault, true), out);
     }
 }

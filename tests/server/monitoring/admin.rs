@@ -269,7 +269,7 @@ fn a_cancelled_request_gets_a_status_that_no_client_retries() {
         let reply = client.reply().finish();
         assert_eq!(
             (reply.status(), &reply.json()["error"]["type"]),
-            (400, &json!("invalid_request_error"))
+            ([400, 400, 499][number], &json!("invalid_request_error"))
         );
         assert_eq!(
             api(&proxy, "GET", &format!("turns/{id}"))["record"]["cause"],
