@@ -7,12 +7,12 @@ use crate::turn::conversation::Part;
 /// Providers scale an image down to about this many tokens, however large its file is.
 const TOKENS_PER_ATTACHMENT: u64 = 1600;
 
-/// Gives an estimate to each attempt that lacks a count. That takes a reading of the request, so an
-/// attempt that ended well gets one only if the turn `has_client`.
+/// Gives an estimate to each attempt that lacks a count. That takes a reading of the request, so a
+/// first attempt that ended well gets one only if the turn `has_client`.
 pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
     let mut input = None;
-    for attempt in &mut report.attempts {
-        if !lacks_count(attempt) || (attempt.end == End::Complete && !has_client) {
+    for (number, attempt) in report.attempts.iter_mut().enumerate() {
+        if !lacks_count(attempt) || (attempt.end == End::Complete && number == 0 && !has_client) {
             continue;
         }
         let counted = attempt.usage.unwrap_or_default();

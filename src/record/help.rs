@@ -30,7 +30,7 @@ pub enum Help {
     Answer,
     /// a request that the server rejects
     Request,
-    /// an upstream that failed
+    /// an upstream's error or a broken stream
     Upstream,
     /// a server that takes no tools
     Tools,

@@ -208,7 +208,7 @@ fn missing_parser(row: &RuleRow, figures: &Figures) -> Option<Advice> {
         "thoughts"
     };
     Some(Advice {
-        action: parsers::advice(stage, rule, model, crate::cli::local::Product::Other)?,
+        action: parsers::advice(stage, rule, model, server_of(model, figures))?,
         finding: format!(
             "{model} wrote {markup} into its text {count} times, in the dialect `{rule}`."
         ),
