@@ -103,7 +103,8 @@ impl<'a> BlockReader<'a> {
                 .unwrap_or_default();
         }
         let counts = counts_at(strength, self.around);
-        if !counts && !(self.around.seeks_attempts && self.site.tool.is_some()) {
+        let is_attempt = self.around.seeks_attempts && self.site.tool.is_some();
+        if !counts && !is_attempt {
             return Ok(None);
         }
         if strength != Strength::Any && self.fault.is_none() {

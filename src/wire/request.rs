@@ -72,8 +72,10 @@ pub struct RequestWriter {
     pub write_tool: fn(&mut List, &Kept<'_, Declaration<'_>>),
     pub tool_choice: fn(&ToolChoice) -> String,
     /// The member that asks for JSON content, and its value, if a bridge leads to this API.
-    pub format: Option<(&'static str, fn(&Format) -> String)>,
+    pub format: Option<(&'static str, WriteFormat)>,
 }
+
+type WriteFormat = fn(&Format) -> String;
 
 impl RequestWriter {
     /// The body for `conversation`. The members that no edit has touched keep their bytes.

@@ -134,7 +134,6 @@ pub fn prepare(
         return Ok(prepared);
     }
 
-    let offered;
     let mut conversation = Conversation::new(asked);
     if let Some(model) = model {
         conversation.parameters.set(Parameter::Model, Quoted(model));
@@ -168,7 +167,7 @@ pub fn prepare(
     if is_configured {
         configured::apply(&mut conversation, settings, &mut prepared.offered);
     }
-    offered = Arc::clone(&prepared.offered);
+    let offered = Arc::clone(&prepared.offered);
     let first_after_reask = plan.rounds.partition_point(|round| !round.follows_reask);
     let (before_reask, after_reask) = plan.rounds.split_at(first_after_reask);
     for round in before_reask {

@@ -206,10 +206,24 @@ impl Mend {
             Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
                 Some(Reach::Form)
             }
-            HalfCharacter | EmptyTools | ToolTypes | BuiltInTools | PastArguments
-            | UnpairedCalls | ParallelCalls | HistoryAsText | PromptedTools | DeveloperRole
-            | LateSystem | SystemRole | UserAfterResult | LastMessage | ReasoningRequired
-            | SignatureRequired | LimitName | Cause::Overflow => Some(Reach::Model),
+            HalfCharacter
+            | EmptyTools
+            | ToolTypes
+            | BuiltInTools
+            | PastArguments
+            | UnpairedCalls
+            | ParallelCalls
+            | HistoryAsText
+            | PromptedTools
+            | DeveloperRole
+            | LateSystem
+            | SystemRole
+            | UserAfterResult
+            | LastMessage
+            | ReasoningRequired
+            | SignatureRequired
+            | LimitName
+            | Cause::Overflow => Some(Reach::Model),
         }
     }
 

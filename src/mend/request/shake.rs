@@ -58,7 +58,11 @@ pub fn mends_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec
         .map(|window| {
             vec![Mend {
                 cause: Cause::Overflow,
-                detail: if Some(window) == named { window.to_string() } else { format!("{ASSUMED}{window}") },
+                detail: if Some(window) == named {
+                    window.to_string()
+                } else {
+                    format!("{ASSUMED}{window}")
+                },
             }]
         })
         .collect()

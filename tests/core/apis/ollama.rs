@@ -400,8 +400,9 @@ fn what_ollama_rejects_is_mended() {
     };
     let call = json!({"function": {"name": "read", "arguments": "{\"n\": 1}"}});
     let history = json!({"messages": [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "1"}]});
+    type IsMended = fn(&Value) -> bool;
     // The errors are those of Ollama 0.24.0.
-    let rows: [(Value, String, &str, fn(&Value) -> bool); 6] = [
+    let rows: [(Value, String, &str, IsMended); 6] = [
         (
             json!({"think": true}),
             "\"m\" does not support thinking".into(),

@@ -188,7 +188,8 @@ impl Exchange {
         let (reply, first) = (String::from_utf8_lossy(&played.output), &self.answers[0]);
         let holds = match (self.expect.as_str(), self.expect["error"].as_str()) {
             (Some("unchanged"), _) if route.client == route.provider => {
-                *reply == first["body"].to_string()
+                let direct = first["body"].to_string();
+                *reply == direct
             }
             (Some("unchanged"), _) => {
                 played.finished.error_status.map(u64::from) == first["status"].as_u64()

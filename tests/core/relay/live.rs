@@ -195,9 +195,8 @@ fn the_end_of_a_streaming_call_is_still_mended() {
 #[test]
 fn a_repair_of_what_has_gone_out_is_refused_and_a_replay_says_the_same() {
     // Only `\d` shows that the `\t` before it was no tab.
-    let undoubled =
-        format!(r#"{{"command": "c:\temp\tests_of_the_parser_and_of_the_printer\tables\data"}}"#);
-    let answer = turns::streamed(&turn("", "", &[&undoubled]));
+    let undoubled = r#"{"command": "c:\temp\tests_of_the_parser_and_of_the_printer\tables\data"}"#;
+    let answer = turns::streamed(&turn("", "", &[undoubled]));
     let due = Answer {
         call_due_at: Some(400),
         ..answer.clone()

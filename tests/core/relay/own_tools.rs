@@ -627,7 +627,8 @@ impl Server {
                 relay.accept();
                 let answer = answer(self.served, &says("", &[BASH]), true, || 50);
                 let _ = relay.push(&answer.body, &mut Vec::new());
-                self.remembered.extend(relay.found_mends().cloned());
+                let found = relay.lesson().into_iter().flat_map(|lesson| lesson.found);
+                self.remembered.extend(found.map(|(_, mend)| mend));
                 return Ok(String::from_utf8(body.into()).unwrap());
             }
             self.refusals += 1;

@@ -48,10 +48,11 @@ pub fn wanted(asked: &Request, api: Api, settings: &Settings) -> Vec<OwnTool> {
         .into_iter()
         .filter_map(|(tool, is_on)| is_on.then_some(tool))
         .collect();
+    let is_stored_upstream = asked.stored && api == asked.api();
     let has_room = !tools.is_empty()
         && asked.tools.iter().any(|tool| !tool.freeform || tool.is_custom)
         && matches!(asked.choice, ToolChoice::Auto | ToolChoice::None)
-        && !(asked.stored && api == asked.api())
+        && !is_stored_upstream
         && !asked.several_choices
         && !asked.logprobs
         && tools.iter().all(|tool| asked.tools.get(tool.name()).is_none())
