@@ -27,7 +27,7 @@ pub fn refusals() -> impl Iterator<Item = Rule> {
         json::REFUSALS,
         schema::REFUSALS,
         arguments::REFUSALS,
-        dialect::FAULTS,
+        dialect::FLAWS,
         markup::REFUSALS,
         swallowed::REFUSALS,
         wire::REFUSALS,

@@ -18,12 +18,12 @@ impl BlockReader<'_> {
         self.cursor = literals.cursor;
         match literal {
             Err(Stop::More) => literal,
-            Err(Stop::Fault(fault)) if fault == CUT => literal,
+            Err(Stop::Flaw(flaw)) if flaw == CUT => literal,
             // Where no token is left, `404` may be a string, and only the schema can tell.
             Ok(_) if literals.saw_string || self.weak.is_none() => literal,
             // `{command:ls -la,cwd:/tmp}`
             _ => match self.unquoted(start, node) {
-                Err(Stop::Fault(_)) if literal.is_ok() => literal,
+                Err(Stop::Flaw(_)) if literal.is_ok() => literal,
                 unquoted => unquoted,
             },
         }
@@ -31,16 +31,16 @@ impl BlockReader<'_> {
 
     /// Reads an object whose strings have no delimiters, by splitting it at the declared keys.
     fn unquoted(&mut self, start: Cursor<'_>, node: &Node<'_>) -> Result<String, Stop> {
-        let first = declared_key(start.moved(start.at + 1), node)?.ok_or(Stop::Fault(BROKEN))?;
+        let first = declared_key(start.moved(start.at + 1), node)?.ok_or(Stop::Flaw(BROKEN))?;
         let (mut members, mut open) = (Vec::<(&str, &str)>::new(), vec![b'}']);
         let (mut key, mut value) = first;
         for (at, &byte) in start.text.as_bytes().iter().enumerate().skip(value) {
             match byte {
                 b'{' => open.push(b'}'),
                 b'[' => open.push(b']'),
-                b'}' | b']' if open.pop() != Some(byte) => return Err(Stop::Fault(BROKEN)),
+                b'}' | b']' if open.pop() != Some(byte) => return Err(Stop::Flaw(BROKEN)),
                 b'<' if start.moved(at).after_any(STRING_TOKENS)?.is_some() => {
-                    return Err(Stop::Fault(BROKEN));
+                    return Err(Stop::Flaw(BROKEN));
                 }
                 _ => {}
             }
@@ -53,7 +53,7 @@ impl BlockReader<'_> {
                 continue;
             }
             if members.iter().any(|(earlier, _)| *earlier == key) {
-                return Err(Stop::Fault(AMBIGUOUS));
+                return Err(Stop::Flaw(AMBIGUOUS));
             }
             members.push((key, &start.text[value..at]));
             let Some(next) = next else {

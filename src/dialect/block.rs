@@ -41,7 +41,7 @@ pub(crate) struct Surroundings<'a> {
     /// stop at the name.
     pub stop_at_name: bool,
     /// A weak form that does not count in this place is read all the same, as an attempt at a call.
-    pub seeks_attempts: bool,
+    pub seeks_attempted_calls: bool,
     /// The closers of the thought that the block stands in, which are not the block's.
     pub think_closers: Patterns,
     /// The row of the block just before, whose wrapper may still be open.
@@ -55,9 +55,10 @@ pub(crate) struct Surroundings<'a> {
 #[derive(Debug)]
 pub(crate) struct Block {
     pub rule: Rule,
-    /// Its markers are never ordinary text.
+    /// Its row has [`Strength::Any`], since its markers are never ordinary text. Any other block
+    /// is weak.
     pub is_strong: bool,
-    /// It is weak, and JSON or Python such as people write in documents.
+    /// The block is weak, and is JSON or Python such as people write in documents.
     pub is_plain: bool,
     /// Its bytes, with any end token that follows.
     pub length: usize,
@@ -65,8 +66,8 @@ pub(crate) struct Block {
     pub markup: usize,
     pub calls: Vec<Call>,
     /// Why it cannot be a call.
-    pub fault: Option<Rule>,
-    /// What the parser or the schema said of that fault, for the model.
+    pub flaw: Option<Rule>,
+    /// What the parser or the schema said of that flaw, for the model.
     pub details: Vec<String>,
     /// The last declared tool that it names.
     pub site: Site,
@@ -84,7 +85,7 @@ pub(crate) fn read(text: &str, around: &Surroundings<'_>) -> Result<Result<Block
     }
     let weak = candidates.without(Rows::STRONG).iter().filter(|(_, row)| {
         counts_at(row.strength, around)
-            || around.seeks_attempts
+            || around.seeks_attempted_calls
             || (row.closer_suffices && !text.starts_with('`'))
     });
     let mut wasted = 0;

@@ -10,9 +10,9 @@ use super::rows::{Rows, closer_of};
 use crate::record::Rule;
 
 impl BlockReader<'_> {
-    /// Notes `fault`, and moves to the block's end. Tells whether it is a block at all.
-    pub fn skip_broken(&mut self, fault: Rule) -> Result<bool, More> {
-        self.fault.get_or_insert(fault);
+    /// Notes `flaw`, and moves to the block's end. Tells whether it is a block at all.
+    pub fn skip_broken(&mut self, flaw: Rule) -> Result<bool, More> {
+        self.flaw.get_or_insert(flaw);
         let has_closer = self
             .seen
             .iter()
@@ -20,18 +20,18 @@ impl BlockReader<'_> {
         if self.gives_up() {
             return Ok(true);
         }
-        if let Some(row) = self.weak.filter(|_| fault != CUT && !has_closer) {
+        if let Some(row) = self.weak.filter(|_| flaw != CUT && !has_closer) {
             if closer_of(self.cursor, Rows::STRONG)?.is_some() {
                 return Ok(true);
             }
             // After prose, `search(query)` is more likely a signature than an attempt at a call.
-            let is_attempt =
-                self.around.seeks_attempts && self.cursor.moved(0).sees("([;{;`;$W$P $W =)")?;
+            let is_attempt = self.around.seeks_attempted_calls
+                && self.cursor.moved(0).sees("([;{;`;$W$P $W =)")?;
             return Ok(
                 (counts_at(row.strength, self.around) || is_attempt) && self.skip_brackets()?
             );
         }
-        if fault != CUT {
+        if flaw != CUT {
             for mark in self.cursor.brackets() {
                 if self.closer_at(mark)?.is_some() {
                     self.cursor = mark;

@@ -54,7 +54,7 @@ pub(crate) fn read_damaged(text: &str, around: &Surroundings<'_>) -> Result<Opti
             inner.rest(),
             &Surroundings {
                 place: Place::MidLine,
-                seeks_attempts: false,
+                seeks_attempted_calls: false,
                 ..*around
             },
         )?
@@ -130,7 +130,7 @@ fn damaged(tool: &Tool, length: usize) -> Block {
         length,
         markup: length,
         calls: Vec::new(),
-        fault: Some(DAMAGED),
+        flaw: Some(DAMAGED),
         details: Vec::new(),
         site: tool.site(),
         repairs: Vec::new(),

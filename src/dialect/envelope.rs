@@ -152,7 +152,7 @@ impl<'a> BlockReader<'a> {
         if self.weak.is_some() {
             Stop::Text
         } else {
-            Stop::Fault(BROKEN)
+            Stop::Flaw(BROKEN)
         }
     }
 
@@ -188,7 +188,7 @@ impl<'a> BlockReader<'a> {
             &under(Role::Arguments)[..],
         ) {
             // `{"name": "a", "tool_name": "b", …}`
-            (_, [_, _, ..], _) | (_, _, [_, _, ..]) => Err(Stop::Fault(AMBIGUOUS)),
+            (_, [_, _, ..], _) | (_, _, [_, _, ..]) => Err(Stop::Flaw(AMBIGUOUS)),
             // `{"tool_calls": [{"function": {"name": …}}]}`
             ([(Some(Role::Holder), _, nested)], ..) => self.envelope(*nested, depth + 1),
             ([_, _], [name], [arguments]) => self.enveloped(&name.text(), *arguments),
@@ -201,7 +201,7 @@ impl<'a> BlockReader<'a> {
                         .all(|(role, key, _)| role.is_some() || node_of(Some(tool)).declares(key))
                 }) =>
             {
-                Err(Stop::Fault(BROKEN))
+                Err(Stop::Flaw(BROKEN))
             }
             _ if self.weak.is_some() => Err(Stop::Text),
             // Inside strong markup only: `{"name": "list"}` and `{"bash": {"command": …}}`.
@@ -210,9 +210,9 @@ impl<'a> BlockReader<'a> {
                 self.enveloped(name, *arguments)
             }
             (_, [], _) if named_tool(value.source(), &self.around.request.tools).is_none() => {
-                Err(Stop::Fault(UNDECLARED))
+                Err(Stop::Flaw(UNDECLARED))
             }
-            _ => Err(Stop::Fault(BROKEN)),
+            _ => Err(Stop::Flaw(BROKEN)),
         }
     }
 

@@ -28,7 +28,7 @@ impl<'a> BlockReader<'a> {
         let arguments = self.json(true, |_| node_of(tool))?;
         self.close_fence(is_fenced)?;
         if !Raw::new(&arguments).is_object() {
-            return Err(Stop::Fault(BROKEN));
+            return Err(Stop::Flaw(BROKEN));
         }
         self.emit(name, tool, arguments);
         Ok(())
@@ -201,7 +201,7 @@ impl<'a> BlockReader<'a> {
             .unwrap_or_default();
         let repaired = json::repair(text, shape, completion).map_err(|refused| {
             self.details = vec![format!("The JSON does not parse: {cause}.")];
-            Stop::Fault(if refused.readings.len() > 1 {
+            Stop::Flaw(if refused.readings.len() > 1 {
                 AMBIGUOUS
             } else {
                 BROKEN
@@ -213,7 +213,7 @@ impl<'a> BlockReader<'a> {
             .iter()
             .all(|edit| self.around.settings.allows(edit.rule))
         {
-            return Err(Stop::Fault(BROKEN));
+            return Err(Stop::Flaw(BROKEN));
         }
         let evidence = Evidence {
             cause,

@@ -52,7 +52,7 @@ impl<'a> Literals<'a> {
         self.cursor.at += 1;
         self.depth += 1;
         let value = match opener {
-            _ if self.depth > DEEPEST => Err(Stop::Fault(BROKEN)),
+            _ if self.depth > DEEPEST => Err(Stop::Flaw(BROKEN)),
             b'{' => self.members(b':', b'}', self.has_bare_keys),
             b'[' => self
                 .sequence(b']', Self::value)
@@ -89,7 +89,7 @@ impl<'a> Literals<'a> {
         let (mut items, mut has_comma) = (Vec::new(), false);
         while !self.skip(closer)? {
             if !items.is_empty() && !has_comma && !self.is_at_flag()? {
-                return Err(Stop::Fault(BROKEN));
+                return Err(Stop::Flaw(BROKEN));
             }
             items.push(read(self)?);
             has_comma = self.skip(b',')?;
@@ -106,12 +106,12 @@ impl<'a> Literals<'a> {
                 Some(key) => key,
                 // JSON has no other way to write the key of `{1: "a"}`.
                 None if may_be_bare || this.next()?.is_ascii_digit() => this.word()?.into(),
-                None => return Err(Stop::Fault(BROKEN)),
+                None => return Err(Stop::Flaw(BROKEN)),
             };
             if this.skip(separator)? {
                 Ok((key, this.value()?))
             } else {
-                Err(Stop::Fault(BROKEN))
+                Err(Stop::Flaw(BROKEN))
             }
         })?;
         if members
@@ -121,7 +121,7 @@ impl<'a> Literals<'a> {
             .len()
             < members.len()
         {
-            return Err(Stop::Fault(AMBIGUOUS));
+            return Err(Stop::Flaw(AMBIGUOUS));
         }
         Ok(members
             .iter()
@@ -148,7 +148,7 @@ impl<'a> Literals<'a> {
             .sum()
         {
             length if length == rest.len() => Err(ran_out(self.cursor)),
-            0 => Err(Stop::Fault(BROKEN)),
+            0 => Err(Stop::Flaw(BROKEN)),
             length => {
                 self.cursor.at += length;
                 Ok(&rest[..length])
@@ -175,7 +175,7 @@ impl<'a> Literals<'a> {
         if Raw::is_valid(&json) {
             Ok(json)
         } else {
-            Err(Stop::Fault(BROKEN))
+            Err(Stop::Flaw(BROKEN))
         }
     }
 
@@ -203,7 +203,7 @@ impl<'a> Literals<'a> {
                 } else {
                     unescape(written, self.has_bare_keys)
                 };
-                return text.map(Some).ok_or(Stop::Fault(BROKEN));
+                return text.map(Some).ok_or(Stop::Flaw(BROKEN));
             }
         }
         Ok(None)
@@ -237,7 +237,7 @@ impl<'a> Literals<'a> {
             if rest[..closer].ends_with([' ', '=', '+', '(', '[', ':'])
                 || next.is_none_or(|next| b",:)]}+".contains(&next))
             {
-                return Err(Stop::Fault(AMBIGUOUS));
+                return Err(Stop::Flaw(AMBIGUOUS));
             }
             end = next_quote()?;
         }

@@ -38,7 +38,7 @@ pub(crate) use trailer::{after_trailer, starts_result};
 
 crate::rules! {
     /// What can be wrong with a block of call markup.
-    FAULTS: Leak {
+    FLAWS: Leak {
         UNDECLARED = "undeclared-call", "The markup names no tool, or one that the request does not declare.";
         FORBIDDEN = "forbidden-call", "The request's `tool_choice` does not allow the call, or the provider stores the turn and would not know of it.";
         CUT = "cut-markup", "The turn was cut, or it ended before the markup was whole.";

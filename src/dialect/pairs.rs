@@ -60,7 +60,7 @@ impl<'a> BlockReader<'a> {
         );
         self.cursor = cursor;
         if self.weak.is_some() && !is_declared {
-            self.fault.get_or_insert(UNFIT);
+            self.flaw.get_or_insert(UNFIT);
         }
         self.emit(name, tool, arguments?);
         Ok(true)
@@ -158,7 +158,7 @@ impl<'a> Pairs<'a, '_> {
         while let Some(opened) = self.cursor.after_space().after(self.pair.open)? {
             self.cursor = opened;
             if !self.keys.insert(opened.name) {
-                return Err(Stop::Fault(AMBIGUOUS));
+                return Err(Stop::Flaw(AMBIGUOUS));
             }
             values.push((opened, self.value()?));
         }
@@ -188,7 +188,7 @@ impl<'a> Pairs<'a, '_> {
             if self.ends_value(mark)? {
                 // `ls</parameter></function>`
                 return if has_opener {
-                    Err(Stop::Fault(AMBIGUOUS))
+                    Err(Stop::Flaw(AMBIGUOUS))
                 } else {
                     Ok(self.closed(up_to(mark)))
                 };
@@ -199,7 +199,7 @@ impl<'a> Pairs<'a, '_> {
             }
             if self.starts_call(mark)? {
                 self.cursor = mark;
-                return Err(Stop::Fault(AMBIGUOUS));
+                return Err(Stop::Flaw(AMBIGUOUS));
             }
             let Some(next) = mark
                 .after(self.pair.open)?
@@ -218,7 +218,7 @@ impl<'a> Pairs<'a, '_> {
             return if is_next_pair {
                 self.unclosed(text, mark)
             } else {
-                Err(Stop::Fault(AMBIGUOUS))
+                Err(Stop::Flaw(AMBIGUOUS))
             };
         }
         // `ls⏎</function></tool_call>` at the end of the turn has lost only the value's closer.
@@ -266,7 +266,7 @@ impl<'a> Pairs<'a, '_> {
                     .is_some_and(is_key)
         };
         if last_tag.is_some_and(is_closer) || marks.any(opens) {
-            return Err(Stop::Fault(AMBIGUOUS));
+            return Err(Stop::Flaw(AMBIGUOUS));
         }
         self.cursor = end;
         Ok(Written::Unclosed(text))
@@ -294,7 +294,7 @@ impl<'a> Pairs<'a, '_> {
             self.cursor = after;
         } else if !self.pair.is_element() && starts_like_a_pair(next)? {
             // The value would swallow a parameter whose opener is damaged.
-            return Err(Stop::Fault(AMBIGUOUS));
+            return Err(Stop::Flaw(AMBIGUOUS));
         }
         Ok(goes_on)
     }

@@ -89,7 +89,7 @@ impl<'a> BlockReader<'a> {
                 .members()
                 .all(|(key, _)| node.declares(&key))
             {
-                return Err(Stop::Fault(BROKEN));
+                return Err(Stop::Flaw(BROKEN));
             }
             self.expect(b')')?;
         }
@@ -104,7 +104,7 @@ impl<'a> BlockReader<'a> {
     fn expect(&mut self, wanted: u8) -> Result<(), Stop> {
         let next = self.cursor.after_space();
         if next.peek()?.ok_or(ran_out(next))? != wanted {
-            return Err(Stop::Fault(BROKEN));
+            return Err(Stop::Flaw(BROKEN));
         }
         self.cursor = next.moved(next.at + 1);
         Ok(())

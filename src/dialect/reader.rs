@@ -21,7 +21,7 @@ pub(super) enum Stop {
     More,
     /// No body starts here.
     Text,
-    Fault(Rule),
+    Flaw(Rule),
 }
 
 impl From<More> for Stop {
@@ -44,7 +44,7 @@ pub(super) struct BlockReader<'a> {
     /// The name in the head, which the closer of a tag-per-tool repeats.
     pub head: &'a str,
     pub calls: Vec<Call>,
-    pub fault: Option<Rule>,
+    pub flaw: Option<Rule>,
     pub details: Vec<String>,
     pub site: Site,
     pub repairs: Vec<Repair>,
@@ -64,7 +64,7 @@ impl<'a> BlockReader<'a> {
             family: Family::Envelope,
             head: "",
             calls: Vec::new(),
-            fault: None,
+            flaw: None,
             details: Vec::new(),
             site: Site::default(),
             repairs: Vec::new(),
@@ -78,8 +78,8 @@ impl<'a> BlockReader<'a> {
             Ok(()) => {}
             Err(Stop::More) => return Err(More),
             Err(Stop::Text) => return Ok(None),
-            Err(Stop::Fault(fault)) if !self.skip_broken(fault)? => return Ok(None),
-            Err(Stop::Fault(_)) => {}
+            Err(Stop::Flaw(flaw)) if !self.skip_broken(flaw)? => return Ok(None),
+            Err(Stop::Flaw(_)) => {}
         }
         let gave_up = self.gives_up();
         let closed = !gave_up && self.closers()?;
@@ -96,24 +96,24 @@ impl<'a> BlockReader<'a> {
             _ => Strength::Any,
         };
         // A broken body may not have been read as far as its name.
-        if self.site.tool.is_none() && self.fault.is_some_and(|fault| fault != UNDECLARED) {
+        if self.site.tool.is_none() && self.flaw.is_some_and(|flaw| flaw != UNDECLARED) {
             let text = &self.cursor.text[..markup];
             self.site = named_tool(text, &self.around.request.tools)
                 .map(Tool::site)
                 .unwrap_or_default();
         }
         let counts = counts_at(strength, self.around);
-        let is_attempt = self.around.seeks_attempts && self.site.tool.is_some();
+        let is_attempt = self.around.seeks_attempted_calls && self.site.tool.is_some();
         if !counts && !is_attempt {
             return Ok(None);
         }
-        if strength != Strength::Any && self.fault.is_none() {
+        if strength != Strength::Any && self.flaw.is_none() {
             self.details = self
                 .calls
                 .iter()
                 .flat_map(|call| self.schema_faults(call))
                 .collect();
-            self.fault = if self.details.is_empty() {
+            self.flaw = if self.details.is_empty() {
                 (!counts).then_some(UNMARKED)
             } else {
                 Some(UNFIT)
@@ -128,7 +128,7 @@ impl<'a> BlockReader<'a> {
             length: self.cursor.at,
             markup,
             calls: std::mem::take(&mut self.calls),
-            fault: self.fault,
+            flaw: self.flaw,
             details: std::mem::take(&mut self.details),
             site: std::mem::take(&mut self.site),
             repairs: std::mem::take(&mut self.repairs),
@@ -299,7 +299,7 @@ impl<'a> BlockReader<'a> {
 /// The stop for a body that the text ends in.
 pub(super) fn ran_out(cursor: Cursor<'_>) -> Stop {
     if cursor.ended {
-        Stop::Fault(CUT)
+        Stop::Flaw(CUT)
     } else {
         Stop::More
     }

@@ -42,13 +42,13 @@ impl<'a> BlockReader<'a> {
                 .all(|(_, row)| row.family == Family::BareKeys)
     }
 
-    /// Like [`declared`](Self::declared), and notes the fault if the tool may not be called.
+    /// Like [`declared`](Self::declared), and notes the flaw if the tool may not be called.
     pub fn tool(&mut self, written: &str) -> Result<Option<&'a Tool>, Stop> {
         let (request, tool) = (self.around.request, self.declared(written));
         if let Some(tool) = tool {
             self.site = tool.site();
         }
-        let fault = match tool {
+        let flaw = match tool {
             // `{"name": "my-package", …}` is data.
             None if self.site.tool.is_none()
                 && self.weak.is_some_and(|row| row.strength == Strength::Whole) =>
@@ -59,9 +59,9 @@ impl<'a> BlockReader<'a> {
             Some(tool) if !tool.freeform => return Ok(Some(tool)),
             _ => UNDECLARED,
         };
-        self.fault.get_or_insert(fault);
+        self.flaw.get_or_insert(flaw);
         if self.gives_up() {
-            Err(Stop::Fault(fault))
+            Err(Stop::Flaw(flaw))
         } else {
             Ok(tool)
         }
@@ -71,15 +71,15 @@ impl<'a> BlockReader<'a> {
     /// "unknown"`.
     pub fn gives_up(&self) -> bool {
         let is_misnamed = self
-            .fault
-            .is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
+            .flaw
+            .is_some_and(|flaw| [UNDECLARED, FORBIDDEN].contains(&flaw));
         self.around.stop_at_name && self.weak.is_none() && is_misnamed && self.calls.is_empty()
     }
 
     /// Adds a call to `tool`, whose name was `written` so, if that tool is declared.
     pub fn emit(&mut self, written: &str, tool: Option<&Tool>, arguments: String) {
         if matches!(self.family, Family::Envelope | Family::Named) && has_two_values(&arguments) {
-            self.fault.get_or_insert(AMBIGUOUS);
+            self.flaw.get_or_insert(AMBIGUOUS);
         }
         // Kimi loses its way if the history has ids of another form than its own.
         let is_id = written.starts_with("functions.") && without_counter(written).is_some();
@@ -104,12 +104,12 @@ impl<'a> BlockReader<'a> {
             &self.site,
             scratch,
         );
-        let Verdict::Refused(faults) = verdict else {
+        let Verdict::Refused(flaws) = verdict else {
             return Vec::new();
         };
-        faults
+        flaws
             .iter()
-            .map(|fault| format!("{}: {fault}", call.name))
+            .map(|flaw| format!("{}: {flaw}", call.name))
             .collect()
     }
 }

@@ -22,7 +22,7 @@ use crate::turn::Request;
 /// A server may be upgraded, or given another template.
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
 const MOST_ENTRIES: usize = 4096;
-const REACHES: [Reach; 3] = [Reach::Model, Reach::Form, Reach::Session];
+const REACHES: [Reach; 3] = [Reach::Model, Reach::SameToolsAndParameters, Reach::Session];
 /// The members that hold words for the model, and so may differ in requests of one form.
 const PROMPT_MEMBERS: [&str; 4] = ["messages", "input", "system", "instructions"];
 
@@ -44,7 +44,7 @@ impl Asking<'_> {
         (self.upstream, self.api, self.model, reach).hash(&mut hash);
         match reach {
             Reach::Model => {}
-            Reach::Form => self
+            Reach::SameToolsAndParameters => self
                 .request
                 .members()
                 .filter(|(name, _)| !PROMPT_MEMBERS.contains(&&**name))

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[expect(
     missing_docs,
-    reason = "each has a rule of its name, which says what it is"
+    reason = "`Mend::definition` gives each its rule, which says what it is"
 )]
 pub enum Cause {
     HalfCharacter,

@@ -339,7 +339,7 @@ impl Attempt {
     /// there.
     pub fn has_invented_result(&self) -> bool {
         self.is_prompted
-            && self.stages.is_over()
+            && self.stages.has_invented_result()
             && !self.decoder.is_done()
             && !self.has_native_calls()
     }

@@ -10,7 +10,7 @@ use crate::settings::Mode;
 use crate::wire::{Fault, Overflow};
 
 /// Errors come one at a time, and a request rarely has more causes than this.
-const MOST_ROUNDS: usize = 4;
+const MOST_REJECTIONS: usize = 4;
 
 /// What has been tried at the current upstream.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Mending {
     /// The mends that the driver remembered.
     pub recalled: Vec<Mend>,
     /// Each rejection, with the mends that it led to.
-    rounds: Vec<(Fault, Vec<Mend>)>,
+    rejections: Vec<(Fault, Vec<Mend>)>,
     /// Harmless mends that did not help alone, and have stayed.
     doubtful: Vec<Mend>,
 }
@@ -36,7 +36,7 @@ pub struct Lesson {
 impl Relay {
     /// Has the next attempt start with `mends`, which worked at its upstream in an earlier turn.
     pub fn recall(&mut self, mends: &[Mend]) {
-        if self.mending.rounds.is_empty() && self.mending.recalled.is_empty() {
+        if self.mending.rejections.is_empty() && self.mending.recalled.is_empty() {
             self.mending.recalled.extend(
                 mends
                     .iter()
@@ -51,11 +51,11 @@ impl Relay {
     pub fn lesson(&self) -> Option<Lesson> {
         let Mending {
             recalled,
-            rounds,
+            rejections,
             doubtful,
             ..
         } = &self.mending;
-        if rounds.is_empty() || !self.has_begun() || matches!(self.state, State::Failing(..)) {
+        if rejections.is_empty() || !self.has_begun() || matches!(self.state, State::Failing(..)) {
             return None;
         }
         let with_reach = |mend: &Mend| match mend.reach()? {
@@ -89,13 +89,13 @@ impl Relay {
         let is_rejection = fault.end == End::Rejected && attempt.output_bytes() == 0;
         if !is_rejection
             || self.settings.request == Mode::Off
-            || self.mending.rounds.len() == MOST_ROUNDS
+            || self.mending.rejections.len() == MOST_REJECTIONS
         {
             return false;
         }
         let mut plan = self.plan.clone();
         // The same error again shows that the last mends did not help, or not alone.
-        let last = self.mending.rounds.last();
+        let last = self.mending.rejections.last();
         if let Some((_, mends)) = last.filter(|(last, _)| is_same_error(last, fault)) {
             plan.mends
                 .retain(|mend| mend.is_harmless() || !mends.contains(mend));
@@ -115,15 +115,15 @@ impl Relay {
         };
         let is_untried = |mend: &Mend| {
             self.mending
-                .rounds
+                .rejections
                 .iter()
                 .all(|(_, tried)| !tried.contains(mend))
         };
         let mut groups = rejected::called_for(fault, &self.asked, &self.settings);
         groups.extend(shake::mends_for(fault, &self.asked, &self.settings));
-        let may_blame_memory = self.mending.rounds.is_empty()
+        let may_blame_memory = self.mending.rejections.is_empty()
             && !self.mending.recalled.is_empty()
-            && rejected::may_be_requests_fault(fault)
+            && rejected::may_be_caused_by_request(fault)
             && Overflow::find(fault).is_none()
             && (!fault.is_transient() || groups.iter().any(|group| !group.is_empty()));
         if groups.is_empty() && !may_blame_memory {
@@ -150,7 +150,7 @@ impl Relay {
                 return false;
             }
             self.plan.mends.retain(|mend| !recalled.contains(mend));
-            self.mending.rounds.push((fault.clone(), recalled));
+            self.mending.rejections.push((fault.clone(), recalled));
             return true;
         };
         if self.settings.request == Mode::Observe {
@@ -161,7 +161,7 @@ impl Relay {
             return false;
         }
         plan.mends.extend_from_slice(&group);
-        self.mending.rounds.push((fault.clone(), group));
+        self.mending.rejections.push((fault.clone(), group));
         self.plan = plan;
         true
     }
@@ -175,8 +175,8 @@ impl Relay {
         let is_unhelped = |(_, tried): &(Fault, Vec<Mend>)| {
             causes(&fault).iter().any(|mend| tried.contains(mend))
         };
-        if fault.end == End::Rejected && self.mending.rounds.iter().any(is_unhelped) {
-            return self.mending.rounds.swap_remove(0).0;
+        if fault.end == End::Rejected && self.mending.rejections.iter().any(is_unhelped) {
+            return self.mending.rejections.swap_remove(0).0;
         }
         let api = self.asked.api();
         if fault.end != End::Rejected || Overflow::find(&fault).is_none() {

@@ -17,6 +17,7 @@ use super::rules::{
     WRONG_KEYS,
 };
 use super::search::Choices;
+use super::string::StringRole;
 use super::{MAX_DEPTH, Refused, edit, literals, remarks};
 use crate::json::{Shape, unescape};
 use crate::record::Rule;
@@ -35,7 +36,7 @@ pub(super) struct Pass<'a, S> {
     /// The inside of the last string value, while only closers have come after it.
     last_string: Option<Range<usize>>,
     /// A written `\n`, `\r` or `\t` has stood between tokens.
-    pub has_written_space: bool,
+    pub has_written_break: bool,
 }
 
 /// An open object or array.
@@ -56,7 +57,7 @@ impl<'a, S: Shape> Pass<'a, S> {
             choices,
             raw_quotes,
             last_string: None,
-            has_written_space: false,
+            has_written_break: false,
         }
     }
 
@@ -250,7 +251,7 @@ impl<'a, S: Shape> Pass<'a, S> {
         let (text, start) = (self.text, self.at);
         let delimiter = Delimiter::at(self.rest().as_bytes());
         let range = match delimiter {
-            Some(delimiter) => self.string(delimiter, None)?,
+            Some(delimiter) => self.string(delimiter, StringRole::Key)?,
             None => start..start + lex::bare_word(self.rest()).len(),
         };
         let key = unescape(&text[range.clone()]);
@@ -300,7 +301,7 @@ impl<'a, S: Shape> Pass<'a, S> {
     fn value(&mut self, key: Range<usize>, shape: impl FnOnce() -> S) -> Result<(), Refused> {
         let rest = self.rest().as_bytes();
         if let Some(delimiter) = Delimiter::at(rest) {
-            self.last_string = Some(self.string(delimiter, Some(key))?);
+            self.last_string = Some(self.string(delimiter, StringRole::ValueOf(key))?);
             return Ok(());
         }
         let (length, is_whole) = match rest {
@@ -372,7 +373,7 @@ impl<'a, S: Shape> Pass<'a, S> {
             self.object_to(Some(self.fault(PLACEHOLDER_COMMENT)));
         }
         // In `{"a": "x"\n}` the only written line break may belong at the end of the value.
-        if filler.starts_with('\\') && !std::mem::replace(&mut self.has_written_space, true) {
+        if filler.starts_with('\\') && !std::mem::replace(&mut self.has_written_break, true) {
             let after = self.rest().trim_start_matches(['\\', 'n', 'r', 't', ' ']);
             if after.starts_with(['}', ']']) {
                 return Err(self.fault(MISPLACED_NEWLINE));

@@ -29,13 +29,19 @@ pub(super) struct OpenString {
     has_doubt: bool,
 }
 
+/// What a string is to its container.
+pub(super) enum StringRole {
+    Key,
+    /// The value of the key at this range, which is empty in an array.
+    ValueOf(Range<usize>),
+}
+
 impl<S: Shape> Pass<'_, S> {
-    /// Reads the value of `key` (empty in an array), or with `None` a key. Gives the range between
-    /// the delimiters.
+    /// Reads a string, and gives the range between its delimiters.
     pub fn string(
         &mut self,
         delimiter: Delimiter,
-        key: Option<Range<usize>>,
+        role: StringRole,
     ) -> Result<Range<usize>, Refused> {
         self.delimiter(delimiter);
         let (bytes, start) = (self.text.as_bytes(), self.at);
@@ -48,7 +54,10 @@ impl<S: Shape> Pass<'_, S> {
             first_quote: self.raw_quotes.len(),
             has_doubt: false,
         };
-        let is_searched = key.is_some() && self.choices.is_some();
+        let (key, is_searched) = match role {
+            StringRole::Key => (0..0, false),
+            StringRole::ValueOf(key) => (key, self.choices.is_some()),
+        };
         let first_escape = self.reading.escapes.len();
         let mut has_raw_newline = false;
 
@@ -95,7 +104,7 @@ impl<S: Shape> Pass<'_, S> {
             escapes,
             has_raw_quote,
             has_raw_newline,
-            key: key.unwrap_or_default(),
+            key,
         };
         if has_raw_quote {
             self.review(&text, &mut open);

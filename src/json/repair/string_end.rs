@@ -13,7 +13,10 @@
 //!
 //! # The decision
 //!
-//! A raw quote ends its string only if JSON could go on after it. That is, after any commas,
+//! This module is asked only about values, and only after a parse that ended every string at its
+//! first raw quote has failed. A key always ends at its first raw quote.
+//!
+//! A raw quote can end its string only if JSON could go on after it. That is, after any commas,
 //! closers and white space, there comes one of these:
 //!
 //! - the end of the text;
@@ -25,12 +28,17 @@
 //!
 //! Every other raw quote is content. Above, only the quote before `, "timeout":` is an end.
 //!
-//! Content can look like JSON too, so a quote that passes this test is only *doubtful* if the
-//! content has a use for it. Mostly that means that it would close a *literal*, a quoted span
-//! within one line of the content (see [`Literals`](super::literals::Literals)).
-//! [`search`](super::search) tries a doubtful quote both ways. If such a quote is followed by a key
-//! that the object has already, or that its schema does not declare, it is content. A sure end is
-//! never passed over, so a string cannot swallow the members after it.
+//! A quote that passes this test is the end, unless it could also open or close a *literal*. Here
+//! that word means a quoted span within one line of the content, such as `"a"` above (see
+//! [`Literals`](super::literals::Literals)). Such a quote is *doubtful*, and so is one that may lie
+//! in JSON that the content embeds. There is one exception: a quote that closes a literal is
+//! content if a key follows it, with no closer between, that the object has already or that its
+//! schema does not declare.
+//!
+//! [`search`](super::search) first takes every doubtful quote for content. If they all lie in
+//! balanced embedded JSON, that reading wins. Otherwise it tries each both ways, and exactly one
+//! choice may parse. A sure end is never passed over, so a string cannot swallow the members after
+//! it.
 //!
 //! # The known cost
 //!
@@ -67,8 +75,8 @@ struct Gap<'a> {
     has_closer: bool,
     /// A comma follows the last closer.
     has_comma: bool,
-    /// The gap has a written `\n`, `\r` or `\t`.
-    has_written_space: bool,
+    /// The gap has a *written break*: a backslash and then `n`, `r` or `t`.
+    has_written_break: bool,
 }
 
 impl<'a, S: Shape> Pass<'a, S> {
@@ -98,7 +106,7 @@ impl<'a, S: Shape> Pass<'a, S> {
 
         // `"{\n  "a": "b▸",\n  "c": …`: the quote closes a literal, and this writer has put no
         // written line break between tokens.
-        if is_in_literal && gap.has_written_space && !self.has_written_space {
+        if is_in_literal && gap.has_written_break && !self.has_written_break {
             return QuoteRole::Content;
         }
 
@@ -157,11 +165,11 @@ impl<'a, S: Shape> Pass<'a, S> {
             // own.
             || line.trim_ascii() == b"\"\""
             // `"f("a")▸"\n}`: the written line break is more likely content.
-            || gap.has_written_space
+            || gap.has_written_break
             // `"f(r#"{"a":"b▸"}`.
             || self.may_be_miscounted(open, b"r#")
             // `"d = {"a": 27▸"}`: the brace may close the content's own.
-            || has_open_brace(line)
+            || leaves_brace_open(line)
             // `"f("a") + ▸"}`: a literal may start here.
             || is_opening(content) && !self.raw_quotes.is_empty();
         if is_doubtful {
@@ -266,7 +274,7 @@ impl<'a, S: Shape> Pass<'a, S> {
             depth,
             has_closer: false,
             has_comma: false,
-            has_written_space: false,
+            has_written_break: false,
         };
         while let Some(&byte) = bytes.get(at) {
             match byte {
@@ -290,7 +298,7 @@ impl<'a, S: Shape> Pass<'a, S> {
                     if rule == COMMENT && (length == MAX_LOOK || has_quote()) {
                         break;
                     }
-                    gap.has_written_space |= byte == b'\\';
+                    gap.has_written_break |= byte == b'\\';
                     at += length - 1;
                 }
             }
@@ -305,7 +313,7 @@ impl<'a, S: Shape> Pass<'a, S> {
 
 /// Whether `line` leaves a brace open before its last character. A fragment of code often ends in
 /// one.
-fn has_open_brace(line: &[u8]) -> bool {
+fn leaves_brace_open(line: &[u8]) -> bool {
     let line = line.strip_suffix(b"{").unwrap_or(line);
     Brackets::default().of(line).has_open_brace()
 }

@@ -91,8 +91,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// `whole` says that the client waits for the whole reply.
-    pub fn new(context: &Context<'_>, whole: bool) -> Self {
+    /// `is_unstreamed` says that the client waits for the whole reply.
+    pub fn new(context: &Context<'_>, is_unstreamed: bool) -> Self {
         let Context {
             request, settings, ..
         } = context;
@@ -101,7 +101,7 @@ impl Pipeline {
             may_edit && (settings.is_on(Stage::Think) || settings.is_on(Stage::Leak));
         let reads_json = may_edit && request.format.is_some() && settings.is_on(Stage::Json);
         Self {
-            markup: reads_markup.then(|| Markup::new(context, whole)),
+            markup: reads_markup.then(|| Markup::new(context, is_unstreamed)),
             format: reads_json.then(JsonContent::default),
             between: Events::default(),
         }
@@ -156,8 +156,10 @@ impl Pipeline {
 
     /// Whether the turn's calls are whole, and all that the provider still sends is a result that
     /// the model invented.
-    pub fn is_over(&self) -> bool {
-        self.markup.as_ref().is_some_and(Markup::is_over)
+    pub fn has_invented_result(&self) -> bool {
+        self.markup
+            .as_ref()
+            .is_some_and(Markup::has_invented_result)
     }
 
     /// The turn is over: releases the rest of its text, adds leaked calls to `ending`, and mends
@@ -191,11 +193,11 @@ impl Pipeline {
             if !is_understood {
                 markup.release(context, next);
             }
-            if is_understood || markup.is_over() {
+            if is_understood || markup.has_invented_result() {
                 leaked = markup.finish(completion, &mut ending.calls, context, next);
             }
             // The turn ended at its calls, however the invented result after them ended.
-            if markup.is_over() && !has_native_calls {
+            if markup.has_invented_result() && !has_native_calls {
                 (ending.finish, completion, is_understood) =
                     (Finish::Calls, Completion::Proven, true);
             }

@@ -103,8 +103,8 @@ impl Stages {
 
     /// Whether the turn's calls are whole, and all that the model still writes is a result that it
     /// invented.
-    pub fn is_over(&self) -> bool {
-        self.pipeline.is_over()
+    pub fn has_invented_result(&self) -> bool {
+        self.pipeline.has_invented_result()
     }
 
     /// The token limit ended the turn that the provider `sent`. Repetition that was still going on

@@ -1,8 +1,14 @@
 //! The request that goes to a provider.
 //!
 //! Each attempt's request is made anew from the client's, by edits of a [`Conversation`]. An edit
-//! is a function in this folder that works for every API, and [`prepare`] calls the edits in order.
-//! If none changes anything, the provider gets the client's own bytes.
+//! is a function in this folder that works for every API. If none changes anything, the provider
+//! gets the client's own bytes. There are two ways to an edit:
+//!
+//! - A setting or the attempt's [`Plan`] calls for it. Then [`prepare`] calls it, and its trigger
+//!   must be in `has_setting` or `has_plan` there, or `prepare` returns before it reads the
+//!   request.
+//! - A server's rejection calls for it. Then it is a [`Mend`], and [`rejected`] says how to add
+//!   one.
 
 mod bridge;
 mod budget;

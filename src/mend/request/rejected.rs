@@ -4,12 +4,16 @@
 //! dislikes ends the session for good. Say that the token limit cut a call, and the harness stored
 //! it. llama.cpp then answers every later turn with "Failed to parse tool call arguments as JSON".
 //!
-//! **The decision.** The request goes out untouched. If the error has the signs of a [`Cause`], and
-//! that cause's edit really changes the request, the edited request is sent. Each edit depends only
-//! on the message or tool that it changes, so later turns repeat the same bytes and prompt caches
-//! hold.
+//! **The decision.** The first time, the request goes out untouched. If the error has the signs of
+//! a [`Cause`], and that cause's edit really changes the request, the edited request is sent, and
+//! later turns start with that edit. Each edit depends only on the message or tool that it changes,
+//! so later turns repeat the same bytes and prompt caches hold.
 //!
 //! **The cost.** A rejected round trip for each cause, whenever a process has forgotten the mend.
+//!
+//! **To add a mend**, add its `Cause` and a row of `REJECTIONS`, a rule below, and its arms in
+//! `definition`, `scope` and `reach`. List it in `is_harmless` if the model loses nothing by it. If
+//! the edit needs a detail from the error, such as a member's name, [`called_for`] extracts that.
 
 use serde::{Deserialize, Serialize};
 
@@ -90,9 +94,21 @@ pub enum Reach {
     /// All that have its cause.
     Model,
     /// Those with the same tools and parameters.
-    Form,
+    SameToolsAndParameters,
     /// Those of the same session, whose history still holds what was rejected.
     Session,
+}
+
+/// What part of a request a mend edits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    /// Tools and parameters, or what must change even in a signed history.
+    Anywhere,
+    /// Messages. A signature can be bound to all the messages before it, so a signed history is
+    /// left alone.
+    Messages,
+    /// The same, going by the ids of calls, which Ollama's clients may leave out.
+    CallsById,
 }
 
 type Edit = fn(&mut Conversation<'_>, &Mend, &Settings);
@@ -184,6 +200,35 @@ impl Mend {
         }
     }
 
+    fn scope(&self) -> Scope {
+        use Cause::*;
+        match self.cause {
+            UnpairedCalls | PlainHistory | ParallelCalls | CallIds | HistoryAsText
+            | PromptedTools => Scope::CallsById,
+            PastArguments | PastNames | Images | Files | EmptyMessage | DeveloperRole
+            | LateSystem | SystemRole | UserAfterResult | Alternation | LastMessage
+            | PlainContent | ReasoningRequired => Scope::Messages,
+            Hint if self.detail.starts_with("messages.") => Scope::Messages,
+            HalfCharacter
+            | StaleSignature
+            | ItemIds
+            | EmptyTools
+            | ToolTypes
+            | BuiltInTools
+            | SchemaShape
+            | SchemaKeywords
+            | SchemaBounds
+            | SchemaReferences
+            | SignatureRequired
+            | LimitName
+            | OutputLimit
+            | EffortLevel
+            | UnsignedTurn
+            | Hint
+            | Cause::Overflow => Scope::Anywhere,
+        }
+    }
+
     /// The rule under which it is recorded.
     pub fn rule(&self) -> Rule {
         self.definition().0
@@ -204,7 +249,7 @@ impl Mend {
             Cause::Overflow if self.detail.starts_with(ASSUMED) => Some(Reach::Session),
             // The error may be about one value, or one pair, such as `temperature` with `top_p`.
             Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
-                Some(Reach::Form)
+                Some(Reach::SameToolsAndParameters)
             }
             HalfCharacter
             | EmptyTools
@@ -255,16 +300,11 @@ impl Mend {
         conversation: &mut Conversation<'_>,
         settings: &Settings,
     ) -> Vec<String> {
-        // A signature can be bound to all the messages before it.
-        let edits_messages = (Cause::PastArguments..=Cause::ReasoningRequired)
-            .contains(&self.cause)
-            || self.detail.starts_with("messages.");
-        if edits_messages && conversation.is_signed() {
+        let scope = self.scope();
+        if scope != Scope::Anywhere && conversation.is_signed() {
             return Vec::new();
         }
-        // These mends go by the ids of calls, which Ollama's clients may leave out.
-        let goes_by_ids = (Cause::UnpairedCalls..=Cause::PromptedTools).contains(&self.cause);
-        if goes_by_ids && conversation.api() == Api::Ollama {
+        if scope == Scope::CallsById && conversation.api() == Api::Ollama {
             ollama::pair_by_id(conversation);
         }
         conversation
@@ -273,7 +313,7 @@ impl Mend {
 }
 
 /// Whether another request could fare better than the one that met `fault`.
-pub fn may_be_requests_fault(fault: &Fault) -> bool {
+pub fn may_be_caused_by_request(fault: &Fault) -> bool {
     // The rest of an error may quote the request, whose words say nothing of the cause.
     let start = &fault.message[..fault.message.floor_char_boundary(160)];
     let start = format!("{start} {}", fault.code.as_deref().unwrap_or_default());
@@ -283,7 +323,7 @@ pub fn may_be_requests_fault(fault: &Fault) -> bool {
 /// What the error `fault` calls for, the likeliest first. The mends of one group are made together.
 /// Whether the request has their causes is not known yet.
 pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
-    if !may_be_requests_fault(fault) {
+    if !may_be_caused_by_request(fault) {
         return Vec::new();
     }
     let error = fault.words();
@@ -300,7 +340,7 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
         .iter()
         .filter(|(_, terms)| has_signs(&error, terms))
         .map(|(cause, _)| *cause);
-    // It follows `Alternation` at once, or the guesses at other causes would use up the rounds.
+    // It follows `Alternation` at once, or the guesses at other causes would use up the tries.
     let causes = causes
         .flat_map(|cause| {
             [

@@ -229,17 +229,17 @@ fn a_long_call_waits_for_the_end_but_a_long_example_does_not() {
 #[test]
 fn an_invented_result_ends_the_turn_at_once() {
     let request = request();
-    let is_over = |expected| {
+    let has_invented_result = |expected| {
         move |markup: &mut Markup, _: &mut Context<'_>, _: &mut Events| {
-            assert_eq!(markup.is_over(), expected)
+            assert_eq!(markup.has_invented_result(), expected)
         }
     };
     let result = "<tool_response>a.txt";
     let run = Run::streamed(&request)
         .content(CALL)
-        .act(is_over(false))
+        .act(has_invented_result(false))
         .content(result)
-        .act(is_over(true));
+        .act(has_invented_result(true));
     let run = run.act(Markup::release).content(CALL).end(Completion::Cut);
     assert_eq!(
         (run.repairs(), run.got.tool_calls.len(), &*run.got.content),
@@ -261,7 +261,7 @@ fn an_invented_result_ends_the_turn_at_once() {
         let run = Run::streamed(&request)
             .content(&shown)
             .content(result)
-            .act(is_over(false))
+            .act(has_invented_result(false))
             .finish();
         assert_eq!(run.got.content, shown + result);
     }

@@ -100,13 +100,13 @@ impl CallFinder {
         if here.within == Within::SetOff && newlines.is_none_or(|count| count > 1) {
             return Ok(None);
         }
-        let after = match previous {
-            Some(found) => found.after.filter(|_| newlines == Some(0)),
+        let preceding_char = match previous {
+            Some(found) => found.preceding_char.filter(|_| newlines == Some(0)),
             None => (here.within == Within::Prose).then_some(here.last),
         };
         // After `…</tool_call><|im_end|>`, bare JSON is no longer the whole of the content.
         let follows_trailer = previous.is_some_and(|found| found.at.len() > found.block.length);
-        let place = match after {
+        let place = match preceding_char {
             _ if !here.has_words && !here.in_thought && !follows_trailer => Place::Start,
             None => Place::LineStart,
             Some(_) => Place::MidLine,
@@ -115,7 +115,7 @@ impl CallFinder {
         if !may_open && !rest.starts_with(['<', '[']) {
             return Ok(None);
         }
-        let seeks_attempts = !here.in_thought
+        let seeks_attempted_calls = !here.in_thought
             && self.enclosure.is_none()
             && !self.waiting.only_shows()
             && context.request.format.is_none();
@@ -124,8 +124,10 @@ impl CallFinder {
             settings: context.settings,
             place,
             end: here.end,
-            stop_at_name: self.is_certain(here, after) && !here.has_blocks,
-            seeks_attempts: seeks_attempts && may_open && self.may_stand_unmarked(here, place),
+            stop_at_name: self.starts_line_in_answer(here, preceding_char) && !here.has_blocks,
+            seeks_attempted_calls: seeks_attempted_calls
+                && may_open
+                && self.may_stand_unmarked(here, place),
             think_closers: here.think_row.map_or(&[], |row| row.close),
             previous: previous.map(|found| found.block.rule),
             shows_tool_tag: &self.shows_tool_tag,
@@ -137,7 +139,7 @@ impl CallFinder {
                 .map_err(|bytes| wasted = bytes)
                 .ok();
         }
-        if block.is_none() && seeks_attempts {
+        if block.is_none() && seeks_attempted_calls {
             block = dialect::read_damaged(rest, &surroundings)?;
             if block.is_none() {
                 (block, is_lone_closer) = (self.lone_closer(here, &context.request.tools)?, true);
@@ -167,7 +169,7 @@ impl CallFinder {
             at: here.offset()..here.offset() + block.length,
             lead_in: self.lead_in(here, context),
             block,
-            after,
+            preceding_char,
             is_lone_closer,
         }))
     }
@@ -218,15 +220,18 @@ impl CallFinder {
     }
 
     /// Whether nothing that follows a block which starts `here` could show it to be a mere draft or
-    /// a part of a sentence. `after` is the character before it on its line.
-    fn is_certain(&self, here: &Position<'_>, after: Option<char>) -> bool {
-        !here.in_thought && !here.may_be_thought && self.enclosure.is_none() && after.is_none()
+    /// a part of a sentence. `preceding_char` is the last character before it on its line.
+    fn starts_line_in_answer(&self, here: &Position<'_>, preceding_char: Option<char>) -> bool {
+        !here.in_thought
+            && !here.may_be_thought
+            && self.enclosure.is_none()
+            && preceding_char.is_none()
     }
 
     /// Lets the block that was read `here` wait, or leaves it as text.
     pub fn add(&mut self, mut found: FoundBlock, here: &Position<'_>, context: &mut Context<'_>) {
         let Block {
-            is_strong, fault, ..
+            is_strong, flaw, ..
         } = found.block;
         self.words_from = found.at.end;
         match self.enclosure {
@@ -234,16 +239,16 @@ impl CallFinder {
             Some("tool_response") if is_strong => return found.refuse(ECHO, context),
             Some(_) => return,
         }
-        let is_unread = self.is_certain(here, found.after)
+        let is_unread = self.starts_line_in_answer(here, found.preceding_char)
             && is_strong
-            && fault.is_some_and(|fault| fault != CUT && fault != DAMAGED);
+            && flaw.is_some_and(|flaw| flaw != CUT && flaw != DAMAGED);
         self.is_in_broken_block |= is_unread;
         self.last_tool.clone_from(&found.block.site.tool);
         if here.in_thought && rejects(&found.lead_in) {
-            found.block.fault.get_or_insert(DRAFT);
+            found.block.flaw.get_or_insert(DRAFT);
         }
         // `Use [Calling tool: bash(…)] to…` is a sentence, which a damaged marker would swallow.
-        let is_in_sentence = fault == Some(DAMAGED)
+        let is_in_sentence = flaw == Some(DAMAGED)
             && found
                 .lead_in
                 .trim_end_matches(' ')
@@ -256,11 +261,11 @@ impl CallFinder {
                 || (here.has_blocks && retracts(&found.lead_in))
         };
         if !here.in_thought && !self.waiting.only_shows() && is_shown() {
-            found.block.fault = fault.filter(|&fault| fault != UNMARKED);
+            found.block.flaw = flaw.filter(|&flaw| flaw != UNMARKED);
             self.waiting.note_example();
         }
         let is_misnamed = found.block.calls.is_empty()
-            && fault.is_some_and(|fault| [UNDECLARED, FORBIDDEN].contains(&fault));
+            && flaw.is_some_and(|flaw| [UNDECLARED, FORBIDDEN].contains(&flaw));
         self.waiting.push(found, context);
         if is_unread && is_misnamed && !here.has_blocks {
             // `<tool_call>{"name": "undeclared"` was read no further, and goes out at once.
@@ -389,7 +394,7 @@ impl CallFinder {
 /// thought, as in `<tool_call>{"name": "bash"… no, wait</think>`.
 fn overruns_thought(block: &Block, here: &Position<'_>) -> bool {
     // Where only a closer could show a thought, that closer may as well be a strong block's value.
-    let is_weak = !block.is_strong || block.fault == Some(DAMAGED);
+    let is_weak = !block.is_strong || block.flaw == Some(DAMAGED);
     let Some(row) = here
         .think_row
         .or((here.may_be_thought && is_weak).then_some(&NO_OPENER))
@@ -398,7 +403,7 @@ fn overruns_thought(block: &Block, here: &Position<'_>) -> bool {
     };
     let inside = Cursor::new(&here.cursor.rest()[..block.length], true);
     block
-        .fault
-        .is_some_and(|fault| [CUT, BROKEN, AMBIGUOUS, DAMAGED].contains(&fault))
+        .flaw
+        .is_some_and(|flaw| [CUT, BROKEN, AMBIGUOUS, DAMAGED].contains(&flaw))
         && (0..block.length).any(|at| matches!(inside.moved(at).after_any(row.close), Ok(Some(_))))
 }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::doubt;
 use super::echo::first_echo;
-use super::prompt::asks_only_to_see;
+use super::prompt::forbids_call;
+use super::reask;
 use super::waiting::{FoundBlock, refuse_drafts};
 use super::{
     BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder,
@@ -94,24 +94,24 @@ impl HeldCalls {
 
     /// What to tell the model, if the blocks are an attempt at a call. Logs the objection then.
     fn correction(&self, context: &mut Context<'_>) -> Option<String> {
-        let (reason, faulty) = self.first_fault().or_else(|| self.words_follow())?;
+        let (reason, flawed) = self.first_flaw().or_else(|| self.words_follow())?;
         let tail = self
             .text
             .as_ref()?
             .get(self.blocks.last()?.at.end - self.base..)?;
-        let correction = doubt::correction(&self.blocks, (reason, faulty), tail, context)?;
+        let correction = reask::correction(&self.blocks, (reason, flawed), tail, context)?;
         self.only_shown(&context.request.history)
             .is_none()
             .then(|| {
-                faulty.refuse(reason, context);
+                flawed.refuse(reason, context);
                 correction
             })
     }
 
-    fn first_fault(&self) -> Option<(Rule, &FoundBlock)> {
+    fn first_flaw(&self) -> Option<(Rule, &FoundBlock)> {
         self.blocks
             .iter()
-            .find_map(|found| Some((found.block.fault?, found)))
+            .find_map(|found| Some((found.block.flaw?, found)))
     }
 
     fn words_follow(&self) -> Option<(Rule, &FoundBlock)> {
@@ -176,7 +176,7 @@ impl HeldCalls {
                     .or_else(|| self.only_shown(&context.request.history))
             }
         };
-        if let Some((reason, found)) = self.first_fault().or(cut).or_else(shown) {
+        if let Some((reason, found)) = self.first_flaw().or(cut).or_else(shown) {
             found.refuse(reason, context);
             return false;
         }
@@ -190,7 +190,7 @@ impl HeldCalls {
         let first = self.blocks.first()?;
         if history
             .open_prompt()
-            .is_some_and(|prompt| asks_only_to_see(&prompt, first))
+            .is_some_and(|prompt| forbids_call(&prompt, first))
         {
             return Some((EXAMPLE, first));
         }

@@ -15,30 +15,38 @@
 //!
 //! # The decision
 //!
-//! A *block* is the markup of one call or several, as `dialect` reads it. A turn's blocks become
-//! calls, all or none, if all of these hold:
+//! Calls are sought if the request declares tools, and asks neither for logprobs nor for several
+//! choices. A *block* is the markup of one call or several, as `dialect` reads it. A block is
+//! *strong* if its markers are never ordinary text, as `<tool_call>` is not. Otherwise, like bare
+//! JSON, it is *weak*.
 //!
-//! 1. Each block is whole, has one reading, and names a declared tool that `tool_choice` allows. A
-//!    form that is also ordinary text, such as bare JSON, must stand where its row says and pass
-//!    the tool's schema (`dialect`).
+//! `HeldCalls::may_be_taken` makes a turn's blocks into calls, all or none, if all of these hold:
+//!
+//! 1. Each block is complete, has one reading, and names a declared tool that `tool_choice` allows.
+//!    A weak block must also pass the tool's schema, and stand where its `Strength` in
+//!    `dialect/calls/table.rs` says.
 //! 2. None stands in code, a quotation or an element such as `<pre>`, or after words that announce
 //!    an example (`markdown`, `call_finder`, `example`). The user has not asked only to see
 //!    it (`prompt`).
-//! 3. No words follow the last block, and at most a short remark with no question stands between
-//!    two (`waiting`). A result that the model invents ends the turn (`invented`).
+//! 3. No words follow the last block. Between a strong block and the next there may be a short
+//!    remark with no question (`waiting`). A result that the model invents ends the turn, and
+//!    whatever follows it is ignored, a cut included (`invented`).
 //! 4. Nothing else in the answer that is shaped like a call has stayed text (`call_finder`).
 //! 5. No value is a placeholder, and no block repeats the prompt or a tool's result (`placeholder`,
 //!    `echo`).
-//! 6. The token limit did not cut the turn, and it has no native call. A block that equals a native
-//!    call is only removed (`held_calls`).
+//! 6. The turn has a known finish reason, the token limit did not cut it, and it has no native
+//!    call. A block that equals a native call is only removed (`held_calls`).
 //! 7. Blocks in reasoning end that reasoning, and the turn has nothing else (`scanner`).
+//! 8. The held text stays under `max_held`, and the provider does not store the turn, since its
+//!    copy would lack the calls.
 //!
 //! Only the end of the turn shows most of these, so a block is held, with all that follows it,
 //! until then. Text before it streams. Thoughts need no such wait, and move to the reasoning as
 //! they come (`think_finder`).
 //!
-//! Blocks that fail these tests stay text. If the turn still ends in an attempt at a call, the text
-//! is withheld while the model is asked to make the call again (`doubt`).
+//! Blocks that fail these tests stay text. If the turn still ends in an *attempted call*, markup
+//! that the model seems to have meant as one, the text is withheld while the model is asked to make
+//! the call again (`reask`).
 //!
 //! # The known cost
 //!
@@ -47,20 +55,20 @@
 //! the client no sooner than the turn's end.
 
 mod call_finder;
-mod doubt;
 mod echo;
 mod example;
 mod held_calls;
 mod invented;
 mod look_behind;
 mod markdown;
-mod mention;
 mod placeholder;
 mod position;
 mod prompt;
+mod reask;
 mod scanner;
 mod start_bytes;
 mod think_finder;
+mod think_mentions;
 mod waiting;
 
 use scanner::Scanner;
@@ -128,15 +136,16 @@ pub struct LeakedText {
 pub struct Markup {
     reasoning: Scanner,
     content: Scanner,
-    whole: bool,
+    is_unstreamed: bool,
     has_reasoned: bool,
     /// Content other than white space has come.
     has_answered: bool,
 }
 
 impl Markup {
-    /// `whole` says that the client waits for the whole reply, so holding text back costs nothing.
-    pub fn new(context: &Context<'_>, whole: bool) -> Self {
+    /// `is_unstreamed` says that the client waits for the whole reply, so holding text back costs
+    /// nothing.
+    pub fn new(context: &Context<'_>, is_unstreamed: bool) -> Self {
         let (reasoning, content) = (
             Scanner::new(Channel::Reasoning, context),
             Scanner::new(Channel::Content, context),
@@ -144,7 +153,7 @@ impl Markup {
         Self {
             reasoning,
             content,
-            whole,
+            is_unstreamed,
             has_reasoned: false,
             has_answered: false,
         }
@@ -162,7 +171,9 @@ impl Markup {
         match channel {
             Channel::Content if self.content.passes(text) => out.text(channel, text),
             Channel::Content => self.push_content(text, context, out),
-            Channel::Reasoning if self.is_over() => self.content.push(channel, text, context, out),
+            Channel::Reasoning if self.has_invented_result() => {
+                self.content.push(channel, text, context, out)
+            }
             Channel::Reasoning if self.content.is_empty() && self.reasoning.passes(text) => {
                 out.text(channel, text)
             }
@@ -178,7 +189,7 @@ impl Markup {
             self.has_answered = true;
             self.end_reasoning(Completion::Unproven, context, out);
             self.content
-                .begin_answer(first, self.whole, self.has_reasoned, context);
+                .begin_answer(first, self.is_unstreamed, self.has_reasoned, context);
         }
         self.content.push(Channel::Content, text, context, out);
     }
@@ -222,12 +233,12 @@ impl Markup {
         self.content.holds_call()
     }
 
-    /// Whether the turn is over although the model writes on: its calls are whole, and the rest is
-    /// a result that it invented. The provider's connection may be dropped. Later text is
+    /// Whether the turn's calls are complete, and the model has gone on to invent their result.
+    /// The provider's connection may then be dropped. Later text is
     /// discarded, and [`finish`](Self::finish) gives the calls whatever its `completion`.
     #[inline]
-    pub fn is_over(&self) -> bool {
-        self.content.is_over()
+    pub fn has_invented_result(&self) -> bool {
+        self.content.has_invented_result()
     }
 
     /// The reasoning so far is signed: releases it uncut. A call that ends it may still be copied
@@ -237,15 +248,15 @@ impl Markup {
         self.content.seal_draft(out);
     }
 
-    /// Gives up on whatever is held, and releases it as text. The calls of a turn that is over
-    /// stay.
+    /// Gives up on whatever is held, and releases it as text. Calls that an invented result
+    /// follows stay.
     pub fn release(&mut self, context: &mut Context<'_>, out: &mut Events) {
         self.reasoning.release(context, out);
         self.content.release(context, out);
     }
 
-    /// The turn is over. Appends the leaked calls, without ids, to the native `calls`, and returns
-    /// the text that held them. Releases all other text.
+    /// The answer has ended. Appends the leaked calls, without ids, to the native `calls`, and
+    /// returns the text that held them. Releases all other text.
     pub fn finish(
         &mut self,
         completion: Completion,

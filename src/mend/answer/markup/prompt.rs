@@ -28,14 +28,15 @@ const ABOUT_FORM: [&str; 3] = [
 /// Verbs with which a user asks to see text again.
 const ASKS_AGAIN: &str = "print|show|display|repeat|reformat|rewrite|quote";
 
-/// Whether the user's `message` asks to be shown something, as "What would it look like?" does.
-/// This is a wider test than [`asks_only_to_see`], since all that it costs is a re-ask.
-pub(super) fn asks_to_see(message: &str) -> bool {
+/// Whether the user's `message` asks to be shown something, as "What would it look like?" does,
+/// so that the model must not be asked to make the call. This is a wider test than
+/// [`forbids_call`], since a mistake here costs only a re-ask that is not made.
+pub(super) fn forbids_reask(message: &str) -> bool {
     Words::of(&ends_of(message)).has(ASKS_TO_SEE)
 }
 
-/// Whether `prompt` asks for the text of the call `found`.
-pub(super) fn asks_only_to_see(prompt: &str, found: &FoundBlock) -> bool {
+/// Whether `prompt` asks for the text of the call `found`, which must therefore stay text.
+pub(super) fn forbids_call(prompt: &str, found: &FoundBlock) -> bool {
     let prompt = ends_of(prompt);
     let tool = found.block.site.tool.as_deref().map(str::to_lowercase);
     let is_about_form = |sentence: &str| {

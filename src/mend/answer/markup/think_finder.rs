@@ -9,7 +9,7 @@ use memchr::memmem;
 
 use super::markdown::Within;
 use super::position::Position;
-use super::{LATE_CLOSER, mention};
+use super::{LATE_CLOSER, think_mentions};
 use crate::dialect::{
     Cursor, LEFTOVER_CLOSER, More, NO_OPENER, PrefixFilter, THINKS, ThinkDialect,
 };
@@ -91,13 +91,13 @@ impl ThinkFinder {
     pub fn begin_answer(
         &mut self,
         first: char,
-        whole: bool,
+        is_unstreamed: bool,
         has_reasoned: bool,
         context: &Context<'_>,
     ) {
         let format = context.request.format.as_ref();
         // JSON content is held to its end, unless it starts as an object, which streams.
-        let is_held_anyway = whole || (format.is_some() && first != '{');
+        let is_held_anyway = is_unstreamed || (format.is_some() && first != '{');
         let is_enforced = format.is_some_and(|format| format.strict);
         self.has_reasoned = has_reasoned;
         self.expects_lone_closer = true;
@@ -196,7 +196,7 @@ impl ThinkFinder {
                 Ok(Some(after))
                     if !row.needs_closer
                         && self.wrapper.is_none()
-                        && mention::is_subject(after, here.end)? =>
+                        && think_mentions::is_subject(after, here.end)? =>
                 {
                     return Ok(None);
                 }
@@ -214,7 +214,7 @@ impl ThinkFinder {
         let Some(after) = here.cursor.after_any(LEFTOVER_CLOSER.close)? else {
             return Ok(None);
         };
-        if mention::is_subject(after, here.end)?
+        if think_mentions::is_subject(after, here.end)?
             || self.is_mentioned(&LEFTOVER_CLOSER, here, after.at, context)
         {
             return Ok(None);
@@ -256,7 +256,7 @@ impl ThinkFinder {
         if let Some(&(_, is_mentioned)) = self.mentions.iter().find(|(rule, _)| *rule == row.rule) {
             return is_mentioned;
         }
-        let is_mentioned = mention::is_in_conversation(
+        let is_mentioned = think_mentions::is_in_conversation(
             &here.cursor.text[here.cursor.at..end],
             &context.request.history,
         );

@@ -25,7 +25,7 @@ pub(super) struct FoundBlock {
     /// The offsets of those bytes.
     pub at: Range<usize>,
     /// The last character of the words before it on its line.
-    pub after: Option<char>,
+    pub preceding_char: Option<char>,
     /// The end of the words between the last block and this one.
     pub lead_in: String,
     /// It is only the closer of a call whose start has gone out as text.
@@ -63,7 +63,7 @@ impl FoundBlock {
 pub(super) fn refuse_drafts(drafts: &[FoundBlock], context: &mut Context<'_>) {
     if let Some(draft) = drafts
         .iter()
-        .find(|found| found.block.fault.is_none() && found.block.is_strong)
+        .find(|found| found.block.flaw.is_none() && found.block.is_strong)
     {
         draft.refuse(DRAFT, context);
     }
@@ -109,7 +109,7 @@ impl WaitingBlocks {
     /// Adds a block. One that can give no call waits too, in case the turn ends in it, unless the
     /// text only shows markup.
     pub fn push(&mut self, mut found: FoundBlock, context: &mut Context<'_>) {
-        found.block.fault = found.block.fault.or(self.refusal);
+        found.block.flaw = found.block.flaw.or(self.refusal);
         self.blocks.push(found);
         if self.only_shows {
             self.refuse(PARTIAL, context);
@@ -132,12 +132,12 @@ impl WaitingBlocks {
     }
 
     /// Leaves the blocks as text, and all later ones too, since calls may depend on each other. The
-    /// record has the blocks' own faults, or else `reason`.
+    /// record has the blocks' own flaws, or else `reason`.
     pub fn refuse(&mut self, reason: Rule, context: &mut Context<'_>) {
         let blocks = self.take();
         let mut refusals: Vec<_> = blocks
             .iter()
-            .filter_map(|found| Some((found.block.fault?, found)))
+            .filter_map(|found| Some((found.block.flaw?, found)))
             .collect();
         if refusals.is_empty() {
             self.only_shows |= reason == WORDS_FOLLOW;
@@ -192,7 +192,7 @@ impl WaitingBlocks {
             && matches!((here.last, next), ('<', '/' | '|' | '｜') | ('|', '>'))
         {
             // `…</tool_call> rest</parameter>`: a value may have spelled the end of its own call.
-            last.block.fault.get_or_insert(AMBIGUOUS);
+            last.block.flaw.get_or_insert(AMBIGUOUS);
         } else if here.offset() - last.at.end > MOST_BETWEEN
             || (here.within.is_prose() && matches!(next, '?' | '？'))
         {
@@ -210,12 +210,12 @@ impl WaitingBlocks {
         // One example may hold several calls, each on lines of its own.
         let opening = if gap.contains('\n') { last } else { first };
         let is_in_sentence = opening
-            .after
+            .preceding_char
             .is_some_and(|before| continues_sentence(before, gap, next));
         let is_weak = run.iter().all(|found| !found.block.is_strong);
         let names_tool = run.iter().any(|found| found.block.site.tool.is_some());
         // `[bash(…)].` may be a call with a full stop.
-        let is_set_apart = gap.contains('\n') || (next == '.' && first.after.is_none());
+        let is_set_apart = gap.contains('\n') || (next == '.' && first.preceding_char.is_none());
         if here.in_thought {
             refuse_drafts(if is_in_sentence { &[] } else { &run }, context);
         } else if is_in_sentence || (is_weak && !(names_tool && is_set_apart)) {
@@ -223,7 +223,7 @@ impl WaitingBlocks {
             // markup is ordinary text, and is worth a record only beside other calls.
             // A signature, as in `search(query): finds pages`, is not even shaped like a call.
             let is_signature = |found: &FoundBlock| {
-                found.block.fault == Some(BROKEN) && found.text.starts_with(char::is_alphabetic)
+                found.block.flaw == Some(BROKEN) && found.text.starts_with(char::is_alphabetic)
             };
             if names_tool && !run.iter().all(is_signature) {
                 self.refuse(PARTIAL, context);
@@ -232,7 +232,7 @@ impl WaitingBlocks {
         } else {
             // `…</tool_call>⏎Then the tests:` may be a remark. A weak form allows none.
             for found in run.iter_mut().filter(|found| !found.block.is_strong) {
-                found.block.fault.get_or_insert(WORDS_FOLLOW);
+                found.block.flaw.get_or_insert(WORDS_FOLLOW);
             }
             self.blocks.extend(run);
             self.run = self.blocks.len();

@@ -134,17 +134,17 @@ impl Scanner {
     pub fn holds_call(&self) -> bool {
         const LONGEST_MARKER: usize = 32;
         !self.calls.waiting.is_empty()
-            || self.is_over()
+            || self.has_invented_result()
             || self.held.len() > self.at + LONGEST_MARKER
     }
 
     /// Whether nothing is here that reasoning could overtake.
     pub fn is_empty(&self) -> bool {
-        self.held.is_empty() && self.draft.is_none() && !self.is_over()
+        self.held.is_empty() && self.draft.is_none() && !self.has_invented_result()
     }
 
     /// Whether the model has begun to invent a tool's result.
-    pub fn is_over(&self) -> bool {
+    pub fn has_invented_result(&self) -> bool {
         self.invented.is_some()
     }
 
@@ -152,12 +152,12 @@ impl Scanner {
     pub fn begin_answer(
         &mut self,
         first: char,
-        whole: bool,
+        is_unstreamed: bool,
         has_reasoned: bool,
         context: &Context<'_>,
     ) {
         self.thinking
-            .begin_answer(first, whole, has_reasoned, context);
+            .begin_answer(first, is_unstreamed, has_reasoned, context);
     }
 
     /// Reads a `piece`. Only after an invented result may it be of the other `channel`.
@@ -318,7 +318,7 @@ impl Scanner {
         }
         (self.held, self.at, self.sent) = (held, self.at - done, self.sent - done);
         self.is_idle = self.held.is_empty()
-            && !self.is_over()
+            && !self.has_invented_result()
             && self.may_skip()
             && self.output() == self.channel;
         result

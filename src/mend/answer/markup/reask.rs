@@ -6,7 +6,7 @@
 //! user.
 
 use super::example::{is_remark, speaks_to_user};
-use super::prompt::asks_to_see;
+use super::prompt::forbids_reask;
 use super::waiting::FoundBlock;
 use super::{PARTIAL, WORDS_FOLLOW};
 use crate::dialect::{
@@ -53,10 +53,10 @@ const COMPLAINTS: [(Rule, &str); 9] = [
 const MOST_DETAILS: usize = 8;
 
 /// What to tell the model, if its turn ends in an attempt at a call. `reason` is the objection to
-/// the block `faulty`, and `tail` is the text after the last of `blocks`.
+/// the block `flawed`, and `tail` is the text after the last of `blocks`.
 pub(super) fn correction(
     blocks: &[FoundBlock],
-    (reason, faulty): (Rule, &FoundBlock),
+    (reason, flawed): (Rule, &FoundBlock),
     tail: &str,
     context: &Context<'_>,
 ) -> Option<String> {
@@ -64,12 +64,12 @@ pub(super) fn correction(
         request, settings, ..
     } = context;
     let (_, complaint) = COMPLAINTS.iter().find(|(rule, _)| *rule == reason)?;
-    let tool = [faulty]
+    let tool = [flawed]
         .into_iter()
         .chain(blocks)
         .find_map(|found| found.block.site.tool.as_deref())?;
     let is_allowed = |found: &FoundBlock| {
-        found.block.fault != Some(FORBIDDEN) && settings.allows(found.block.rule)
+        found.block.flaw != Some(FORBIDDEN) && settings.allows(found.block.rule)
     };
     if request.stored
         || request.format.is_some()
@@ -98,11 +98,12 @@ pub(super) fn correction(
         return None;
     }
     // Nothing is broken in these two, so they may be just what the user asked to see.
-    if [UNMARKED, WORDS_FOLLOW].contains(&reason) && asks_to_see(&request.history.last_user_text())
+    if [UNMARKED, WORDS_FOLLOW].contains(&reason)
+        && forbids_reask(&request.history.last_user_text())
     {
         return None;
     }
-    let details = faulty.block.details.iter().take(MOST_DETAILS);
+    let details = flawed.block.details.iter().take(MOST_DETAILS);
     let details = details.fold(String::new(), |all, line| all + "\n" + line);
     Some(format!(
         "Error: your last message has a call to {tool} that could not be run, so none of its calls ran. \
