@@ -1,6 +1,6 @@
-//! The manual's reference pages are generated from the code, and its links lead somewhere.
+//! The manual's reference tables are generated from the code, and its links lead somewhere.
 //!
-//! `UPDATE_DOCS=1 cargo test manual` rewrites the pages.
+//! `UPDATE_DOCS=1 cargo test manual` rewrites the tables.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -9,23 +9,23 @@ use corrigo::dialect::{CALLS, Parsers, THINKS};
 use corrigo::record::Rule;
 use corrigo::{catalog, retry};
 
-const GENERATED: &str = "<!-- Generated from the code by `UPDATE_DOCS=1 cargo test manual`. -->";
+const GENERATED: &str = "<!-- The rest of this page is generated from the code by `UPDATE_DOCS=1 cargo test manual`. -->";
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn check(page: &str, title: &str, body: &str) {
-    let (path, text) = (
-        root().join("docs").join(page),
-        format!("# {title}\n\n{GENERATED}\n\n{}\n", body.trim()),
-    );
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(&path, &text).unwrap();
-    }
-    let stored = std::fs::read_to_string(path)
-        .unwrap_or_default()
+/// Checks that `body` is all that follows the line [`GENERATED`] on a page.
+fn check(page: &str, body: &str) {
+    let path = root().join("docs").join(page);
+    let stored = std::fs::read_to_string(&path)
+        .unwrap()
         .replace("\r\n", "\n");
+    let (opening, _) = stored.split_once(GENERATED).expect(GENERATED);
+    let text = format!("{opening}{GENERATED}\n\n{}\n", body.trim());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return std::fs::write(path, text).unwrap();
+    }
     assert!(
         stored == text,
         "docs/{page} is out of date: run `UPDATE_DOCS=1 cargo test manual`"
@@ -79,15 +79,14 @@ fn the_rules_page_is_current() {
         .iter()
         .map(|policy| [code(policy.name), policy.about.to_owned()]);
     let body = format!(
-        "These are the names in the journal, the metrics and `rules_off`. Each [dialect](dialects.md) is a rule too. \
-         Rules of the `wire` stage cannot be turned off.\n\n## Repairs\n\n{}\n## Refusals\n\n{}\n## Notes\n\n\
+        "## Repairs\n\n{}\n## Refusals\n\n{}\n## Notes\n\n\
          A note leaves the reply as it is.\n\n{}\n## Policies\n\nAfter a failed attempt, the first that applies decides.\n\n{}",
         list(&mut catalog::repairs().filter(|rule| !is_dialect(rule))),
         list(&mut catalog::refusals()),
         list(&mut catalog::notes()),
         table(["policy", "meaning"], policies),
     );
-    check("rules.md", "Rules", &body);
+    check("rules.md", &body);
 }
 
 #[test]
@@ -122,9 +121,7 @@ fn the_dialects_page_is_current() {
         ]
     });
     let body = format!(
-        "All of these are read at once, with nothing to configure. [Markup](markup.md) says where each counts. `⏎` is a \
-         line break. The last two columns give the parser with which a server reads the dialect itself.\n\n\
-         ## Calls\n\n{}\n## Thoughts\n\n{}",
+        "## Calls\n\n{}\n## Thoughts\n\n{}",
         table(
             [
                 "dialect", "grammar", "strength", "models", "sample", "vLLM", "SGLang"
@@ -143,21 +140,17 @@ fn the_dialects_page_is_current() {
             thinks
         ),
     );
-    check("dialects.md", "Dialects", &body);
+    check("dialects.md", &body);
 }
 
 #[test]
 fn the_settings_page_is_current() {
-    check("settings.md", "Settings", &corrigo::config::reference());
+    check("settings.md", &corrigo::config::reference());
 }
 
 #[test]
-fn the_metrics_page_is_current() {
-    check(
-        "metrics.md",
-        "Metrics",
-        &corrigo::metrics::reference().unwrap(),
-    );
+fn the_table_of_metrics_is_current() {
+    check("monitoring.md", &corrigo::metrics::reference().unwrap());
 }
 
 fn pages(folder: &str) -> impl Iterator<Item = PathBuf> {
@@ -172,7 +165,10 @@ fn pages(folder: &str) -> impl Iterator<Item = PathBuf> {
 #[test]
 fn links_lead_somewhere_and_the_readme_lists_every_page() {
     let read = |page: &Path| std::fs::read_to_string(page).unwrap();
-    for page in [".", "docs", "corpus"].into_iter().flat_map(pages) {
+    for page in [".", "docs", "corpus", "benches", "benches/accuracy"]
+        .into_iter()
+        .flat_map(pages)
+    {
         let text = read(&page);
         let prose: String = text.split('`').step_by(2).collect();
         for link in prose

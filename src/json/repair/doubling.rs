@@ -19,7 +19,7 @@
 //! double if their weights add up to [`ENOUGH`].
 //!
 //! The weights are log odds in tenths, fitted to generated damage of both kinds
-//! (`docs/accuracy.md`).
+//! (`benches/accuracy/README.md`).
 //!
 //! # The known cost
 //!
