@@ -170,6 +170,9 @@ impl Args {
             .with("stream", true)
             .with("tools", array(toolbox.all()));
         let mut request = protocol(Api::Chat).read(body.to_string().into());
+        if self.tool.is_none() {
+            warn_of_unusable_schemas(&request);
+        }
         let schema = match (&self.tool, &self.schema) {
             (Some(name), _) => {
                 let tool = request
@@ -186,6 +189,19 @@ impl Args {
             ..Format::default()
         });
         Ok(request)
+    }
+}
+
+/// Calls to such a tool pass unchecked, as in the proxy, which would look like a sound result.
+fn warn_of_unusable_schemas(request: &Request) {
+    for tool in request.tools.iter() {
+        if tool.parameters().is_some() && tool.schema().is_none() {
+            terminal::warning(format_args!(
+                "calls to {:?} are neither checked nor coerced, because {}",
+                tool.name,
+                Error::Schema
+            ));
+        }
     }
 }
 

@@ -19,7 +19,8 @@ pub fn report(out: &mut impl Write, report: &Report, top: usize) -> io::Result<(
         .map(|row| row.rate.first_seen)
         .min()
         .unwrap_or_default();
-    writeln!(out, "{STRONG}{turns} turns{STRONG:#} since {}", hour(from))?;
+    let turns = count(*turns, "turn");
+    writeln!(out, "{STRONG}{turns}{STRONG:#} since {}", hour(from))?;
     help(out, &report.figures)?;
     let mut tables = Tables { out, top };
     tables.rates(&report.figures)?;

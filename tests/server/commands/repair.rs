@@ -165,6 +165,22 @@ fn a_schema_or_a_tool_adds_coercion() {
 }
 
 #[test]
+fn a_tool_whose_schema_does_not_compile_gets_a_warning() {
+    for (maximum, is_warned) in [(json!(600), false), (json!("n/a"), true)] {
+        let schema = json!({"properties": {"timeout": {"type": "integer", "maximum": maximum}}});
+        let tools = json!([{"name": "bash", "parameters": schema}, {"name": "done"}]);
+        let (status, _, message) = run(
+            &["repair", "--tools", "tools.json"],
+            LEAK,
+            &[("tools.json", &tools.to_string())],
+        );
+        assert_eq!(status, 0);
+        assert_eq!(message.contains("\"bash\""), is_warned, "{message}");
+        assert!(!message.contains("\"done\""), "{message}");
+    }
+}
+
+#[test]
 fn tools_are_read_in_the_form_of_every_api() {
     let schema = json!({"type": "object", "properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}});
     let files = [
