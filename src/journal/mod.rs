@@ -240,6 +240,7 @@ impl Journal {
                 "the file is read-only".to_owned(),
             ));
         }
+        #[cfg(unix)]
         keep_private(path);
         if format == 0 {
             // An empty file has nothing to lose, so start-up need not wait for the disk.
@@ -299,6 +300,7 @@ fn is_busy(error: &rusqlite::Error) -> bool {
 
 /// Options that make a file which only its owner can read.
 pub(crate) fn private_file() -> OpenOptions {
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -326,8 +328,8 @@ fn create_file(path: &Path) -> io::Result<()> {
 
 /// Narrows the mode of a file that someone else made, as with `touch`. Only its owner can, so this
 /// may fail.
+#[cfg(unix)]
 fn keep_private(path: &Path) {
-    #[cfg(unix)]
     for suffix in ["", "-wal", "-shm"] {
         let _ = fs::set_permissions(
             with_suffix(path, suffix),
