@@ -72,7 +72,7 @@ impl Relay {
             markup = (refused.leaked.as_ref()).map_or("", |leaked| &leaked.as_it_came);
         }
         findings.extend(self.judge_as_delivered(attempt, ending, &ending.calls));
-        findings.extend(self.check().judge_text(candidate.queue.events(), markup));
+        findings.extend(self.check().judge_text(&candidate.queue.events, markup));
         let first = findings.into_iter().find(Finding::denies);
         self.act_on(Vec::from_iter(first), candidate, judgement);
     }
@@ -92,7 +92,7 @@ impl Relay {
             findings.retain(|finding| !reasked.contains(&&*finding.denial.rule));
             prose = (refused.leaked.as_ref()).map_or("", |leaked| &leaked.without_calls);
         }
-        findings.extend(self.check().judge_text(candidate.queue.events(), prose));
+        findings.extend(self.check().judge_text(&candidate.queue.events, prose));
         findings
     }
 
@@ -135,9 +135,9 @@ impl Relay {
         let calls = judgement.mended_calls().to_vec();
         let correction = correction(&findings, calls.len());
         if let Some(refused) = &judgement.refused {
-            refused.release_prose(queue.events());
+            refused.release_prose(&mut queue.events);
         }
-        policy::cut_at_markup(queue.events());
+        policy::cut_at_markup(&mut queue.events);
         let mut ending = std::mem::replace(&mut judgement.ending, Ending::new(Finish::Stop, true));
         self.check().remove_calls(&mut ending);
         let notice = format!("corrigo denied a tool call {}", first.explanation());
@@ -159,7 +159,7 @@ impl Relay {
             && candidate.queue.admit_content()
             && !self.client.content_with(&earlier.queue).is_empty()
         {
-            earlier.queue.events().text(Channel::Content, "\n\n");
+            earlier.queue.events.text(Channel::Content, "\n\n");
         }
     }
 }

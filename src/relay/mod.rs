@@ -7,7 +7,7 @@
 //! **The decision.** Text goes out as it comes, and calls wait for the end of the turn, unless one
 //! takes so long that `live` streams it. An [`Attempt`] reads one answer and knows nothing of the
 //! client. The [`Client`] knows what has gone out, and decides in whose bytes the rest goes (see
-//! `client`, which explains the latch). When an attempt ends, `recover` asks the policies what
+//! `client::latch`). When an attempt ends, `recover` asks the policies what
 //! follows. In the example that is a re-ask, of whose answer the client gets only the calls. The
 //! first attempt is kept as the fallback: if the re-ask fails too, it goes out as it came.
 //!
@@ -26,7 +26,7 @@ mod cause;
 mod client;
 mod denial;
 mod finish;
-mod frame_queue;
+
 mod frame_reader;
 mod live;
 mod mending;
@@ -268,7 +268,7 @@ impl Relay {
         self.client.flush(out);
         let bytes = attempt.start_reading(bytes);
         let mut rest = &*bytes;
-        while let Some(frame) = attempt.read_frame(&mut rest, queue.events())? {
+        while let Some(frame) = attempt.read_frame(&mut rest, &mut queue.events)? {
             if self.plan.adds_usage && attempt.last_events().is_empty() && usage_chunk::is(&frame) {
                 continue;
             }
@@ -286,7 +286,7 @@ impl Relay {
                 .is_some_and(|(_, first)| first.end == End::Unfinished);
             if is_nudged
                 && queue
-                    .events()
+                    .events
                     .iter()
                     .next_back()
                     .is_some_and(unfinished::is_fixed_word)
@@ -329,7 +329,7 @@ impl Relay {
         }
         let Candidate { attempt, queue } = &mut **candidate;
         let ending = attempt
-            .read_ending(queue.events())
+            .read_ending(&mut queue.events)
             .map(|(mut ending, mut last_bytes)| {
                 if self.plan.adds_usage {
                     ending.closing.trailing.clear();
@@ -362,7 +362,7 @@ impl Relay {
             ending,
             self.client.has_content(),
             &mut self.random,
-            queue.events(),
+            &mut queue.events,
         );
         if let Ok(judgement) = &mut judgement {
             swallowed::reask_deleted_call(attempt, judgement);

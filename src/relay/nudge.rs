@@ -31,12 +31,7 @@ impl Relay {
         let Some(rule) = first.unfinished else { return };
         let has_calls = !judgement.ending.calls.is_empty() || judgement.refused.is_some();
         if first.end == End::Unfinished
-            && (!has_calls
-                || candidate
-                    .queue
-                    .events()
-                    .iter()
-                    .any(unfinished::is_fixed_word))
+            && (!has_calls || candidate.queue.events.iter().any(unfinished::is_fixed_word))
         {
             judgement.end = End::Declined;
         } else if has_calls && judgement.end == End::Complete {

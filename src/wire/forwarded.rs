@@ -54,13 +54,6 @@ impl Forwarded {
             event => matches!(event, Event::Text(..)),
         }
     }
-
-    /// The client now has all frames up to `position`, whose needed `events` move here.
-    pub fn advance(&mut self, position: Position, events: &mut Events) {
-        self.position = position;
-        events.iter().for_each(|event| self.events.push(event));
-        events.clear();
-    }
 }
 
 /// Where an encoder starts.
