@@ -36,7 +36,7 @@ const MODELS: &[(&[&str], Quirk)] = &[
 pub fn has(model: &str, quirk: Quirk) -> bool {
     let mut name = model.to_ascii_lowercase();
     name.retain(|character| character.is_ascii_alphanumeric());
-    let holds = |piece: &&str| memchr::memmem::find(name.as_bytes(), piece.as_bytes()).is_some();
+    let holds = |piece: &&str| name.contains(piece);
     MODELS
         .iter()
         .any(|(pieces, its)| *its == quirk && pieces.iter().all(holds))

@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{Raw, quote, unescape};
+use super::text::escape;
+use super::{Raw, unescape, with_room};
 
 /// What stands between the quotes of a JSON string. It formats as that string, quotes included.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,10 +14,7 @@ pub struct Escaped<'a>(Cow<'a, str>);
 impl<'a> Escaped<'a> {
     /// Escapes `text`.
     pub fn new(text: &str) -> Self {
-        let mut quoted = quote(text);
-        quoted.pop();
-        quoted.remove(0);
-        Self(quoted.into())
+        Self::between(text, &Escaped::default(), "")
     }
 
     /// The text of `value`, if that is a string.
@@ -45,11 +43,12 @@ impl<'a> Escaped<'a> {
 
     /// `text` with `before` and `after` it.
     pub fn between(before: &str, text: &Escaped<'_>, after: &str) -> Self {
-        Self(
-            [&Self::new(before).0, &*text.0, &Self::new(after).0]
-                .concat()
-                .into(),
-        )
+        let mut all = String::with_capacity(with_room(before.len() + after.len()) + text.0.len());
+        // A write to a string cannot fail.
+        let _ = escape(before, &mut all);
+        all.push_str(&text.0);
+        let _ = escape(after, &mut all);
+        Self(all.into())
     }
 
     /// Appends `more`.

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use super::ends::next_special;
 use super::with_room;
 
 /// The text that the inside of a JSON string stands for. Half a surrogate pair becomes U+FFFD.
@@ -96,9 +97,29 @@ pub fn write_number(number: u64, out: &mut Vec<u8>) {
 
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
-    let mut quoted = Vec::with_capacity(with_room(text.len()));
-    quote_into(text, &mut quoted);
-    String::from_utf8(quoted).unwrap_or_default()
+    let mut quoted = String::with_capacity(with_room(text.len()));
+    let _ = Quoted(text).write_to(&mut quoted);
+    quoted
+}
+
+/// Writes `text` as the inside of a JSON string, in serde_json's spelling. That crate looks at
+/// every byte, which takes three times the instructions on a long text.
+pub(super) fn escape(mut text: &str, out: &mut impl fmt::Write) -> fmt::Result {
+    while let Some(at) = next_special(text.as_bytes(), 0, b'"') {
+        out.write_str(&text[..at])?;
+        match text.as_bytes()[at] {
+            b'"' => out.write_str("\\\""),
+            b'\\' => out.write_str(r"\\"),
+            b'\n' => out.write_str(r"\n"),
+            b'\r' => out.write_str(r"\r"),
+            b'\t' => out.write_str(r"\t"),
+            0x08 => out.write_str(r"\b"),
+            0x0C => out.write_str(r"\f"),
+            control => write!(out, r"\u{control:04x}"),
+        }?;
+        text = &text[at + 1..];
+    }
+    out.write_str(text)
 }
 
 /// Formats as a JSON string.
@@ -107,15 +128,8 @@ pub struct Quoted<'a>(pub &'a str);
 
 impl Quoted<'_> {
     pub(super) fn write_to(self, out: &mut impl fmt::Write) -> fmt::Result {
-        if self
-            .0
-            .bytes()
-            .any(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
-        {
-            return out.write_str(&quote(self.0));
-        }
         out.write_char('"')?;
-        out.write_str(self.0)?;
+        escape(self.0, out)?;
         out.write_char('"')
     }
 }
@@ -123,5 +137,17 @@ impl Quoted<'_> {
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_to(formatter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quote_spells_every_ascii_character_as_serde_does() {
+        let text: String = ('\0'..='\u{ff}').chain("and a plain end".chars()).collect();
+        for (start, _) in text.char_indices() {
+            let text = &text[start..];
+            assert_eq!(super::quote(text), serde_json::json!(text).to_string());
+        }
     }
 }

@@ -50,7 +50,9 @@ impl Object {
 
     /// Adds a string member.
     pub fn with_text(mut self, key: &str, text: &str) -> Self {
-        let _ = Quoted(text).write_to(&mut self.start_member(key));
+        let Roomy(out) = self.start_member(key);
+        out.reserve(with_room(text.len()));
+        let _ = Quoted(text).write_to(out);
         self
     }
 

@@ -132,11 +132,20 @@ impl History {
     /// Every part with the role of its message, the newest first. A message is read when it is
     /// reached.
     pub fn newest_first(&self) -> impl Iterator<Item = (Role, Part<'_>)> {
+        self.newest_first_where(|_| true)
+    }
+
+    /// The same, but only the messages whose JSON `may_matter` are read.
+    pub fn newest_first_where(
+        &self,
+        may_matter: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = (Role, Part<'_>)> {
         let messages = self
             .system
             .iter()
             .chain(&self.items)
             .rev()
+            .filter(move |range| may_matter(self.at(range).source()))
             .flat_map(|range| {
                 let mut messages = Vec::new();
                 self.read(range, &mut messages);

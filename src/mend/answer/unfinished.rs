@@ -206,17 +206,21 @@ fn is_promise(line: &str) -> bool {
 /// Whether the first word of `line` leaves a promise possible. That of "The tests pass." does not,
 /// and so the last line of most answers is not taken apart.
 fn may_open_promise(line: &str) -> bool {
-    let length = line.bytes().take_while(u8::is_ascii_alphabetic).count();
+    let line = line.trim_start().as_bytes();
+    let first = &line[..line
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphabetic())
+        .count()];
     let is_first_word = |phrase: &[u8]| {
-        phrase
-            .get(..length)
-            .is_some_and(|start| start.eq_ignore_ascii_case(&line.as_bytes()[..length]))
+        let word = phrase.split(|&byte| byte == b' ').next();
+        word.is_some_and(|word| word.eq_ignore_ascii_case(first))
     };
-    [LEAD_INS, PROMISES].iter().any(|list| {
-        list.as_bytes()
-            .split(|&byte| byte == b'|')
-            .any(is_first_word)
-    })
+    first.is_empty()
+        || [LEAD_INS, PROMISES].iter().any(|list| {
+            list.as_bytes()
+                .split(|&byte| byte == b'|')
+                .any(is_first_word)
+        })
 }
 
 /// Whether `line` is indented code, a comment, a heading, a quotation or a table's row, as

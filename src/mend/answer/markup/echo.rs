@@ -34,7 +34,8 @@ pub(super) fn first_echo(blocks: &[&str], history: &History) -> Option<usize> {
             .open_prompt()
             .is_some_and(|prompt| asks_for_text_again(&prompt))
     });
-    let mut quotable = history.newest_first().flat_map(|(role, part)| match &part {
+    let parts = history.newest_first_where(|json| words.are_in(json));
+    let mut quotable = parts.flat_map(|(role, part)| match &part {
         Part::Call(call) => {
             // Only arguments that may hold a block are copied out of their call.
             let arguments = call.escaped_arguments();
