@@ -3,7 +3,7 @@
     python3 tests/e2e/sessions.py claude OLLAMA MODELS_FOLDER MODEL
     python3 tests/e2e/sessions.py codex LLAMA_SERVER MODEL.gguf
 
-claude   Claude Code, started as the README says, gets an answer from Ollama. MODEL takes tools and does not think.
+claude   Claude Code gets an answer from Ollama's Chat Completions. MODEL takes tools and does not think.
 codex    Codex resumes a session whose last call was cut, on llama-server. A scripted model writes that call.
 
 Each runs first with `--request=off`, which must fail. It needs Linux and npm, and runs in a network namespace as
