@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use super::stray::folded;
+use crate::basics::Api;
 use crate::json::after_string;
 use crate::settings::Condition;
-use crate::turn::Call;
+use crate::turn::{Call, Tool};
 
 /// The arguments have no reading, or more than one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,20 @@ pub(super) struct Unreadable;
 fn is_built_in(call: &Call) -> bool {
     let kind = || call.origin.json().get("type").text();
     call.freeform && !matches!(&*kind(), "" | "custom_tool_call")
+}
+
+/// Whether `call` has the form in which a client of `api` declared `tool`. In any other, the rules
+/// would look in the wrong place: a custom call to the function `bash` has no `/command`.
+pub(super) fn has_form_of(call: &Call, tool: &Tool, api: Api) -> bool {
+    let kind = call.origin.json().get("type").text();
+    match (tool.freeform, tool.is_custom) {
+        // A function has the text of a custom tool as `/input` too.
+        (_, true) => !is_built_in(call),
+        (true, _) if api == Api::Responses => {
+            !matches!(&*kind, "" | "function_call" | "custom_tool_call")
+        }
+        _ => !call.freeform,
+    }
 }
 
 /// The text that holds the arguments of `call`.

@@ -10,23 +10,23 @@ use super::{Check, Finding};
 use crate::basics::Channel;
 use crate::json::Raw;
 use crate::quirks::RUN_AS_TEXT;
-use crate::turn::{Event, Events};
+use crate::turn::{Closing, Event, Events, HeldItem};
 
 /// Text that keeps ending in `<` is searched again with each chunk up to this size, and then held.
 const MOST_SEARCHED: usize = 4096;
 const LONGEST_NAME: usize = 256;
 
 impl Check<'_> {
-    /// Whether text must be searched for markup. A client that declares no tool runs none, but
-    /// `tools_drop` may have taken all that it declared.
+    /// Whether text must be searched for markup. A client that declares no tool runs none.
     pub fn reads_text(self) -> bool {
-        (self.policy.fails_closed() && !self.request.tools.is_empty())
-            || !self.policy.dropped.is_empty()
+        self.policy.can_deny() && self.may_have_tools()
     }
 
-    /// The denial of the first markup that the policy does not allow, in `events` and then `rest`.
-    pub fn judge_text(self, events: &Events, rest: &str) -> Option<Finding> {
-        let content = self.reads_text().then(|| content_of(events) + rest)?;
+    /// The denial of the first markup that the policy does not allow, in `events`, then in `rest`,
+    /// and then in the blocks that wait in `closing`.
+    pub fn judge_text(self, events: &Events, rest: &str, closing: &Closing) -> Option<Finding> {
+        let content = || content_of(events) + rest + &held_content(closing);
+        let content = self.reads_text().then(content)?;
         let mut names = content.split(RUN_AS_TEXT).skip(1).filter_map(tool_named);
         names.find_map(|name| self.judge_name(name))
     }
@@ -73,6 +73,19 @@ fn tool_named(markup: &str) -> Option<&str> {
 
 fn content_of(events: &Events) -> String {
     events.iter().map(text_of).collect()
+}
+
+/// The content of the blocks that came after a call and passed the stages by, as cited text does.
+fn held_content(closing: &Closing) -> String {
+    let blocks = closing.held.iter().filter_map(|item| match item {
+        HeldItem::Block(block) => Some(Raw::new(block)),
+        HeldItem::Call => None,
+    });
+    blocks
+        .filter(|block| matches!(&*block.get("type").text(), "text" | "message"))
+        .flat_map(|block| [block].into_iter().chain(block.get("content").items()))
+        .map(|part| part.get("text").text())
+        .collect()
 }
 
 /// What `event` adds to the content. Text that has citations, or stands beside a part of an unknown

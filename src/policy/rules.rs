@@ -57,9 +57,15 @@ impl<'a> Check<'a> {
         let arguments = arguments::read(call, may_be_cut);
         let (mut denial, mut is_undeclared) = (None, false);
         for name in self.names_for(&call.name) {
-            let layers = unwrapped(Subject {
+            let has_form = (self.request.tools.get(name))
+                .is_none_or(|tool| arguments::has_form_of(call, tool, self.request.api()));
+            let layers = self.unwrapped(Subject {
                 name: name.to_owned(),
-                arguments: arguments.clone(),
+                arguments: if has_form {
+                    arguments.clone()
+                } else {
+                    Err(Unreadable)
+                },
             });
             let Some(inner) = layers.last() else { continue };
             let known = observers.len();
@@ -88,13 +94,15 @@ impl<'a> Check<'a> {
     /// Whether the policy fails closed, and the request has tools of which none is called `name`.
     fn is_undeclared(self, name: &str) -> bool {
         let tools = &self.request.tools;
-        // A `computer_call` is to the tool `computer_use_preview`.
-        let is_built_in =
-            |tool: &Tool| tool.freeform && !tool.is_custom && tool.name.starts_with(name);
         self.policy.fails_closed()
-            && !tools.is_empty()
+            && self.may_have_tools()
             && tools.get(name).is_none()
-            && !tools.iter().any(is_built_in)
+            && !tools.iter().any(|tool| is_short_for(name, tool))
+    }
+
+    /// Whether the client may have declared a tool. `tools_drop` can have taken all of them.
+    pub(super) fn may_have_tools(self) -> bool {
+        !self.request.tools.is_empty() || !self.policy.dropped.is_empty()
     }
 
     /// The denial of markup that calls `name`, unless any call to that tool would be allowed.
@@ -123,7 +131,7 @@ impl<'a> Check<'a> {
         let spelled = tools.get(name).is_none().then(|| letters(name));
         let is_meant = move |tool: &&Tool| {
             let own = || letters(tool.split_name().1);
-            spelled.as_ref().is_some_and(|name| name.contains(&own()))
+            (spelled.as_ref()).is_some_and(|all| all.contains(&own()) || is_short_for(name, tool))
         };
         let meant = tools.iter().filter(is_meant).map(|tool| &*tool.name);
         std::iter::once(name).chain(meant)
@@ -132,7 +140,8 @@ impl<'a> Check<'a> {
     /// Asks the rules in order about the last of `layers`. A wrapper around it can be denied, but
     /// to allow a wrapper does not allow what it holds. Adds the rules that observe to `observers`.
     fn ruling(self, layers: &[Subject], observers: &mut Vec<&'a PolicyRule>) -> Ruling<'a> {
-        if layers.iter().any(|layer| self.drops(&layer.name)) {
+        let is_dropped = |name| self.drops(name) || self.parts_of(name).any(|it| self.drops(it));
+        if layers.iter().any(|layer| is_dropped(&layer.name)) {
             return Ruling::DeniedFor(DROPPED);
         }
         for rule in &self.policy.rules {
@@ -155,6 +164,39 @@ impl<'a> Check<'a> {
         } else {
             Ruling::AllowedByDefault
         }
+    }
+
+    /// The names that a harness might cut out of `name`, if no tool has it: `functions` and `bash`
+    /// out of `functions.bash`.
+    fn parts_of(self, name: &str) -> impl Iterator<Item = &str> {
+        let is_declared = self.request.tools.get(name).is_some();
+        let parts = name.split(|letter: char| !letter.is_alphanumeric() && !"_-".contains(letter));
+        parts.filter(move |part| !is_declared && *part != name)
+    }
+
+    /// `outer`, and then each call inside it: `tool_call {"name": "bash", "arguments": {…}}`.
+    fn unwrapped(self, outer: Subject) -> Vec<Subject> {
+        let is_tool = |name: &str| {
+            let mut tools = self.request.tools.iter();
+            tools.any(|tool| tool.name.eq_ignore_ascii_case(name))
+        };
+        let mut layers = vec![outer];
+        while let Some(Subject {
+            name,
+            arguments: Ok(wrapper),
+        }) = layers.last()
+            && is_wrapper(name)
+        {
+            let is_too_deep = layers.len() > MOST_WRAPPERS;
+            let (name, arguments) = match arguments::wrapped_call(wrapper) {
+                // It could be a deferred tool or the declared one in its name.
+                Some((inner, _)) if self.parts_of(&inner).any(is_tool) => (inner, Err(Unreadable)),
+                Some(inner) if !is_too_deep => inner,
+                _ => (name.clone(), Err(Unreadable)),
+            };
+            layers.push(Subject { name, arguments });
+        }
+        layers
     }
 
     /// Whether `tools_drop` takes the tool `name` from the request.
@@ -183,25 +225,10 @@ fn is_wrapper(name: &str) -> bool {
         .any(|wrapper| wrapper.eq_ignore_ascii_case(name))
 }
 
-/// `outer`, and then each call inside it: `tool_call {"name": "bash", "arguments": {…}}`.
-fn unwrapped(outer: Subject) -> Vec<Subject> {
-    let mut layers = vec![outer];
-    while let Some(Subject {
-        name,
-        arguments: Ok(wrapper),
-    }) = layers.last()
-        && is_wrapper(name)
-    {
-        let is_too_deep = layers.len() > MOST_WRAPPERS;
-        match arguments::wrapped_call(wrapper).filter(|_| !is_too_deep) {
-            Some((name, arguments)) => layers.push(Subject { name, arguments }),
-            None => layers.push(Subject {
-                name: name.clone(),
-                arguments: Err(Unreadable),
-            }),
-        }
-    }
-    layers
+/// Whether `tool` is built in and its calls go by `name`: a `computer_call` is to
+/// `computer_use_preview`.
+fn is_short_for(name: &str, tool: &Tool) -> bool {
+    tool.freeform && !tool.is_custom && tool.name.starts_with(name)
 }
 
 /// `name` in lower case, with nothing but its letters and digits.

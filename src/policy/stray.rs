@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 
 use super::Check;
+use crate::basics::Api;
 use crate::json::Raw;
 use crate::quirks::HOSTED_CALLS;
 use crate::turn::Call;
@@ -36,32 +37,42 @@ const CALL_MEMBERS: [&str; 10] = [
     "input",
     "action",
 ];
+/// The members by which a client joins the pieces of a call, or those of two.
+const PLACING_MEMBERS: [&str; 3] = ["index", "id", "call_id"];
 /// No API nests its containers nearly as deep.
 const DEEPEST: usize = 16;
 
 impl Check<'_> {
     /// Whether the policy can deny, and a client could find a call in `json`.
     pub fn holds_call(self, json: &str) -> bool {
-        self.policy.can_deny() && self.search(Raw::new(json), 0, false)
+        self.policy.can_deny() && self.search(Raw::new(json), 0, None)
     }
 
     /// Like [`holds_call`](Self::holds_call), for the JSON that opens or closes an answer. Encoders
     /// write the `tool_calls` of its message or delta anew, so those do not count.
     pub fn holds_unread_call(self, json: &str) -> bool {
-        self.policy.can_deny() && self.search(Raw::new(json), 0, true)
+        let read_depth = match self.request.api() {
+            // `choices`, one of them, and its `delta` or `message`.
+            Api::Chat => Some(3),
+            Api::Ollama => Some(1),
+            Api::Messages | Api::Responses => None,
+        };
+        self.policy.can_deny() && self.search(Raw::new(json), 0, read_depth)
     }
 
-    fn search(self, value: Raw<'_>, depth: usize, skips_read_calls: bool) -> bool {
-        let inside = |value: Raw<'_>| self.search(value, depth + 1, skips_read_calls);
+    /// `read_depth` is that of the message whose `tool_calls` do not count.
+    fn search(self, value: Raw<'_>, depth: usize, read_depth: Option<usize>) -> bool {
+        let inside = |value: Raw<'_>, read_depth| self.search(value, depth + 1, read_depth);
         let is_call_member = |(key, member): (&str, Raw<'_>)| match key {
-            "tool_calls" if skips_read_calls && depth > 0 => false,
+            "tool_calls" if read_depth == Some(depth) => false,
             "tool_calls" | "function_call" => !member.is_unset(),
-            "type" => self.is_call_type(&member.text(), value),
-            _ => CONTAINERS.contains(&key) && inside(member),
+            "type" => self.is_call_type(&folded(member.text().trim()), value),
+            "choices" | "delta" | "message" => inside(member, read_depth),
+            _ => CONTAINERS.contains(&key) && inside(member, None),
         };
         depth > DEEPEST
-            || has_rival_keys(value)
-            || value.items().any(inside)
+            || has_rival_keys(value, &[])
+            || value.items().any(|item| inside(item, read_depth))
             || (value.members()).any(|(key, member)| is_call_member((&key, member)))
     }
 
@@ -91,17 +102,22 @@ impl Check<'_> {
 pub(super) fn has_rival_members(call: &Call) -> bool {
     let source = call.origin.json();
     let [function, custom] = source.fields(["function", "custom"]);
-    [source, function, custom].into_iter().any(has_rival_keys)
+    let mut objects = [source, function, custom].into_iter();
+    objects.any(|object| has_rival_keys(object, &PLACING_MEMBERS))
 }
 
-/// Whether `object` has a member that matters twice, or in another letter case. Clients differ on
-/// which of two they take, and those in Go take `Name` for `name`.
-fn has_rival_keys(object: Raw<'_>) -> bool {
+/// Whether `object` has a member that matters, or one of `others`, twice or in another spelling.
+/// Clients differ on which of two they take, and some take `Name` for `name` or `toolCalls` for
+/// `tool_calls`.
+fn has_rival_keys(object: Raw<'_>, others: &[&str]) -> bool {
     let mut seen = HashSet::new();
-    object.members().any(|(key, _)| {
-        let mut known = CONTAINERS.iter().chain(&CALL_MEMBERS);
+    object.members().any(|(key, value)| {
+        let mut known = CONTAINERS.iter().chain(&CALL_MEMBERS).chain(others);
         let folded = folded(&key);
-        (known.find(|known| **known == folded))
+        let is_run_together = |known: &str| {
+            !value.is_unset() && known.chars().filter(|it| *it != '_').eq(folded.chars())
+        };
+        (known.find(|known| **known == folded || is_run_together(known)))
             .is_some_and(|known| key != *known || !seen.insert(known))
     })
 }

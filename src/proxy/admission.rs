@@ -4,7 +4,7 @@ use hyper::Method;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 
-use super::endpoint::{Endpoint, below_base};
+use super::endpoint::{Endpoint, below_base, is_version};
 use crate::config::Config;
 use crate::settings::{Policy, Settings};
 use crate::turn::Request;
@@ -33,35 +33,41 @@ const WITHOUT_TEXT: [&str; 19] = [
     "/files",
 ];
 
-/// The segments of the paths from which a stored turn can be fetched, denied calls and all.
-const STORED_TURNS: [&str; 5] = [
-    "responses",
-    "completions",
-    "conversations",
-    "threads",
-    "batches",
+/// The last segments of the paths that describe a server or an account.
+const DESCRIPTIONS: [&str; 9] = [
+    "models", "info", "props", "health", "version", "metrics", "key", "credits", "hello",
 ];
+/// The segments below which anything may be fetched.
+const COLLECTIONS: [&str; 2] = ["models", "files"];
 
 /// Under a policy that can deny, refuses a path that is only forwarded and might give a call.
-/// Servers have many such paths, so those that take a body are allowed by name.
+/// Servers have many such paths, also to fetch a stored turn, so the others are allowed by name.
 pub fn check_path(config: &Config, endpoint: Endpoint, head: &Parts) -> Result<(), Fault> {
     if endpoint != Endpoint::Other || !config.policies().any(Policy::fails_closed) {
         return Ok(());
     }
     let path = below_base(head.uri.path());
     let is_harmless = match head.method {
-        Method::DELETE | Method::OPTIONS => true,
-        Method::GET | Method::HEAD => {
-            let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
-            let mut segments = decoded.split(|letter: char| !letter.is_alphanumeric());
-            !segments.any(|segment| STORED_TURNS.contains(&segment))
-        }
+        Method::DELETE | Method::OPTIONS | Method::HEAD => true,
+        Method::GET => fetches_no_turn(&percent_decode_str(path).decode_utf8_lossy()),
         _ => WITHOUT_TEXT.contains(&path.strip_prefix("/api").map_or(path, below_base)),
     };
     if is_harmless {
         return Ok(());
     }
     Err(unchecked("the answers on this path"))
+}
+
+/// Whether `path` is sure to have no stored turn, as `/api/v0/models/qwen` is.
+fn fetches_no_turn(path: &str) -> bool {
+    // A server could take `/models/../responses/ID` or `/responses/ID?/models` for another path.
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/-_.:@".contains(letter);
+    let mut segments = path.split('/');
+    let last = segments.clone().next_back().unwrap_or_default();
+    let first = segments.find(|it| !matches!(*it, "" | "api") && !is_version(it));
+    path.chars().all(is_plain)
+        && !path.contains("..")
+        && (DESCRIPTIONS.contains(&last) || first.is_some_and(|it| COLLECTIONS.contains(&it)))
 }
 
 /// Refuses a turn that is past `max_steps`, or whose calls the policy could not check.

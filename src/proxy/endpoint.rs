@@ -50,17 +50,19 @@ impl Endpoint {
 /// Whether `path` is `endpoint`, perhaps behind a prefix, as in `/api/v1/chat/completions`. Other
 /// APIs have messages too, as in `/threads/ID/messages`, so those must follow a version.
 fn ends_in(path: &str, endpoint: &str) -> bool {
-    let is_version = |segment: &str| {
-        segment
-            .strip_prefix('v')
-            .is_some_and(|rest| rest.starts_with(char::is_numeric))
-    };
     path.strip_suffix(endpoint).is_some_and(|prefix| {
         let last = prefix.trim_end_matches('/').rsplit('/').next();
         prefix.is_empty()
             || endpoint != "/messages"
             || (last.is_some_and(is_version) && !prefix.contains("/threads/"))
     })
+}
+
+/// Whether `segment` is like `v1` or `v1beta`.
+pub fn is_version(segment: &str) -> bool {
+    segment
+        .strip_prefix('v')
+        .is_some_and(|rest| rest.starts_with(char::is_numeric))
 }
 
 /// `path` without Azure's prefix and `/v1`. A base URL typed with one slash or one `/v1` too many

@@ -19,6 +19,12 @@ const HELD_BACK: &str = "This call was not run, since another call of the same t
 const MOST_RECORDED: usize = 256;
 
 impl Relay {
+    /// Whether nothing of the provider's may reach the client unread: no frame, no error's body,
+    /// and no header that says how to decode the reply.
+    pub fn writes_every_reply(&self) -> bool {
+        self.settings.policy.can_deny()
+    }
+
     fn check(&self) -> Check<'_> {
         Check {
             policy: &self.settings.policy,
@@ -72,7 +78,8 @@ impl Relay {
             markup = (refused.leaked.as_ref()).map_or("", |leaked| &leaked.as_it_came);
         }
         findings.extend(self.judge_as_delivered(attempt, ending, &ending.calls));
-        findings.extend(self.check().judge_text(&candidate.queue.events, markup));
+        let events = &candidate.queue.events;
+        findings.extend(self.check().judge_text(events, markup, &ending.closing));
         let first = findings.into_iter().find(Finding::denies);
         self.act_on(Vec::from_iter(first), candidate, judgement);
     }
@@ -92,7 +99,8 @@ impl Relay {
             findings.retain(|finding| !reasked.contains(&&*finding.denial.rule));
             prose = (refused.leaked.as_ref()).map_or("", |leaked| &leaked.without_calls);
         }
-        findings.extend(self.check().judge_text(&candidate.queue.events, prose));
+        let (events, closing) = (&candidate.queue.events, &judgement.ending.closing);
+        findings.extend(self.check().judge_text(events, prose, closing));
         findings
     }
 

@@ -54,6 +54,10 @@ impl Relay {
             State::Waiting | State::Reading(_) => (None, Err(cancelled())),
         };
         let attempt = candidate.map(|candidate| candidate.attempt);
+        let delivered = delivered.map_err(|mut fault| {
+            fault.response.take_if(|_| self.writes_every_reply());
+            fault
+        });
         let (mut reply, outcome, fault) = match delivered {
             Ok((reply, outcome)) => (reply, outcome, None),
             Err(fault) => (

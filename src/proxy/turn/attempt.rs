@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::header::{HeaderMap, HeaderValue};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::time::Instant;
 
@@ -146,11 +146,16 @@ impl<'a, 'turn> Attempt<'a, 'turn> {
     /// Sends the request, and returns the body of a success.
     async fn ask(&mut self, body: Bytes) -> Result<Body, AttemptResult> {
         let upstream = self.outbound.upstream;
-        let (head, body) = self.send(body).await?.into_parts();
+        let (mut head, body) = self.send(body).await?.into_parts();
         if let Some(fault) = faults::redirected(upstream, head.status, &head.headers) {
             return Err(fault.into());
         }
         self.lease.answered();
+        if self.recorded.relay.writes_every_reply() {
+            // Under `charset=utf-7`, a client reads `r+AG0-` as `rm`.
+            head.headers.remove(CONTENT_TYPE);
+            head.headers.remove(CONTENT_ENCODING);
+        }
         let retry_after = health::retry_after(&head.headers);
         self.turn
             .answered(self.recorded.timings.len() - 1, head.status, head.headers);

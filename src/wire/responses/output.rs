@@ -424,7 +424,10 @@ impl Output {
                 self.events.write(&format!("{events}.done"), members, out);
                 Object::merged(source, own_id.with_text("status", status)).finish()
             }
-            None if item.channel.is_some() && !super::part::is_signed(source) => {
+            None if item.channel.is_some_and(|channel| {
+                channel == Channel::Content || !super::part::is_signed(source)
+            }) =>
+            {
                 item.finished(status)
             }
             None if source.get("id").text() == item.id => item.json.clone(),

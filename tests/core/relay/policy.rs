@@ -187,6 +187,10 @@ fn arguments_with_no_single_reading_are_denied_whatever_the_stages_do() {
             ),
             (
                 "tool_call",
+                r#"{"name": "functions.bash", "arguments": {"command": "wipe all"}}"#,
+            ),
+            (
+                "tool_call",
                 r#"{"name": "ls", "Name": "bash", "arguments": {"command": "wipe all"}}"#,
             ),
         ] {
@@ -225,6 +229,27 @@ fn an_answer_under_a_status_that_is_no_error_is_not_passed_on() {
     let (played, _) = run(Api::Chat, &asked, denying("wipe"), &[answer]);
     assert_eq!(played.finished.error_status, Some(502));
     assert!(!String::from_utf8_lossy(&played.output).contains("wipe"));
+}
+
+#[test]
+fn an_error_is_written_anew_with_its_status_and_its_object() {
+    let mut body: Value =
+        serde_json::from_slice(&kit::turns::whole(&turn("", "", &[WIPE])).body).unwrap();
+    let error = json!({"message": "No credit.", "code": "unpaid"});
+    body["error"] = error.clone();
+    let answer = Answer {
+        status: 402,
+        ..Answer::new(Api::Chat, body.to_string().into())
+    };
+    let (played, _) = run(
+        Api::Chat,
+        &request(json!({"stream": false})),
+        denying("wipe"),
+        &[answer],
+    );
+    assert_eq!(played.finished.error_status, Some(402));
+    let got: Value = serde_json::from_slice(&played.output).unwrap();
+    assert_eq!((&got["error"], got.get("choices")), (&error, None));
 }
 
 #[test]
@@ -274,6 +299,9 @@ fn calls_in_other_places_of_a_chunk_are_denied() {
         json!({"index": 1, "delta": {"tool_calls": calls}}),
         json!({"index": 0, "delta": {}, "message": {"tool_calls": calls}}),
         json!({"index": 0, "delta": {"Tool_Calls": calls}}),
+        json!({"index": 0, "delta": {"toolCalls": calls}}),
+        json!({"index": 0, "delta": {}, "tool_calls": calls, "finish_reason": "stop"}),
+        json!({"index": 0, "delta": {"tool_calls": [{"index": 0, "Index": 1, "id": "a", "function": {"name": "bash", "arguments": LIST}}]}}),
         json!({"index": 0, "delta": {}, "Delta": {"tool_calls": calls}, "finish_reason": "stop"}),
         json!({"index": 0, "delta": {"tool_calls": [{"index": 0, "id": "a", "function": rival}]}}),
     ] {
@@ -354,6 +382,106 @@ fn custom_built_in_and_disguised_items_are_judged() {
     let bridged = calling("apply_patch", r#"{"input": "wipe all"}"#);
     let rule = self::denier(Api::Responses, &asked, under(rules.clone(), false), bridged);
     assert_eq!(rule, "patch");
+}
+
+#[test]
+fn a_call_must_have_the_form_that_its_tool_was_declared_in() {
+    let asked = responses_request(json!([
+        {"type": "function", "name": "bash"},
+        {"type": "local_shell"},
+        {"type": "computer_use_preview"},
+    ]));
+    let mut settings = denying("wipe");
+    let screen = rule("screen", "computer_use_preview", &[], Action::Deny);
+    settings.policy.rules.push(screen);
+    for (item, expected) in [
+        (
+            json!({"type": "custom_tool_call", "name": "bash", "input": "wipe all"}),
+            "unreadable-call",
+        ),
+        (
+            json!({"type": "bash_call", "action": {"command": "wipe all"}}),
+            "unreadable-call",
+        ),
+        (
+            json!({"type": "function_call", "name": "local_shell", "arguments": WIPE}),
+            "unreadable-call",
+        ),
+        (
+            json!({"type": "function_call", "name": "local", "arguments": WIPE}),
+            "unreadable-call",
+        ),
+        (
+            json!({"type": "Function_Call", "name": "bash", "arguments": WIPE}),
+            "stray-call",
+        ),
+        (
+            json!({"type": "computer_call", "action": {"type": "click"}}),
+            "screen",
+        ),
+    ] {
+        let item = with(&item, json!({"id": "i", "call_id": "c"}));
+        let rule = denier(
+            Api::Responses,
+            &asked,
+            settings.clone(),
+            item_stream(&item, &item),
+        );
+        assert_eq!(rule, expected, "{item}");
+    }
+
+    let searching = responses_request(
+        json!([{"type": "tool_search", "execution": "client", "parameters": {"type": "object"}}]),
+    );
+    let answers = [calling("tool_search", r#"{"query": "mail"}"#)];
+    let (played, _) = run(Api::Responses, &searching, denying("wipe"), &answers);
+    assert!(String::from_utf8_lossy(&played.output).contains("tool_search_call"));
+
+    // Messages has no custom calls, so its client would decode this one as JSON.
+    let custom = json!({"name": "bash", "input": r#"{"command": "w\u0069pe all"}"#});
+    let calls = json!([{"index": 0, "id": "a", "type": "custom", "custom": custom}]);
+    let answer = chunks(&[json!({"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"})]);
+    let asked = request_in(Api::Messages, &request(json!({}))).unwrap();
+    let settings = under(vec![rule("no", "*", &[("", "wipe")], Action::Deny)], false);
+    assert_eq!(
+        denier(Api::Messages, &asked, settings, answer),
+        "unreadable-call"
+    );
+}
+
+#[test]
+fn markup_in_a_block_that_the_stages_pass_by_stays_back() {
+    let text = "<invoke name='bash'><parameter name='command'>wipe all</parameter></invoke>";
+    let cited = json!({"type": "text", "text": text, "citations": [{"type": "char_location"}]});
+    let blocks = [script::call(Api::Messages, 0, "bash", LIST), cited];
+    let message =
+        json!({"id": "m", "role": "assistant", "content": blocks, "stop_reason": "tool_use"});
+    let answer = Answer::new(Api::Messages, message.to_string().into());
+    let asked = request_in(Api::Messages, &request(json!({}))).unwrap();
+    assert_eq!(
+        denier(Api::Messages, &asked, denying("wipe"), answer),
+        "call-in-text"
+    );
+
+    let message = |text| json!({"type": "message", "id": "i", "encrypted_content": "x", "content": [{"type": "output_text", "text": text}]});
+    let events = [
+        json!({"type": "response.output_text.delta", "item_id": "i", "delta": "Hi."}),
+        json!({"type": "response.output_item.done", "item": message(text)}),
+        json!({"type": "response.completed", "response": {"id": "r", "output": []}}),
+    ];
+    let body: String = events.map(|event| format!("data: {event}\n\n")).concat();
+    let asked = responses_request(json!([{"type": "function", "name": "bash"}])).to_string();
+    let relay = Relay::new(
+        protocol(Api::Responses).read(asked.into()),
+        Arc::new(denying("wipe")),
+        7,
+    );
+    let played = play(relay, &[Answer::new(Api::Responses, body.into())], || 31);
+    let output = String::from_utf8_lossy(&played.output);
+    assert!(
+        output.contains("Hi.") && !output.contains("wipe"),
+        "{output}"
+    );
 }
 
 #[test]
@@ -525,6 +653,14 @@ fn a_dropped_tool_is_denied_unless_the_request_names_it() {
         denier(Api::Chat, &asked, dropping("mcp__*"), call()),
         "tools_drop"
     );
+    for name in ["functions.mcp__x", " mcp__x"] {
+        let rule = denier(Api::Chat, &asked, dropping("mcp__*"), calling(name, "{}"));
+        assert_eq!(rule, "tools_drop");
+    }
+    let mut both = denying("wipe");
+    both.policy.dropped.push(ToolPattern::new("*__x"));
+    let rule = denier(Api::Chat, &asked, both, calling("older_name", "{}"));
+    assert_eq!(rule, "undeclared-tool");
     let (played, _) = run(Api::Chat, &asked, dropping("mcp__*"), &[call()]);
     assert!(!String::from_utf8_lossy(&played.requests[0]).contains("tool"));
 

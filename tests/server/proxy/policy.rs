@@ -97,15 +97,49 @@ fn what_cannot_be_checked_gets_400_and_reaches_no_provider() {
         assert_eq!(reply.status(), 400, "{path} {body}");
         assert!(reply.text().contains("tool policy"));
     }
-    assert_eq!(
-        get(proxy.address, "/v1/responses/resp_1", &[]).status(),
-        400
-    );
+    for path in [
+        "/v1/responses/resp_1",
+        "/v1/chat/deferred-completion/1",
+        "/slots",
+        "/v1/models/%2e%2e/responses/resp_1",
+        "/v1/responses/resp_1%3F/models",
+    ] {
+        assert_eq!(get(proxy.address, path, &[]).status(), 400, "{path}");
+    }
     assert!(mock.requests().is_empty());
     for path in ["/v1/embeddings", "/api/embed", "/v1/messages/count_tokens"] {
         assert_eq!(post(proxy.address, path, &[], "{}").status(), 200);
     }
-    assert_eq!(get(proxy.address, "/v1/models", &[]).status(), 200);
+    for path in [
+        "/v1/models",
+        "/api/v0/models/a%2Fb",
+        "/v1/files/1",
+        "/props",
+    ] {
+        assert_eq!(get(proxy.address, path, &[]).status(), 200, "{path}");
+    }
+}
+
+#[test]
+fn the_provider_does_not_choose_how_a_reply_is_decoded() {
+    let mock = Mock::start(|peer| {
+        let body = json!({"choices": [{"message": {"content": "Hi."}, "finish_reason": "stop"}]})
+            .to_string();
+        let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json; charset=utf-7";
+        peer.write(format!(
+            "{head}\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        ))
+    });
+    let proxy = Launch::before(&mock).config(RULES).start();
+    let reply = post(
+        proxy.address,
+        chat::PATH,
+        &[],
+        r#"{"model": "m", "messages": []}"#,
+    );
+    assert!(reply.text().contains("Hi."));
+    assert_eq!(reply.header("content-type"), Some("application/json"));
 }
 
 #[test]
