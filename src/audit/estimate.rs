@@ -1,6 +1,7 @@
 //! Tokens that a provider used and did not report, as in a stream that was cut.
 
 use crate::record::{Attempt, BYTES_PER_TOKEN, End, Estimate, Report};
+use crate::relay::Trace;
 use crate::turn::Request;
 use crate::turn::conversation::Part;
 
@@ -9,9 +10,10 @@ const TOKENS_PER_ATTACHMENT: u64 = 1600;
 
 /// Gives an estimate to each attempt that lacks a count. That takes a reading of the request, so a
 /// first attempt that ended well gets one only if the turn `has_client`.
-pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
-    let mut input = None;
-    for (number, attempt) in report.attempts.iter_mut().enumerate() {
+pub fn fill_in(report: &mut Report, trace: &Trace, has_client: bool) {
+    let mut attachments = None;
+    let attempts = report.attempts.iter_mut().zip(&trace.attempts);
+    for (number, (attempt, traced)) in attempts.enumerate() {
         if !lacks_count(attempt) || (attempt.end == End::Complete && number == 0 && !has_client) {
             continue;
         }
@@ -20,7 +22,12 @@ pub fn fill_in(report: &mut Report, request: &Request, has_client: bool) {
             input: if counted.input > 0 {
                 0
             } else {
-                *input.get_or_insert_with(|| input_tokens(request))
+                // A shake or a budget for results can have left most of the request out.
+                let bytes = traced.request_bytes.min(trace.request.body.len());
+                input_tokens(
+                    bytes,
+                    attachments.get_or_insert_with(|| attachments_in(&trace.request)),
+                )
             },
             output: (attempt.output_bytes as u64)
                 .div_ceil(BYTES_PER_TOKEN)
@@ -52,15 +59,25 @@ fn lacks_count(attempt: &Attempt) -> bool {
     }
 }
 
-fn input_tokens(request: &Request) -> u64 {
+/// The tokens of a request of `bytes`. It has as many of the `attachments` as fit into it.
+fn input_tokens(mut bytes: usize, attachments: &[usize]) -> u64 {
+    let mut tokens = 0;
+    for size in attachments {
+        if let Some(rest) = bytes.checked_sub(*size) {
+            (bytes, tokens) = (rest, tokens + TOKENS_PER_ATTACHMENT);
+        }
+    }
+    tokens + (bytes as u64).div_ceil(BYTES_PER_TOKEN)
+}
+
+/// The bytes of each attachment in `request`.
+fn attachments_in(request: &Request) -> Vec<usize> {
     // A short message counts as text, whatever it holds. So most of a history stays unread.
-    let sizes: Vec<_> = request
+    request
         .history
         .parts_of_messages_over((TOKENS_PER_ATTACHMENT * BYTES_PER_TOKEN) as usize)
         .flat_map(|part| attachment_sizes(&part))
-        .collect();
-    let text_bytes = request.body.len().saturating_sub(sizes.iter().sum());
-    (text_bytes as u64).div_ceil(BYTES_PER_TOKEN) + sizes.len() as u64 * TOKENS_PER_ATTACHMENT
+        .collect()
 }
 
 /// The bytes of each image, file and sound in `part`.

@@ -126,7 +126,7 @@ impl TurnAudit {
         mut trace: Trace,
     ) -> Option<(Arc<QueuedRecord>, oneshot::Receiver<()>)> {
         let audit = &self.audit;
-        estimate::fill_in(&mut report, &trace.request, self.client.is_some());
+        estimate::fill_in(&mut report, &trace, self.client.is_some());
         let client = self.client.as_ref().map(|client| &*client.name);
         if let Some(client) = &self.client {
             audit.charge(client, &report);

@@ -197,7 +197,8 @@ impl Counter<'_> {
             let was_replaced = number + 1 < report.attempts.len()
                 && attempt.end != End::Cancelled
                 && report.has_failed(attempt);
-            if was_replaced || matches!(report.outcome, Outcome::Cut | Outcome::Error) {
+            let was_lost = matches!(report.outcome, Outcome::Cut | Outcome::Error);
+            if was_replaced || (was_lost && attempt.end != End::Round) {
                 let end = attempt.end.into();
                 self.add(Measure::FailedAttempts, end, 1);
                 match attempt.usage.filter(|usage| usage.output > 0) {

@@ -7,6 +7,8 @@ use super::{Action, End, FailureCause, Outcome, Report, Stage};
 
 /// The note of a turn whose tools were declared in its prompt.
 const PROMPTED_TOOLS: &str = "prompted-tools";
+/// The note of a turn whose request was made to fit the window.
+const SHAKEN: &str = "shaken";
 
 /// What the client would have met without corrigo. The text above each is what `show`
 /// and `report` print.
@@ -87,11 +89,7 @@ impl Report {
         let is_answer_mended = has_repair(&answer_stages)
             || has_failure(is_models)
             || of_request().any(|repair| repair.paths.is_empty());
-        let is_prompted = self
-            .log
-            .notes
-            .iter()
-            .any(|note| note.rule == PROMPTED_TOOLS);
+        let has_note = |rule| self.log.notes.iter().any(|note| note.rule == rule);
         let is_denied = self
             .denials
             .iter()
@@ -100,7 +98,8 @@ impl Report {
             Outcome::Repaired | Outcome::Refused if is_denied => Help::Policy,
             Outcome::Repaired if is_answer_mended => Help::Answer,
             Outcome::Repaired if of_request().next().is_some() => Help::Request,
-            Outcome::Repaired | Outcome::Clean if is_prompted => Help::Tools,
+            Outcome::Repaired | Outcome::Clean if has_note(SHAKEN) => Help::Request,
+            Outcome::Repaired | Outcome::Clean if has_note(PROMPTED_TOOLS) => Help::Tools,
             Outcome::Repaired if has_failure(|_| true) => Help::Upstream,
             Outcome::Repaired => Help::Tidying,
             _ => return None,

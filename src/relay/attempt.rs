@@ -92,6 +92,10 @@ impl Attempt {
                 .iter()
                 .any(|mend| mend.cause == Cause::PromptedTools),
             is_shaken: prepared.is_shaken,
+            trace: AttemptTrace {
+                request_bytes: prepared.body.len(),
+                ..AttemptTrace::default()
+            },
             tokens: prepared.asks_for_tokens.then(Box::default),
             // Tokens are asked for in a stream.
             reader: FrameReader::new(

@@ -35,6 +35,9 @@ pub struct Trace {
 pub struct AttemptTrace {
     /// The API that the provider spoke.
     pub api: Option<Api>,
+    /// The size of the request that the provider was sent.
+    #[serde(skip)]
+    pub request_bytes: usize,
     /// The turn as the provider sent it. Its text is cut at 256 KB.
     pub sent: Transcript,
     /// The token limit or a filter ended it.

@@ -14,10 +14,13 @@ const MOST_OFFSETS = 3;
 const MOST_CAUSES = 5;
 const DECISIONS = { deny: "Denied by the policy", observe: "Observed by the policy" };
 
-/** @type {Record<string, string>} The titles of notes, by rule, under which something did change. */
+/** @type {Record<string, string>} The titles of notes, by rule, that say more than that nothing changed. */
 const NOTES = {
   "prompted-tools": "Put the tools in the prompt",
   "result-budget": "Shortened a tool result in the request",
+  shaken: "Left the oldest tool results out of the request",
+  "reported-problem": "The model reported a problem",
+  "rounds-spent": "Stopped answering corrigo's own tools",
   "dropped-tool": "Left a tool out of the request",
   "dropped-history": "Left part of the history out of the request",
 };

@@ -160,10 +160,12 @@ function headline({ outcome, cause, repairs, attempts, notes = [], denials = [] 
   if (denied.length && !cause) return `Denied ${LIST.format(new Set(denied))}`;
   const why = cause && catalog.causes[cause]?.replace(/\.$/, "");
   const isPrompted = notes.some((note) => note.rule === "prompted-tools");
+  const isShaken = notes.some((note) => note.rule === "shaken");
   switch (outcome) {
     case "repaired": {
       const [first, last] = [attempts[0], attempts[attempts.length - 1]];
       if (repairs.length) return `Mended ${LIST.format(new Set(repairs.map(defectOf)))}`;
+      if (isShaken) return "Fitted the history to the window";
       if (isPrompted) return "Put the tools in the prompt";
       if (first.upstream !== last.upstream) return `Failed over from ${first.upstream} to ${last.upstream}`;
       return `Recovered in ${plural(attempts.length, "attempt")}`;
@@ -177,6 +179,8 @@ function headline({ outcome, cause, repairs, attempts, notes = [], denials = [] 
     case "cancelled":
       return why || "Stopped by the client or an operator";
     case "clean":
+      if (isShaken) return "Fitted the history to the window";
+      if (attempts.some(({ end }) => end === "round")) return "Answered calls to corrigo's own tools";
       return isPrompted ? "Put the tools in the prompt" : "Passed unchanged";
   }
 }

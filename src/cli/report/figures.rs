@@ -11,6 +11,7 @@ use super::help::Helpfulness;
 use super::rate::{Hours, Rate, time};
 use crate::cli::log::model_name;
 use crate::journal::{ClientUsage, Error, History, Journal, Measure, Series};
+use crate::mend::answer::arguments::own::REPORTED_PROBLEM;
 pub use crate::record::BYTES_PER_TOKEN;
 use crate::record::{Help, Outcome};
 
@@ -54,6 +55,8 @@ pub struct ToolRow {
     pub turns: u64,
     pub repaired: u64,
     pub refused: u64,
+    /// Turns in which the model told `report_problem` of the tool, whether or not it called it.
+    pub reported: u64,
     #[serde(flatten)]
     pub rate: Rate,
 }
@@ -178,7 +181,7 @@ impl Figures {
             help: Helpfulness::read(read, clients.iter().map(|client| client.tokens).sum())?,
             models: models(&turns, &read(Measure::Helped)?, &read(Measure::Servers)?),
             upstream_failures: upstream_failures(&read(Measure::UpstreamFailures)?),
-            tools: tools(&tool_turns),
+            tools: tools(&tool_turns, &notes),
             rules: rules(&findings, &turns),
             parameters: parameters(repairs.iter().chain(&refusals)),
             clients,
@@ -245,13 +248,21 @@ fn upstream_failures(failures: &[History]) -> Vec<UpstreamRow> {
     sorted(rows, |row| row.attempts)
 }
 
-fn tools(tool_turns: &[History]) -> Vec<ToolRow> {
-    let groups = group(tool_turns, |series| {
+fn tools(tool_turns: &[History], notes: &[History]) -> Vec<ToolRow> {
+    fn version(series: &Series) -> (&String, &String, &String) {
         (&series.model, &series.tool, &series.schema)
-    });
+    }
+    let is_report = |History { series, .. }: &&History| {
+        series.name == REPORTED_PROBLEM.name && !series.tool.is_empty()
+    };
+    let reports = totals(notes.iter().filter(is_report), version);
+    let mut groups = group(tool_turns, version);
+    for version in reports.keys() {
+        groups.entry(*version).or_default();
+    }
     let rows = groups
         .into_iter()
-        .map(|((model, tool, schema), histories)| {
+        .map(|(version @ (model, tool, schema), histories)| {
             let outcomes = totals(histories.iter().copied(), |series| series.name.as_str());
             let count =
                 |outcome: Outcome| outcomes.get(<&str>::from(outcome)).copied().unwrap_or(0);
@@ -262,10 +273,13 @@ fn tools(tool_turns: &[History]) -> Vec<ToolRow> {
                 turns: outcomes.values().sum(),
                 repaired: count(Outcome::Repaired),
                 refused: count(Outcome::Refused),
+                reported: reports.get(&version).copied().unwrap_or(0),
                 rate: unclean(&histories),
             }
         });
-    sorted(rows, |row| (row.repaired + row.refused, row.turns))
+    sorted(rows, |row| {
+        (row.repaired + row.refused + row.reported, row.turns)
+    })
 }
 
 fn rules(findings: &[(&'static str, &[History])], turns: &[History]) -> Vec<RuleRow> {

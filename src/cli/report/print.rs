@@ -125,6 +125,7 @@ impl<W: Write> Tables<'_, W> {
             ">not clean",
             ">repaired",
             ">refused",
+            ">reported",
             "changed",
         ];
         self.table("Tools", &columns, &figures.tools, |row| {
@@ -138,6 +139,7 @@ impl<W: Write> Tables<'_, W> {
                 String::new()
             };
             let (share, changed) = (percent(row.rate.rate), change(&row.rate));
+            let reported = (row.reported > 0).then(|| row.reported.to_string());
             cells![
                 row.model,
                 row.tool,
@@ -147,6 +149,7 @@ impl<W: Write> Tables<'_, W> {
                 share,
                 row.repaired,
                 row.refused,
+                reported.unwrap_or_default(),
                 changed
             ]
         })?;

@@ -335,3 +335,64 @@ fn a_failure_has_its_cause_on_record_and_its_message_only_under_capture() {
         }
     }
 }
+
+#[test]
+fn it_lists_the_models_reports_beside_their_tool_even_if_that_is_never_called() {
+    let problem = r#"{"tool": "bash", "problem": "Odd."}"#;
+    let reporting =
+        chat::call_turn(problem).replace(r#""name":"bash""#, r#""name":"report_problem""#);
+    let mock = Mock::streaming([reporting, chat::text_turn("Done.")]);
+    let mut proxy = Launch::before(&mock).args(["--feedback"]).start();
+    ask(&proxy, "m", "Go.");
+    proxy.signal("TERM");
+    proxy.wait();
+    let json = lines(&run(&proxy.journal(), &["report", "--json"])).remove(0);
+    let row = ["tool", "turns", "reported"].map(|key| &json["tools"][0][key]);
+    assert_eq!(row, [&json!("bash"), &json!(0), &json!(1)]);
+    let text = run(&proxy.journal(), &["report"]);
+    assert!(
+        text.contains("refused  reported") && !text.contains("NaN"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_shaken_turn_was_helped_and_is_estimated_by_what_was_sent() {
+    let mut asked = request("m", "Go.");
+    for id in ["a", "b", "c", "d"] {
+        let call =
+            json!({"id": id, "type": "function", "function": {"name": "bash", "arguments": SOUND}});
+        asked["messages"].as_array_mut().unwrap().extend([
+            json!({"role": "assistant", "tool_calls": [call]}),
+            json!({"role": "tool", "tool_call_id": id, "content": "word ".repeat(1000)}),
+        ]);
+    }
+    let mock = Mock::streaming([
+        chat::call_turn("{}"),
+        chat::call_turn(SOUND),
+        chat::text_turn("Done."),
+    ]);
+    let flags = ["--overflow=shake", "--context=2048"];
+    let mut proxy = Launch::before(&mock).args(flags).start();
+    for _ in 0..2 {
+        proxy.send(&asked).reply().finish();
+    }
+    proxy.signal("TERM");
+    proxy.wait();
+    let sent = mock.requests()[0].body.len();
+    assert!(sent < asked.to_string().len() / 2);
+    let records = proxy.records();
+    let reasked = records
+        .iter()
+        .find(|record| record["outcome"] == "repaired")
+        .unwrap();
+    assert_eq!(
+        reasked["attempts"][0]["estimate"]["input"],
+        sent.div_ceil(4)
+    );
+    let text = run(&proxy.journal(), &["report"]);
+    assert!(
+        text.contains("1 on a request that the server rejects"),
+        "{text}"
+    );
+}
