@@ -113,10 +113,11 @@ impl<'a> Check<'a> {
                 arguments: Err(Unreadable),
             }];
             !is_wrapper(name)
-                && matches!(
-                    self.ruling(&layers, &mut Vec::new()),
-                    Ruling::Allowed | Ruling::AllowedByDefault
-                )
+                && match self.ruling(&layers, &mut Vec::new()) {
+                    Ruling::Allowed => true,
+                    Ruling::AllowedByDefault => !self.is_undeclared(name),
+                    _ => false,
+                }
         };
         (!self.names_for(name).all(is_allowed)).then(|| because(AS_TEXT, name))
     }

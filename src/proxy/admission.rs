@@ -43,13 +43,16 @@ const COLLECTIONS: [&str; 2] = ["models", "files"];
 /// Under a policy that can deny, refuses a path that is only forwarded and might give a call.
 /// Servers have many such paths, also to fetch a stored turn, so the others are allowed by name.
 pub fn check_path(config: &Config, endpoint: Endpoint, head: &Parts) -> Result<(), Fault> {
-    if endpoint != Endpoint::Other || !config.policies().any(Policy::fails_closed) {
+    let is_forwarded = matches!(endpoint, Endpoint::Other | Endpoint::CountTokens);
+    if !is_forwarded || !config.policies().any(Policy::fails_closed) {
         return Ok(());
     }
     let path = below_base(head.uri.path());
     let is_harmless = match head.method {
         Method::DELETE | Method::OPTIONS | Method::HEAD => true,
         Method::GET => fetches_no_turn(&percent_decode_str(path).decode_utf8_lossy()),
+        // A server that goes by the start of a path could take any other prefix for its endpoint.
+        _ if endpoint == Endpoint::CountTokens => path.split('/').rev().skip(2).all(is_base),
         _ => WITHOUT_TEXT.contains(&path.strip_prefix("/api").map_or(path, below_base)),
     };
     if is_harmless {
@@ -58,13 +61,18 @@ pub fn check_path(config: &Config, endpoint: Endpoint, head: &Parts) -> Result<(
     Err(unchecked("the answers on this path"))
 }
 
+/// Whether `segment` only belongs to a base URL, as those of `/api/anthropic/v1` do.
+fn is_base(segment: &str) -> bool {
+    matches!(segment, "" | "api" | "anthropic") || is_version(segment)
+}
+
 /// Whether `path` is sure to have no stored turn, as `/api/v0/models/qwen` is.
 fn fetches_no_turn(path: &str) -> bool {
     // A server could take `/models/../responses/ID` or `/responses/ID?/models` for another path.
     let is_plain = |letter: char| letter.is_alphanumeric() || "/-_.:@".contains(letter);
     let mut segments = path.split('/');
     let last = segments.clone().next_back().unwrap_or_default();
-    let first = segments.find(|it| !matches!(*it, "" | "api") && !is_version(it));
+    let first = segments.find(|segment| !is_base(segment));
     path.chars().all(is_plain)
         && !path.contains("..")
         && (DESCRIPTIONS.contains(&last) || first.is_some_and(|it| COLLECTIONS.contains(&it)))

@@ -167,7 +167,7 @@ fn drift(row: &ModelRow, rules: &[RuleRow]) -> Option<Advice> {
 /// Tools whose newest schema fails more often than the one before it.
 fn worse_schemas(tools: &[ToolRow]) -> impl Iterator<Item = Advice> {
     let mut versions = BTreeMap::<_, Vec<&ToolRow>>::new();
-    tools.iter().for_each(|row| {
+    tools.iter().filter(|row| row.turns > 0).for_each(|row| {
         versions
             .entry((&row.model, &row.tool))
             .or_default()

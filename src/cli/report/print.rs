@@ -133,7 +133,7 @@ impl<W: Write> Tables<'_, W> {
                 .tools
                 .iter()
                 .any(|other| other.tool == row.tool && other.schema != row.schema);
-            let since = if has_versions {
+            let since = if has_versions && row.turns > 0 {
                 hour(row.rate.first_seen)
             } else {
                 String::new()

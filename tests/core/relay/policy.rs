@@ -509,15 +509,18 @@ fn markup_that_a_harness_would_run_stays_back() {
     let invoke = |tool| {
         format!("<invoke\nname='{tool}'><parameter name='command'>wipe all</parameter></invoke>")
     };
-    let settings = Settings {
+    let mut settings = Settings {
         leak: Mode::Off,
         ..denying("wipe")
     };
+    let weather = rule("fine", "weather", &[], Action::Allow);
+    settings.policy.rules.push(weather);
     let denier = |text: &str| {
         let answer = streamed(&turn("", text, &[]));
         denier(Api::Chat, &request(json!({})), settings.clone(), answer)
     };
     assert_eq!(denier(&format!("So. {}", invoke("Bash"))), "call-in-text");
+    assert_eq!(denier(&invoke("older_name")), "call-in-text");
     assert_eq!(
         denier(&(invoke("weather") + &invoke("tool_call"))),
         "call-in-text"

@@ -88,6 +88,7 @@ fn what_cannot_be_checked_gets_400_and_reaches_no_provider() {
         ("/api/generate", "{}"),
         ("/v1/chat/%63ompletions", "{}"),
         ("/v1/completions;/embeddings", "{}"),
+        ("/v1/completions/messages/count_tokens", "{}"),
         ("/v1beta/models/m:generateContent", "{}"),
         (chat::PATH, r#"{"n": 2}"#),
         (chat::PATH, r#"{"functions": [{"name": "bash"}]}"#),
