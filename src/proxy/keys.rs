@@ -1,7 +1,7 @@
 //! Takes keys out of errors, since some providers repeat the one that they reject.
 
 use hyper::HeaderMap;
-use memchr::memmem;
+use memchr::memchr2_iter;
 
 use super::headers::is_credential;
 use crate::config::Upstream;
@@ -40,11 +40,38 @@ impl Keys {
     /// Puts `[key]` in the place of each in `error`.
     pub fn hide(&self, error: &mut Vec<u8>) {
         for key in self.0.iter().filter(|key| key.len() >= SHORTEST) {
-            if memmem::find(error, key.as_bytes()).is_some() {
-                *error = String::from_utf8_lossy(error)
-                    .replace(key, "[key]")
-                    .into_bytes();
+            let (key, mut hidden, mut read) = (key.as_bytes(), Vec::new(), 0);
+            for start in memchr2_iter(key[0], b'\\', error) {
+                let rest = || key.iter().try_fold(&error[start..], after_spelling);
+                if let Some(rest) = (start >= read).then(rest).flatten() {
+                    hidden.extend_from_slice(&error[read..start]);
+                    hidden.extend_from_slice(b"[key]");
+                    read = error.len() - rest.len();
+                }
+            }
+            if read > 0 {
+                hidden.extend_from_slice(&error[read..]);
+                *error = hidden;
             }
         }
     }
+}
+
+/// What follows `byte` at the start of `text`. JSON may escape the signs of a key, so that `a/b+c`
+/// is `a\/b\u002Bc`, and a router that quotes such an error doubles each backslash.
+fn after_spelling<'a>(text: &'a [u8], byte: &u8) -> Option<&'a [u8]> {
+    let is_backslash = |byte: &&u8| **byte == b'\\';
+    let backslashes = text.iter().take(3).take_while(is_backslash).count();
+    // `\n` is no spelling of `n`.
+    if backslashes == 0 || byte.is_ascii_alphanumeric() {
+        return text.strip_prefix(&[*byte]);
+    }
+    if is_backslash(&byte) {
+        return text.get(backslashes..);
+    }
+    let escaped = &text[backslashes..];
+    escaped.strip_prefix(&[*byte]).or_else(|| {
+        let (code, rest) = escaped.split_at_checked(5)?;
+        (code.eq_ignore_ascii_case(format!("u{byte:04x}").as_bytes())).then_some(rest)
+    })
 }

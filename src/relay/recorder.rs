@@ -129,12 +129,19 @@ impl Recorder {
 
     /// Notes the `fault` that the attempt which has just [ended](Self::end) met.
     pub fn blame(&mut self, fault: &Fault) {
-        if let (Some(entry), Some(trace)) = (self.attempts.last_mut(), self.traces.last_mut()) {
+        if let Some(entry) = self.attempts.last_mut() {
             // Whatever its status, an error that has a mend is about the request.
             let has_mend = entry.policy.as_deref() == Some(MEND);
             entry.cause = has_mend
                 .then_some(FailureCause::BadRequest)
                 .or_else(|| cause::of(fault));
+        }
+        self.keep_message(fault);
+    }
+
+    /// Keeps the words of a `fault` of the latest attempt.
+    pub fn keep_message(&mut self, fault: &Fault) {
+        if let Some(trace) = self.traces.last_mut() {
             trace.error.clone_from(&fault.message);
         }
     }
@@ -159,6 +166,7 @@ impl Recorder {
         if let Some(slot) = self.traces.get_mut(number) {
             *slot = AttemptTrace {
                 error: std::mem::take(&mut slot.error),
+                own_results: std::mem::take(&mut slot.own_results),
                 ..trace
             };
         }

@@ -47,6 +47,7 @@ impl Relay {
         let calls = words
             .and_then(|words| attempt.recover_calls(&words, Completion::Unproven, CALL_IN_ERROR));
         if let Some(calls) = calls.or_else(|| calls_in_tokens(attempt, Completion::Unproven)) {
+            self.recorder.keep_message(&fault);
             return self.judge(Ending {
                 calls,
                 ..Ending::new(Finish::Calls, true)

@@ -46,6 +46,9 @@ pub struct AttemptTrace {
     pub unknown_finish: Option<String>,
     /// The message of the fault that ended it, or nothing.
     pub error: String,
+    /// The start of what corrigo answered to each call to its own tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub own_results: Vec<String>,
     /// The first of the raw frames that a repair or a bridge replaced.
     #[serde(with = "super::capture::as_text")]
     pub frames: Vec<u8>,

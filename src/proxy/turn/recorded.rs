@@ -10,8 +10,8 @@ use crate::audit::TurnAudit;
 use crate::journal::clip;
 use crate::proxy::keys::Keys;
 use crate::proxy::{client_limits, headers, session};
-use crate::record::{Chosen, End, Timing};
-use crate::relay::{Finished, Relay, Reply};
+use crate::record::{Chosen, Timing};
+use crate::relay::{Finished, Relay, Reply, Trace};
 
 /// Bytes of an error's message that are kept. Some quote the whole request, after their cause.
 const LONGEST_ERROR: usize = 4096;
@@ -144,15 +144,18 @@ impl RecordedRelay {
             keys.hide(&mut bytes);
             *error = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_ERROR)]).into_owned();
         }
-        if let Some(capture) = &mut finished.trace.capture {
-            for (answer, attempt) in capture.answers.iter_mut().zip(&finished.report.attempts) {
-                if attempt.end == End::Rejected || attempt.cause.is_some() {
-                    keys.hide(&mut answer.body);
-                }
+        let Trace {
+            attempts, capture, ..
+        } = &mut finished.trace;
+        let errors = attempts.iter_mut().enumerate();
+        for (number, attempt) in errors.filter(|(_, attempt)| !attempt.error.is_empty()) {
+            keys.hide(&mut attempt.frames);
+            if let Some(answer) = (capture.as_mut()).and_then(|all| all.answers.get_mut(number)) {
+                keys.hide(&mut answer.body);
             }
-            if finished.fault.is_some() {
-                keys.hide(&mut capture.reply);
-            }
+        }
+        if let Some(capture) = capture.as_mut().filter(|_| finished.fault.is_some()) {
+            keys.hide(&mut capture.reply);
         }
         (finished, self.audit)
     }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{named, upstream};
 use crate::commands::basics::{Home, finish};
+use crate::support::journal::run;
 use crate::support::{Launch, Mock, chat, get, post};
 
 const HISTORY: &str = r#"[ {"role":"user",  "content":"caf\u00e9", "n": 1.50} ]"#;
@@ -198,6 +199,58 @@ fn no_value_of_a_header_is_printed_or_kept() {
     }
     assert!(seen.contains("header x-plain (hidden)") && seen.contains("refused"));
     assert!(!seen.contains("-marker"));
+}
+
+#[test]
+fn no_spelling_of_a_key_in_any_kind_of_error_is_kept() {
+    const KEY: &str = "sk/the-marker+1";
+    let said = |words: &str| json!({"error": {"message": format!("{words} {KEY}")}}).to_string();
+    let escaped = said("Bad key").replace('/', r"\/").replace('+', r"\u002B");
+    let routed = json!({"error": {"message": "Provider error", "metadata": {"raw": escaped}}});
+    let call = r#"<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>"#;
+    let with_call = json!({"error": {"message": format!("Failed to call a function. {KEY}"),
+        "code": "tool_use_failed", "failed_generation": call}});
+    let event = |error: &str| format!("{}data: {error}\n\n", chat::role());
+    for (status, answer) in [
+        (401, escaped.clone()),
+        (401, routed.to_string()),
+        (400, with_call.to_string()),
+        (
+            500,
+            said("error parsing tool call: raw='{', err=unexpected end"),
+        ),
+        (200, event(&escaped)),
+        (200, event(&with_call.to_string())),
+    ] {
+        let mock = match status {
+            200 => Mock::streaming([answer.clone()]),
+            _ => Mock::answering(status, answer.clone()),
+        };
+        let config = upstream("a", &mock.url(), "key_env = 'KEY'");
+        let launch = Launch::default().config(&config).args(["--capture"]);
+        let proxy = (launch.env("KEY", KEY).env("CORRIGO_ADMIN_TOKEN", "admin")).start();
+        let reply = proxy.turn(true);
+        let id = reply.header("x-corrigo-id").unwrap();
+        let (path, token) = (
+            format!("/api/turns/{id}"),
+            [("authorization", "Bearer admin")],
+        );
+        let seen = [
+            get(proxy.admin, &path, &token).text(),
+            get(proxy.admin, &format!("{path}/case"), &token).text(),
+            post(proxy.admin, &format!("{path}/replay"), &token, "").text(),
+            run(&proxy.journal(), &["show", "--json", id]),
+            reply.text(),
+            proxy.log(),
+        ];
+        assert!(
+            seen[0].contains("[key]") && seen[3].contains("[key]"),
+            "{answer}"
+        );
+        for text in seen {
+            assert!(!text.contains("marker"), "{answer}\n{text}");
+        }
+    }
 }
 
 #[test]
