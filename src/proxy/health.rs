@@ -13,6 +13,7 @@ use crate::config::Upstream;
 use crate::journal::clip;
 use crate::metrics::Metrics;
 use crate::quirks::REQUESTS_OWN_FAULTS;
+use crate::quirks::rejections::{SWALLOWINGS, has_signs};
 use crate::record::{Chosen, End};
 use crate::wire::Fault;
 
@@ -300,11 +301,12 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds.min(LONGEST_REST.as_secs_f64())).ok()
 }
 
+/// Whether an error is about its request, or about a call that the model wrote in answer to it.
 fn is_requests_own_fault(body: &[u8]) -> bool {
     let words = String::from_utf8_lossy(body).to_lowercase();
-    REQUESTS_OWN_FAULTS
-        .iter()
-        .any(|known| words.contains(known))
+    let mut known = REQUESTS_OWN_FAULTS.iter();
+    known.any(|known| words.contains(known))
+        || SWALLOWINGS.iter().any(|row| has_signs(&words, row.signs))
 }
 
 #[cfg(test)]

@@ -248,6 +248,17 @@ fn only_an_error_that_is_the_servers_own_rests_it() {
 }
 
 #[test]
+fn a_call_that_the_server_could_not_read_rests_nobody() {
+    let message = "The model produced output that does not match the expected peg-native format";
+    let a = Mock::answering(500, json!({"error": {"message": message}}).to_string());
+    let b = named("b");
+    let proxy = gateway(&[("a", &a.url(), ""), ("b", &b.url(), "")], "['a', 'b']");
+    (0..4).for_each(|_| drop(proxy.turn(true)));
+    assert!(a.requests().len() >= 4);
+    assert_eq!(proxy.metric("corrigo_upstream_rests_total", "\"a\""), 0.0);
+}
+
+#[test]
 fn when_a_rest_ends_one_request_tries_and_the_others_go_elsewhere() {
     let a = Mock::start(|peer| match peer.number {
         0 => peer.whole(503, &[("retry-after", "0")], "{}"),
