@@ -1,6 +1,7 @@
 //! One turn in full: from memory, or else from its capture, or else as its bare
 //! record.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hyper::StatusCode;
@@ -13,7 +14,6 @@ use crate::case::Case;
 use crate::journal::{Intent, Payload, Record};
 use crate::record::{Loop, Refusal, Report};
 use crate::relay::{AttemptTrace, Played, Trace};
-use crate::retry::BUDGET;
 use crate::settings::Settings;
 use crate::turn::Transcript;
 
@@ -32,6 +32,10 @@ pub struct TurnView {
     pub source: Source,
     /// After a replay, whether the client would get what it got then, if that can be told.
     pub is_same: Option<bool>,
+    /// The replay made an attempt that the turn did not, and gave it the last answer once more.
+    pub goes_on: bool,
+    /// The `reason` of each rule of the policy that has one, if the turn is in memory.
+    pub reasons: BTreeMap<String, String>,
     /// The repairs, by the text that they changed.
     pub changes: Vec<Change>,
     /// The notes in the same form. Those of a stage set to `observe` show what it would have done.
@@ -40,9 +44,9 @@ pub struct TurnView {
     pub refusals: Vec<RefusalView>,
     /// The loops.
     pub loops: Vec<LoopView>,
-    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; `error`; and
-    /// `frames`, the start of the raw answer if the turn was captured, or else of the frames that a
-    /// repair replaced. Empty where the source is `record`.
+    /// What each attempt brought: `sent`, in the form of `received`; `was_cut`; `error`;
+    /// `own_results`; and `frames`, the start of the raw answer if the turn was captured, or else
+    /// of the frames that a repair replaced. Empty where the source is `record`.
     pub attempts: Vec<AttemptTrace>,
     /// What the client got: `reasoning`, `content` and `tool_calls`, each absent when empty.
     pub received: Option<Transcript>,
@@ -143,18 +147,12 @@ impl Admin {
         let (then, record) = (found.trace().ok_or_else(no_words)?, &found.record);
         let (recorded, settings) = (found.view(), self.settings_of(record));
         let played = match &found.captured {
-            Some((payload, _)) => Some(payload.capture.replay(&settings)),
+            Some((payload, _)) => Some(payload.capture.replay_in_full((*settings).clone())),
             None => Case::replay(then, &record.report, &settings),
         };
-        // The provider's answer to an attempt that was never made is unknown.
-        let attempts = &record.report.attempts;
-        let would_go_on = settings.attempts > attempts.len()
-            && attempts
-                .last()
-                .is_some_and(|last| last.policy.as_deref() == Some(BUDGET));
         let Some(Played {
             finished, output, ..
-        }) = played.filter(|_| !would_go_on)
+        }) = played
         else {
             return Ok(recorded);
         };
@@ -167,18 +165,16 @@ impl Admin {
             ..Record::new(record.id, finished.report)
         };
         now.report.api = record.report.api;
+        let attempts = &record.report.attempts;
         for (attempt, original) in now.report.attempts.iter_mut().zip(attempts) {
             (attempt.upstream, attempt.usage) = (Arc::clone(&original.upstream), original.usage);
-            // The replay's budget is only the answers at hand.
-            if attempt.policy.as_deref() == Some(BUDGET) {
-                attempt.policy = original
-                    .policy
-                    .clone()
-                    .filter(|_| attempt.end == original.end);
-            }
         }
+        // The provider's answer to an attempt that was never made is unknown.
+        let goes_on = now.report.attempts.len() > attempts.len();
+        let is_same = has_same_bytes || finished.trace.gives_the_same_as(then);
         Ok(TurnView {
-            is_same: Some(has_same_bytes || finished.trace.gives_the_same_as(then)),
+            is_same: (!goes_on).then_some(is_same),
+            goes_on,
             ..TurnView::new(&now, recorded.source, Some(&finished.trace))
         })
     }
@@ -214,7 +210,10 @@ impl Admin {
             None => stored()?,
         };
         let captured = journal.payload(record.id)?.map(|payload| {
-            let trace = payload.recall(&mut record.report);
+            let mut trace = payload.recall(&mut record.report);
+            if let Some(kept) = &kept {
+                trace.settings = Arc::clone(&kept.trace.settings);
+            }
             (payload, trace)
         });
         Ok(Found {
@@ -240,10 +239,15 @@ impl TurnView {
             attempt.frames.truncate(MOST_FRAMES);
             attempt
         };
+        let rules = trace.iter().flat_map(|trace| &trace.settings.policy.rules);
         Self {
             record: record.clone(),
             source,
             is_same: None,
+            goes_on: false,
+            reasons: rules
+                .filter_map(|rule| Some((rule.name.clone(), rule.reason.clone()?)))
+                .collect(),
             changes: Change::of(&log.repairs),
             notes: Change::of(&log.notes),
             refusals: log.refusals.iter().map(RefusalView::new).collect(),

@@ -119,7 +119,10 @@ fn weigh(record: &Record, trace: &Trace) -> usize {
             512 + edits + evidence.cause.len() + texts.sum::<usize>()
         });
     let attempts = trace.attempts.iter().map(|attempt| {
-        transcript(&attempt.sent) + attempt.frames.capacity() + attempt.error.capacity()
+        let texts = attempt.own_results.iter().chain([&attempt.error]);
+        transcript(&attempt.sent)
+            + attempt.frames.capacity()
+            + texts.map(String::capacity).sum::<usize>()
     });
     let request = &trace.request;
     let schema = request

@@ -9,46 +9,51 @@ use serde_json::value::RawValue;
 use super::{Case, Cycle, Only, Toolbox, Trial, Upstream, judge};
 use crate::basics::Api;
 use crate::json::{Object, Raw, quote};
-use crate::record::{Attempt, End, Outcome, Report, Stage};
+use crate::record::{Attempt, End, Help, Outcome, Report, Stage};
 use crate::relay::{AttemptTrace, Played, Trace, assemble};
 use crate::retry::MEND;
 use crate::settings::Settings;
 use crate::turn::{Call, Request, ToolChoice, Transcript};
 use crate::wire::{BYTE_ORDER_MARK, PROVIDER_CUT_LOOP, sse};
 
-/// Ends the `about` of a case that does not do what its turn did.
+/// The ends of the `about` of a case that does not do all that its turn did.
 const CAVEAT: &str =
     "; it plays otherwise here, with no conversation, default settings and plain Chat Completions";
+const NEEDS_SETTINGS: &str =
+    "; it plays otherwise without the turn's settings, such as its policy or corrigo's own tools";
+const LACKS_MEND: &str = "; its request was mended, and a case holds only the answers";
 
 impl Case {
     /// A real turn as a case, with the answer to each attempt. It expects what the client got.
     pub fn from_trace(trace: &Trace, report: &Report) -> Self {
         let mut case = Self::of_turn(trace, report);
-        let is_faithful = case.first_trial(&Arc::default()).is_some_and(|trial| {
-            trial.difference.is_none()
-                && rules_of(&trial.played.finished.report) == rules_of(report)
-        });
-        if !is_faithful {
-            case.about += CAVEAT;
-        }
+        let is_faithful = |settings| {
+            case.first_trial(settings).is_some_and(|trial| {
+                trial.difference.is_none()
+                    && rules_of(&trial.played.finished.report) == rules_of(report)
+            })
+        };
+        let defaults = Arc::default();
+        let caveat = if is_faithful(&defaults) {
+            if is_mended(report) { LACKS_MEND } else { "" }
+        } else if is_faithful(&trace.settings) {
+            NEEDS_SETTINGS
+        } else {
+            CAVEAT
+        };
+        case.about += caveat;
         case
     }
 
     /// Plays under `settings` a turn whose raw bytes were not kept. That says nothing, and so gives
-    /// `None`, unless the same way of playing it repeats the turn under its own settings.
-    pub fn replay(trace: &Trace, report: &Report, settings: &Settings) -> Option<Played> {
+    /// `None`, unless the same way of playing it repeats the turn under its own settings. An
+    /// attempt that the turn did not make gets the last answer once more.
+    pub fn replay(trace: &Trace, report: &Report, settings: &Arc<Settings>) -> Option<Played> {
         let case = Self::of_turn(trace, report);
-        let play = |settings: &Settings| {
-            // Nobody knows what the provider would have said to a further attempt.
-            let attempts = settings.attempts.min(report.attempts.len());
-            let settings = Arc::new(Settings {
-                attempts,
-                ..settings.clone()
-            });
-            case.first_trial(&settings).map(|trial| trial.played)
-        };
+        let play = |settings| case.first_trial(settings).map(|trial| trial.played);
         let then = play(&trace.settings)?.finished;
-        let is_faithful = then.report.outcome == report.outcome
+        let is_faithful = !is_mended(report)
+            && then.report.outcome == report.outcome
             && then.report.attempts.len() == report.attempts.len()
             && rules_of(&then.report) == rules_of(report)
             && then.trace.gives_the_same_as(trace);
@@ -82,9 +87,11 @@ impl Case {
             .attempts
             .first()
             .map_or(End::Rejected, |attempt| attempt.end);
-        let defect = rules_of(report)
-            .first()
-            .copied()
+        let own_call = report.own_calls.first().map(|call| call.name.name());
+        let mut findings = report.log.repairs.iter().chain(&report.log.notes);
+        let defect = (rules_of(report).first().copied())
+            .or(own_call)
+            .or(findings.next().map(|finding| &*finding.rule))
             .unwrap_or(first_end.into());
         Self {
             id: format!("reports/{defect}"),
@@ -106,9 +113,16 @@ impl Case {
     }
 }
 
-/// The name of each repair, refusal, loop and denial of a turn.
+/// Whether the turn's request was mended. Of all repairs, only those have paths.
+fn is_mended(report: &Report) -> bool {
+    let mut repairs = report.log.repairs.iter();
+    repairs.any(|repair| !repair.paths.is_empty())
+}
+
+/// The name of each repair, refusal, loop and denial of a turn's answers.
 fn rules_of(report: &Report) -> BTreeSet<&str> {
-    let repairs = report.log.repairs.iter().map(|repair| &*repair.rule);
+    let repairs = report.log.repairs.iter();
+    let repairs = repairs.filter_map(|repair| repair.paths.is_empty().then_some(&*repair.rule));
     let refusals = report.log.refusals.iter().map(|refusal| &*refusal.reason);
     let loops = report.loops.iter().map(|found| &*found.rule);
     let denials = report.denials.iter().map(|denial| &*denial.rule);
@@ -238,15 +252,20 @@ fn frames_in(stream: &str) -> Vec<Box<RawValue>> {
 
 /// What the client got, as the `expect` of a case whose first answer is `first`.
 fn expectation(first: &Upstream, trace: &Trace, report: &Report) -> String {
-    let has_own_calls = trace
+    let has_calls_as_sent = trace
         .attempts
         .iter()
         .any(|attempt| attempt.sent.has_calls_of(&trace.received));
+    // corrigo writes the reply of such a turn itself.
+    let is_plain = report.own_calls.is_empty() && !trace.settings.policy.can_deny();
     let word = match report.outcome {
+        Outcome::Refused if report.help() == Some(Help::Policy) && trace.error.is_none() => {
+            return judge::expectation_of(&trace.received);
+        }
         Outcome::Cut if first.cycle.is_some() => "loop",
         Outcome::Cut | Outcome::Error | Outcome::Cancelled => "error",
-        Outcome::Refused if has_own_calls || trace.error.is_some() => "refused",
-        Outcome::Clean if has_own_calls => "unchanged",
+        Outcome::Refused if has_calls_as_sent || trace.error.is_some() => "refused",
+        Outcome::Clean if has_calls_as_sent && is_plain => "unchanged",
         _ => return judge::expectation_of(&trace.received),
     };
     quote(word)

@@ -14,7 +14,9 @@ use crate::audit::{Change, Mark, Piece};
 use crate::case::Case;
 use crate::catalog;
 use crate::journal::{Payload, Record};
-use crate::record::{Action, Added, Attempt, Chosen, Help, Outcome, Repair, Report, Site, Stage};
+use crate::record::{
+    Action, Added, Attempt, Chosen, Help, Outcome, OwnCall, OwnTool, Repair, Report, Site, Stage,
+};
 use crate::relay::Trace;
 use crate::turn::Transcript;
 
@@ -89,6 +91,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
             &format!("Attempt {} brought", number + 1),
             &attempt.sent,
         )?;
+        for result in &attempt.own_results {
+            writeln!(out, "  {DIM}corrigo answered{DIM:#}  {}", shortened(result))?;
+        }
     }
     transcript(out, "The client got", &trace.received)?;
     if let Some(error) = &trace.error {
@@ -176,7 +181,7 @@ fn verdict(out: &mut impl Write, report: &Report) -> io::Result<()> {
         }
         (Some(help), _) => format!("corrigo only tidied {}.", help.about()),
         (None, Some(cause)) => format!("The turn ended early. {}", cause.about()),
-        (None, None) if report.outcome == Outcome::Clean => "The turn needed no help.".to_owned(),
+        (None, None) if report.outcome == Outcome::Clean => "The turn needed no repair.".to_owned(),
         (None, None) => "corrigo could not make this turn whole.".to_owned(),
     };
     let added = match (report.attempts.len(), report.added()) {
@@ -247,8 +252,14 @@ fn findings(out: &mut impl Write, view: &TurnView) -> io::Result<()> {
         };
         writeln!(out)?;
         rule(out, label, style, (Stage::Policy, &denial.rule), &site)?;
-        (denial.arguments_hash.iter())
-            .try_for_each(|hash| writeln!(out, "  arguments {}", safe(hash)))?;
+        let hash = denial.arguments_hash.iter().map(|hash| safe(hash));
+        let hash: String = hash
+            .map(|hash| format!(", arguments with the hash {hash}"))
+            .collect();
+        writeln!(out, "  attempt {}{hash}", denial.attempt + 1)?;
+    }
+    for call in &view.record.report.own_calls {
+        own_call(out, call)?;
     }
     for (label, style, repairs) in [("repaired", GOOD, &log.repairs), ("noted", DIM, &log.notes)] {
         for of_one_text in Change::group(repairs) {
@@ -315,6 +326,23 @@ fn findings(out: &mut impl Write, view: &TurnView) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn own_call(out: &mut impl Write, call: &OwnCall) -> io::Result<()> {
+    let fate = match call.name {
+        OwnTool::UseTool => "unwrapped",
+        _ if call.answered => "answered",
+        _ => "dropped",
+    };
+    let subject = call.site.tool.iter().map(|tool| safe(tool));
+    let subject: String = subject.map(|tool| format!(" about {tool}")).collect();
+    let (name, number) = (call.name, call.attempt + 1);
+    writeln!(
+        out,
+        "\n{GOOD}{fate}{GOOD:#} {ACCENT}{name}{ACCENT:#}{subject}, in attempt {number}"
+    )?;
+    let about = format!("{} The client never sees this tool.", name.about());
+    writeln!(out, "{DIM}{}{DIM:#}", hanging("  ", &about))
 }
 
 fn rule(

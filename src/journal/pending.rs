@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::{Measure, Series, clip, clip_model, day_of};
-use crate::record::{End, Outcome, Report, Site, Stage};
+use crate::record::{Action, End, Outcome, Report, Site, Stage};
 use crate::retry::MEND;
 use crate::turn::Tools;
 
@@ -243,6 +243,13 @@ impl Counter<'_> {
                 &refusal.site,
                 1,
             );
+        }
+        for denial in &report.denials {
+            let measure = match denial.action {
+                Action::Deny => Measure::Refusals,
+                Action::Allow | Action::Observe => Measure::Notes,
+            };
+            self.add_at(measure, Stage::Policy.into(), &denial.rule, NOWHERE, 1);
         }
         for found in &report.loops {
             self.add_at(Measure::Loops, Stage::Loops.into(), &found.rule, NOWHERE, 1);

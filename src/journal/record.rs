@@ -91,6 +91,7 @@ impl Record {
             .map(|repair| &mut repair.site);
         let sites = sites
             .chain(log.refusals.iter_mut().map(|refusal| &mut refusal.site))
+            .chain(report.own_calls.iter_mut().map(|call| &mut call.site))
             .chain(&mut report.calls);
         let names = sites.flat_map(|site| site.tool.iter_mut().chain(&mut site.parameter));
         for name in names.filter(|name| name.len() > LONGEST_NAME) {
@@ -145,7 +146,7 @@ impl Record {
         )
     }
 
-    /// Each tool that a finding is about or that was called, once.
+    /// Each tool that a finding is about or that was called, corrigo's own included, once.
     pub fn tools(&self) -> Vec<&str> {
         let log = &self.report.log;
         let sites = log
@@ -158,7 +159,9 @@ impl Record {
             .chain(&self.report.calls);
         let denied = self.report.denials.iter().map(|denial| &denial.tool);
         let tools = sites.map(|site| &site.tool).chain(denied);
-        distinct(tools.filter_map(Option::as_deref))
+        let own = self.report.own_calls.iter();
+        let own = own.flat_map(|call| [Some(call.name.name()), call.site.tool.as_deref()]);
+        distinct(tools.map(Option::as_deref).chain(own).flatten())
     }
 }
 

@@ -1,12 +1,14 @@
 //! The record of a call to one of corrigo's own tools.
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, IntoStaticStr};
+use strum::{Display, EnumMessage, IntoStaticStr};
 
 use super::Site;
 
-/// A tool that corrigo declares and answers itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
+/// A tool that corrigo declares and answers itself. The sentence above each is what `show` prints.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumMessage, IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OwnTool {
@@ -24,6 +26,11 @@ impl OwnTool {
     /// The name under which it is declared.
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// One sentence that says what it does.
+    pub fn about(self) -> &'static str {
+        self.get_documentation().unwrap_or_default()
     }
 }
 

@@ -97,10 +97,15 @@ impl Capture {
 
     /// Plays the turn again under `settings`, with no more attempts than were captured.
     pub fn replay(&self, settings: &Settings) -> Played {
-        let settings = Settings {
+        self.replay_in_full(Settings {
             attempts: settings.attempts.min(self.answers.len()),
             ..settings.clone()
-        };
+        })
+    }
+
+    /// Plays the turn again under `settings`. An attempt that was not captured gets the last answer
+    /// once more.
+    pub fn replay_in_full(&self, settings: Settings) -> Played {
         let request = protocol(self.api).read(self.request.as_str().into());
         let mut relay = Relay::new(request, Arc::new(settings), self.seed);
         relay.plan.adds_usage = self.adds_usage;

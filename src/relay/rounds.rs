@@ -25,8 +25,8 @@ use crate::turn::{Call, Finish, Offer, Origin, Request, Tool};
 const MOST_ROUNDS: usize = 3;
 /// The own calls of one attempt that are recorded and answered.
 const MOST_CALLS: usize = 16;
-/// The bytes that are kept of what a model says about a tool.
-const LONGEST_PROBLEM: usize = 1000;
+/// The bytes that are kept of what a model says about a tool, and of an own tool's result.
+const LONGEST_KEPT: usize = 1000;
 const LAST_ROUND: &str =
     "\n\n[No more calls of this kind are answered in this turn. Go on with what you have.]";
 
@@ -86,8 +86,8 @@ impl Relay {
         has_round.then_some(taken)
     }
 
-    /// Records a `call` to `tool`. Of a turn's reports only the first is kept, and its words only
-    /// under `capture`.
+    /// Records a `call` to `tool`. Of a turn's reports only the first is kept, and its words are
+    /// stored only under `capture`.
     fn record(&mut self, tool: OwnTool, call: &Call, attempt: &mut Attempt) {
         let arguments = Raw::parse_object(&call.arguments).unwrap_or(Raw::NULL);
         let is_report = tool == OwnTool::ReportProblem;
@@ -108,13 +108,13 @@ impl Relay {
                 site: site.clone(),
                 ..Repair::new(REPORTED_PROBLEM)
             };
+            let words = arguments.get("problem").text();
+            let words = start_of(&words);
+            note.evidence.cause = format!(
+                "the model wrote, and nothing vouches for it: {}",
+                Quoted(words)
+            );
             if let Some(capture) = &mut self.recorder.capture {
-                let words = arguments.get("problem").text();
-                let words = &words[..words.floor_char_boundary(LONGEST_PROBLEM)];
-                note.evidence.cause = format!(
-                    "the model wrote, and nothing vouches for it: {}",
-                    Quoted(words)
-                );
                 capture.problem = Some(words.to_owned());
             }
             attempt.log.notes.push(note);
@@ -173,6 +173,9 @@ impl Relay {
                 own::answer(*tool, &call.arguments, attempt.offered(), &self.settings)
             };
             let mut results: Vec<_> = calls.iter().map(answer).collect();
+            if let Some(trace) = self.recorder.traces.get_mut(attempt.number()) {
+                trace.own_results = results.iter().map(|text| start_of(text).into()).collect();
+            }
             if let Some(last) = results
                 .last_mut()
                 .filter(|_| self.recorder.round_count() == MOST_ROUNDS)
@@ -199,6 +202,10 @@ impl Relay {
         self.recorder.retire(candidate.attempt);
         Next::Again
     }
+}
+
+fn start_of(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_KEPT)]
 }
 
 /// Leaves of `calls` what the client may get, and returns the own calls. A wrapper that is still

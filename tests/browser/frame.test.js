@@ -140,6 +140,17 @@ test("the overview names the hour from which it counts, and its lists start ther
   await shows(page.locator(".list .name"), ["coder"]);
 });
 
+test("the overview has the worst model first, a tile for cancelled turns, and counts the uses of a rule", async (t) => {
+  const { page, open, play, ask } = await setUp(t);
+  for (let turn = 0; turn < 3; turn++) await play([{ content: "Fine." }], { model: "busy" });
+  await play([{ calls: [BROKEN, BROKEN.replace("Fix", "Test")].map((text) => ["bash", text]) }], { model: "sloppy" });
+  await (await ask([{ content: "Wait.", hang: true }], { model: "busy" })).body.cancel();
+  await open("overview");
+  await shows(page.locator(".tile.cancelled strong"), ["20%"]);
+  await shows(page.locator(".model h3"), ["sloppy", "busy"]);
+  await shows(page.locator(".ranking strong"), ["2 uses"]);
+});
+
 test("two long paths show the ends in which they differ", async (t) => {
   const { page, open, play } = await setUp(t);
   const models = ["Q4_K_M", "Q8_0"].map((size) => `/models/${"snapshots/".repeat(14)}coder-${size}.gguf`);

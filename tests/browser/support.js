@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
@@ -44,6 +44,18 @@ export const BROKEN = '{"command": "git commit -m "Fix the parser" --quiet"}';
 
 /** @param {string} text */
 export const bash = (text) => /** @type {Answer} */ ({ calls: [["bash", text]] });
+
+/** The model's complaint about the tool `bash`. */
+export const REPORT = /** @type {Answer} */ ({
+  calls: [["report_problem", '{"tool": "bash", "problem": "Which shell?"}']],
+});
+
+export const NO_RM = `[[policy]]
+name = "no-rm"
+tool = "bash"
+when = { "/command" = "^rm" }
+action = "deny"
+reason = "Nothing is deleted here."`;
 
 /** @type {Browser} */
 let browser;
@@ -122,7 +134,14 @@ export async function setUp(t, { flags = [], env = {}, context: contextOptions }
     });
   }
 
+  /** Starts the proxy again, on the same journal and with a new token. @param {string[]} [newFlags] */
+  async function restart(newFlags = flags) {
+    await proxy.stop();
+    proxy = await launch([...serve, "--admin", host, ...newFlags], directory, env);
+  }
+
   return {
+    restart,
     page,
     origin,
     directory,
@@ -140,10 +159,12 @@ export async function setUp(t, { flags = [], env = {}, context: contextOptions }
     /** Opens the start-up URL. @param {string} [route] */
     open: (route = "") => page.goto(`${proxy.url}#/${route}`),
 
-    /** Starts the proxy again, on the same journal and with a new token. @param {string[]} [newFlags] */
-    async restart(newFlags = flags) {
-      await proxy.stop();
-      proxy = await launch([...serve, "--admin", host, ...newFlags], directory, env);
+    /** Starts the proxy again with this configuration, and returns its file. @param {string} toml */
+    async configure(toml) {
+      const file = join(directory, "test.toml");
+      writeFileSync(file, toml);
+      await restart([...flags, "--config", file]);
+      return file;
     },
 
     /** What the page has just copied. */

@@ -6,7 +6,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { BINARY, BROKEN, bash, setUp, shows } from "./support.js";
+import { BINARY, BROKEN, NO_RM, REPORT, bash, setUp, shows } from "./support.js";
 
 const SOUND = '{"command": "ls"}';
 const LEAKED = `<tool_call>\n{"name": "bash", "arguments": ${SOUND}}\n</tool_call>`;
@@ -48,6 +48,45 @@ test("a replay under other settings says that the client would get something els
   await page.keyboard.press("r");
   await page.getByText("the client would get something else").waitFor();
   assert.match(await page.locator(".received .text").textContent(), /Fix the parser/);
+});
+
+test("rounds and denials replay the same, and their case names the settings that it needs", async (t) => {
+  const { page, open, play, copied, configure, directory } = await setUp(t);
+  const file = await configure(`feedback = true\n${NO_RM}`);
+  const removal = bash('{"command": "rm -r data"}');
+  for (const [answers, name] of [
+    [[{ content: "Hm.", ...REPORT }, bash(SOUND)], "report_problem"],
+    [[REPORT, bash(BROKEN)], "inner-quote"],
+    [[removal, bash(SOUND)], "no-rm"],
+    [[removal], "no-rm"],
+  ]) {
+    const id = await play(answers);
+    await open(`turns/${id}`);
+    await shows(page.locator(".facts code"), [id]);
+    await page.keyboard.press("c");
+    const line = await copied();
+    assert.match(line, new RegExp(`reports/${name}.*without the turn's settings`));
+    writeFileSync(join(directory, "case.jsonl"), line);
+    execFileSync(BINARY, ["replay", "--config", file, "case.jsonl"], { cwd: directory, stdio: "pipe" });
+    await page.keyboard.press("r");
+    await page.getByText(SAME).waitFor();
+  }
+});
+
+test("a replay that would make a further attempt gives no verdict, and a mend is left out of a case", async (t) => {
+  const { page, open, play, copied } = await setUp(t);
+  await open(`turns/${await play([bash('{"timeout": 5}')], { headers: { "x-corrigo-set": "attempts=1" } })}`);
+  await page.getByRole("button", { name: "Replay" }).click();
+  await page.getByText("would make a further attempt").waitFor();
+
+  const rejection = { status: 400, message: "Unsupported parameter: 'store'" };
+  const id = await play([rejection, bash(BROKEN)], { more: { store: false } });
+  await open(`turns/${id}`);
+  await shows(page.locator(".facts code"), [id]);
+  await page.keyboard.press("c");
+  assert.match(await copied(), /reports\/inner-quote.*its request was mended/);
+  await page.keyboard.press("r");
+  await page.getByText(INCOMPARABLE).waitFor();
 });
 
 test("a case holds its turn's defect, and passes replay", async (t) => {

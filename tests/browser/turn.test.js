@@ -6,7 +6,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { BINARY, BROKEN, bash, setUp, shows } from "./support.js";
+import { BINARY, BROKEN, NO_RM, REPORT, bash, setUp, shows } from "./support.js";
 
 test("each edit is marked in place, with its rule, cause and re-check", async (t) => {
   const { page, open, play } = await setUp(t);
@@ -97,11 +97,9 @@ test("a failed turn says why, without the key that the provider repeats", async 
 });
 
 test("a failover names both upstreams, and a later turn says why it passed one over", async (t) => {
-  const { page, open, play, restart, directory, upstream } = await setUp(t);
-  const file = join(directory, "pool.toml");
+  const { page, open, play, configure, upstream } = await setUp(t);
   const sections = ["near", "far"].map((name) => `[upstreams.${name}]\nurl = "${upstream}"`);
-  writeFileSync(file, [...sections, '[models.coder]\nupstreams = ["near", "far"]'].join("\n"));
-  await restart(["--config", file]);
+  await configure([...sections, '[models.coder]\nupstreams = ["near", "far"]'].join("\n"));
   await open(`turns/${await play([{ status: 503 }, { content: "Done." }])}`);
   await shows(page.locator(".title h2"), ["Failed over from near to far"]);
   await open(`turns/${await play([bash(BROKEN)])}`);
@@ -109,17 +107,55 @@ test("a failover names both upstreams, and a later turn says why it passed one o
 });
 
 test("a denial names its rule and its tool, and what the client got instead", async (t) => {
-  const { page, open, play, restart, directory } = await setUp(t);
-  const file = join(directory, "policy.toml");
-  writeFileSync(file, `[[policy]]\nname = "no-rm"\ntool = "bash"\nwhen = { "/command" = "^rm" }\naction = "deny"`);
-  await restart(["--config", file]);
+  const { page, open, play, configure } = await setUp(t);
+  await configure(NO_RM);
   await open(`turns/${await play([bash('{"command": "rm -r data"}'), bash('{"command": "ls"}')])}`);
   await shows(page.locator(".title h2, .received .text, .finding .chip"), [
     "Denied bash",
     '{"command": "ls"}',
     "no-rm",
   ]);
-  await shows(page.locator(".sent .end"), ["Made a call that the policy denies"]);
+  await shows(page.locator(".sent :is(.fate, .end), .finding .about"), [
+    "held back",
+    "Made a call that the policy denies",
+    "Nothing is deleted here.",
+  ]);
+  await open("overview");
+  await shows(page.locator(".ranking a > span:first-child"), ["no-rmpolicy"]);
+});
+
+test("calls to corrigo's own tools show their result, and a round is no failure", async (t) => {
+  const { page, open, play, configure } = await setUp(t);
+  await configure('feedback = true\nread_back = true\ntools_keep = ["read"]');
+  const summary = page.locator(".title h2, .finding h4");
+  await open(`turns/${await play([REPORT, { content: "Done." }])}`);
+  await shows(summary, ["Took a report of a problem", "Took a report of a problem"]);
+  await shows(page.locator(".sent :is(.fate, .result .text)"), ["corrigo's own tool", "Noted."]);
+  assert.match(await page.locator(".finding").textContent(), /bash.*nothing vouches for it: "Which shell\?"/);
+  assert.equal(await page.locator(".turn .error").count(), 0);
+
+  const wrapped = '{"name": "bash", "arguments": {"command": "ls"}}';
+  await open(
+    `turns/${await play([{ calls: [["describe_tool", '{"name": "bash"}']] }, { calls: [["use_tool", wrapped]] }])}`,
+  );
+  const unwrapped = "Unwrapped a call to a hidden tool";
+  await shows(summary, [unwrapped, "Described a hidden tool", unwrapped]);
+  assert.match(await page.locator(".sent .result").textContent(), /"timeout"/);
+  await shows(page.locator(".list li:first-child .chip"), ["describe_tool", "use_tool"]);
+
+  await open(
+    `turns/${await play([
+      {
+        calls: [
+          ["read_result", '{"call_id": "c0"}'],
+          ["bash", '{"command": "ls"}'],
+        ],
+      },
+    ])}`,
+  );
+  await shows(summary, Array(2).fill("Dropped a call to corrigo's own tool"));
+  await page.locator(".finding .chip").click();
+  await shows(page.locator(".list .chip"), ["read_result"]);
 });
 
 test("a loop shows its unit once, the count and the cut", async (t) => {
@@ -193,7 +229,7 @@ test("a turn can be copied as a case, and a rule's setting turns it off", async 
   await restart(["--config", config]);
   await open(`turns/${id}`);
   await page.getByRole("button", { name: "Replay" }).click();
-  await page.getByText("the client would get something else").waitFor();
+  await page.getByText("would make a further attempt").waitFor();
 });
 
 test("without a clipboard the text is offered", async (t) => {

@@ -20,6 +20,7 @@ export function comparison({ record, attempts, error }, { sent, received }) {
       sent.length > 1 && h("p", "attempt", `Attempt ${index + 1}`, h("span", "muted", attempt.upstream)),
       ...blocks.map(draw),
       attempts[index].was_cut && end("refused", "Cut short by the token limit or a filter"),
+      ...(attempts[index].own_results ?? []).map(ownResult),
       !isComplete && end(colourOf(attempt), ending(attempt)),
       attempts[index].error && message(attempts[index].error),
       isComplete && !blocks.length && end("cancelled", "Nothing"),
@@ -40,7 +41,7 @@ export function comparison({ record, attempts, error }, { sent, received }) {
 }
 
 /** @param {Block} block */
-function draw({ channel, text, marks, tool, renamed, origin }) {
+function draw({ channel, text, marks, tool, renamed, origin, fate }) {
   const nameTag = renamed ? /** @type {const} */ ({ removed: "del", inserted: "ins" })[renamed] : "span";
   const name = tool && tool.length > LONGEST_NAME ? `${tool.slice(0, LONGEST_NAME)}…` : tool;
   return h("div", `block ${channel}${origin ? " moved" : ""}`, [
@@ -48,9 +49,15 @@ function draw({ channel, text, marks, tool, renamed, origin }) {
       h("span", "label", tool === undefined ? channel : "call"),
       name && h("code", "", h(nameTag, renamed ?? "", name)),
       origin && h("span", "origin", origin),
+      fate && h("span", "fate", fate),
     ]),
     markedText(text, marks, { isJson: channel === "arguments" }),
   ]);
+}
+
+/** @param {string} result */
+function ownResult(result) {
+  return h("div", "block result", h("p", "caption", h("span", "label", "corrigo answered")), markedText(result));
 }
 
 /** @param {string} error */

@@ -1,11 +1,11 @@
-// A card for each denial, repair, refusal, loop and note of a turn.
+// A card for each denial, repair, refusal, loop, note and own call of a turn.
 
-/** @import { Change, LoopView, RefusalView, Repair, Site, TurnView } from "./types.js" */
+/** @import { Change, LoopView, OwnCall, RefusalView, Repair, Site, TurnView } from "./types.js" */
 /** @import { Child } from "./dom.js" */
 import { catalog } from "./api.js";
 import { h, icon } from "./dom.js";
 import { copy } from "./feedback.js";
-import { defectOf, number, prose, size } from "./format.js";
+import { NOTES, OWN_TOOLS, defectOf, number, prose, size } from "./format.js";
 import { isPromptedCall, joined, repairsOf } from "./marks.js";
 import { href } from "./route.js";
 import { markedText } from "./text.js";
@@ -13,17 +13,6 @@ import { markedText } from "./text.js";
 const MOST_OFFSETS = 3;
 const MOST_CAUSES = 5;
 const DECISIONS = { deny: "Denied by the policy", observe: "Observed by the policy" };
-
-/** @type {Record<string, string>} The titles of notes, by rule, that say more than that nothing changed. */
-const NOTES = {
-  "prompted-tools": "Put the tools in the prompt",
-  "result-budget": "Shortened a tool result in the request",
-  shaken: "Left the oldest tool results out of the request",
-  "reported-problem": "The model reported a problem",
-  "rounds-spent": "Stopped answering corrigo's own tools",
-  "dropped-tool": "Left a tool out of the request",
-  "dropped-history": "Left part of the history out of the request",
-};
 
 /**
  * The cards, in the order of their attempts.
@@ -57,7 +46,8 @@ export function findings(view, inPlace, pane) {
    * @param {string} [where]
    */
   function rule(term, stage, name, where) {
-    const { about = "", setting } = catalog.rule(stage, name) ?? {};
+    const reason = stage === "policy" && Object.hasOwn(view.reasons, name) ? view.reasons[name] : "";
+    const { about = reason, setting } = catalog.rule(stage, name) ?? {};
     const marks = () => pane.querySelectorAll(`[data-rule="${CSS.escape(name)}"]`);
     const [on, off] = [true, false].map(
       (isLit) => () => marks().forEach((mark) => mark.classList.toggle("lit", isLit)),
@@ -130,9 +120,23 @@ export function findings(view, inPlace, pane) {
     ];
   }
 
+  // The card of a report quotes its note.
+  const report = view.notes.find(({ rules }) => rules.includes("reported-problem"));
+
+  /** @param {OwnCall} call */
+  function ownCard(call) {
+    const isReport = call.name === "report_problem";
+    const isDropped = !call.answered && !isReport && call.name !== "use_tool";
+    return card("repaired", isDropped ? "Dropped a call to corrigo's own tool" : OWN_TOOLS[call.name], call, [
+      row("Tool", [h("a", { class: "chip", href: href("turns", { tool: call.name }) }, call.name)]),
+      ...(isReport ? (report?.causes ?? []) : []).map((words) => row("Report", [markedText(words)])),
+      row("Then", [fateOf(call)]),
+    ]);
+  }
+
   // A nudge that brought its call has a note and a repair of one rule, and the repair says it all.
   const isNudged = view.changes.some(({ stage }) => stage === "unfinished");
-  const notes = view.notes.filter(({ stage }) => !isNudged || stage !== "unfinished");
+  const notes = view.notes.filter((note) => note !== report && (!isNudged || note.stage !== "unfinished"));
   const cards = [
     ...(record.denials ?? []).map((denial) =>
       card(denial.action === "deny" ? "refused" : "cancelled", DECISIONS[denial.action], denial, [
@@ -141,6 +145,7 @@ export function findings(view, inPlace, pane) {
         denial.action === "deny" && row("Then", [aftermath(denial.attempt, view)]),
       ]),
     ),
+    ...(record.own_calls ?? []).map(ownCard),
     ...view.changes.map((change) =>
       card("repaired", `Mended ${defectOf(repairsOf(change, record.repairs)[0])}`, change, [
         ...changeRows(change, record.repairs),
@@ -172,6 +177,12 @@ function noteTitle(note, view) {
 function aftermath(attempt, { record }) {
   const next = attempt + 1 < record.attempts.length ? "The model was told why, and asked again." : "The turn ended.";
   return `No call of this attempt reached the client. ${next}`;
+}
+
+/** @param {OwnCall} call */
+function fateOf({ name, answered }) {
+  if (name === "use_tool") return "The call inside it was checked like any other.";
+  return `The client never saw this call. ${answered ? "The model got a result, and was asked again." : "It got no result."}`;
 }
 
 /**

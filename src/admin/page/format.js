@@ -20,6 +20,24 @@ const DEFECTS = {
   unfinished: "a missing call",
 };
 
+/** What corrigo does for a call to each of its own tools. */
+export const OWN_TOOLS = {
+  read_result: "Read back part of a result",
+  report_problem: "Took a report of a problem",
+  describe_tool: "Described a hidden tool",
+  use_tool: "Unwrapped a call to a hidden tool",
+};
+
+/** @type {Record<string, string>} The titles of notes, by rule, under which something did change. */
+export const NOTES = {
+  "prompted-tools": "Put the tools in the prompt",
+  shaken: "Left the oldest tool results out of the request",
+  "result-budget": "Shortened a tool result in the request",
+  "dropped-tool": "Left a tool out of the request",
+  "dropped-history": "Left part of the history out of the request",
+  "rounds-spent": "Stopped answering calls to corrigo's own tools",
+};
+
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const MINUTE = new Intl.DateTimeFormat("en-GB", { timeStyle: "short" });
@@ -119,8 +137,9 @@ export function prose(sentence) {
  * Each tool that a turn called or has a finding about.
  * @param {TurnRecord} record
  */
-export function toolsOf({ repairs, refusals, notes = [], calls = [], denials = [] }) {
-  return [...new Set([...repairs, ...refusals, ...notes, ...calls, ...denials].flatMap((site) => site.tool ?? []))];
+export function toolsOf({ repairs, refusals, notes = [], calls = [], denials = [], own_calls = [] }) {
+  const sites = [...repairs, ...refusals, ...notes, ...calls, ...denials, ...own_calls];
+  return [...new Set([...sites.flatMap((site) => site.tool ?? []), ...own_calls.map(({ name }) => name)])];
 }
 
 /**

@@ -202,8 +202,11 @@ export class TurnList {
 /** @param {TurnRecord} record */
 function cells(record) {
   const { attempts } = record;
-  const rules = rulesOf(record);
-  const failure = attempts.find((attempt) => attempt.end !== "complete");
+  const ownTools = new Set(record.own_calls?.map(({ name }) => name));
+  // A report has a note of its own.
+  ownTools.delete("report_problem");
+  const rules = [...ownTools, ...rulesOf(record)];
+  const failure = attempts.find(({ end }) => end !== "complete" && end !== "round");
   return [
     badge(record.outcome),
     modelLabel(record.model),

@@ -12,6 +12,7 @@
  * @property {string} [tool]
  * @property {"removed" | "inserted"} [renamed] Its tool's name was repaired.
  * @property {string} [origin] Where it came from, if the provider did not send it in this form.
+ * @property {string} [fate] Why the client did not get it in this form.
  */
 
 /**
@@ -46,7 +47,22 @@ export function markUp(view) {
     inPlace.add(refusal);
   }
   for (const loop of view.loops) [sent[loop.attempt] ?? [], received].forEach((blocks) => markLoop(loop, blocks));
+  sent.forEach((blocks, attempt) => markFates(blocks, attempt, view.record));
   return { sent, received, inPlace };
+}
+
+/**
+ * Says of each call of an attempt that was denied, or that went to corrigo's own tools, what became of it.
+ * @param {Block[]} blocks
+ * @param {number} attempt
+ * @param {TurnView["record"]} record
+ */
+function markFates(blocks, attempt, { own_calls = [], denials = [] }) {
+  const isDenied = denials.some((denial) => denial.attempt === attempt && denial.action === "deny");
+  for (const block of blocks.filter((block) => block.tool !== undefined)) {
+    if (isDenied) block.fate = "held back";
+    else if (own_calls.some(({ name }) => name === block.tool)) block.fate = "corrigo's own tool";
+  }
 }
 
 /**

@@ -131,7 +131,7 @@ function rules(data, scope) {
       "li",
       COLOURS[kind],
       h("a", link, [
-        h("span", "", h("code", "", name), h("span", "muted", kind === "repair" ? stage : kind)),
+        h("span", "", h("code", "", name), h("span", "muted", kind === "repair" || stage === "policy" ? stage : kind)),
         h("strong", "", plural(count, "use")),
         h("span", { class: "about muted", title: about }, prose(about)),
         sized(h("span", "meter"), { share: count / data.rules[0].count }),

@@ -12,6 +12,7 @@ const FIRST_FRAMES = 8000;
 /** @type {Record<string, string>} */
 const ENDS = {
   complete: "Complete",
+  round: "Called only corrigo's own tools, and was asked again",
   "invalid-call": "Ended with a call that no rule could mend",
   denied: "Made a call that the policy denies",
   repeat: "Repeated the call of the last turns",
@@ -32,6 +33,7 @@ const ENDS = {
 /** @type {Record<string, string>} */
 const COLOURS = {
   complete: "repaired",
+  round: "repaired",
   loop: "cut",
   "invalid-call": "refused",
   denied: "refused",

@@ -8,7 +8,7 @@ import { fill, h, icon } from "./dom.js";
 import { action, copy, failed, state } from "./feedback.js";
 import { findings } from "./findings.js";
 import { cancelButton, progress } from "./flights.js";
-import { APIS, badge, defectOf, modelName, moment, plural, prose } from "./format.js";
+import { APIS, NOTES, OWN_TOOLS, badge, defectOf, modelName, moment, plural, prose } from "./format.js";
 import { markUp } from "./marks.js";
 import { current, href } from "./route.js";
 import { timeline } from "./timeline.js";
@@ -16,8 +16,10 @@ import { timeline } from "./timeline.js";
 const LIST = new Intl.ListFormat("en-GB");
 const IN_FLIGHT = 409;
 const INCOMPARABLE =
-  "This turn cannot be compared: it depended on something that was not kept, or it would now make a further attempt. " +
-  "`--capture` keeps all of a turn.";
+  "This turn cannot be compared: it depended on something that was not kept. `--capture` keeps all of a turn.";
+const GOES_ON =
+  "Under the current rules corrigo would make a further attempt, so the turns cannot be compared. " +
+  "Shown is what the client would get if the provider repeated its last answer.";
 
 /**
  * @param {HTMLElement} pane
@@ -33,8 +35,9 @@ export async function showTurn(pane, id, signal) {
     /** @type {TurnView} */
     const view = await json(`turns/${id}/replay`, { method: "POST" });
     if (signal.aborted) return;
-    if (view.is_same === null) return draw(recorded, notice("warning", INCOMPARABLE));
+    if (view.is_same === null && !view.goes_on) return draw(recorded, notice("warning", INCOMPARABLE));
     const back = h("button", { onclick: () => draw(recorded, origin(recorded)) }, "Show the recorded turn");
+    if (view.goes_on) return draw(view, notice("replay", GOES_ON, back));
     const verdict = view.is_same ? "the same" : "something else than it did";
     draw(view, notice("replay", `Replayed under the current rules: the client would get ${verdict}.`, back));
   });
@@ -155,18 +158,21 @@ function closeButton() {
 }
 
 /** @param {TurnRecord} record */
-function headline({ outcome, cause, repairs, attempts, notes = [], denials = [] }) {
+function headline({ outcome, cause, repairs, attempts, notes = [], denials = [], own_calls = [] }) {
   const denied = denials.filter(({ action }) => action === "deny").map(({ tool }) => tool ?? "a call");
   if (denied.length && !cause) return `Denied ${LIST.format(new Set(denied))}`;
   const why = cause && catalog.causes[cause]?.replace(/\.$/, "");
-  const isPrompted = notes.some((note) => note.rule === "prompted-tools");
-  const isShaken = notes.some((note) => note.rule === "shaken");
+  const noted = (/** @type {string[]} */ ...rules) => NOTES[notes.find(({ rule }) => rules.includes(rule))?.rule ?? ""];
+  // These answer a rejection of the request, and yet are notes.
+  const mend = noted("prompted-tools", "shaken");
+  const ownCall = own_calls.findLast(
+    ({ name, answered }) => answered || name === "use_tool" || name === "report_problem",
+  );
   switch (outcome) {
     case "repaired": {
       const [first, last] = [attempts[0], attempts[attempts.length - 1]];
       if (repairs.length) return `Mended ${LIST.format(new Set(repairs.map(defectOf)))}`;
-      if (isShaken) return "Fitted the history to the window";
-      if (isPrompted) return "Put the tools in the prompt";
+      if (mend) return mend;
       if (first.upstream !== last.upstream) return `Failed over from ${first.upstream} to ${last.upstream}`;
       return `Recovered in ${plural(attempts.length, "attempt")}`;
     }
@@ -179,9 +185,12 @@ function headline({ outcome, cause, repairs, attempts, notes = [], denials = [] 
     case "cancelled":
       return why || "Stopped by the client or an operator";
     case "clean":
-      if (isShaken) return "Fitted the history to the window";
-      if (attempts.some(({ end }) => end === "round")) return "Answered calls to corrigo's own tools";
-      return isPrompted ? "Put the tools in the prompt" : "Passed unchanged";
+      if (ownCall) return noted("rounds-spent") ?? OWN_TOOLS[ownCall.name];
+      return (
+        mend ??
+        noted(...Object.keys(NOTES)) ??
+        (own_calls.length ? "Dropped a call to corrigo's own tool" : "Passed unchanged")
+      );
   }
 }
 

@@ -121,6 +121,13 @@ export interface TurnRecord {
   loops?: Loop[];
   denials?: Denial[];
   calls?: Site[];
+  own_calls?: OwnCall[];
+}
+
+export interface OwnCall extends Site {
+  name: "read_result" | "report_problem" | "describe_tool" | "use_tool";
+  answered: boolean;
+  attempt: number;
 }
 
 export interface Denial {
@@ -166,11 +173,13 @@ export interface TurnView {
   record: TurnRecord;
   source: "memory" | "capture" | "record";
   is_same: boolean | null;
+  goes_on: boolean;
+  reasons: Record<string, string>;
   changes: Change[];
   notes: Change[];
   refusals: RefusalView[];
   loops: LoopView[];
-  attempts: { sent: Transcript; was_cut: boolean; error: string; frames: string }[];
+  attempts: { sent: Transcript; was_cut: boolean; error: string; own_results?: string[]; frames: string }[];
   received: Transcript | null;
   error: string | null;
   intents: (Site & { intent: string | null })[];

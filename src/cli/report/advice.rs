@@ -47,6 +47,7 @@ pub fn advise(figures: &Figures) -> Vec<Advice> {
             .take(MOST),
     );
     advice.extend(worse_schemas(&figures.tools).take(MOST));
+    advice.extend(figures.tools.iter().filter_map(reported).take(MOST));
     advice.extend(
         rules()
             .filter_map(|row| missing_parser(row, figures))
@@ -189,6 +190,21 @@ fn worse_schemas(tools: &[ToolRow]) -> impl Iterator<Item = Advice> {
             ),
             action: format!("Compare the two schemas of {tool}, and undo or simplify the change."),
         })
+    })
+}
+
+fn reported(row: &ToolRow) -> Option<Advice> {
+    let ToolRow {
+        model,
+        tool,
+        reported,
+        ..
+    } = row;
+    (*reported >= FEWEST).then(|| Advice {
+        finding: format!("{model} reported a problem with {tool} {reported} times."),
+        action: "`corrigo log --rule reported-problem` lists those turns. Read its words in the \
+                 inspector, or with `corrigo show` under `--capture`."
+            .to_owned(),
     })
 }
 

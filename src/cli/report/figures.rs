@@ -55,7 +55,7 @@ pub struct ToolRow {
     pub turns: u64,
     pub repaired: u64,
     pub refused: u64,
-    /// Turns in which the model told `report_problem` of the tool, whether or not it called it.
+    /// The turns in which the model told `report_problem` of this tool.
     pub reported: u64,
     #[serde(flatten)]
     pub rate: Rate,
@@ -257,8 +257,9 @@ fn tools(tool_turns: &[History], notes: &[History]) -> Vec<ToolRow> {
     };
     let reports = totals(notes.iter().filter(is_report), version);
     let mut groups = group(tool_turns, version);
-    for version in reports.keys() {
-        groups.entry(*version).or_default();
+    // A tool may be so confusing that the model never calls it.
+    for &reported in reports.keys() {
+        groups.entry(reported).or_default();
     }
     let rows = groups
         .into_iter()

@@ -337,26 +337,6 @@ fn a_failure_has_its_cause_on_record_and_its_message_only_under_capture() {
 }
 
 #[test]
-fn it_lists_the_models_reports_beside_their_tool_even_if_that_is_never_called() {
-    let problem = r#"{"tool": "bash", "problem": "Odd."}"#;
-    let reporting =
-        chat::call_turn(problem).replace(r#""name":"bash""#, r#""name":"report_problem""#);
-    let mock = Mock::streaming([reporting, chat::text_turn("Done.")]);
-    let mut proxy = Launch::before(&mock).args(["--feedback"]).start();
-    ask(&proxy, "m", "Go.");
-    proxy.signal("TERM");
-    proxy.wait();
-    let json = lines(&run(&proxy.journal(), &["report", "--json"])).remove(0);
-    let row = ["tool", "turns", "reported"].map(|key| &json["tools"][0][key]);
-    assert_eq!(row, [&json!("bash"), &json!(0), &json!(1)]);
-    let text = run(&proxy.journal(), &["report"]);
-    assert!(
-        text.contains("refused  reported") && !text.contains("NaN"),
-        "{text}"
-    );
-}
-
-#[test]
 fn a_shaken_turn_was_helped_and_is_estimated_by_what_was_sent() {
     let mut asked = request("m", "Go.");
     for id in ["a", "b", "c", "d"] {
@@ -394,5 +374,86 @@ fn a_shaken_turn_was_helped_and_is_estimated_by_what_was_sent() {
     assert!(
         text.contains("1 on a request that the server rejects"),
         "{text}"
+    );
+}
+
+/// A turn that calls the tool `name`.
+fn turn_calling(name: &str, arguments: Value) -> String {
+    let named = |name| format!(r#""name":"{name}""#);
+    chat::call_turn(&arguments.to_string()).replace(&named("bash"), &named(name))
+}
+
+#[test]
+fn reports_of_problems_and_denials_are_counted_and_shown() {
+    let complaint = json!({"tool": "bash", "problem": "Which shell?"});
+    let complaint = turn_calling("report_problem", complaint);
+    let mock = Mock::start(
+        move |peer| match peer.request.json()["messages"][1].is_null() {
+            true => peer.stream(&complaint),
+            false => peer.stream(&chat::call_turn(SOUND)),
+        },
+    );
+    let config = "feedback = true\n[[policy]]\nname = 'no-shell'\ntool = 'bash'\naction = 'deny'";
+    let mut proxy = Launch::before(&mock)
+        .config(config)
+        .args(["--capture"])
+        .start();
+    let ids = [(); 3].map(|()| id_of(&proxy.turn(true)));
+    proxy.signal("TERM");
+    proxy.wait();
+    let print = |args: &[&str]| run(&proxy.journal(), args);
+
+    let json = lines(&print(&["report", "--json"])).remove(0);
+    let (tool, rule) = (&json["tools"][0], &json["rules"][0]);
+    assert_eq!(
+        json!([tool["tool"], tool["reported"], tool["turns"], tool["rate"]]),
+        json!(["bash", 3, 0, 0.0])
+    );
+    assert_eq!(
+        json!([rule["stage"], rule["rule"], rule["count"]]),
+        json!(["policy", "no-shell", 6])
+    );
+    assert!(print(&["report"]).contains("reported a problem with bash 3 times"));
+    assert_eq!(
+        lines(&print(&["log", "--json", "--tool", "report_problem"])).len(),
+        3
+    );
+    let shown = print(&["show", &ids[0]]);
+    for words in [
+        "answered report_problem about bash, in attempt 1",
+        "nothing vouches for it: \"Which shell?\"",
+        "corrigo answered  Noted.",
+        "denied policy/no-shell in bash\n  attempt 3",
+    ] {
+        assert!(shown.contains(words), "{words}\n{shown}");
+    }
+}
+
+#[test]
+fn a_shake_after_an_overflow_counts_as_a_mended_request() {
+    let mock = Mock::start(|peer| match peer.request.body.len() {
+        ..4000 => peer.stream(&chat::text_turn("Done.")),
+        _ => {
+            let message = "This model's maximum context length is 1024 tokens.";
+            peer.whole(400, &[], json!({"error": {"message": message}}).to_string())
+        }
+    });
+    let mut request = request("m", "Go on.");
+    for id in ["a", "b", "c"] {
+        let call =
+            json!({"id": id, "type": "function", "function": {"name": "bash", "arguments": SOUND}});
+        request["messages"].as_array_mut().unwrap().extend([
+            json!({"role": "assistant", "tool_calls": [call]}),
+            json!({"role": "tool", "tool_call_id": id, "content": "word ".repeat(300)}),
+        ]);
+    }
+    let proxy = Launch::before(&mock).config("overflow = 'shake'").start();
+    let shown = run(
+        &proxy.journal(),
+        &["show", &id_of(&proxy.send(&request).reply().finish())],
+    );
+    assert!(
+        shown.contains("failed on a request that the server rejects"),
+        "{shown}"
     );
 }

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use crate::support::journal::{SOUND, TRAILING_COMMA, echo, lines, request, run};
 use crate::support::{Launch, chat, get, post};
 
-/// A copy of the stored journal of `format`, and the records that it holds.
-fn fixture(format: u32) -> (TempDir, PathBuf, Vec<Value>) {
+/// A copy of the stored journal whose name ends in `format`, and the records that it holds.
+fn fixture(format: impl std::fmt::Display) -> (TempDir, PathBuf, Vec<Value>) {
     let stored =
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/journal-{format}.db"));
     let directory = TempDir::new().unwrap();
@@ -207,4 +207,27 @@ fn a_journal_of_format_2_opens_whole() {
     let expected = json!({"client": "ci", "turns": 2, "tokens": 142, "input_tokens": 90, "cached_tokens": 60,
         "output_tokens": 10, "estimated_tokens": 42, "cost": 0.0025});
     assert_eq!(printed(&path, "report", &[])[0]["clients"][0], expected);
+}
+
+/// This fixture has causes, mends, rounds and denials, and the words of each capture.
+#[test]
+fn the_optional_fields_of_format_2_open_whole() {
+    let (_directory, path, turns) = fixture("2-optional");
+    for turn in &turns {
+        assert_eq!(
+            printed(&path, "show", &[turn["id"].as_str().unwrap()])[0],
+            *turn
+        );
+    }
+    let report = printed(&path, "report", &[]).remove(0);
+    let (help, failures) = (&report["help"]["kinds"], &report["upstream_failures"]);
+    assert_eq!(
+        json!([
+            help["answer"],
+            help["policy"],
+            report["tools"][0]["reported"]
+        ]),
+        json!([1, 1, 1])
+    );
+    assert_eq!(failures.as_array().unwrap().len(), 2);
 }

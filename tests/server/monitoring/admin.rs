@@ -183,9 +183,11 @@ fn a_turn_comes_from_memory_or_its_capture_or_its_bare_record() {
         .args(["--journal", first.journal().to_str().unwrap()])
         .config(setting.as_str().unwrap())
         .start();
+    // With that rule off the call is refused, and the model would be asked again.
+    let replay = api(&third, "POST", &format!("turns/{captured}/replay"));
     assert_eq!(
-        api(&third, "POST", &format!("turns/{captured}/replay"))["is_same"],
-        false
+        json!([replay["is_same"], replay["goes_on"]]),
+        json!([null, true])
     );
 }
 
