@@ -1,10 +1,12 @@
 //! Ollama's paths, in front of Ollama and of a server of Chat Completions.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::support::journal::lines;
 use crate::support::{Client, Launch, Mock, chat, get, post};
 
 const LINE: &str = r#"{"model":"m","message":{"role":"assistant","content":"Hi."},"done":true,"done_reason":"stop"}"#;
+const WORD: &str = r#"{"model":"m","message":{"role":"assistant","content":"Hi. "},"done":false}"#;
 const HELLO: &str = r#"{"model":"m","messages":[{"role":"user","content":"Hello."}]}"#;
 
 #[test]
@@ -75,6 +77,50 @@ fn a_chat_client_is_served_by_ollamas_own_api() {
         (sent.target(), &sent.json()["options"]["num_ctx"]),
         ("/api/chat", &json!(8192))
     );
+}
+
+#[test]
+fn a_chat_client_hears_of_ollamas_overflow_and_of_an_error_in_mid_stream() {
+    let mock = Mock::start(|peer| match peer.request.json()["stream"] == true {
+        true => peer.whole(
+            200,
+            &[],
+            format!("{WORD}\n{{\"error\":\"the runner stopped\"}}\n"),
+        ),
+        false => peer.whole(
+            400,
+            &[],
+            r#"{"error":"the input length exceeds the context length"}"#,
+        ),
+    });
+    let proxy = Launch::before(&mock)
+        .args(["--upstream-api", "ollama"])
+        .start();
+    assert_eq!(
+        proxy.turn(false).json()["error"]["code"],
+        "context_length_exceeded"
+    );
+    assert_eq!(mock.requests()[0].json()["truncate"], false);
+    let got = chat::assemble(&proxy.turn(true));
+    assert_eq!((&*got.content, &*got.finish), ("Hi. ", ""));
+    assert!(got.error.contains("the runner stopped"), "{got:?}");
+}
+
+#[test]
+fn ollamas_clients_are_kept_alive_by_lines_with_no_content() {
+    let mock = Mock::start(|peer| {
+        peer.open(&[])?;
+        peer.chunk(format!("{WORD}\n"))?;
+        peer.hang()
+    });
+    let proxy = Launch::before(&mock)
+        .args(["--keep-alive", "20ms", "--idle-timeout", "1s"])
+        .start();
+    let reply = post(proxy.address, "/api/chat", &[], HELLO).text();
+    let lines = lines(&reply);
+    let is_keep_alive = |line: &&Value| line["message"]["content"] == "" && line["done"] == false;
+    assert!(lines.iter().filter(is_keep_alive).count() > 1, "{reply}");
+    assert!(lines.last().unwrap()["error"].is_string(), "{reply}");
 }
 
 #[test]
