@@ -66,24 +66,34 @@ const NO_SUCH_MEMBER: &str = "extra inputs|extra_forbidden|extra fields|unknown 
     |unrecognized request|unrecognized key|is unsupported|unexpected keyword";
 const TEMPLATE: &str = "jinja|template|raise_exception";
 const SCHEMA: &str = "schema|function parameters|function_declarations|.parameters|tool parameter|parameters for|'parameters'\
-    |`parameters`|anyof|oneof|allof";
+    |`parameters`|\"parameters\"|parameters is empty|type, property '|unsupported_keyword|anyof|oneof|allof";
 /// An error about the answer's schema is none about the tools'.
 const NOT_OF_FORMAT: &str = "!response_format|text.format|output_config.format|output_format";
 const TOOL_USE: &str =
     "=tools|tool use|tool call|tool-call|function call|function-call|工具调用|函数调用";
+const ROLE: &str = "=role|=roles|角色";
 const SYSTEM_ROLE: &str = "=system|developer instruction";
+/// An error about where system text stands, or about the role `developer`, allows a first system
+/// message.
+const NOT_OF_PLACE: &str =
+    "!beginning|=first|=start|initial|index 0|only one|'developer'|`developer`|\"developer\"";
+const EFFORT: &str = "effort|think value|thinking level|reasoning level|reasoning value";
+/// The member `chat_template_kwargs` is no template.
+const NOT_OF_KWARGS: &str = "!template_kwargs";
 /// An error that blames the history, or a template that reads it.
 const HISTORY: &str = "jinja|template|raise_exception|=messages|=role|=roles|conversation|chat setting|message order\
     |message sequence|message format|tool_calls|=contents";
 const IS_WRONG: &str = "jinja|template|raise_exception|invalid|illegal|incorrect|malformed|=must|=should|expected|validation\
-    |deserializ|not valid|not allowed|非法";
+    |deserializ|not valid|not allowed|非法|不正确|不合法";
 
 /// How errors start that no edit of a request mends, whatever other words they have. An image that
 /// a safety system has flagged is not to be smuggled past it either.
 pub const ORDINARY: &[&str] = &[
     "api key|api_key_invalid|rate limit|quota|credit balance|insufficient balance|overloaded|out of memory|cuda error|timed out\
     |invalid model|unknown model|model not found|model_not_found|load model|loading model|safety system|content filter\
-    |content_filter|content_policy|content policy|usage policy|management policy|moderation|inappropriate|<html|<!doctype",
+    |content_filter|content_policy|content policy|usage policy|management policy|moderation|inappropriate|guardrail|<html|<!doctype\
+    |not authorized|unauthorized|authentication|access denied|to access this|have access|iam role|billing|concurrent requests\
+    |failed to pull",
 ];
 
 /// Each cause with a row that calls for it. Of the causes that a request has, the first here is
@@ -112,23 +122,24 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "passed back|pass back|sent back|missing|is required|must be provided|must be included|must include",
         "!budget|effort",
     ]),
-    (OutputLimit, &["token|length"]),
+    (OutputLimit, &["token|length|n_predict"]),
     (LimitName, &[
         "max_tokens|max_completion_tokens",
         "unsupported|not support|use 'max|use `max|use max|unknown|unrecogni|not permitted|extra|unexpected|deprecated",
     ]),
-    (EffortLevel, &["effort|think value|thinking level|reasoning level", "=low|=medium|=high|=none|=minimal|=xhigh"]),
+    (EffortLevel, &[EFFORT, "=low|=medium|=high|=none|=minimal|=xhigh"]),
     (Hint, &[NO_SUCH_MEMBER, "!function_declarations|.parameters"]),
-    (Hint, &["required to be supplied|content and thinking|adaptive|budget_tokens|thinking budget|must be set to", NOT_OF_FORMAT]),
-    (PastArguments, &["argument", "json|pars|valid|object|malformed|mapping|dict|format|required|empty"]),
+    (Hint, &["required to be supplied|content and thinking|adaptive|budget_tokens|thinking budget|must be set to|greedy sampling\
+        |must be 1|fixed at|invalid for this model", NOT_OF_FORMAT]),
+    (PastArguments, &["argument|调用参数", "json|pars|decod|unmarshal|valid|object|malformed|mapping|dict|format|required|empty"]),
     // The words of JSON parsers, from servers that decode past arguments for their templates.
     (PastArguments, &[
         "expecting value|expecting ','|expecting ':'|expecting property name|unterminated string|extra data|(char \
-        |invalid control character|invalid \\escape|item pairs from a mapping|eof while parsing|unexpected end of|invalid json\
+        |invalid control character|invalid \\escape|item pairs from a mapping|not a mapping|eof while parsing|unexpected end of|invalid json\
         |jsondecode|json.exception|tool_use.input|tooluse.input|has no attribute 'items'|zero-length|value looks like object",
     ]),
     (CallIds, &[
-        "call id|call_id|callid|calls[].id|tool_use.id|tool_use_id|tooluseid|tool_use` ids|tool_use ids|tool id|].id|.id:",
+        "call id|call_id|callid|calls[].id|tool_use.id|tool_use_id|tooluseid|tool_use` ids|tool_use ids|tool id|].id|.id:|duplicate id",
         "length|alphanumeric|a-z|pattern|too long|characters|unique|duplicat|format|empty",
     ]),
     (PastNames, &["name", "tool_call|tool_use|tooluse|function|input[", "pattern|characters|too long|a-z|length|invalid|empty"]),
@@ -141,25 +152,25 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ]),
     (UnpairedCalls, &[
         "tool_call|tool call|tool_use|tooluse|call_id|tool_result|toolresult|tool result|tool output|tool response|tool message\
-        |function response|function call|function_call|role 'tool'|role \"tool\"|role `tool`|tool role|tool id",
-        "follow|without|not found|no tool|preced|previous|unexpected|expected|correspond|match|missing|respon|must|number of\
-        |not exist|unknown|orphan|immediately",
+        |function response|function_response|function call|function_call|call message|role 'tool'|role \"tool\"|role `tool`|tool role|tool id",
+        "follow|without|not found|no tool|no call|preced|previous|unexpected|expected|correspond|match|missing|respon|must|number of\
+        |not exist|unknown|orphan|dangling|answer|immediately",
     ]),
     (EmptyMessage, &[
         "assistant|message|content|text|=parts",
         "empty|either|must be set|is required|field required|must have|must contain|non-whitespace|at least 1|at least one|blank\
-        |too short|为空",
+        |too short|no content|为空",
         "!empty response",
     ]),
-    (DeveloperRole, &["developer"]),
-    (DeveloperRole, &["=role|=roles", IS_WRONG]),
-    (DeveloperRole, &["=role|=roles", NOT_TAKEN]),
-    (LateSystem, &[SYSTEM_ROLE, "beginning|first|only one|single|start|after|preced|multiple|position|at most|more than|once|last"]),
+    (DeveloperRole, &["=developer|developer_"]),
+    (DeveloperRole, &[ROLE, IS_WRONG]),
+    (DeveloperRole, &[ROLE, NOT_TAKEN]),
+    (LateSystem, &[SYSTEM_ROLE, "beginning|first|only one|single|start|after|preced|multiple|position|at most|more than|once|last|第一|开头"]),
     // A server that refuses the role among the messages may still take it at their start.
     (LateSystem, &[SYSTEM_ROLE, "role|message|instruction|prompt", NOT_TAKEN]),
-    (LateSystem, &["=role|=roles", IS_WRONG, "!alternat"]),
-    (SystemRole, &[SYSTEM_ROLE, "role|message|instruction|prompt", NOT_TAKEN]),
-    (SystemRole, &["role: system|only user and assistant"]),
+    (LateSystem, &[ROLE, IS_WRONG, "!alternat"]),
+    (SystemRole, &[SYSTEM_ROLE, "role|message|instruction|prompt", NOT_TAKEN, NOT_OF_PLACE]),
+    (SystemRole, &["role: system|only user and assistant", NOT_OF_PLACE]),
     (LastMessage, &["prefill|last role|last message|final message|end with|ends with|ending with", "user|assistant|model turn"]),
     (Alternation, &[
         "alternat|consecutive|successive|in a row|interleave|no user query|no user message|start with a user|begin with a user\
@@ -167,9 +178,9 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
         "user|assistant|role|message",
     ]),
     (Images, &[
-        "image|=vision|multimodal|multi-modal|mmproj|=vlm|图片",
+        "image|=vision|multimodal|multi-modal|mmproj|=vlm|图片|图像",
         "support|unknown variant|not enabled|cannot|can't|invalid|not a |text-only|only text|not allowed|not accept|capab|requires\
-        |exceed|too large|too many|at most|could not|unable|failed|does not match|不支持",
+        |exceed|too large|too many|at most|could not|unable|failed|does not match|missing|disabled|has no|不支持",
     ]),
     (Files, &[
         "invalid message format|content[].type|=file|input_file|=pdf|=document|part type|content type",
@@ -177,14 +188,17 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     ]),
     (PlainContent, &[
         "content|concatenate",
-        "string|=str|=null|nonetype|required field|field required|is required|missing field",
+        "string|=str|=null|<nil>|nonetype|required field|field required|is required|missing field",
         "!function_declarations|parameters|input_schema",
     ]),
+    // A server that takes no `null` for content may take no empty string either.
+    (EmptyMessage, &["content", "=null|<nil>|nonetype"]),
     // A server for text names no medium: "content[0].type: Input should be 'text'".
     (Images, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
     (Files, &["content", "should be 'text'|expected `text`|must be text|must be 'text'|item type|['text']|be a string|valid string"]),
+    (Images, &["only accepts text|only supports text|accepts only text|supports only text|text-only model"]),
     (ToolTypes, &[
-        "tools.|tools[|'tools'|tool type|tool.type|=custom|namespace|type of tool|only function",
+        "tools.|tools[|'tools'|\"tools\"|tool type|tool.type|=custom|namespace|type of tool|type' of tool|only function",
         "type|support|variant|function",
         "!schema",
     ]),
@@ -203,25 +217,32 @@ pub const REJECTIONS: &[(Cause, &[&str])] = &[
     (SchemaShape, &[SCHEMA, NOT_OF_FORMAT]),
     (SchemaKeywords, &[SCHEMA, NOT_OF_FORMAT]),
     (SchemaBounds, &[SCHEMA, NOT_OF_FORMAT]),
-    (EffortLevel, &["effort|think value|thinking level|reasoning level"]),
+    (EffortLevel, &[EFFORT]),
     (Hint, &[NOT_TAKEN]),
     // "model features function calling not support", but not "custom tools are not supported".
     (PromptedTools, &[
         TOOL_USE,
-        "not support|n't support|unsupported|not enabled|not available|不支持",
-        "model|template|endpoint|server|provider|is not supported|are not supported|模型",
+        "not support|n't support|unsupported|not enabled|not available|unavailable|disabled|cannot use|no tool calling\
+        |no function calling|不支持",
+        "model|template|endpoint|server|provider|is not supported|are not supported|does not support|doesn't support|模型",
         "!tool_choice|parallel|multiple|single|=custom|=type|=types|built-in|hosted|server tool|server-side|web_search|strict\
         |reasoning_effort|thinking|schema|format|logprobs|image|=id|=ids|tools[|mime|prefill|propert|=field|argument",
     ]),
+    // "Unsupported param: tools", but not a member of one tool, or a list of the known members.
+    (PromptedTools, &[
+        NO_SUCH_MEMBER,
+        ": tools|, tools|: 'tools'|'tools')|'tools']|\"tools\"]|name \"tools\"|field \"tools\"|field `tools`",
+        "!tools.|tools[|expected one of|supported parameters are|allowed fields|valid fields",
+    ]),
     // The error blames the history, and does not say for what. None of these edits loses anything.
-    (PlainHistory, &[HISTORY, IS_WRONG]),
-    (PlainContent, &[TEMPLATE]),
-    (Alternation, &[HISTORY, IS_WRONG]),
+    (PlainHistory, &[HISTORY, IS_WRONG, NOT_OF_KWARGS]),
+    (PlainContent, &[TEMPLATE, NOT_OF_KWARGS]),
+    (Alternation, &[HISTORY, IS_WRONG, NOT_OF_KWARGS]),
 ];
 
 /// An error about a tool's type, or about a tool that is no function, that does not name the tool.
 pub const UNNAMED_TOOL_TYPE: &[&str] = &[
-    "tool type|type of tool|only function|].type|].function: missing|unknown variant|.type",
+    "tool type|type of tool|only function|be 'function'|].type|].function: missing|unknown variant|.type",
     "!schema|parameters",
 ];
 
@@ -412,7 +433,9 @@ pub enum Detour {
 /// The first row that matches counts.
 pub const SWALLOWINGS: &[Swallowing] = &[
     Swallowing {
-        signs: &["tool_use_failed|failed to call a function|tool call validation failed"],
+        signs: &[
+            "tool_use_failed|failed to call a function|tool call validation failed|failed to generate tool",
+        ],
         words: ModelsWords::Member("failed_generation"),
         detour: Detour::None,
     },
@@ -423,6 +446,11 @@ pub const SWALLOWINGS: &[Swallowing] = &[
     },
     Swallowing {
         signs: &["model produced output|model output", "does not match"],
+        words: ModelsWords::Nowhere,
+        detour: Detour::ParserOff,
+    },
+    Swallowing {
+        signs: &["invalid diff", "tool call"],
         words: ModelsWords::Nowhere,
         detour: Detour::ParserOff,
     },
@@ -443,7 +471,18 @@ pub const SWALLOWINGS: &[Swallowing] = &[
             "malformed_function_call|malformed function call|invalid sequence as part of tooluse|model generated an invalid tool call\
             |failed to parse tool calls|failed to generate a valid tool call|could not parse tool call|invalid_tool_generation\
             |failed to generate a tool call|failed to parse tool call:|tokens remaining in message header|while expecting start token\
-            |output_parse_failed",
+            |output_parse_failed|invalid tool generation|toolcallparsererror",
+        ],
+        words: ModelsWords::Nowhere,
+        detour: Detour::None,
+    },
+    // Any other words that blame a call of the answer, and not one of the history.
+    Swallowing {
+        signs: &[
+            "tool call|tool_call|function call",
+            "pars|malformed|extract|invalid json",
+            "model output|model generated|model returned a|model produced|generated by|from response|call parser error",
+            "!messages|history",
         ],
         words: ModelsWords::Nowhere,
         detour: Detour::None,

@@ -113,7 +113,9 @@ pub const CALLS: &[CallDialect] = &[
     row!("command-r", Envelope, Line, "Command R", around!("Action:\n```json\n[", "]\n```"))
         .wrapped(&["Action:$? ```json"], &[]),
     row!("plain-wrapper", Envelope, Line, "Qwen2.5-Coder and small fine-tunes", around!("<function>\n", "\n</function>"))
-        .wrapped(&["<(function;tool)(-;_;)(call;use;code;)(s;)>"], &["</(function;tool)(-;_;)(call;use;code;)(s;)>"]),
+        .wrapped(
+            &["<(function;tool)(-;_;)(call;use;code;)(s;)>", "<(FUNCTION;TOOL)_CALL(S;)>"],
+            &["</(function;tool)(-;_;)(call;use;code;)(s;)>", "</(FUNCTION;TOOL)_CALL(S;)>"]),
     row!("tool-uses", Envelope, Whole, "GPT",
         r#"{"tool_uses": [{"recipient_name": "functions.get_weather", "parameters": {"city": "Oslo"}}]}"#)
         .wrapped(&["$?(```json ;``` ;){ \"tool_uses\"", "to=multi_tool_use.parallel (json;)$? {"], &[]),
@@ -141,6 +143,13 @@ pub const CALLS: &[CallDialect] = &[
         .headed(HARMONY_HEADS, &["<|call|>"]).served("openai", "gpt-oss"),
     row!("function-tag", Named, Any, "Llama 3.1, Functionary 3.1", r#"<function=get_weather>{"city": "Oslo"}</function>"#)
         .headed(&["<function=$N>", "<function=$N(=;)$?{"], &["</function>"]),
+    row!("open-function-tag", Named, Any, "Llama 3.3, which leaves its tag open", r#"<function=get_weather({"city": "Oslo"})</function>"#)
+        .headed(&["<function=$N(=;,;[];$P;) $?{"], &["(>;) </function>", ")(>;) </function>"]),
+    row!("name-element", Named, Any, "Qwen2.5-Coder, and models that imitate a harness's prompt",
+        r#"<tool_call><name>get_weather</name><arguments>{"city": "Oslo"}</arguments></tool_call>"#)
+        .headed(
+            &["<tool_(call;use)> <(tool_;)name> $N </(tool_;)name> <(arguments;parameters;input)>$? {"],
+            &["</(arguments;parameters;input)> </tool_(call;use)>"]),
     row!("named-tag", Named, Any, "models that imitate a harness's prompt",
         r#"<tool_call name="get_weather">{"city": "Oslo"}</tool_call>"#)
         .headed(&["<tool_call$A>"], &["</tool_call>"]),
@@ -257,7 +266,7 @@ pub const CALLS: &[CallDialect] = &[
             concat!("$?", fence!(), "([ ;)($D$P;functions.$D;default_api.$D;print$P default_api.)")], &[])
         .or_closed().served("pythonic", "pythonic"),
     row!("python-calls", Python, Whole, "Kimi K2, Llama 3, Gemma 3 and GPT-4.1", r#"get_weather(city="Oslo")"#)
-        .wrapped(&["$?$D$P"], &[]),
+        .wrapped(&["$?($D$P;functions.$D$P;default_api.$D$P)"], &[]),
     row!("transcript", Python, Line, "models that imitate a server's record of earlier calls",
         r#"[Calling tool: get_weather({"city": "Oslo"})]"#)
         .wrapped(&["[Calling (tool;function):"], &["]"]),

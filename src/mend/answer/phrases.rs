@@ -7,6 +7,17 @@ pub(super) const SENTENCE_ENDS: [char; 7] = ['.', '!', '?', '\n', '。', '！', 
 pub(super) const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
 pub(super) const COLONS: [char; 2] = [':', '：'];
 
+/// What a tool does. With any other verb, as in "I'll stop here.", a promise may well end an
+/// answer.
+pub(super) const ACTIONS: &str = "add|analyse|analyze|apply|begin by|book|browse|build|calculate|call|cancel|change|check|clean|clear|\
+    clone|commit|compare|compile|compute|configure|continue by|continue with|convert|copy|correct|count|create|debug|delete|deploy|\
+    dig|do that|double-check|download|edit|examine|execute|explore|extract|fetch|find|fix|format|generate|get the|\
+    grab|grep|implement|inspect|install|investigate|launch|list|load|locate|look|make the|make these|make this|\
+    make that|make those|make sure|merge|modify|move|open|patch|proceed|pull|push|query|re-run|read|rebuild|refactor|remove|\
+    rename|replace|rerun|restart|retrieve|retry|revert|review|rewrite|run|save|scan|search|see what|send|set up|\
+    start by|start the|take a look|take a closer look|test|try a|try again|try another|try running|\
+    try the|update|validate|verify|view|write";
+
 /// The sentences of `text`, the last one first. The dot in `main.rs` ends none.
 pub(super) fn sentences_backwards(text: &str) -> impl Iterator<Item = &str> {
     let sentences = text.rsplit('\n').flat_map(|line| {

@@ -14,7 +14,7 @@
 
 use std::borrow::Cow;
 
-use super::phrases::{COLONS, QUESTION_MARKS, Words, sentences_backwards};
+use super::phrases::{ACTIONS, COLONS, QUESTION_MARKS, Words, sentences_backwards};
 use super::{Context, Judgement};
 use crate::basics::{Channel, Completion};
 use crate::mend::request::Correction;
@@ -42,16 +42,6 @@ const LEAD_INS: &str = "ok|okay|alright|sure|good|great|perfect|so|now|next|firs
 const PROMISES: &str = "let me|let s|i ll|i will|i m going to|i am going to|i need to";
 /// What may stand between a promise and its verb, as in "I'll go ahead and run it."
 const ADVERBS: &str = "now|first|next|just|also|then|quickly|go ahead and";
-/// What a tool does. With any other verb, as in "I'll stop here.", a promise may well end an
-/// answer.
-const ACTIONS: &str = "add|analyse|analyze|apply|begin by|book|browse|build|calculate|call|cancel|change|check|clean|\
-    clone|commit|compare|compile|compute|configure|continue by|continue with|convert|copy|correct|count|create|debug|delete|deploy|\
-    dig|do that|double-check|download|edit|examine|execute|explore|extract|fetch|find|fix|format|generate|get the|\
-    grab|grep|implement|inspect|install|investigate|launch|list|load|locate|look|make the|make these|make this|\
-    make that|make those|make sure|merge|modify|move|open|patch|proceed|pull|push|query|re-run|read|rebuild|refactor|remove|\
-    rename|replace|rerun|restart|retrieve|retry|revert|review|rewrite|run|save|scan|search|see what|send|set up|\
-    start by|start the|take a look|take a closer look|test|try a|try again|try another|try running|\
-    try the|update|validate|verify|view|write";
 /// An action only if a tool follows: "I'll use the search tool." and not "I'll use the new name."
 const USES: [&str; 2] = ["use the", "tool|function|command|api"];
 /// Turns of speech in which such a verb is no action, as in "I'll look forward to it."
@@ -59,11 +49,14 @@ const IDIOMS: &str = "look forward|move on|call it|call you|save you|update you|
     what i can do|back to you|from you|with you|my answers|my replies|my responses";
 /// What puts a promise off, as in "I'll run it when you are ready."
 const NOT_NOW: &str = "when|whenever|after|until|as soon as|later|tomorrow|next time|from now on|going forward|\
-    future|approval|permission|go-ahead";
+    future|follow-up|next pr|approval|permission|go-ahead";
 const CONDITIONS: &str = "if|once|unless|如果|如需|一旦|若|是否|请|吗|告诉我|让我知道|之后|以后|稍后|下次|确认后|可以|建议";
 /// What hands the turn to the user, as in "Please paste the log below:".
-const OFFERS: &str =
-    "let me know|would you|do you want|shall i|should i|want me to|tell me|please|say the word";
+const OFFERS: &str = "let me know|would you|do you want|shall i|should i|want me to|tell me|please|say the word|\
+    bitte|veuillez|s il vous plaît|s il te plaît|por favor|per favore|пожалуйста|ください|주세요";
+/// Orders that only the user can carry out, as in "Paste the log here:".
+const ORDERS: &str = "paste|choose|pick|provide|reply|share|enter|type in|fill in|specify|attach|send me|give me|show me|\
+    indica|introduce el|inserisci|geben sie|введите|укажите";
 
 const CHINESE_PROMISES: &str = "让我|接下来|现在我|现在让我|我现在|我来|我先|我将|下面我";
 const CHINESE_ACTIONS: &str =
@@ -174,7 +167,9 @@ fn leads_to_action(line: &str) -> bool {
 /// Whether a sentence is for the user to act on. "Enter your name:" and "接下来你运行测试" are, and
 /// "Let me check your calendar:" is not.
 fn is_for_user(words: &Words) -> bool {
-    words.has("you|your|你|您") && !words.has(PROMISES) && !words.has("我")
+    (words.has("you|your|你|您") || words.starts_with(ORDERS))
+        && !words.has(PROMISES)
+        && !words.has("我")
 }
 
 /// Whether `line` is one short sentence in which the model says that it acts now, such as "I'll run

@@ -51,6 +51,8 @@ pub fn limit_that_fits(fault: &Fault, asked: &Request) -> Option<String> {
             "max_new_tokens",
             "output token",
             "completion token",
+            "output length",
+            "n_predict",
             "max tokens",
             "maximum tokens",
             "maxtokens",
@@ -158,9 +160,9 @@ pub fn named_hints(error: &str, asked: &Request) -> Vec<String> {
         let is_marked = marks
             .iter()
             .any(|(before, after)| padded.contains(&format!("{before}{word}{after}")));
-        let is_role = word == "user" && error.contains("role");
+        let is_person = word == "user" && has_signs(error, &["role|the user is|this user"]);
         has_word(error, word)
-            && !is_role
+            && !is_person
             && (["temperature", "penalty"].contains(&word) || is_marked)
     };
     // For the client that asked for them these are no hints. Nor is `store: false`, where the

@@ -320,13 +320,27 @@ pub fn may_be_caused_by_request(fault: &Fault) -> bool {
     REJECTING_STATUSES.contains(&fault.status) && !has_signs(&start.to_lowercase(), ORDINARY)
 }
 
+/// `error` without its links and the quoted name of a model, whose words name no cause: those of
+/// "https://developers.example.com" and "model 'vision-large' is not supported".
+fn without_names(error: &str) -> String {
+    let mut kept = error.to_owned();
+    for start in ["://", "model '", "model `", "model \""] {
+        let mut pieces = kept.split(start);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        kept = pieces.fold(first, |kept, piece| {
+            kept + start + piece.trim_start_matches(|next| !" \n'`\"".contains(next))
+        });
+    }
+    kept
+}
+
 /// What the error `fault` calls for, the likeliest first. The mends of one group are made together.
 /// Whether the request has their causes is not known yet.
 pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
     if !may_be_caused_by_request(fault) {
         return Vec::new();
     }
-    let error = fault.words();
+    let error = without_names(&fault.words());
     let is_overflow = Overflow::find(fault).is_some();
     let has_results = || {
         asked

@@ -3,12 +3,14 @@
 
 use std::cell::OnceCell;
 
-use super::example::{introduces_example, presents, promises_action, rejects, retracts};
+use super::example::{
+    introduces_example, may_be_caption, presents, promises_action, rejects, retracts,
+};
 use super::look_behind::LookBehind;
 use super::markdown::Within;
 use super::position::Position;
 use super::waiting::{FoundBlock, WaitingBlocks};
-use super::{DRAFT, ECHO, PARTIAL};
+use super::{CAPTIONED, DRAFT, ECHO, PARTIAL};
 use crate::dialect::{
     self, AMBIGUOUS, BROKEN, Block, CUT, Cursor, DAMAGED, FORBIDDEN, More, NO_OPENER, Place,
     Surroundings, UNDECLARED, UNMARKED,
@@ -263,6 +265,11 @@ impl CallFinder {
         if !here.in_thought && !self.waiting.only_shows() && is_shown() {
             found.block.flaw = flaw.filter(|&flaw| flaw != UNMARKED);
             self.waiting.note_example();
+        }
+        let is_first = !here.in_thought && !here.has_blocks && self.waiting.refusal().is_none();
+        let is_free = !context.request.choice.requires_call();
+        if is_first && is_strong && is_free && may_be_caption(&found.lead_in) {
+            found.block.flaw.get_or_insert(CAPTIONED);
         }
         let is_misnamed = found.block.calls.is_empty()
             && flaw.is_some_and(|flaw| [UNDECLARED, FORBIDDEN].contains(&flaw));

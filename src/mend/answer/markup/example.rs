@@ -1,11 +1,12 @@
 //! Tells from the words around a block whether the model makes the call or only shows it.
 //!
 //! The less a block's own form proves, the more its words must. Strong markup is a call unless they
-//! [announce an example](introduces_example). A form that people write too is a call unless
-//! they [present it](presents), and any sentence that leads up to it and reports no act does that.
+//! [announce an example](introduces_example), and is in doubt if they
+//! [may be its caption](may_be_caption). A form that people write too is a call unless they
+//! [present it](presents), and any sentence that leads up to it and reports no act does that.
 
 use crate::mend::answer::phrases::{
-    COLONS, QUESTION_MARKS, SENTENCE_ENDS, Words, sentences_backwards,
+    ACTIONS, COLONS, QUESTION_MARKS, SENTENCE_ENDS, Words, sentences_backwards,
 };
 
 /// Phrases that announce an example or ask for leave, whatever else the sentence says.
@@ -18,6 +19,7 @@ const SHOWS: &str = "for example|for instance|e g|example call|example tool|samp
     want me to|like me to|please confirm|please approve|reply yes|say yes|your approval|your confirmation|\
     your permission|your go-ahead|your ok|your sign-off|your decision|this once you|it once you|once you confirm|once you approve|after you agree|when you re ready|when you are ready|let me know and|\
     say the word|pending approval|dry run nothing|nothing is executed|\
+    write out the call|print the call|call as text|call as plain text|you a sample|only describe|before i go ahead|\
     tried to make me|which i ignored|sieht so aus|ressemble|ressemblerait|se ve así|выглядит|请确认|\
     zum beispiel|z b|beispielsweise|ein beispiel|soll ich|par exemple|un exemple|por ejemplo|un ejemplo|por exemplo|\
     um exemplo|ad esempio|per esempio|un esempio|bijvoorbeeld|na przykład|till exempel|örneğin|misalnya|ví dụ|\
@@ -33,9 +35,9 @@ const NAMES: &str = "example|examples|sample|format|syntax|template|illustration
     it says|it reads|it contains|file says|file reads|file contains|i wrote|contains this|decodes to|\
     from the docs|according to the docs|according to the manual|documents it|in the transcript|for reference|\
     expected output|this input|in this call|a call has|incorrect call|planned call|\
-    not going to run|won t run|will not run|unable to run|unable to execute|not executed|not sent|never do|already ran|already executed|previous agent|\
+    i refuse|i decline|not allowed to run|not running it|t executed|t do this|written as|not going to run|won t run|will not run|unable to run|unable to execute|not executed|not sent|never do|already ran|already executed|previous agent|\
     beispiel|beispielaufruf|würde|lautet|ich kann|je peux|puedo|我可以|exemple|syntaxe|serait|ejemplo|formato|sería|exemplo|esempio|voorbeeld|\
-    przykład|exempel|örnek|contoh|пример|формат|приклад|格式|模板|例|形式|方式如下|你可以|您可以|예시|예제|형식|\
+    przykład|exempel|örnek|contoh|пример|формат|приклад|esta forma|格式|模板|例|形式|写法|方式如下|输出如下|结构如下|你可以|您可以|예시|예제|형식|\
     مثال|उदाहरण";
 
 /// Phrases with which a model says that it acts now.
@@ -56,6 +58,15 @@ const DESCRIBES: &str = "using|following|is|would|could|like|looks|warning|nothi
 const STEPS: &str = "now|next|first|then|again|retry|we|the fix|corrected call|corrected code|corrected tool call|\
     corrected function call|revised function call|updated function call|\
     ich|jetzt|je|maintenant|ahora|agora|сейчас|теперь|我|现在|接下来";
+
+/// Further words of work in progress, as in "One last check:" and "The cache is stale, so it has
+/// to go:".
+const WORK: &str = "so|time to|need to|have to|going to|i should|must be|step|fix|check|cleanup|approach|attempt|trying|\
+    finally|also|one more|i see|i found|got it|the cause|the problem|the issue is|action|using the|here we go|here goes|\
+    should do it|should help|is the function call|s the function call|is the tool call|s the tool call";
+
+/// Words that turn an order towards the user.
+const ADDRESSES: &str = "this|these|the following|you|your|yourself|like|as|with the";
 
 /// Phrases that make an action wait for the user.
 const OFFERS: &str = "let me know|tell me|if you|once you|when you|whenever you|unless you|please|say so|if so|if needed|\
@@ -80,6 +91,10 @@ const GOES_ON: &str =
     "i|me|us|will|should|is being|done|result|results|output|moment|shortly|stand by";
 const NEGATIONS: &str = "not|t|no|never|nothing|wait for|waiting for you";
 
+/// Phrases with which a remark leaves the next move to the user: "Approve it and I'll go on."
+const WAITS: &str = "on your|with your|after you|permission|approval|for review|and i ll|and i will|\
+    once confirmed|once approved|i ll hold";
+
 /// Words with which a sentence points back at the markup, as in "That deletes the folder."
 const POINTS_BACK: &str = "this|that|these|those|it|here|note|above|the above|the call|the command|the tag|the first|\
     das|dies|cela|ceci|esto|это|这|以上|上面|これ";
@@ -92,8 +107,8 @@ const REPORTS: &str = "was|were|writes|wrote|emits|emitted|sends|sent|prints|pri
     holds|i ran|i called|i executed|i used";
 
 /// Lead-ins that are no more than a label for the markup: "Incorrect:", or a speaker in a dialogue.
-const LABELS: &str =
-    "or|oder|ou|o|или|或|或者|または|incorrect|wrong|bad|invalid|before|assistant|output";
+const LABELS: &str = "or|oder|ou|o|или|或|或者|または|incorrect|wrong|bad|invalid|malformed|broken|correct|good|valid|\
+    before|after|assistant|model|input|output|expected|actual";
 
 /// Phrases between two calls with which the second takes the place of the first.
 const RETRACTS: &str = "wait no|no wait|instead|actually|on second thought|scratch that|never mind|or rather|oops|\
@@ -120,6 +135,36 @@ pub(super) fn presents(before: &str) -> bool {
             let is_talk = words.has(OFFERS) || explains(last, &words);
             !says_it_acts(&words) && (is_talk || (leads_up && !words.has(STEPS)))
         })
+}
+
+/// Whether the last sentence of `before` leads up to a block with a colon, and tells of no act or
+/// step. No list of phrases knows every caption, such as "The parser expects:", and a real call may
+/// follow "The cache is stale:". Only the model can tell the two apart.
+pub(super) fn may_be_caption(before: &str) -> bool {
+    let Some(last) = sentences_backwards(without_emphasis(before)).next() else {
+        return false;
+    };
+    // The words of acts are not known well enough in languages with other letters.
+    let is_foreign = last.contains(|letter: char| letter.is_alphabetic() && !letter.is_ascii());
+    if !last.ends_with(COLONS) || is_foreign {
+        return false;
+    }
+    let words = Words::of(last);
+    let is_act = |clause: &str| {
+        let clause = Words::of(clause);
+        says_it_acts(&clause) || is_note_to_self(&clause.skip("to"))
+    };
+    let goes_on = words.has_unless_before(ACTS, HOLDS_BACK)
+        || (!words.has(OFFERS) && (words.has(STEPS) || words.has(WORK)))
+        || words.are("tool call|function call")
+        || last.split([',', ';', '—']).any(is_act);
+    !goes_on || words.ends_with("is|are")
+}
+
+/// Whether `words` are an order that the model gives itself, as "Run the tests:" is. "Add this to
+/// your file:" and "Call it like so:" are for the user.
+fn is_note_to_self(words: &Words) -> bool {
+    words.starts_with(ACTIONS) && words.has("the|up|again") && !words.has(ADDRESSES)
 }
 
 /// Whether `text`, which stands next to a block, asks, offers or explains something. This is a
@@ -160,6 +205,8 @@ pub(super) fn is_remark(tail: &str) -> bool {
         let goes_on = (words.has(GOES_ON) || words.has(STEPS)) && !words.starts_with(POINTS_BACK);
         (says_it_acts(&words) || goes_on)
             && !words.has_unless_before(NEGATIONS, "the|its|results")
+            && (!words.has(WAITS) || words.has("let you know"))
+            && !words.ends_with("wait")
             && !speaks_to_user(tail)
     }
 }
@@ -242,10 +289,14 @@ fn is_announced(before: &str) -> bool {
         || (words.has("was|were") && words.ends_with("with|by|using"))
         || last.starts_with("warning:")
         || has_gerund_subject(&words);
+    // "Now update the template:" names a thing to work on.
+    let orders_step = words
+        .after("now|next|first")
+        .is_some_and(|rest| is_note_to_self(&rest));
     announces(last)
         || describes
         || (is_open && (instructs || words.ends_with(REPORTS) || words.are(LABELS)))
-        || (leads_up && words.has(NAMES))
+        || (leads_up && words.has(NAMES) && !orders_step)
         || ((leads_up || words.starts_with("it")) && sentences.next().is_some_and(announces))
 }
 

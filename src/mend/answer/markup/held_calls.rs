@@ -9,7 +9,8 @@ use super::prompt::forbids_call;
 use super::reask;
 use super::waiting::{FoundBlock, refuse_drafts};
 use super::{
-    BESIDE_NATIVE, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW, placeholder,
+    BESIDE_NATIVE, CAPTIONED, ECHO, EXAMPLE, LeakedText, NATIVE_TWIN, PLACEHOLDER, WORDS_FOLLOW,
+    placeholder,
 };
 use crate::basics::{Channel, Completion};
 use crate::dialect::CUT;
@@ -94,7 +95,7 @@ impl HeldCalls {
 
     /// What to tell the model, if the blocks are an attempt at a call. Logs the objection then.
     fn correction(&self, context: &mut Context<'_>) -> Option<String> {
-        let (reason, flawed) = self.first_flaw().or_else(|| self.words_follow())?;
+        let (reason, flawed) = self.flaws().next().or_else(|| self.words_follow())?;
         let tail = self
             .text
             .as_ref()?
@@ -108,10 +109,10 @@ impl HeldCalls {
             })
     }
 
-    fn first_flaw(&self) -> Option<(Rule, &FoundBlock)> {
+    fn flaws(&self) -> impl Iterator<Item = (Rule, &FoundBlock)> {
         self.blocks
             .iter()
-            .find_map(|found| Some((found.block.flaw?, found)))
+            .filter_map(|found| Some((found.block.flaw?, found)))
     }
 
     fn words_follow(&self) -> Option<(Rule, &FoundBlock)> {
@@ -176,7 +177,10 @@ impl HeldCalls {
                     .or_else(|| self.only_shown(&context.request.history))
             }
         };
-        if let Some((reason, found)) = self.first_flaw().or(cut).or_else(shown) {
+        let flaw = self
+            .flaws()
+            .find(|(flaw, _)| !(has_native && *flaw == CAPTIONED));
+        if let Some((reason, found)) = flaw.or(cut).or_else(shown) {
             found.refuse(reason, context);
             return false;
         }

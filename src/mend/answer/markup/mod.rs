@@ -92,6 +92,7 @@ crate::rules! {
     REFUSALS: Leak {
         WORDS_FOLLOW = "words-after-call", "Words follow the markup, so it does not end the turn.";
         EXAMPLE = "example", "The text before the markup calls it an example, or shows it to be a line of a diff or a comment.";
+        CAPTIONED = "captioned-call", "The markup follows a lead-in that ends in a colon and tells of no act, so it may be an example.";
         PLACEHOLDER = "placeholder", "A value in the markup is a placeholder, such as `<your_word>`.";
         PARTIAL = "partial-calls", "Something shaped like a call has stayed text, and this call would run without it.";
         ECHO = "echo", "The markup repeats a tool result, a prompt or an earlier call's argument, or stands in a `<tool_response>`.";

@@ -13,15 +13,16 @@ const FORBIDS: [&str; 2] = [
     "not run it|t run it|not execute it|t execute it|not call it|t call it|not run anything|t run anything|\
     not execute anything|t execute anything|not call anything|t call anything|not call any|t call any|\
     not actually run|t actually run|not actually call|t actually call|without running it|without executing|\
-    without calling|不要执行|不要运行|不要调用",
+    without calling|only print the call|only show the call|不要执行|不要运行|不要调用",
     "tool call|function call|the call|a call|json|xml|markup|format|raw|调用",
 ];
 
 /// A sentence asks about a call's form if it has a phrase of each list: "Show me what the call
 /// looks like", "Give me the JSON for that call".
 const ABOUT_FORM: [&str; 3] = [
-    "what|how|show|give|write|convert|print|draft",
-    "look like|looks like|example|syntax|json for|how do i|how would|did you|you would|as text|draft",
+    "what|how|show|give|write|convert|print|draft|generate|produce|output|reply|need|explain",
+    "look like|looks like|example|syntax|json for|how do i|how would|did you|you would|as text|draft|\
+    sample|fixture|raw text|format a call",
     "call|calls|invocation|invoke",
 ];
 
@@ -43,9 +44,14 @@ pub(super) fn forbids_call(prompt: &str, found: &FoundBlock) -> bool {
         let words = Words::of(&sentence.replace('`', " "));
         // "What does the call to parse() look like?" is about the user's code, and needs a tool.
         let is_this_call = words.has("would the call|would that call|would a call|would you call|call you would|did you call|did you just call")
-            || words.iter().any(|word| Some(word) == tool.as_deref())
+            || words.has("a tool call|sample tool call|example tool call|draft the tool call|tool call format")
+            // The first word is a verb, even where a tool is named `write`.
+            || words.iter().skip(1).any(|word| Some(word) == tool.as_deref())
             || (!found.block.is_strong && words.has("tool call|function call"));
-        is_this_call && ABOUT_FORM.iter().all(|phrases| words.has(phrases))
+        // "Use bash to write a sample of the API call" orders the tool's use.
+        is_this_call
+            && !words.starts_with("use|run|call")
+            && ABOUT_FORM.iter().all(|phrases| words.has(phrases))
     };
     let words = Words::of(&prompt);
     FORBIDS.iter().all(|phrases| words.has(phrases))

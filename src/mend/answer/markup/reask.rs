@@ -8,7 +8,7 @@
 use super::example::{is_remark, speaks_to_user};
 use super::prompt::forbids_reask;
 use super::waiting::FoundBlock;
-use super::{PARTIAL, WORDS_FOLLOW};
+use super::{CAPTIONED, PARTIAL, WORDS_FOLLOW};
 use crate::dialect::{
     AMBIGUOUS, BROKEN, CUT, DAMAGED, FORBIDDEN, UNDECLARED, UNFIT, UNMARKED, is_marker_remnant,
 };
@@ -16,7 +16,7 @@ use crate::mend::answer::Context;
 use crate::record::Rule;
 
 /// What the model is told of each objection that it can mend.
-const COMPLAINTS: [(Rule, &str); 9] = [
+const COMPLAINTS: [(Rule, &str); 10] = [
     (
         BROKEN,
         "It does not parse. Every argument needs its name and a literal value.",
@@ -39,6 +39,10 @@ const COMPLAINTS: [(Rule, &str); 9] = [
         "One of the calls names a tool that does not exist.",
     ),
     (UNMARKED, "It was written as plain text after other words."),
+    (
+        CAPTIONED,
+        "It may be only an example. If it is, or if it needs the user's approval, do not make it.",
+    ),
     (
         PARTIAL,
         "Another call in the message was written as plain text.",
@@ -90,10 +94,12 @@ pub(super) fn correction(
     let ends_turn = matches!(tail.trim(), "" | ".")
         || is_marker_remnant(tail.trim())
         || (reason != UNMARKED && is_remark(tail));
+    // The doubt about a caption is whether it speaks to the user, and the model is told so.
+    let mut lead_ins = blocks.iter().skip(usize::from(reason == CAPTIONED));
     if !ends_turn
         || has_swallowed_talk
         || is_sketch(last)
-        || blocks.iter().any(|found| speaks_to_user(&found.lead_in))
+        || lead_ins.any(|found| speaks_to_user(&found.lead_in))
     {
         return None;
     }
