@@ -41,6 +41,7 @@ const JSON: &str = "application/json";
 type Response = hyper::Response<Full<Bytes>>;
 
 /// Answers the requests of the admin listener.
+#[derive(Clone)]
 pub struct Admin {
     audit: Arc<Audit>,
     /// The configuration of the proxy.
@@ -49,7 +50,7 @@ pub struct Admin {
     proxy_address: SocketAddr,
     token: Secret,
     started: HeaderValue,
-    is_ready: AtomicBool,
+    is_ready: Arc<AtomicBool>,
 }
 
 impl Admin {
@@ -66,24 +67,15 @@ impl Admin {
             proxy_address,
             token,
             started: jiff::Timestamp::now().as_millisecond().into(),
-            is_ready: AtomicBool::new(true),
+            is_ready: Arc::new(true.into()),
         }))
     }
 
     /// This state under another configuration, with the same token.
     pub fn reconfigured(&self, config: Config) -> Arc<Self> {
-        let (audit, token, proxy_address) = (
-            Arc::clone(&self.audit),
-            self.token.clone(),
-            self.proxy_address,
-        );
         Arc::new(Self {
-            audit,
             config,
-            proxy_address,
-            token,
-            started: self.started.clone(),
-            is_ready: self.is_ready.load(Ordering::Relaxed).into(),
+            ..self.clone()
         })
     }
 

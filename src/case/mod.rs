@@ -34,7 +34,7 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<Box<RawValue>>,
     /// Fields that are merged into the Chat Completions request.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Box<RawValue>>,
     /// What the provider sent.
     pub upstream: Upstream,
@@ -42,7 +42,7 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub later: Vec<Upstream>,
     /// The one form in which the case holds, if it does not hold in both.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub only: Option<Only>,
     /// A turn, or one of the words `unchanged`, `refused`, `error` and `loop`.
     pub expect: Box<RawValue>,
@@ -53,26 +53,26 @@ pub struct Case {
 #[serde(deny_unknown_fields)]
 pub struct Upstream {
     /// Its reasoning.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
     /// Its content.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
     /// Its calls, with their arguments as raw text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<Call>,
     /// By default `tool_calls` if it has calls, else `stop`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,
     /// In place of all those, the exact stream: an object is one `data:` event, and a string is raw
     /// bytes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub frames: Option<Vec<Box<RawValue>>>,
     /// The error status that those bytes come with. A later turn then comes from another upstream.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// Where it loops.
-    #[serde(default, rename = "loop", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     pub cycle: Option<Cycle>,
 }
 
@@ -85,7 +85,7 @@ pub struct Cycle {
     /// The character at which it starts.
     pub starts: usize,
     /// Text that is appended again and again, with a counter in place of `{n}`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
 }
 

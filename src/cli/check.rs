@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use super::Status;
-use super::flags::{All, Flags};
+use super::flags::{ALL, Flags};
 use super::terminal::{self, ACCENT, DIM, GOOD, safe};
 use crate::config::{Budget, Config};
 use crate::record::Action;
 
-pub fn run(flags: Flags<All>) -> anyhow::Result<Status> {
+pub fn run(flags: Flags<ALL>) -> anyhow::Result<Status> {
     let config = flags.config()?;
     let mut out = terminal::stdout();
     let subject = config

@@ -5,7 +5,7 @@ use std::io::Write;
 use anstyle::Style;
 
 use super::Status;
-use super::flags::{All, Flags};
+use super::flags::{ALL, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
 use crate::config::{Config, Explained, Origin, Upstream};
 
@@ -17,7 +17,7 @@ pub enum Command {
         #[arg(long)]
         model: Option<String>,
         #[command(flatten)]
-        flags: Flags<All>,
+        flags: Flags<ALL>,
     },
 }
 

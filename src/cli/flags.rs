@@ -1,6 +1,5 @@
 //! The flags of the settings. A command flattens the [`Flags`] that fit it into its `Args`.
 
-use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
@@ -10,68 +9,24 @@ use crate::config::{
     Config, Environment, Form, Group, Problems, SETTINGS, Setting, Sources, Values,
 };
 
-/// `--config`, `--set`, and a flag for each setting in the selection `S`.
-pub struct Flags<S> {
+/// `--config`, `--set`, and a flag for each setting in the `SELECTION`, which joins some of the
+/// constants below. The other settings still come from the file and the environment.
+pub struct Flags<const SELECTION: u8> {
     /// What they say, with the environment and the working directory.
     pub sources: Sources,
-    selection: PhantomData<S>,
-}
-
-/// The settings that a command has flags for. The others still come from the file and the
-/// environment.
-pub trait Selection {
-    /// Whether `setting` is one.
-    fn includes(setting: &Setting) -> bool;
 }
 
 /// Every setting, for a command that runs the proxy.
-pub struct All;
-
+pub const ALL: u8 = u8::MAX;
 /// The journal's path, for a command that reads it.
-pub struct Journal;
-
+pub const JOURNAL: u8 = 1;
 /// The stages, for a command that has a `--json` of its own. That stage is set with
 /// `--set json=off`.
-pub struct Stages;
-
+pub const STAGES: u8 = 2;
 /// The upstream and its timeouts, for a command that calls it.
-pub struct Provider;
+pub const PROVIDER: u8 = 4;
 
-impl Selection for All {
-    fn includes(_: &Setting) -> bool {
-        true
-    }
-}
-
-impl Selection for Journal {
-    fn includes(setting: &Setting) -> bool {
-        setting.name == "journal"
-    }
-}
-
-impl Selection for Stages {
-    fn includes(setting: &Setting) -> bool {
-        matches!(
-            setting.name,
-            "coerce" | "leak" | "think" | "loops" | "rules_off" | "loop_tolerance"
-        )
-    }
-}
-
-impl Selection for Provider {
-    fn includes(setting: &Setting) -> bool {
-        setting.group == Group::Upstream
-            || matches!(setting.name, "first_byte_timeout" | "idle_timeout")
-    }
-}
-
-impl<A: Selection, B: Selection> Selection for (A, B) {
-    fn includes(setting: &Setting) -> bool {
-        A::includes(setting) || B::includes(setting)
-    }
-}
-
-impl<S> Flags<S> {
+impl<const SELECTION: u8> Flags<SELECTION> {
     /// The whole configuration, which needs an upstream. Any warnings go to stderr.
     pub fn config(&self) -> Result<Config, Problems> {
         Config::load(&self.sources)
@@ -92,7 +47,7 @@ impl<S> Flags<S> {
     }
 }
 
-impl<S: Selection> clap::Args for Flags<S> {
+impl<const SELECTION: u8> clap::Args for Flags<SELECTION> {
     fn augment_args(command: Command) -> Command {
         let config = Arg::new("config")
             .long("config")
@@ -108,7 +63,7 @@ impl<S: Selection> clap::Args for Flags<S> {
         command
             .arg(config)
             .arg(set)
-            .args(selected::<S>().filter_map(flag))
+            .args(selected(SELECTION).filter_map(flag))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -116,9 +71,9 @@ impl<S: Selection> clap::Args for Flags<S> {
     }
 }
 
-impl<S: Selection> clap::FromArgMatches for Flags<S> {
+impl<const SELECTION: u8> clap::FromArgMatches for Flags<SELECTION> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = selected::<S>().filter_map(|setting| {
+        let given = selected(SELECTION).filter_map(|setting| {
             let values: Vec<_> = matches
                 .get_many::<String>(setting.name)?
                 .map(String::as_str)
@@ -140,10 +95,7 @@ impl<S: Selection> clap::FromArgMatches for Flags<S> {
             environment: Environment::current(),
             found: Vec::new(),
         };
-        Ok(Self {
-            sources,
-            selection: PhantomData,
-        })
+        Ok(Self { sources })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -151,10 +103,17 @@ impl<S: Selection> clap::FromArgMatches for Flags<S> {
     }
 }
 
-fn selected<S: Selection>() -> impl Iterator<Item = &'static Setting> {
-    SETTINGS
-        .iter()
-        .filter(|setting| S::includes(setting) && setting.flag().is_some())
+fn selected(selection: u8) -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().filter(move |setting| {
+        let needed = match setting.name {
+            "journal" => JOURNAL,
+            "coerce" | "leak" | "think" | "loops" | "rules_off" | "loop_tolerance" => STAGES,
+            "first_byte_timeout" | "idle_timeout" => PROVIDER,
+            _ if setting.group == Group::Upstream => PROVIDER,
+            _ => ALL,
+        };
+        selection & needed == needed && setting.flag().is_some()
+    })
 }
 
 /// Values stay text here, so that their mistakes are reported together with those of the file.

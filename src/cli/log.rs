@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use strum::IntoEnumIterator;
 
 use super::Status;
-use super::flags::{self, Flags};
+use super::flags::{Flags, JOURNAL};
 use super::terminal::{self, ACCENT, BAD, DIM, GOOD, WARN, safe};
 use crate::basics::Api;
 use crate::config::Values;
@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<flags::Journal>,
+    flags: Flags<JOURNAL>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::flags::{All, Flags};
+use self::flags::{ALL, Flags};
 use crate::config::Problems;
 
 /// Repairs a model's broken tool calls, leaked markup and loops as they stream
@@ -63,7 +63,7 @@ enum Command {
     /// Say which models, tools and parameters fail, and what to do
     Report(report::Args),
     /// Validate the configuration
-    Check(Flags<All>),
+    Check(Flags<ALL>),
     /// Look into the configuration
     #[command(subcommand)]
     Config(config::Command),
@@ -127,4 +127,14 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
         .map(std::io::Error::kind)
         .or_else(from_json)
         == Some(ErrorKind::BrokenPipe)
+}
+
+impl Status {
+    fn of(is_positive: bool) -> Self {
+        if is_positive {
+            Self::Done
+        } else {
+            Self::Negative
+        }
+    }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context as _, anyhow, bail, ensure};
 use serde::Serialize;
 
 use super::Status;
-use super::flags::{Flags, Stages};
+use super::flags::{Flags, STAGES};
 use super::show::shortened;
 use super::terminal::{self, safe};
 use crate::basics::{Api, Channel};
@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<Stages>,
+    flags: Flags<STAGES>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -149,11 +149,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     }
     error.iter().for_each(terminal::error);
     hint.iter().for_each(terminal::warning);
-    Ok(if matches!(outcome, Outcome::Clean | Outcome::Repaired) {
-        Status::Done
-    } else {
-        Status::Negative
-    })
+    Ok(Status::of(matches!(
+        outcome,
+        Outcome::Clean | Outcome::Repaired
+    )))
 }
 
 impl Args {

@@ -3,16 +3,15 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, stream};
 
-use super::flags::{All, Flags};
+use super::flags::{ALL, Flags};
 use super::terminal::{self, ACCENT, DIM, STRONG, safe};
 use super::{Status, logging};
 use crate::config::{Config, Sources};
 use crate::server::Server;
-use crate::upstream::{Client, Network};
+use crate::upstream::Client;
 
 /// What a shell reports of a process that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -26,7 +25,7 @@ pub struct Args {
     #[arg(long, short)]
     port: Option<u16>,
     #[command(flatten)]
-    flags: Flags<All>,
+    flags: Flags<ALL>,
 }
 
 pub fn run(
@@ -81,7 +80,7 @@ fn reload(server: &Server, sources: &Sources) {
 /// Connects to each upstream in the background. One that is down may come up later, so the proxy
 /// starts all the same.
 fn warn_of_silent_upstreams(config: &Config) {
-    let client = Client::new(Arc::new(Network::of(config)));
+    let client = Client::of(config);
     for upstream in config
         .upstreams
         .iter()

@@ -6,7 +6,7 @@ use anstyle::Style;
 use anyhow::Context;
 use jiff::tz::TimeZone;
 
-use super::flags::{self, Flags};
+use super::flags::{Flags, JOURNAL};
 use super::terminal::{self, ACCENT, BAD, DIM, GOOD, STRONG, WARN, hanging, safe};
 use super::{Status, log};
 use crate::admin::api::{LoopView, RefusalView, Source, TurnView};
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<flags::Journal>,
+    flags: Flags<JOURNAL>,
 }
 
 #[derive(serde::Serialize)]

@@ -127,20 +127,10 @@ impl Sources {
 
     /// Each setting's value and origin: at the top level, or for a request that names `model`.
     pub fn explain(&self, model: Option<&str>) -> Result<Vec<Explained>, Problems> {
-        let mut problems = Problems::default();
-        let layers = Layers::read(self, &mut problems);
-        let section = model.and_then(|model| {
-            layers
-                .models
-                .iter()
-                .find(|section| section.pattern().matches(model))
-        });
-        let upstream = model.and_then(|_| {
-            layers
-                .upstreams_of(section)
-                .first()
-                .map(|(upstream, _)| *upstream)
-        });
+        let layers = Layers::checked(self)?;
+        let (upstream, section) = model
+            .map(|model| layers.sections_of(model))
+            .unwrap_or_default();
         let values = layers.values(upstream, section);
         let explain = |setting: &'static Setting| {
             let winner = last(layers.assignments(upstream, section), setting.name);
@@ -151,13 +141,12 @@ impl Sources {
                 origin,
             }
         };
-        problems.or(SETTINGS.iter().map(explain).collect())
+        Ok(SETTINGS.iter().map(explain).collect())
     }
 
     /// Whether these sources name no upstream, and have no other mistake.
     pub fn lacks_only_upstream(&self) -> bool {
-        let mut problems = Problems::default();
-        Layers::read(self, &mut problems).upstreams.is_empty() && problems.0.is_empty()
+        Layers::checked(self).is_ok_and(|layers| layers.upstreams.is_empty())
     }
 
     /// The file to read, if there is one.
@@ -300,6 +289,22 @@ impl Layers {
             problems
                 .push(problem.help("in the section of an upstream, write `key_env` or `key_file`"));
         }
+    }
+
+    /// Like [`read`](Self::read), but fails at any problem.
+    pub fn checked(sources: &Sources) -> Result<Self, Problems> {
+        let mut problems = Problems::default();
+        let layers = Self::read(sources, &mut problems);
+        problems.or(layers)
+    }
+
+    /// The section of the first upstream of `model`, and the model's own.
+    pub fn sections_of(&self, model: &str) -> (Option<&Section>, Option<&Section>) {
+        let own = self
+            .models
+            .iter()
+            .find(|section| section.pattern().matches(model));
+        (self.upstreams_of(own).first().map(|(first, _)| *first), own)
     }
 }
 

@@ -211,19 +211,14 @@ impl Values {
     /// The top level of `sources` alone, for a command that calls no provider and so needs no
     /// upstream or key.
     pub fn load(sources: &Sources) -> Result<Self, Problems> {
-        let mut problems = Problems::default();
-        let layers = Layers::read(sources, &mut problems);
-        problems.or(layers.values(None, None))
+        Ok(Layers::checked(sources)?.values(None, None))
     }
 
     /// Like [`load`](Self::load), with the sections that a request for `model` would get.
     pub fn load_for(sources: &Sources, model: &str) -> Result<Self, Problems> {
-        let mut problems = Problems::default();
-        let layers = Layers::read(sources, &mut problems);
-        let mut sections = layers.models.iter();
-        let section = sections.find(|section| section.pattern().matches(model));
-        let upstreams = layers.upstreams_of(section);
-        problems.or(layers.values(upstreams.first().map(|(first, _)| *first), section))
+        let layers = Layers::checked(sources)?;
+        let (upstream, section) = layers.sections_of(model);
+        Ok(layers.values(upstream, section))
     }
 }
 

@@ -11,10 +11,8 @@ use strum::{Display, EnumIter};
 use super::kind::{self, Form, LogFormat, Records};
 use super::{BaseUrl, Secret, Timeouts};
 use crate::basics::Api;
-use crate::record::{Action, Rule};
-use crate::settings::{
-    Mode, OverflowMode, Policy, PolicyRule, Settings, ToolFormat, ToolMode, ToolPattern,
-};
+use crate::record::Action;
+use crate::settings::{Policy, PolicyRule, Settings, ToolPattern};
 
 /// The declaration of a setting.
 #[derive(Debug)]
@@ -69,22 +67,26 @@ pub enum Group {
 }
 
 // Each row is `name: type = default, KIND, Scope;`, where `KIND` is a constant of `kind`. The macro
-// makes a field of `Values` and an entry of `SETTINGS` from it.
+// makes a field of `Values` and an entry of `SETTINGS` from it. A row with no type and no default
+// stands for the field of that name in `Settings`.
 macro_rules! settings {
     ($($group:ident {
-        $($(#[doc = $doc:literal])+ $name:ident: $type:ty = $default:expr, $kind:ident, $scope:ident;)+
+        $($(#[doc = $doc:literal])+ $name:ident $(: $type:ty = $default:expr)?, $kind:ident, $scope:ident;)+
     })+) => {
         /// The value of every setting.
         #[derive(Clone, Debug)]
+        #[expect(missing_docs, reason = "each field has its sentence in `SETTINGS`")]
         pub struct Values {
-            $($($(#[doc = $doc])+ pub $name: $type,)+)+
+            $($($(pub $name: $type,)?)+)+
+            /// The settings that the core declares.
+            core: Settings,
             /// The rules of `[[policy]]`, which only the file can give.
             pub policy: Vec<Arc<PolicyRule>>,
         }
 
         impl Default for Values {
             fn default() -> Self {
-                Self { $($($name: $default,)+)+ policy: Vec::new() }
+                Self { $($($($name: $default,)?)+)+ core: Settings::default(), policy: Vec::new() }
             }
         }
 
@@ -124,10 +126,10 @@ settings! {
         /// upstream is given, or `none`.
         local_ports: Vec<u16> = vec![11434, 8080, 8000, 30000, 1234], PORTS, Process;
         /// The model's context window. `run` passes it on, so that the harness compacts in time.
-        context: Option<u64> = None, TOKENS, Section;
+        context, TOKENS, Section;
         /// The most tokens that the model may write in one turn. A client's higher limit is lowered
         /// to it.
-        max_output: Option<u64> = None, TOKENS, Section;
+        max_output, TOKENS, Section;
     }
     Listeners {
         /// The proxy's address. Port 0 takes a free one.
@@ -150,49 +152,49 @@ settings! {
     }
     Repairs {
         /// Repair arguments and structured content that do not parse.
-        json: Mode = Settings::default().json, MODE, Request;
+        json, MODE, Request;
         /// Coerce arguments to the tool's schema.
-        coerce: Mode = Settings::default().coerce, MODE, Request;
+        coerce, MODE, Request;
         /// Turn calls written as text into real calls.
-        leak: Mode = Settings::default().leak, MODE, Request;
+        leak, MODE, Request;
         /// Move think markup to the reasoning field.
-        think: Mode = Settings::default().think, MODE, Request;
+        think, MODE, Request;
         /// Cut endless repetition.
-        loops: Mode = Settings::default().loops, MODE, Request;
+        loops, MODE, Request;
         /// Re-ask when the same call comes turn after turn.
-        repeats: Mode = Settings::default().repeats, MODE, Request;
+        repeats, MODE, Request;
         /// Re-ask once when the model announces a call and makes none.
-        unfinished: Mode = Settings::default().unfinished, MODE, Request;
+        unfinished, MODE, Request;
         /// Mend a request that a server rejects, and recover a call that it swallows.
-        request: Mode = Settings::default().request, MODE, Request;
+        request, MODE, Request;
         /// How tools reach the model. `auto` puts them in the prompt if the server rejects them.
-        tool_mode: ToolMode = Settings::default().tool_mode, TOOL_MODE, Section;
+        tool_mode, TOOL_MODE, Section;
         /// How a model whose tools are in the prompt is asked to write a call.
-        tool_format: ToolFormat = Settings::default().tool_format, TOOL_FORMAT, Section;
+        tool_format, TOOL_FORMAT, Section;
         /// Ask llama-server again where its grammar bent a value. It slows every turn that has
         /// tools.
-        unbend: bool = Settings::default().unbend, SWITCH, Section;
+        unbend, SWITCH, Section;
         /// How long a call is held before its safe part streams, or `forever`.
-        call_hold: Option<Duration> = Settings::default().call_hold, HOLD, Section;
+        call_hold, HOLD, Section;
         /// Single rules to turn off.
-        rules_off: Vec<Rule> = Settings::default().rules_off, RULES, Request;
+        rules_off, RULES, Request;
         /// Requests to providers that one turn may make: the first, retries, a re-ask and failover.
         /// A request can only lower it.
-        attempts: usize = Settings::default().attempts, ATTEMPTS, Request;
+        attempts, ATTEMPTS, Request;
         /// Multiplies the repetition that it takes to be a loop.
-        loop_tolerance: f64 = Settings::default().loop_tolerance, FACTOR, Request;
+        loop_tolerance, FACTOR, Request;
         /// A longer tool result goes to the provider as its head, its tail and a notice.
-        tool_result_budget: Option<usize> = Settings::default().tool_result_budget, BUDGET, Section;
+        tool_result_budget, BUDGET, Section;
         /// Offer the model `read_result`, which reads what was left out of a tool result.
-        read_back: bool = Settings::default().read_back, SWITCH, Section;
+        read_back, SWITCH, Section;
         /// Offer the model `report_problem`, with which it reports a confusing tool.
-        feedback: bool = Settings::default().feedback, SWITCH, Section;
+        feedback, SWITCH, Section;
         /// Declare only these tools, such as `bash,read*`. The model reaches the others through
         /// `describe_tool` and `use_tool`.
-        tools_keep: Vec<ToolPattern> = Settings::default().tools_keep, TOOL_PATTERNS, Section;
+        tools_keep, TOOL_PATTERNS, Section;
         /// What becomes of a request that is too long. `report` tells the client, and `shake` sends
         /// it again without its oldest tool results.
-        overflow: OverflowMode = Settings::default().overflow, OVERFLOW, Section;
+        overflow, OVERFLOW, Section;
     }
     Policy {
         /// What becomes of a call that no `[[policy]]` decides: `allow` or `deny`.
@@ -200,7 +202,7 @@ settings! {
         /// Patterns of the tools that the model is not offered and may not call, such as `mcp__*`.
         tools_drop: Vec<ToolPattern> = Vec::new(), TOOL_PATTERNS, Section;
         /// The turns that the model may take after one message of the user. The next gets 400.
-        max_steps: Option<usize> = None, STEPS, Section;
+        max_steps, STEPS, Section;
     }
     Timeouts {
         /// To connect to a provider.
@@ -223,9 +225,9 @@ settings! {
         /// The largest request. A larger one gets 413.
         max_request: usize = 128 << 20, SIZE, Process;
         /// The largest event of a stream, or unstreamed reply.
-        max_event: usize = Settings::default().max_event, SIZE, Section;
+        max_event, SIZE, Section;
         /// The most text, or arguments of one call, that is held back.
-        max_held: usize = Settings::default().max_held, SIZE, Section;
+        max_held, SIZE, Section;
         /// What all open requests may hold together. Past it, the next gets 503. `auto` is a
         /// quarter of the least of the machine's memory, the cgroup's limit and `RLIMIT_DATA`.
         max_memory: Option<u64> = None, AUTO_SIZE, Process;
@@ -244,7 +246,7 @@ settings! {
         /// The age at which a captured payload goes.
         payload_max_age: Duration = 7 * DAY, DURATION, Process;
         /// Keep the raw and repaired payloads of each record, prompts included.
-        capture: bool = Settings::default().capture, SWITCH, Section;
+        capture, SWITCH, Section;
         /// Also write each record as a line of JSON, to `stdout` or a file.
         records: Option<Records> = None, RECORDS, Process;
     }
@@ -289,38 +291,12 @@ impl Values {
     /// The part that the core reads.
     pub fn settings(&self) -> Settings {
         Settings {
-            json: self.json,
-            coerce: self.coerce,
-            leak: self.leak,
-            think: self.think,
-            loops: self.loops,
-            repeats: self.repeats,
-            unfinished: self.unfinished,
-            request: self.request,
-            tool_mode: self.tool_mode,
-            tool_format: self.tool_format,
-            unbend: self.unbend,
-            call_hold: self.call_hold,
-            rules_off: self.rules_off.clone(),
-            attempts: self.attempts,
-            loop_tolerance: self.loop_tolerance,
-            tool_result_budget: self.tool_result_budget,
-            read_back: self.read_back,
-            feedback: self.feedback,
-            tools_keep: self.tools_keep.clone(),
-            overflow: self.overflow,
             policy: Policy {
                 rules: self.policy.clone(),
                 denies_by_default: self.policy_default == Action::Deny,
                 dropped: self.tools_drop.clone(),
             },
-            max_steps: self.max_steps,
-            max_event: self.max_event,
-            max_held: self.max_held,
-            capture: self.capture,
-            context: self.context,
-            max_output: self.max_output,
-            body: Default::default(),
+            ..self.core.clone()
         }
     }
 
@@ -374,5 +350,19 @@ impl Values {
             first_byte: self.first_byte_timeout,
             idle: self.idle_timeout,
         }
+    }
+}
+
+impl std::ops::Deref for Values {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.core
+    }
+}
+
+impl std::ops::DerefMut for Values {
+    fn deref_mut(&mut self) -> &mut Settings {
+        &mut self.core
     }
 }

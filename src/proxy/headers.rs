@@ -21,9 +21,6 @@ const AZURE: &str = "/openai/";
 /// One request to an upstream, on behalf of the client's.
 pub struct Outbound<'a> {
     pub upstream: &'a Upstream,
-    /// Whether this is in the first entry of the model's upstreams, which the client's credentials
-    /// are meant for.
-    pub is_first: bool,
     /// The API in which the upstream is asked.
     pub api: Api,
     /// Whether the client used another API.
@@ -96,15 +93,16 @@ impl Outbound<'_> {
     /// Whether the client's credentials are for this upstream. Any user of the machine could have
     /// opened the port at which a server was found.
     fn is_meant_by_client(&self) -> bool {
-        self.is_first && !self.upstream.is_found
+        self.upstream.entry == 0 && !self.upstream.is_found
     }
 
     /// The upstream's URL for the target that was `given`.
     pub fn uri(&self, given: &Uri) -> Result<Uri, Fault> {
         let url = &self.upstream.url;
         // A prefix such as `/api` fits only the upstream and the API that the client meant.
-        let keeps_prefix =
-            |endpoint| self.is_first && !self.is_bridged && below_base(given.path()) != endpoint;
+        let keeps_prefix = |endpoint| {
+            self.upstream.entry == 0 && !self.is_bridged && below_base(given.path()) != endpoint
+        };
         let endpoint = self.endpoint.filter(|&endpoint| !keeps_prefix(endpoint));
         let path = if given.path().starts_with(AZURE) && !self.is_bridged {
             url.join_azure(given.path(), endpoint.unwrap_or(below_base(given.path())))

@@ -25,7 +25,7 @@ const STRIKES_TO_REST: u32 = 3;
 const MOST_RESTING_MODELS: usize = 256;
 
 /// The upstreams by name. With only one there is no order to change, and this is empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Health(HashMap<Arc<str>, Arc<Member>>);
 
 pub struct Member {

@@ -62,6 +62,7 @@ use crate::wire::{Fault, protocol};
 const SET: HeaderName = HeaderName::from_static(SET_HEADER);
 
 /// What all threads of the proxy share, under one configuration.
+#[derive(Clone)]
 pub(crate) struct Proxy {
     config: Config,
     audit: Arc<Audit>,
@@ -72,7 +73,7 @@ pub(crate) struct Proxy {
     open_requests: Arc<AtomicUsize>,
     health: Health,
     memory: Arc<Memory>,
-    mends: remembered::RememberedMends,
+    mends: Arc<remembered::RememberedMends>,
 }
 
 /// One request, and all that it takes to answer it. The request counts as open until this is
@@ -113,14 +114,10 @@ impl Proxy {
         Arc::new(Self {
             health: Health::new(&config.upstreams, &self.health, self.audit.metrics()),
             config,
-            audit: Arc::clone(&self.audit),
-            network: Arc::clone(&self.network),
-            lifecycle: Arc::clone(&self.lifecycle),
-            via: self.via.clone(),
-            open_requests: Arc::clone(&self.open_requests),
-            memory: Arc::clone(&self.memory),
+
             // An upstream's name may now stand for another server.
             mends: Default::default(),
+            ..self.clone()
         })
     }
 

@@ -70,15 +70,10 @@ pub async fn upstream_list(exchange: &Exchange, path: &str) -> Option<String> {
         upstream, lease, ..
     }) = lineup.next(|| Tolerance::Nothing)
     {
-        let (is_first, is_bridged) = (
-            upstream.entry == 0,
-            upstream.api.is_some_and(|own| own != api),
-        );
         let outbound = Outbound {
             upstream,
-            is_first,
             api: upstream.api.unwrap_or(api),
-            is_bridged,
+            is_bridged: upstream.api.is_some_and(|own| own != api),
             endpoint: Some(path),
         };
         match exchange

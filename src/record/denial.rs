@@ -36,10 +36,10 @@ pub struct Denial {
     /// `deny` or `observe`.
     pub action: Action,
     /// The tool, if the call has a plain name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     /// The hash of the arguments, which is the same for the same call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_hash: Option<String>,
     /// The attempt that made the call, from 0.
     #[serde(default)]

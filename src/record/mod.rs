@@ -32,7 +32,7 @@ pub struct Report {
     /// How the turn ended for the client.
     pub outcome: Outcome,
     /// Why it ended in an error or was cancelled.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<FailureCause>,
     /// Each request to a provider, in order.
     pub attempts: Vec<Attempt>,
@@ -52,7 +52,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub own_calls: Vec<OwnCall>,
     /// The hash of the configuration that the turn ran under. The proxy fills it in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<std::sync::Arc<str>>,
 }
 
@@ -121,34 +121,34 @@ pub struct Attempt {
     /// The upstream's name in the configuration.
     pub upstream: std::sync::Arc<str>,
     /// Why that upstream was asked, where a pool or a cool-down set the order.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub chosen: Option<Chosen>,
     /// How it ended.
     pub end: End,
     /// The provider's status, where it was not a success.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// Why it failed, unless the model was at fault.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<FailureCause>,
     /// The kind of server, such as `Ollama`, if something was found in an answer that shows it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<Cow<'static, str>>,
     /// Tokens, as the provider counted them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// Further tokens, where the provider's count is missing or stops short. The proxy fills it in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub estimate: Option<Estimate>,
     /// Bytes of reasoning, content and arguments that arrived. A cut attempt has no usage, so its
     /// cost is estimated from this.
     #[serde(default)]
     pub output_bytes: usize,
     /// How its request differed from the client's, such as `temperature=0.7`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
     /// The policy that decided what followed a failure.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Cow<'static, str>>,
     /// Filled in by whoever has a clock.
     #[serde(default)]

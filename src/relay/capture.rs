@@ -26,7 +26,7 @@ pub struct Capture {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_usage: bool,
     /// What the model told `report_problem`. Nothing vouches for these words.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
     /// The answer to each attempt.
     pub answers: Vec<Answer>,
@@ -53,7 +53,7 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recalled: Vec<Mend>,
     /// How much of its body had come when a call had been held for `call_hold`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub call_due_at: Option<usize>,
 }
 

@@ -175,4 +175,9 @@ impl Client {
             .await
             .map_err(|_| Error::Timeout(timeout))?
     }
+
+    /// A client with the proxies and certificates of `config`, and connections of its own.
+    pub fn of(config: &crate::config::Config) -> Self {
+        Self::new(Arc::new(Network::of(config)))
+    }
 }

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use self::manifest::{Manifest, Support};
 use self::prober::Prober;
 use self::probes::Probe;
-use super::flags::{Flags, Provider};
+use super::flags::{Flags, PROVIDER};
 use super::local::Surveyor;
 use super::{Status, terminal};
 use crate::basics::Api;
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<Provider>,
+    flags: Flags<PROVIDER>,
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Status> {
@@ -64,11 +64,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Status> {
     } else {
         manifest.print(&mut terminal::stdout())?;
     }
-    Ok(if manifest.is_usable {
-        Status::Done
-    } else {
-        Status::Negative
-    })
+    Ok(Status::of(manifest.is_usable))
 }
 
 async fn probe_model(
@@ -76,11 +72,7 @@ async fn probe_model(
     model: Option<String>,
     progress: &ProgressBar,
 ) -> anyhow::Result<Manifest> {
-    let route = config.route(model.as_deref().unwrap_or_default(), None)?;
-    let upstream = route
-        .upstreams
-        .first()
-        .context("the model has no upstream")?;
+    let (upstream, real_name) = &super::run::destination(config, model.as_deref())?;
     let api = upstream.api.unwrap_or(Api::Chat);
     let probes = probes::probes(api, upstream.api.is_none());
     progress.set_length(probes.len() as u64);
@@ -92,10 +84,7 @@ async fn probe_model(
         Ok(listed) => listed,
         Err(problem) => return Ok(manifest.ended_by(problem)),
     };
-    let model = match (
-        upstream.model.as_deref().or(model.as_deref()),
-        listed.as_slice(),
-    ) {
+    let model = match (real_name, listed.as_slice()) {
         (Some(model), _) => model,
         (None, [only]) => only,
         (None, []) => {
@@ -103,7 +92,7 @@ async fn probe_model(
         }
         (None, several) => bail!("name the model with --model: {}", prober::some_of(several)),
     };
-    manifest.model = Some(model.to_owned());
+    manifest.model = Some(model.clone());
 
     let mut settings = Settings::default();
     for probe in &probes {

@@ -17,7 +17,7 @@ use crate::config::{Config, Upstream, did_you_mean};
 use crate::record::Report;
 use crate::relay::{Next, Relay, Step, Target};
 use crate::settings::Settings;
-use crate::upstream::{Body, Client, Error, Network};
+use crate::upstream::{Body, Client, Error};
 use crate::wire::protocol;
 
 /// The most that is read of an error's body or a list of models.
@@ -55,7 +55,7 @@ impl<'a> Prober<'a> {
         Self {
             upstream,
             api,
-            client: Client::new(Arc::new(Network::of(config))),
+            client: Client::of(config),
         }
     }
 

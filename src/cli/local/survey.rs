@@ -1,6 +1,5 @@
 //! Asks one server which kind it is, and which models it has.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,7 +11,7 @@ use super::{Model, Product};
 use crate::basics::Api;
 use crate::cli::terminal::{self, DIM, safe};
 use crate::config::{BaseUrl, Config, Upstream};
-use crate::upstream::{self, Client, Network};
+use crate::upstream::{self, Client};
 use crate::wire::Fault;
 
 const LONGEST_ANSWER: usize = 16 << 20;
@@ -92,7 +91,7 @@ impl<'a> Surveyor<'a> {
             );
         }
         upstream.add_headers(&mut headers);
-        let client = Client::new(Arc::new(Network::of(config)));
+        let client = Client::of(config);
         Self {
             client,
             url: &upstream.url,

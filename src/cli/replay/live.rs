@@ -43,11 +43,11 @@ struct Side {
 }
 
 /// Asks `model`, or the same model, what the turn `id` asked, and prints both answers.
-pub fn fork<S>(
+pub fn fork<const SELECTION: u8>(
     id: &str,
     capture: &Capture,
     model: Option<&str>,
-    mut flags: Flags<S>,
+    mut flags: Flags<SELECTION>,
     as_json: bool,
 ) -> anyhow::Result<Status> {
     let protocol = protocol(capture.api);
@@ -81,11 +81,7 @@ pub fn fork<S>(
     } else {
         print_columns(&then, &now)?;
     }
-    Ok(if now.failure().is_none() {
-        Status::Done
-    } else {
-        Status::Negative
-    })
+    Ok(Status::of(now.failure().is_none()))
 }
 
 fn ask(mut config: Config, capture: &Capture, body: String) -> anyhow::Result<Vec<u8>> {

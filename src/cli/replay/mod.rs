@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
-use super::flags::{Flags, Journal, Provider, Stages};
+use super::flags::{Flags, JOURNAL, PROVIDER, STAGES};
 use super::repair::{read_input, read_tools};
 use super::terminal::{self, BAD, GOOD, safe, safe_lines};
 use super::{Status, log};
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<(Stages, (Journal, Provider))>,
+    flags: Flags<{ STAGES | JOURNAL | PROVIDER }>,
 }
 
 struct Totals {
@@ -113,11 +113,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     } else {
         writeln!(terminal::stdout(), "{summary}")?;
     }
-    Ok(if totals.different == 0 {
-        Status::Done
-    } else {
-        Status::Negative
-    })
+    Ok(Status::of(totals.different == 0))
 }
 
 /// The record and the capture of the turn whose id is, or starts with, `id`.

@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 
 use self::advice::Advice;
 use self::figures::Figures;
-use super::flags::{self, Flags};
+use super::flags::{Flags, JOURNAL};
 use super::{Status, log, terminal};
 use crate::journal::{Caller, Cursor, Filter, Journal, PendingCounts, parse_since};
 
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    flags: Flags<flags::Journal>,
+    flags: Flags<JOURNAL>,
 }
 
 #[derive(Serialize)]

@@ -6,6 +6,8 @@ mod launch;
 mod model;
 mod summary;
 
+pub use model::destination;
+
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use anyhow::{Context, bail};
 use self::harness::{Connection, Harness};
 use self::launch::Launch;
 use self::model::Choice;
-use super::flags::{All, Flags};
+use super::flags::{ALL, Flags};
 use super::{Status, logging, terminal};
 use crate::config::{self, Budget, Clients, Config, Records, Sources, Values};
 use crate::record::Outcome;
@@ -47,7 +49,7 @@ pub struct Args {
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
-    flags: Flags<All>,
+    flags: Flags<ALL>,
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Status> {

@@ -72,7 +72,10 @@ pub async fn choose(
 }
 
 /// The first upstream of the model `name`, and the model's name there.
-fn destination(config: &Config, name: Option<&str>) -> anyhow::Result<(Upstream, Option<String>)> {
+pub fn destination(
+    config: &Config,
+    name: Option<&str>,
+) -> anyhow::Result<(Upstream, Option<String>)> {
     let route = config.route(name.unwrap_or_default(), None)?;
     let upstream = route
         .upstreams

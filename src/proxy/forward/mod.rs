@@ -217,7 +217,6 @@ fn outbound<'a>(
     let api = Endpoint::of(&exchange.head).api(&exchange.head.headers);
     Outbound {
         upstream,
-        is_first: upstream.entry == 0,
         api,
         is_bridged: false,
         endpoint,

@@ -211,7 +211,6 @@ impl TurnDriver<'_> {
             let endpoint = Some(protocol(api).path());
             let outbound = Outbound {
                 upstream,
-                is_first: upstream.entry == 0,
                 api,
                 is_bridged: api != self.api,
                 endpoint,
