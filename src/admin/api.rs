@@ -26,12 +26,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use strum::IntoEnumIterator;
 
-pub use super::overview::Kind;
 pub use super::turn::{LoopView, RefusalView, Source, TurnView};
 use super::{Admin, Failure, parameter};
 use crate::catalog;
 use crate::journal::{Caller, Cursor, Filter, parse_since};
-use crate::record::{FailureCause, Rule, Stage};
+use crate::record::{Effect, FailureCause, Rule, Stage};
 use crate::retry::POLICIES;
 
 const USUAL_PAGE: usize = 100;
@@ -62,7 +61,7 @@ pub struct Listed {
 #[derive(Debug, Serialize)]
 pub struct RuleInfo {
     /// Which of those.
-    pub kind: Kind,
+    pub kind: Effect,
     /// The rule's stage.
     pub stage: Stage,
     /// The rule's name.
@@ -152,17 +151,17 @@ fn rules() -> Vec<RuleInfo> {
     let repairs = catalog::repairs().map(|rule| {
         (
             if rule.stage == Stage::Loops {
-                Kind::Loop
+                Effect::Loop
             } else {
-                Kind::Repair
+                Effect::Repair
             },
             rule,
         )
     });
-    let refusals = catalog::refusals().map(|rule| (Kind::Refusal, rule));
+    let refusals = catalog::refusals().map(|rule| (Effect::Refusal, rule));
     let all = repairs
         .chain(refusals)
-        .chain(catalog::notes().map(|rule| (Kind::Note, rule)));
+        .chain(catalog::notes().map(|rule| (Effect::Note, rule)));
     all.map(|(kind, rule)| RuleInfo {
         kind,
         stage: rule.stage,

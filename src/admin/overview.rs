@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::{Admin, Failure};
 use crate::journal::{ClientUsage, History, Measure};
-use crate::record::Outcome;
+use crate::record::{Effect, Outcome};
+
+use strum::IntoEnumIterator;
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
@@ -79,27 +81,13 @@ pub struct Point {
 #[derive(Debug, Serialize)]
 pub struct RuleCount {
     /// What kind of rule it is.
-    pub kind: Kind,
+    pub kind: Effect,
     /// The rule's stage.
     pub stage: String,
     /// The rule's name.
     pub name: String,
     /// The rule's uses, of which one turn can have several.
     pub count: u64,
-}
-
-/// What a rule does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// The rule changes a turn.
-    Repair,
-    /// The rule leaves a defect.
-    Refusal,
-    /// The rule finds a loop.
-    Loop,
-    /// The rule changes nothing.
-    Note,
 }
 
 impl Admin {
@@ -149,14 +137,8 @@ impl Admin {
         models.truncate(MOST_MODELS);
 
         let mut rules = BTreeMap::new();
-        let kinds = [
-            (Kind::Repair, Measure::Repairs),
-            (Kind::Refusal, Measure::Refusals),
-            (Kind::Loop, Measure::Loops),
-            (Kind::Note, Measure::Notes),
-        ];
-        for (kind, measure) in kinds {
-            for history in read(measure)? {
+        for kind in Effect::iter() {
+            for history in read(kind.into())? {
                 let total = history.total();
                 *rules
                     .entry((kind, history.series.stage, history.series.name))

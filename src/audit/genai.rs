@@ -10,7 +10,7 @@ use super::spans::TracedTurn;
 use crate::basics::{Api, Usage};
 use crate::journal::clip;
 use crate::json::Raw;
-use crate::record::{Attempt, Site};
+use crate::record::{Attempt, Effect, Fired};
 use crate::turn::Finish;
 
 const KIND_CLIENT: u8 = 3;
@@ -176,8 +176,14 @@ fn span_attributes(
 }
 
 fn events(turn: &TracedTurn, attempt: usize, time: &str) -> Vec<Value> {
-    let report = &turn.record.report;
-    let event = |name: &str, stage: &str, rule: &str, site: &Site| {
+    let event = |Fired {
+                     effect,
+                     stage,
+                     rule,
+                     site,
+                     ..
+                 }| {
+        let name = format!("corrigo.{}", <&str>::from(effect));
         let attributes = attributes([
             ("corrigo.stage", json!(stage)),
             ("corrigo.rule", json!(rule)),
@@ -187,35 +193,10 @@ fn events(turn: &TracedTurn, attempt: usize, time: &str) -> Vec<Value> {
         ]);
         json!({"timeUnixNano": time, "name": name, "attributes": attributes})
     };
-    let repairs = report
-        .log
-        .repairs
-        .iter()
-        .filter(|repair| repair.attempt == attempt);
-    let refusals = report
-        .log
-        .refusals
-        .iter()
-        .filter(|refusal| refusal.attempt == attempt);
-    let loops = report.loops.iter().filter(|found| found.attempt == attempt);
-    repairs
-        .map(|repair| {
-            event(
-                "corrigo.repair",
-                repair.stage.into(),
-                &repair.rule,
-                &repair.site,
-            )
-        })
-        .chain(refusals.map(|refusal| {
-            event(
-                "corrigo.refusal",
-                refusal.stage.into(),
-                &refusal.reason,
-                &refusal.site,
-            )
-        }))
-        .chain(loops.map(|found| event("corrigo.loop", "loops", &found.rule, &Site::default())))
+    let fired = turn.record.report.fired();
+    fired
+        .filter(|fired| fired.attempt == attempt && fired.effect != Effect::Note)
+        .map(event)
         .take(MOST_EVENTS)
         .collect()
 }

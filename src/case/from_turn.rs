@@ -9,12 +9,12 @@ use serde_json::value::RawValue;
 use super::{Case, Cycle, Only, Toolbox, Trial, Upstream, judge};
 use crate::basics::Api;
 use crate::json::{Object, Raw, quote};
-use crate::record::{Attempt, End, Help, Outcome, Report, Stage};
+use crate::record::{Attempt, Effect, End, Help, Outcome, Report, Stage};
 use crate::relay::{AttemptTrace, Played, Trace, assemble};
 use crate::retry::MEND;
 use crate::settings::Settings;
-use crate::turn::{Call, Request, ToolChoice, Transcript};
-use crate::wire::{BYTE_ORDER_MARK, PROVIDER_CUT_LOOP, sse};
+use crate::turn::{Call, Format, Request, ToolChoice, Transcript};
+use crate::wire::{BYTE_ORDER_MARK, PROVIDER_CUT_LOOP, chat, sse};
 
 /// The ends of the `about` of a case that does not do all that its turn did.
 const CAVEAT: &str =
@@ -126,11 +126,8 @@ fn rules_of(report: &Report) -> BTreeSet<&str> {
     let refusals = report.log.refusals.iter().map(|refusal| &*refusal.reason);
     let loops = report.loops.iter().map(|found| &*found.rule);
     let denials = report.denials.iter().map(|denial| &*denial.rule);
-    repairs
-        .chain(refusals)
-        .chain(loops)
-        .chain(denials)
-        .collect()
+    let rules = repairs.chain(refusals).chain(loops);
+    rules.chain(denials).collect()
 }
 
 /// What the provider sent to the attempt `number`.
@@ -161,23 +158,15 @@ fn answer_of(number: usize, attempt: &Attempt, words: &AttemptTrace, report: &Re
         return exactly(&stream);
     }
 
-    let log = &report.log;
-    let framing = log
-        .repairs
-        .iter()
-        .map(|repair| (repair.attempt, repair.stage, &repair.rule));
-    let framing: Vec<_> = framing
-        .chain(
-            log.refusals
-                .iter()
-                .map(|refusal| (refusal.attempt, refusal.stage, &refusal.reason)),
-        )
-        .filter(|&(attempt, stage, _)| attempt == number && stage == Stage::Wire)
+    let framing: Vec<_> = report
+        .fired()
+        .filter(|fired| {
+            fired.attempt == number && fired.stage == Stage::Wire && fired.effect != Effect::Note
+        })
+        .map(|fired| fired.rule)
         .collect();
     if !framing.is_empty() && words.api == Some(Api::Chat) && !words.frames.is_empty() {
-        let has_mark = framing
-            .iter()
-            .any(|(_, _, rule)| **rule == BYTE_ORDER_MARK.name);
+        let has_mark = framing.contains(&BYTE_ORDER_MARK.name);
         let mark = "\u{feff}".as_bytes();
         let frames = words.frames.strip_prefix(mark).unwrap_or(&words.frames);
         let mark = if has_mark { mark } else { b"" };
@@ -191,9 +180,7 @@ fn answer_of(number: usize, attempt: &Attempt, words: &AttemptTrace, report: &Re
             starts: found.start,
             repeat: None,
         });
-    let is_cut_as_loop = framing
-        .iter()
-        .any(|(_, _, rule)| **rule == PROVIDER_CUT_LOOP.name);
+    let is_cut_as_loop = framing.contains(&PROVIDER_CUT_LOOP.name);
     let cut = words.was_cut.then_some(if is_cut_as_loop {
         "repetition"
     } else {
@@ -273,27 +260,11 @@ fn expectation(first: &Upstream, trace: &Trace, report: &Report) -> String {
 
 /// The members of `request`, in Chat Completions, that bear on how its answer is judged.
 fn fields_of(request: &Request, model: &str) -> Object {
-    let choice = match &request.choice {
-        ToolChoice::Auto | ToolChoice::Among { .. } => None,
-        ToolChoice::None => Some(quote("none")),
-        ToolChoice::Required => Some(quote("required")),
-        ToolChoice::Named(name) => {
-            let function = Object::new().with_text("name", name);
-            let named = Object::new().with_text("type", "function");
-            Some(named.with("function", function).to_string())
-        }
-    };
-    let format = request.format.as_ref().map(|format| match &format.schema {
-        Some(schema) => {
-            let schema = Object::new()
-                .with_text("name", "answer")
-                .with("schema", schema)
-                .with("strict", format.strict);
-            Object::new()
-                .with_text("type", "json_schema")
-                .with("json_schema", schema)
-        }
-        None => Object::new().with_text("type", "json_object"),
+    let is_plain = matches!(request.choice, ToolChoice::Auto | ToolChoice::Among { .. });
+    let choice = (!is_plain).then(|| chat::tool_choice(&request.choice));
+    let format = request.format.clone().map(|format| {
+        let labels = Object::new().with("strict", format.strict).finish();
+        chat::response_format(&Format { labels, ..format })
     });
     Object::new()
         .with_text("model", model)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 use super::{Journal, OTHER, Result};
+use crate::record::Effect;
 
 /// What a series counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr)]
@@ -58,6 +59,17 @@ pub enum Measure {
     Servers,
 }
 
+impl From<Effect> for Measure {
+    fn from(effect: Effect) -> Self {
+        match effect {
+            Effect::Repair => Self::Repairs,
+            Effect::Refusal => Self::Refusals,
+            Effect::Loop => Self::Loops,
+            Effect::Note => Self::Notes,
+        }
+    }
+}
+
 impl Measure {
     /// The start of the period that `second` is counted in.
     pub(super) fn period_of(self, second: i64) -> i64 {
@@ -104,6 +116,34 @@ impl Series {
             ..self.clone()
         }
     }
+
+    /// The series of `measure` with these [`names`](Self::names).
+    pub(super) fn new(measure: Measure, names: [String; 7]) -> Self {
+        let [model, client, stage, name, tool, schema, parameter] = names;
+        Self {
+            measure,
+            model,
+            client,
+            stage,
+            name,
+            tool,
+            schema,
+            parameter,
+        }
+    }
+
+    /// All that tells two series of one measure apart.
+    pub(super) fn names(&self) -> [&str; 7] {
+        [
+            &self.model,
+            &self.client,
+            &self.stage,
+            &self.name,
+            &self.tool,
+            &self.schema,
+            &self.parameter,
+        ]
+    }
 }
 
 /// A series and its counts.
@@ -148,16 +188,10 @@ impl Journal {
         while let Some(row) = rows.next()? {
             let (id, model, stage, name, tool, schema, parameter): (i64, _, _, _, _, _, _) =
                 row.try_into()?;
-            let series = Series {
+            let series = Series::new(
                 measure,
-                model,
-                client: String::new(),
-                stage,
-                name,
-                tool,
-                schema,
-                parameter,
-            };
+                [model, String::new(), stage, name, tool, schema, parameter],
+            );
             let mut by_client = BTreeMap::<String, Vec<_>>::new();
             for row in
                 counts_of.query_map([id, since], |row| <(String, i64, i64)>::try_from(row))?

@@ -19,12 +19,6 @@ const MOST_AT_ONCE: u64 = u32::MAX as u64;
 /// The same for a cost, in billionths.
 const HIGHEST_COST: u64 = 10_000_000_000_000;
 
-const NOWHERE: &Site = &Site {
-    tool: None,
-    schema: None,
-    parameter: None,
-};
-
 /// Counts in memory.
 #[derive(Debug, Default)]
 pub struct PendingCounts {
@@ -56,19 +50,13 @@ impl Count {
     }
 
     fn own_key(&self) -> Vec<u8> {
-        let Series {
-            measure,
-            model,
-            client,
-            stage,
-            name,
-            tool,
-            schema,
-            parameter,
-        } = &self.series;
-        let names = [model, client, stage, name, tool, schema, parameter].map(String::as_str);
         let mut key = Vec::new();
-        Self::key(*measure, self.period_start, names, &mut key);
+        Self::key(
+            self.series.measure,
+            self.period_start,
+            self.series.names(),
+            &mut key,
+        );
         key
     }
 }
@@ -190,7 +178,7 @@ impl Counter<'_> {
                     Measure::UpstreamFailures,
                     &attempt.upstream,
                     cause.into(),
-                    NOWHERE,
+                    Site::NOWHERE,
                     1,
                 );
             }
@@ -216,7 +204,7 @@ impl Counter<'_> {
                 Measure::Helped,
                 report.outcome.into(),
                 help.into(),
-                NOWHERE,
+                Site::NOWHERE,
                 1,
             );
         }
@@ -226,21 +214,12 @@ impl Counter<'_> {
     }
 
     fn findings(&mut self, report: &Report) {
-        let log = &report.log;
-        for (measure, repairs) in [
-            (Measure::Repairs, &log.repairs),
-            (Measure::Notes, &log.notes),
-        ] {
-            for repair in repairs {
-                self.add_at(measure, repair.stage.into(), &repair.rule, &repair.site, 1);
-            }
-        }
-        for refusal in &log.refusals {
+        for fired in report.fired() {
             self.add_at(
-                Measure::Refusals,
-                refusal.stage.into(),
-                &refusal.reason,
-                &refusal.site,
+                fired.effect.into(),
+                fired.stage.into(),
+                fired.rule,
+                fired.site,
                 1,
             );
         }
@@ -249,10 +228,13 @@ impl Counter<'_> {
                 Action::Deny => Measure::Refusals,
                 Action::Allow | Action::Observe => Measure::Notes,
             };
-            self.add_at(measure, Stage::Policy.into(), &denial.rule, NOWHERE, 1);
-        }
-        for found in &report.loops {
-            self.add_at(Measure::Loops, Stage::Loops.into(), &found.rule, NOWHERE, 1);
+            self.add_at(
+                measure,
+                Stage::Policy.into(),
+                &denial.rule,
+                Site::NOWHERE,
+                1,
+            );
         }
     }
 
@@ -280,7 +262,7 @@ impl Counter<'_> {
     }
 
     fn add(&mut self, measure: Measure, name: &str, count: u64) {
-        self.add_at(measure, "", name, NOWHERE, count);
+        self.add_at(measure, "", name, Site::NOWHERE, count);
     }
 
     fn add_at(&mut self, measure: Measure, stage: &str, name: &str, site: &Site, count: u64) {
@@ -314,17 +296,7 @@ impl Counter<'_> {
             known.count += count;
             return;
         }
-        let [model, client, stage, name, tool, schema, parameter] = names.map(str::to_owned);
-        let series = Series {
-            measure,
-            model,
-            client,
-            stage,
-            name,
-            tool,
-            schema,
-            parameter,
-        };
+        let series = Series::new(measure, names.map(str::to_owned));
         self.pending.insert(Count {
             series,
             period_start,

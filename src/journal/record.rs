@@ -121,29 +121,9 @@ impl Record {
 
     /// The stage and name of each denial, rule, reason, loop and note, once.
     pub fn rules(&self) -> Vec<(Stage, &str)> {
-        let log = &self.report.log;
-        let repairs = log
-            .repairs
-            .iter()
-            .map(|repair| (repair.stage, &*repair.rule));
-        let refusals = log
-            .refusals
-            .iter()
-            .map(|refusal| (refusal.stage, &*refusal.reason));
-        let loops = self
-            .report
-            .loops
-            .iter()
-            .map(|found| (Stage::Loops, &*found.rule));
-        let notes = log.notes.iter().map(|note| (note.stage, &*note.rule));
+        let fired = self.report.fired().map(|fired| (fired.stage, fired.rule));
         let denials = (self.report.denials.iter()).map(|denial| (Stage::Policy, &*denial.rule));
-        distinct(
-            denials
-                .chain(repairs)
-                .chain(refusals)
-                .chain(loops)
-                .chain(notes),
-        )
+        distinct(denials.chain(fired))
     }
 
     /// Each tool that a finding is about or that was called, corrigo's own included, once.

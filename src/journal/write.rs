@@ -168,17 +168,16 @@ fn row_quota(connection: &Connection, table: &str, limit: i64) -> impl FnMut() -
 }
 
 fn key_of(series: &Series) -> [&str; 7] {
-    let Series {
-        measure,
+    let [model, _client, stage, name, tool, schema, parameter] = series.names();
+    [
+        series.measure.into(),
         model,
         stage,
         name,
         tool,
         schema,
         parameter,
-        client: _,
-    } = series;
-    [measure.into(), model, stage, name, tool, schema, parameter]
+    ]
 }
 
 fn find_series(connection: &Connection, series: &Series) -> Result<Option<i64>> {

@@ -303,3 +303,11 @@ impl Log {
         );
     }
 }
+
+impl Site {
+    pub(crate) const NOWHERE: &Self = &Self {
+        tool: None,
+        schema: None,
+        parameter: None,
+    };
+}

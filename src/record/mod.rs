@@ -5,6 +5,7 @@
 mod cause;
 mod denial;
 mod finding;
+mod fired;
 mod help;
 mod own_call;
 mod rule;
@@ -14,6 +15,8 @@ use std::borrow::Cow;
 pub use cause::FailureCause;
 pub use denial::{Action, Denial};
 pub use finding::{Edit, Evidence, Log, Refusal, Repair, Site, Span};
+#[doc(hidden)]
+pub use fired::{Effect, Fired};
 pub use help::{Added, Help};
 pub use own_call::{OwnCall, OwnTool};
 pub use rule::{Definition, Rule, Stage};

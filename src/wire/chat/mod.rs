@@ -10,7 +10,8 @@ pub mod usage_chunk;
 mod write;
 
 pub(super) use read::{read_format, read_tool, read_tool_choice};
-pub(super) use write::{tool_choice, write_tool};
+pub(super) use write::write_tool;
+pub(crate) use write::{response_format, tool_choice};
 
 use super::{Fault, Framing, Protocol};
 use crate::basics::Api;

@@ -28,7 +28,7 @@ pub fn tool_choice(choice: &ToolChoice) -> String {
     }
 }
 
-fn response_format(format: &Format) -> String {
+pub fn response_format(format: &Format) -> String {
     let Some(schema) = &format.schema else {
         return typed("json_object").finish();
     };
