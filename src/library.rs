@@ -148,15 +148,10 @@ impl JsonRepair {
             settings: &self.settings,
             log,
         };
-        let (mut stage, mut out, mut turn) = (
-            JsonContent::default(),
-            Events::default(),
-            Transcript::default(),
-        );
+        let (mut stage, mut out) = (JsonContent::default(), Events::default());
         stage.push(text, context, &mut out);
         stage.finish(completion, context, &mut out);
-        out.iter().for_each(|event| turn.push(event));
-        turn.content
+        Transcript::default().with(&out).content
     }
 }
 

@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::{Admin, Failure};
 use crate::audit::{Change, RecentTurn};
-use crate::basics::Channel;
 use crate::case::Case;
 use crate::journal::{Intent, Payload, Record};
 use crate::record::{Loop, Refusal, Report};
@@ -282,17 +281,9 @@ impl RefusalView {
 
 impl LoopView {
     fn new(found: &Loop, attempt: Option<&AttemptTrace>) -> Self {
-        let text = attempt.map_or_else(String::new, |AttemptTrace { sent, .. }| {
-            match found.channel {
-                Channel::Reasoning => sent.reasoning.clone(),
-                Channel::Content => sent.content.clone(),
-                Channel::Arguments => sent
-                    .tool_calls
-                    .iter()
-                    .map(|call| call.arguments.as_str())
-                    .collect(),
-            }
-        });
+        let text = attempt
+            .map(|attempt| attempt.sent.text(found.channel))
+            .unwrap_or_default();
         let rest = &text[text.ceil_char_boundary(found.start)..];
         Self {
             found: found.clone(),

@@ -24,7 +24,7 @@ pub struct AnswerInfo {
     attempt: usize,
     id: Option<String>,
     model: Option<String>,
-    finish: Option<&'static str>,
+    finish: Option<String>,
 }
 
 impl AnswerInfo {
@@ -33,12 +33,9 @@ impl AnswerInfo {
             |field: Raw<'_>| Some(clip(&field.text()).to_owned()).filter(|name| !name.is_empty());
         let [id, model] = Raw::new(opening).fields(["id", "model"]).map(name);
         let finish = finish.map(|finish| match finish {
-            Finish::Stop => "stop",
-            Finish::Calls => "tool_calls",
-            Finish::Length => "length",
-            Finish::Filtered => "content_filter",
             // The provider's own word could be anything.
-            Finish::Other(_) => "other",
+            Finish::Other(_) => "other".to_owned(),
+            finish => finish.word().to_owned(),
         });
         Self {
             attempt,
@@ -135,7 +132,7 @@ fn span_attributes(
         ),
         (
             "gen_ai.response.finish_reasons",
-            json!(answer.and_then(|answer| Some([answer.finish?]))),
+            json!(answer.and_then(|answer| Some([answer.finish.as_ref()?]))),
         ),
         (
             "gen_ai.response.time_to_first_chunk",

@@ -125,11 +125,7 @@ fn weigh(record: &Record, trace: &Trace) -> usize {
             + texts.map(String::capacity).sum::<usize>()
     });
     let request = &trace.request;
-    let schema = request
-        .format
-        .as_ref()
-        .and_then(|format| format.schema.as_ref())
-        .map_or(0, String::len);
+    let schema = request.format_schema().map_or(0, str::len);
     2048 + request.model.len()
         + schema
         + trace.error.as_ref().map_or(0, String::capacity)

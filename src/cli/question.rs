@@ -82,7 +82,7 @@ impl Question<'_> {
 
 /// `body` as a request to the endpoint of `api` at `base`.
 pub fn post(base: &BaseUrl, api: Api, body: &impl ToString) -> hyper::http::Result<Request<Bytes>> {
-    let request = request(Method::POST, base, api, protocol(api).path())?;
+    let request = request(Method::POST, base, api, protocol(api).path)?;
     request
         .header(CONTENT_TYPE, "application/json")
         .body(body.to_string().into())

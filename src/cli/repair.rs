@@ -11,7 +11,7 @@ use super::Status;
 use super::flags::{Flags, STAGES};
 use super::show::shortened;
 use super::terminal::{self, safe};
-use crate::basics::{Api, Channel};
+use crate::basics::Api;
 use crate::case::Toolbox;
 use crate::catalog;
 use crate::json::{Object, Raw, array};
@@ -20,7 +20,7 @@ use crate::mend::answer::{Context, Pipeline};
 use crate::record::{Log, Outcome};
 use crate::relay::{Answer, Relay, play};
 use crate::settings::Settings;
-use crate::turn::{Ending, Event, Events, Finish, Format, Request, Transcript};
+use crate::turn::{Events, Format, Request, Transcript};
 use crate::wire::protocol;
 
 const MOST_INPUT: u64 = 256 << 20;
@@ -282,11 +282,7 @@ fn filter_json(
     is_complete: bool,
 ) -> anyhow::Result<Filtered> {
     let mut repair = JsonRepair::new().settings(settings).complete(is_complete);
-    if let Some(schema) = request
-        .format
-        .as_ref()
-        .and_then(|format| format.schema.as_deref())
-    {
+    if let Some(schema) = request.format_schema() {
         repair = repair.schema(schema)?;
     }
     let mut filtered = Filtered::default();
@@ -311,21 +307,15 @@ fn filter_text(
     settings: &Settings,
     is_complete: bool,
 ) -> anyhow::Result<Filtered> {
-    let (mut log, mut events, mut turn) =
-        (Log::default(), Events::default(), Transcript::default());
+    let (mut log, mut events) = (Log::default(), Events::default());
     let context = &mut Context {
         request,
         settings,
         log: &mut log,
     };
-    let mut pipeline = Pipeline::new(context, true);
-    pipeline.push(Event::Text(Channel::Content, input), context, &mut events);
-    let mut ending = Ending::new(Finish::Stop, is_complete);
-    pipeline
-        .finish(&mut ending, &[], context, &mut events)
-        .inspect(|refused| refused.release_markup(&mut events));
-    events.iter().for_each(|event| turn.push(event));
-    turn.tool_calls = ending.calls;
+    let calls = Pipeline::read_whole(input, is_complete, context, &mut events);
+    let mut turn = Transcript::default().with(&events);
+    turn.tool_calls = calls;
     let hint = (request.tools.is_empty() && turn.content.contains(['<', '{'])).then_some(
         "a call in this text is converted only if its tool is declared: pass --tools FILE",
     );

@@ -58,10 +58,8 @@ impl BlockReader<'_> {
             members.push((key, &start.text[value..at]));
             let Some(next) = next else {
                 self.cursor.at = at + 1;
-                let with = |object: Object, (key, text)| {
-                    object.with(key, typed(text, None, &node.member(key)))
-                };
-                return Ok(members.into_iter().fold(Object::new(), with).to_string());
+                let member = |(key, text)| (key, typed(text, None, &node.member(key)));
+                return Ok(Object::from_iter(members.into_iter().map(member)).finish());
             };
             (key, value) = next;
         }

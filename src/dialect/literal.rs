@@ -123,12 +123,7 @@ impl<'a> Literals<'a> {
         {
             return Err(Stop::Flaw(AMBIGUOUS));
         }
-        Ok(members
-            .iter()
-            .fold(Object::new(), |object, (key, value)| {
-                object.with(key, value)
-            })
-            .to_string())
+        Ok(Object::from_iter(members).finish())
     }
 
     /// Whether a member in the form `--city "Oslo"` starts here. It needs no colon and no comma.

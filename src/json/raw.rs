@@ -242,6 +242,21 @@ impl<'a> Raw<'a> {
         });
         (fields, parts)
     }
+
+    /// The text of a string, or the source of any other value.
+    pub fn text_or_source(self) -> Cow<'a, str> {
+        self.as_str().unwrap_or(self.0.into())
+    }
+
+    /// The text of a call's arguments, which APIs send as a string or as the value itself. It is
+    /// `absent` if there are none.
+    pub fn arguments_or(self, absent: &'static str) -> Cow<'a, str> {
+        if self.is_null() {
+            absent.into()
+        } else {
+            self.text_or_source()
+        }
+    }
 }
 
 impl fmt::Display for Raw<'_> {

@@ -39,7 +39,7 @@ pub fn check_target(client: &Client, head: &Parts) -> Result<(), Fault> {
         Endpoint::Other | Endpoint::Ollama(OllamaPath::Change) if client.is_limited() => {
             return Err(wrong_path());
         }
-        Endpoint::Turn(api) if client.models.is_some() => protocol(api).path(),
+        Endpoint::Turn(api) if client.models.is_some() => protocol(api).path,
         Endpoint::CountTokens if client.models.is_some() => COUNT_TOKENS,
         _ => return Ok(()),
     };

@@ -28,7 +28,7 @@ impl Endpoint {
         match head.method {
             Method::POST if ends_in(path, COUNT_TOKENS) => Self::CountTokens,
             Method::POST => Api::iter()
-                .find(|&api| ends_in(path, protocol(api).path()))
+                .find(|&api| ends_in(path, protocol(api).path))
                 .map_or(Self::Other, Self::Turn),
             Method::GET if path == "/models" => Self::Models,
             _ => Self::Other,

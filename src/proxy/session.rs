@@ -36,12 +36,8 @@ pub fn named(headers: &HeaderMap) -> Option<&str> {
 
 /// The session of a request whose headers name none.
 pub fn of_body(request: &Request) -> String {
-    let members = request.members();
-    let cache_key = members
-        .filter(|(name, _)| name == "prompt_cache_key")
-        .last()
-        .map(|(_, value)| value.text());
-    if let Some(cache_key) = cache_key.filter(|key| !key.is_empty()) {
+    let cache_key = request.member("prompt_cache_key").text();
+    if !cache_key.is_empty() {
         return clip(&cache_key).to_owned();
     }
     // Only the texts count: a harness moves its `cache_control` marks from turn to turn.

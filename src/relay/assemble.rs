@@ -35,10 +35,9 @@ pub fn assemble(api: Api, reply: &[u8]) -> Result<(Transcript, Finish, Log), Fau
         let random = &mut fastrand::Rng::with_seed(0);
         give_ids(&mut ending.calls, &request, random, &mut attempt.log);
     }
-    let mut turn = Transcript {
+    let turn = Transcript {
         tool_calls: ending.calls,
         ..Transcript::default()
     };
-    events.iter().for_each(|event| turn.push(event));
-    Ok((turn, ending.finish, attempt.log))
+    Ok((turn.with(&events), ending.finish, attempt.log))
 }

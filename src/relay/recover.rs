@@ -230,17 +230,11 @@ impl Relay {
     fn explains_silence(&self, attempt: &Attempt) -> bool {
         let is_silent =
             attempt.sent().reasoning.is_empty() && attempt.sent().content.trim().is_empty();
-        let last_speaker = || {
-            self.asked
-                .history
-                .newest_first()
-                .map(|(role, _)| role)
-                .find(|role| !role.is_system())
-        };
+
         self.asked.has_stop_sequence
             || self.asked.is_prefilled()
             || (is_silent && self.client.has_earlier_content())
-            || (is_silent && last_speaker() == Some(Role::Tool))
+            || (is_silent && self.asked.history.last_speaker() == Some(Role::Tool))
     }
 
     /// Signed reasoning can be bound to the messages before it, so none may be added that the

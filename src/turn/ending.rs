@@ -113,6 +113,24 @@ pub enum HeldItem {
     Block(String),
 }
 
+impl Finish {
+    /// Its word in Chat Completions.
+    pub fn word(&self) -> &str {
+        match self {
+            Self::Stop => "stop",
+            Self::Calls => "tool_calls",
+            Self::Length => "length",
+            Self::Filtered => "content_filter",
+            Self::Other(word) => word,
+        }
+    }
+
+    /// Whether the provider says that it stopped the model.
+    pub fn is_cut(&self) -> bool {
+        matches!(self, Self::Length | Self::Filtered)
+    }
+}
+
 impl Ending {
     /// An ending that is known by its `finish` alone.
     pub fn new(finish: Finish, finish_given: bool) -> Self {
@@ -181,6 +199,26 @@ impl Transcript {
             Event::Text(Channel::Reasoning, text) => self.reasoning.push_str(text),
             Event::Text(Channel::Content, text) => self.content.push_str(text),
             _ => {}
+        }
+    }
+
+    /// This turn with the text of `events` added.
+    #[must_use]
+    pub fn with(mut self, events: &super::Events) -> Self {
+        events.iter().for_each(|event| self.push(event));
+        self
+    }
+
+    /// All the text of `channel`.
+    pub fn text(&self, channel: Channel) -> std::borrow::Cow<'_, str> {
+        match channel {
+            Channel::Reasoning => self.reasoning.as_str().into(),
+            Channel::Content => self.content.as_str().into(),
+            Channel::Arguments => self
+                .tool_calls
+                .iter()
+                .map(|call| call.arguments.as_str())
+                .collect(),
         }
     }
 }

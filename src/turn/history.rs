@@ -81,13 +81,7 @@ impl History {
                 .drain(..)
                 .flat_map(|message| message.into_value().parts)
                 .collect();
-            messages.push(Kept::read(
-                Message {
-                    role: Role::System,
-                    parts,
-                },
-                source,
-            ));
+            messages.push(Message::read(Role::System, parts, source));
         }
     }
 
@@ -119,13 +113,7 @@ impl History {
         earlier.parts.append(&mut next.into_value().parts);
         if let Some((first, last)) = sources {
             let both = self.at(&(first.start..last.end));
-            *earlier = Kept::read(
-                Message {
-                    role: earlier.role,
-                    parts: std::mem::take(&mut earlier.parts),
-                },
-                both,
-            );
+            *earlier = Message::read(earlier.role, std::mem::take(&mut earlier.parts), both);
         }
     }
 
@@ -147,9 +135,10 @@ impl History {
             .rev()
             .filter(move |range| may_matter(self.at(range).source()))
             .flat_map(|range| {
-                let mut messages = Vec::new();
-                self.read(range, &mut messages);
-                messages.into_iter().rev().map(Kept::into_value)
+                self.messages_at(range)
+                    .into_iter()
+                    .rev()
+                    .map(Kept::into_value)
             });
         messages.flat_map(|Message { role, parts }| {
             parts
@@ -205,20 +194,12 @@ impl History {
 
     /// The last user message's text, if the model has neither said nor called anything since.
     pub fn open_prompt(&self) -> Option<String> {
-        let last = self
-            .newest_first()
-            .map(|(role, _)| role)
-            .find(|role| !role.is_system());
-        (last == Some(Role::User)).then(|| self.last_user_text())
+        (self.last_speaker() == Some(Role::User)).then(|| self.last_user_text())
     }
 
     /// The texts of the first user message. No later message is read.
     pub fn first_user_texts(&self) -> Vec<Escaped<'_>> {
-        let mut messages = self.items.iter().flat_map(|range| {
-            let mut messages = Vec::new();
-            self.read(range, &mut messages);
-            messages
-        });
+        let mut messages = self.items.iter().flat_map(|range| self.messages_at(range));
         let first = messages.find(|message| message.role == Role::User);
         first
             .iter()
@@ -230,6 +211,19 @@ impl History {
     /// Whether a provider signed or encrypted any of it.
     pub fn is_signed(&self) -> bool {
         self.newest_first().any(|(_, part)| part.is_signed())
+    }
+
+    fn messages_at(&self, range: &Range<usize>) -> Messages<'_> {
+        let mut messages = Vec::new();
+        self.read(range, &mut messages);
+        messages
+    }
+
+    /// The role of the newest message that is not the system's.
+    pub fn last_speaker(&self) -> Option<Role> {
+        self.newest_first()
+            .map(|(role, _)| role)
+            .find(|role| !role.is_system())
     }
 }
 

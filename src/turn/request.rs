@@ -74,6 +74,17 @@ impl Request {
             .get(name)
             .filter(|tool| !tool.freeform && self.choice.allows(name))
     }
+
+    /// The top-level member `key` of the body.
+    pub fn member(&self, key: &str) -> Raw<'_> {
+        let named = self.members().filter(|(name, _)| name == key);
+        named.last().map_or(Raw::NULL, |(_, value)| value)
+    }
+
+    /// The source of the schema that the answer must fit.
+    pub fn format_schema(&self) -> Option<&str> {
+        self.format.as_ref()?.schema.as_deref()
+    }
 }
 
 /// Which tools the model may or must call.

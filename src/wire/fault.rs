@@ -108,7 +108,7 @@ impl Fault {
         // OpenRouter says only "Provider returned error", and keeps that provider's body in
         // `metadata.raw`.
         let raw = metadata.get("raw");
-        let inner_body = raw.as_str().unwrap_or(raw.source().into());
+        let inner_body = raw.text_or_source();
         let (inner, _) = error_and_usage(&inner_body);
         if !raw.is_blank() {
             words = format!("{words}: {}", words_of(inner, &inner_body));
@@ -189,7 +189,7 @@ impl Fault {
     pub fn member(&self, key: &str) -> Option<String> {
         let error = Raw::new(&self.original.as_ref()?.1);
         let wrapped = error.get("metadata").get("raw");
-        let wrapped = wrapped.as_str().unwrap_or(wrapped.source().into());
+        let wrapped = wrapped.text_or_source();
         [error, error_and_usage(&wrapped).0]
             .into_iter()
             .find_map(|error| error.get(key).as_str())

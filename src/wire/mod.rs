@@ -67,7 +67,8 @@ pub fn protocol(api: Api) -> &'static Protocol {
 
 /// All that differs between APIs. Each folder fills in one.
 pub struct Protocol {
-    path: &'static str,
+    /// The API's path: below `/v1`, or for Ollama beside it.
+    pub path: &'static str,
     /// How the API cuts a stream into frames.
     pub framing: Framing,
     /// How the API spells a request.
@@ -99,11 +100,6 @@ pub struct Protocol {
 }
 
 impl Protocol {
-    /// The API's path: below `/v1`, or for Ollama beside it.
-    pub fn path(&self) -> &'static str {
-        self.path
-    }
-
     /// Reads the few fields that matter. A body that is not a request reads as an empty one: the
     /// provider judges it.
     pub fn read(&self, body: ByteString) -> Request {

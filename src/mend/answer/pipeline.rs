@@ -254,4 +254,23 @@ impl Pipeline {
             leaked,
         })
     }
+
+    /// Reads `text` as all the content of a turn. Returns its calls, and appends the rest to `out`.
+    /// `is_complete` says that the model ended the turn itself.
+    pub fn read_whole(
+        text: &str,
+        is_complete: bool,
+        context: &mut Context<'_>,
+        out: &mut Events,
+    ) -> Vec<Call> {
+        let (mut pipeline, mut ending) = (
+            Self::new(context, true),
+            Ending::new(Finish::Stop, is_complete),
+        );
+        pipeline.push(Event::Text(Channel::Content, text), context, out);
+        if let Some(refused) = pipeline.finish(&mut ending, &[], context, out) {
+            refused.release_markup(out);
+        }
+        ending.calls
+    }
 }

@@ -13,11 +13,11 @@
 //! supplied.
 
 use super::{Context, Pipeline};
-use crate::basics::{Channel, Completion};
+use crate::basics::Completion;
 use crate::json::{Object, Raw};
 use crate::quirks::rejections::{ModelsWords, SWALLOWINGS, Swallowing, has_signs};
 use crate::record::Log;
-use crate::turn::{Call, Ending, Event, Events, Finish, Request, ToolChoice};
+use crate::turn::{Call, Events, Request, ToolChoice};
 use crate::wire::Fault;
 
 crate::rules! {
@@ -93,24 +93,22 @@ pub fn calls_in(
     completion: Completion,
     context: &mut Context<'_>,
 ) -> Option<Vec<Call>> {
-    let (mut log, mut released) = (Log::default(), Events::default());
+    let mut log = Log::default();
     let scratch = &mut Context {
         log: &mut log,
         ..*context
     };
-    let (mut pipeline, mut ending) = (
-        Pipeline::new(scratch, true),
-        Ending::new(Finish::Stop, completion == Completion::Proven),
+    let calls = Pipeline::read_whole(
+        text,
+        completion == Completion::Proven,
+        scratch,
+        &mut Events::default(),
     );
-    pipeline.push(Event::Text(Channel::Content, text), scratch, &mut released);
-    let is_refused = pipeline
-        .finish(&mut ending, &[], scratch, &mut released)
-        .is_some();
-    if is_refused || ending.calls.is_empty() {
+    if calls.is_empty() {
         return None;
     }
     context.log.repairs.append(&mut log.repairs);
-    Some(ending.calls)
+    Some(calls)
 }
 
 /// What the model is told. The server's reason is cut short, since it may quote the whole call.

@@ -38,13 +38,7 @@ pub fn translate(
     (protocol(asked.api()).before_bridge)(conversation)?;
     let offered = declare_functions(conversation, log)?;
 
-    let (is_gemini, mut stowed) = (
-        quirks::has(
-            &conversation.parameters.get(Parameter::Model).text(),
-            Quirk::SignsCalls,
-        ),
-        HashMap::new(),
-    );
+    let (is_gemini, mut stowed) = (conversation.model_has(Quirk::SignsCalls), HashMap::new());
     let messages = conversation.messages();
     for message in messages.iter_mut() {
         restore_stowed(message, &mut stowed);
@@ -102,10 +96,7 @@ fn check_form(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 /// Leaves of the tools only functions, under names that Chat Completions accepts.
 fn declare_functions(conversation: &mut Conversation<'_>, log: &mut Log) -> Result<Request, Fault> {
     let asked = conversation.asked();
-    let parts = conversation
-        .messages()
-        .iter()
-        .flat_map(|message| &message.parts);
+    let parts = conversation.parts();
     let loaded = parts.filter_map(|part| {
         if let Part::LoadedTools(tools) = &**part {
             Some(tools.clone())
@@ -235,7 +226,7 @@ fn restore_stowed(message: &mut Message<'_>, known: &mut HashMap<String, String>
             }
         }
     }
-    if message.calls().next().is_some()
+    if message.has_calls()
         && let Some(json) = known.remove(DETAILS)
     {
         message.parts.push(

@@ -167,11 +167,7 @@ pub fn pair(conversation: &mut Conversation<'_>) {
             let mut results = originals.next_if(is_paired).unwrap_or_else(|| {
                 waiting.extend(ids.iter().map(|id| (id.clone(), messages.len())));
                 let notice = |id: &String| {
-                    Part::Result(ToolResult {
-                        id: id.clone().into(),
-                        parts: vec![Part::text(NO_RESULT).into()],
-                        is_error: false,
-                    })
+                    Part::result(id.clone().into(), vec![Part::text(NO_RESULT).into()])
                 };
                 Message::made(Role::Tool, ids.iter().map(notice))
             });

@@ -109,9 +109,7 @@ fn merged(given: Raw<'_>, value: &Value, overrides: bool) -> Option<String> {
             let changed = members
                 .iter()
                 .filter_map(|(key, value)| Some((key, merged(given.get(key), value, overrides)?)));
-            let changes = changed.fold(Object::new(), |changes, (key, value)| {
-                changes.with(key, value)
-            });
+            let changes = Object::from_iter(changed);
             (!changes.is_empty()).then(|| Object::merged(given, changes).finish())
         }
         _ => (overrides || given.is_null()).then(|| value.to_string()),

@@ -4,7 +4,7 @@ use crate::basics::Api;
 use crate::json::Escaped;
 use crate::quirks::{self, Quirk};
 use crate::turn::conversation::{
-    Conversation, Kept, Message, Parameter, Part, Parts, PastCall, Reasoning, Role, Seal,
+    Conversation, Kept, Message, Part, Parts, PastCall, Reasoning, Role, Seal,
 };
 
 /// Puts a notice in the place of each image.
@@ -80,7 +80,7 @@ pub fn remove_empty(conversation: &mut Conversation<'_>) {
         // Without the user's message, the answer before it would become a prefill.
         if message.role == Role::User && says_nothing(message) {
             message.parts = vec![Part::text("(empty)").into()];
-        } else if is_chat && message.has_member("tool_calls") && message.calls().next().is_none() {
+        } else if is_chat && message.has_member("tool_calls") && !message.has_calls() {
             // Written anew, it has no `"tool_calls": []`.
             message.mark_changed();
         }
@@ -151,10 +151,7 @@ pub fn add_reasoning(conversation: &mut Conversation<'_>) {
     if conversation.api() == Api::Responses {
         return;
     }
-    let needs_some = quirks::has(
-        &conversation.parameters.get(Parameter::Model).text(),
-        Quirk::NeedsSomeReasoning,
-    );
+    let needs_some = conversation.model_has(Quirk::NeedsSomeReasoning);
     let stand_in = Escaped::new(if needs_some { "." } else { "" });
     for message in conversation
         .messages()
@@ -173,14 +170,9 @@ pub fn add_reasoning(conversation: &mut Conversation<'_>) {
             let text = thoughts
                 .next()
                 .map_or_else(|| stand_in.clone(), |thought| thought.text.clone());
-            message.parts.insert(
-                0,
-                Part::Reasoning(Reasoning {
-                    text,
-                    ..Reasoning::default()
-                })
-                .into(),
-            );
+            message
+                .parts
+                .insert(0, Part::reasoning(text, Seal::None).into());
         }
     }
 }

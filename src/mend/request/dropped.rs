@@ -3,9 +3,7 @@
 use crate::policy::Check;
 use crate::settings::Policy;
 use crate::turn::Request;
-use crate::turn::conversation::{
-    Conversation, Declaration, Kept, Parameter, Part, ToolKind, full_name,
-};
+use crate::turn::conversation::{Conversation, Parameter, Part, retain_tools};
 use crate::wire::protocol;
 
 /// `asked` as if its client had never declared the tools that `policy` drops.
@@ -19,7 +17,7 @@ pub fn without_dropped_tools(asked: Request, policy: &Policy) -> Request {
     }
     let mut conversation = Conversation::new(&asked);
     let tools = conversation.tools();
-    tools.retain_mut(|tool| keeps(tool, check));
+    retain_tools(tools, |name, _| !check.drops(name));
     // Servers refuse these beside no tools.
     if tools.is_empty() {
         *conversation.choice = None;
@@ -37,18 +35,4 @@ pub fn without_dropped_tools(asked: Request, policy: &Policy) -> Request {
         refers_by_id: asked.refers_by_id,
         ..protocol.read(protocol.write(&conversation).into())
     }
-}
-
-/// Takes the dropped members out of a namespace. Returns whether anything is left of `tool`.
-fn keeps(tool: &mut Kept<'_, Declaration<'_>>, check: Check<'_>) -> bool {
-    let ToolKind::Namespace(members) = &tool.kind else {
-        return !check.drops(&tool.name);
-    };
-    let mut kept = members.clone();
-    kept.retain(|member| !check.drops(&full_name(&tool.name, &member.name)));
-    let has_members = !kept.is_empty();
-    if kept.len() < members.len() {
-        tool.kind = ToolKind::Namespace(kept);
-    }
-    has_members
 }

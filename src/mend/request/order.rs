@@ -32,7 +32,7 @@ pub fn system_first(messages: &mut Messages<'_>) {
             (Role::User, _) if !waiting.is_empty() => {
                 drop(message.parts.splice(..0, waiting.drain(..)))
             }
-            (Role::Assistant, [.., last]) if last.calls().next().is_some() => {}
+            (Role::Assistant, [.., last]) if last.has_calls() => {}
             (Role::Assistant, _) => push_user(messages, &mut waiting),
             _ => {}
         }
@@ -158,7 +158,7 @@ pub fn alternate(messages: &mut Messages<'_>) {
             _ => {}
         }
         if matches!(message.role, Role::User | Role::Assistant) {
-            is_users_turn = message.role == Role::Assistant && message.calls().next().is_none();
+            is_users_turn = message.role == Role::Assistant && !message.has_calls();
         }
         messages.push(message);
     }

@@ -45,7 +45,7 @@ pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     let has_calls = conversation
         .messages()
         .iter()
-        .any(|message| message.calls().next().is_some());
+        .any(|message| message.has_calls());
     if is_stored || (conversation.tools().is_empty() && !has_calls) {
         return;
     }
@@ -65,7 +65,7 @@ pub fn declare(conversation: &mut Conversation<'_>, format: ToolFormat) {
     let mut names = HashMap::new();
     for message in messages
         .iter_mut()
-        .filter(|message| message.role == Role::Tool || message.calls().next().is_some())
+        .filter(|message| message.role == Role::Tool || message.has_calls())
     {
         let role = if message.role == Role::Tool {
             Role::User
@@ -149,7 +149,7 @@ fn spelled(name: &str, arguments: &Escaped<'_>, format: ToolFormat) -> Escaped<'
             let parameter = |(key, value): (_, Raw<'_>)| {
                 format!(
                     "<parameter={key}>\n{}\n</parameter>\n",
-                    value.as_str().unwrap_or(value.source().into())
+                    value.text_or_source()
                 )
             };
             let parameters: String = Raw::new(&arguments.decode())

@@ -14,10 +14,7 @@ const LARGE_PRODUCT: usize = 4 << 20;
 
 /// Whether `text_bytes` of an answer to `request` are heavy work.
 pub fn is_heavy(request: &Request, text_bytes: usize) -> bool {
-    let format = request
-        .format
-        .as_ref()
-        .and_then(|format| format.schema.as_deref());
+    let format = request.format_schema();
     let mut schemas = request
         .tools
         .iter()

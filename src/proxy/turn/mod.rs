@@ -208,7 +208,7 @@ impl TurnDriver<'_> {
                 self.exchange.share.charge(body.len());
             }
 
-            let endpoint = Some(protocol(api).path());
+            let endpoint = Some(protocol(api).path);
             let outbound = Outbound {
                 upstream,
                 api,

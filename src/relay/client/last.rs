@@ -62,8 +62,7 @@ impl Client {
                 )
             };
             let rest = rest_of(&ending.calls, sent).ok_or_else(changed)?;
-            let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered)
-                && ending.calls.len() == 1;
+            let is_cut = ending.finish.is_cut() && ending.calls.len() == 1;
             let encoder = self.encoder(Some(attempt));
             encoder.extend_call(rest, &mut encoded);
             encoder.close_call(&ending.calls[0], is_cut, &mut encoded);

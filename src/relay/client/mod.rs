@@ -200,9 +200,7 @@ impl Client {
 
     /// The turn that the client would have after the rest of `queue`.
     pub fn turn_with(&self, queue: &Queue) -> Transcript {
-        let mut turn = self.received.clone();
-        queue.events.iter().for_each(|event| turn.push(event));
-        turn
+        self.received.clone().with(&queue.events)
     }
 
     /// The content of that turn, which is copied only if some of it is still in `queue`.

@@ -188,6 +188,16 @@ impl<'a> Message<'a> {
             _ => None,
         })
     }
+
+    /// A message that was read from `source`.
+    pub fn read(role: Role, parts: Parts<'a>, source: Raw<'a>) -> Kept<'a, Self> {
+        Kept::read(Self { role, parts }, source)
+    }
+
+    /// Whether it has any call.
+    pub fn has_calls(&self) -> bool {
+        self.calls().next().is_some()
+    }
 }
 
 impl<'a> Part<'a> {
@@ -254,6 +264,24 @@ impl<'a> Part<'a> {
             _ => false,
         }
     }
+
+    /// A result that is no error, for the call `id`.
+    pub fn result(id: Cow<'a, str>, parts: Parts<'a>) -> Self {
+        Self::Result(ToolResult {
+            id,
+            parts,
+            is_error: false,
+        })
+    }
+
+    /// Reasoning that belongs to no particular member of a message.
+    pub fn reasoning(text: Escaped<'a>, seal: Seal<'a>) -> Self {
+        Self::Reasoning(Reasoning {
+            text,
+            seal,
+            member: None,
+        })
+    }
 }
 
 impl Media<'_> {
@@ -280,16 +308,7 @@ impl PastCall<'_> {
 
     /// The arguments as the model wrote them.
     pub fn arguments_text(&self) -> Cow<'_, str> {
-        let arguments = Raw::new(&self.arguments);
-        let as_object = || {
-            if arguments.is_null() {
-                ""
-            } else {
-                arguments.source()
-            }
-            .into()
-        };
-        arguments.as_str().unwrap_or_else(as_object)
+        Raw::new(&self.arguments).arguments_or("")
     }
 }
 

@@ -18,11 +18,12 @@ pub use message::{
     Foreign, Media, Message, Messages, Part, Parts, PastCall, Reasoning, Role, Seal, ToolResult,
 };
 pub use parameters::{Parameter, Parameters};
-pub use tool::{Declaration, Declarations, ToolKind, full_name};
+pub use tool::{Declaration, Declarations, ToolKind, full_name, retain_tools};
 
 use super::{Format, Request, ToolChoice};
 use crate::basics::Api;
 use crate::json::Raw;
+use crate::quirks::{self, Quirk};
 
 /// How an API spells a request. Each folder of `wire` has one.
 #[derive(Debug)]
@@ -131,10 +132,7 @@ impl<'a> Conversation<'a> {
 
     /// Whether a provider signed or encrypted any of the history that is left.
     pub fn is_signed(&mut self) -> bool {
-        self.messages()
-            .iter()
-            .flat_map(|message| &message.parts)
-            .any(|part| part.is_signed())
+        self.parts().any(|part| part.is_signed())
     }
 
     /// Runs `edit`, and returns the paths of what it changed, such as `messages[3]` or
@@ -234,5 +232,15 @@ impl<'a> Conversation<'a> {
         self.choice.forget_source();
         self.format.forget_source();
         self.parameters = self.parameters.translated(syntax);
+    }
+
+    /// The parts of all messages, without those inside results.
+    pub fn parts(&mut self) -> impl Iterator<Item = &Kept<'a, Part<'a>>> {
+        self.messages().iter().flat_map(|message| &message.parts)
+    }
+
+    /// Whether the model that the request now names has `quirk`.
+    pub fn model_has(&self, quirk: Quirk) -> bool {
+        quirks::has(&self.parameters.get(Parameter::Model).text(), quirk)
     }
 }

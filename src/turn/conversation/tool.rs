@@ -60,3 +60,23 @@ pub fn full_name(namespace: &str, name: &str) -> String {
         [namespace, name].join("__")
     }
 }
+
+/// Keeps those of `tools`, and of the members of their namespaces, for whose full name `stays`
+/// holds. A namespace goes with its last member.
+pub fn retain_tools<'a>(
+    tools: &mut Declarations<'a>,
+    mut stays: impl FnMut(&str, &Kept<'a, Declaration<'a>>) -> bool,
+) {
+    tools.retain_mut(|tool| {
+        let ToolKind::Namespace(members) = &tool.kind else {
+            return stays(&tool.name, tool);
+        };
+        let mut left = members.clone();
+        left.retain(|member| stays(&full_name(&tool.name, &member.name), member));
+        let has_any = !left.is_empty();
+        if left.len() < members.len() {
+            tool.kind = ToolKind::Namespace(left);
+        }
+        has_any
+    });
+}

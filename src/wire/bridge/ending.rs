@@ -76,7 +76,7 @@ pub fn take_extras(request: &Request, ending: &mut Ending) -> Result<ProviderExt
 /// Fails unless the arguments of each call are an object, for an API that has no other form for
 /// them. `may_be_cut` allows half an object in a turn that is known to be cut.
 pub fn check_objects(request: &Request, ending: &Ending, may_be_cut: bool) -> Result<(), Fault> {
-    let is_cut = matches!(ending.finish, Finish::Length | Finish::Filtered);
+    let is_cut = ending.finish.is_cut();
     for (position, call) in ending.calls.iter().enumerate() {
         let can_carry = match call.arguments.trim() {
             "" if is_cut && position + 1 == ending.calls.len() => false,

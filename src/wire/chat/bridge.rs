@@ -1,6 +1,6 @@
 //! What is special to a bridge that has Chat Completions at one end.
 
-use crate::json::{Object, Raw};
+use crate::json::Object;
 use crate::turn::conversation::Conversation;
 use crate::turn::{Ending, Request};
 use crate::wire::Fault;
@@ -30,13 +30,7 @@ pub fn after_bridge(conversation: &mut Conversation<'_>) -> Result<(), Fault> {
 /// asks for it.
 pub fn translate_ending(request: &Request, ending: &mut Ending) -> Result<(), Fault> {
     drop(bridge::take_extras(request, ending)?);
-    let is_wanted = || {
-        !request.stream
-            || Raw::new(&request.body)
-                .get("stream_options")
-                .get("include_usage")
-                .is_true()
-    };
+    let is_wanted = || !request.stream || super::usage_chunk::is_asked_for(request);
     if let Some(usage) = ending.usage.filter(|_| is_wanted()) {
         let counts = Object::new()
             .with("prompt_tokens", usage.input)

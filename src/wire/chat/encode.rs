@@ -9,7 +9,7 @@ use crate::basics::Channel;
 use crate::json::{Object, Quoted, Raw, array, quote_into, with_room};
 use crate::policy::Cleared;
 use crate::quirks::{self, Quirk};
-use crate::turn::{Call, Event, Finish, Origin, Request, Transcript};
+use crate::turn::{Call, Event, Origin, Request, Transcript};
 use crate::wire::{Encoder, Envelope, Fault, Forwarded, Start, sse};
 
 /// What every chunk repeats: the members of the provider's `first` one, or else of `fallback`.
@@ -232,13 +232,7 @@ impl Encoder for ChatEncoder {
         ]
         .map(|json| Raw::new(json));
         let source = finishing.get("choices").items().next().unwrap_or(Raw::NULL);
-        let reason = match &ending.finish {
-            Finish::Stop => "stop",
-            Finish::Calls => "tool_calls",
-            Finish::Length => "length",
-            Finish::Filtered => "content_filter",
-            Finish::Other(reason) => reason,
-        };
+
         // In a stream, the log probabilities of the last chunk have gone out as a foreign event.
         let dropped = [
             "index",
@@ -253,7 +247,7 @@ impl Encoder for ChatEncoder {
         ];
         let choice = Object::from_members(source, &dropped)
             .with("index", 0)
-            .with_text("finish_reason", reason);
+            .with_text("finish_reason", ending.finish.word());
         if let Some(text) = &self.whole {
             let choices = array([choice.with(
                 "message",

@@ -8,7 +8,6 @@ use crate::json::{Escaped, Object, Raw};
 use crate::quirks::REASONING_MEMBERS;
 use crate::turn::conversation::{
     Declaration, Kept, Media, Message, Messages, Part, PastCall, Reasoning, Role, Syntax, ToolKind,
-    ToolResult,
 };
 use crate::turn::{Format, Request, ToolChoice};
 use crate::wire::request::{TopLevel, read_limit};
@@ -173,16 +172,10 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
         Role::read(role)
     };
     if role == Role::Tool {
-        let result = Part::Result(ToolResult {
-            id: id.text(),
-            parts,
-            is_error: false,
-        });
-        return messages.push(Kept::read(
-            Message {
-                role,
-                parts: vec![Kept::read(result, source)],
-            },
+        let result = Part::result(id.text(), parts);
+        return messages.push(Message::read(
+            role,
+            vec![Kept::read(result, source)],
             source,
         ));
     }
@@ -206,5 +199,5 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
     });
     parts.splice(..0, reasoning.chain(details));
     parts.extend(calls.items().map(read_call));
-    messages.push(Kept::read(Message { role, parts }, source));
+    messages.push(Message::read(role, parts, source));
 }

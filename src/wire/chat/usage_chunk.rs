@@ -8,12 +8,7 @@ use crate::wire::sse::Frame;
 
 /// Whether `request` asks for a stream that will have no counts. The other APIs always send them.
 pub fn is_missing_for(request: &Request) -> bool {
-    let is_asked_for = || {
-        let members = request.members();
-        let options = members.filter(|(name, _)| name == "stream_options").last();
-        options.is_some_and(|(_, options)| options.get("include_usage").is_true())
-    };
-    request.stream && request.api() == Api::Chat && !is_asked_for()
+    request.stream && request.api() == Api::Chat && !is_asked_for(request)
 }
 
 /// Asks the provider for the chunk.
@@ -34,4 +29,12 @@ pub fn is(frame: &[u8]) -> bool {
     };
     let [choices, usage] = Raw::new(&data).fields(["choices", "usage"]);
     choices.is_blank() && usage.is_object()
+}
+
+/// Whether the client itself asks for the chunk.
+pub(super) fn is_asked_for(request: &Request) -> bool {
+    request
+        .member("stream_options")
+        .get("include_usage")
+        .is_true()
 }

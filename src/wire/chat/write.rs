@@ -16,15 +16,12 @@ pub static WRITER: RequestWriter = RequestWriter {
 
 pub fn tool_choice(choice: &ToolChoice) -> String {
     match choice {
-        ToolChoice::Auto
-        | ToolChoice::Among {
-            required: false, ..
-        } => quote("auto"),
-        ToolChoice::Required | ToolChoice::Among { required: true, .. } => quote("required"),
         ToolChoice::None => quote("none"),
         ToolChoice::Named(name) => typed("function")
             .with("function", Object::new().with_text("name", name))
             .finish(),
+        _ if choice.requires_call() => quote("required"),
+        _ => quote("auto"),
     }
 }
 
@@ -72,7 +69,7 @@ fn write_message(list: &mut List, message: &Kept<'_, Message<'_>>) {
 }
 
 fn with_message(object: Object, message: &Kept<'_, Message<'_>>) -> Object {
-    let (source, has_calls) = (message.source(), message.calls().next().is_some());
+    let (source, has_calls) = (message.source(), message.has_calls());
     let content = message.parts.iter().filter(|part| is_content(part));
     let object = object.with_text("role", &role_name(message));
     let mut object = match content.clone().next() {

@@ -267,11 +267,10 @@ impl MessagesDecoder {
             .map(|HeldBlock { block, .. }| {
                 let head = Raw::new(&block.head);
                 let [id, name, input] = head.fields(["id", "name", "input"]);
-                let arguments = match input.as_str() {
-                    _ if !block.input.is_empty() => block.input.clone(),
-                    Some(text) => text.into_owned(),
-                    None if input.is_null() => String::new(),
-                    None => input.to_string(),
+                let arguments = if block.input.is_empty() {
+                    input.arguments_or("").into_owned()
+                } else {
+                    block.input.clone()
                 };
                 let origin = Origin::Provider(Object::from_members(head, &["input"]).finish());
                 Call {

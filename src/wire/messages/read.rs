@@ -5,8 +5,8 @@ use bytestring::ByteString;
 use crate::basics::Api;
 use crate::json::{Escaped, Raw};
 use crate::turn::conversation::{
-    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall,
-    Reasoning, Role, Seal, Syntax, ToolKind, ToolResult,
+    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Role,
+    Seal, Syntax, ToolKind, ToolResult,
 };
 use crate::turn::{Request, ToolChoice};
 use crate::wire::chat::read_format;
@@ -83,14 +83,10 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
         matches!(**part, Part::Result(_))
     });
     match parts.iter().filter(|part| is_result(part)).count() {
-        0 => messages.push(Kept::read(Message { role, parts }, source)),
-        results if results == parts.len() => messages.push(Kept::read(
-            Message {
-                role: Role::Tool,
-                parts,
-            },
-            source,
-        )),
+        0 => messages.push(Message::read(role, parts, source)),
+        results if results == parts.len() => {
+            messages.push(Message::read(Role::Tool, parts, source))
+        }
         // Results beside the user's words, as Claude Code sends its reminders. The writer joins
         // them again.
         _ => {
@@ -159,11 +155,7 @@ fn read_block<'a>((block, fields): (Raw<'a>, [Raw<'a>; 11]), depth: usize) -> Ke
             _ if seal.is_blank() => Seal::None,
             _ => providers,
         };
-        Part::Reasoning(Reasoning {
-            text: Escaped::or_empty(thinking),
-            seal,
-            member: None,
-        })
+        Part::reasoning(Escaped::or_empty(thinking), seal)
     };
     let part = match &*kind.text() {
         "text" => Part::Text(Escaped::or_empty(text)),

@@ -26,13 +26,10 @@ fn with_history(mut body: Object, mut messages: &[Kept<'_, Message<'_>>]) -> Obj
 
 fn tool_choice(choice: &ToolChoice) -> String {
     let choice = match choice {
-        ToolChoice::Auto
-        | ToolChoice::Among {
-            required: false, ..
-        } => typed("auto"),
-        ToolChoice::Required | ToolChoice::Among { required: true, .. } => typed("any"),
         ToolChoice::None => typed("none"),
         ToolChoice::Named(name) => typed("tool").with_text("name", name),
+        _ if choice.requires_call() => typed("any"),
+        _ => typed("auto"),
     };
     choice.finish()
 }

@@ -45,7 +45,7 @@ pub fn pair_by_id(conversation: &mut Conversation<'_>) {
     // them.
     let mut open = HashMap::<(&str, String), VecDeque<usize>>::new();
     for message in conversation.messages().iter_mut() {
-        if message.calls().next().is_some() {
+        if message.has_calls() {
             open = HashMap::new();
         }
         for part in &mut message.parts {

@@ -84,18 +84,15 @@ impl OllamaDecoder {
         check_held(position)?;
         let [id, function] = source.fields(["id", "function"]);
         let [name, arguments] = function.fields(["name", "arguments"]);
-        let arguments = match arguments.as_str() {
-            // A server that poses as Ollama may leave the arguments in the string that it got them
-            // in.
-            Some(text) => {
-                if Raw::parse_object(&text).is_some() {
-                    out.log.repair_once(ARGUMENTS_OBJECT);
-                }
-                text.into_owned()
-            }
-            None if arguments.is_null() => "{}".to_owned(),
-            None => arguments.to_string(),
-        };
+        // A server that poses as Ollama may leave the arguments in the string that it got them
+        // in.
+        if arguments
+            .as_str()
+            .is_some_and(|text| Raw::parse_object(&text).is_some())
+        {
+            out.log.repair_once(ARGUMENTS_OBJECT);
+        }
+        let arguments = arguments.arguments_or("{}").into_owned();
         let head = Object::new().with(
             "function",
             Object::from_members(function, &["arguments", "index"]),

@@ -178,10 +178,8 @@ impl Encoder for OllamaEncoder {
 
     fn end(&mut self, ending: &Cleared, out: &mut Vec<u8>) {
         let reason = match &ending.finish {
-            Finish::Stop | Finish::Calls => "stop",
-            Finish::Length => "length",
-            Finish::Filtered => "content_filter",
-            Finish::Other(reason) => reason,
+            Finish::Calls => "stop",
+            finish => finish.word(),
         };
         let changes = Object::new()
             .with("done", true)

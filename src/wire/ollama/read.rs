@@ -5,8 +5,7 @@ use bytestring::ByteString;
 use crate::basics::Api;
 use crate::json::{Escaped, Raw};
 use crate::turn::conversation::{
-    Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Reasoning, Role, Syntax,
-    ToolResult,
+    Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Role, Seal, Syntax,
 };
 use crate::turn::{Format, Request};
 use crate::wire::chat::read_tool;
@@ -69,12 +68,7 @@ pub fn request(body: ByteString) -> Request {
 
 fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
     let [role, content, thinking, images, calls, id] = source.fields(MESSAGE_MEMBERS);
-    let reasoning = Escaped::read(thinking).map(|text| {
-        Part::Reasoning(Reasoning {
-            text,
-            ..Reasoning::default()
-        })
-    });
+    let reasoning = Escaped::read(thinking).map(|text| Part::reasoning(text, Seal::None));
     let mut parts = Parts::from_iter(reasoning.map(|part| Kept::read(part, thinking)));
     match Part::read_string(content) {
         _ if content.is_blank() => {}
@@ -92,16 +86,9 @@ fn read_message<'a>(source: Raw<'a>, messages: &mut Messages<'a>) {
     );
     let role = Role::read(role);
     if role == Role::Tool {
-        parts = vec![Kept::read(
-            Part::Result(ToolResult {
-                id: id.text(),
-                parts,
-                is_error: false,
-            }),
-            source,
-        )];
+        parts = vec![Kept::read(Part::result(id.text(), parts), source)];
     }
-    messages.push(Kept::read(Message { role, parts }, source));
+    messages.push(Message::read(role, parts, source));
 }
 
 fn read_image(source: Raw<'_>) -> Kept<'_, Part<'_>> {

@@ -4,7 +4,7 @@ use super::encode::made_item;
 use crate::basics::Channel;
 use crate::json::{Object, Raw, array, typed};
 use crate::record::End;
-use crate::turn::conversation::{Conversation, Part, PastCall, ToolKind, ToolResult};
+use crate::turn::conversation::{Conversation, Part, PastCall, ToolKind};
 use crate::turn::{Ending, HeldItem, Origin, Request, Tools};
 use crate::wire::bridge::{self, uncarried};
 use crate::wire::{Fault, mark};
@@ -103,14 +103,7 @@ fn search_as_function(conversation: &mut Conversation<'_>) {
                         .collect::<Vec<_>>();
                     let nothing = found.is_empty().then(|| Part::text("No tool was found."));
                     let parts = found.into_iter().chain(nothing).map(Into::into).collect();
-                    results.push(
-                        Part::Result(ToolResult {
-                            id: id(),
-                            parts,
-                            is_error: false,
-                        })
-                        .into(),
-                    );
+                    results.push(Part::result(id(), parts).into());
                 }
                 _ => {}
             }

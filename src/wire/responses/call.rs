@@ -48,10 +48,11 @@ pub fn read(item: Raw<'_>, streamed: &str, is_done: bool) -> Call {
         };
     };
     let own = item.get(key);
-    let arguments = match own.as_str() {
-        _ if !streamed.is_empty() && (own.is_blank() || !is_done) => streamed.to_owned(),
-        None if !own.is_null() => own.to_string(),
-        text => text.unwrap_or_default().into_owned(),
+    let is_streamed = !streamed.is_empty() && (own.is_blank() || !is_done);
+    let arguments = if is_streamed {
+        streamed.to_owned()
+    } else {
+        own.arguments_or("").into_owned()
     };
     let origin = Origin::Provider(Object::from_members(item, &[key]).finish());
     Call {

@@ -109,8 +109,6 @@ fn read_finish(status: &str, response: Raw<'_>, log: &mut Log) -> Finish {
     let reason = reason.as_deref().unwrap_or(status);
     finish::record(reason, log);
     // The status tells the client that the turn is not whole, so no reason needs an error.
-    let cut = finish::read(reason)
-        .ok()
-        .filter(|finish| matches!(finish, Finish::Length | Finish::Filtered));
+    let cut = finish::read(reason).ok().filter(Finish::is_cut);
     cut.unwrap_or_else(|| Finish::Other(status.to_owned()))
 }

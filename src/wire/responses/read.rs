@@ -5,8 +5,8 @@ use bytestring::ByteString;
 use crate::basics::Api;
 use crate::json::{Escaped, Raw, array};
 use crate::turn::conversation::{
-    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall,
-    Reasoning, Role, Seal, Syntax, ToolKind, ToolResult, full_name,
+    Declaration, Foreign, Kept, Media, Message, Messages, Parameter, Part, Parts, PastCall, Role,
+    Seal, Syntax, ToolKind, full_name,
 };
 use crate::turn::{Request, ToolChoice};
 use crate::wire::chat;
@@ -149,13 +149,7 @@ pub fn is_marked(item: Raw<'_>) -> bool {
 /// In the model's turn and in results, each item is one part.
 fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
     if !item.is_object() {
-        return messages.push(Kept::read(
-            Message {
-                role: Role::User,
-                parts: read_content(item),
-            },
-            item,
-        ));
+        return messages.push(Message::read(Role::User, read_content(item), item));
     }
     let keys = [
         "type",
@@ -222,34 +216,16 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
                 false => Seal::None,
             };
             let text = text.unwrap_or_else(|| joined(&read_content(item.get("summary"))));
-            (
-                Role::Assistant,
-                Part::Reasoning(Reasoning {
-                    text,
-                    seal,
-                    member: None,
-                }),
-            )
+            (Role::Assistant, Part::reasoning(text, seal))
         }
         ("" | "message", _) => {
-            return messages.push(Kept::read(
-                Message {
-                    role: read_role(role),
-                    parts,
-                },
-                item,
-            ));
+            return messages.push(Message::read(read_role(role), parts, item));
         }
         ("function_call", _) => (Role::Assistant, call(arguments, false)),
         ("custom_tool_call", _) => (Role::Assistant, call(input, true)),
-        ("function_call_output" | "custom_tool_call_output", _) => (
-            Role::Tool,
-            Part::Result(ToolResult {
-                id: id.text(),
-                parts: read_content(output),
-                is_error: false,
-            }),
-        ),
+        ("function_call_output" | "custom_tool_call_output", _) => {
+            (Role::Tool, Part::result(id.text(), read_content(output)))
+        }
         (kind, _) if LOADING_ITEMS.contains(&kind) => (
             Role::Tool,
             Part::LoadedTools(SYNTAX.read_tools(item.get("tools"))),
@@ -270,13 +246,7 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
             }),
         ),
     };
-    messages.push(Kept::read(
-        Message {
-            role,
-            parts: vec![Kept::read(part, item)],
-        },
-        item,
-    ));
+    messages.push(Message::read(role, vec![Kept::read(part, item)], item));
 }
 
 /// The texts of `parts`, with a blank line between them.

@@ -71,13 +71,7 @@ pub fn read<'a>(item: Raw<'a>, id: Raw<'a>, messages: &mut Messages<'a>) -> bool
             Part::Foreign(Foreign::ProvidersWork { is_signed: false }),
             item,
         );
-        messages.push(Kept::read(
-            Message {
-                role: Role::Assistant,
-                parts: vec![part],
-            },
-            item,
-        ));
+        messages.push(Message::read(Role::Assistant, vec![part], item));
         return true;
     } else if !is_mark(id) {
         return false;
@@ -112,11 +106,7 @@ pub fn read<'a>(item: Raw<'a>, id: Raw<'a>, messages: &mut Messages<'a>) -> bool
     } else {
         Escaped::default()
     };
-    let reasoning = Part::Reasoning(Reasoning {
-        text,
-        seal: Seal::Marked(id),
-        member: None,
-    });
+    let reasoning = Part::reasoning(text, Seal::Marked(id));
     let words = (is_reference && !words.is_empty()).then_some(Part::Text(words));
     messages.push(Message::made(
         Role::Assistant,

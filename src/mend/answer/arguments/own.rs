@@ -103,11 +103,7 @@ pub fn unwrap(call: &mut Call, offered: &Request) -> bool {
     if wrapper.members().count() != 1 + usize::from(has_arguments) {
         return false;
     }
-    let arguments = match arguments.as_str() {
-        Some(text) => text.into_owned(),
-        None if arguments.is_null() => "{}".to_owned(),
-        None => arguments.to_string(),
-    };
+    let arguments = arguments.arguments_or("{}").into_owned();
     (call.name, call.arguments) = (name, arguments);
     true
 }

@@ -25,7 +25,6 @@ mod stale;
 mod tail;
 mod thought;
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use self::asked::Asked;
@@ -85,11 +84,10 @@ impl Loops {
         request: &Request,
         settings: &Settings,
     ) -> Option<Loop> {
-        let (after_cut, follows_cut) = (self.after_cut, self.follows_cut);
         let limits = Limits {
             channel,
-            after_cut,
-            follows_cut,
+            after_cut: self.after_cut,
+            follows_cut: self.follows_cut,
             request,
             settings,
             asked: &self.asked,
@@ -113,25 +111,16 @@ impl Loops {
         let Watch::Long(detector) = &self.channels[channel as usize] else {
             return None;
         };
-        let text: Cow<'_, str> = match channel {
-            Channel::Reasoning => turn.reasoning.as_str().into(),
-            Channel::Content => turn.content.as_str().into(),
-            Channel::Arguments => turn
-                .tool_calls
-                .iter()
-                .map(|call| call.arguments.as_str())
-                .collect(),
-        };
-        let (after_cut, follows_cut) = (self.after_cut, self.follows_cut);
+
         let limits = Limits {
             channel,
-            after_cut,
-            follows_cut,
+            after_cut: self.after_cut,
+            follows_cut: self.follows_cut,
             request,
             settings,
             asked: &self.asked,
         };
-        detector.at_token_limit(text.as_bytes(), &limits)
+        detector.at_token_limit(turn.text(channel).as_bytes(), &limits)
     }
 }
 

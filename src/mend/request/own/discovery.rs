@@ -7,9 +7,7 @@ use crate::json::{Object, Quoted, Raw, quote};
 use crate::record::OwnTool;
 use crate::schema::shown;
 use crate::settings::Settings;
-use crate::turn::conversation::{
-    Conversation, Declaration, Kept, Part, PastCall, ToolKind, full_name,
-};
+use crate::turn::conversation::{Conversation, Part, PastCall, ToolKind, full_name, retain_tools};
 use crate::turn::{HiddenTool, Request, Tool};
 
 /// The most bytes of a description that the list of hidden tools has.
@@ -19,34 +17,22 @@ const LONGEST_SUMMARY: usize = 120;
 /// Past calls to them become calls to `use_tool`, which shows the model its own earlier use.
 pub fn hide(conversation: &mut Conversation<'_>, settings: &Settings) -> Vec<HiddenTool> {
     let mut hidden = Vec::new();
-    let mut stays = |namespace: &str, tool: &Kept<'_, Declaration<'_>>| {
-        let name = full_name(namespace, &tool.name);
+    let mut kept = conversation.tools().to_vec();
+    retain_tools(&mut kept, |name, tool| {
         // A deferred tool is not in the prompt, and its client has a way of its own to load it.
         let stays = !matches!(tool.kind, ToolKind::Function { .. })
             || tool.source().get("defer_loading").is_true()
-            || settings.keeps_tool(&name);
+            || settings.keeps_tool(name);
         if !stays {
             let description = tool.description.decode().into_owned();
-            hidden.push(HiddenTool { name, description });
+            hidden.push(HiddenTool {
+                name: name.to_owned(),
+                description,
+            });
         }
         stays
-    };
-    let mut kept = conversation.tools().to_vec();
-    kept.retain_mut(|tool| {
-        let ToolKind::Namespace(members) = &tool.kind else {
-            return stays("", tool);
-        };
-        let left: Vec<_> = members
-            .iter()
-            .filter(|member| stays(&tool.name, member))
-            .cloned()
-            .collect();
-        let has_any = !left.is_empty();
-        if left.len() < members.len() {
-            tool.kind = ToolKind::Namespace(left);
-        }
-        has_any
     });
+
     if !hidden.is_empty() {
         **conversation.tools() = kept;
         wrap_past_calls(conversation, &hidden);

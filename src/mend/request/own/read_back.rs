@@ -60,10 +60,7 @@ pub fn answer(arguments: Raw<'_>, asked: &Request, settings: &Settings) -> Strin
 
 fn result_named(name: &str, asked: &Request) -> Option<String> {
     let (mut conversation, mut names) = (Conversation::new(asked), ResultNames::default());
-    let mut parts = conversation
-        .messages()
-        .iter()
-        .flat_map(|message| &message.parts);
+    let mut parts = conversation.parts();
     parts
         .find(|part| matches!(&***part, Part::Result(result) if names.next(result) == name))
         .map(|result| whole_text(result))
