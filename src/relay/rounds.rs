@@ -20,7 +20,7 @@ use crate::mend::answer::arguments::own::{REPORTED_PROBLEM, ROUNDS_SPENT, unwrap
 use crate::mend::request::own::{self, Round};
 use crate::mend::request::{Correction, FollowUp};
 use crate::record::{End, OwnCall, OwnTool, Repair};
-use crate::turn::{Call, Finish, Offer, Origin, Request, Tool};
+use crate::turn::{Call, Finish, Offer, Origin, Request};
 
 const MOST_ROUNDS: usize = 3;
 /// The own calls of one attempt that are recorded and answered.
@@ -94,7 +94,7 @@ impl Relay {
         let subject = arguments
             .get(if is_report { "tool" } else { "name" })
             .text();
-        let site = (attempt.offered().tools.get(&subject).map(Tool::site)).unwrap_or_default();
+        let site = attempt.offered().tools.site_of(&subject);
         if is_report {
             if self
                 .recorder

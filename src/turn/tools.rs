@@ -137,6 +137,11 @@ impl Tools {
     pub fn hash(&self) -> u64 {
         self.hash
     }
+
+    /// The site of the tool `name`, which is empty if there is none.
+    pub fn site_of(&self, name: &str) -> Site {
+        self.get(name).map(Tool::site).unwrap_or_default()
+    }
 }
 
 fn initial(text: &str) -> u128 {

@@ -132,14 +132,10 @@ impl Judgement {
         let claims_call = ending.finish == Finish::Calls;
         let mut judgement = Self {
             ending,
-            end: End::Complete,
-            correction: None,
             refused,
             has_cut_call,
             claims_call,
-            unfinished: None,
-            swallowing: None,
-            denied: None,
+            ..Self::of_nothing(End::Complete)
         };
         judgement.settle_finish(is_cut, request, context.log);
 
@@ -194,12 +190,7 @@ fn is_reasked_repeat(call: &Call, context: &mut Context<'_>) -> bool {
     if mode == Mode::Off || !repeats::is_repeat(call, &context.request.history) {
         return false;
     }
-    let site = context
-        .request
-        .tools
-        .get(&call.name)
-        .map(|tool| tool.site())
-        .unwrap_or_default();
+    let site = context.request.tools.site_of(&call.name);
     context.log.notes.push(Repair {
         site,
         ..Repair::new(repeats::SAME_CALL)

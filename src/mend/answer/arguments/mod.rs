@@ -11,7 +11,7 @@ pub use name::{REFUSALS, RULES};
 use super::Context;
 use crate::basics::Completion;
 use crate::json::Raw;
-use crate::record::{Evidence, Log, Refusal, Repair, Site, Span, Stage};
+use crate::record::{Evidence, Log, Refusal, Repair, Span, Stage};
 use crate::schema::{ABSENT, NO_ARGUMENTS, Verdict, mend};
 use crate::settings::Settings;
 use crate::turn::{Call, Tool};
@@ -181,11 +181,7 @@ fn note_equal_calls(calls: &[Call], context: &mut Context<'_>) {
     let (mut seen, mut noted) = (HashSet::new(), HashSet::new());
     for call in calls {
         if !seen.insert((&call.name, &call.arguments)) && noted.insert(&call.name) {
-            let site = context
-                .request
-                .tools
-                .get(&call.name)
-                .map_or_else(Site::default, Tool::site);
+            let site = context.request.tools.site_of(&call.name);
             context.log.notes.push(Repair {
                 site,
                 ..Repair::new(EQUAL_CALLS)

@@ -192,7 +192,7 @@ impl Scanner {
                 this.note_answer(pass);
             }
             this.thinking.stop_holding();
-            this.replace_draft(None, pass.context, pass.out);
+            this.release_draft(pass);
             this.send(pass.text.len(), pass);
         });
     }
@@ -268,7 +268,7 @@ impl Scanner {
             if drafted.is_some() {
                 this.sent = pass.text.len();
             }
-            this.replace_draft(None, pass.context, pass.out);
+            this.release_draft(pass);
             let held = this.take_calls(pass.text.len(), pass);
             held.and_then(|held| held.judge_or_ask(end, calls, pass.context, pass.out))
                 .or(drafted)
@@ -355,7 +355,7 @@ impl Scanner {
         else {
             return;
         };
-        self.replace_draft(None, pass.context, pass.out);
+        self.release_draft(pass);
         let passed = self
             .removed
             .partition_point(|marker| marker.start < self.base + end);
@@ -384,5 +384,10 @@ impl Scanner {
             ends_in_call: self.calls.waiting.is_in_run(),
             blocks: self.calls.waiting.take(),
         })
+    }
+
+    /// Sends the draft as the text that it is, if there is one.
+    fn release_draft(&mut self, pass: &mut Pass<'_, '_>) {
+        self.replace_draft(None, pass.context, pass.out);
     }
 }

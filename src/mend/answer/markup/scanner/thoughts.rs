@@ -22,7 +22,7 @@ impl Scanner {
                 } else {
                     self.pass_marker(end, false);
                 }
-                self.replace_draft(None, pass.context, pass.out);
+                self.release_draft(pass);
                 self.thinking.begin_thought(thought);
             }
             Marker::Closer => self.end_thought(end, pass),
@@ -57,7 +57,7 @@ impl Scanner {
             self.replace_draft(Some(draft), pass.context, pass.out);
         }
         if self.has_words {
-            self.replace_draft(None, pass.context, pass.out);
+            self.release_draft(pass);
         }
     }
 

@@ -134,7 +134,7 @@ impl Scanner {
     pub(super) fn note_answer(&mut self, pass: &mut Pass<'_, '_>) {
         if !self.in_thought() {
             self.has_words = true;
-            self.replace_draft(None, pass.context, pass.out);
+            self.release_draft(pass);
         }
     }
 
@@ -194,7 +194,7 @@ impl Scanner {
             return Ok(false);
         }
         self.thinking.stop_holding();
-        self.replace_draft(None, pass.context, pass.out);
+        self.release_draft(pass);
         let held = self
             .take_calls(self.at, pass)
             .and_then(|held| held.if_sound(pass.context, pass.out));
