@@ -17,7 +17,7 @@ pub const SET_MEMBER: (&str, u32) = ("top_k", 20);
 /// Where a request in `api` goes.
 pub fn path(api: Api) -> String {
     let base = if api == Api::Ollama { "" } else { "/v1" };
-    [base, corrigo::wire::protocol(api).path()].concat()
+    [base, corrigo::wire::protocol(api).path].concat()
 }
 
 /// Whose way of writing chunks the provider follows.
