@@ -3,7 +3,7 @@
 
 use crate::record::End;
 
-/// What a policy may know.
+/// What a tactic may know.
 #[derive(Clone, Copy, Debug)]
 pub struct Situation<'a> {
     /// How the attempt ended.
@@ -66,7 +66,7 @@ pub enum Decision {
 
 /// A named rule that passes or decides.
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
+pub struct Tactic {
     /// What the record calls it.
     pub name: &'static str,
     /// One sentence for the manual.
@@ -98,14 +98,14 @@ fn is_reasked(end: End) -> bool {
     )
 }
 
-/// The name of the policy that ends a turn which has made all its attempts.
+/// The name of the tactic that ends a turn which has made all its attempts.
 pub const BUDGET: &str = "budget";
-/// The name of the policy that mends a rejected request.
+/// The name of the tactic that mends a rejected request.
 pub const MEND: &str = "mend";
 
-/// The policies, in the order in which they are asked.
-pub const POLICIES: &[Policy] = &[
-    Policy {
+/// The tactics, in the order in which they are asked.
+pub const TACTICS: &[Tactic] = &[
+    Tactic {
         name: "final",
         about: "A turn that was cancelled, passed a size limit or met a shutdown ends.",
         decide: |now| {
@@ -113,22 +113,22 @@ pub const POLICIES: &[Policy] = &[
                 .then_some(Decision::Stop)
         },
     },
-    Policy {
+    Tactic {
         name: "call-sent",
         about: "Once a long call has begun to go out, no other attempt can take its place.",
         decide: |now| (now.seen == Seen::Call).then_some(Decision::Stop),
     },
-    Policy {
+    Tactic {
         name: MEND,
         about: "A rejected request is mended and sent again, up to four times. That costs no attempt, since nothing was generated.",
         decide: |now| now.can_mend.then_some(Decision::Mend),
     },
-    Policy {
+    Tactic {
         name: BUDGET,
         about: "The turn ends when it has made `attempts` requests. One that found no connection does not count.",
         decide: |now| (now.spent() >= now.budget).then_some(Decision::Stop),
     },
-    Policy {
+    Tactic {
         name: "stale-connection",
         about: "A request that met a closed pooled connection is sent again, once.",
         decide: |now| {
@@ -136,7 +136,7 @@ pub const POLICIES: &[Policy] = &[
                 .then_some(Decision::Resend)
         },
     },
-    Policy {
+    Tactic {
         name: "one-re-ask",
         about: "If a re-ask fails in any way, the client gets the turn before it.",
         decide: |now| {
@@ -147,7 +147,7 @@ pub const POLICIES: &[Policy] = &[
                 .then_some(Decision::Stop)
         },
     },
-    Policy {
+    Tactic {
         name: "indivisible",
         about: "A turn that the provider stores, that has several choices, or that is denied after signed reasoning, is never joined from two attempts.",
         decide: |now| {
@@ -155,17 +155,17 @@ pub const POLICIES: &[Policy] = &[
                 .then_some(Decision::Stop)
         },
     },
-    Policy {
+    Tactic {
         name: "re-ask",
         about: "The model is told what was wrong with its call, why it was denied, or that none came, and asked again.",
         decide: |now| now.wants_reask().then_some(Decision::Reask),
     },
-    Policy {
+    Tactic {
         name: "content-sent",
         about: "Once some of the answer has gone out, another attempt would repeat or contradict it.",
         decide: |now| (now.seen == Seen::Content).then_some(Decision::Stop),
     },
-    Policy {
+    Tactic {
         name: "empty-turn",
         about: "A turn with no answer is tried once more, unless a stop sequence, a prefill or a tool result explains it.",
         decide: |now| {
@@ -177,7 +177,7 @@ pub const POLICIES: &[Policy] = &[
             }
         },
     },
-    Policy {
+    Tactic {
         name: "loop",
         about: "A loop is tried again with other sampling; an unstreamed one, paid for in full, only once.",
         decide: |now| {
@@ -189,34 +189,34 @@ pub const POLICIES: &[Policy] = &[
             })
         },
     },
-    Policy {
+    Tactic {
         name: "sampling-rejected",
         about: "If the provider rejects that sampling, the client's own request is tried again.",
         decide: |now| {
             (!now.transient && now.earlier.last() == Some(&End::Loop)).then_some(Decision::Revert)
         },
     },
-    Policy {
+    Tactic {
         name: "failover",
         about: "After 429, 5xx, a stall or a lost connection, the model's next upstream is asked.",
         decide: |now| (now.transient && now.can_fail_over).then_some(Decision::FailOver),
     },
-    Policy {
+    Tactic {
         name: "broken-stream",
         about: "A stream that died is tried again. One that timed out is not: its server may still be at work.",
         decide: |now| (now.end == End::Dead).then_some(Decision::Resend),
     },
-    Policy {
+    Tactic {
         name: "pass-on",
         about: "Any other failure goes to the client, which has its own retries.",
         decide: |_| Some(Decision::Stop),
     },
 ];
 
-/// The first decision that a policy gives, and that policy's name.
+/// The first decision that a tactic gives, and that tactic's name.
 pub fn decide(situation: &Situation<'_>) -> (Decision, &'static str) {
-    let decided = POLICIES
+    let decided = TACTICS
         .iter()
-        .find_map(|policy| Some(((policy.decide)(situation)?, policy.name)));
+        .find_map(|tactic| Some(((tactic.decide)(situation)?, tactic.name)));
     decided.unwrap_or((Decision::Stop, "pass-on"))
 }

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `GET /api/overview?since=24h&client=` | [`Overview`] |
 //! | `GET /api/rules` | a list of [`RuleInfo`] |
-//! | `GET /api/policies` | what each retry policy does, by its name |
+//! | `GET /api/policies` | what each retry tactic does, by its name |
 //! | `GET /api/causes` | what each cause of a failure means, by its name |
 //! | `GET /api/turns?model=&tool=&rule=&outcome=&api=&client=&session=&request_id=&since=&before=&after=&limit=` | [`Page`] |
 //! | `GET /api/turns/ID` | [`TurnView`], or 409 while the turn is under way |
@@ -31,7 +31,7 @@ use super::{Admin, Failure, parameter};
 use crate::catalog;
 use crate::journal::{Caller, Cursor, Filter, parse_since};
 use crate::record::{Effect, FailureCause, Rule, Stage};
-use crate::retry::POLICIES;
+use crate::retry::TACTICS;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
@@ -80,7 +80,7 @@ impl Admin {
                 &self.overview(read(head, "since", parse_since)?, parameter(head, "client"))?,
             ),
             (&Method::GET, ["rules"]) => serde_json::to_vec(&rules()),
-            (&Method::GET, ["policies"]) => serde_json::to_vec(&policies()),
+            (&Method::GET, ["policies"]) => serde_json::to_vec(&tactics()),
             (&Method::GET, ["causes"]) => serde_json::to_vec(&causes()),
             (&Method::GET, ["turns"]) => serde_json::to_vec(&self.page(head)?),
             (&Method::GET, ["turns", id]) => serde_json::to_vec(&self.turn(id)?),
@@ -174,10 +174,10 @@ fn rules() -> Vec<RuleInfo> {
     .collect()
 }
 
-fn policies() -> BTreeMap<&'static str, &'static str> {
-    POLICIES
+fn tactics() -> BTreeMap<&'static str, &'static str> {
+    TACTICS
         .iter()
-        .map(|policy| (policy.name, policy.about))
+        .map(|tactic| (tactic.name, tactic.about))
         .collect()
 }
 

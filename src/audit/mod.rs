@@ -36,7 +36,7 @@ use self::recent::Recent;
 use self::spans::Spans;
 use self::spending::Spending;
 use self::writer::{Job, Writer};
-use crate::config::{Budget, Client, Config};
+use crate::config::{Budget, Config, NamedClient};
 use crate::journal::{self, Journal, Location, Payload, PendingCounts, Retention, TurnId};
 use crate::metrics::Metrics;
 use crate::record::Report;
@@ -127,7 +127,7 @@ impl Audit {
     }
 
     /// Adds the tokens of a finished turn to what `client` has used today.
-    fn charge(&self, client: &Client, report: &Report) {
+    fn charge(&self, client: &NamedClient, report: &Report) {
         let tokens = report
             .attempts
             .iter()

@@ -12,7 +12,7 @@ use super::spans::{TraceContext, TracedTurn};
 use super::writer::Job;
 use super::{ActiveTurn, Audit, Cancelled, RecentTurn, estimate, lock};
 use crate::basics::Api;
-use crate::config::Client;
+use crate::config::NamedClient;
 use crate::journal::{Caller, Location, Payload, Record, TurnId};
 use crate::record::Report;
 use crate::relay::Trace;
@@ -30,7 +30,7 @@ pub struct TurnAudit {
     span: Option<TraceContext>,
     answer: Option<Box<AnswerInfo>>,
     /// The client whose tokens these are.
-    pub client: Option<Arc<Client>>,
+    pub client: Option<Arc<NamedClient>>,
     /// The session, for the record.
     pub session: Option<String>,
     /// The client's `x-request-id`, for the record.

@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 64;
 
 /// A named user of the proxy.
 #[derive(Debug)]
-pub struct Client {
+pub struct NamedClient {
     /// The name in records, counts and metrics.
     pub name: Arc<str>,
     /// The patterns of the models that the client may name. `None` allows all.
@@ -38,14 +38,14 @@ pub struct Clients {
     /// The clients of the file.
     pub keyed: Vec<ClientKey>,
     /// The client of each request that has none of those keys, under `corrigo run`.
-    pub unkeyed: Option<Arc<Client>>,
+    pub unkeyed: Option<Arc<NamedClient>>,
 }
 
 /// A client and the key by which it is known.
 #[derive(Clone, Debug)]
 pub struct ClientKey {
     /// The client.
-    pub client: Arc<Client>,
+    pub client: Arc<NamedClient>,
     /// The key.
     pub token: Secret,
 }
@@ -61,7 +61,7 @@ pub(super) struct ClientSection {
     pub tokens_per_day: Option<(Origin, String)>,
 }
 
-impl Client {
+impl NamedClient {
     /// Whether the client may name `model`.
     pub fn may_use(&self, model: &str) -> bool {
         self.models
@@ -136,7 +136,7 @@ impl Clients {
     }
 
     /// Every client.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Client>> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<NamedClient>> {
         self.keyed
             .iter()
             .map(|key| &key.client)
@@ -144,7 +144,7 @@ impl Clients {
     }
 }
 
-fn client(section: &Section, here: impl Fn(String) -> Problem) -> Result<Client, Problem> {
+fn client(section: &Section, here: impl Fn(String) -> Problem) -> Result<NamedClient, Problem> {
     let Section {
         name,
         client:
@@ -182,7 +182,7 @@ fn client(section: &Section, here: impl Fn(String) -> Problem) -> Result<Client,
             .map(|model| WildMatch::new_case_insensitive(model))
             .collect()
     };
-    Ok(Client {
+    Ok(NamedClient {
         name: name.as_str().into(),
         models: models.as_ref().map(patterns),
         budget: tokens_per_day.as_ref().map(per_day).transpose()?,

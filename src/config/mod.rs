@@ -25,7 +25,7 @@ mod values;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use clients::{Budget, Client, ClientKey, Clients};
+pub use clients::{Budget, ClientKey, Clients, NamedClient};
 pub use environment::Environment;
 pub use extras::Header;
 pub use hosts::{is_own_host, is_private_host};

@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 use percent_encoding::percent_decode_str;
 
 use super::headers::{API_KEY, X_API_KEY, is_credential};
-use crate::config::{Client, Config, Secret};
+use crate::config::{Config, NamedClient, Secret};
 use crate::wire::Fault;
 
 /// The headers that may hold a key. The first is for a client that also has a provider's key to
@@ -24,7 +24,7 @@ const SHORTEST_UNMISTAKABLE: usize = 12;
 
 /// The client of a request. There is none if it has the shared token, or if no key is required.
 /// Every key of corrigo's that it presents is removed, so that no provider or record gets one.
-pub fn identify(config: &Config, head: &mut Parts) -> Result<Option<Arc<Client>>, Fault> {
+pub fn identify(config: &Config, head: &mut Parts) -> Result<Option<Arc<NamedClient>>, Fault> {
     if !config.requires_key() {
         return Ok(config.clients.unkeyed.clone());
     }

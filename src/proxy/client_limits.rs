@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::endpoint::{COUNT_TOKENS, Endpoint};
 use super::posing::OllamaPath;
 use super::{Exchange, mention};
-use crate::config::{Budget, Client};
+use crate::config::{Budget, NamedClient};
 use crate::json::Raw;
 use crate::turn::Request;
 use crate::wire::{Fault, protocol};
@@ -19,12 +19,12 @@ use crate::wire::{Fault, protocol};
 const PLAIN_SEGMENTS: [&str; 5] = ["", "v1", "api", "openai", "anthropic"];
 
 /// The client that `access` found for a request.
-pub fn client_of(head: &Parts) -> Option<&Arc<Client>> {
+pub fn client_of(head: &Parts) -> Option<&Arc<NamedClient>> {
     head.extensions.get()
 }
 
 /// The request's client, if it may use only some models.
-pub fn with_models(head: &Parts) -> Option<&Arc<Client>> {
+pub fn with_models(head: &Parts) -> Option<&Arc<NamedClient>> {
     client_of(head).filter(|client| client.models.is_some())
 }
 
@@ -34,7 +34,7 @@ pub fn is_listed(head: &Parts, model: &str) -> bool {
 }
 
 /// Keeps a limited client to the paths on which corrigo reads the model and counts the tokens.
-pub fn check_target(client: &Client, head: &Parts) -> Result<(), Fault> {
+pub fn check_target(client: &NamedClient, head: &Parts) -> Result<(), Fault> {
     let endpoint = match Endpoint::of(head) {
         Endpoint::Other | Endpoint::Ollama(OllamaPath::Change) if client.is_limited() => {
             return Err(wrong_path());
@@ -118,7 +118,7 @@ pub fn check_body<'a>(
     }
 }
 
-fn check_model(client: &Client, model: &str) -> Result<(), Fault> {
+fn check_model(client: &NamedClient, model: &str) -> Result<(), Fault> {
     if client.may_use(model) {
         return Ok(());
     }

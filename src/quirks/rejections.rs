@@ -2,8 +2,8 @@
 //!
 //! A row is a list of terms that must all occur in the error, in lower case, and a term is a list
 //! of alternatives with `|` between them. `=role` counts only as a whole word, and a term that
-//! starts with `!` must not occur. The rows name a kind of cause and not one server's sentence.
-//! They can afford to be loose, because a mend runs only if the request really has that cause.
+//! starts with `!` must not occur. The rows name a kind of objection and not one server's sentence.
+//! They can afford to be loose, because a mend runs only if its objection is true of the request.
 //! `corpus/requests/wordings.jsonl` has real errors for them.
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
     missing_docs,
     reason = "`Mend::definition` gives each its rule, which says what it is"
 )]
-pub enum Cause {
+pub enum Objection {
     HalfCharacter,
     StaleSignature,
     ItemIds,
@@ -55,7 +55,7 @@ pub enum Cause {
     Overflow,
 }
 
-use Cause::*;
+use Objection::*;
 
 /// The ways to say that something is not taken.
 const NOT_TAKEN: &str = "support|not permitted|not allowed|not accepted|unknown|unrecogni|unexpected|extra |extra_|deprecated\
@@ -96,11 +96,11 @@ pub const ORDINARY: &[&str] = &[
     |failed to pull",
 ];
 
-/// Each cause with a row that calls for it. Of the causes that a request has, the first here is
-/// mended first: so sure rows come before loose ones, and harmless edits before those that lose
+/// Each objection with a row that calls for it. Of those that are true of a request, the first here
+/// is mended first: so sure rows come before loose ones, and harmless edits before those that lose
 /// something.
 #[rustfmt::skip]
-pub const REJECTIONS: &[(Cause, &[&str])] = &[
+pub const REJECTIONS: &[(Objection, &[&str])] = &[
     (PromptedTools, &[
         "not support tools|n't support tools|support tool use|tools param requires|enable-auto-tool-choice|tool-call-parser\
         |tool_call_parser|'tools' is not supported|`tools` is not supported",

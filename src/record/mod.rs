@@ -150,7 +150,7 @@ pub struct Attempt {
     /// How its request differed from the client's, such as `temperature=0.7`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
-    /// The policy that decided what followed a failure.
+    /// The tactic that decided what followed a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Cow<'static, str>>,
     /// Filled in by whoever has a clock.

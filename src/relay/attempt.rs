@@ -15,7 +15,7 @@ use crate::mend::answer::{Context, Judgement, Stages, Tokens, give_ids, swallowe
 use crate::mend::request::Prepared;
 use crate::policy::{Check, STRAY};
 use crate::quirks::failures;
-use crate::quirks::rejections::Cause;
+use crate::quirks::rejections::Objection;
 use crate::record::{End, Log, Loop, Rule, Stage};
 use crate::settings::Settings;
 use crate::turn::{Call, Ending, Event, Events, Finish, Request, Transcript};
@@ -90,7 +90,7 @@ impl Attempt {
             is_prompted: prepared
                 .applied
                 .iter()
-                .any(|mend| mend.cause == Cause::PromptedTools),
+                .any(|mend| mend.objection == Objection::PromptedTools),
             is_shaken: prepared.is_shaken,
             trace: AttemptTrace {
                 request_bytes: prepared.body.len(),

@@ -9,7 +9,7 @@ use crate::record::{End, Log, Repair};
 use crate::settings::Mode;
 use crate::wire::{Fault, Overflow};
 
-/// Errors come one at a time, and a request rarely has more causes than this.
+/// Errors come one at a time, and a request rarely meets more objections than this.
 const MOST_REJECTIONS: usize = 4;
 
 /// What has been tried at the current upstream.
@@ -170,10 +170,10 @@ impl Relay {
     pub(super) fn error_for_client(&mut self, attempt: &mut Attempt, fault: Fault) -> Fault {
         // If the mends did not help, the first error is the one that speaks of the client's own
         // request.
-        let causes =
+        let objections =
             |fault: &Fault| rejected::called_for(fault, &self.asked, &self.settings).concat();
         let is_unhelped = |(_, tried): &(Fault, Vec<Mend>)| {
-            causes(&fault).iter().any(|mend| tried.contains(mend))
+            objections(&fault).iter().any(|mend| tried.contains(mend))
         };
         if fault.end == End::Rejected && self.mending.rejections.iter().any(is_unhelped) {
             return self.mending.rejections.swap_remove(0).0;

@@ -110,7 +110,7 @@ impl Recorder {
         }
     }
 
-    /// Notes how `attempt` ended, and what a policy decided then, with that policy's name.
+    /// Notes how `attempt` ended, and what a tactic decided then, with that tactic's name.
     pub fn end(
         &mut self,
         attempt: &mut Attempt,
@@ -118,7 +118,7 @@ impl Recorder {
         decided: Option<(Decision, &'static str)>,
     ) {
         if let Some(entry) = self.attempts.get_mut(attempt.number()) {
-            (entry.end, entry.policy) = (end, decided.map(|(_, policy)| policy.into()));
+            (entry.end, entry.policy) = (end, decided.map(|(_, tactic)| tactic.into()));
             (entry.usage, entry.output_bytes) = (attempt.usage(), attempt.output_bytes());
         }
         if let Some(answer) = self.captured_answer() {

@@ -1,4 +1,4 @@
-//! Between two attempts: asks the policies what follows a failure, and sets that up.
+//! Between two attempts: asks the tactics what follows a failure, and sets that up.
 
 use super::attempt::Attempt;
 use super::{Candidate, Next, Relay, State};
@@ -192,7 +192,7 @@ impl Relay {
         })
     }
 
-    /// What the policies would do if `attempt`, which is about to start, were cut as a loop.
+    /// What the tactics would do if `attempt`, which is about to start, were cut as a loop.
     pub(super) fn after_cut(&self, attempt: &Attempt) -> AfterCut {
         // A stream has opened by the time that a loop shows.
         let seen = self.client.seen().max(if self.asked.stream {

@@ -75,16 +75,16 @@ fn the_rules_page_is_current() {
             .chain(THINKS.iter().map(|row| row.rule))
             .any(|row| row == *rule)
     };
-    let policies = retry::POLICIES
+    let tactics = retry::TACTICS
         .iter()
-        .map(|policy| [code(policy.name), policy.about.to_owned()]);
+        .map(|tactic| [code(tactic.name), tactic.about.to_owned()]);
     let body = format!(
         "## Repairs\n\n{}\n## Refusals\n\n{}\n## Notes\n\n\
          A note leaves the reply as it is.\n\n{}\n## Policies\n\nAfter a failed attempt, the first that applies decides.\n\n{}",
         list(&mut catalog::repairs().filter(|rule| !is_dialect(rule))),
         list(&mut catalog::refusals()),
         list(&mut catalog::notes()),
-        table(["policy", "meaning"], policies),
+        table(["policy", "meaning"], tactics),
     );
     check("rules.md", &body);
 }

@@ -9,7 +9,7 @@ mod window;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::manifest::{Manifest, Support};

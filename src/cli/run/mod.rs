@@ -150,7 +150,7 @@ fn name_client(config: &mut Config, token_budget: Option<u64>) -> anyhow::Result
         );
     }
     let name = Arc::<str>::from(format!("run-{:08x}", getrandom::u32()?));
-    let client = config::Client {
+    let client = config::NamedClient {
         name: Arc::clone(&name),
         models: None,
         budget: token_budget.map(Budget::Run),

@@ -38,7 +38,7 @@ pub use tools::restore_calls;
 
 use crate::basics::Api;
 use crate::json::Quoted;
-use crate::quirks::rejections::{Cause, Detour};
+use crate::quirks::rejections::{Detour, Objection};
 use crate::record::{Log, OwnTool, Repair};
 use crate::settings::{Settings, ToolMode};
 use crate::turn::conversation::{Conversation, Parameter, Part, Reasoning, Seal};
@@ -89,7 +89,7 @@ pub struct Prepared {
     pub offered: Arc<Request>,
     /// How the plan changed it, in words for the record.
     pub change: Option<String>,
-    /// The plan's mends whose causes the request had.
+    /// The plan's mends whose objections were true of the request.
     pub applied: Vec<Mend>,
     /// It asks for the model's tokens, which the client did not.
     pub asks_for_tokens: bool,
@@ -208,14 +208,16 @@ pub fn prepare(
         let windows = plan
             .mends
             .iter()
-            .filter(|mend| mend.cause == Cause::Overflow);
+            .filter(|mend| mend.objection == Objection::Overflow);
         prepared.applied.extend(windows.cloned());
     }
     if api == asked.api()
-        && prepared
-            .applied
-            .iter()
-            .any(|mend| matches!(mend.cause, Cause::ToolTypes | Cause::PromptedTools))
+        && prepared.applied.iter().any(|mend| {
+            matches!(
+                mend.objection,
+                Objection::ToolTypes | Objection::PromptedTools
+            )
+        })
     {
         prepared.offered = tools::offered_as_functions(asked).map_or(prepared.offered, Arc::new);
     }
@@ -228,7 +230,8 @@ pub fn prepare(
     Ok(prepared)
 }
 
-/// Applies `mends` in the order of their causes, and logs and returns those that changed anything.
+/// Applies `mends` in the order of their objections, and logs and returns those that changed
+/// anything.
 fn apply_mends(
     conversation: &mut Conversation<'_>,
     mends: &[Mend],
@@ -236,7 +239,9 @@ fn apply_mends(
     log: &mut Log,
 ) -> Vec<Mend> {
     let mut mends = mends.to_vec();
-    mends.extend((settings.tool_mode == ToolMode::Prompt).then(|| Mend::new(Cause::PromptedTools)));
+    mends.extend(
+        (settings.tool_mode == ToolMode::Prompt).then(|| Mend::new(Objection::PromptedTools)),
+    );
     mends.sort();
     mends.dedup();
     mends.retain(|mend| {
@@ -244,7 +249,7 @@ fn apply_mends(
         paths.truncate(MOST_PATHS);
         let is_applied = !paths.is_empty();
         // Prompted tools are on every turn of their model, and would hide its real repairs.
-        let findings = if mend.cause == Cause::PromptedTools {
+        let findings = if mend.objection == Objection::PromptedTools {
             &mut log.notes
         } else {
             &mut log.repairs

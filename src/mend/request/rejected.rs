@@ -5,13 +5,14 @@
 //! it. llama.cpp then answers every later turn with "Failed to parse tool call arguments as JSON".
 //!
 //! **The decision.** The first time, the request goes out untouched. If the error has the signs of
-//! a [`Cause`], and that cause's edit really changes the request, the edited request is sent, and
-//! later turns start with that edit. Each edit depends only on the message or tool that it changes,
-//! so later turns repeat the same bytes and prompt caches hold.
+//! an [`Objection`], and that objection's edit really changes the request, the edited request is
+//! sent, and later turns start with that edit. Each edit depends only on the message or tool that
+//! it changes, so later turns repeat the same bytes and prompt caches hold.
 //!
-//! **The cost.** A rejected round trip for each cause, whenever a process has forgotten the mend.
+//! **The cost.** A rejected round trip for each objection, whenever a process has forgotten the
+//! mend.
 //!
-//! **To add a mend**, add its `Cause` and a row of `REJECTIONS`, a rule below, and its arms in
+//! **To add a mend**, add its `Objection` and a row of `REJECTIONS`, a rule below, and its arms in
 //! `definition`, `scope` and `reach`. List it in `is_harmless` if the model loses nothing by it. If
 //! the edit needs a detail from the error, such as a member's name, [`called_for`] extracts that.
 
@@ -21,7 +22,7 @@ use super::shake::ASSUMED;
 use super::{calls, content, order, parameters, prompted, schemas, tools};
 use crate::basics::Api;
 use crate::quirks::rejections::{
-    self, Cause, NO_PLACE_FOR_RESULTS, ORDINARY, REJECTING_STATUSES, REJECTIONS, has_signs,
+    self, NO_PLACE_FOR_RESULTS, ORDINARY, Objection, REJECTING_STATUSES, REJECTIONS, has_signs,
 };
 use crate::record::Rule;
 use crate::settings::{Settings, ToolMode};
@@ -77,11 +78,12 @@ crate::rules! {
     }
 }
 
-/// An edit that gets a request past one cause of rejection.
+/// An edit that gets a request past one objection.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mend {
     /// What it is for.
-    pub cause: Cause,
+    #[serde(rename = "cause")]
+    pub objection: Objection,
     /// What the error said that the edit needs, such as the member to leave out. Never the error's
     /// own text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -91,7 +93,7 @@ pub struct Mend {
 /// The later requests to one upstream and model that a mend is remembered for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
-    /// All that have its cause.
+    /// All that its objection is true of.
     Model,
     /// Those with the same tools and parameters.
     SameToolsAndParameters,
@@ -114,17 +116,17 @@ enum Scope {
 type Edit = fn(&mut Conversation<'_>, &Mend, &Settings);
 
 impl Mend {
-    /// The mend for a cause that needs no detail.
-    pub fn new(cause: Cause) -> Self {
+    /// The mend for an objection that needs no detail.
+    pub fn new(objection: Objection) -> Self {
         Self {
-            cause,
+            objection,
             detail: String::new(),
         }
     }
 
     fn definition(&self) -> (Rule, Edit) {
-        use Cause::*;
-        match self.cause {
+        use Objection::*;
+        match self.objection {
             HalfCharacter => (HALF_CHARACTER, |it, _, _| {
                 content::replace_half_characters(it)
             }),
@@ -196,13 +198,13 @@ impl Mend {
                 parameters::remove_hint(it, &mend.detail)
             }),
             // `prepare` makes this edit early, while the results still have the client's ids.
-            Cause::Overflow => (SHAKEN, |_, _, _| {}),
+            Objection::Overflow => (SHAKEN, |_, _, _| {}),
         }
     }
 
     fn scope(&self) -> Scope {
-        use Cause::*;
-        match self.cause {
+        use Objection::*;
+        match self.objection {
             UnpairedCalls | PlainHistory | ParallelCalls | CallIds | HistoryAsText
             | PromptedTools => Scope::CallsById,
             PastArguments | PastNames | Images | Files | EmptyMessage | DeveloperRole
@@ -225,7 +227,7 @@ impl Mend {
             | EffortLevel
             | UnsignedTurn
             | Hint
-            | Cause::Overflow => Scope::Anywhere,
+            | Objection::Overflow => Scope::Anywhere,
         }
     }
 
@@ -234,11 +236,11 @@ impl Mend {
         self.definition().0
     }
 
-    /// The later requests that the server would reject for the same cause, if that can be known.
-    /// Only those may be mended before they are rejected.
+    /// The later requests that the server would reject with the same objection, if that can be
+    /// known. Only those may be mended before they are rejected.
     pub fn reach(&self) -> Option<Reach> {
-        use Cause::*;
-        match self.cause {
+        use Objection::*;
+        match self.objection {
             // A limit depends on the prompt's length. Only the provider can tell a stale signature
             // from a good one, or an image that it cannot decode from the next screenshot.
             OutputLimit | StaleSignature | UnsignedTurn | Images | Files => None,
@@ -246,7 +248,7 @@ impl Mend {
             ItemIds | CallIds | PastNames | EmptyMessage | PlainHistory | Alternation
             | PlainContent => Some(Reach::Session),
             Hint if self.detail.starts_with("messages.") => Some(Reach::Session),
-            Cause::Overflow if self.detail.starts_with(ASSUMED) => Some(Reach::Session),
+            Objection::Overflow if self.detail.starts_with(ASSUMED) => Some(Reach::Session),
             // The error may be about one value, or one pair, such as `temperature` with `top_p`.
             Hint | EffortLevel | SchemaShape | SchemaKeywords | SchemaBounds | SchemaReferences => {
                 Some(Reach::SameToolsAndParameters)
@@ -268,15 +270,15 @@ impl Mend {
             | ReasoningRequired
             | SignatureRequired
             | LimitName
-            | Cause::Overflow => Some(Reach::Model),
+            | Objection::Overflow => Some(Reach::Model),
         }
     }
 
     /// Whether the model loses nothing by it, so that it may stay though it did not help alone.
     pub fn is_harmless(&self) -> bool {
-        use Cause::*;
+        use Objection::*;
         matches!(
-            self.cause,
+            self.objection,
             ToolTypes
                 | SchemaShape
                 | SchemaKeywords
@@ -294,7 +296,7 @@ impl Mend {
     }
 
     /// Makes the edit, and returns the paths of what it changed: none if the request lacks the
-    /// cause.
+    /// objection.
     pub(super) fn apply(
         &self,
         conversation: &mut Conversation<'_>,
@@ -314,7 +316,7 @@ impl Mend {
 
 /// Whether another request could fare better than the one that met `fault`.
 pub fn may_be_caused_by_request(fault: &Fault) -> bool {
-    // The rest of an error may quote the request, whose words say nothing of the cause.
+    // The rest of an error may quote the request, whose words say nothing of the objection.
     let start = &fault.message[..fault.message.floor_char_boundary(160)];
     let start = format!("{start} {}", fault.code.as_deref().unwrap_or_default());
     REJECTING_STATUSES.contains(&fault.status) && !has_signs(&start.to_lowercase(), ORDINARY)
@@ -335,7 +337,7 @@ fn without_names(error: &str) -> String {
 }
 
 /// What the error `fault` calls for, the likeliest first. The mends of one group are made together.
-/// Whether the request has their causes is not known yet.
+/// Whether their objections are true of the request is not known yet.
 pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec<Mend>> {
     if !may_be_caused_by_request(fault) {
         return Vec::new();
@@ -348,43 +350,43 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
             .newest_first()
             .any(|(role, _)| role == Role::Tool)
     };
-    let last_resort =
-        (has_signs(&error, NO_PLACE_FOR_RESULTS) && has_results()).then_some(Cause::PromptedTools);
-    let causes = REJECTIONS
+    let last_resort = (has_signs(&error, NO_PLACE_FOR_RESULTS) && has_results())
+        .then_some(Objection::PromptedTools);
+    let objections = REJECTIONS
         .iter()
         .filter(|(_, terms)| has_signs(&error, terms))
-        .map(|(cause, _)| *cause);
-    // It follows `Alternation` at once, or the guesses at other causes would use up the tries.
-    let causes = causes
-        .flat_map(|cause| {
+        .map(|(objection, _)| *objection);
+    // It follows `Alternation` at once, or the guesses at other objections would use up the tries.
+    let objections = objections
+        .flat_map(|objection| {
             [
-                Some(cause),
-                last_resort.filter(|_| cause == Cause::Alternation),
+                Some(objection),
+                last_resort.filter(|_| objection == Objection::Alternation),
             ]
         })
         .chain([last_resort])
         .flatten();
-    let causes = causes.filter(|&cause| match cause {
-        Cause::OutputLimit => true,
-        Cause::PromptedTools if settings.tool_mode == ToolMode::Native => false,
+    let objections = objections.filter(|&objection| match objection {
+        Objection::OutputLimit => true,
+        Objection::PromptedTools if settings.tool_mode == ToolMode::Native => false,
         _ => !is_overflow,
     });
-    let group = |cause| {
-        let details = match cause {
-            Cause::BuiltInTools => tools::named_built_in(&error, asked),
-            Cause::SchemaKeywords => {
+    let group = |objection| {
+        let details = match objection {
+            Objection::BuiltInTools => tools::named_built_in(&error, asked),
+            Objection::SchemaKeywords => {
                 vec![schemas::named_keywords(&error, rejections::COMMON_KEYWORDS)]
             }
-            Cause::LimitName => vec![parameters::rejected_limit_name(&error)],
-            Cause::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
-            Cause::EffortLevel => vec![parameters::named_efforts(&error)],
-            Cause::Hint => parameters::named_hints(&error, asked),
+            Objection::LimitName => vec![parameters::rejected_limit_name(&error)],
+            Objection::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
+            Objection::EffortLevel => vec![parameters::named_efforts(&error)],
+            Objection::Hint => parameters::named_hints(&error, asked),
             _ => vec![String::new()],
         };
-        let mends = details.into_iter().map(|detail| Mend { cause, detail });
+        let mends = details.into_iter().map(|detail| Mend { objection, detail });
         mends
             .filter(|mend| !settings.rules_off.contains(&mend.rule()))
             .collect()
     };
-    causes.map(group).collect()
+    objections.map(group).collect()
 }

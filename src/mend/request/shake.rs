@@ -15,7 +15,7 @@
 use super::Mend;
 use super::rejected::SHAKEN;
 use super::results::{ResultNames, how_to_read};
-use crate::quirks::rejections::Cause;
+use crate::quirks::rejections::Objection;
 use crate::record::BYTES_PER_TOKEN;
 use crate::settings::{OverflowMode, Settings};
 use crate::turn::Request;
@@ -57,7 +57,7 @@ pub fn mends_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Vec
         .take_while(|&window| window >= LEAST_WINDOW)
         .map(|window| {
             vec![Mend {
-                cause: Cause::Overflow,
+                objection: Objection::Overflow,
                 detail: if Some(window) == named {
                     window.to_string()
                 } else {
@@ -76,7 +76,7 @@ fn is_on(settings: &Settings) -> bool {
 pub fn window(mends: &[Mend], settings: &Settings) -> Option<u64> {
     let learned = mends
         .iter()
-        .filter(|mend| mend.cause == Cause::Overflow)
+        .filter(|mend| mend.objection == Objection::Overflow)
         .filter_map(|mend| mend.detail.trim_start_matches(ASSUMED).parse().ok());
     is_on(settings)
         .then(|| {

@@ -18,9 +18,7 @@ use super::output::Item;
 use super::part::{PartKind, parts_of};
 use crate::basics::Channel;
 use crate::json::{Escaped, Object, Raw, array};
-use crate::turn::conversation::{
-    Foreign, Kept, Message, Messages, Part, PastCall, Reasoning, Role, Seal,
-};
+use crate::turn::conversation::{Foreign, Kept, Message, Messages, Part, PastCall, Role, Seal};
 use crate::wire::mark::{self, MARK, is_mark};
 
 /// The keys of a carrier's payload that hold the turn's text, and their channels.
