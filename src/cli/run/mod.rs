@@ -1,6 +1,7 @@
 //! `corrigo run -- HARNESS`: a proxy for as long as one command runs.
 
 mod child;
+mod connect;
 mod harness;
 mod launch;
 mod model;
@@ -14,7 +15,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-use self::harness::{Connection, Harness};
+use self::connect::Connection;
+use self::harness::Harness;
 use self::launch::Launch;
 use self::model::Choice;
 use super::flags::{ALL, Flags};
