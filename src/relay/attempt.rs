@@ -1,6 +1,6 @@
 //! One answer of a provider on its way through the decoder and the stages.
 //!
-//! An attempt knows nothing of the client. It appends what the stages release to a list of events
+//! An attempt never writes to the client. It appends what the stages release to a list of events
 //! that its caller owns.
 
 use std::borrow::Cow;

@@ -18,12 +18,15 @@ pub(super) const ACTIONS: &str = "add|analyse|analyze|apply|begin by|book|browse
     start by|start the|take a look|take a closer look|test|try a|try again|try another|try running|\
     try the|update|validate|verify|view|write";
 
-/// The sentences of `text`, the last one first. The dot in `main.rs` ends none.
+/// The sentences of `text`, the last one first. The dots in `main.rs` and `e.g.` end none.
 pub(super) fn sentences_backwards(text: &str) -> impl Iterator<Item = &str> {
     let sentences = text.rsplit('\n').flat_map(|line| {
         let mut start = 0;
         let is_end = |end: usize| {
-            end == line.len() || !line[..end].ends_with('.') || line[end..].starts_with(' ')
+            let (sentence, rest) = line.split_at(end);
+            rest.is_empty()
+                || !sentence.ends_with('.')
+                || (rest.starts_with(' ') && !sentence.ends_with("e.g."))
         };
         let ends = line
             .match_indices(SENTENCE_ENDS)

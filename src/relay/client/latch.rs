@@ -6,15 +6,23 @@
 //! event another sequence number, and the closing event must repeat the new text.
 //!
 //! **The decision.** A turn starts by forwarding: each of the provider's frames goes out as it
-//! came, unless a stage is holding some of its text, as `markup` holds a `<`. Then the frames wait
-//! in the attempt's `Queue`, beside the events that the stages release. If the hold ends with no
-//! repair, the frames go out and the events are dropped. At the first repair the frames are
-//! dropped, and the latch trips: an encoder takes over at the point that the client has reached,
-//! and writes events from then on. The latch never resets. A bridged attempt has no frames that the
-//! client could read, and neither has one that follows another attempt's output.
+//! came, unless a stage is holding some of its text, as `markup` holds a `<` and the decoder holds
+//! a call. Then the frames wait in the attempt's `Queue`, beside the events that the stages
+//! release. If the hold ends with no repair, the frames go out and the events are dropped. At the
+//! first repair the frames are dropped, and an encoder writes events from the point that the client
+//! has reached.
+//!
+//! So there are two switches. Each *attempt* has its frames or has lost them (`Queue::frames`). It
+//! loses them at a repair or when too many wait. It has none from the start if it is bridged,
+//! follows another attempt's output, or runs under a policy that can deny. The *turn* has the
+//! latch, which trips when the encoder is first needed, and never resets. That is when something
+//! must go out for an attempt without frames: an event, a keep-alive or an error. It is also when
+//! an attempt is given up after the client has some of it. Until then a later attempt can still be
+//! forwarded, as when the first one's only text was a broken call that never left.
 //!
 //! **The cost.** After one repair, the rest of the turn is written anew although it may be sound.
-//! Its meaning and its unknown members survive that, but its spelling does not.
+//! Its meaning and its unknown members survive that, but its spelling does not. Forwarded frames
+//! change in one case: a keep-alive in Responses takes a sequence number, so later ones are raised.
 
 use std::sync::Arc;
 

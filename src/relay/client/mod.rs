@@ -194,6 +194,7 @@ impl Client {
         queue.events.clear();
     }
 
+    /// The turn's encoder. The first call trips the latch.
     fn encoder(&mut self, attempt: Option<&Attempt>) -> &mut dyn Encoder {
         self.latch.trip(attempt, self.live_call.as_ref())
     }
