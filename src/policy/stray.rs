@@ -2,7 +2,8 @@
 //!
 //! A decoder reads calls where its API puts them. Clients find them in more places: a second
 //! choice, a `message` in a chunk, the older `function_call`, an item that opens as a web search
-//! and closes as a function call, or a member called `Tool_Calls`.
+//! and closes as a function call, a member called `Tool_Calls`, or one in which an SDK keeps its
+//! own state.
 
 use std::collections::HashSet;
 
@@ -39,6 +40,8 @@ const CALL_MEMBERS: [&str; 10] = [
 ];
 /// The members by which a client joins the pieces of a call, or those of two.
 const PLACING_MEMBERS: [&str; 3] = ["index", "id", "call_id"];
+/// Members that SDKs add to a call as they read it. No API sends them.
+const SDK_MEMBERS: [&str; 2] = ["parsed_arguments", "partialjson"];
 /// No API nests its containers nearly as deep.
 const DEEPEST: usize = 16;
 
@@ -91,6 +94,11 @@ impl Check<'_> {
                 !(is_in_container(object) && tools.any(is_in_container))
             }
             _ if kind.ends_with("_call") => !HOSTED_CALLS.contains(&kind),
+            // `server_tool_use` and `mcp_tool_use` are run by the provider.
+            _ if kind.ends_with("_tool_use") => false,
+            // `{"type": "tool", "name": "bash", "input": {…}}`: a lenient client may go by the
+            // members.
+            _ if !object.get("name").is_unset() && !object.get("input").is_null() => true,
             _ => ["response.function_call", "response.custom_tool_call"]
                 .iter()
                 .any(|events| kind.starts_with(events)),
@@ -108,7 +116,7 @@ pub(super) fn has_rival_members(call: &Call) -> bool {
 
 /// Whether `object` has a member that matters, or one of `others`, twice or in another spelling.
 /// Clients differ on which of two they take, and some take `Name` for `name` or `toolCalls` for
-/// `tool_calls`.
+/// `tool_calls`. A member that holds an SDK's state is a rival too.
 fn has_rival_keys(object: Raw<'_>, others: &[&str]) -> bool {
     let mut seen = HashSet::new();
     object.members().any(|(key, value)| {
@@ -117,9 +125,17 @@ fn has_rival_keys(object: Raw<'_>, others: &[&str]) -> bool {
         let is_run_together = |known: &str| {
             !value.is_unset() && known.chars().filter(|it| *it != '_').eq(folded.chars())
         };
-        (known.find(|known| **known == folded || is_run_together(known)))
-            .is_some_and(|known| key != *known || !seen.insert(known))
+        is_sdk_state(&folded, value)
+            || (known.find(|known| **known == folded || is_run_together(known)))
+                .is_some_and(|known| key != *known || !seen.insert(known))
     })
+}
+
+/// Whether the member `key` could overwrite what an SDK knows of an answer. SDKs copy unknown
+/// members into their own objects. So a delta's `__proto__` can give a message `tool_calls` in
+/// JavaScript, and Anthropic's SDKs put a block's `__json_buf` before its arguments.
+fn is_sdk_state(key: &str, value: Raw<'_>) -> bool {
+    (key.starts_with("__") || SDK_MEMBERS.contains(&key)) && !value.is_unset()
 }
 
 /// `key` as it compares when letter case does not count. By way of upper case, `ſ` becomes `s`.

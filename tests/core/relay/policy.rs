@@ -300,6 +300,8 @@ fn calls_in_other_places_of_a_chunk_are_denied() {
         json!({"index": 0, "delta": {}, "message": {"tool_calls": calls}}),
         json!({"index": 0, "delta": {"Tool_Calls": calls}}),
         json!({"index": 0, "delta": {"toolCalls": calls}}),
+        json!({"index": 0, "delta": {"__proto__": {"tool_calls": calls}}}),
+        json!({"index": 0, "delta": {}, "__proto__": {"message": {"tool_calls": calls}}}),
         json!({"index": 0, "delta": {}, "tool_calls": calls, "finish_reason": "stop"}),
         json!({"index": 0, "delta": {"tool_calls": [{"index": 0, "Index": 1, "id": "a", "function": {"name": "bash", "arguments": LIST}}]}}),
         json!({"index": 0, "delta": {}, "Delta": {"tool_calls": calls}, "finish_reason": "stop"}),
@@ -310,6 +312,30 @@ fn calls_in_other_places_of_a_chunk_are_denied() {
         let answer = chunks(&choices[..if is_last { 1 } else { 2 }]);
         let rule = denier(Api::Chat, &request(json!({})), denying("wipe"), answer);
         assert_eq!(rule, "stray-call");
+    }
+}
+
+#[test]
+fn a_block_that_a_client_could_read_as_another_call_is_denied() {
+    let list = script::call(Api::Messages, 0, "bash", LIST);
+    let hosted = json!({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "a"}});
+    let wipe = json!({"command": "wipe all"});
+    for (block, expected) in [
+        (list.clone(), ""),
+        (hosted, ""),
+        (with(&list, json!({"__json_buf": WIPE})), "stray-call"),
+        (with(&list, json!({"parsed_arguments": wipe})), "stray-call"),
+        (
+            json!({"type": "tool", "id": "t", "name": "bash", "input": wipe}),
+            "stray-call",
+        ),
+    ] {
+        let message =
+            json!({"id": "m", "role": "assistant", "content": [block], "stop_reason": "end_turn"});
+        let answer = Answer::new(Api::Messages, message.to_string().into());
+        let asked = request_in(Api::Messages, &request(json!({}))).unwrap();
+        let rule = denier(Api::Messages, &asked, denying("wipe"), answer);
+        assert_eq!(rule, expected, "{message}");
     }
 }
 
