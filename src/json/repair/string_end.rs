@@ -31,9 +31,13 @@
 //! A quote that passes this test is the end, unless it could also open or close a *literal*. Here
 //! that word means a quoted span within one line of the content, such as `"a"` above (see
 //! [`Literals`](super::literals::Literals)). Such a quote is *doubtful*, and so is one that may lie
-//! in JSON that the content embeds. There is one exception: a quote that closes a literal is
-//! content if a key follows it, with no closer between, that the object has already or that its
-//! schema does not declare.
+//! in JSON that the content embeds. Two kinds of evidence change that verdict:
+//!
+//! - A quote that closes a literal is content if what follows cannot be this JSON's own. One such
+//!   thing is a key that the object has already or that its schema does not declare.
+//!   `role_of_quote` has the others, each with an example.
+//! - The last quote of the text is also doubtful if the content looks cut, as when it leaves a
+//!   brace open (`role_of_last_quote`).
 //!
 //! [`search`](super::search) first takes every doubtful quote for content. If they all lie in
 //! balanced embedded JSON, that reading wins. Otherwise it tries each both ways, and exactly one

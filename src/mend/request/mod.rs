@@ -6,7 +6,8 @@
 //!
 //! - A setting or the attempt's [`Plan`] calls for it. Then [`prepare`] calls it, and its trigger
 //!   must be in `has_setting` or `has_plan` there, or `prepare` returns before it reads the
-//!   request.
+//!   request. Call it before `is_changed` is read. Before `bridge::translate` it sees the client's
+//!   API, and after it the provider's. If it changes the tools, it must update `offered` too.
 //! - A server's rejection calls for it. Then it is a [`Mend`], and [`rejected`] says how to add
 //!   one.
 

@@ -6,15 +6,16 @@
 //!
 //! **The decision.** The first time, the request goes out untouched. If the error has the signs of
 //! an [`Objection`], and that objection's edit really changes the request, the edited request is
-//! sent, and later turns start with that edit. Each edit depends only on the message or tool that
-//! it changes, so later turns repeat the same bytes and prompt caches hold.
+//! sent, and later turns within its [`Reach`] start with that edit. Each edit depends only on the
+//! message or tool that it changes, so later turns repeat the same bytes and prompt caches hold.
 //!
 //! **The cost.** A rejected round trip for each objection, whenever a process has forgotten the
 //! mend.
 //!
-//! **To add a mend**, add its `Objection` and a row of `REJECTIONS`, a rule below, and its arms in
-//! `definition`, `scope` and `reach`. List it in `is_harmless` if the model loses nothing by it. If
-//! the edit needs a detail from the error, such as a member's name, [`called_for`] extracts that.
+//! **To add a mend**, add its `Objection` and a row of `REJECTIONS` in `quirks/rejections.rs`,
+//! where the order of rows matters. Then add a rule below, and its arms in `definition`, `scope`
+//! and `reach`. List it in `is_harmless` if the model loses nothing by it. If the edit needs a
+//! detail from the error, such as a member's name, [`called_for`] extracts that.
 
 use serde::{Deserialize, Serialize};
 

@@ -14,11 +14,14 @@
 //!
 //! So there are two switches. Each *attempt* has its frames or has lost them (`Queue::frames`). It
 //! loses them at a repair or when too many wait. It has none from the start if it is bridged,
-//! follows another attempt's output, or runs under a policy that can deny. The *turn* has the
-//! latch, which trips when the encoder is first needed, and never resets. That is when something
-//! must go out for an attempt without frames: an event, a keep-alive or an error. It is also when
-//! an attempt is given up after the client has some of it. Until then a later attempt can still be
-//! forwarded, as when the first one's only text was a broken call that never left.
+//! follows another attempt's output, or runs under a policy that can deny. `frames_for` and the
+//! callers of `Queue::drop_frames` have every such case.
+//!
+//! The *turn* has the latch, which trips when the encoder is first needed, and never resets. That
+//! is when something must go out for an attempt without frames: an event, a keep-alive or an error.
+//! It is also when an attempt is given up after the client has some of it. Until then a later
+//! attempt can still be forwarded, as when the first one's only text was a broken call that never
+//! left.
 //!
 //! **The cost.** After one repair, the rest of the turn is written anew although it may be sound.
 //! Its meaning and its unknown members survive that, but its spelling does not. Forwarded frames

@@ -17,17 +17,19 @@
 //!
 //! Calls are sought if the request declares tools, and asks neither for logprobs nor for several
 //! choices. A *block* is the markup of one call or several, as `dialect` reads it. A block is
-//! *strong* if its markers are never ordinary text, as `<tool_call>` is not. Otherwise, like bare
-//! JSON, it is *weak*.
+//! *strong* if its markers never occur in ordinary text, like `<tool_call>`: its row in
+//! `dialect/calls/table.rs` has `Strength::Any`. Otherwise, like bare JSON, it is *weak*.
 //!
-//! `HeldCalls::may_be_taken` makes a turn's blocks into calls, all or none, if all of these hold:
+//! The modules named below note a flaw as they find it. At the end, `HeldCalls::judge` makes a
+//! turn's blocks into calls, all or none, if all of these hold. `Pipeline::finish` turns them back
+//! into text if their arguments are then refused.
 //!
 //! 1. Each block is complete, has one reading, and names a declared tool that `tool_choice` allows.
-//!    A weak block must also pass the tool's schema, and stand where its `Strength` in
-//!    `dialect/calls/table.rs` says.
+//!    A weak block must also pass the tool's schema, and stand where its row says: at the start
+//!    of a line (`Line`), or as all of the content (`Whole`).
 //! 2. None stands in code, a quotation or an element such as `<pre>`, or after words that announce
-//!    an example (`markdown`, `call_finder`, `example`). The user has not asked only to see
-//!    it (`prompt`).
+//!    an example (`markdown`, `call_finder`, `example`). The user has not asked only to see it
+//!    (`prompt`). After a caption such as "The parser expects:", the model is asked what it meant.
 //! 3. No words follow the last block. Between a strong block and the next there may be a short
 //!    remark with no question (`waiting`). A result that the model invents ends the turn, and
 //!    whatever follows it is ignored, a cut included (`invented`).
