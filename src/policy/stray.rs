@@ -75,6 +75,7 @@ impl Check<'_> {
         };
         depth > DEEPEST
             || has_rival_keys(value, &[])
+            || (value.get("type").is_null() && is_shaped_like_call(value))
             || value.items().any(|item| inside(item, read_depth))
             || (value.members()).any(|(key, member)| is_call_member((&key, member)))
     }
@@ -94,16 +95,21 @@ impl Check<'_> {
                 !(is_in_container(object) && tools.any(is_in_container))
             }
             _ if kind.ends_with("_call") => !HOSTED_CALLS.contains(&kind),
-            // `server_tool_use` and `mcp_tool_use` are run by the provider.
-            _ if kind.ends_with("_tool_use") => false,
-            // `{"type": "tool", "name": "bash", "input": {…}}`: a lenient client may go by the
-            // members.
-            _ if !object.get("name").is_unset() && !object.get("input").is_null() => true,
+            // The provider runs `server_tool_use` and `mcp_approval_request` itself.
+            _ if kind.ends_with("_tool_use") || kind.contains("mcp_") => false,
+            _ if is_shaped_like_call(object) => true,
             _ => ["response.function_call", "response.custom_tool_call"]
                 .iter()
                 .any(|events| kind.starts_with(events)),
         }
     }
+}
+
+/// Whether a client that goes by members, and not by `type`, would take `object` for a call:
+/// `{"type": "tool", "name": "bash", "input": {…}}`.
+fn is_shaped_like_call(object: Raw<'_>) -> bool {
+    let [name, input, arguments] = object.fields(["name", "input", "arguments"]);
+    !(name.is_unset() || (input.is_null() && arguments.is_null()))
 }
 
 /// Whether a client could take `call` for another than the one that the rules saw.

@@ -323,6 +323,7 @@ fn a_block_that_a_client_could_read_as_another_call_is_denied() {
     for (block, expected) in [
         (list.clone(), ""),
         (hosted, ""),
+        (json!({"name": "bash", "input": wipe}), "stray-call"),
         (with(&list, json!({"__json_buf": WIPE})), "stray-call"),
         (with(&list, json!({"parsed_arguments": wipe})), "stray-call"),
         (
@@ -436,6 +437,11 @@ fn a_call_must_have_the_form_that_its_tool_was_declared_in() {
         (
             json!({"type": "function_call", "name": "local", "arguments": WIPE}),
             "unreadable-call",
+        ),
+        (json!({"name": "bash", "arguments": WIPE}), "stray-call"),
+        (
+            json!({"type": "mcp_approval_request", "name": "ask", "arguments": "{}"}),
+            "",
         ),
         (
             json!({"type": "Function_Call", "name": "bash", "arguments": WIPE}),
