@@ -99,11 +99,9 @@ fn has_word(text: &str, list: &str) -> bool {
             && (after.is_ascii_lowercase()
                 || (before.is_ascii_uppercase() && after.is_ascii_uppercase()))
     };
+    let list: Vec<_> = list.split(' ').map(str::as_bytes).collect();
     let mut words = text.as_bytes().chunk_by(is_one_word);
-    words.any(|word| {
-        list.split(' ')
-            .any(|listed| listed.as_bytes().eq_ignore_ascii_case(word))
-    })
+    words.any(|word| list.iter().any(|listed| listed.eq_ignore_ascii_case(word)))
 }
 
 fn names_null(description: &str) -> bool {

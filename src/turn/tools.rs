@@ -175,10 +175,10 @@ pub struct Tool {
     pub is_custom: bool,
     /// The size of its whole declaration.
     pub bytes: usize,
-    /// By its name or its description, a null argument may differ from an absent one.
-    pub null_may_matter: bool,
     namespace_bytes: usize,
-    parameters: Option<String>,
+    description: Arc<str>,
+    null_may_matter: OnceLock<bool>,
+    parameters: Option<Arc<str>>,
     schema_hash: u64,
     schema: OnceLock<Option<Arc<Schema>>>,
 }
@@ -195,8 +195,8 @@ impl Tool {
             freeform: !matches!(declaration.kind, ToolKind::Function { .. }),
             is_custom: matches!(declaration.kind, ToolKind::Custom { .. }),
             bytes: declaration.source().source().len(),
-            null_may_matter: is_destructive(&declaration.name)
-                || explains_null(&declaration.description.decode()),
+            description: declaration.description.decode().into(),
+            null_may_matter: OnceLock::new(),
             parameters: parameters.map(Into::into),
             schema_hash: xxh3_64(parameters.unwrap_or("null").as_bytes()),
             schema: OnceLock::new(),
@@ -221,6 +221,13 @@ impl Tool {
         self.schema
             .get_or_init(|| Schema::compile(self.parameters()?))
             .as_deref()
+    }
+
+    /// Whether, by its name or its description, a null argument may differ from an absent one. Most
+    /// tools are never called, so the description is searched on first use.
+    pub fn null_may_matter(&self) -> bool {
+        let search = || is_destructive(self.split_name().1) || explains_null(&self.description);
+        *self.null_may_matter.get_or_init(search)
     }
 
     /// Its name and the version of its schema, for the record.

@@ -50,8 +50,10 @@ pub(super) struct Words(String);
 
 impl Words {
     pub fn of(text: &str) -> Self {
-        let is_break =
-            |character: char| character.is_whitespace() || "'’,:：;*\"()<>—…".contains(character);
+        const BREAKS: [char; 14] = [
+            '\'', '’', ',', ':', '：', ';', '*', '"', '(', ')', '<', '>', '—', '…',
+        ];
+        let is_break = |character: char| character.is_whitespace() || BREAKS.contains(&character);
         let text = text.to_lowercase();
         let words = text
             .split(is_break)
@@ -100,8 +102,10 @@ impl Words {
 
     /// What follows each place where one of `phrases` stands.
     fn after_each<'a>(&'a self, phrases: &'a str) -> impl Iterator<Item = &'a str> {
+        // Few phrases occur at all, and `contains` shows that without building a searcher.
         let places = phrases
             .split('|')
+            .filter(|phrase| self.0.contains(phrase))
             .flat_map(|phrase| self.0.match_indices(phrase));
         places
             .filter(|&(at, phrase)| at == 0 || self.0[..at].ends_with(' ') || is_unspaced(phrase))

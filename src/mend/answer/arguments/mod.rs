@@ -97,7 +97,7 @@ fn mend_for(
         // nothing.
         Some(tool) if schema.is_none() && tool.parameters().is_some() => NO_ARGUMENTS,
         // "Pass null to clear the date" gives a null a meaning, which dropping it would lose.
-        Some(tool) if tool.null_may_matter => ABSENT,
+        Some(tool) if tool.null_may_matter() => ABSENT,
         _ => return mend(arguments, schema, completion, settings, &site, log),
     };
     let mut settings = settings.clone();
