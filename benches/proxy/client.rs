@@ -173,7 +173,9 @@ impl Exchange {
                 "much of the request was lost"
             );
         }
-        if is_blind || (keeps_bytes && workload.defect.is_none()) {
+        // Under a policy that can deny, corrigo writes every reply itself.
+        let is_rewritten = workload.defect.is_some() || workload.feature == Some(Feature::Policy);
+        if is_blind || (keeps_bytes && !is_rewritten) {
             // Keep-alives are the one thing that may be added, and only to a stream that was silent
             // for long.
             let was_silent =
