@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -47,17 +48,21 @@ fn server_config(chain: &Path, key: &Path) -> Result<ServerConfig, String> {
     let private = PrivateKeyDer::from_pem_slice(&read(key)?);
     let private =
         private.map_err(|_| format!("tls_key: {} holds no private key in PEM", key.display()))?;
-    #[expect(
-        deprecated,
-        reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder =
-        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
     let config = builder.and_then(|builder| {
         builder
             .with_no_client_auth()
             .with_single_cert(certificates, private)
     });
     config.map_err(|error| format!("`tls_cert` and `tls_key` cannot be used together: {error}"))
+}
+
+/// The algorithms of all TLS, towards clients and providers alike.
+#[expect(
+    deprecated,
+    reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange"
+)]
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
 }

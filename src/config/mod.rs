@@ -25,6 +25,7 @@ mod values;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use certificate::cryptography;
 pub use clients::{Budget, ClientKey, Clients, NamedClient};
 pub use environment::Environment;
 pub use extras::Header;

@@ -68,11 +68,7 @@ impl Tls {
 }
 
 fn configure(extra_roots: &[PathBuf]) -> Result<ClientConfig, Error> {
-    #[expect(
-        deprecated,
-        reason = "ring builds with a C compiler alone; it lacks only post-quantum key exchange"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = crate::config::cryptography();
     let trust = Arc::new(Trust::load(extra_roots, Arc::clone(&provider))?);
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
