@@ -14,25 +14,30 @@ pub struct KeyValue<'a> {
 }
 
 impl KeyValue<'_> {
+    /// A mistake on this line.
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::at(&self.origin, message)
+    }
+
     pub fn text(&self, value: &DeValue<'_>) -> Result<String, Problem> {
         match value {
             DeValue::String(text) => Ok(text.trim().to_owned()),
             DeValue::Integer(number) => Ok(number.to_string()),
             DeValue::Float(number) => Ok(number.to_string()),
             DeValue::Boolean(truth) => Ok(truth.to_string()),
-            other => {
-                let problem = Problem::at(
-                    &self.origin,
-                    format!("`{}` cannot take this {}", self.key, other.type_str()),
-                );
-                Err(problem.help(format!("write {} = \"VALUE\"", self.key)))
-            }
+            other => Err(self
+                .problem(format!(
+                    "`{}` cannot take this {}",
+                    self.key,
+                    other.type_str()
+                ))
+                .help(format!("write {} = \"VALUE\"", self.key))),
         }
     }
 
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
         parse(&self.text(self.value)?)
-            .map_err(|error| Problem::at(&self.origin, format!("{}: {error}", self.key)))
+            .map_err(|error| self.problem(format!("{}: {error}", self.key)))
     }
 
     /// Each name of `[["a", "b"], "c"]`, with the number of its entry: 0, 0 and 1.
@@ -49,10 +54,7 @@ impl KeyValue<'_> {
             }
             .list()?;
             if pool.is_empty() {
-                return Err(Problem::at(
-                    &self.origin,
-                    "a pool needs at least one upstream",
-                ));
+                return Err(self.problem("a pool needs at least one upstream"));
             }
             names.extend(
                 pool.into_iter()
@@ -70,7 +72,8 @@ impl KeyValue<'_> {
         }
     }
 
-    pub fn unknown(&self, scope: Scope, other_keys: &[&str]) -> Problem {
+    /// Says where a key that is unknown in this place may belong, or which one was meant.
+    pub fn misplaced(&self, scope: Scope, other_keys: &[&str]) -> Problem {
         let key = normalize(self.key);
         let settings = SETTINGS
             .iter()
@@ -93,6 +96,11 @@ impl KeyValue<'_> {
             }
             _ => near.unwrap_or("`corrigo config explain` lists the settings".to_owned()),
         };
-        Problem::at(&self.origin, format!("unknown key `{}`", self.key)).help(help)
+        self.unknown_key(help)
+    }
+
+    pub fn unknown_key(&self, help: String) -> Problem {
+        self.problem(format!("unknown key `{}`", self.key))
+            .help(help)
     }
 }

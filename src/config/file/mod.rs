@@ -62,8 +62,7 @@ pub(super) fn parse(
                 .extend(parser.sections(&entry, FileParser::client)),
             "policy" => layers.policy.extend(parser.policy(&entry)),
             singular @ ("upstream" | "model" | "client") if entry.value.is_table() => {
-                let problem =
-                    Problem::at(&entry.origin, format!("there is no section `{singular}`"));
+                let problem = entry.problem(format!("there is no section `{singular}`"));
                 parser.report(problem.help(format!("write [{singular}s.NAME]")));
             }
             _ => layers
@@ -92,32 +91,22 @@ impl FileParser<'_> {
         entry: &KeyValue<'_>,
         read: fn(&mut Self, &KeyValue<'_>, &[KeyValue<'_>]) -> Section,
     ) -> Vec<Section> {
-        let misshapen = |origin| {
+        let misshapen = |place: &KeyValue<'_>| {
             let help = format!(
                 "write [{}.NAME], with its keys on the lines below",
                 entry.key
             );
-            Problem::at(
-                origin,
-                format!("`{}` holds one section for each name", entry.key),
-            )
-            .help(help)
+            place
+                .problem(format!("`{}` holds one section for each name", entry.key))
+                .help(help)
         };
-        let Some(table) = self.check(
-            entry
-                .value
-                .as_table()
-                .ok_or_else(|| misshapen(&entry.origin)),
-        ) else {
+        let Some(table) = self.check(entry.value.as_table().ok_or_else(|| misshapen(entry))) else {
             return Vec::new();
         };
         let named = self.entries(table);
         let section = |named: &'_ KeyValue<'_>| {
             let Some(table) = named.value.as_table() else {
-                return self.check(Err(Problem {
-                    origin: Some(named.origin.clone()),
-                    ..misshapen(&entry.origin)
-                }));
+                return self.check(Err(misshapen(named)));
             };
             let entries = self.entries(table);
             Some(Section {
@@ -137,7 +126,7 @@ impl FileParser<'_> {
     ) -> Option<Assignment> {
         match Setting::named(entry.key) {
             Some(setting) if setting.scope >= scope => self.assign(setting, entry),
-            _ => self.check(Err(entry.unknown(scope, other_keys))),
+            _ => self.check(Err(entry.misplaced(scope, other_keys))),
         }
     }
 

@@ -18,7 +18,8 @@ const LONGEST_NAME: usize = 64;
 impl FileParser<'_> {
     pub(super) fn policy(&mut self, entry: &KeyValue<'_>) -> Vec<Arc<PolicyRule>> {
         let misshapen = || {
-            Problem::at(&entry.origin, "`policy` holds a list of rules")
+            entry
+                .problem("`policy` holds a list of rules")
                 .help("start each rule with [[policy]], in two pairs of brackets")
         };
         let items = self.check(entry.value.as_array().ok_or_else(misshapen));
@@ -52,10 +53,7 @@ impl FileParser<'_> {
             let key = normalize(entry.key);
             match key.as_str() {
                 _ if keys.contains(&key) => {
-                    self.report(Problem::at(
-                        &entry.origin,
-                        format!("`{key}` is given twice"),
-                    ));
+                    self.report(entry.problem(format!("`{key}` is given twice")));
                 }
                 "name" => name = self.check(entry.read(rule_name)).unwrap_or(name),
                 "tool" => tools = self.check(patterns(entry)),
@@ -89,22 +87,22 @@ impl FileParser<'_> {
     }
 
     fn conditions(&mut self, entry: &KeyValue<'_>) -> Vec<Condition> {
-        let misshapen = |origin| {
-            Problem::at(origin, "`when` maps JSON pointers to expressions")
+        let misshapen = || {
+            entry
+                .problem("`when` maps JSON pointers to expressions")
                 .help("write when = { \"/command\" = 'EXPRESSION' }")
         };
         let read = |inner: &KeyValue<'_>| match inner.value {
             // In double quotes TOML reads `\b` as a backspace, and the rule would never match.
-            DeValue::String(expression) if expression.contains('\u{8}') => Err(Problem::at(
-                &inner.origin,
-                "the expression holds a backspace",
-            )
-            .help("write it in single quotes, so that `\\b` is a word boundary")),
-            DeValue::String(expression) => Condition::new(inner.key, expression)
-                .map_err(|error| Problem::at(&inner.origin, error)),
-            _ => Err(misshapen(&entry.origin)),
+            DeValue::String(expression) if expression.contains('\u{8}') => Err(inner
+                .problem("the expression holds a backspace")
+                .help("write it in single quotes, so that `\\b` is a word boundary")),
+            DeValue::String(expression) => {
+                Condition::new(inner.key, expression).map_err(|error| inner.problem(error))
+            }
+            _ => Err(misshapen()),
         };
-        let table = self.check((entry.value.as_table()).ok_or_else(|| misshapen(&entry.origin)));
+        let table = self.check(entry.value.as_table().ok_or_else(misshapen));
         let entries = table.map(|table| self.entries(table)).unwrap_or_default();
         (entries.iter())
             .filter_map(|inner| self.check(read(inner)))
@@ -131,7 +129,7 @@ fn patterns(entry: &KeyValue<'_>) -> Result<Vec<ToolPattern>, Problem> {
     if patterns.is_empty() || patterns.iter().any(is_wrong) {
         let message = "`tool` takes a name, in which only `*` and `?` are special";
         let help = "for several, write tool = [\"bash\", \"mcp__*\"]";
-        return Err(Problem::at(&entry.origin, message).help(help));
+        return Err(entry.problem(message).help(help));
     }
     Ok(patterns.iter().map(|text| ToolPattern::new(text)).collect())
 }
@@ -143,5 +141,5 @@ fn unknown(entry: &KeyValue<'_>) -> Problem {
             did_you_mean(entry.key, KEYS).unwrap_or(format!("a rule takes {}", KEYS.join(", ")))
         }
     };
-    Problem::at(&entry.origin, format!("unknown key `{}`", entry.key)).help(help)
+    entry.unknown_key(help)
 }

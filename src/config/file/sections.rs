@@ -7,7 +7,7 @@ use crate::config::clients::{self, ClientSection};
 use crate::config::extras::{self, Extras, Header};
 use crate::config::layers::Section;
 use crate::config::problem::{did_you_mean, normalize};
-use crate::config::{Problem, Scope, Setting, kind};
+use crate::config::{Scope, Setting, kind};
 
 /// The keys of an upstream's section, and the settings that they stand for.
 const UPSTREAM_KEYS: [(&str, &str); 4] = [
@@ -22,10 +22,7 @@ pub const MODEL_KEYS: [&str; 3] = ["upstreams", "model", "policy"];
 impl FileParser<'_> {
     pub fn upstream(&mut self, header: &KeyValue<'_>, entries: &[KeyValue<'_>]) -> Section {
         if !entries.iter().any(|entry| normalize(entry.key) == "url") {
-            let problem = Problem::at(
-                &header.origin,
-                format!("upstream `{}` has no `url`", header.key),
-            );
+            let problem = header.problem(format!("upstream `{}` has no `url`", header.key));
             self.report(problem.help("add one, such as url = \"http://localhost:8000/v1\""));
         }
         let mut section = Section::default();
@@ -97,19 +94,16 @@ impl FileParser<'_> {
                 "KEY = { X-Name = \"…\" }"
             };
             let help = format!("write {}", example.replace("KEY", key));
-            return self
-                .report(Problem::at(&entry.origin, format!("`{key}` takes a table")).help(help));
+            return self.report(entry.problem(format!("`{key}` takes a table")).help(help));
         };
         for inner in self.entries(table) {
-            let environment = self.environment;
             let header = match key {
                 "headers" => inner.read(|value| Header::new(inner.key, value)),
-                "headers_env" => {
-                    inner.read(|variable| Header::from_variable(inner.key, variable, environment))
-                }
+                "headers_env" => inner
+                    .read(|variable| Header::from_variable(inner.key, variable, self.environment)),
                 _ => {
                     let read = extras::read_body(&mut extras.body, inner.key, inner.value);
-                    self.check(read.map_err(|error| Problem::at(&inner.origin, error)));
+                    self.check(read.map_err(|error| inner.problem(error)));
                     continue;
                 }
             };
@@ -135,9 +129,9 @@ impl FileParser<'_> {
                 "tokens_per_day" => client.tokens_per_day = self.check(text()),
                 unknown => {
                     let all = format!("a client's section takes {}", clients::KEYS.join(", "));
-                    let problem =
-                        Problem::at(&entry.origin, format!("unknown key `{}`", entry.key));
-                    self.report(problem.help(did_you_mean(unknown, clients::KEYS).unwrap_or(all)));
+                    self.report(
+                        entry.unknown_key(did_you_mean(unknown, clients::KEYS).unwrap_or(all)),
+                    );
                 }
             }
         }
