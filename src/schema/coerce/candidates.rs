@@ -4,7 +4,7 @@ use super::{Coerced, Failing, NoReading, Reading};
 use crate::schema::rules::{INVALID_VALUE, RIVAL_VALUES};
 
 pub(super) struct Candidates<'a> {
-    failing: Failing<'a>,
+    pub failing: Failing<'a>,
     reading: Option<Reading>,
     /// The first dead end, which is reported if nothing else comes.
     dead_end: Option<NoReading>,
@@ -40,15 +40,12 @@ impl<'a> Candidates<'a> {
     }
 
     pub fn finish(self) -> Coerced {
-        let Self {
-            failing: Failing {
-                value, location, ..
-            },
-            reading,
-            dead_end,
-        } = self;
-        reading.ok_or_else(|| {
-            dead_end.unwrap_or_else(|| NoReading::new(INVALID_VALUE, value, location))
+        let Failing {
+            value, location, ..
+        } = self.failing;
+        self.reading.ok_or_else(|| {
+            self.dead_end
+                .unwrap_or_else(|| NoReading::new(INVALID_VALUE, value, location))
         })
     }
 }

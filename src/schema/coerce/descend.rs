@@ -16,11 +16,8 @@ use crate::schema::words::is_null_word;
 
 impl Coercer<'_> {
     /// Offers the reading of a list under each branch.
-    pub(super) fn items(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    pub(super) fn items(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         failing
             .node
             .admitting(Types::LIST)
@@ -28,11 +25,8 @@ impl Coercer<'_> {
     }
 
     /// Offers the reading of an object under each branch that its tags leave.
-    pub(super) fn members(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    pub(super) fn members(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         let Failing {
             value,
             location,

@@ -10,11 +10,8 @@ use crate::schema::types::Types;
 const WRAPPERS: [&str; 5] = ["arguments", "parameters", "input", "args", "params"];
 
 impl Coercer<'_> {
-    pub(super) fn envelope(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    pub(super) fn envelope(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         let Failing {
             value,
             location,
@@ -33,7 +30,6 @@ impl Coercer<'_> {
             return self.offer(
                 BARE_VALUE,
                 Object::new().with(key, inner.source()).to_string(),
-                failing,
                 candidates,
             );
         }

@@ -87,21 +87,20 @@ impl Coercer<'_> {
     fn try_rules(&self, value: Value<'_>, location: &Location<'_>) -> Coerced {
         let node = &self.schema.node(location.ids);
         self.spend(work_of(node), value, location)?;
-        let failing = Failing {
+        let mut candidates = Candidates::new(Failing {
             value,
             location,
             node,
-        };
-        let mut candidates = Candidates::new(failing);
+        });
         match value.kind() {
             Types::OBJECT => {
-                self.members(failing, &mut candidates)?;
-                self.envelope(failing, &mut candidates)?;
+                self.members(&mut candidates)?;
+                self.envelope(&mut candidates)?;
             }
-            Types::LIST => self.items(failing, &mut candidates)?,
-            _ => self.scalars(failing, &mut candidates)?,
+            Types::LIST => self.items(&mut candidates)?,
+            _ => self.scalars(&mut candidates)?,
         }
-        self.shapes(failing, &mut candidates)?;
+        self.shapes(&mut candidates)?;
         candidates.finish()
     }
 
@@ -110,9 +109,9 @@ impl Coercer<'_> {
         &self,
         rule: Rule,
         text: String,
-        failing: Failing<'_>,
         candidates: &mut Candidates<'_>,
     ) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         let reading = self.check(
             Reading {
                 text,

@@ -13,19 +13,15 @@ const MIN_FOLDED: usize = 3;
 const MAX_UNIT: usize = 4;
 
 impl Coercer<'_> {
-    pub(super) fn scalars(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    pub(super) fn scalars(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
         let Failing {
             value,
             location,
             node,
-        } = failing;
+        } = candidates.failing;
         let text = value.as_str().unwrap_or(value.source().into());
         let text = text.trim();
-        let mut offer = |rule, text: String| self.offer(rule, text, failing, candidates);
+        let mut offer = |rule, text: String| self.offer(rule, text, candidates);
 
         // A `number` may well be `"3e8"`, and an `integer` is read exactly however long it is.
         let is_doubtful = if node.admits(Types::FRACTION) {

@@ -22,11 +22,8 @@ const DOCUMENT_KEYS: [&str; 5] = ["content", "contents", "text", "body", "data"]
 const NO_ITEMS: [&str; 5] = ["null", "none", "nil", "undefined", "n/a"];
 
 impl Coercer<'_> {
-    pub(super) fn shapes(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    pub(super) fn shapes(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         let Failing {
             value,
             location,
@@ -54,7 +51,7 @@ impl Coercer<'_> {
             {
                 return Ok(());
             }
-            self.offer(JSON_TEXT, quote(value.source()), failing, candidates)?;
+            self.offer(JSON_TEXT, quote(value.source()), candidates)?;
         }
         // `["README.md"]` for a string.
         if let Some(item) = sole_item(value, node) {
@@ -64,17 +61,14 @@ impl Coercer<'_> {
             )?;
         }
         if node.wants_list() && !location.is_root() {
-            self.lists(failing, candidates)?;
+            self.lists(candidates)?;
         }
         Ok(())
     }
 
     /// The rules that make a list.
-    fn lists(
-        &self,
-        failing: Failing<'_>,
-        candidates: &mut Candidates<'_>,
-    ) -> Result<(), NoReading> {
+    fn lists(&self, candidates: &mut Candidates<'_>) -> Result<(), NoReading> {
+        let failing = candidates.failing;
         let Failing {
             value,
             location,
@@ -114,13 +108,12 @@ impl Coercer<'_> {
         if self.fits(value, location)? {
             return Ok(Reading::unchanged(value));
         }
-        let failing = Failing {
+        let mut candidates = Candidates::new(Failing {
             value,
             location,
             node,
-        };
-        let mut candidates = Candidates::new(failing);
-        self.items(failing, &mut candidates)?;
+        });
+        self.items(&mut candidates)?;
         candidates.finish()
     }
 }
