@@ -56,6 +56,15 @@ impl Object {
         self
     }
 
+    /// Adds a string member, unless `text` is empty.
+    pub fn with_text_if_any(self, key: &str, text: &str) -> Self {
+        if text.is_empty() {
+            self
+        } else {
+            self.with_text(key, text)
+        }
+    }
+
     /// Adds an object, which `fill` writes in place. So a long text is copied once however deep it
     /// lies.
     pub fn with_object(mut self, key: &str, fill: impl FnOnce(Object) -> Object) -> Self {

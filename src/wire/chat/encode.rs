@@ -6,7 +6,7 @@ use std::io::Write;
 use super::calls::member_names;
 use super::decode::READ_MEMBERS;
 use crate::basics::Channel;
-use crate::json::{Object, Quoted, Raw, array, quote_into, with_room};
+use crate::json::{Object, Raw, array, quote_into, with_room};
 use crate::policy::Cleared;
 use crate::quirks::{self, Quirk};
 use crate::turn::{Call, Event, Origin, Request, Transcript};
@@ -158,10 +158,7 @@ impl ChatEncoder {
             message.with_text("content", &text.content)
         };
         message
-            .with_some(
-                self.reasoning_key,
-                (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)),
-            )
+            .with_text_if_any(self.reasoning_key, &text.reasoning)
             .with_some(
                 "tool_calls",
                 (!calls.is_empty()).then(|| array(calls.iter().map(|call| self.call(call, None)))),

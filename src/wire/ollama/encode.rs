@@ -3,7 +3,7 @@
 use super::decode::READ_MEMBERS;
 use super::write::with_call;
 use crate::basics::Channel;
-use crate::json::{Object, Quoted, Raw, quote, quote_into};
+use crate::json::{Object, Raw, quote, quote_into};
 use crate::policy::Cleared;
 use crate::turn::{Call, Event, Finish, Request, Transcript};
 use crate::wire::sse::onto_one_line;
@@ -104,10 +104,7 @@ impl OllamaEncoder {
                 let mut message = message
                     .with_text("role", "assistant")
                     .with_text("content", &text.content)
-                    .with_some(
-                        "thinking",
-                        (!text.reasoning.is_empty()).then_some(Quoted(&text.reasoning)),
-                    );
+                    .with_text_if_any("thinking", &text.reasoning);
                 if !calls.is_empty() {
                     message = message.with_list(
                         "tool_calls",

@@ -45,10 +45,9 @@ fn write_result(list: &mut List, part: &Kept<'_, Part<'_>>, names: &HashMap<&str
         return list.push(part.source());
     };
     list.push_object(|object| {
-        let mut object = object.with_text("role", "tool");
-        if !result.id.is_empty() {
-            object = object.with_text("tool_call_id", &result.id);
-        }
+        let mut object = object
+            .with_text("role", "tool")
+            .with_text_if_any("tool_call_id", &result.id);
         if let Some(name) = names.get(&*result.id).filter(|_| part.source().is_null()) {
             object = object.with_text("tool_name", name);
         }
@@ -104,12 +103,8 @@ pub fn with_call(object: Object, id: &str, name: &str, arguments: &str, source: 
             .with("arguments", arguments);
         function.with_members(source.get("function"), &["name", "arguments"])
     };
-    let object = if id.is_empty() {
-        object
-    } else {
-        object.with_text("id", id)
-    };
     object
+        .with_text_if_any("id", id)
         .with_object("function", function)
         .with_members(source, &["id", "function"])
 }

@@ -44,11 +44,7 @@ pub fn carrier(items: &[Item]) -> Option<String> {
             .flat_map(parts_of)
             .filter(|part| PartKind::of_part(*part).channel() == channel);
         let text = String::from_iter(parts.map(|part| part.get("text").text()));
-        payload = if text.is_empty() {
-            payload
-        } else {
-            payload.with_text(key, &text)
-        };
+        payload = payload.with_text_if_any(key, &text);
     }
     let calls: Vec<_> = items
         .filter(|item| item.get("type").text() == "function_call")

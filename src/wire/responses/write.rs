@@ -142,12 +142,8 @@ fn with_call(item: Object, call: &PastCall<'_>, kind: &str) -> Object {
     let Some((key, _)) = payload(kind) else {
         return item;
     };
-    let item = if call.namespace.is_empty() {
-        item
-    } else {
-        item.with_text("namespace", &call.namespace)
-    };
-    item.with_text("name", &call.name)
+    item.with_text_if_any("namespace", &call.namespace)
+        .with_text("name", &call.name)
         .with_text(key, &call.arguments_text())
 }
 
