@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
-use hyper::{Method, Request, Response, Uri};
+use hyper::{Request, Response, Uri};
 use prometheus::IntCounter;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
@@ -187,9 +187,7 @@ impl Exporter {
             Some(runtime) => runtime,
             none => none.insert(Builder::new_current_thread().enable_all().build()?),
         };
-        let mut request = Request::new(body);
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.otlp.endpoint.clone();
+        let mut request = Request::post(self.otlp.endpoint.clone()).body(body)?;
         *request.headers_mut() = self.otlp.headers.clone();
         request
             .headers_mut()

@@ -108,17 +108,9 @@ impl Case {
 /// Whether `got` has the calls of `original` and no others, and has lost none of the end of its
 /// text.
 fn keeps(got: &Received, original: &Received) -> bool {
-    let gist = |received: &Received| -> Vec<_> {
-        received
-            .turn
-            .tool_calls
-            .iter()
-            .map(|call| (call.name.clone(), call.arguments.clone()))
-            .collect()
-    };
     let content = original.turn.content.trim();
     let tail = &content[content.floor_char_boundary(content.len().saturating_sub(12))..];
-    gist(got) == gist(original)
+    got.turn.has_calls_of(&original.turn)
         && (got.turn.content.contains(tail) || got.turn.reasoning.contains(tail))
 }
 

@@ -162,15 +162,12 @@ impl<'a> Pairs<'a, '_> {
             }
             values.push((opened, self.value()?));
         }
-        let with = |object: Object, (opened, raw): (Cursor<'_>, Written<'_>)| {
+        let members = values.into_iter().map(|(opened, raw)| {
             let is_string = opened.is_string.filter(|_| self.pair.value == Value::Typed);
-            object.with(
-                opened.name,
-                self.pair
-                    .json(raw, is_string, &self.node.member(opened.name)),
-            )
-        };
-        Ok(values.into_iter().fold(Object::new(), with).to_string())
+            let node = self.node.member(opened.name);
+            (opened.name, self.pair.json(raw, is_string, &node))
+        });
+        Ok(Object::from_iter(members).finish())
     }
 
     fn value(&mut self) -> Result<Written<'a>, Stop> {
@@ -420,10 +417,8 @@ impl Pair {
                     .len()
                     == children.len() =>
             {
-                let with = |object: Object, (key, text)| {
-                    object.with(key, self.element(text, &node.member(key), depth + 1))
-                };
-                children.into_iter().fold(Object::new(), with).to_string()
+                let member = |(key, text)| (key, self.element(text, &node.member(key), depth + 1));
+                Object::from_iter(children.into_iter().map(member)).finish()
             }
             _ => typed(self.unpadded(text), None, node),
         }
