@@ -171,13 +171,20 @@ impl Client {
             let (head, mut body) = self.send_whole(request, timeout).await?.into_parts();
             Ok(Response::from_parts(head, body.collect(limit).await?))
         };
-        tokio::time::timeout(timeout, exchange)
-            .await
-            .map_err(|_| Error::Timeout(timeout))?
+        within(timeout, exchange).await
     }
 
     /// A client with the proxies and certificates of `config`, and connections of its own.
     pub fn of(config: &crate::config::Config) -> Self {
         Self::new(Arc::new(Network::of(config)))
     }
+}
+
+/// The result of `step`, or [`Error::Timeout`] if it takes longer than `max_wait`.
+pub async fn within<T>(
+    max_wait: Duration,
+    step: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let timed = tokio::time::timeout(max_wait, step).await;
+    timed.unwrap_or(Err(Error::Timeout(max_wait)))
 }

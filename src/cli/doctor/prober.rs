@@ -6,7 +6,6 @@ use std::time::Instant;
 use bytes::Bytes;
 use hyper::{Request, Response};
 use serde_json::Value;
-use tokio::time::timeout;
 
 use super::manifest::{Cause, Diagnosis};
 use super::probes::Probe;
@@ -17,7 +16,7 @@ use crate::config::{Config, Upstream, did_you_mean};
 use crate::record::Report;
 use crate::relay::{Next, Relay, Step, Target};
 use crate::settings::Settings;
-use crate::upstream::{Body, Client, Error};
+use crate::upstream::{Body, Client, Error, within};
 use crate::wire::protocol;
 
 /// The most that is read of an error's body or a list of models.
@@ -207,10 +206,7 @@ impl<'a> Prober<'a> {
         }
         relay.accept();
         let mut max_wait = self.upstream.timeouts.first_byte;
-        while let Some(chunk) = timeout(max_wait, response.body_mut().chunk())
-            .await
-            .map_err(|_| Error::Timeout(max_wait))??
-        {
+        while let Some(chunk) = within(max_wait, response.body_mut().chunk()).await? {
             if let Step::Over(next) = relay.push(&chunk, reply) {
                 return Ok(next);
             }
@@ -229,13 +225,8 @@ impl<'a> Prober<'a> {
         request.headers_mut().extend(self.upstream.credential(api));
         self.upstream.add_headers(request.headers_mut());
         let timeouts = self.upstream.timeouts;
-        let sending = timeout(
-            timeouts.first_byte,
-            self.client.send_whole(request, timeouts.connect),
-        );
-        let response = sending
-            .await
-            .map_err(|_| Error::Timeout(timeouts.first_byte))??;
+        let sending = self.client.send_whole(request, timeouts.connect);
+        let response = within(timeouts.first_byte, sending).await?;
         let status = response.status();
         let is_page = response
             .headers()
@@ -252,10 +243,7 @@ impl<'a> Prober<'a> {
     }
 
     async fn collect(&self, body: &mut Body) -> Result<Bytes, Error> {
-        let max_wait = self.upstream.timeouts.idle;
-        timeout(max_wait, body.collect(MOST_BYTES))
-            .await
-            .map_err(|_| Error::Timeout(max_wait))?
+        within(self.upstream.timeouts.idle, body.collect(MOST_BYTES)).await
     }
 }
 
