@@ -100,11 +100,9 @@ impl Manifest {
     }
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let model = Model {
-            name: self.model.clone().unwrap_or_default(),
-            ..self.declared.clone()
-        }
-        .to_string();
+        let model = self
+            .declared
+            .describe(self.model.as_deref().unwrap_or_default());
         let model = safe(&model);
         writeln!(
             out,

@@ -73,7 +73,7 @@ pub fn find(ports: &[u16]) -> anyhow::Result<Vec<(&'static str, String)>> {
 fn describe(survey: &Survey) -> String {
     let models = match survey.models.as_slice() {
         [] => "no models yet".to_owned(),
-        [only] => only.to_string(),
+        [only] => only.describe(&only.name),
         several => count(several.len() as u64, "model"),
     };
     format!("{} ({models})", survey.product.name())

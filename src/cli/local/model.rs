@@ -1,7 +1,5 @@
 //! What servers say of one model, read from each server's own JSON.
 
-use std::fmt;
-
 use serde::Serialize;
 use serde_json::Value;
 
@@ -95,11 +93,9 @@ impl Model {
             .find(|entry| entry[key] == self.name)
             .unwrap_or(&Value::Null)
     }
-}
 
-/// For example: `qwen3: 32768 tokens, tools, no images`.
-impl fmt::Display for Model {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// For example, under the `name` qwen3: `qwen3: 32768 tokens, tools, no images`.
+    pub fn describe(&self, name: &str) -> String {
         let abilities = [(self.takes_tools, "tools"), (self.takes_images, "images")].into_iter();
         let abilities = abilities
             .filter_map(|(takes, what)| Some([if takes? { "" } else { "no " }, what].concat()));
@@ -110,9 +106,9 @@ impl fmt::Display for Model {
             .chain(abilities)
             .collect();
         if facts.is_empty() {
-            f.write_str(&self.name)
+            name.to_owned()
         } else {
-            write!(f, "{}: {}", self.name, facts.join(", "))
+            format!("{name}: {}", facts.join(", "))
         }
     }
 }

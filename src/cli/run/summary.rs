@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::model::Choice;
 use crate::audit::Summary;
-use crate::cli::local::{Model, Product};
+use crate::cli::local::Product;
 use crate::cli::terminal::{self, ACCENT, DIM, STRONG, count, safe};
 use crate::record::Outcome;
 
@@ -20,18 +20,6 @@ pub fn opening(
     }: &Choice,
     inspector: &str,
 ) {
-    let line = |name: &String| {
-        format!(
-            "\n  model {}",
-            safe(
-                &Model {
-                    name: name.clone(),
-                    ..model.clone()
-                }
-                .to_string()
-            )
-        )
-    };
     let hint = if model.window.is_none() {
         " (pass its window as --context, so that the harness compacts in time)"
     } else {
@@ -39,7 +27,7 @@ pub fn opening(
     };
     let model = name
         .as_ref()
-        .map(|name| line(name) + hint)
+        .map(|name| format!("\n  model {}{hint}", safe(&model.describe(name))))
         .unwrap_or_default();
     terminal::say(format_args!(
         "{DIM}corrigo: in front of {}{model}\n  inspector at {inspector}{DIM:#}",
