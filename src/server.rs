@@ -138,7 +138,7 @@ impl Server {
             Arc::clone(proxy.get().lifecycle()),
             proxy.get().config().drain_timeout,
         );
-        admin.get().set_ready(false);
+        admin.get().fail_readiness();
         lifecycle.advance(Phase::Draining);
         let draining = admin_thread.handle.spawn(async move {
             if timeout(drain_timeout, lifecycle.released()).await.is_err() {

@@ -88,9 +88,9 @@ impl Admin {
         )
     }
 
-    /// Sets what `/ready` says.
-    pub fn set_ready(&self, is_ready: bool) {
-        self.is_ready.store(is_ready, Ordering::Relaxed);
+    /// Makes `/ready` say that corrigo is draining.
+    pub fn fail_readiness(&self) {
+        self.is_ready.store(false, Ordering::Relaxed);
     }
 
     /// Answers one request. No route reads a body.

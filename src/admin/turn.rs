@@ -199,7 +199,7 @@ impl Admin {
                 .is_some()
         };
         let mut record = match &kept {
-            Some(kept) => kept.record().clone(),
+            Some(kept) => kept.record.clone(),
             None if is_active() => {
                 return Err(Failure(
                     StatusCode::CONFLICT,

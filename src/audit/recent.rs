@@ -13,7 +13,8 @@ const MOST_TURNS: usize = 1000;
 /// A turn with its evidence.
 #[derive(Debug)]
 pub struct RecentTurn {
-    record: Record,
+    /// The turn's record, whose findings have their evidence.
+    pub record: Record,
     /// What the providers sent and what the client got. The request here has no body and no
     /// conversation.
     pub trace: Trace,
@@ -36,11 +37,6 @@ impl RecentTurn {
             record,
             trace,
         }
-    }
-
-    /// The turn's record, whose findings have their evidence.
-    pub fn record(&self) -> &Record {
-        &self.record
     }
 
     /// The size of its tools, unless it shares them with `neighbour`.
@@ -79,7 +75,7 @@ impl Recent {
     pub fn get(&self, id: TurnId) -> Option<Arc<RecentTurn>> {
         self.turns
             .iter()
-            .rfind(|turn| turn.record().id == id)
+            .rfind(|turn| turn.record.id == id)
             .cloned()
     }
 }

@@ -206,7 +206,7 @@ impl Relay {
         let number = self.recorder.begin(target, prepared.change.clone(), notes);
         self.recorder.recalled(&self.mending.recalled);
         let mut attempt = Attempt::answering(number, target.api, &prepared, &self.settings);
-        attempt.expect_after_cut(self.after_cut(&attempt), self.recorder.loop_count() > 0);
+        attempt.expect_after_cut(self.after_cut(&attempt), !self.recorder.loops.is_empty());
         let queue = self.client.queue_for(&attempt, self.is_reasking());
         self.state = State::Reading(Box::new(Candidate { attempt, queue }));
         self.note_held(Duration::ZERO);

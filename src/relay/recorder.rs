@@ -207,8 +207,4 @@ impl Recorder {
             .filter(|attempt| attempt.end == End::Round)
             .count()
     }
-
-    pub fn loop_count(&self) -> usize {
-        self.loops.len()
-    }
 }

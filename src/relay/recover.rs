@@ -57,7 +57,7 @@ impl Relay {
             (Decision::Stop, _) => return self.conclude(candidate, result),
             (Decision::Mend, _) | (Decision::Resend, Err(_)) => {}
             (Decision::Resend, Ok(judgement)) => self.plan.detour = detour_of(judgement),
-            (Decision::Vary, _) => self.plan.loops = self.recorder.loop_count(),
+            (Decision::Vary, _) => self.plan.loops = self.recorder.loops.len(),
             (Decision::Reask, Ok(judgement)) => self.plan = self.plan_reask(&candidate, judgement),
             (Decision::Reask | Decision::Revert, _) => self.plan.loops = 0,
             (Decision::FailOver, _) => self.leave_upstream(),

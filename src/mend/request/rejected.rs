@@ -23,7 +23,7 @@ use super::shake::ASSUMED;
 use super::{calls, content, order, parameters, prompted, schemas, tools};
 use crate::basics::Api;
 use crate::quirks::rejections::{
-    self, NO_PLACE_FOR_RESULTS, ORDINARY, Objection, REJECTING_STATUSES, REJECTIONS, has_signs,
+    NO_PLACE_FOR_RESULTS, ORDINARY, Objection, REJECTING_STATUSES, REJECTIONS, has_signs,
 };
 use crate::record::Rule;
 use crate::settings::{Settings, ToolMode};
@@ -375,9 +375,7 @@ pub fn called_for(fault: &Fault, asked: &Request, settings: &Settings) -> Vec<Ve
     let group = |objection| {
         let details = match objection {
             Objection::BuiltInTools => tools::named_built_in(&error, asked),
-            Objection::SchemaKeywords => {
-                vec![schemas::named_keywords(&error, rejections::COMMON_KEYWORDS)]
-            }
+            Objection::SchemaKeywords => vec![schemas::named_keywords(&error)],
             Objection::LimitName => vec![parameters::rejected_limit_name(&error)],
             Objection::OutputLimit => Vec::from_iter(parameters::limit_that_fits(fault, asked)),
             Objection::EffortLevel => vec![parameters::named_efforts(&error)],

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::quirks::rejections::{BOUND_KEYWORDS, RARE_KEYWORDS, has_word};
+use crate::quirks::rejections::{BOUND_KEYWORDS, COMMON_KEYWORDS, RARE_KEYWORDS, has_word};
 use crate::turn::conversation::{Conversation, Declaration, Kept, ToolKind};
 
 type Schema = Map<String, Value>;
@@ -87,9 +87,9 @@ pub fn remove_bounds(conversation: &mut Conversation<'_>) {
     });
 }
 
-/// Those of `keywords` that `error`, in lower case, names; with spaces between them.
-pub fn named_keywords(error: &str, keywords: &[&str]) -> String {
-    let named = keywords
+/// The common keywords that `error`, in lower case, names; with spaces between them.
+pub fn named_keywords(error: &str) -> String {
+    let named = COMMON_KEYWORDS
         .iter()
         .filter(|keyword| has_word(error, &keyword.to_ascii_lowercase()));
     named.copied().collect::<Vec<_>>().join(" ")
