@@ -62,6 +62,15 @@ pub fn record(reason: &str, log: &mut Log) {
     }
 }
 
+/// Takes in the stop `reason`, if there is one: records it, and makes it the turn's `finish`.
+pub fn take_in(reason: Raw<'_>, finish: &mut Option<Finish>, log: &mut Log) -> Result<(), Fault> {
+    if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
+        record(&reason, log);
+        *finish = Some(read(&reason)?);
+    }
+    Ok(())
+}
+
 /// The finish of a stream that has closed in good order after these `calls`. Unless the provider's
 /// `finish` is known to be meant, arguments that do not parse show that the stream was cut.
 pub fn settle(

@@ -70,16 +70,7 @@ impl MessagesDecoder {
         // A call by the provider's code runner comes whole in `message_start`, and no
         // `message_delta` follows.
         if !content.is_blank() {
-            self.read_finish(reason, out.log)?;
-        }
-        Ok(())
-    }
-
-    /// Takes in the stop `reason`, if there is one.
-    fn read_finish(&mut self, reason: Raw<'_>, log: &mut Log) -> Result<(), Fault> {
-        if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
-            finish::record(&reason, log);
-            self.finish = Some(finish::read(&reason)?);
+            finish::take_in(reason, &mut self.finish, out.log)?;
         }
         Ok(())
     }
@@ -316,7 +307,7 @@ impl Decoder for MessagesDecoder {
             "message_delta" => {
                 self.add_usage(event.get("usage"));
                 let reason = delta.get("stop_reason");
-                self.read_finish(reason, out.log)?;
+                finish::take_in(reason, &mut self.finish, out.log)?;
                 if !reason.is_blank() || self.finish.is_none() {
                     event.source().clone_into(&mut self.finishing);
                 }
@@ -355,7 +346,7 @@ impl Decoder for MessagesDecoder {
             return Err(Fault::from_provider(Api::Messages, None, body.source()));
         }
         self.start_message(body, out)?;
-        self.read_finish(reason, out.log)?;
+        finish::take_in(reason, &mut self.finish, out.log)?;
         let delta = Object::from_iter(body.members().filter(|(key, _)| key.starts_with("stop_")));
         (self.finishing, self.stop) = (
             Object::new().with("delta", delta).finish(),

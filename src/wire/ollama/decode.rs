@@ -131,10 +131,7 @@ impl OllamaDecoder {
             output: output.unwrap_or(0),
             ..Usage::default()
         });
-        if let Some(reason) = reason.as_str().filter(|reason| !reason.is_empty()) {
-            finish::record(&reason, log);
-            self.finish = Some(finish::read(&reason)?);
-        }
+        finish::take_in(reason, &mut self.finish, log)?;
         line.source().clone_into(&mut self.last_line);
         Ok(())
     }
