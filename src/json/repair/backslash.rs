@@ -319,6 +319,14 @@ impl<'a> EscapeResolver<'a> {
         self.string.has_raw_quote && !self.own.has_escaped_quote
     }
 
+    /// The offsets of the backslashes that start no escape of JSON.
+    fn lone_backslashes(&self) -> impl Iterator<Item = usize> {
+        self.escapes
+            .iter()
+            .filter(|escape| escape.kind == Kind::Invalid)
+            .map(Escape::at)
+    }
+
     /// The backslash of `\uc0c8\로 \ub9cc\ub4e0`. The writer gives all other characters by their
     /// codes, so it began one here too, and then wrote the character itself. Anything else that is
     /// odd in the call leaves that in doubt.
@@ -487,12 +495,7 @@ impl<'a> EscapeResolver<'a> {
             .into_iter()
             .filter(is_always_escaped)
             .find_map(|bracket| {
-                let mut lone = self
-                    .escapes
-                    .iter()
-                    .filter(|escape| escape.kind == Kind::Invalid)
-                    .map(Escape::at);
-                lone.find(|&at| {
+                self.lone_backslashes().find(|&at| {
                     self.text[at + 1..].starts_with(bracket)
                         && self.text[..at].ends_with(char::is_alphanumeric)
                 })
@@ -514,13 +517,9 @@ impl<'a> EscapeResolver<'a> {
             .iter()
             .filter(is_always_escaped)
             .find_map(|&(mark, fewest)| {
-                let mut lone = self
-                    .escapes
-                    .iter()
-                    .filter(|escape| escape.kind == Kind::Invalid)
-                    .map(Escape::at);
                 let is_in_pattern = |at| fewest > 1 && self.around(at).quoting().0 == Quoting::Raw;
-                lone.find(|&at| self.text[at + 1..].starts_with(mark) && !is_in_pattern(at))
+                self.lone_backslashes()
+                    .find(|&at| self.text[at + 1..].starts_with(mark) && !is_in_pattern(at))
             })
     }
 }
