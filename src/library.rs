@@ -81,7 +81,6 @@ impl JsonRepair {
         self.schema = Some(Schema::compile(source).ok_or(Error::Schema)?);
         self.request.format = Some(Format {
             schema: Some(source.to_owned()),
-            strict: false,
             ..Format::default()
         });
         Ok(self)

@@ -139,23 +139,21 @@ impl TurnAudit {
             return None;
         }
 
-        let (session, request_id) = (self.session.take(), self.request_id.take());
         let caller = Caller {
             client: client.map(str::to_owned),
-            session,
-            request_id,
+            session: self.session.take(),
+            request_id: self.request_id.take(),
         };
         let record = Record {
             caller,
             ..Record::new(self.id(), report)
         };
         if let (Some(spans), Some(context)) = (&audit.spans, self.span) {
-            let (is_stream, answer) = (trace.request.stream, self.answer.take());
             spans.push(TracedTurn {
                 context,
                 record: record.without_evidence(),
-                is_stream,
-                answer,
+                is_stream: trace.request.stream,
+                answer: self.answer.take(),
             });
         }
         if !is_notable && payload.is_none() {

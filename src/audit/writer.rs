@@ -41,7 +41,7 @@ impl Writer {
         counts: Arc<Mutex<PendingCounts>>,
     ) -> Result<Self, journal::Error> {
         let journal = prepared(journal, &retention)?;
-        let (now, health) = (Instant::now(), Health::of("the journal"));
+        let now = Instant::now();
         Ok(Self {
             journal,
             retention,
@@ -49,7 +49,7 @@ impl Writer {
             unwritten: PendingCounts::default(),
             next_count: now,
             next_prune: now,
-            health,
+            health: Health::of("the journal"),
         })
     }
 

@@ -184,7 +184,6 @@ impl Args {
         };
         request.format = schema.map(|schema| Format {
             schema: Some(schema),
-            strict: false,
             ..Format::default()
         });
         Ok(request)

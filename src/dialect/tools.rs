@@ -95,14 +95,13 @@ impl<'a> BlockReader<'a> {
     /// What the tool's schema says against `call`, after any coercion.
     pub fn schema_faults(&self, call: &Call) -> Vec<String> {
         let schema = self.declared(&call.name).and_then(Tool::schema);
-        let (settings, scratch) = (self.around.settings, &mut Log::default());
         let verdict = schema::mend(
             &call.arguments,
             schema,
             Completion::Proven,
-            settings,
+            self.around.settings,
             &self.site,
-            scratch,
+            &mut Log::default(),
         );
         let Verdict::Refused(flaws) = verdict else {
             return Vec::new();

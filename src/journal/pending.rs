@@ -75,12 +75,11 @@ impl PendingCounts {
                 .entry(tools.hash())
                 .or_insert_with(|| Arc::clone(tools));
         }
-        let (model, client) = (clip_model(&report.model), client.unwrap_or_default());
         let mut turn = Counter {
             pending: self,
             second: time.as_second(),
-            model,
-            client,
+            model: clip_model(&report.model),
+            client: client.unwrap_or_default(),
             key: Vec::with_capacity(256),
         };
         turn.add(Measure::Turns, report.outcome.into(), 1);

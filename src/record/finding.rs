@@ -139,17 +139,15 @@ impl Repair {
 
     /// A use of `rule` with no site or edits yet.
     pub fn new(rule: Rule) -> Self {
-        let (stage, rule) = (rule.stage, Cow::Borrowed(rule.0.name));
-        let (site, evidence) = (Site::default(), Evidence::default());
         Self {
-            stage,
-            rule,
-            site,
+            stage: rule.stage,
+            rule: Cow::Borrowed(rule.0.name),
+            site: Site::default(),
             edits: Vec::new(),
             paths: Vec::new(),
             more_edits: 0,
             attempt: 0,
-            evidence,
+            evidence: Evidence::default(),
         }
     }
 
@@ -212,10 +210,9 @@ pub struct Refusal {
 impl Refusal {
     /// A refusal for `reason` with no site yet.
     pub fn new(reason: Rule) -> Self {
-        let (stage, reason) = (reason.stage, Cow::Borrowed(reason.0.name));
         Self {
-            stage,
-            reason,
+            stage: reason.stage,
+            reason: Cow::Borrowed(reason.0.name),
             site: Site::default(),
             at: None,
             attempt: 0,

@@ -100,11 +100,10 @@ impl Relay {
             capture,
             ..
         } = self.recorder;
-        let (api, model) = (self.asked.api(), self.asked.model.clone());
         Finished {
             report: Report {
-                api,
-                model,
+                api: self.asked.api(),
+                model: self.asked.model.clone(),
                 outcome,
                 cause: fault.as_ref().and_then(cause::of),
                 attempts,

@@ -149,11 +149,10 @@ impl Schema {
             return None;
         }
         let whole = compiler.options().build(&reading.document).ok()?;
-        let (parts, patterns) = (reading.parts, reading.patterns);
         Some(Self {
             source: source.into(),
-            parts,
-            patterns,
+            parts: reading.parts,
+            patterns: reading.patterns,
             compiler,
             whole,
             part_validators: OnceLock::new(),

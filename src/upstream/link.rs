@@ -116,16 +116,15 @@ impl Http1 {
             .read_buf_exact_size(Some(READ_BUFFER))
             .handshake(socket)
             .await?;
-        let (connection, origin, pool) = (Some(connection), uri.clone(), Arc::downgrade(pool));
         Ok(Box::new(Self {
             sender,
-            connection,
+            connection: Some(connection),
             is_asking,
             flow: Flow::Single,
-            origin,
+            origin: uri.clone(),
             host,
             proxy,
-            pool,
+            pool: Arc::downgrade(pool),
         }))
     }
 

@@ -71,12 +71,11 @@ impl Fault {
 
     /// A request that corrigo itself turns down.
     pub fn rejection(status: u16, code: &str, message: impl Into<String>) -> Self {
-        let (message, code) = (message.into(), Some(code.to_owned()));
         Self {
             end: End::Rejected,
             status,
-            message,
-            code,
+            message: message.into(),
+            code: Some(code.to_owned()),
             original: None,
             response: None,
             usage: None,

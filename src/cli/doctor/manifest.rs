@@ -140,14 +140,13 @@ impl Manifest {
 
 impl ProbeResult {
     pub fn new(name: &'static str, api: Api) -> Self {
-        let (repairs, refusals) = (Vec::new(), Vec::new());
         Self {
             name,
             api,
             support: Support::No,
             detail: None,
-            repairs,
-            refusals,
+            repairs: Vec::new(),
+            refusals: Vec::new(),
             looped: false,
             seconds: None,
             prompt_tokens: None,

@@ -294,18 +294,16 @@ fn rules(findings: &[(&'static str, &[History])], turns: &[History]) -> Vec<Rule
             (&series.model, &series.stage, &series.name)
         }) {
             let uses = hours(histories);
-            let (first_seen, last_seen) = (time(uses.keys().next()), time(uses.keys().next_back()));
             let rate = Rate {
-                first_seen,
-                last_seen,
+                first_seen: time(uses.keys().next()),
+                last_seen: time(uses.keys().next_back()),
                 ..Rate::of(&uses, turns.get(model).unwrap_or(&uses))
             };
-            let (model, stage, rule) = (model.clone(), stage.clone(), rule.clone());
             rows.push(RuleRow {
-                model,
+                model: model.clone(),
                 kind,
-                stage,
-                rule,
+                stage: stage.clone(),
+                rule: rule.clone(),
                 count: uses.values().sum(),
                 rate,
             });

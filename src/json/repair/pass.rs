@@ -48,14 +48,13 @@ pub(super) struct Container<'a, S> {
 
 impl<'a, S: Shape> Pass<'a, S> {
     pub fn new(text: &'a str, at: usize, choices: Option<&'a mut Choices>) -> Self {
-        let (containers, reading, raw_quotes) = (Vec::new(), Reading::default(), Vec::new());
         Self {
             text,
             at,
-            containers,
-            reading,
+            containers: Vec::new(),
+            reading: Reading::default(),
             choices,
-            raw_quotes,
+            raw_quotes: Vec::new(),
             last_string: None,
             has_written_break: false,
         }

@@ -45,12 +45,11 @@ impl<S: Shape> Pass<'_, S> {
     ) -> Result<Range<usize>, Refused> {
         self.delimiter(delimiter);
         let (bytes, start) = (self.text.as_bytes(), self.at);
-        let (literals, brackets) = (Literals::new(delimiter, start), Brackets::default());
         let mut open = OpenString {
             delimiter,
             start,
-            literals,
-            brackets,
+            literals: Literals::new(delimiter, start),
+            brackets: Brackets::default(),
             first_quote: self.raw_quotes.len(),
             has_doubt: false,
         };
@@ -97,11 +96,10 @@ impl<S: Shape> Pass<'_, S> {
         }
 
         let has_raw_quote = self.raw_quotes.len() > open.first_quote;
-        let (inside, escapes) = (start..at, first_escape..self.reading.escapes.len());
         let text = ScannedString {
-            inside,
+            inside: start..at,
             delimiter,
-            escapes,
+            escapes: first_escape..self.reading.escapes.len(),
             has_raw_quote,
             has_raw_newline,
             key,

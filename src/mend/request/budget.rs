@@ -45,13 +45,9 @@ pub fn shorten_results(
             else {
                 continue;
             };
-            let (at, removed) = (
-                piece.source().range_in(body).start,
-                piece.source().source().len(),
-            );
             note.add_edit(Span {
-                at,
-                removed,
+                at: piece.source().range_in(body).start,
+                removed: piece.source().source().len(),
                 inserted: short.len(),
             });
             **piece = Part::text(&short);

@@ -38,14 +38,10 @@ pub fn as_functions(conversation: &mut Conversation<'_>) {
             } else {
                 call.arguments.clone()
             };
-            let (id, name) = (
-                call.id.clone(),
-                full_name(&call.namespace, &call.name).into(),
-            );
             Some(
                 Part::Call(PastCall {
-                    id,
-                    name,
+                    id: call.id.clone(),
+                    name: full_name(&call.namespace, &call.name).into(),
                     arguments,
                     ..PastCall::default()
                 })

@@ -101,14 +101,13 @@ impl RecordedRelay {
             },
             audit,
         ) = RecordOnDrop::into_inner(recorded).finish();
-        let (has_failed, repairs) = (fault.is_some(), report.log.repairs.len());
         let last = FinalReply {
             reply,
-            has_failed,
+            has_failed: fault.is_some(),
             error_status,
             attempt,
             attempts: report.attempts.len(),
-            repairs,
+            repairs: report.log.repairs.len(),
         };
         (Box::new(last), audit.commit(report, trace))
     }

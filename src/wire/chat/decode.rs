@@ -441,10 +441,9 @@ impl Decoder for ChatDecoder {
     }
 
     fn position(&self) -> Position {
-        let (is_started, has_id) = (self.role_read, !self.first.is_empty());
         Position {
-            is_started,
-            has_id,
+            is_started: self.role_read,
+            has_id: !self.first.is_empty(),
             reasoning_member: self.reasoning_key,
             ..Position::default()
         }

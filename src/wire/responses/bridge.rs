@@ -84,14 +84,10 @@ fn search_as_function(conversation: &mut Conversation<'_>) {
                 Part::Foreign(_)
                     if source.get("type").text() == "tool_search_call" && is_clients(source) =>
                 {
-                    let (name, arguments) = (
-                        TOOL_SEARCH.into(),
-                        source.get("arguments").to_string().into(),
-                    );
                     *part = Part::Call(PastCall {
                         id: id(),
-                        name,
-                        arguments,
+                        name: TOOL_SEARCH.into(),
+                        arguments: source.get("arguments").to_string().into(),
                         ..PastCall::default()
                     })
                     .into();

@@ -181,17 +181,11 @@ fn read_item<'a>(item: Raw<'a>, messages: &mut Messages<'a>) {
     ] = fields;
     parts.extend(read_bare_content(content));
     let call = |arguments: Raw<'a>, is_freeform| {
-        let (id, name, namespace, arguments) = (
-            id.text(),
-            name.text(),
-            namespace.text(),
-            arguments.source().into(),
-        );
         Part::Call(PastCall {
-            id,
-            namespace,
-            name,
-            arguments,
+            id: id.text(),
+            namespace: namespace.text(),
+            name: name.text(),
+            arguments: arguments.source().into(),
             is_freeform,
             signature: None,
         })

@@ -316,14 +316,13 @@ fn meaning(
     context: &Context<'_>,
 ) -> Option<(String, Value)> {
     let schema = context.request.tools.get(name).and_then(Tool::schema);
-    let (site, scratch) = (Site::default(), &mut Log::default());
     let value = match schema::mend(
         arguments,
         schema,
         Completion::Unproven,
         context.settings,
-        &site,
-        scratch,
+        &Site::default(),
+        &mut Log::default(),
     ) {
         Verdict::Mended(mended) => serde_json::from_str(&mended),
         _ => serde_json::from_str(arguments),

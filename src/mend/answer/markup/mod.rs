@@ -149,13 +149,9 @@ impl Markup {
     /// `is_unstreamed` says that the client waits for the whole reply, so holding text back costs
     /// nothing.
     pub fn new(context: &Context<'_>, is_unstreamed: bool) -> Self {
-        let (reasoning, content) = (
-            Scanner::new(Channel::Reasoning, context),
-            Scanner::new(Channel::Content, context),
-        );
         Self {
-            reasoning,
-            content,
+            reasoning: Scanner::new(Channel::Reasoning, context),
+            content: Scanner::new(Channel::Content, context),
             is_unstreamed,
             has_reasoned: false,
             has_answered: false,

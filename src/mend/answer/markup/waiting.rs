@@ -49,10 +49,9 @@ impl FoundBlock {
             before: self.text.as_str().into(),
             after: Vec::new(),
         };
-        let (site, at) = (self.block.site.clone(), Some(self.at.start));
         context.log.refusals.push(Refusal {
-            site,
-            at,
+            site: self.block.site.clone(),
+            at: Some(self.at.start),
             evidence,
             ..Refusal::new(reason)
         });
