@@ -302,15 +302,20 @@ fn it_recovers_from_running_out_of_descriptors() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_lack_of_descriptors_is_a_503_that_names_it() {
-    let mock = Mock::streaming([chat::text_turn("Hello.")]);
+    let mock = Mock::start(|peer| pause_after(peer, &chat::content("Hello, ")));
     let proxy = Launch::before(&mock).descriptors(64).start();
     let mut crowd: Vec<_> = (0..100).map(|_| Client::connect(proxy.address)).collect();
     eventually("accepting fails", || proxy.log().contains("cannot accept"));
-    let reply = crowd
-        .remove(0)
-        .send("POST", chat::PATH, &[], chat::request(true).to_string())
-        .reply()
-        .finish();
+    // The proxy may have closed a file since. A turn that gets its descriptor stays open.
+    let mut open_turns = Vec::new();
+    let reply = loop {
+        let request = chat::request(true).to_string();
+        let client = crowd.remove(0).send("POST", chat::PATH, &[], request);
+        match client.reply() {
+            reply if reply.message.status() == 200 => open_turns.push(reply),
+            reply => break reply.finish(),
+        }
+    };
     assert_eq!(
         (reply.status(), reply.header("retry-after")),
         (503, Some("1"))
