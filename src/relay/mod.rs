@@ -5,8 +5,8 @@
 //! time the call is known to be broken, the client has the text, and it cannot be taken back.
 //!
 //! **The decision.** Text goes out as it comes, and calls wait for the end of the turn, unless one
-//! takes so long that `live` streams it. An [`Attempt`] reads one answer and knows nothing of the
-//! client. The [`Client`] knows what has gone out, and decides in whose bytes the rest goes (see
+//! takes so long that `live` streams it. An `Attempt` reads one answer and knows nothing of the
+//! client. The `Client` knows what has gone out, and decides in whose bytes the rest goes (see
 //! `client::latch`). When an attempt ends, `recover` asks the tactics what
 //! follows. In the example that is a re-ask, of whose answer the client gets only the calls. The
 //! first attempt is kept as the fallback: if the re-ask fails too, it goes out as it came.

@@ -324,7 +324,7 @@ pub fn may_be_caused_by_request(fault: &Fault) -> bool {
 }
 
 /// `error` without its links and the quoted name of a model, whose words name no cause: those of
-/// "https://developers.example.com" and "model 'vision-large' is not supported".
+/// `https://developers.example.com` and "model 'vision-large' is not supported".
 fn without_names(error: &str) -> String {
     let mut kept = error.to_owned();
     for start in ["://", "model '", "model `", "model \""] {

@@ -150,7 +150,7 @@ pub fn offered_as_functions(asked: &Request) -> Option<Request> {
         })
 }
 
-/// Undoes [`as_functions`] in the `calls` of an answer. Fails if a call to a custom tool has no
+/// Undoes `as_functions` in the `calls` of an answer. Fails if a call to a custom tool has no
 /// whole input: Codex runs whatever the item holds, even under the status `incomplete`.
 pub fn restore_calls(declared: &Tools, calls: &mut [Call]) -> Result<(), Fault> {
     for call in calls.iter_mut().filter(|call| !call.freeform) {
