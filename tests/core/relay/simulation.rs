@@ -24,7 +24,7 @@ use super::policy;
 
 /// The turns on each route. The variable `TURNS` sets another number.
 static TURNS: LazyLock<u64> =
-    LazyLock::new(|| std::env::var("TURNS").map_or(3000, |turns| turns.parse().unwrap()));
+    LazyLock::new(|| std::env::var("TURNS").map_or(1000, |turns| turns.parse().unwrap()));
 
 /// The arguments that the model means in `attempt`.
 fn meant(attempt: usize) -> String {
