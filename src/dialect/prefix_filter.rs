@@ -16,6 +16,8 @@ pub(super) const DEPTH: usize = 4;
 #[derive(Debug)]
 pub(crate) struct PrefixFilter {
     rows: [[Rows; 256]; DEPTH],
+    /// The rows with a marker that starts with a name and no fixed byte, as `get_weather(` does.
+    name_first: Rows,
 }
 
 static CALL_OPENERS: LazyLock<PrefixFilter> =
@@ -33,27 +35,12 @@ pub(crate) static CALL_START_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
         .collect()
 });
 
-/// The rows that start with the name of a declared tool. To the filter, any word could be one.
-static NAME_FIRST: LazyLock<Rows> = LazyLock::new(|| {
-    Rows::ALL.filter(|row| {
-        row.open
-            .iter()
-            .chain(row.head)
-            .all(|pattern| pattern.trim_start_matches("$?").starts_with("$D"))
-    })
-});
-
 /// The rows whose opener could start `text` at `place`.
 pub(super) fn candidates(text: &str, place: Place, tools: &Tools) -> Rows {
-    let rows = CALL_OPENERS.matching(text).and(if place == Place::MidLine {
-        Rows::MID_LINE
-    } else {
-        Rows::ALL
-    });
-    if rows.is_empty() || tools.may_start(text) {
-        rows
-    } else {
-        rows.without(*NAME_FIRST)
+    let rows = CALL_OPENERS.matching(text, tools.may_start(text));
+    match place {
+        Place::MidLine => rows.and(Rows::MID_LINE),
+        _ => rows,
     }
 }
 
@@ -67,6 +54,7 @@ impl PrefixFilter {
     pub fn new<const N: usize>(rows: impl IntoIterator<Item = [Patterns; N]>) -> Self {
         let mut filter = Self {
             rows: [[Rows::NONE; 256]; DEPTH],
+            name_first: Rows::NONE,
         };
         for (index, markers) in rows.into_iter().enumerate() {
             for prefix in markers
@@ -74,19 +62,15 @@ impl PrefixFilter {
                 .flatten()
                 .flat_map(|pattern| prefixes(pattern.as_bytes(), DEPTH))
             {
+                if prefix.is_empty() {
+                    filter.name_first = filter.name_first.or(Rows::one(index));
+                    continue;
+                }
                 for (position, table) in filter.rows.iter_mut().enumerate() {
-                    // A pattern with no fixed start begins with a name, and any byte may follow the
-                    // end of a prefix.
-                    let fits = |byte| {
-                        prefix
-                            .get(position)
-                            .map_or(position > 0 || is_name(char::from(byte)), |&fixed| {
-                                fixed == byte
-                            })
-                    };
+                    // Any byte may follow the end of a prefix.
                     (0..=u8::MAX)
                         .zip(table)
-                        .filter(|(byte, _)| fits(*byte))
+                        .filter(|(byte, _)| prefix.get(position).is_none_or(|fixed| fixed == byte))
                         .for_each(|(_, rows)| *rows = rows.or(Rows::one(index)));
                 }
             }
@@ -94,16 +78,22 @@ impl PrefixFilter {
         filter
     }
 
-    fn matching(&self, text: &str) -> Rows {
-        text.bytes()
+    fn matching(&self, text: &str, may_be_name: bool) -> Rows {
+        let rows = text
+            .bytes()
             .zip(&self.rows)
             .fold(Rows::ALL, |rows, (byte, table)| {
                 rows.and(table[usize::from(byte)])
-            })
+            });
+        if may_be_name {
+            rows.or(self.name_first)
+        } else {
+            rows
+        }
     }
 
     /// Whether one of the markers could start `text`.
     pub fn admits(&self, text: &str) -> bool {
-        !self.matching(text).is_empty()
+        !self.matching(text, text.starts_with(is_name)).is_empty()
     }
 }

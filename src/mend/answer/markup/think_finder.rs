@@ -75,8 +75,8 @@ pub(super) struct ThinkFinder {
     expects_lone_closer: bool,
     /// All content is held for that closer.
     awaits_lone_closer: bool,
-    /// The model's template writes the opener, and the server has split off no reasoning.
-    starts_in_thought: bool,
+    /// The server split off no reasoning before the content.
+    is_unsplit: bool,
     /// The rows whose tag was sought in the conversation, and whether it is there.
     mentions: Vec<(Rule, bool)>,
     /// Blank lines go with the marker before them.
@@ -101,10 +101,14 @@ impl ThinkFinder {
         let is_enforced = format.is_some_and(|format| format.strict);
         self.has_reasoned = has_reasoned;
         self.expects_lone_closer = true;
-        self.starts_in_thought =
-            !has_reasoned && quirks::has(&context.request.model, Quirk::StartsInThought);
+        self.is_unsplit = !has_reasoned;
         self.awaits_lone_closer = may_move(&NO_OPENER, context)
-            && (is_held_anyway || (!is_enforced && self.starts_in_thought));
+            && (is_held_anyway || (!is_enforced && self.starts_in_thought(context)));
+    }
+
+    /// Whether the model's template wrote the opener of a thought that is still in the content.
+    fn starts_in_thought(&self, context: &Context<'_>) -> bool {
+        self.is_unsplit && quirks::has(&context.request.model, Quirk::StartsInThought)
     }
 
     /// The dialect of the open think block.
@@ -403,6 +407,7 @@ impl ThinkFinder {
                 here.before(),
                 follows_call || context.request.choice.requires_call(),
                 after,
+                context,
             )?
             && !self.is_mentioned(&NO_OPENER, here, after.at, context)
         {
@@ -454,6 +459,7 @@ impl ThinkFinder {
         before: &str,
         has_call: bool,
         after: Cursor<'_>,
+        context: &Context<'_>,
     ) -> Result<bool, More> {
         let words = before.trim_end();
         let is_in_sentence = words.ends_with([':', '：'])
@@ -461,7 +467,8 @@ impl ThinkFinder {
                 && !before[words.len()..].contains('\n')
                 && !words.ends_with(['.', '!', '?']));
         let has_answer = has_call || after.after_space().peek()?.is_some();
-        Ok(!words.is_empty() && (self.starts_in_thought || (has_answer && !is_in_sentence)))
+        Ok(!words.is_empty()
+            && ((has_answer && !is_in_sentence) || self.starts_in_thought(context)))
     }
 }
 
