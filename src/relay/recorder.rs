@@ -49,6 +49,9 @@ impl Recorder {
                 .all(|known| (&known.rule, &known.site) != (&note.rule, &note.site))
         });
         self.log.absorb(edits, number);
+        // Most turns have one attempt. Room for four would cost every open stream 1.3 KiB.
+        self.attempts.reserve_exact(1);
+        self.traces.reserve_exact(1);
         self.attempts.push(record::Attempt {
             upstream: Arc::clone(&target.name),
             chosen: None,

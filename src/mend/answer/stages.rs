@@ -15,7 +15,7 @@ pub struct Stages {
     pub loops: Loops,
     /// Whether text is shown to it.
     pub watches_loops: bool,
-    found_loop: Option<Loop>,
+    found_loop: Option<Box<Loop>>,
     pipeline: Pipeline,
     rehearsal: Option<Box<Rehearsal>>,
 }
@@ -73,7 +73,8 @@ impl Stages {
         {
             self.found_loop = self
                 .loops
-                .push(channel, text, context.request, context.settings);
+                .push(channel, text, context.request, context.settings)
+                .map(Box::new);
         }
         self.pipeline.push(event, context, released);
         if let Some(Rehearsal {
@@ -116,20 +117,23 @@ impl Stages {
         settings: &Settings,
     ) {
         if self.found_loop.is_none() {
-            self.found_loop = self.loops.at_token_limit(sent, request, settings);
+            self.found_loop = self
+                .loops
+                .at_token_limit(sent, request, settings)
+                .map(Box::new);
         }
     }
 
     /// The loop that was found, unless loops are only observed.
     pub fn loop_to_cut(&self, settings: &Settings) -> Option<&Loop> {
         self.found_loop
-            .as_ref()
+            .as_deref()
             .filter(|_| settings.loops == Mode::On)
     }
 
     /// Hands over the loop that was found.
     pub fn take_loop(&mut self) -> Option<Loop> {
-        self.found_loop.take()
+        self.found_loop.take().map(|found| *found)
     }
 
     /// The provider has finished the turn with `ending`, of whose calls `sent` is a copy.

@@ -143,9 +143,7 @@ impl Watch {
     fn push(&mut self, text: &[u8], limits: &Limits) -> Option<Loop> {
         match self {
             Self::Short(kept) => {
-                let room = limits.too_short_to_judge();
-                if kept.len() + text.len() < room {
-                    kept.reserve_exact(room - kept.len());
+                if kept.len() + text.len() < limits.too_short_to_judge() {
                     kept.extend_from_slice(text);
                     return None;
                 }
