@@ -33,6 +33,12 @@ impl Coercer<'_> {
                 candidates,
             );
         }
+        // A schema that omits `"type": "object"` accepts the bare `5` of `{"arguments": 5}`, and
+        // its tool does not.
+        let kind = inner.kind();
+        if kind != Types::OBJECT && node.admits(kind) && !node.wants(kind) {
+            return Ok(());
+        }
         candidates.offer(
             self.value(inner, &location.again())
                 .map(|reading| reading.after(ENVELOPE, failing)),

@@ -490,3 +490,20 @@ fn depth_does_not_overflow_the_stack() {
     );
     assert_refused(&deep, &nested(120, "true"), "too-complex");
 }
+
+#[test]
+fn a_schema_that_names_no_type_gets_only_an_object_out_of_a_wrapper() {
+    let schema = json!({"properties": {"path": {"type": "string"}}, "additionalProperties": false});
+    for inner in [r#""""#, r#""a.txt""#, "5", r#"["a.txt"]"#] {
+        assert_refused(
+            &schema,
+            &format!(r#"{{"arguments": {inner}}}"#),
+            "unknown-key",
+        );
+    }
+    assert_mended(
+        &schema,
+        r#"{"arguments": {"path": "a"}}"#,
+        r#"{"path": "a"}"#,
+    );
+}
