@@ -2,8 +2,8 @@
 
     cargo build && scripts/python tests/e2e/cancel.py
 
-Each client is cancelled before the provider has answered, before its first word, and in mid-stream. The needs and the isolation are
-those of harnesses.py.
+Each client is cancelled before the provider has answered, before its first word, and in mid-stream. The needs and the
+isolation are those of harnesses.py.
 """
 
 import contextlib

@@ -19,7 +19,24 @@ from harnesses import HARNESSES, INSTALLED, MODEL, PROMPT, QUIET, Workspace, iso
 from support import CORRIGO, Json, Turn, provider
 
 WRITING_SECONDS = 40
-WORDS = "alpha bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike november oscar papa".split()
+WORDS = [
+    "alpha",
+    "bravo",
+    "charlie",
+    "delta",
+    "echo",
+    "foxtrot",
+    "golf",
+    "hotel",
+    "india",
+    "juliett",
+    "kilo",
+    "lima",
+    "mike",
+    "november",
+    "oscar",
+    "papa",
+]
 # What each screen shows of a call that is being written: Claude Code counts tokens, and pi counts lines.
 PROGRESS = {"claude": r"([\d.]+k?) tokens", "pi": r"(\d+) more lines"}
 ARGUMENTS = {"claude": ["--model", MODEL, "--allowedTools=Write", PROMPT], "pi": ["--model", MODEL, PROMPT]}

@@ -38,9 +38,8 @@ class Assembled:
 
 def ask_ollama(origin: str, model: str, stream: bool) -> Assembled:
     request: Any = {"model": model, "messages": [{"role": "user", "content": PROMPT}], "tools": [TOOL]}
-    reply: Any = ollama.Client(origin).chat(
-        **request, stream=stream, options={"temperature": 0, "num_predict": TOKEN_LIMIT}
-    )
+    request |= {"stream": stream, "options": {"temperature": 0, "num_predict": TOKEN_LIMIT}}
+    reply: Any = ollama.Client(origin).chat(**request)
     lines = list(reply) if stream else [reply]
     assert [line.done for line in lines].count(True) == 1 and lines[-1].eval_count
     return Assembled(

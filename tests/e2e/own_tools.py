@@ -91,7 +91,9 @@ def harnesses() -> bool:
             records = [json.loads(line) for line in space.run([CORRIGO, "log", "--json", *journal])[1].splitlines()]
             called = {call["name"] for record in records for call in record.get("own_calls", [])}
             # All that the harness sent and received, as the proxy captured it.
-            shown = [json.loads(space.run([CORRIGO, "show", record["id"], "--json", *journal])[1]) for record in records]
+            shown = [
+                json.loads(space.run([CORRIGO, "show", record["id"], "--json", *journal])[1]) for record in records
+            ]
             traffic = "".join(turn["capture"]["request"] + turn["capture"]["reply"] for turn in shown)
             seen = set(OWN_NAMES.findall(traffic + printed))
             is_right = space.written() == "secret-42\n" and len(called) == 4 and not seen
@@ -119,7 +121,8 @@ def calls_of(reply: Any) -> list[tuple[str, object]]:
 def roster(server: str) -> bool:
     kinds = {str: "string", int: "integer"}
     tools = [
-        tool(name, about, **{key: kinds[type(value)] for key, value in right.items()}) for name, about, _, right in ROSTER
+        tool(name, about, **{key: kinds[type(value)] for key, value in right.items()})
+        for name, about, _, right in ROSTER
     ]
     keep = "--tools-keep=" + ",".join(name for name, *_ in ROSTER[:KEPT])
     for label, flags in [("23 tools", []), ("5 kept", [keep])]:
@@ -133,9 +136,12 @@ def roster(server: str) -> bool:
                 seconds.append(time.monotonic() - started)
                 tokens.append(reply.usage.prompt_tokens)
                 right.append(calls_of(reply) == [(name, arguments)])
-                print("" if right[-1] else f"  {name}: {calls_of(reply) or reply.choices[0].message.content!r}\n", end="")
+                print(
+                    "" if right[-1] else f"  {name}: {calls_of(reply) or reply.choices[0].message.content!r}\n", end=""
+                )
             print(
-                f"{label}: {tokens[0]} prompt tokens, first request {seconds[0]:.1f} s, the other 22 {sum(seconds[1:]):.1f} s, "
+                f"{label}: {tokens[0]} prompt tokens, first request {seconds[0]:.1f} s, "
+                f"the other 22 {sum(seconds[1:]):.1f} s, "
                 f"right {sum(right[:KEPT])} of {KEPT} and {sum(right[KEPT:])} of {len(ROSTER) - KEPT}",
                 flush=True,
             )
@@ -200,7 +206,8 @@ def shake(server: str) -> bool:
             messages += past_call(turns, path, result)
             turns, read = turns + 1, read + tokens_in(result)
         seconds = time.monotonic() - started
-        print(f"  finished {turns} turns, {read} tokens of results in a window of {window}: {right} right, {seconds:.0f} s")
+        print(f"  finished {turns} turns, {read} tokens of results in a window of {window}: ", end="")
+        print(f"{right} right, {seconds:.0f} s")
         return True
 
     finished = []
